@@ -1,0 +1,195 @@
+/** eBPF instructions as values, and the assembler that turns a listing of them into bytes. */
+
+export type Register = `r${0 | 1 | 2 | 3 | 4 | 5 | 6 | 7 | 8 | 9 | 10}`;
+/** A register, or an immediate that is sign-extended from 32 bits. */
+export type Operand = Register | number;
+export type Width = 1 | 2 | 4 | 8;
+
+export interface Instruction {
+  opcode: number;
+  dst: number;
+  src: number;
+  offset: number;
+  imm: number;
+  /** The upper half of a 64-bit load, which takes two slots. */
+  high?: number;
+  target?: Label;
+}
+
+/** A place to jump to. It marks that place by standing in the listing. */
+export class Label {
+  readonly isLabel = true;
+}
+
+/** Nested lists are flattened, and `false` stands for nothing. */
+export type Listing = Instruction | Label | false | readonly Listing[];
+
+export const INSTRUCTION_SIZE = 8;
+
+const FROM_REGISTER = 0x08;
+const JUMP_ALWAYS = 0x05;
+const EXIT = 0x95;
+const widthBits: Record<Width, number> = { 1: 0x10, 2: 0x08, 4: 0x00, 8: 0x18 };
+const numberOf = (register: Register): number => Number(register.slice(1));
+
+function instruction(opcode: number, dst: Register, operand: Operand, offset = 0): Instruction {
+  return typeof operand === "number"
+    ? { opcode, dst: numberOf(dst), src: 0, offset, imm: operand }
+    : { opcode, dst: numberOf(dst), src: numberOf(operand), offset, imm: 0 };
+}
+
+const withOperand =
+  (opcode: number) =>
+  (dst: Register, operand: Operand): Instruction =>
+    instruction(opcode | (typeof operand === "number" ? 0 : FROM_REGISTER), dst, operand);
+
+export const add = withOperand(0x07);
+export const sub = withOperand(0x17);
+export const mul = withOperand(0x27);
+export const div = withOperand(0x37);
+export const or = withOperand(0x47);
+export const and = withOperand(0x57);
+export const lsh = withOperand(0x67);
+export const rsh = withOperand(0x77);
+export const mov = withOperand(0xb7);
+export const arsh = withOperand(0xc7);
+export const neg = (dst: Register): Instruction => instruction(0x87, dst, 0);
+
+/** With an `s`, the comparison is signed; `&` jumps if any bit is in both. */
+const conditions = {
+  "==": 0x15,
+  ">": 0x25,
+  ">=": 0x35,
+  "&": 0x45,
+  "!=": 0x55,
+  "s>": 0x65,
+  "s>=": 0x75,
+  "<": 0xa5,
+  "<=": 0xb5,
+  "s<": 0xc5,
+  "s<=": 0xd5,
+};
+
+export type Condition = keyof typeof conditions;
+
+export function jumpIf(left: Register, condition: Condition, right: Operand, target: Label): Instruction {
+  return { ...withOperand(conditions[condition])(left, right), target };
+}
+
+export const jump = (target: Label): Instruction => ({ ...instruction(JUMP_ALWAYS, "r0", 0), target });
+export const exit = (): Instruction => instruction(EXIT, "r0", 0);
+
+export const load = (width: Width, dst: Register, base: Register, offset: number): Instruction =>
+  instruction(0x61 | widthBits[width], dst, base, offset);
+
+export const store = (width: Width, base: Register, offset: number, value: Operand): Instruction =>
+  instruction((typeof value === "number" ? 0x62 : 0x63) | widthBits[width], base, value, offset);
+
+export const atomicAdd = (base: Register, offset: number, value: Register): Instruction =>
+  instruction(0xdb, base, value, offset);
+
+const wideLoad = (dst: Register, kind: number, imm: number, high: number): Instruction => ({
+  ...instruction(0x18, dst, imm),
+  src: kind,
+  high,
+});
+
+export function loadConstant(dst: Register, value: bigint): Instruction {
+  const bits = BigInt.asIntN(64, value);
+  if (BigInt.asIntN(32, bits) === bits) return mov(dst, Number(bits));
+  return wideLoad(dst, 0, Number(BigInt.asIntN(32, bits)), Number(bits >> 32n));
+}
+
+export const loadMap = (dst: Register, map: { fd: number }): Instruction => wideLoad(dst, 1, map.fd, 0);
+
+/** The address of a byte in an array map's only value, with no lookup. */
+export const loadMapValue = (dst: Register, map: { fd: number }, offset = 0): Instruction =>
+  wideLoad(dst, 2, map.fd, offset);
+
+const helpers = {
+  map_lookup_elem: 1,
+  map_update_elem: 2,
+  get_smp_processor_id: 8,
+  tail_call: 12,
+  get_current_pid_tgid: 14,
+  get_current_uid_gid: 15,
+  get_current_comm: 16,
+  get_current_task: 35,
+  current_task_under_cgroup: 37,
+  get_current_cgroup_id: 80,
+  probe_read_user: 112,
+  probe_read_kernel: 113,
+  probe_read_user_str: 114,
+  probe_read_kernel_str: 115,
+  ringbuf_output: 130,
+  task_storage_get: 156,
+  get_current_task_btf: 158,
+  get_attach_cookie: 174,
+};
+
+/** Arguments are in r1 to r5, which are lost; the result is in r0. */
+export const call = (helper: keyof typeof helpers): Instruction => instruction(0x85, "r0", helpers[helper]);
+
+const LOAD_CLASS = 1;
+const STORE_CLASSES = [2, 3];
+
+/** Makes the loads and stores that go through `from` go through `to`, which lies `distance` bytes above it. */
+export function rebase(listing: Listing, from: Register, to: Register, distance: number): Listing {
+  if (listing === false || listing instanceof Label) return listing;
+  if (!("opcode" in listing)) return listing.map((part) => rebase(part, from, to, distance));
+  const kind = listing.opcode & 7;
+  const base = kind === LOAD_CLASS ? "src" : STORE_CLASSES.includes(kind) ? "dst" : undefined;
+  if (base === undefined || listing[base] !== numberOf(from)) return listing;
+  return { ...listing, [base]: numberOf(to), offset: listing.offset - distance };
+}
+
+function flatten(listing: Listing, instructions: Instruction[], places: Map<Label, number>): void {
+  if (listing === false) return;
+  if (listing instanceof Label) places.set(listing, instructions.length);
+  else if ("opcode" in listing) instructions.push(listing);
+  else for (const part of listing) flatten(part, instructions, places);
+}
+
+/**
+ * Encodes a listing, leaving out what cannot be reached, which the verifier would reject. Throws a RangeError if a
+ * jump, offset or immediate does not fit.
+ */
+export function assemble(listing: Listing): Buffer {
+  const instructions: Instruction[] = [];
+  const places = new Map<Label, number>();
+  flatten(listing, instructions, places);
+  const placeOf = (label: Label): number => {
+    const place = places.get(label);
+    if (place === undefined) throw new Error("a jump names a label that is not in the listing");
+    return place;
+  };
+
+  const kept = new Uint8Array(instructions.length);
+  for (const pending = [0]; pending.length > 0;) {
+    const at = pending.pop() ?? 0;
+    const current = instructions[at];
+    if (!current || kept[at]) continue;
+    kept[at] = 1;
+    if (current.target) pending.push(placeOf(current.target));
+    if (current.opcode !== EXIT && current.opcode !== JUMP_ALWAYS) pending.push(at + 1);
+  }
+
+  const slots = [0];
+  instructions.forEach(({ opcode, target, high }, at) => {
+    if (opcode === JUMP_ALWAYS && target && placeOf(target) === at + 1) kept[at] = 0;
+    slots.push((slots[at] ?? 0) + (kept[at] ? (high === undefined ? 1 : 2) : 0));
+  });
+
+  const code = Buffer.alloc((slots.at(-1) ?? 0) * INSTRUCTION_SIZE);
+  instructions.forEach(({ opcode, dst, src, offset, imm, high, target }, at) => {
+    if (!kept[at]) return;
+    const slot = slots[at] ?? 0;
+    const start = slot * INSTRUCTION_SIZE;
+    code[start] = opcode;
+    code[start + 1] = dst | (src << 4);
+    code.writeInt16LE(target ? (slots[placeOf(target)] ?? 0) - slot - 1 : offset, start + 2);
+    code.writeInt32LE(imm, start + 4);
+    if (high !== undefined) code.writeInt32LE(high, start + 12);
+  });
+  return code;
+}

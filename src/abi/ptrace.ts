@@ -1,0 +1,20 @@
+import { array, i64, struct, u32, u64, u8, union } from "./layout.ts";
+
+export const SyscallInfoOp = { NONE: 0, ENTRY: 1, EXIT: 2, SECCOMP: 3 } as const;
+
+export const syscallInfoEntry = struct({ nr: u64, args: array(u64, 6) });
+
+/** struct ptrace_syscall_info. A seccomp stop fills `entry` too. */
+export const ptraceSyscallInfo = struct({
+  op: u8,
+  arch: u32,
+  instruction_pointer: u64,
+  stack_pointer: u64,
+  call: union({ entry: syscallInfoEntry, exit: struct({ rval: i64, is_error: u8 }) }),
+});
+
+/** The AUDIT_ARCH_* values, by which ptrace and seccomp tell one table of system calls from another. */
+export const auditArchitectures: Record<string, { native: number; compat?: number }> = {
+  x64: { native: 0xc000003e, compat: 0x40000003 },
+  arm64: { native: 0xc00000b7 },
+};

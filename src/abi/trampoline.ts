@@ -1,0 +1,52 @@
+/**
+ * Node cannot run code between fork and exec, so a new process runs this machine code instead. It walks a table of
+ * steps, makes the system call that each describes and stores its result. It needs no stack and no libc, and never
+ * returns: the last step must end the process.
+ */
+import { array, i64, struct } from "./layout.ts";
+
+export const trampolineStep = struct({ number: i64, args: array(i64, 6), result: i64 });
+
+const x64 = [
+  "4889fb", //         mov rbx, rdi
+  "488b03", //   next: mov rax, [rbx]
+  "488b7b08", //       mov rdi, [rbx + 8]
+  "488b7310", //       mov rsi, [rbx + 16]
+  "488b5318", //       mov rdx, [rbx + 24]
+  "4c8b5320", //       mov r10, [rbx + 32]
+  "4c8b4328", //       mov r8, [rbx + 40]
+  "4c8b4b30", //       mov r9, [rbx + 48]
+  "0f05", //           syscall
+  "48894338", //       mov [rbx + 56], rax
+  "4883c340", //       add rbx, 64
+  "ebd9", //           jmp next
+];
+
+const arm64 = [
+  "f30300aa", //       mov x19, x0
+  "680240a9", // next: ldp x8, x0, [x19]
+  "610a41a9", //       ldp x1, x2, [x19, 16]
+  "631242a9", //       ldp x3, x4, [x19, 32]
+  "651a40f9", //       ldr x5, [x19, 48]
+  "010000d4", //       svc 0
+  "601e00f9", //       str x0, [x19, 56]
+  "73020191", //       add x19, x19, 64
+  "f9ffff17", //       b next
+];
+
+export const trampolineCode = (arch: "x64" | "arm64"): Buffer => Buffer.from({ x64, arm64 }[arch].join(""), "hex");
+
+/** The calls that steps may make: their numbers on x86-64 and arm64. */
+export const trampolineCalls = {
+  read: [0, 63],
+  close: [3, 57],
+  rt_sigaction: [13, 134],
+  rt_sigprocmask: [14, 135],
+  execve: [59, 221],
+  fcntl: [72, 25],
+  prctl: [157, 167],
+  exit_group: [231, 94],
+  dup3: [292, 24],
+  prlimit64: [302, 261],
+  seccomp: [317, 277],
+} as const;

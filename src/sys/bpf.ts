@@ -1,0 +1,188 @@
+/** bpf(2): maps, programs, links and their pins. Failures are SystemErrors. */
+import * as abi from "../abi/bpf.ts";
+import { INSTRUCTION_SIZE } from "../abi/bpf-instructions.ts";
+import { taskStorageTypes } from "../abi/btf.ts";
+import { encodeValue, u32, untilNul, type InputOf, type Members, type Struct } from "../abi/layout.ts";
+import { errnoOf, unlessErrno } from "../model/errors.ts";
+import { Descriptor } from "./descriptor.ts";
+import { addressOf, cString, syscall } from "./ffi.ts";
+
+export const bpf = (command: keyof typeof abi.BpfCommand, attr: Buffer): number =>
+  syscall("bpf", abi.BpfCommand[command], attr, attr.length);
+
+const openPin = (path: string): number => bpf("OBJ_GET", abi.objectAttr.encode({ pathname: addressOf(cString(path)) }));
+
+export class BpfObject extends Descriptor {
+  static open(path: string): BpfObject {
+    return new BpfObject(openPin(path));
+  }
+
+  pin(path: string): void {
+    bpf("OBJ_PIN", abi.objectAttr.encode({ pathname: addressOf(cString(path)), bpf_fd: this.fd }));
+  }
+
+  /** Members that this kernel does not know read as 0. */
+  info<M extends Members>(layout: Struct<M>): ReturnType<Struct<M>["decode"]> {
+    const info = layout.encode();
+    bpf("OBJ_GET_INFO_BY_FD", abi.infoAttr.encode({ bpf_fd: this.fd, info_len: info.length, info: addressOf(info) }));
+    return layout.decode(info);
+  }
+}
+
+export interface MapSpec {
+  type: Exclude<keyof typeof abi.MapType, "TASK_STORAGE">;
+  /** At most 8 characters; bpftool shows it after "hitctl_". */
+  name: string;
+  keySize?: number;
+  valueSize: number;
+  entries: number;
+  mmapable?: boolean;
+  inner?: BpfMap;
+}
+
+export const u32Bytes = (value: number): Buffer => encodeValue(u32, value);
+
+const BATCH_BYTES = 1 << 20;
+/** A batch must have room for a whole hash bucket. */
+const MIN_BATCH_ENTRIES = 64;
+
+export class BpfMap extends BpfObject {
+  static override open(path: string): BpfMap {
+    return new BpfMap(openPin(path));
+  }
+
+  private static fromAttr(name: string, attr: InputOf<typeof abi.mapCreateAttr>): BpfMap {
+    return new BpfMap(bpf("MAP_CREATE", abi.mapCreateAttr.encode({ ...attr, map_name: `hitctl_${name}` })));
+  }
+
+  static create(spec: MapSpec): BpfMap {
+    return BpfMap.fromAttr(spec.name, {
+      map_type: abi.MapType[spec.type],
+      key_size: spec.keySize ?? 4,
+      value_size: spec.valueSize,
+      max_entries: spec.entries,
+      map_flags: spec.mmapable ? abi.MapFlag.MMAPABLE : 0,
+      inner_map_fd: spec.inner?.fd,
+    });
+  }
+
+  /** A value for each task, which dies with it. From user space its key is a pidfd. */
+  static taskStorage(name: string, valueSize: number): BpfMap {
+    const description = taskStorageTypes(valueSize);
+    const attr = abi.btfLoadAttr.encode({ btf: addressOf(description), btf_size: description.length });
+    const types = new Descriptor(bpf("BTF_LOAD", attr));
+    try {
+      return BpfMap.fromAttr(name, {
+        map_type: abi.MapType.TASK_STORAGE,
+        key_size: 4,
+        value_size: valueSize,
+        map_flags: abi.MapFlag.NO_PREALLOC,
+        btf_fd: types.fd,
+        btf_key_type_id: 1,
+        btf_value_type_id: 2,
+      });
+    } finally {
+      types.close();
+    }
+  }
+
+  private element(key: Uint8Array, value?: Uint8Array): Buffer {
+    return abi.mapElementAttr.encode({ map_fd: this.fd, key: addressOf(key), value: value && addressOf(value) });
+  }
+
+  /** Fills `value`; false if there is no such key. */
+  lookup(key: Uint8Array, value: Uint8Array): boolean {
+    return unlessErrno(["ENOENT"], () => bpf("MAP_LOOKUP_ELEM", this.element(key, value))) !== undefined;
+  }
+
+  update(key: Uint8Array, value: Uint8Array): void {
+    bpf("MAP_UPDATE_ELEM", this.element(key, value));
+  }
+
+  delete(key: Uint8Array): void {
+    unlessErrno(["ENOENT"], () => bpf("MAP_DELETE_ELEM", this.element(key)));
+  }
+
+  /** Deletes `count` keys that lie end to end, and that all exist. */
+  deleteAll(keys: Buffer, count: number): void {
+    if (count > 0) bpf("MAP_DELETE_BATCH", abi.mapBatchAttr.encode({ map_fd: this.fd, keys: addressOf(keys), count }));
+  }
+
+  /** Walks a hash map. Each batch reuses the buffers of the one before. */
+  *batches(keySize: number, valueSize: number): Generator<{ keys: Buffer; values: Buffer; count: number }> {
+    const capacity = Math.max(MIN_BATCH_ENTRIES, Math.floor(BATCH_BYTES / (keySize + valueSize)));
+    const keys = Buffer.alloc(capacity * keySize);
+    const values = Buffer.alloc(capacity * valueSize);
+    const position = Buffer.alloc(8);
+    for (let first = true, more = true; more; first = false) {
+      const attr = abi.mapBatchAttr.encode({
+        in_batch: first ? 0 : addressOf(position),
+        out_batch: addressOf(position),
+        keys: addressOf(keys),
+        values: addressOf(values),
+        count: capacity,
+        map_fd: this.fd,
+      });
+      more = unlessErrno(["ENOENT"], () => bpf("MAP_LOOKUP_BATCH", attr)) !== undefined;
+      yield { keys, values, count: abi.mapBatchAttr.decode(attr).count };
+    }
+  }
+}
+
+export interface ProgramKind {
+  type: keyof typeof abi.ProgramType;
+  attachType?: keyof typeof abi.AttachType;
+  btfId?: number;
+}
+
+export class VerifierError extends Error {
+  constructor(
+    readonly code: string,
+    readonly log: string,
+  ) {
+    super(`the verifier rejected a program with ${code}`);
+  }
+}
+
+const LOG_BYTES = 16 << 20;
+const VERIFIER_ERRNOS = ["EACCES", "EINVAL", "E2BIG", "EFAULT", "ENOTSUPP"];
+const MAX_ATTEMPTS = 5;
+
+export function loadProgram(name: string, kind: ProgramKind, code: Buffer): BpfObject {
+  const attempt = (log?: Buffer): BpfObject => {
+    const attr = abi.programLoadAttr.encode({
+      prog_type: abi.ProgramType[kind.type],
+      insn_cnt: code.length / INSTRUCTION_SIZE,
+      insns: addressOf(code),
+      // The helpers that read memory are offered only to programs under a GPL-compatible licence.
+      license: addressOf(cString("Dual MIT/GPL")),
+      prog_name: `hitctl_${name}`,
+      expected_attach_type: kind.attachType && abi.AttachType[kind.attachType],
+      attach_btf_id: kind.btfId,
+      ...(log && { log_level: 1, log_size: log.length, log_buf: addressOf(log) }),
+    });
+    return new BpfObject(bpf("PROG_LOAD", attr));
+  };
+  for (let attempts = 1; ; attempts++) {
+    try {
+      return attempt();
+    } catch (error) {
+      const errno = errnoOf(error) ?? "";
+      // The verifier gives up when a signal arrives.
+      if (errno === "EAGAIN" && attempts < MAX_ATTEMPTS) continue;
+      if (!VERIFIER_ERRNOS.includes(errno)) throw error;
+      const log = Buffer.alloc(LOG_BYTES);
+      if (errno !== "E2BIG") unlessErrno([errno, "ENOSPC"], () => attempt(log))?.close();
+      throw new VerifierError(errno, untilNul(log).toString());
+    }
+  }
+}
+
+/** Whether the kernel still has this link; undefined without CAP_SYS_ADMIN. */
+export function linkExists(id: number): boolean | undefined {
+  const attr = abi.nextIdAttr.encode({ start_id: id - 1 });
+  return unlessErrno(["EPERM"], () => {
+    const found = unlessErrno(["ENOENT"], () => bpf("LINK_GET_NEXT_ID", attr)) !== undefined;
+    return found && abi.nextIdAttr.decode(attr).next_id === id;
+  });
+}

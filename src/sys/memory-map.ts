@@ -1,0 +1,24 @@
+import { call, callLong, viewMemory } from "./ffi.ts";
+
+const PROT_READ = 1;
+const PROT_WRITE = 2;
+const MAP_SHARED = 1;
+
+export const pageSize = (): number => call("getpagesize");
+
+/** A shared mapping of a descriptor, which it outlives. Touching `memory` after `close` crashes the process. */
+export class MemoryMap {
+  readonly memory: ArrayBuffer;
+  readonly address: bigint;
+  private mapped = true;
+
+  constructor(fd: number, size: number, { offset = 0, writable = true } = {}) {
+    this.address = callLong("mmap", 0, size, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, fd, offset);
+    this.memory = viewMemory(this.address, size);
+  }
+
+  close(): void {
+    if (this.mapped) call("munmap", this.address, this.memory.byteLength);
+    this.mapped = false;
+  }
+}

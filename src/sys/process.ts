@@ -1,0 +1,98 @@
+/** Waiting for, and finding, child processes on Linux. */
+import { readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { unlessErrno } from "../model/errors.ts";
+import { Descriptor } from "./descriptor.ts";
+import { call } from "./ffi.ts";
+import { ptrace, PtraceRequest, SIGINFO_BYTES } from "./ptrace.ts";
+
+export const WNOHANG = 1;
+export const WUNTRACED = 2;
+export const WCONTINUED = 8;
+export const WALL = 0x40000000;
+const WEXITED = 4;
+const WNOWAIT = 0x1000000;
+const WCLONE = 1 << 31;
+const P_ALL = 0;
+const P_PID = 1;
+const O_CLOEXEC = 0x80000;
+const PR_SET_CHILD_SUBREAPER = 36;
+
+export const isStopStatus = (status: number): boolean => (status & 0xff) === 0x7f;
+export const isContinueStatus = (status: number): boolean => status === 0xffff;
+
+/** The next change of a child's state; "none" if there is no such child, and "running" under WNOHANG. */
+export function waitFor(pid: number, options: number): { pid: number; status: number } | "none" | "running" {
+  const status = Buffer.alloc(4);
+  const changed = unlessErrno(["ECHILD"], () => call("waitpid", pid, status, options));
+  if (changed === undefined) return "none";
+  return changed === 0 ? "running" : { pid: changed, status: status.readInt32LE() };
+}
+
+const hasWaitable = (idType: number, id: number, options: number): boolean =>
+  unlessErrno(["ECHILD"], () =>
+    call("waitid", idType, id, Buffer.alloc(SIGINFO_BYTES), WEXITED | WNOHANG | WNOWAIT | options),
+  ) !== undefined;
+
+/** Whether `pid` is a child or a traced thread whose end has not been collected. */
+export const canWaitFor = (pid: number): boolean => hasWaitable(P_PID, pid, WALL);
+
+/** Whether any thread is still traced. WCLONE passes over ordinary children, but never over traced ones. */
+export const hasTracees = (): boolean => hasWaitable(P_ALL, 0, WCLONE);
+
+/** Ends a child and collects it. */
+export function killChild(pid: number): void {
+  unlessErrno(["ESRCH"], () => process.kill(pid, "SIGKILL"));
+  for (;;) {
+    const change = waitFor(pid, WALL);
+    if (typeof change === "string" || !isStopStatus(change.status)) return;
+    // A traced child may stop once more on its way out.
+    ptrace(PtraceRequest.CONT, pid);
+  }
+}
+
+/** While on, descendants that lose their parent become children of this process. */
+export const adoptOrphans = (on: boolean): void => void call("prctl", PR_SET_CHILD_SUBREAPER, Number(on), 0, 0, 0);
+
+export function openPipe(): { reader: Descriptor; writer: Descriptor } {
+  const ends = Buffer.alloc(8);
+  call("pipe2", ends, O_CLOEXEC);
+  return { reader: new Descriptor(ends.readInt32LE(0)), writer: new Descriptor(ends.readInt32LE(4)) };
+}
+
+/** A file under /proc, or undefined if it is missing or hidden or its process has gone. */
+export const readProc = (path: string): string | undefined =>
+  unlessErrno(["ENOENT", "ESRCH", "EACCES", "EPERM"], () => readFileSync(`/proc/${path}`, "latin1"));
+
+/** The words of one line of a /proc status file. */
+export const statusField = (status: string | undefined, name: string): string[] =>
+  new RegExp(`^${name}:\\s*(.*)$`, "m")
+    .exec(status ?? "")?.[1]
+    ?.trim()
+    .split(/\s+/) ?? [];
+
+/** Whether one of the masks in a /proc status file, such as SigIgn or CapEff, has a bit set. */
+export const statusBit = (status: string | undefined, name: string, bit: number): boolean =>
+  ((BigInt(`0x${statusField(status, name)[0] ?? 0}`) >> BigInt(bit)) & 1n) === 1n;
+
+let ownProcName: string | undefined;
+const procSelf = (): string => (ownProcName ??= unlessErrno(["ENOENT"], () => readlinkSync("/proc/self")) ?? "");
+
+/** Whether /proc is mounted and numbers processes as this PID namespace does. */
+export const procMatchesPids = (): boolean => procSelf() === String(process.pid);
+
+function childrenInProc(self: string): string[] {
+  const listed = readProc(`self/task/${self}/children`);
+  if (listed !== undefined) return listed.split(" ").filter(Boolean);
+  // A kernel without CONFIG_PROC_CHILDREN.
+  const parentOf = (name: string): string | undefined => /\) \S (\d+) [^)]*$/.exec(readProc(`${name}/stat`) ?? "")?.[1];
+  return readdirSync("/proc").filter((name) => /^\d/.test(name) && parentOf(name) === self);
+}
+
+/** The main thread's children, ended or not; undefined without /proc. */
+export function ownChildren(): number[] | undefined {
+  if (procSelf() === "") return undefined;
+  const names = childrenInProc(procSelf());
+  if (procMatchesPids()) return names.map(Number);
+  const depth = statusField(readProc("self/status"), "NSpid").length - 1;
+  return names.flatMap((name) => statusField(readProc(`${name}/status`), "NSpid")[depth] ?? []).map(Number);
+}

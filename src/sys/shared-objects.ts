@@ -1,0 +1,56 @@
+/** Kernel objects that are handed to other processes: memory files, pipes and futexes. Linux only. */
+import { closeSync, constants, ftruncateSync, openSync } from "node:fs";
+import { array, encodeValue, i32 } from "../abi/layout.ts";
+import { unlessErrno } from "../model/errors.ts";
+import { Descriptor } from "./descriptor.ts";
+import { call, cString, syscall } from "./ffi.ts";
+import { MemoryMap } from "./memory-map.ts";
+
+const MFD_CLOEXEC_ALLOW_SEALING = 3;
+const F_SETPIPE_SZ = 1031;
+const F_ADD_SEALS = 1033;
+const F_SEAL_SEAL_SHRINK_GROW = 7;
+const O_CLOEXEC = 0x80000;
+const FUTEX_WAKE = 1;
+const EVERY_WAITER = 0x7fffffff;
+
+/** Zeroed memory that nobody can resize, so that touching a mapping of it never raises SIGBUS. */
+export function createSealedFile(name: string, size: number): Descriptor {
+  const file = new Descriptor(syscall("memfd_create", cString(name), MFD_CLOEXEC_ALLOW_SEALING));
+  try {
+    ftruncateSync(file.fd, size);
+    call("fcntl", file.fd, F_ADD_SEALS, F_SEAL_SEAL_SHRINK_GROW);
+    return file;
+  } catch (error) {
+    file.close();
+    throw error;
+  }
+}
+
+/**
+ * A non-blocking pipe, open for reading and writing on one descriptor: whoever holds it is a reader too, and so
+ * never gets SIGPIPE. It holds `capacity` bytes where the user's limits allow that.
+ */
+export function createLoopPipe(capacity: number): Descriptor {
+  const pair = array(i32, 2);
+  const numbers = encodeValue(pair, []);
+  call("pipe2", numbers, O_CLOEXEC);
+  const ends = pair.read(numbers, 0);
+  try {
+    const pipe = new Descriptor(openSync(`/proc/self/fd/${ends[0]}`, constants.O_RDWR | constants.O_NONBLOCK));
+    unlessErrno(["EPERM", "ENOMEM"], () => call("fcntl", pipe.fd, F_SETPIPE_SZ, capacity));
+    return pipe;
+  } finally {
+    for (const end of ends) closeSync(end);
+  }
+}
+
+/** Wakes every process that waits on the first word of a file. */
+export function wakeFutex(fd: number): void {
+  const word = new MemoryMap(fd, i32.size, { writable: false });
+  try {
+    syscall("futex", word.address, FUTEX_WAKE, EVERY_WAITER);
+  } finally {
+    word.close();
+  }
+}
