@@ -1,0 +1,40 @@
+/** Every caveat code, with whether it makes a result inexact. Codes are part of the command contract. */
+export const caveatCodes = {
+  dropped: { inexact: true, meaning: "Hits found no room for their key, or their index was out of range." },
+  overflow: { inexact: true, meaning: "A value passed the largest that its bitness holds, and wrapped." },
+  underflow: { inexact: true, meaning: "A value passed the smallest that its bitness holds, and wrapped." },
+  unreadable: { inexact: true, meaning: "A filter, sum or index needed a value that could not be read." },
+  skipped: { inexact: true, meaning: "The kernel skipped the probe on some hits." },
+  descendants_running: { inexact: true, meaning: "The command ended while processes that it started still ran." },
+  not_followed: { inexact: true, meaning: "Some processes or threads in the scope were not counted." },
+  multiplexed: { inexact: true, meaning: "A hardware counter was shared, and ran for part of the time only." },
+  user_only: { inexact: true, meaning: "Permissions narrowed the event to user mode." },
+  socket_replaced: { inexact: true, meaning: "Another daemon took the LTTng-UST socket, so new programs are missed." },
+  records_lost: { inexact: true, meaning: "Samples or events were lost on their way from the kernel." },
+  throttled: { inexact: true, meaning: "The kernel paused sampling because samples came too fast." },
+  probes_left_out: { inexact: true, meaning: "A glob matched functions or tracepoints that cannot be probed." },
+  entry_in_loop: { inexact: true, meaning: "A function jumps back to its probe, so a call may count several times." },
+  file_changed: { inexact: true, meaning: "A probed file was replaced or changed, and the new one is not probed." },
+  out_of_scope: { inexact: true, meaning: "Some events of processes outside the scope were recorded too." },
+  workload_altered: { inexact: true, meaning: "Being traced changed what the command did." },
+  cut_short: { inexact: true, meaning: "A file or recording ends before its data does." },
+  interrupted: {
+    inexact: true,
+    meaning: "An attach was killed, and its rule may have counted until the next command.",
+  },
+  cells_merged: { inexact: true, meaning: "Hits that belong in different cells were counted in one." },
+  skips_unknown: { inexact: false, meaning: "The kernel may skip this kind of probe, and cannot report it." },
+  names_unknown: { inexact: false, meaning: "Some hits are in the total, but their event's name is not known." },
+  symbols_unknown: { inexact: false, meaning: "Some addresses could not be given a name." },
+  cgroup_gone: { inexact: false, meaning: "The cgroup in the scope is gone, and no later one at its path is counted." },
+  software_clock: { inexact: false, meaning: "There are no hardware counters, so a timer took the samples." },
+} as const satisfies Record<string, { inexact: boolean; meaning: string }>;
+
+export type CaveatCode = keyof typeof caveatCodes;
+
+export interface Caveat {
+  code: CaveatCode;
+  message: string;
+}
+
+export const isExact = (caveats: readonly Caveat[]): boolean => !caveats.some(({ code }) => caveatCodes[code].inexact);

@@ -1,0 +1,65 @@
+/** Comparisons that are well typed but could never hold, so that a filter would give an exact 0 for a slip. */
+import { linuxErrnoNumber } from "../../abi/errno.ts";
+import type { EventInfo } from "../event.ts";
+import { matchParts, type GlobPart } from "../glob.ts";
+import { probeForms } from "../probe.ts";
+import { contextNamed } from "./names.ts";
+import { expressionError, type Comparison, type Node } from "./syntax.ts";
+import type { IntegerTerm } from "./typed.ts";
+
+const MAX_COMM_BYTES = 15;
+
+/** Whether some name that starts with a probe's kind could match. */
+function couldMatchEvent(glob: readonly GlobPart[]): boolean {
+  const star = glob.indexOf("*");
+  return Object.keys(probeForms).some((kind) => {
+    const start = Buffer.from(`${kind}:`);
+    const head = glob.slice(0, star < 0 ? start.length : Math.min(star, start.length));
+    return matchParts(star < 0 ? head : [...head, "*"], start);
+  });
+}
+
+/** Refuses an `==` or `!=` between `name` and `other` that is such a slip. */
+export function refuseSlip(source: string, name: Node, other: Node, event: EventInfo): void {
+  if (name.kind !== "name") return;
+  if (other.kind === "string" && name.name === "event" && !couldMatchEvent(other.parts)) {
+    throw expressionError(source, other, "no event has such a name", `write its kind too, as in "${event.name}"`);
+  }
+  if (other.kind === "string" && contextNamed(name.name) === "comm") {
+    if (other.parts.filter((part) => part !== "*").length <= MAX_COMM_BYTES) return;
+    const message = `the kernel keeps only ${MAX_COMM_BYTES} bytes of a thread's name`;
+    throw expressionError(source, other, message, `compare with the first ${MAX_COMM_BYTES}`);
+  }
+  const isResult = name.name === "ret" && event.provider === "syscall-exit";
+  if (isResult && other.kind === "name" && linuxErrnoNumber(other.name) !== undefined) {
+    const message = `a call that fails returns minus ${other.name}`;
+    throw expressionError(source, other, message, `compare errno with ${other.name}, not ret`);
+  }
+}
+
+const mirrored = { "==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<=" } as const;
+
+function asksForNegative(operator: Comparison, value: bigint): boolean {
+  if (operator === "<") return value <= 0n;
+  return (operator === "<=" || operator === "==") && value < 0n;
+}
+
+/** Refuses a comparison that asks whether an unsigned field, or `errno`, is negative. */
+export function refuseSignSlip(
+  source: string,
+  node: Node & { kind: "binary" },
+  { operator, left, right }: IntegerTerm & { op: "compare" },
+  event: EventInfo,
+): void {
+  const isReversed = left.op === "constant";
+  const [name, subject, limit] = isReversed ? [node.right, right, left] : [node.left, left, right];
+  if (name.kind !== "name" || limit.op !== "constant") return;
+  if (!asksForNegative(isReversed ? mirrored[operator] : operator, limit.value)) return;
+  if (subject.op === "errno") {
+    throw expressionError(source, node, "errno is never negative", "write errno != 0, or errno == ENOENT");
+  }
+  if (subject.op !== "field" || subject.type.signed) return;
+  const topBit = (1n << BigInt(subject.type.bits - 1)).toString(16);
+  const message = `${name.name} of ${event.name} is unsigned, so it is never negative`;
+  throw expressionError(source, node, message, `to catch a negative number in it, write ${name.name} & 0x${topBit}`);
+}

@@ -1,0 +1,96 @@
+import type { GlobPart } from "../glob.ts";
+import { expressionError, type Span } from "./syntax.ts";
+
+export interface Token extends Span {
+  kind: "integer" | "string" | "name" | "operator" | "end";
+  text: string;
+}
+
+const patterns: [Token["kind"], RegExp][] = [
+  ["integer", /-?\d[\w.]*/y],
+  ["string", /"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'/sy],
+  ["name", /[$a-z_][\w.]*/iy],
+  ["operator", /==|!=|<=|>=|&&|\|\||[<>&!(),]/y],
+];
+
+const strayHints: Record<string, string> = {
+  "=": "write == to compare",
+  "-": "there is no arithmetic; for a call that failed, write errno == ENOENT",
+  "|": "write || for 'or'",
+  '"': 'close the string with "',
+  "'": "close the string with '",
+  "*": 'a glob goes in double quotes, as in comm == "ngin*"',
+  "/": 'a string goes in double quotes, as in filename == "/etc/*"',
+};
+
+export function tokenize(source: string): Token[] {
+  const tokens: Token[] = [];
+  for (let start = 0; start < source.length;) {
+    const character = source.charAt(start);
+    if (/\s/.test(character)) {
+      start++;
+      continue;
+    }
+    const token = tokenAt(source, start);
+    if (!token) {
+      const hint = strayHints[character] ?? "the operators are == != < <= > >= & && || and !";
+      throw expressionError(source, { start, end: start + 1 }, `unexpected ${character} in an expression`, hint);
+    }
+    tokens.push(token);
+    start = token.end;
+  }
+  return tokens;
+}
+
+function tokenAt(source: string, start: number): Token | undefined {
+  for (const [kind, pattern] of patterns) {
+    pattern.lastIndex = start;
+    const text = pattern.exec(source)?.[0];
+    if (text) return { kind, text, start, end: start + text.length };
+  }
+  return undefined;
+}
+
+/** Decimal, 0x, 0b, and octal with 0o or, as in C, a leading 0. */
+export function integerOf(source: string, token: Token): bigint {
+  const digits = token.text.replace("-", "").replaceAll("_", "");
+  if (!/^(0x[0-9a-f]+|0b[01]+|0o?[0-7]+|0|[1-9]\d*)$/i.test(digits)) {
+    throw expressionError(source, token, `${token.text} is not an integer`, "write it as 4096, -1, 0x1000 or 0644");
+  }
+  const magnitude = BigInt(digits.replace(/^0(?=\d)/, "0o"));
+  const value = token.text.startsWith("-") ? -magnitude : magnitude;
+  if (value < -(1n << 63n) || value >= 1n << 64n) {
+    throw expressionError(source, token, "this integer does not fit in 64 bits", "use a smaller one");
+  }
+  return value;
+}
+
+/** What Node makes of any byte of an argument that is not UTF-8. */
+const REPLACEMENT_CHARACTER = "\ufffd";
+
+const namedEscapes: Record<string, string> = { n: "\n", t: "\t", r: "\r" };
+
+/** A string's bytes and wildcards. */
+export function globOf(source: string, token: Token): GlobPart[] {
+  const parts: GlobPart[] = [];
+  for (const { 0: piece, index } of token.text.slice(1, -1).matchAll(/\\x[0-9a-fA-F]{2}|\\.|./gsu)) {
+    const escaped = piece.slice(1);
+    const span = { start: token.start + 1 + index, end: token.start + 1 + index + piece.length };
+    if (piece === "*" || piece === "?") {
+      if (piece === "?" || parts.at(-1) !== "*") parts.push(piece);
+    } else if (piece === REPLACEMENT_CHARACTER) {
+      const hint = "write each such byte as \\x80 to \\xff";
+      throw expressionError(source, span, "this string has a byte that is not UTF-8", hint);
+    } else if (!piece.startsWith("\\") && piece !== "\0") {
+      parts.push(...Buffer.from(piece));
+    } else if (/^x(?!00)../.test(escaped)) {
+      parts.push(parseInt(escaped.slice(1), 16));
+    } else if (/^[\\"'*?ntr]$/.test(escaped)) {
+      parts.push((namedEscapes[escaped] ?? escaped).charCodeAt(0));
+    } else {
+      const hint = 'the escapes are \\\\ \\" \\* \\? \\n \\t \\r and \\x01 to \\xff';
+      throw expressionError(source, span, "unknown escape in a string", hint);
+    }
+  }
+  return parts;
+}

@@ -1,0 +1,144 @@
+/** Judging counts against limits and a baseline. */
+import { caveatCodes, type Caveat } from "../caveats.ts";
+import { keyText } from "../cells.ts";
+import type { Key, Row } from "../counter.ts";
+import { globMatcher, hasWildcard } from "../glob.ts";
+import type { CountResult } from "../result.ts";
+import { NO_TOLERANCE, type Tolerance } from "./amounts.ts";
+import type { Baseline } from "./baseline.ts";
+import { ascending, keyIdentity, type Spread } from "./spread.ts";
+import { undecidedBy } from "./undecided.ts";
+
+export interface KeyGlob {
+  glob: string;
+  /** The flag, or the file and line, that it came from. */
+  origin: string;
+}
+
+export interface Limit extends KeyGlob {
+  kind: "max" | "min";
+  bound: bigint;
+}
+
+export interface KeyTolerance extends KeyGlob {
+  amount: Tolerance;
+}
+
+export interface Gates {
+  limits: Limit[];
+  /** Of two that are as specific, the later wins. */
+  tolerances: KeyTolerance[];
+  baseline?: Baseline & { path: string };
+  allowInexact: boolean;
+}
+
+export interface LimitCheck extends Limit {
+  /** The sum of the matching rows, in the run that came off worst. */
+  value: bigint;
+  matched: number;
+  /** What rows with an unreadable or cut key would add against the limit, if they matched. */
+  undecided: bigint;
+  passed: boolean;
+}
+
+export const changeKinds = ["rose", "appeared", "fell", "vanished", "unchanged"] as const;
+
+export interface KeyCheck {
+  key: Key;
+  change: (typeof changeKinds)[number];
+  before: Omit<Spread, "key">;
+  value: bigint;
+  /** The most that passes; undefined if anything does. */
+  allowed: bigint | undefined;
+  passed: boolean;
+}
+
+export interface Verdict {
+  passed: boolean;
+  exactness: { passed: boolean; faults: Caveat[] };
+  limits: LimitCheck[];
+  baseline?: { path: string; keys: KeyCheck[] };
+}
+
+const sumOf = (rows: readonly Row[]): bigint => rows.reduce((sum, { value }) => sum + value, 0n);
+
+function checkLimit(limit: Limit, runs: readonly CountResult[], allowInexact: boolean): LimitCheck {
+  const matches = globMatcher(limit.glob);
+  const mayMatch = undecidedBy(limit.glob);
+  const direction = limit.kind === "max" ? 1n : -1n;
+  const sums = runs.map(({ rows, caveats }) => {
+    const namesUnknown = caveats.some(({ code }) => code === "names_unknown");
+    const matching = rows.filter(({ key = {}, value }) => value !== 0n && matches(keyText(key)));
+    const doubtful = rows.filter(
+      ({ key = {}, value }) => value * direction > 0n && mayMatch(key, namesUnknown) && !matches(keyText(key)),
+    );
+    return { value: sumOf(matching), matched: matching.length, undecided: sumOf(doubtful) };
+  });
+  const excess = ({ value, undecided }: (typeof sums)[number]): bigint =>
+    (value + (allowInexact ? 0n : undecided) - limit.bound) * direction;
+  const worst = sums.reduce((a, b) => (excess(b) > excess(a) ? b : a));
+  return { ...limit, ...worst, passed: excess(worst) <= 0n };
+}
+
+/** A whole key is more specific than any glob, and a glob with more plain characters than one with fewer. */
+function toleranceFinder(tolerances: readonly KeyTolerance[]): (key: Key) => Tolerance {
+  const specificity = ({ glob }: KeyGlob): number =>
+    hasWildcard(glob) ? glob.replace(/(?<!\\)[*?]/g, "").length : Number.MAX_SAFE_INTEGER;
+  const ranked = tolerances
+    .toSorted((a, b) => specificity(a) - specificity(b))
+    .map(({ glob, amount }) => ({ matches: globMatcher(glob), amount }));
+  return (key) => ranked.findLast(({ matches }) => matches(keyText(key)))?.amount ?? NO_TOLERANCE;
+}
+
+const magnitude = (value: bigint): bigint => (value < 0n ? -value : value);
+
+/** One more run tops the highest of N with odds of 1 in N + 1, so the spread is allowed once more above that. */
+function allowance({ value, min, max }: KeyCheck["before"], tolerance: Tolerance): bigint | undefined {
+  if (tolerance === "any") return undefined;
+  return max + (max - min) + (magnitude(value) * tolerance.millionths) / 1_000_000n + tolerance.count;
+}
+
+function changeOf({ min, max }: KeyCheck["before"], value: bigint): KeyCheck["change"] {
+  if (value >= min && value <= max) return "unchanged";
+  if (min === 0n && max === 0n) return "appeared";
+  if (value === 0n) return "vanished";
+  return value > max ? "rose" : "fell";
+}
+
+/** Failures first, then by kind of change, largest first. */
+function compareKeys(baseline: Baseline, rows: readonly Spread[], tolerances: readonly KeyTolerance[]): KeyCheck[] {
+  const toleranceOf = toleranceFinder(tolerances);
+  const check = (key: Key, before: KeyCheck["before"], value: bigint): KeyCheck => {
+    const allowed = allowance(before, toleranceOf(key));
+    return { key, change: changeOf(before, value), before, value, allowed, passed: value <= (allowed ?? value) };
+  };
+  const unseen = new Map(baseline.rows.map((row) => [keyIdentity(row.key), row]));
+  const checks: KeyCheck[] = [];
+  for (const { key, value } of rows) {
+    const before = unseen.get(keyIdentity(key));
+    unseen.delete(keyIdentity(key));
+    if (before || value !== 0n) checks.push(check(key, before ?? { value: 0n, min: 0n, max: 0n }, value));
+  }
+  for (const before of unseen.values()) checks.push(check(before.key, before, 0n));
+  const size = ({ before, value }: KeyCheck): bigint => magnitude(value - before.value);
+  return checks.sort(
+    (a, b) =>
+      Number(a.passed) - Number(b.passed) ||
+      changeKinds.indexOf(a.change) - changeKinds.indexOf(b.change) ||
+      ascending(size(b), size(a)),
+  );
+}
+
+/** Limits must hold in every one of `runs`. The baseline is compared with `summary`, their medians. */
+export function judge(
+  { limits, tolerances, baseline, allowInexact }: Gates,
+  runs: readonly CountResult[],
+  summary: { rows: readonly Spread[]; caveats: readonly Caveat[] },
+): Verdict {
+  const faults = summary.caveats.filter(({ code }) => caveatCodes[code].inexact);
+  const exactness = { passed: allowInexact || faults.length === 0, faults };
+  const limitChecks = limits.map((limit) => checkLimit(limit, runs, allowInexact));
+  const compared = baseline && { path: baseline.path, keys: compareKeys(baseline, summary.rows, tolerances) };
+  const passed = [exactness, ...limitChecks, ...(compared?.keys ?? [])].every((check) => check.passed);
+  return { passed, exactness, limits: limitChecks, baseline: compared };
+}
