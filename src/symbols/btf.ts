@@ -1,0 +1,133 @@
+import { BTF_INT_SIGNED, BTF_MAGIC, btfHeader, BtfKind } from "../abi/btf.ts";
+import { addressType, integerType, type IntegerType } from "../model/event.ts";
+
+export interface FunctionSignature {
+  id: number;
+  /** Those that are passed in one register each: up to the first that is not. */
+  parameters: { name: string; type: IntegerType }[];
+  /** Undefined for void, and for what is not returned in one register. */
+  returns: IntegerType | undefined;
+}
+
+/** Words that follow a type's three: a fixed number, and a number for each member. */
+const trailingWords: Partial<Record<number, [fixed: number, each: number]>> = {
+  [BtfKind.INT]: [1, 0],
+  [BtfKind.ARRAY]: [3, 0],
+  [BtfKind.STRUCT]: [0, 3],
+  [BtfKind.UNION]: [0, 3],
+  [BtfKind.ENUM]: [0, 2],
+  [BtfKind.FUNC_PROTO]: [0, 2],
+  [BtfKind.VAR]: [1, 0],
+  [BtfKind.DATASEC]: [0, 3],
+  [BtfKind.DECL_TAG]: [1, 0],
+  [BtfKind.ENUM64]: [0, 3],
+};
+
+const qualifiers: readonly number[] = [
+  BtfKind.TYPEDEF,
+  BtfKind.VOLATILE,
+  BtfKind.CONST,
+  BtfKind.RESTRICT,
+  BtfKind.TYPE_TAG,
+];
+
+/** The kernel's description of its own types. */
+export class Btf {
+  private readonly words: Uint32Array;
+  private readonly strings: Buffer;
+  /** The word at which each type starts, by id. Id 0 is void. */
+  private readonly starts: number[] = [-1];
+  private functionIds: Map<string, number> | undefined;
+
+  constructor(file: Buffer) {
+    const header = btfHeader.decode(file);
+    if (header.magic !== BTF_MAGIC) throw new RangeError("not a BTF file");
+    const typesAt = file.byteOffset + header.hdr_len + header.type_off;
+    const words = new Uint32Array(file.buffer, typesAt, header.type_len / 4);
+    for (let at = 0; at < words.length;) {
+      this.starts.push(at);
+      const info = words[at + 1] ?? 0;
+      const trailing = trailingWords[(info >>> 24) & 0x7f];
+      at += 3 + (trailing ? trailing[0] + trailing[1] * (info & 0xffffff) : 0);
+    }
+    this.words = words;
+    this.strings = file.subarray(header.hdr_len + header.str_off).subarray(0, header.str_len);
+  }
+
+  private word(id: number, index: number): number {
+    return id === 0 ? 0 : (this.words[(this.starts[id] ?? 0) + index] ?? 0);
+  }
+
+  private kind(id: number): number {
+    return (this.word(id, 1) >>> 24) & 0x7f;
+  }
+
+  private memberCount(id: number): number {
+    return this.word(id, 1) & 0xffffff;
+  }
+
+  private text(offset: number): string {
+    return this.strings.toString("latin1", offset, this.strings.indexOf(0, offset));
+  }
+
+  private unqualified(id: number): number {
+    while (qualifiers.includes(this.kind(id))) id = this.word(id, 2);
+    return id;
+  }
+
+  /** The id of the first type of that kind and name. */
+  find(kind: number, name: string): number | undefined {
+    // Each name is stored once, so types can be told by their name's offset.
+    const nameAt = this.strings.indexOf(`\0${name}\0`) + 1;
+    if (nameAt === 0) return undefined;
+    const { words, starts } = this;
+    for (let id = 1; id < starts.length; id++) {
+      if (words[starts[id] ?? 0] === nameAt && this.kind(id) === kind) return id;
+    }
+    return undefined;
+  }
+
+  /** A member's offset in bytes, looking into anonymous structs and unions too. */
+  memberOffset(structId: number, name: string): number | undefined {
+    const hasBitFields = this.word(structId, 1) >>> 31 === 1;
+    for (let i = 0; i < this.memberCount(structId); i++) {
+      const [nameAt = 0, type = 0, position = 0] = [3, 4, 5].map((word) => this.word(structId, word + 3 * i));
+      const offset = (hasBitFields ? position & 0xffffff : position) / 8;
+      if (nameAt !== 0 && this.text(nameAt) === name) return offset;
+      const inner = nameAt === 0 ? this.unqualified(type) : 0;
+      if (this.kind(inner) !== BtfKind.STRUCT && this.kind(inner) !== BtfKind.UNION) continue;
+      const within = this.memberOffset(inner, name);
+      if (within !== undefined) return offset + within;
+    }
+    return undefined;
+  }
+
+  private registerType(typeId: number): IntegerType | undefined {
+    const id = this.unqualified(typeId);
+    const kind = this.kind(id);
+    if (kind === BtfKind.PTR) return addressType;
+    const bits = ([8, 16, 32, 64] as const).find((width) => width === this.word(id, 2) * 8);
+    if (bits === undefined) return undefined;
+    if (kind === BtfKind.INT) return integerType(bits, (this.word(id, 3) & BTF_INT_SIGNED) !== 0);
+    return kind === BtfKind.ENUM || kind === BtfKind.ENUM64 ? integerType(bits, true) : undefined;
+  }
+
+  signature(name: string): FunctionSignature | undefined {
+    if (!this.functionIds) {
+      this.functionIds = new Map();
+      for (let id = 1; id < this.starts.length; id++) {
+        if (this.kind(id) === BtfKind.FUNC) this.functionIds.set(this.text(this.word(id, 0)), id);
+      }
+    }
+    const id = this.functionIds.get(name);
+    if (id === undefined) return undefined;
+    const prototype = this.word(id, 2);
+    const parameters: FunctionSignature["parameters"] = [];
+    for (let i = 0; i < this.memberCount(prototype); i++) {
+      const type = this.registerType(this.word(prototype, 4 + 2 * i));
+      if (!type) break;
+      parameters.push({ name: this.text(this.word(prototype, 3 + 2 * i)), type });
+    }
+    return { id, parameters, returns: this.registerType(this.word(prototype, 2)) };
+  }
+}

@@ -1,0 +1,74 @@
+import { closeSync, constants, fstatSync, openSync, readSync } from "node:fs";
+import { errnoOf, HitctlError } from "../model/errors.ts";
+
+/** Turns a failure to open or read `path` into an error for the user. */
+export function unreadableFile(path: string, cause: unknown): unknown {
+  const errno = errnoOf(cause);
+  if (errno === undefined) return cause;
+  if (["ENOENT", "ENOTDIR", "ENAMETOOLONG", "ELOOP", "ERR_INVALID_ARG_VALUE"].includes(errno)) {
+    return new HitctlError("NO_SUCH_FILE", `${path} does not exist`, { hint: "check the path", cause });
+  }
+  if (errno === "EACCES" || errno === "EPERM") {
+    return new HitctlError("PERMISSION_DENIED", `${path} may not be read`, { hint: "check its permissions", cause });
+  }
+  return new HitctlError("IO_ERROR", `cannot read ${path}: ${errno}`, { hint: "check the file and its disk", cause });
+}
+
+/** A file that is read at given offsets. */
+export class InputFile {
+  readonly size: number;
+  readonly isRegular: boolean;
+  readonly modifiedMs: number;
+  readonly owner: number;
+  private readonly fd: number;
+
+  constructor(
+    readonly path: string,
+    flags = 0,
+  ) {
+    try {
+      // Without O_NONBLOCK, opening a FIFO would wait for a writer.
+      this.fd = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK | flags);
+    } catch (cause) {
+      throw unreadableFile(path, cause);
+    }
+    const status = fstatSync(this.fd);
+    this.size = status.size;
+    this.isRegular = status.isFile();
+    this.modifiedMs = status.mtimeMs;
+    this.owner = status.uid;
+  }
+
+  /** Fills `buffer` from `offset` on, and returns the part that the file had bytes for. */
+  readInto(buffer: Buffer, offset: number): Buffer {
+    let filled = 0;
+    try {
+      while (filled < buffer.length) {
+        const count = readSync(this.fd, buffer, filled, buffer.length - filled, offset + filled);
+        if (count === 0) break;
+        filled += count;
+      }
+    } catch (cause) {
+      throw unreadableFile(this.path, cause);
+    }
+    return buffer.subarray(0, filled);
+  }
+
+  read(offset: number, size: number): Buffer {
+    return this.readInto(Buffer.allocUnsafeSlow(size), offset);
+  }
+
+  close(): void {
+    closeSync(this.fd);
+  }
+}
+
+/** For files that only add to a result: undefined if this one is missing, unreadable or damaged. */
+export function ifReadable<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch (error) {
+    if (error instanceof HitctlError || errnoOf(error) !== undefined) return undefined;
+    throw error;
+  }
+}

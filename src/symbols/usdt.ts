@@ -1,0 +1,98 @@
+import { NT_STAPSDT, PF_X } from "../abi/elf.ts";
+import { HitctlError } from "../model/errors.ts";
+import { globMatcher } from "../model/glob.ts";
+import { noSuchProbe, type ProbeOf } from "../model/probe.ts";
+import { textFromBytes } from "../model/text.ts";
+import { symbolsWithDebug } from "./debug-file.ts";
+import type { ElfFile } from "./elf.ts";
+import { notesOf } from "./elf-tables.ts";
+import { parseUsdtArguments } from "./usdt-arguments.ts";
+import type { FoundSites, UserSite } from "./user-site.ts";
+
+interface Marker {
+  provider: string;
+  name: string;
+  address: bigint;
+  semaphore: bigint | undefined;
+  arguments: string;
+}
+
+function markersOf(elf: ElfFile): Marker[] {
+  const word = elf.layouts.address;
+  const actualBase = elf.section(".stapsdt.base")?.addr;
+  const markers: Marker[] = [];
+  for (const { owner, type, description } of notesOf(elf)) {
+    if (owner !== "stapsdt" || type !== NT_STAPSDT) continue;
+    const [provider, name, text] = textFromBytes(description.subarray(3 * word.size)).split("\0", 3);
+    if (provider === undefined || name === undefined || text === undefined)
+      throw elf.damaged("a USDT note is cut short");
+    const [address = 0n, base = 0n, semaphore = 0n] = [0, 1, 2].map((i) => word.read(description, i * word.size));
+    // The linker zeroes the address in the note of a function that it discarded.
+    if (address === 0n) continue;
+    // A tool that moves a linked file leaves its notes as they were.
+    const shift = actualBase === undefined || base === 0n ? 0n : actualBase - base;
+    markers.push({
+      provider,
+      name,
+      address: address + shift,
+      semaphore: semaphore ? semaphore + shift : undefined,
+      arguments: text,
+    });
+  }
+  return markers;
+}
+
+/** Null for a name that several symbols have. */
+function addressesByName(elf: ElfFile): Map<string, bigint | null> {
+  const addresses = new Map<string, bigint | null>();
+  for (const { name, address, defined } of symbolsWithDebug(elf).symbols) {
+    if (defined) addresses.set(name, addresses.has(name) && addresses.get(name) !== address ? null : address);
+  }
+  return addresses;
+}
+
+export function usdtSites(elf: ElfFile, probe: ProbeOf<"usdt">): FoundSites {
+  const [isProvider, isName] = [globMatcher(probe.provider), globMatcher(probe.name)];
+  let addresses: Map<string, bigint | null> | undefined;
+  const sites = new Map<string, UserSite>();
+  for (const marker of markersOf(elf)) {
+    if (!isProvider(marker.provider) || !isName(marker.name)) continue;
+    const name = `usdt:${probe.path}:${marker.provider}:${marker.name}`;
+    const offset = elf.fileOffset(marker.address);
+    const semaphoreOffset = marker.semaphore === undefined ? undefined : elf.fileOffset(marker.semaphore);
+    if (offset === undefined || !((elf.segmentAt(marker.address)?.flags ?? 0) & PF_X)) {
+      throw elf.damaged(`the marker ${marker.name} lies outside its code`);
+    }
+    if (marker.semaphore !== undefined && semaphoreOffset === undefined) {
+      throw new HitctlError("UNSUPPORTED", `the semaphore of ${name} is not in the file, so the kernel cannot set it`, {
+        hint: 'define it with __attribute__((section(".probes")))',
+      });
+    }
+    const distanceTo = (symbol: string): bigint | undefined => {
+      const address = (addresses ??= addressesByName(elf)).get(symbol);
+      return typeof address === "bigint" ? address - marker.address : undefined;
+    };
+    const parsed = parseUsdtArguments(marker.arguments, elf.header.machine, distanceTo);
+    const site = {
+      name,
+      shortName: marker.name,
+      provider: marker.provider,
+      offset,
+      semaphoreOffset,
+      arguments: parsed,
+    };
+    sites.set(`${offset} ${name}`, site);
+  }
+  return { sites: [...sites.values()], notices: [] };
+}
+
+export function noSuchMarker(elf: ElfFile, probe: ProbeOf<"usdt">): HitctlError {
+  const markers = markersOf(elf);
+  if (markers.length === 0) {
+    return new HitctlError("NO_SUCH_PROBE", `${probe.path} has no USDT markers`, {
+      hint: `they may be in one of its libraries; hitctl list 'uprobe:${probe.path}:*' shows its functions`,
+    });
+  }
+  const providers = new Map(markers.map(({ name, provider }) => [name, provider]));
+  return noSuchProbe(probe, providers.keys(), (name) => `usdt:${probe.path}:${providers.get(name)}:${name}`);
+}
