@@ -1,0 +1,183 @@
+import { BPF_NOEXIST, mapInfo } from "../../../abi/bpf.ts";
+import { call, jumpIf, Label, load, loadMap, mov, store, type Listing } from "../../../abi/bpf-instructions.ts";
+import { keySelector, pushRows } from "../../../model/cells.ts";
+import type { Key, KeyedShape, ReadRequest, Row } from "../../../model/counter.ts";
+import { checkLimit } from "../../../model/limits.ts";
+import { sizeText } from "../../../model/quantities.ts";
+import { BpfMap, u32Bytes } from "../../../sys/bpf.ts";
+import { possibleCpuCount } from "../../../sys/cpus.ts";
+import { FRAME, lookUpIndex, pointTo, SCRATCH, Slot, zero } from "../code/frame.ts";
+import { buildRow, type RowFormat } from "../code/row.ts";
+import type { CellFinder, Hit } from "../code/sinks.ts";
+import { Tag, WORD, type RowLayout } from "../rows.ts";
+import type { CellLayout, Taken } from "./cell-layout.ts";
+
+/**
+ * Programs count into the `active` bank, which they find through `selector`. Changing that map returns only when every
+ * program that could still be using the other bank has ended, and then keys can be deleted there with no hit lost.
+ */
+export interface Banks {
+  selector: BpfMap;
+  active: BpfMap;
+  /** Made by the first reset. It holds hits that came during a partial or interrupted one. */
+  idle: BpfMap | undefined;
+}
+
+const ONLY_ENTRY = u32Bytes(0);
+const MAX_BANK_BYTES = 1024 ** 3;
+/** A hash element's header, its pointer to the values, and a bucket. */
+const KERNEL_BYTES_PER_KEY = 72;
+
+export function createSelector(bank: BpfMap): BpfMap {
+  const selector = BpfMap.create({ type: "ARRAY_OF_MAPS", name: "selector", valueSize: 4, entries: 1, inner: bank });
+  selector.update(ONLY_ENTRY, u32Bytes(bank.fd));
+  return selector;
+}
+
+export function sortBanks(selector: BpfMap, first: BpfMap, second: BpfMap | undefined): Banks {
+  const activeId = Buffer.alloc(4);
+  selector.lookup(ONLY_ENTRY, activeId);
+  const secondIsActive = second !== undefined && second.info(mapInfo).id === activeId.readUInt32LE();
+  return secondIsActive ? { selector, active: second, idle: first } : { selector, active: first, idle: second };
+}
+
+/** The keys and values of a bank that is read whole, by the key's bytes. */
+type Contents = Map<string, BigInt64Array>;
+
+/** Keyed cells, in per-CPU hash maps. */
+export class HashCells {
+  private readonly cpuCount = possibleCpuCount();
+  private readonly wordsPerKey: number;
+
+  constructor(
+    private readonly cell: CellLayout,
+    private readonly shape: KeyedShape,
+    private readonly layout: RowLayout,
+  ) {
+    this.wordsPerKey = cell.words * this.cpuCount;
+  }
+
+  createBank(): BpfMap {
+    // The kernel takes it all at once, and would sooner kill other processes than say no.
+    const fitting = Math.floor(MAX_BANK_BYTES / (KERNEL_BYTES_PER_KEY + this.layout.size + this.wordsPerKey * WORD));
+    const what = `of these keys fit in ${sizeText(MAX_BANK_BYTES)} on this machine`;
+    checkLimit(this.shape.maxKeys, fitting, what, "lower --max-keys, or use fewer strings in --by");
+    const sizes = { keySize: this.layout.size, valueSize: this.cell.size, entries: this.shape.maxKeys };
+    return BpfMap.create({ type: "PERCPU_HASH", name: "keys", ...sizes });
+  }
+
+  /** With a selector, hits go to whichever bank is active; with a bank, always to that one. */
+  finder(target: { selector: BpfMap } | { bank: BpfMap }, format: RowFormat): CellFinder {
+    const bank = "bank" in target ? loadMap("r1", target.bank) : load(8, "r1", FRAME, Slot.bank);
+    const prepare = (impossible: Label): Listing =>
+      "selector" in target && [
+        [mov("r0", 0), lookUpIndex(target.selector), jumpIf("r0", "==", 0, impossible)],
+        store(8, FRAME, Slot.bank, "r0"),
+      ];
+    const find = ({ code }: Hit, noRoom: Label): Listing => {
+      const [key, build] = buildRow(code, format);
+      const empty = code.environment.scratch.allocate(this.cell.size);
+      const lookUp = [bank, pointTo("r2", SCRATCH, key), call("map_lookup_elem")];
+      const found = new Label();
+      return [
+        [build, lookUp, jumpIf("r0", "!=", 0, found)],
+        zero(SCRATCH, empty, this.cell.size),
+        [bank, pointTo("r2", SCRATCH, key), pointTo("r3", SCRATCH, empty), mov("r4", BPF_NOEXIST)],
+        [call("map_update_elem"), lookUp, jumpIf("r0", "==", 0, noRoom)],
+        found,
+      ];
+    };
+    return { cell: this.cell, prepare, find };
+  }
+
+  private walk(bank: BpfMap, visit: (keys: Buffer, keyAt: number, words: BigInt64Array, at: number) => void): void {
+    const { layout, wordsPerKey } = this;
+    for (const { keys, values, count } of bank.batches(layout.size, wordsPerKey * WORD)) {
+      const words = new BigInt64Array(values.buffer, values.byteOffset, count * wordsPerKey);
+      for (let entry = 0; entry < count; entry++) visit(keys, entry * layout.size, words, entry * wordsPerKey);
+    }
+  }
+
+  private contents(bank: BpfMap | undefined): Contents {
+    const contents: Contents = new Map();
+    if (!bank) return contents;
+    this.walk(bank, (keys, keyAt, words, at) => {
+      contents.set(keys.toString("latin1", keyAt, keyAt + this.layout.size), words.slice(at, at + this.wordsPerKey));
+    });
+    return contents;
+  }
+
+  /** The selected rows of `bank` with `leftovers` added. `onSelected` hears of each key that is in `bank`. */
+  private collect(
+    bank: BpfMap,
+    leftovers: Contents,
+    { request, labelOf }: Reader,
+    onSelected?: (keys: Buffer, keyAt: number) => void,
+  ): { rows: Row[]; selectedLeftovers: Contents } {
+    const { layout, cell, shape } = this;
+    const isSelected = keySelector(request.keyGlob);
+    const rows: Row[] = [];
+    const selectedLeftovers: Contents = new Map();
+    const push = (keys: Buffer, keyAt: number, words: BigInt64Array, at: number): boolean => {
+      const key: Key = {};
+      const names = keys[keyAt] === Tag.TEMPLATE ? ["name"] : shape.by;
+      layout.decode(keys, keyAt, labelOf).forEach((value, column) => (key[names[column] ?? ""] = value));
+      if (!isSelected(key)) return false;
+      pushRows(rows, { key }, cell.decodeAll(words, at, this.cpuCount), request);
+      return true;
+    };
+    this.walk(bank, (keys, keyAt, words, at) => {
+      const bytes = leftovers.size > 0 ? keys.toString("latin1", keyAt, keyAt + layout.size) : "";
+      const leftover = leftovers.get(bytes);
+      if (leftover) cell.merge(words, at, leftover);
+      leftovers.delete(bytes);
+      if (!push(keys, keyAt, words, at)) return;
+      onSelected?.(keys, keyAt);
+      if (leftover) selectedLeftovers.set(bytes, leftover);
+    });
+    for (const [bytes, words] of leftovers) {
+      if (push(Buffer.from(bytes, "latin1"), 0, words, 0)) selectedLeftovers.set(bytes, words);
+    }
+    return { rows, selectedLeftovers };
+  }
+
+  read({ active, idle }: Omit<Banks, "selector">, reader: Reader): Row[] {
+    return this.collect(active, this.contents(idle), reader).rows;
+  }
+
+  take({ selector, active, idle }: Banks & { idle: BpfMap }, reader: Reader): Taken<Row[]> {
+    const leftovers = this.contents(idle);
+    selector.update(ONLY_ENTRY, u32Bytes(idle.fd));
+    const keySize = this.layout.size;
+    const selectedKeys = Buffer.allocUnsafeSlow(this.shape.maxKeys * keySize);
+    let selected = 0;
+    const { rows, selectedLeftovers } = this.collect(active, leftovers, reader, (keys, keyAt) => {
+      keys.copy(selectedKeys, selected++ * keySize, keyAt, keyAt + keySize);
+    });
+    const commit = (): void => {
+      active.deleteAll(selectedKeys, selected);
+      if (reader.request.keyGlob === undefined && selectedLeftovers.size === 0) return;
+      selector.update(ONLY_ENTRY, u32Bytes(active.fd));
+      this.subtract(idle, selectedLeftovers);
+    };
+    return { rows, commit };
+  }
+
+  /** Only on a bank that no program is using. */
+  private subtract(bank: BpfMap, taken: Contents): void {
+    const words = new BigInt64Array(this.wordsPerKey);
+    const value = Buffer.from(words.buffer);
+    for (const [bytes, shares] of taken) {
+      const key = Buffer.from(bytes, "latin1");
+      if (!bank.lookup(key, value)) continue;
+      for (let at = 0; at < words.length; at += this.cell.words) this.cell.subtract(words, at, shares, at);
+      if (words.some((word) => word !== 0n)) bank.update(key, value);
+      else bank.delete(key);
+    }
+  }
+}
+
+export interface Reader {
+  request: ReadRequest;
+  labelOf(number: number): string;
+}

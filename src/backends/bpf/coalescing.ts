@@ -1,0 +1,113 @@
+/**
+ * Under --coalesce-hits, one program has to see all the rules on a hook, to know which of them sent a hit to the same
+ * cell. A link cannot change its program, so what is linked is a stub that calls the one in a slot, and replacing that
+ * leaves no gap and no overlap.
+ */
+import { call, exit, loadMap, mov } from "../../abi/bpf-instructions.ts";
+import type { Caveat } from "../../model/caveats.ts";
+import { withCleanup, type Cleanup } from "../../model/cleanup.ts";
+import type { Rule } from "../../model/counter.ts";
+import { HitctlError } from "../../model/errors.ts";
+import { BpfMap, u32Bytes } from "../../sys/bpf.ts";
+import { resultOf, type ProgramRule } from "./code/program.ts";
+import { ensureRoomFor, Installation } from "./installation.ts";
+import type { Kernel } from "./kernel.ts";
+import { programKindOf } from "./links.ts";
+import { createSavedCalls, loadSource, needsSavedCalls, sourcesOf, type Source } from "./load.ts";
+import type { PinnedCounter } from "./pinned-counter.ts";
+import { pinName, type PinFolder } from "./pins.ts";
+import type { FoundInFiles, Hook } from "./probes/hook.ts";
+import { prepareRule } from "./trigger.ts";
+
+const MAX_RULES_ON_A_HOOK = 32;
+
+/** Each change compiles all the rules again, by when the files that they name may be gone or rebuilt. */
+export const encodeFound = (found: FoundInFiles): string =>
+  JSON.stringify(found, (_, value: unknown) => (typeof value === "bigint" ? { bigint: `${value}` } : value));
+
+function foundFor({ ledger, stored }: PinnedCounter, { token }: Rule): FoundInFiles {
+  const revive = (_: string, value: { bigint?: string } | null): unknown =>
+    value?.bigint ? BigInt(value.bigint) : value;
+  try {
+    return JSON.parse(ledger.found[token] ?? "", revive) as FoundInFiles;
+  } catch {
+    throw stored.damaged();
+  }
+}
+
+async function rulesByHook(pinned: PinnedCounter, rules: Rule[], cleanup: Cleanup): Promise<ProgramRule[][]> {
+  const byHook = new Map<string, ProgramRule[]>();
+  const sinks = { plain: pinned.sink(false), templated: pinned.sink(true) };
+  for (const rule of rules) {
+    const { plans } = await prepareRule(rule, pinned.counter.shape, true, foundFor(pinned, rule));
+    const [marks, cgroup] = ["marks", "cgroup"].map((name) => {
+      const map = pinned.folder("rule", rule.token).openMap(name);
+      return map && cleanup.own(map);
+    });
+    const gate = pinned.ledger.gates[rule.token];
+    if (gate === undefined) throw pinned.stored.damaged();
+    const sink = rule.keyTemplate === undefined ? sinks.plain : sinks.templated;
+    for (const plan of plans) {
+      const sharing = byHook.get(plan.hook.identity) ?? [];
+      byHook.set(plan.hook.identity, [...sharing, { plan, gate, scope: { marks, cgroup, uid: rule.scope.uid }, sink }]);
+      if (sharing.length < MAX_RULES_ON_A_HOOK) continue;
+      const message = `with --coalesce-hits, at most ${MAX_RULES_ON_A_HOOK} rules may be on system calls, or on any other one probe`;
+      throw new HitctlError("LIMIT_EXCEEDED", message, { hint: "join rules with several -e, or with || in a filter" });
+    }
+  }
+  return [...byHook.values()];
+}
+
+function openOrPin(folder: PinFolder, name: string, create: () => BpfMap, cleanup: Cleanup): BpfMap {
+  const existing = folder.openMap(name);
+  const map = cleanup.own(existing ?? create());
+  if (!existing) folder.pin(name, map);
+  return map;
+}
+
+/** Puts the program in the hook's slot, linking a stub first if there is none. */
+function replaceProgram(folder: PinFolder, hook: Hook, source: Source, installation: Installation): void {
+  const { cleanup, kernel } = installation;
+  const createSlot = (): BpfMap => BpfMap.create({ type: "PROG_ARRAY", name: "slot", valueSize: 4, entries: 1 });
+  const slot = openOrPin(folder, "slot", createSlot, cleanup);
+  const program = cleanup.own(loadSource(source, programKindOf(hook, kernel), kernel));
+  if (!folder.child("link-0").exists()) {
+    const stub = [loadMap("r2", slot), mov("r3", 0), call("tail_call"), mov("r0", resultOf(hook)), exit()];
+    installation.attach(hook, { name: "stub", generate: () => stub });
+    folder.keep(installation);
+  }
+  slot.update(u32Bytes(0), u32Bytes(program.fd));
+}
+
+/** Makes the counter's hooks run just `rules`, of which one may be new, and returns the caveats of new hooks. */
+export function shareHooks(pinned: PinnedCounter, rules: Rule[], kernel: Kernel, newGate?: number): Promise<Caveat[]> {
+  const { status, labels } = pinned;
+  return withCleanup(async (cleanup) => {
+    const groups = await rulesByHook(pinned, rules, cleanup);
+    ensureRoomFor(groups.flatMap((sharing) => sharing[0]?.plan.hook ?? []));
+    const caveats: Caveat[] = [];
+    const inUse: string[] = [];
+    for (const sharing of groups) {
+      const latest = sharing.at(-1);
+      if (!latest) continue;
+      const { hook } = latest.plan;
+      const home = pinned.folder("hook", pinName(hook.identity));
+      // A function that was left out is not tried again: its path may name another file by now.
+      if (hook.kind === "uprobe" && latest.gate !== newGate && !home.child("link-0").exists()) continue;
+      // Once there, the saved calls stay: hits of the remaining rules may be waiting among them.
+      const savesCalls = needsSavedCalls(hook, sharing) || home.child("calls").exists();
+      const calls = savesCalls ? openOrPin(home, "calls", createSavedCalls, cleanup) : undefined;
+      for (const piece of sourcesOf({ hook, rules: sharing, status, labels, calls })) {
+        const name = pinName(piece.hook.identity);
+        inUse.push(name);
+        await withCleanup((descriptors) => {
+          const installation = new Installation(kernel, descriptors);
+          replaceProgram(pinned.folder("hook", name), piece.hook, piece.source, installation);
+          caveats.push(...installation.caveats());
+        });
+      }
+    }
+    await pinned.retireFolders("hook", inUse);
+    return caveats;
+  });
+}

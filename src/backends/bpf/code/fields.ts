@@ -1,0 +1,60 @@
+import {
+  add,
+  call,
+  jump,
+  jumpIf,
+  load,
+  loadConstant,
+  mov,
+  mul,
+  type Label,
+  type Listing,
+  type Width,
+} from "../../../abi/bpf-instructions.ts";
+import type { IntegerType } from "../../../model/event.ts";
+import type { FieldSource } from "../probes/hook.ts";
+import { WORD } from "../rows.ts";
+import { CONTEXT, FRAME, narrow, pointTo, Slot } from "./frame.ts";
+
+/** Reads `size` bytes from the address in r3. */
+export const readMemory = (memory: "user" | "kernel", size: Width, unreadable: Label): Listing => [
+  pointTo("r1", FRAME, Slot.transfer),
+  mov("r2", size),
+  call(`probe_read_${memory}`),
+  jumpIf("r0", "!=", 0, unreadable),
+  load(size, "r0", FRAME, Slot.transfer),
+];
+
+/** The word that a field is in; for a string that is pointed to, its address. */
+export function loadWord(source: FieldSource, size: Width, unreadable: Label): Listing {
+  if (typeof source === "number") return load(8, "r0", FRAME, Slot.arguments + source * WORD);
+  if (source === "ret") return load(8, "r0", FRAME, Slot.returnValue);
+  if (source === "nr") return load(8, "r0", FRAME, Slot.syscallNumber);
+  if (source === "unavailable") return jump(unreadable);
+  switch (source.in) {
+    case "context":
+      return load(source.size, "r0", CONTEXT, source.offset);
+    case "typed-context":
+      return [pointTo("r3", CONTEXT, source.offset), readMemory("kernel", 8, unreadable)];
+    case "constant":
+      return loadConstant("r0", source.value);
+    case "user-memory": {
+      const { base, displacement, index } = source;
+      return [
+        load(8, "r3", CONTEXT, base),
+        loadConstant("r1", displacement),
+        add("r3", "r1"),
+        index !== undefined && [load(8, "r1", CONTEXT, index.register), mul("r1", index.scale), add("r3", "r1")],
+        readMemory("user", size, unreadable),
+      ];
+    }
+    case "inline-string":
+    case "dynamic-string":
+      throw new Error("a string in a record is not a word");
+  }
+}
+
+export const loadInteger = (source: FieldSource, type: IntegerType, unreadable: Label): Listing => [
+  loadWord(source, (type.bits / 8) as Width, unreadable),
+  narrow("r0", type),
+];

@@ -1,0 +1,136 @@
+/**
+ * What all generated code agrees on. r6 is the program's context, r7 the current task, r8 the number of the event's
+ * label and r9 the scratch area. Any piece of code may overwrite r0 to r5, and leaves its result in r0.
+ */
+import {
+  add,
+  arsh,
+  call,
+  load,
+  loadMap,
+  lsh,
+  mov,
+  rebase,
+  rsh,
+  store,
+  type Listing,
+  type Register,
+} from "../../../abi/bpf-instructions.ts";
+import { alignUp } from "../../../abi/layout.ts";
+import type { IntegerType } from "../../../model/event.ts";
+import type { BpfMap } from "../../../sys/bpf.ts";
+import { kernelAtLeast, type Kernel } from "../kernel.ts";
+import { COMM_WIDTH, WORD } from "../rows.ts";
+
+export const CONTEXT = "r6";
+export const TASK = "r7";
+export const LABEL = "r8";
+export const SCRATCH = "r9";
+export const FRAME = "r10";
+
+/** Stack slots of one word each, as offsets from the frame pointer. */
+export const Slot = {
+  /** A helper's key or output. */
+  transfer: -8,
+  /** Which of the hook's events this hit is. */
+  selector: -16,
+  syscallNumber: -24,
+  returnValue: -32,
+  /** The hash map that hits go to. */
+  bank: -40,
+  /** What was saved at this call's entry, or 0. */
+  savedCall: -48,
+  loopIndex: -56,
+  /** The six arguments of a system call, upwards from here. */
+  arguments: -104,
+} as const;
+
+const FIXED_STACK_BYTES = -Slot.arguments;
+const STACK_BYTES = 512;
+
+/** Hands out room in the scratch area, which is on the stack if it fits and in a map if not. */
+export class Scratch {
+  private used = 0;
+  size = 0;
+
+  allocate(bytes: number): number {
+    const offset = this.used;
+    this.used += alignUp(bytes, WORD);
+    this.size = Math.max(this.size, this.used);
+    return offset;
+  }
+
+  /** What `generate` allocates is free again afterwards. */
+  scoped<T>(generate: () => T): T {
+    const { used } = this;
+    const code = generate();
+    this.used = used;
+    return code;
+  }
+}
+
+/** The program that code is being generated for. */
+export interface Environment {
+  kernel: Kernel;
+  scratch: Scratch;
+  /** At a system call; "retry" is the exit of one whose strings could not be read at its entry. */
+  phase: "enter" | "exit" | "retry" | undefined;
+  /** A read-only array map with this content, which lives as long as the program. */
+  constants(content: Buffer): BpfMap;
+}
+
+export const begin: Listing = [mov(CONTEXT, "r1"), call("get_current_task_btf"), mov(TASK, "r0")];
+
+export const pointTo = (register: Register, base: Register, offset: number): Listing => [
+  mov(register, base),
+  offset !== 0 && add(register, offset),
+];
+
+/**
+ * Runs `code` with a scratch area of `size` bytes on the stack. Before Linux 6.8 the verifier follows stack slots only
+ * through the frame pointer: through any other register it takes distinct paths for the same, and removes live code.
+ */
+export function withScratchOnStack(size: number, code: Listing): Listing {
+  const depth = FIXED_STACK_BYTES + size;
+  return size === 0 ? code : [pointTo(SCRATCH, FRAME, -depth), rebase(code, SCRATCH, FRAME, depth)];
+}
+
+export const fitsOnStack = (scratchSize: number): boolean => FIXED_STACK_BYTES + scratchSize <= STACK_BYTES;
+
+const eachWord = (bytes: number, generate: (offset: number) => Listing): Listing =>
+  Array.from({ length: bytes / WORD }, (_, word) => generate(word * WORD));
+
+export const zero = (base: Register, offset: number, bytes: number): Listing => [
+  bytes > 0 && mov("r1", 0),
+  eachWord(bytes, (at) => store(8, base, offset + at, "r1")),
+];
+
+export const copy = (to: [Register, number], from: [Register, number], bytes: number): Listing =>
+  eachWord(bytes, (at) => [load(8, "r1", from[0], from[1] + at), store(8, to[0], to[1] + at, "r1")]);
+
+/** Copies the task's name, padded with zeros. Since Linux 5.17 it is stored so, and the helper can be spared. */
+export function copyComm(base: Register, offset: number, { offsets }: Kernel): Listing {
+  if (kernelAtLeast(5, 17)) return copy([base, offset], [TASK, offsets["task_struct.comm"]], COMM_WIDTH);
+  return [zero(base, offset, COMM_WIDTH), pointTo("r1", base, offset), mov("r2", COMM_WIDTH), call("get_current_comm")];
+}
+
+/** Keeps the low bits that `type` has, and extends them by its sign. */
+export function narrow(register: Register, { bits, signed }: Pick<IntegerType, "bits" | "signed">): Listing {
+  return bits < 64 && [lsh(register, 64 - bits), (signed ? arsh : rsh)(register, 64 - bits)];
+}
+
+/** Looks up the index that is in r0 in an array map. */
+export const lookUpIndex = (map: BpfMap): Listing => [
+  store(4, FRAME, Slot.transfer, "r0"),
+  loadMap("r1", map),
+  pointTo("r2", FRAME, Slot.transfer),
+  call("map_lookup_elem"),
+];
+
+/** The value of the task in r2, or 0. */
+export const taskValue = (map: BpfMap, create = false): Listing => [
+  loadMap("r1", map),
+  mov("r3", 0),
+  mov("r4", Number(create)),
+  call("task_storage_get"),
+];

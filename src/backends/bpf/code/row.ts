@@ -1,0 +1,65 @@
+import { add, jump, jumpIf, Label, load, mov, rsh, store, type Listing } from "../../../abi/bpf-instructions.ts";
+import { isInteger, type IntegerTerm, type StringTerm } from "../../../model/expression/typed.ts";
+import { EVENT_LABEL } from "../plan.ts";
+import type { Field } from "../probes/hook.ts";
+import { Tag, WORD, type Labels, type RowLayout } from "../rows.ts";
+import type { ExpressionCode } from "./expression.ts";
+import { copy, LABEL, SCRATCH, zero } from "./frame.ts";
+
+export interface RowFormat {
+  layout: RowLayout;
+  labels: Labels;
+  /** Whether the event's label came from a key template. */
+  templated: boolean;
+}
+
+/** Scratch offsets. */
+interface Place {
+  tag: number;
+  value: number;
+}
+
+function writeInteger(term: IntegerTerm<Field>, place: Place, code: ExpressionCode): Listing {
+  const { display, signed } = term.type;
+  const [unreadable, done] = [new Label(), new Label()];
+  const fixedTag = display === undefined ? Tag.UNSIGNED : display === "address" ? Tag.ADDRESS : Tag.ERRNO;
+  return [
+    code.integer(term, unreadable),
+    store(8, SCRATCH, place.value, "r0"),
+    signed ? [rsh("r0", 63), add("r0", Tag.UNSIGNED)] : mov("r0", fixedTag),
+    [store(1, SCRATCH, place.tag, "r0"), jump(done)],
+    [unreadable, store(1, SCRATCH, place.tag, Tag.UNREADABLE)],
+    done,
+  ];
+}
+
+function writeString(term: StringTerm<Field>, place: Place, code: ExpressionCode, format: RowFormat): Listing {
+  if (term.op === "text") {
+    const isEvent = term.value === EVENT_LABEL;
+    return [
+      mov("r0", isEvent ? LABEL : format.labels.numberOf(term.value)),
+      store(8, SCRATCH, place.value, "r0"),
+      store(1, SCRATCH, place.tag, isEvent && format.templated ? Tag.TEMPLATE : Tag.LABEL),
+    ];
+  }
+  const { offset, width, tag } = code.string(term);
+  const done = new Label();
+  return [
+    tag === undefined ? mov("r0", Tag.STRING) : load(1, "r0", SCRATCH, tag),
+    store(1, SCRATCH, place.tag, "r0"),
+    tag !== undefined && jumpIf("r0", "==", Tag.UNREADABLE, done),
+    copy([SCRATCH, place.value], [SCRATCH, offset], width),
+    done,
+  ];
+}
+
+/** Code that builds the group's values into a row in the scratch area, and where that row will be. */
+export function buildRow(code: ExpressionCode, format: RowFormat): [offset: number, code: Listing] {
+  const { layout } = format;
+  const row = code.environment.scratch.allocate(layout.size);
+  const columns = code.group.values.map((term, column) => {
+    const place = { tag: row + column, value: row + (layout.columns[column]?.offset ?? WORD) };
+    return isInteger(term) ? writeInteger(term, place, code) : writeString(term, place, code, format);
+  });
+  return [row, [zero(SCRATCH, row, layout.size), columns]];
+}

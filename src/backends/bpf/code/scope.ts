@@ -1,0 +1,114 @@
+/** Code that tells whether the current task is in scope, and the programs that follow a process tree. */
+import {
+  call,
+  div,
+  exit,
+  jump,
+  jumpIf,
+  Label,
+  load,
+  loadConstant,
+  loadMap,
+  mov,
+  store,
+  type Listing,
+} from "../../../abi/bpf-instructions.ts";
+import type { BpfMap } from "../../../sys/bpf.ts";
+import type { Status } from "../status.ts";
+import { loadContext } from "./contexts.ts";
+import { begin, CONTEXT, LABEL, TASK, taskValue, withScratchOnStack, type Environment } from "./frame.ts";
+
+/** A process's place in a followed tree. `run` marks itself as the launcher; its child is in scope from its exec on. */
+export const Mark = { IN_SCOPE: 1, LAUNCHER: 2, BEFORE_EXEC: 3 } as const;
+
+export interface ScopeMaps {
+  /** Task storage with a `Mark`. User space can mark only a thread group's leader, so that is whose mark counts. */
+  marks?: BpfMap;
+  cgroup?: BpfMap;
+  uid?: number;
+  /** Task storage: processes that have a value here are left out. */
+  ignored?: BpfMap;
+}
+
+/** A process, told from a later one with its pid by its start time in clock ticks. */
+export interface ProcessIdentity {
+  pid: number;
+  startTicks: bigint;
+}
+
+const NANOSECONDS_PER_TICK = 10_000_000;
+
+const leaderValue = (map: BpfMap, { kernel }: Environment): Listing => [
+  load(8, "r2", TASK, kernel.offsets["task_struct.group_leader"]),
+  taskValue(map),
+];
+
+const requireEqual = (value: bigint, otherwise: Label): Listing => [
+  loadConstant("r1", value),
+  jumpIf("r0", "!=", "r1", otherwise),
+];
+
+export function requireScope(
+  { marks, cgroup, uid, ignored }: ScopeMaps,
+  environment: Environment,
+  outside: Label,
+): Listing {
+  return [
+    marks !== undefined && [
+      [leaderValue(marks, environment), jumpIf("r0", "==", 0, outside)],
+      [load(4, "r0", "r0", 0), jumpIf("r0", "!=", Mark.IN_SCOPE, outside)],
+    ],
+    uid !== undefined && [loadContext("uid", environment, outside), requireEqual(BigInt(uid), outside)],
+    cgroup !== undefined && [
+      [loadMap("r1", cgroup), mov("r2", 0), call("current_task_under_cgroup")],
+      jumpIf("r0", "!=", 1, outside),
+    ],
+    ignored !== undefined && [leaderValue(ignored, environment), jumpIf("r0", "!=", 0, outside)],
+  ];
+}
+
+/** Gives the task in r2 the mark in r8, and ends the program. */
+function markAndExit(marks: BpfMap, status: Status, done: Label): Listing {
+  const noRoom = new Label();
+  return [
+    [taskValue(marks, true), jumpIf("r0", "==", 0, noRoom), store(4, "r0", 0, LABEL), jump(done)],
+    [noRoom, status.count("untracked")],
+    [done, mov("r0", 0), exit()],
+  ];
+}
+
+/** For sched_process_fork. Threads are marked too, because one that calls exec becomes the leader. */
+export function followFork(marks: BpfMap, status: Status, environment: Environment): Listing {
+  const [inherit, done] = [new Label(), new Label()];
+  return [
+    begin,
+    [leaderValue(marks, environment), jumpIf("r0", "==", 0, done), load(4, LABEL, "r0", 0)],
+    [jumpIf(LABEL, "!=", Mark.LAUNCHER, inherit), mov(LABEL, Mark.BEFORE_EXEC)],
+    [inherit, load(8, "r2", CONTEXT, 8)],
+    markAndExit(marks, status, done),
+  ];
+}
+
+/**
+ * For sched_process_exec. Without `root` it brings the launcher's child into scope. With it, it marks that process
+ * again, since a thread that is older than the scope has no mark to take along when it replaces the leader.
+ */
+export function followExec(marks: BpfMap, status: Status, environment: Environment, root?: ProcessIdentity): Listing {
+  const done = new Label();
+  const { offsets } = environment.kernel;
+  const isRoot = ({ pid, startTicks }: ProcessIdentity): Listing => {
+    const loadPid = loadContext("pid", environment, done);
+    return [
+      [load(8, "r0", TASK, offsets["task_struct.start_boottime"]), div("r0", NANOSECONDS_PER_TICK)],
+      requireEqual(startTicks, done),
+      [withScratchOnStack(environment.scratch.size, loadPid), requireEqual(BigInt(pid), done)],
+    ];
+  };
+  const recognise = root
+    ? isRoot(root)
+    : [
+        [leaderValue(marks, environment), jumpIf("r0", "==", 0, done)],
+        [load(4, "r0", "r0", 0), jumpIf("r0", "!=", Mark.BEFORE_EXEC, done)],
+      ];
+  return [begin, recognise, mov(LABEL, Mark.IN_SCOPE), mov("r2", TASK), markAndExit(marks, status, done)];
+}

@@ -1,0 +1,83 @@
+/** What a program does with a hit that has passed its filter. */
+import { call, jump, jumpIf, Label, load, loadMap, mov, store, type Listing } from "../../../abi/bpf-instructions.ts";
+import type { BpfMap } from "../../../sys/bpf.ts";
+import type { ArrayCells } from "../cells/array-cells.ts";
+import type { CellLayout } from "../cells/cell-layout.ts";
+import { WORD } from "../rows.ts";
+import type { Status } from "../status.ts";
+import { mayBeHuge, type ExpressionCode } from "./expression.ts";
+import { pointTo, SCRATCH } from "./frame.ts";
+import { buildRow, type RowFormat } from "./row.ts";
+
+export interface Hit {
+  code: ExpressionCode;
+  unreadable: Label;
+  done: Label;
+  /** Under --coalesce-hits: scratch slots for the cell that this rule, and each rule before it, sent the hit to. */
+  coalescing?: { own: number; earlier: number[] };
+}
+
+export interface Sink {
+  /** Runs once for a hit, before any `consume`. */
+  prepare?(done: Label): Listing;
+  /** Falls through, or goes to one of the hit's labels. */
+  consume(hit: Hit): Listing;
+}
+
+/** Code that leaves the address of this CPU's cell in r0. */
+export interface CellFinder {
+  cell: CellLayout;
+  prepare?(done: Label): Listing;
+  find(hit: Hit, noRoom: Label): Listing;
+}
+
+/** Stands for `dropped` where cells are compared by address. */
+const NO_CELL = 1;
+
+function onceForEachCell({ coalescing, done }: Hit): Listing {
+  if (!coalescing) return false;
+  return [
+    store(8, SCRATCH, coalescing.own, "r0"),
+    load(8, "r1", SCRATCH, coalescing.own),
+    coalescing.earlier.map((slot) => [load(8, "r2", SCRATCH, slot), jumpIf("r1", "==", "r2", done)]),
+  ];
+}
+
+export function counterSink(finder: CellFinder, status: Status): Sink {
+  function consume(hit: Hit): Listing {
+    const { sum } = hit.code.group;
+    const amount = sum ? hit.code.environment.scratch.allocate(WORD) : 0;
+    const noRoom = new Label();
+    return [
+      sum !== undefined && [hit.code.integer(sum, hit.unreadable), store(8, SCRATCH, amount, "r0")],
+      finder.find(hit, noRoom),
+      onceForEachCell(hit),
+      sum ? load(8, "r1", SCRATCH, amount) : mov("r1", 1),
+      finder.cell.add(sum !== undefined && mayBeHuge(sum)),
+      jump(hit.done),
+      [noRoom, mov("r0", NO_CELL), onceForEachCell(hit), status.count("dropped")],
+    ];
+  }
+  return { prepare: finder.prepare, consume };
+}
+
+export interface ErrorIndex {
+  cells: ArrayCells;
+  status: Status;
+  index: number;
+}
+
+export function notifierSink(ring: BpfMap, format: RowFormat, status: Status, errors: ErrorIndex): Sink {
+  function consume({ code, done }: Hit): Listing {
+    const [row, build] = buildRow(code, format);
+    return [
+      build,
+      [loadMap("r1", ring), pointTo("r2", SCRATCH, row), mov("r3", format.layout.size), mov("r4", 0)],
+      [call("ringbuf_output"), jumpIf("r0", "==", 0, done)],
+      status.count("lost"),
+      errors.status.admit(undefined, done),
+      [mov("r0", errors.index), errors.cells.findNumber(done), mov("r1", 1), errors.cells.cell.add(false)],
+    ];
+  }
+  return { consume };
+}

@@ -1,0 +1,171 @@
+/** Code that works out which system call a hit is, fetches its arguments, and carries them from entry to exit. */
+import { add, jump, jumpIf, Label, load, mov, store, type Listing } from "../../../abi/bpf-instructions.ts";
+import { array, bytes, struct, u64 } from "../../../abi/layout.ts";
+import { syscallEvents, type SyscallEvent } from "../../../model/syscall-events.ts";
+import type { BpfMap } from "../../../sys/bpf.ts";
+import type { Kernel } from "../kernel.ts";
+import type { HookOf } from "../probes/hook.ts";
+import { COMM_WIDTH, WORD } from "../rows.ts";
+import { CONTEXT, copy, copyComm, FRAME, narrow, Slot, TASK, taskValue } from "./frame.ts";
+
+/** Each ABI has this many selectors: one for each number, and the last for all that lie beyond. */
+const SELECTORS_PER_ABI = 1024;
+const ENOSYS = 38;
+
+const argumentWords = array(u64, 6);
+
+export const savedCall = struct({
+  pending: u64,
+  selector: u64,
+  number: u64,
+  arguments: argumentWords,
+  comm: bytes(COMM_WIDTH),
+});
+
+const firstSelector = ({ abi }: SyscallEvent): number => (abi === "compat" ? SELECTORS_PER_ABI : 0);
+const eventsNamed = (name: string): readonly SyscallEvent[] => syscallEvents({ kind: "syscall", name, text: name });
+
+const selectorOf = (event: SyscallEvent): number => firstSelector(event) + (event.number ?? SELECTORS_PER_ABI - 1);
+
+/** Spreads a value for each of `events` over the selectors that stand for it. The others get 0. */
+export function bySelector({ events, hasEveryCall }: HookOf<"syscall">, values: Uint32Array): Uint32Array {
+  const table = new Uint32Array(2 * SELECTORS_PER_ABI);
+  const unknown = events.filter(({ number }) => number === undefined);
+  for (const event of unknown)
+    table.fill(values[events.indexOf(event)] ?? 0, firstSelector(event), selectorOf(event) + 1);
+  // `unknown` stands only for the numbers without a name, and a glob that matches it need not match the rest.
+  if (unknown.length > 0 && !hasEveryCall) for (const event of eventsNamed("*")) table[selectorOf(event)] = 0;
+  events.forEach((event, i) => (table[selectorOf(event)] = values[i] ?? 0));
+  return table;
+}
+
+export const isExec = ({ shortName }: SyscallEvent): boolean => shortName === "execve" || shortName === "execveat";
+
+/** Goes on only at a call that replaces the program. */
+export function onlyExec(other: Label): Listing {
+  const exec = new Label();
+  const selectors = eventsNamed("execve*").filter(isExec).map(selectorOf);
+  return [
+    load(8, "r1", FRAME, Slot.selector),
+    selectors.map((selector) => jumpIf("r1", "==", selector, exec)),
+    jump(other),
+    exec,
+  ];
+}
+
+/** rt_sigreturn leaves -1 as its number; a real call of that number fails with ENOSYS. */
+function nameSigreturn(abi: SyscallEvent["abi"]): Listing {
+  const number = eventsNamed("rt_sigreturn").find((event) => event.abi === abi)?.number;
+  const other = new Label();
+  return (
+    number !== undefined && [
+      jumpIf("r1", "!=", -1, other),
+      jumpIf("r3", "==", -ENOSYS, other),
+      mov("r1", number),
+      other,
+    ]
+  );
+}
+
+/** Fills the slots of the number, the selector and, at an exit, the return value. */
+export function identifyCall(phase: "enter" | "exit", { registers, offsets }: Kernel): Listing {
+  const select = (abi: SyscallEvent["abi"]): Listing => {
+    const inTable = new Label();
+    // A 32-bit call on arm64 has numbers that no table here names.
+    const hasNames = abi === "native" || process.arch === "x64";
+    return [
+      phase === "exit" && nameSigreturn(abi),
+      store(8, FRAME, Slot.syscallNumber, "r1"),
+      hasNames && jumpIf("r1", "<", SELECTORS_PER_ABI, inTable),
+      mov("r1", SELECTORS_PER_ABI - 1),
+      inTable,
+      hasNames && abi === "compat" && add("r1", SELECTORS_PER_ABI),
+    ];
+  };
+  const [compat, selected] = [new Label(), new Label()];
+  return [
+    phase === "enter"
+      ? load(8, "r1", CONTEXT, WORD)
+      : [
+          [load(8, "r3", CONTEXT, WORD), store(8, FRAME, Slot.returnValue, "r3")],
+          [load(8, "r1", CONTEXT, 0), load(4, "r1", "r1", registers.syscallNumber)],
+          narrow("r1", { bits: 32, signed: true }),
+          [mov("r2", 0), store(8, FRAME, Slot.savedCall, "r2")],
+        ],
+    load(4, "r2", TASK, offsets.compatFlag),
+    jumpIf("r2", "&", registers.compatFlag.mask, compat),
+    [select("native"), jump(selected)],
+    [compat, select("compat")],
+    selected,
+    store(8, FRAME, Slot.selector, "r1"),
+  ];
+}
+
+/** Fills the slots of the arguments in the `wanted` positions. */
+export function fetchArguments(
+  wanted: readonly number[],
+  phase: "enter" | "exit" | "retry",
+  { registers }: Kernel,
+): Listing {
+  const [live, compat, done] = [new Label(), new Label(), new Label()];
+  const fromRegisters = (offsets: readonly number[], bits: 32 | 64): Listing =>
+    wanted.map((i) => [
+      load(8, "r1", "r2", offsets[i] ?? 0),
+      narrow("r1", { bits, signed: false }),
+      store(8, FRAME, Slot.arguments + i * WORD, "r1"),
+    ]);
+  return [
+    phase !== "enter" && [
+      load(8, "r2", FRAME, Slot.savedCall),
+      phase === "exit" && jumpIf("r2", "==", 0, live),
+      copy([FRAME, Slot.arguments], ["r2", savedCall.offsets.arguments], argumentWords.size),
+      jump(done),
+    ],
+    live,
+    [load(8, "r2", CONTEXT, 0), load(8, "r1", FRAME, Slot.selector), jumpIf("r1", ">=", SELECTORS_PER_ABI, compat)],
+    [fromRegisters(registers.syscallArguments.native, 64), jump(done)],
+    [compat, fromRegisters(registers.syscallArguments.compat, 32)],
+    done,
+  ];
+}
+
+/** At an entry: keeps the call for the program at its exit. */
+export function saveCall(calls: BpfMap, kernel: Kernel, noRoom: Label): Listing {
+  const { offsets } = savedCall;
+  return [
+    fetchArguments([0, 1, 2, 3, 4, 5], "enter", kernel),
+    [mov("r2", TASK), taskValue(calls, true), jumpIf("r0", "==", 0, noRoom)],
+    store(8, "r0", offsets.pending, 1),
+    copy(["r0", offsets.selector], [FRAME, Slot.selector], WORD),
+    copy(["r0", offsets.number], [FRAME, Slot.syscallNumber], WORD),
+    copy(["r0", offsets.arguments], [FRAME, Slot.arguments], argumentWords.size),
+    copyComm("r0", offsets.comm, kernel),
+  ];
+}
+
+/** At an exit: takes up the call that was saved at the entry. */
+export function restoreCall(calls: BpfMap, none: Label): Listing {
+  const { offsets } = savedCall;
+  return [
+    [mov("r2", TASK), taskValue(calls), jumpIf("r0", "==", 0, none)],
+    [load(8, "r1", "r0", offsets.pending), jumpIf("r1", "==", 0, none), store(8, "r0", offsets.pending, 0)],
+    store(8, FRAME, Slot.savedCall, "r0"),
+    copy([FRAME, Slot.selector], ["r0", offsets.selector], WORD),
+    copy([FRAME, Slot.syscallNumber], ["r0", offsets.number], WORD),
+    copy([FRAME, Slot.returnValue], [CONTEXT, WORD], WORD),
+  ];
+}
+
+/**
+ * A successful exec clears the registers and returns as execve, whichever call it was, so its exit is known only by
+ * what its entry saved. One whose entry was outside the scope, like the first of `run`'s command, does not count.
+ */
+export function restoreExec(calls: BpfMap, uncounted: Label): Listing {
+  const other = new Label();
+  return [
+    [load(8, "r1", FRAME, Slot.returnValue), jumpIf("r1", "!=", 0, other)],
+    onlyExec(other),
+    restoreCall(calls, uncounted),
+    other,
+  ];
+}

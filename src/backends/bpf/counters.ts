@@ -1,0 +1,121 @@
+import type { BackendContext } from "../../model/backend.ts";
+import { Cleanup, withCleanup } from "../../model/cleanup.ts";
+import type { Attached, Counter, Counters, ReadRequest, Reading, Rule } from "../../model/counter.ts";
+import { contextNamed } from "../../model/expression/names.ts";
+import { ensurePermitted, explained } from "./failures.ts";
+import { describeKernel } from "./kernel.ts";
+import { PinnedCounter } from "./pinned-counter.ts";
+import { COMM_WIDTH, columnWidths, STRING_WIDTH, WORD } from "./rows.ts";
+import { attachRule, keepOnlyRules } from "./rules.ts";
+import { Store } from "./store.ts";
+import { attachedOf, prepareRule, type Prepared } from "./trigger.ts";
+
+/** With no rule to go by, a key that is a field gets room for a string. */
+function keyWidths({ shape }: Counter, prepared: readonly Prepared[]): number[] {
+  if (shape.kind === "indexed") return [];
+  if (prepared.length > 0) return columnWidths(prepared.flatMap(({ plans }) => plans));
+  return shape.by.map((key) => {
+    if (contextNamed(key) === "comm") return COMM_WIDTH;
+    return contextNamed(key) || /^(event|ret|errno|log2\(.*\))$/.test(key) ? WORD : STRING_WIDTH;
+  });
+}
+
+export class BpfCounters implements Counters {
+  private readonly store: Store;
+  private readonly resets = new Map<string, { commit(): void; maps: Cleanup }>();
+
+  constructor(private readonly context: BackendContext) {
+    this.store = new Store(context, "counter");
+  }
+
+  private withCounter<T>(counter: Counter, action: (pinned: PinnedCounter) => T | Promise<T>): Promise<T> {
+    return explained(() =>
+      withCleanup((cleanup) => action(new PinnedCounter(counter, this.store.of(counter), cleanup))),
+    );
+  }
+
+  create(counter: Counter): Promise<Attached> {
+    return explained(async () => {
+      ensurePermitted();
+      const kernel = describeKernel(this.context);
+      const prepared = await Promise.all(
+        counter.rules.map((rule) => prepareRule(rule, counter.shape, counter.coalesceHits)),
+      );
+      const notices = await this.store.create(counter, (stored) =>
+        withCleanup(async (cleanup) => {
+          const pinned = PinnedCounter.create(counter, keyWidths(counter, prepared), stored, cleanup);
+          const gates: number[] = [];
+          for (const [i, one] of prepared.entries()) {
+            gates.push(await attachRule(pinned, counter.rules.slice(0, i + 1), one, kernel));
+          }
+          for (const gate of gates) pinned.status.setGate(gate, true);
+        }),
+      );
+      return attachedOf(prepared, notices);
+    });
+  }
+
+  attach(counter: Counter, rule: Rule): Promise<Attached> {
+    return this.withCounter(counter, async (pinned) => {
+      ensurePermitted();
+      const prepared = await prepareRule(rule, counter.shape, counter.coalesceHits);
+      try {
+        pinned.status.setGate(await attachRule(pinned, counter.rules, prepared, describeKernel(this.context)), true);
+      } catch (error) {
+        await this.detach({ ...counter, rules: counter.rules.slice(0, -1) }).catch(() => undefined);
+        throw error;
+      }
+      return attachedOf([prepared]);
+    });
+  }
+
+  detach(counter: Counter): Promise<void> {
+    return this.withCounter(counter, (pinned) =>
+      keepOnlyRules(pinned, counter.rules, () => describeKernel(this.context)),
+    );
+  }
+
+  verify(counter: Counter): Promise<void> {
+    return this.withCounter(counter, () => undefined);
+  }
+
+  setEnabled(counter: Counter): Promise<void> {
+    return this.withCounter(counter, ({ status }) => status.setEnabled(counter.enabled));
+  }
+
+  read(counter: Counter, request: ReadRequest): Promise<Reading> {
+    return this.withCounter(counter, (pinned) => pinned.read(request, false).reading);
+  }
+
+  beginReset(counter: Counter, request: ReadRequest): Promise<Reading> {
+    this.resets.get(counter.id)?.maps.close();
+    return this.withCounter(counter, (pinned) => {
+      const { reading, commit } = pinned.read(request, true);
+      this.resets.set(counter.id, { commit, maps: pinned.cleanup.move() });
+      return reading;
+    });
+  }
+
+  commitReset(counter: Counter): Promise<void> {
+    const reset = this.resets.get(counter.id);
+    this.resets.delete(counter.id);
+    return explained(() => reset?.commit()).finally(() => reset?.maps.close());
+  }
+
+  add(counter: Counter, index: number[], amount: bigint): Promise<void> {
+    return this.withCounter(counter, (pinned) => pinned.indexedCells().addToGlobal(index, amount));
+  }
+
+  destroy(counter: Counter): Promise<void> {
+    return explained(() => this.store.of(counter).remove());
+  }
+
+  reconcile(counters: Counter[]): Promise<void> {
+    return explained(() =>
+      this.store.reconcile(counters, async (counter) => {
+        await this.setEnabled(counter);
+        await this.detach(counter);
+      }),
+    );
+  }
+}

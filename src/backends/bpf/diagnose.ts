@@ -1,0 +1,122 @@
+import { existsSync } from "node:fs";
+import { release } from "node:os";
+import { AttachType, kprobeMultiAttr, uprobeMultiAttr } from "../../abi/bpf.ts";
+import { exit, mov } from "../../abi/bpf-instructions.ts";
+import type { BackendContext, Diagnosis } from "../../model/backend.ts";
+import { withCleanup } from "../../model/cleanup.ts";
+import { errnoOf, HitctlError } from "../../model/errors.ts";
+import { bpf, type ProgramKind } from "../../sys/bpf.ts";
+import { addressOf, cString } from "../../sys/ffi.ts";
+import { tracefsIsReadable, tracefsUnreadable } from "../../sys/tracefs.ts";
+import { ensurePermitted, explained } from "./failures.ts";
+import { describeKernel, kernelAtLeast, kernelTypes, type Kernel } from "./kernel.ts";
+import { loadSource } from "./load.ts";
+import { Pins } from "./pins.ts";
+import { hasKprobes } from "./probes/kernel-functions.ts";
+
+type Feature = Diagnosis["features"][number];
+
+const emptyProgram = { name: "trial", generate: () => [mov("r0", 0), exit()] };
+
+const feature = (name: string, works: boolean, ifSo: string, ifNot: string): Feature => ({
+  name,
+  works,
+  detail: works ? ifSo : ifNot,
+});
+
+/** Asks for a link to something that cannot be probed: a kernel with such links objects to the target, not the kind. */
+async function hasMultiLinks(probe: "kprobe" | "uprobe", kernel: Kernel): Promise<boolean> {
+  const attachType = probe === "kprobe" ? "TRACE_KPROBE_MULTI" : "TRACE_UPROBE_MULTI";
+  try {
+    await withCleanup((cleanup) => {
+      const program = cleanup.own(loadSource(emptyProgram, { type: "KPROBE", attachType }, kernel));
+      const common = { prog_fd: program.fd, attach_type: AttachType[attachType], cnt: 1 };
+      const name = addressOf(cString("/"));
+      const word = addressOf(Buffer.from(BigUint64Array.of(name).buffer));
+      const attr =
+        probe === "kprobe"
+          ? kprobeMultiAttr.encode({ ...common, syms: word })
+          : uprobeMultiAttr.encode({ ...common, path: name, offsets: word });
+      bpf("LINK_CREATE", attr);
+    });
+    return true;
+  } catch (error) {
+    return errnoOf(error) === (probe === "kprobe" ? "ESRCH" : "EBADF");
+  }
+}
+
+function loadsFentry(kernel: Kernel): boolean {
+  const btfId = kernelTypes().signature("vfs_read")?.id;
+  try {
+    loadSource(emptyProgram, { type: "TRACING", attachType: "TRACE_FENTRY", btfId }, kernel).close();
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+function namedObjects(context: BackendContext): Feature {
+  try {
+    new Pins(context).ensureAvailable();
+    return { name: "named objects", works: true, detail: "pinned in bpffs" };
+  } catch (error) {
+    if (!(error instanceof HitctlError)) throw error;
+    return { name: "named objects", works: false, detail: `${error.message}: ${error.hint}` };
+  }
+}
+
+async function features(context: BackendContext, kernel: Kernel): Promise<Feature[]> {
+  const hasUprobes = existsSync("/sys/bus/event_source/devices/uprobe/type");
+  const oneByOne = "each function takes a descriptor";
+  return [
+    namedObjects(context),
+    feature(
+      "tracepoints",
+      tracefsIsReadable(),
+      "with globs and fields",
+      `by whole name only: ${tracefsUnreadable().hint}`,
+    ),
+    feature("kprobes", hasKprobes(), "kprobe: and kretprobe:", "use a kernel with CONFIG_KPROBE_EVENTS=y"),
+    feature(
+      "fentry",
+      loadsFentry(kernel),
+      "function:",
+      "the kernel refuses such programs; use kprobe: or a tracepoint",
+    ),
+    feature("uprobes", hasUprobes, "uprobe:, uretprobe: and usdt:", "use a kernel with CONFIG_UPROBE_EVENTS=y"),
+    feature(
+      "multi-kprobe links",
+      await hasMultiLinks("kprobe", kernel),
+      "one for any number",
+      `${oneByOne} without CONFIG_FPROBE`,
+    ),
+    feature(
+      "multi-uprobe links",
+      await hasMultiLinks("uprobe", kernel),
+      "one for each file",
+      `${oneByOne} before Linux 6.6`,
+    ),
+    feature("skip counts", kernelAtLeast(6, 7), "reported", "not for kprobes or tracepoint fields before Linux 6.7"),
+  ];
+}
+
+export async function diagnose(context: BackendContext): Promise<Diagnosis> {
+  const versions = { kernel: release() };
+  try {
+    return await explained(async () => {
+      ensurePermitted();
+      const kernel = describeKernel(context);
+      const kind: ProgramKind = { type: "TRACING", attachType: "TRACE_RAW_TP", btfId: kernel.tracepointIds.sys_enter };
+      loadSource(emptyProgram, kind, kernel).close();
+      return {
+        works: true,
+        summary: `eBPF on Linux ${release()}`,
+        features: await features(context, kernel),
+        versions,
+      };
+    });
+  } catch (error) {
+    const hint = error instanceof HitctlError ? error.hint : undefined;
+    return { works: false, summary: (error as Error).message, hint, features: [], versions };
+  }
+}

@@ -1,0 +1,23 @@
+import type { Backend, BackendContext } from "../../model/backend.ts";
+import { BpfCounters } from "./counters.ts";
+import { ensurePermitted, explained } from "./failures.ts";
+import { BpfNotifiers } from "./notifiers.ts";
+import { Pins } from "./pins.ts";
+import { listEvents } from "./probes/resolve.ts";
+import { runWorkload } from "./run.ts";
+
+export function createBackend(context: BackendContext): Backend {
+  return {
+    diagnose: async () => (await import("./diagnose.ts")).diagnose(context),
+    ensureAvailable: () =>
+      explained(() => {
+        ensurePermitted();
+        new Pins(context).ensureAvailable();
+      }),
+    list: (probe, options) => listEvents(probe, options, context.notice),
+    run: (request, workload) => explained(() => runWorkload(request, workload, context)),
+    calibrate: (hits) => explained(async () => (await import("./calibrate.ts")).calibrate(hits, context)),
+    counters: new BpfCounters(context),
+    notifiers: new BpfNotifiers(context),
+  };
+}

@@ -1,0 +1,112 @@
+import { readdirSync } from "node:fs";
+import { struct, u64 } from "../../abi/layout.ts";
+import type { Caveat } from "../../model/caveats.ts";
+import type { Cleanup } from "../../model/cleanup.ts";
+import { errnoOf, HitctlError } from "../../model/errors.ts";
+import { plural } from "../../model/text.ts";
+import type { BpfObject } from "../../sys/bpf.ts";
+import { call } from "../../sys/ffi.ts";
+import type { ProgramRule, ProgramSpec } from "./code/program.ts";
+import { fentryForbidden } from "./failures.ts";
+import type { Kernel, TypedTracepoint } from "./kernel.ts";
+import { linkDirectly, linkProgram, linksNeeded, programKindOf } from "./links.ts";
+import { createSavedCalls, loadSource, needsSavedCalls, sourcesOf, type Source } from "./load.ts";
+import { planHook, type Plan, type Recipe } from "./plan.ts";
+import type { Hook } from "./probes/hook.ts";
+import { unreportedSkips } from "./skips.ts";
+
+/** The kernel takes tens of milliseconds to remove each link that has a perf event. */
+const MAX_LINKS = 4096;
+/** For maps, companion programs and the workload's start. */
+const SPARE_DESCRIPTORS = 32;
+const RLIMIT_NOFILE = 7;
+const rlimit = struct({ rlim_cur: u64, rlim_max: u64 });
+
+/** How a kernel says that it lacks a way of attaching. */
+const FALLBACK_ERRNOS = ["ENOENT", "EINVAL", "EOPNOTSUPP", "ENOTSUPP", "E2BIG", "EBUSY", "ESRCH", "EACCES", "ENODEV"];
+
+/** Refuses up front what would fail halfway. Each hook takes a descriptor for its program and one for each link. */
+export function ensureRoomFor(hooks: readonly Hook[]): void {
+  const links = hooks.reduce((count, hook) => count + linksNeeded(hook), 0);
+  if (links <= 2) return;
+  const limit = rlimit.encode();
+  call("getrlimit", RLIMIT_NOFILE, limit);
+  const descriptors = Number(rlimit.decode(limit).rlim_cur);
+  const free = descriptors - readdirSync("/proc/self/fd").length - SPARE_DESCRIPTORS;
+  const fitting = Math.max(0, Math.floor((free * links) / (links + hooks.length)));
+  if (links <= Math.min(fitting, MAX_LINKS)) return;
+  const byDescriptors = fitting < MAX_LINKS;
+  const room = byDescriptors
+    ? `${fitting} fit under the limit of ${descriptors} open files`
+    : `the limit is ${MAX_LINKS}`;
+  throw new HitctlError("LIMIT_EXCEEDED", `${links} probes need a link each on this kernel, and ${room}`, {
+    hint: byDescriptors ? "use a narrower glob, or raise the limit with ulimit -n" : "use a narrower glob",
+  });
+}
+
+/** Attached programs. They stay attached until `cleanup` closes them, or beyond that if they have been pinned. */
+export class Installation {
+  readonly programs: BpfObject[] = [];
+  readonly links: BpfObject[] = [];
+  private readonly hooks: Hook[] = [];
+  private readonly leftOut: string[] = [];
+
+  constructor(
+    readonly kernel: Kernel,
+    readonly cleanup: Cleanup,
+  ) {}
+
+  attach(hook: Hook, source: Source): void {
+    const program = this.cleanup.own(loadSource(source, programKindOf(hook, this.kernel), this.kernel));
+    const before = this.links.length;
+    try {
+      linkProgram(program, hook, {
+        add: (link) => this.links.push(this.cleanup.own(link)),
+        leaveOut: ({ event }) => this.leftOut.push(event.name),
+      });
+    } catch (error) {
+      for (const object of [...this.links.splice(before), program]) object.close();
+      throw error;
+    }
+    this.programs.push(program);
+    this.hooks.push(hook);
+  }
+
+  attachTyped(tracepoint: TypedTracepoint, source: Source): void {
+    const kind = { type: "TRACING", attachType: "TRACE_RAW_TP", btfId: this.kernel.tracepointIds[tracepoint] } as const;
+    const program = this.cleanup.own(loadSource(source, kind, this.kernel));
+    this.programs.push(program);
+    this.links.push(this.cleanup.own(linkDirectly(program)));
+  }
+
+  /** Gives one rule programs of its own on all its hooks. */
+  attachRule(
+    recipe: Recipe,
+    plans: Plan[],
+    rule: Omit<ProgramRule, "plan">,
+    target: Pick<ProgramSpec, "status" | "labels">,
+  ): void {
+    ensureRoomFor(plans.map(({ hook }) => hook));
+    for (const plan of plans) {
+      const { hook } = plan;
+      const rules = [{ ...rule, plan }];
+      const calls = needsSavedCalls(hook, rules) ? this.cleanup.own(createSavedCalls()) : undefined;
+      try {
+        for (const piece of sourcesOf({ ...target, hook, rules, calls })) this.attach(piece.hook, piece.source);
+      } catch (error) {
+        if (hook.kind === "fentry" && errnoOf(error) === "EPERM") throw fentryForbidden(hook.event.name, error);
+        if (!hook.fallback || !FALLBACK_ERRNOS.includes(errnoOf(error) ?? "")) throw error;
+        this.attachRule(recipe, [planHook(recipe, hook.fallback())], rule, target);
+      }
+    }
+  }
+
+  /** What holds for all results from these programs. */
+  caveats(): Caveat[] {
+    const caveats = unreportedSkips(this.hooks);
+    if (this.leftOut.length === 0) return caveats;
+    const names = `${this.leftOut.slice(0, 3).join(", ")}${this.leftOut.length > 3 ? " and more" : ""}`;
+    const message = `the kernel cannot probe ${plural(this.leftOut.length, "matched function")}: ${names}`;
+    return [...caveats, { code: "probes_left_out", message }];
+  }
+}

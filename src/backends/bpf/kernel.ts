@@ -1,0 +1,114 @@
+import { readFileSync, renameSync, writeFileSync } from "node:fs";
+import { release } from "node:os";
+import { BtfKind } from "../../abi/btf.ts";
+import { registerLayouts, type RegisterLayout } from "../../abi/trace-registers.ts";
+import type { BackendContext } from "../../model/backend.ts";
+import { HitctlError, unlessErrno } from "../../model/errors.ts";
+import { Btf } from "../../symbols/btf.ts";
+
+const BTF_PATH = "/sys/kernel/btf/vmlinux";
+
+const members = [
+  "task_struct.thread_info",
+  "task_struct.group_leader",
+  "task_struct.real_parent",
+  "task_struct.thread_pid",
+  "task_struct.tgid",
+  "task_struct.comm",
+  "task_struct.prio",
+  "task_struct.static_prio",
+  "task_struct.start_boottime",
+  "task_struct.mm",
+  "mm_struct.env_end",
+  "pid.level",
+  "pid.numbers",
+  "pid_namespace.ns",
+  "ns_common.inum",
+] as const;
+
+const typedTracepoints = ["sys_enter", "sys_exit", "sched_process_fork", "sched_process_exec"] as const;
+
+export type Member = (typeof members)[number];
+export type TypedTracepoint = (typeof typedTracepoints)[number];
+
+/** What programs need to know of the running kernel. */
+export interface Kernel {
+  registers: RegisterLayout;
+  offsets: Record<Member | "compatFlag", number>;
+  tracepointIds: Record<TypedTracepoint, number>;
+}
+
+const unavailable = (message: string, hint: string): HitctlError =>
+  new HitctlError("BACKEND_UNAVAILABLE", message, { hint });
+
+export function kernelAtLeast(major: number, minor: number): boolean {
+  const [ownMajor = 0, ownMinor = 0] = release().split(/\D/, 2).map(Number);
+  return ownMajor > major || (ownMajor === major && ownMinor >= minor);
+}
+
+export function registerLayout(): RegisterLayout {
+  const layout = process.platform === "linux" ? registerLayouts[process.arch] : undefined;
+  if (layout && kernelAtLeast(5, 15)) return layout();
+  throw unavailable(
+    `the bpf back end does not run on ${process.platform} ${release()} (${process.arch})`,
+    "it needs Linux 5.15 or later on x86-64 or arm64",
+  );
+}
+
+let types: Btf | undefined;
+
+export function kernelTypes(): Btf {
+  const file = types ? undefined : unlessErrno(["ENOENT"], () => readFileSync(BTF_PATH));
+  if (file) types = new Btf(file);
+  if (types) return types;
+  throw unavailable(`the kernel does not describe its types in ${BTF_PATH}`, "use one with CONFIG_DEBUG_INFO_BTF=y");
+}
+
+function required(found: number | undefined, what: string): number {
+  if (found !== undefined) return found;
+  throw unavailable(`this kernel has no ${what}`, "use one with CONFIG_BPF_EVENTS=y and CONFIG_FTRACE_SYSCALLS=y");
+}
+
+function measure(registers: RegisterLayout): Omit<Kernel, "registers"> {
+  const btf = kernelTypes();
+  const structIds = new Map<string, number>();
+  const offsetOf = (path: string): number => {
+    const [struct = "", member = ""] = path.split(".");
+    const id = structIds.get(struct) ?? required(btf.find(BtfKind.STRUCT, struct), `struct ${struct}`);
+    structIds.set(struct, id);
+    return required(btf.memberOffset(id, member), path);
+  };
+  const idOf = (name: string): number => required(btf.find(BtfKind.TYPEDEF, `btf_trace_${name}`), `tracepoint ${name}`);
+  const offsets = Object.fromEntries(members.map((path) => [path, offsetOf(path)])) as Record<Member, number>;
+  const compatFlag = offsets["task_struct.thread_info"] + offsetOf(`thread_info.${registers.compatFlag.member}`);
+  const tracepointIds = Object.fromEntries(typedTracepoints.map((name) => [name, idOf(name)]));
+  return { offsets: { ...offsets, compatFlag }, tracepointIds: tracepointIds as Kernel["tracepointIds"] };
+}
+
+/** The cache only saves time, so whatever is wrong with it or its folder, the answer is to measure. */
+function withoutFailing<T>(action: () => T): T | undefined {
+  try {
+    return action();
+  } catch {
+    return undefined;
+  }
+}
+
+/** Reading BTF would be a quarter of `run`'s start-up, so the result is cached for as long as this boot lasts. */
+export function describeKernel(context: BackendContext): Kernel {
+  const registers = registerLayout();
+  const bootId = readFileSync("/proc/sys/kernel/random/boot_id", "latin1").trim();
+  const validFor = [bootId, ...members, ...typedTracepoints].join();
+  const path = withoutFailing(() => `${context.stateFolder()}/kernel.cache`);
+  if (path === undefined) return { registers, ...measure(registers) };
+
+  type Cache = Omit<Kernel, "registers"> & { validFor: string };
+  const cached = withoutFailing(() => JSON.parse(readFileSync(path, "utf8")) as Cache | null);
+  if (cached?.validFor === validFor) return { registers, ...cached };
+  const measured = measure(registers);
+  withoutFailing(() => {
+    writeFileSync(`${path}.${process.pid}`, JSON.stringify({ validFor, ...measured }), { mode: 0o600 });
+    renameSync(`${path}.${process.pid}`, path);
+  });
+  return { registers, ...measured };
+}

@@ -1,0 +1,144 @@
+import { isExact } from "../../model/caveats.ts";
+import type { Cleanup } from "../../model/cleanup.ts";
+import type { Counter, KeyedShape, ReadRequest, Reading, Row } from "../../model/counter.ts";
+import { mapInfo } from "../../abi/bpf.ts";
+import { ArrayCells } from "./cells/array-cells.ts";
+import { CellLayout, type Taken } from "./cells/cell-layout.ts";
+import { createSelector, HashCells, sortBanks, type Banks } from "./cells/hash-cells.ts";
+import { counterSink, type Sink } from "./code/sinks.ts";
+import type { PinFolder } from "./pins.ts";
+import { Labels, RowLayout } from "./rows.ts";
+import { lossCaveats } from "./skips.ts";
+import { Status } from "./status.ts";
+import { newLedger, standingCaveats, type Ledger, type Stored } from "./store.ts";
+
+/** After a reset, forgets why the counts of rules that were detached before it were inexact. */
+function forgetDetached(stored: Stored, atReset: Ledger): void {
+  const spent = atReset.caveats.filter((caveat) => caveat.token === undefined && !isExact([caveat]));
+  if (spent.length === 0) return;
+  const ledger = stored.readLedger();
+  ledger.caveats = ledger.caveats.filter(
+    ({ token, message }) => token !== undefined || !spent.some((caveat) => caveat.message === message),
+  );
+  stored.writeLedger(ledger);
+}
+
+/** A named counter's maps, open until `cleanup` is closed. */
+export class PinnedCounter {
+  readonly status: Status;
+  readonly ledger: Ledger;
+  /** Adds to the ledger's list. */
+  readonly labels: Labels;
+  private readonly cell: CellLayout;
+  private readonly layout: RowLayout;
+
+  constructor(
+    readonly counter: Counter,
+    readonly stored: Stored,
+    readonly cleanup: Cleanup,
+  ) {
+    this.status = stored.openStatus(cleanup);
+    this.ledger = stored.readLedger();
+    this.labels = new Labels(this.ledger.labels);
+    this.cell = new CellLayout(counter);
+    this.layout = new RowLayout(this.ledger.widths);
+  }
+
+  /** Makes and pins the maps. `widths` are those of the key's columns. */
+  static create(counter: Counter, widths: number[], stored: Stored, cleanup: Cleanup): PinnedCounter {
+    const { shape } = counter;
+    const cell = new CellLayout(counter);
+    stored.writeLedger(newLedger(widths));
+    if (shape.kind === "indexed") {
+      stored.folder.pin("cells", new ArrayCells(cell, shape.dimensions, cleanup).map);
+    } else {
+      const bank = cleanup.own(new HashCells(cell, shape, new RowLayout(widths)).createBank());
+      stored.folder.pin("bank-0", bank);
+      stored.folder.pin("selector", cleanup.own(createSelector(bank)));
+    }
+    const status = Status.create(cleanup);
+    status.setEnabled(counter.enabled);
+    stored.folder.pin("status", status.map);
+    return new PinnedCounter(counter, stored, cleanup);
+  }
+
+  /** The kernel copies and maps by the map's own sizes, so a record that disagrees with them must not be used. */
+  private openChecked(name: string, fits: (info: ReturnType<typeof mapInfo.decode>) => boolean): Banks["active"] {
+    const map = this.cleanup.own(this.stored.openMap(name));
+    const info = map.info(mapInfo);
+    if (info.value_size === this.cell.size && fits(info)) return map;
+    throw this.stored.damaged();
+  }
+
+  indexedCells(): ArrayCells {
+    const { shape } = this.counter;
+    const dimensions = shape.kind === "indexed" ? shape.dimensions : [];
+    const map = this.openChecked("cells", ({ max_entries }) => max_entries === ArrayCells.entriesFor(dimensions));
+    return new ArrayCells(this.cell, dimensions, this.cleanup, map);
+  }
+
+  private banks({ maxKeys }: KeyedShape): Banks {
+    const { cleanup, stored } = this;
+    const first = this.openChecked(
+      "bank-0",
+      (info) => info.key_size === this.layout.size && info.max_entries === maxKeys,
+    );
+    const second = stored.folder.openMap("bank-1");
+    return sortBanks(cleanup.own(stored.openMap("selector")), first, second && cleanup.own(second));
+  }
+
+  /** For the pins of one rule, or of one hook that coalescing rules share. */
+  folder(kind: "rule" | "hook", name: string): PinFolder {
+    return this.stored.folder.child(`${kind}-${name}`);
+  }
+
+  /** Removes the folders of that kind but for `kept`. Their programs' skips stay in the result. */
+  async retireFolders(kind: "rule" | "hook", kept: readonly string[]): Promise<void> {
+    for (const entry of this.stored.folder.names()) {
+      const name = entry.slice(kind.length + 1);
+      if (!entry.startsWith(`${kind}-`) || kept.includes(name)) continue;
+      this.status.add("skipped", this.folder(kind, name).skips());
+      await this.folder(kind, name).remove();
+    }
+  }
+
+  sink(templated: boolean): Sink {
+    const { shape } = this.counter;
+    if (shape.kind === "indexed") return counterSink(this.indexedCells().byIndex(), this.status);
+    const format = { layout: this.layout, labels: this.labels, templated };
+    const { selector } = this.banks(shape);
+    return counterSink(new HashCells(this.cell, shape, this.layout).finder({ selector }, format), this.status);
+  }
+
+  private rows(request: ReadRequest, resetting: boolean): Taken<Row[]> {
+    const { shape } = this.counter;
+    if (shape.kind === "indexed") return this.indexedCells().take(request);
+    const cells = new HashCells(this.cell, shape, this.layout);
+    const reader = { request, labelOf: this.stored.labelReader(this.ledger) };
+    const banks = this.banks(shape);
+    if (!resetting) return { rows: cells.read(banks, reader), commit: () => undefined };
+    const idle = banks.idle ?? this.cleanup.own(cells.createBank());
+    if (!banks.idle) this.stored.folder.pin("bank-1", idle);
+    return cells.take({ ...banks, idle }, reader);
+  }
+
+  /** `commit` may be called only when `resetting`. */
+  read(request: ReadRequest, resetting: boolean): { reading: Reading; commit(): void } {
+    const { status, ledger, stored } = this;
+    const { rows, commit } = this.rows(request, resetting);
+    const [dropped, unreadable] = [status.read("dropped"), status.read("unreadable")];
+    const skipped = stored.folder.skips() + status.read("skipped");
+    const caveats = [...lossCaveats(skipped, status.read("untracked")), ...standingCaveats(ledger)];
+    return {
+      reading: { rows, dropped, unreadable, caveats },
+      commit() {
+        commit();
+        if (request.index !== undefined || request.keyGlob !== undefined) return;
+        status.add("dropped", -dropped);
+        status.add("unreadable", -unreadable);
+        status.add("skipped", -skipped);
+        forgetDetached(stored, ledger);
+      },
+    };
+  }
+}

@@ -1,0 +1,149 @@
+/** Named objects live on as pins in a bpffs: HITCTL_BPFFS, or one mounted in the state directory while it has any. */
+import { existsSync, mkdirSync, readdirSync, readlinkSync, rmdirSync, rmSync, statfsSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { BPF_FS_MAGIC, linkInfo } from "../../abi/bpf.ts";
+import type { BackendContext } from "../../model/backend.ts";
+import { HitctlError, unlessErrno } from "../../model/errors.ts";
+import { BpfMap, BpfObject, linkExists } from "../../sys/bpf.ts";
+import { call, cString } from "../../sys/ffi.ts";
+import type { Installation } from "./installation.ts";
+import { hasCapability } from "./privilege.ts";
+import { linkSkips, programSkips } from "./skips.ts";
+
+const MS_NOSUID_NODEV_NOEXEC = 2 | 4 | 8;
+const MNT_DETACH = 2;
+const DETACH_PATIENCE_MS = 60_000;
+const DETACH_POLL_MS = 2;
+
+/** A name for any text (64-bit FNV-1a), as bpffs takes neither dots nor long names. */
+export function pinName(text: string): string {
+  const step = (hash: bigint, byte: number): bigint => BigInt.asUintN(64, (hash ^ BigInt(byte)) * 0x100000001b3n);
+  return Buffer.from(text).reduce(step, 0xcbf29ce484222325n).toString(16);
+}
+
+function using<T>(object: BpfObject | undefined, action: (object: BpfObject) => T): T | undefined {
+  try {
+    return object && action(object);
+  } finally {
+    object?.close();
+  }
+}
+
+export class PinFolder {
+  constructor(readonly path: string) {}
+
+  child(name: string): PinFolder {
+    return new PinFolder(`${this.path}/${name}`);
+  }
+
+  exists(): boolean {
+    return existsSync(this.path);
+  }
+
+  names(): string[] {
+    return unlessErrno(["ENOENT"], () => readdirSync(this.path)) ?? [];
+  }
+
+  pin(name: string, object: BpfObject): void {
+    mkdirSync(this.path, { recursive: true, mode: 0o700 });
+    rmSync(`${this.path}/${name}`, { force: true });
+    object.pin(`${this.path}/${name}`);
+  }
+
+  openMap(name: string): BpfMap | undefined {
+    return unlessErrno(["ENOENT"], () => BpfMap.open(`${this.path}/${name}`));
+  }
+
+  /** Programs are pinned for the sake of their skip counts. */
+  keep({ programs, links }: Installation): void {
+    programs.forEach((program, i) => this.pin(`program-${i}`, program));
+    links.forEach((link, i) => this.pin(`link-${i}`, link));
+  }
+
+  /** Of the pins here and below whose names start with `prefix`. Another command may be removing them. */
+  private collect<T>(prefix: "program-" | "link-", read: (object: BpfObject) => T): T[] {
+    const entries = unlessErrno(["ENOENT"], () => readdirSync(this.path, { withFileTypes: true })) ?? [];
+    return entries.flatMap((entry) => {
+      const child = this.child(entry.name);
+      if (entry.isDirectory()) return child.collect(prefix, read);
+      if (!entry.name.startsWith(prefix)) return [];
+      return (
+        using(
+          unlessErrno(["ENOENT"], () => BpfObject.open(child.path)),
+          read,
+        ) ?? []
+      );
+    });
+  }
+
+  skips(): bigint {
+    const counts = [...this.collect("program-", programSkips), ...this.collect("link-", linkSkips)];
+    return counts.reduce((sum, count) => sum + count, 0n);
+  }
+
+  /** Unpins everything, and waits until the kernel, which does so a little later, has let go of the links. */
+  async remove(): Promise<void> {
+    const links = this.collect("link-", (link) => link.info(linkInfo).id);
+    rmSync(this.path, { recursive: true, force: true });
+    const deadline = Date.now() + DETACH_PATIENCE_MS;
+    for (const id of links) while (linkExists(id) && Date.now() < deadline) await sleep(DETACH_POLL_MS);
+  }
+}
+
+const isBpffs = (path: string): boolean =>
+  unlessErrno(["ENOENT", "ENOTDIR", "EACCES"], () => statfsSync(path).type >>> 0) === BPF_FS_MAGIC;
+
+const mountNamespaceOf = (pid: string): string | undefined =>
+  unlessErrno(["ENOENT", "EACCES", "EPERM"], () => readlinkSync(`/proc/${pid}/ns/mnt`));
+
+export class Pins {
+  private readonly given = process.env.HITCTL_BPFFS || undefined;
+
+  constructor(private readonly context: BackendContext) {}
+
+  private get mountPoint(): string {
+    return this.given ?? `${this.context.stateFolder()}/pins`;
+  }
+
+  /** State directories may share a given bpffs, and each sees only its own folder there. */
+  private get root(): PinFolder {
+    return new PinFolder(`${this.mountPoint}/hitctl${this.given ? `-${pinName(this.context.stateFolder())}` : ""}`);
+  }
+
+  /** Holds a folder for each object of that kind, named by its id. */
+  folderOf(kind: "counters" | "notifiers"): PinFolder {
+    return this.root.child(kind);
+  }
+
+  ensureAvailable(): void {
+    if (this.given !== undefined && !isBpffs(this.given)) {
+      throw new HitctlError("BACKEND_UNAVAILABLE", `HITCTL_BPFFS is ${this.given}, where there is no bpffs`, {
+        hint: "unset it, or name a folder in a bpffs that you can write to",
+      });
+    }
+    if (this.given === undefined && !hasCapability("SYS_ADMIN")) {
+      throw new HitctlError("PERMISSION_DENIED", "named objects need a bpffs, and mounting one needs CAP_SYS_ADMIN", {
+        hint: "run it with sudo, or set HITCTL_BPFFS to a folder in a bpffs that you can write to",
+      });
+    }
+  }
+
+  /** Returns notices for the user. */
+  mount(): string[] {
+    this.ensureAvailable();
+    const { mountPoint } = this;
+    if (isBpffs(mountPoint)) return [];
+    mkdirSync(mountPoint, { recursive: true, mode: 0o700 });
+    call("mount", cString("hitctl"), cString(mountPoint), cString("bpf"), MS_NOSUID_NODEV_NOEXEC, cString("mode=0700"));
+    const [own, first] = [mountNamespaceOf("self"), mountNamespaceOf("1")];
+    if (first === undefined || own === first) return [];
+    return ["this is a private mount namespace, and pins end with it; HITCTL_BPFFS can name a bpffs that lasts"];
+  }
+
+  unmountIfUnused(): void {
+    const folders = [this.folderOf("counters"), this.folderOf("notifiers")];
+    if (folders.some((folder) => folder.names().length > 0)) return;
+    for (const { path } of [...folders, this.root]) unlessErrno(["ENOENT"], () => rmdirSync(path));
+    if (this.given === undefined && isBpffs(this.mountPoint)) call("umount2", cString(this.mountPoint), MNT_DETACH);
+  }
+}

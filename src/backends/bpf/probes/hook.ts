@@ -1,0 +1,85 @@
+import type { EventField, EventInfo } from "../../../model/event.ts";
+import type { SyscallEvent, SyscallField } from "../../../model/syscall-events.ts";
+import type { UserTarget } from "../../../symbols/user-probes.ts";
+import type { ProbedFile } from "../../../symbols/probed-file.ts";
+
+/** Where a field's value is. Offsets are into the program's context: the registers, or a tracepoint's record. */
+export type FieldSource =
+  | SyscallField["source"]
+  /** A string field with this source holds a kernel address. */
+  | { in: "context"; offset: number; size: 1 | 2 | 4 | 8 }
+  /** The verifier tracks the types in an fentry context, and restricts arithmetic on them; a copy is a plain word. */
+  | { in: "typed-context"; offset: number }
+  | { in: "constant"; value: bigint }
+  | { in: "user-memory"; base: number; displacement: bigint; index?: { register: number; scale: number } }
+  | { in: "inline-string"; offset: number; size: number }
+  | { in: "dynamic-string"; offset: number; relative: boolean };
+
+export interface Field extends EventField {
+  source: FieldSource;
+}
+
+export type HookEvent = EventInfo<Field>;
+
+export interface Site {
+  event: HookEvent;
+  /** Matched by a glob, so it may be left out if the kernel cannot probe it. */
+  optional: boolean;
+}
+
+export interface KernelSite extends Site {
+  /** Without a symbol, `offset` is an address. */
+  symbol?: string;
+  offset: bigint;
+}
+
+export interface UserSite extends Site {
+  offset: bigint;
+  semaphore: bigint;
+}
+
+/** A place where one program runs. With sites, the link's cookie tells the program at which. */
+export type Hook = (
+  | { kind: "syscall"; phase: "enter" | "exit"; events: readonly SyscallEvent[]; hasEveryCall: boolean }
+  | { kind: "raw-tracepoint"; event: HookEvent }
+  | { kind: "tracepoint"; id: number; event: HookEvent }
+  | { kind: "fentry"; btfId: number; event: HookEvent }
+  | { kind: "kprobe"; returns: boolean; multi: boolean; sites: KernelSite[] }
+  | { kind: "uprobe"; returns: boolean; multi: boolean; file: ProbedFile; sites: UserSite[] }
+) & {
+  /** The same for hooks that fire on the same hits. */
+  identity: string;
+  /** Another way to the same events, for a kernel that refuses this one. */
+  fallback?: () => Hook;
+};
+
+export type HookOf<Kind extends Hook["kind"]> = Hook & { kind: Kind };
+
+export function eventsOf(hook: Hook): readonly HookEvent[] {
+  if (hook.kind === "syscall") return hook.events;
+  return "sites" in hook ? hook.sites.map(({ event }) => event) : [hook.event];
+}
+
+export type FoundInFiles = Record<string, UserTarget & { file: ProbedFile }>;
+
+export interface ResolveOptions {
+  /** The folder that relative paths start from. */
+  directory: string;
+  /** Whether any expression uses an event's own fields. */
+  needsFields: boolean;
+  /** A hook for each site, always of the same kind, so that several rules can share it. */
+  shareable: boolean;
+  /** What each user probe was found to mean, by its text. One that is here is not looked up again. */
+  found: FoundInFiles;
+  notices: string[];
+}
+
+/** Whether HITCTL_BPF_DISABLE turns a kernel feature off, which is how each fallback gets tested. */
+export const isDisabled = (feature: "raw-tracepoint" | "fentry" | "kprobe-multi" | "uprobe-multi"): boolean =>
+  (process.env.HITCTL_BPF_DISABLE ?? "").split(",").includes(feature);
+
+/** The first of each item that has the same key. */
+export function uniqueBy<T>(items: readonly T[], keyOf: (item: T) => string): T[] {
+  const seen = new Set<string>();
+  return items.filter((item) => seen.size < seen.add(keyOf(item)).size);
+}

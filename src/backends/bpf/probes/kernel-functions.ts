@@ -1,0 +1,140 @@
+import { existsSync } from "node:fs";
+import { HitctlError } from "../../../model/errors.ts";
+import { integerType } from "../../../model/event.ts";
+import { globMatcher, hasWildcard } from "../../../model/glob.ts";
+import { noSuchProbe, type ProbeOf } from "../../../model/probe.ts";
+import { isFragment, readKallsyms, type KernelFunction } from "../../../symbols/kallsyms.ts";
+import { traceableFunctions } from "../../../sys/tracefs.ts";
+import { kernelTypes, registerLayout } from "../kernel.ts";
+import { WORD } from "../rows.ts";
+import {
+  isDisabled,
+  uniqueBy,
+  type Field,
+  type FieldSource,
+  type Hook,
+  type HookEvent,
+  type KernelSite,
+  type ResolveOptions,
+} from "./hook.ts";
+
+type KernelProbe = ProbeOf<"kprobe" | "kretprobe" | "function">;
+
+export const hasKprobes = (): boolean => existsSync("/sys/bus/event_source/devices/kprobe/type");
+
+const register = (offset: number): FieldSource => ({ in: "context", offset, size: 8 });
+const untyped = (name: string, source: FieldSource): Field => ({
+  name,
+  type: integerType(64, true),
+  source,
+  untyped: true,
+});
+
+/** `symbol` is undefined in the middle of a function, where the registers no longer hold its arguments by name. */
+function eventOf(probe: KernelProbe, shortName: string, symbol: string | undefined, viaFentry = false): HookEvent {
+  const registers = registerLayout();
+  const signature = symbol === undefined ? undefined : kernelTypes().signature(symbol);
+  const names = { name: `${probe.kind}:${shortName}`, provider: probe.kind, shortName };
+  if (probe.kind === "kretprobe") {
+    const source = register(registers.returnValue);
+    const ret = signature?.returns ? { name: "ret", type: signature.returns, source } : untyped("ret", source);
+    return { ...names, fields: [ret], args: [], ret };
+  }
+  const args = registers.functionArguments.map((offset, i): Field => {
+    const parameter = signature?.parameters[i];
+    if (!parameter) return untyped(`arg${i}`, viaFentry ? "unavailable" : register(offset));
+    return { ...parameter, source: viaFentry ? { in: "typed-context", offset: i * WORD } : register(offset) };
+  });
+  return { ...names, fields: args.filter((field) => !field.untyped), args };
+}
+
+function functionsMatching(probe: KernelProbe): KernelFunction[] {
+  const matches = globMatcher(probe.name);
+  const named = readKallsyms().functions.filter(({ name }) => matches(name));
+  if (!hasWildcard(probe.name)) return named;
+  const traceable = traceableFunctions();
+  return named.filter(({ name }) => !isFragment(name) && (traceable?.has(name) ?? true));
+}
+
+function sitesOf(probe: KernelProbe): KernelSite[] {
+  if (probe.address !== undefined) {
+    return [{ event: eventOf(probe, probe.name, undefined), offset: probe.address, optional: false }];
+  }
+  const functions = functionsMatching(probe);
+  const namesakes = new Map<string, number>();
+  for (const { name } of functions) namesakes.set(name, (namesakes.get(name) ?? 0) + 1);
+  const { offset } = probe;
+  const optional = hasWildcard(probe.name);
+  // Two names for one address are one place, whose hits count once.
+  return uniqueBy(functions, ({ name, address }) => (address === 0n ? name : `${address}`)).map(({ name, address }) => {
+    const isUnique = namesakes.get(name) === 1;
+    const event = eventOf(
+      probe,
+      offset === 0n ? name : `${name}+${offset}`,
+      offset === 0n && isUnique ? name : undefined,
+    );
+    if (isUnique) return { event, optional, symbol: name, offset };
+    if (address !== 0n) return { event, optional, offset: address + offset };
+    throw new HitctlError(
+      "PERMISSION_DENIED",
+      `several kernel functions are named ${name}; their addresses are hidden`,
+      {
+        hint: "run as root, with kernel.kptr_restrict below 2",
+      },
+    );
+  });
+}
+
+export const listKernelEvents = (probe: KernelProbe): HookEvent[] => sitesOf(probe).map(({ event }) => event);
+
+const placeOf = ({ symbol, offset }: KernelSite): string => `${symbol ?? ""}+${offset}`;
+
+function kprobeHook(sites: KernelSite[], returns: boolean, multi: boolean): Hook {
+  if (!hasKprobes()) {
+    throw new HitctlError("UNSUPPORTED", `${sites[0]?.event.name} needs kprobes, which this kernel does not have`, {
+      hint: "use a tracepoint, or a kernel with CONFIG_KPROBE_EVENTS=y",
+    });
+  }
+  const identity = `${returns ? "kretprobe" : "kprobe"}:${sites.map(placeOf).join()}`;
+  const fallback = multi ? () => kprobeHook(sites, returns, false) : undefined;
+  return { kind: "kprobe", returns, multi, sites, identity, fallback };
+}
+
+function fentryHook(probe: KernelProbe, site: KernelSite): Hook | undefined {
+  const btfId = site.symbol === undefined ? undefined : kernelTypes().signature(site.symbol)?.id;
+  if (btfId === undefined || isDisabled("fentry")) return undefined;
+  const event = eventOf(probe, site.event.shortName, site.symbol, true);
+  return { kind: "fentry", btfId, event, identity: event.name, fallback: () => kprobeHook([site], false, false) };
+}
+
+function kprobeHooks(sites: KernelSite[], returns: boolean, { shareable }: ResolveOptions): Hook[] {
+  if (shareable) return sites.map((site) => kprobeHook([site], returns, false));
+  const entries = sites.filter(({ symbol, offset }) => symbol !== undefined && offset === 0n);
+  const multi = entries.length > 1 && !isDisabled("kprobe-multi") ? new Set(entries) : new Set<KernelSite>();
+  const singles = sites.filter((site) => !multi.has(site));
+  return [
+    ...(multi.size > 0 ? [kprobeHook(entries, returns, true)] : []),
+    ...(singles.length > 0 ? [kprobeHook(singles, returns, false)] : []),
+  ];
+}
+
+/** `function:` takes fentry, the cheapest hook, but that needs a program for each function: globs take kprobes. */
+export function kernelFunctionHooks(probes: KernelProbe[], options: ResolveOptions): Hook[] {
+  const matched = probes.flatMap((probe) => {
+    const sites = sitesOf(probe);
+    if (sites.length > 0) return sites.map((site) => ({ probe, site }));
+    throw noSuchProbe(
+      probe,
+      readKallsyms().functions.map(({ name }) => name),
+    );
+  });
+  const hooks: Hook[] = [];
+  const [entries, returns]: [KernelSite[], KernelSite[]] = [[], []];
+  for (const { probe, site } of uniqueBy(matched, (match) => `${match.probe.kind}:${placeOf(match.site)}`)) {
+    const prefersFentry = probe.kind === "function" && !(hasKprobes() && (site.optional || options.shareable));
+    const fentry = prefersFentry ? fentryHook(probe, site) : undefined;
+    if (fentry) hooks.push(fentry);
+    else (probe.kind === "kretprobe" ? returns : entries).push(site);
+  }
+  return [...hooks, ...kprobeHooks(entries, false, options), ...kprobeHooks(returns, true, options)];
+}

@@ -1,0 +1,96 @@
+import { BtfKind } from "../../../abi/btf.ts";
+import type { TraceField } from "../../../abi/trace-format.ts";
+import { addressType, integerType, stringType, type IntegerType } from "../../../model/event.ts";
+import { globMatcher, hasWildcard } from "../../../model/glob.ts";
+import { noSuchProbe, type ProbeOf } from "../../../model/probe.ts";
+import {
+  listTracepoints,
+  tracefsIsReadable,
+  tracefsUnreadable,
+  tracepointFormat,
+  type Tracepoint,
+} from "../../../sys/tracefs.ts";
+import { kernelTypes } from "../kernel.ts";
+import { isDisabled, uniqueBy, type Field, type Hook, type HookEvent, type ResolveOptions } from "./hook.ts";
+
+/** The `syscalls` group stores every argument as an unsigned word, whatever its type. */
+const narrowArguments: [RegExp, IntegerType][] = [
+  [/^(const )?(int|pid_t|clockid_t|timer_t|mqd_t|key_t|key_serial_t|rwf_t|__s32)$/, integerType(32, true)],
+  [/^(const )?(unsigned|unsigned int|uid_t|gid_t|qid_t|u32|__u32|uint32_t)$/, integerType(32, false)],
+  [/^umode_t$/, integerType(16, false)],
+  [/^(long|off_t|loff_t)$/, integerType(64, true)],
+];
+
+function fieldOf({ name, cType, offset, size, signed, storage }: TraceField, isSyscall: boolean): Field {
+  if (storage !== "scalar" && /^(const )?char$/.test(cType)) {
+    if (storage === "array") return { name, type: stringType, source: { in: "inline-string", offset, size } };
+    return { name, type: stringType, source: { in: "dynamic-string", offset, relative: storage === "relative" } };
+  }
+  const width = ([1, 2, 4, 8] as const).find((bytes) => bytes === size && offset % size === 0);
+  if (storage !== "scalar" || width === undefined) {
+    const description = storage === "scalar" ? cType : `an array of ${cType}`;
+    return { name, type: { kind: "opaque", description }, source: "unavailable" };
+  }
+  const source = { in: "context", offset, size: width } as const;
+  if (cType.endsWith("*"))
+    return { name, type: cType === "const char *" && !isSyscall ? stringType : addressType, source };
+  const declared = isSyscall ? narrowArguments.find(([pattern]) => pattern.test(cType))?.[1] : undefined;
+  return { name, type: declared ?? integerType((width * 8) as IntegerType["bits"], signed), source };
+}
+
+function eventOf({ group, name }: Tracepoint, record: TraceField[]): HookEvent {
+  const isSyscall = group === "syscalls";
+  // Programs on the `syscalls` group see the arguments alone, not the strings that newer kernels append.
+  const visible = isSyscall ? record.filter(({ storage }) => storage === "scalar") : record;
+  const fields = visible.map((field) => fieldOf(field, isSyscall));
+  const args = fields.filter((field) => field.name !== "__syscall_nr");
+  const ret = args.find((field) => field.name === "ret" && field.type.kind === "integer");
+  return { name: `tracepoint:${group}:${name}`, provider: group, shortName: name, fields, args, ret };
+}
+
+function matching(probe: ProbeOf<"tracepoint">, all: Tracepoint[]): Tracepoint[] {
+  const groupMatches = globMatcher(probe.provider);
+  const nameMatches = globMatcher(probe.name);
+  return all.filter(({ group, name }) => groupMatches(group) && nameMatches(name));
+}
+
+export const listTracepointEvents = (probe: ProbeOf<"tracepoint">): HookEvent[] =>
+  matching(probe, listTracepoints()).map((tracepoint) => eventOf(tracepoint, tracepointFormat(tracepoint).fields));
+
+/** BTF names the kernel's own tracepoints, though not their groups, so a whole name works without tracefs. */
+const worksWithoutTracefs = ({ provider, name }: ProbeOf<"tracepoint">): boolean =>
+  !hasWildcard(provider + name) && kernelTypes().find(BtfKind.TYPEDEF, `btf_trace_${name}`) !== undefined;
+
+/** `all` is undefined where tracefs cannot be read. */
+function required(probe: ProbeOf<"tracepoint">, all: Tracepoint[] | undefined): Tracepoint[] {
+  if (!all && worksWithoutTracefs(probe)) return [{ group: probe.provider, name: probe.name }];
+  if (!all) throw tracefsUnreadable();
+  const matched = matching(probe, all);
+  if (matched.length > 0) return matched;
+  const spell = (name: string): string => `tracepoint:${all.find((known) => known.name === name)?.group}:${name}`;
+  throw noSuchProbe(
+    probe,
+    all.map(({ name }) => name),
+    spell,
+  );
+}
+
+function recordHook(tracepoint: Tracepoint): Hook {
+  const { id, fields } = tracepointFormat(tracepoint);
+  const event = eventOf(tracepoint, fields);
+  return { kind: "tracepoint", id, event, identity: event.name };
+}
+
+/** Where no field is needed, the raw tracepoint is cheaper per hit, detaches at once and reports its skips. */
+export function tracepointHooks(probes: ProbeOf<"tracepoint">[], options: ResolveOptions): Hook[] {
+  const mayBeRaw = !options.needsFields && !options.shareable && !isDisabled("raw-tracepoint");
+  const all = tracefsIsReadable() ? listTracepoints() : undefined;
+  const matched = probes.flatMap((probe) => required(probe, all));
+  return uniqueBy(matched, ({ group, name }) => (all ? `${group}:${name}` : name)).map((tracepoint): Hook => {
+    // A raw tracepoint goes by name alone, so it could be another group's.
+    const hasNamesake = all?.some(({ group, name }) => name === tracepoint.name && group !== tracepoint.group);
+    if (!mayBeRaw || hasNamesake || tracepoint.group === "syscalls") return recordHook(tracepoint);
+    const event = eventOf(tracepoint, []);
+    return { kind: "raw-tracepoint", event, identity: event.name, fallback: () => recordHook(tracepoint) };
+  });
+}

@@ -1,0 +1,106 @@
+/** How a key or a notifier's record lies in memory: a tag byte for each value, then a column for each. */
+import { alignUp } from "../../abi/layout.ts";
+import type { Term } from "../../model/expression/typed.ts";
+import { eventText, MAX_STRING_BYTES } from "../../model/text.ts";
+import { integerValue, type Value } from "../../model/value.ts";
+import type { Plan } from "./plan.ts";
+import type { Field } from "./probes/hook.ts";
+
+/** NEGATIVE follows UNSIGNED so that a program can add the sign bit. */
+export const Tag = {
+  UNSIGNED: 0,
+  NEGATIVE: 1,
+  ADDRESS: 2,
+  ERRNO: 3,
+  LABEL: 4,
+  TEMPLATE: 5,
+  STRING: 6,
+  CUT_STRING: 7,
+  UNREADABLE: 8,
+} as const;
+
+export const WORD = 8;
+export const COMM_WIDTH = 16;
+export const STRING_WIDTH = MAX_STRING_BYTES + 1;
+
+/** The bytes that a term's value needs, a string's final NUL included. */
+export function widthOf(term: Term<Field>): number {
+  if (term.type.kind === "integer" || term.op === "text") return WORD;
+  if (term.op === "comm") return COMM_WIDTH;
+  const source = term.op === "field" ? term.field.source : undefined;
+  if (typeof source !== "object" || source.in !== "inline-string") return STRING_WIDTH;
+  return Math.min(alignUp(source.size + 1, WORD), STRING_WIDTH);
+}
+
+/** Each column as wide as the widest value that any event puts there. */
+export function columnWidths(plans: readonly Plan[]): number[] {
+  const widths: number[] = [];
+  for (const { values } of plans.flatMap(({ groups }) => groups)) {
+    values.forEach((term, column) => (widths[column] = Math.max(widths[column] ?? 0, widthOf(term))));
+  }
+  return widths;
+}
+
+/** Texts that are known before any hit, such as event names. Rows hold their numbers, which never change. */
+export class Labels {
+  private numbers: Map<string, number> | undefined;
+
+  constructor(readonly texts: string[] = []) {}
+
+  numberOf(text: string): number {
+    this.numbers ??= new Map(this.texts.map((known, number) => [known, number]));
+    let number = this.numbers.get(text);
+    if (number === undefined) this.numbers.set(text, (number = this.texts.push(text) - 1));
+    return number;
+  }
+}
+
+export class RowLayout {
+  readonly columns: { offset: number; width: number }[] = [];
+  readonly size: number;
+
+  constructor(widths: readonly number[]) {
+    let offset = alignUp(Math.max(widths.length, 1), WORD);
+    for (const width of widths) {
+      this.columns.push({ offset, width });
+      offset += width;
+    }
+    this.size = offset;
+  }
+
+  decode(buffer: Buffer, row: number, labelOf: (number: number) => string): Value[] {
+    return this.columns.map(({ offset }, column) => decodeValue(buffer, buffer[row + column], row + offset, labelOf));
+  }
+}
+
+const BACKSLASH = 0x5c;
+
+/** Most strings are plain ASCII, which needs no escaping and is several times as quick to decode. */
+function decodeString(buffer: Buffer, at: number, isCut: boolean): string {
+  let end = at;
+  for (let byte = buffer[end] ?? 0; byte > 0 && byte < 0x80 && byte !== BACKSLASH; byte = buffer[end] ?? 0) end++;
+  if (buffer[end] === 0 && !isCut) return buffer.toString("latin1", at, end);
+  return eventText(buffer.subarray(at, buffer.indexOf(0, at)), isCut);
+}
+
+function decodeValue(buffer: Buffer, tag: number | undefined, at: number, labelOf: (number: number) => string): Value {
+  switch (tag) {
+    case Tag.UNSIGNED:
+      // Buffer makes three bigints on the way to one.
+      return buffer.readUInt32LE(at + 4) === 0 ? BigInt(buffer.readUInt32LE(at)) : buffer.readBigUInt64LE(at);
+    case Tag.NEGATIVE:
+      return buffer.readBigInt64LE(at);
+    case Tag.ADDRESS:
+      return integerValue(buffer.readBigUInt64LE(at), "address");
+    case Tag.ERRNO:
+      return integerValue(buffer.readBigUInt64LE(at), "errno");
+    case Tag.LABEL:
+    case Tag.TEMPLATE:
+      return labelOf(buffer.readUInt32LE(at));
+    case Tag.STRING:
+    case Tag.CUT_STRING:
+      return decodeString(buffer, at, tag === Tag.CUT_STRING);
+    default:
+      return null;
+  }
+}

@@ -1,0 +1,63 @@
+import type { Caveat } from "../../model/caveats.ts";
+import type { Attached, Rule, Shape, Trigger } from "../../model/counter.ts";
+import type { Term } from "../../model/expression/typed.ts";
+import { needsFields, planHook, recipeOf, termsOf, type Plan, type Recipe } from "./plan.ts";
+import type { ProbedFile } from "../../symbols/probed-file.ts";
+import { eventsOf, type Field, type FoundInFiles } from "./probes/hook.ts";
+import { resolveHooks } from "./probes/resolve.ts";
+
+/** A rule or notifier whose probes have been found and whose expressions have been checked. Nothing is attached yet. */
+export interface Prepared {
+  recipe: Recipe;
+  plans: Plan[];
+  notices: string[];
+  found: FoundInFiles;
+}
+
+const isWholeRegister = (term: Term<Field>): boolean =>
+  term.op === "field" && term.field.untyped === true && term.type.kind === "integer" && term.type.bits === 64;
+
+/** Whether it asks for the sign of a whole register, where a negative `int` most often looks large and positive. */
+function testsSignOfRegister(term: Term<Field>): boolean {
+  if (term.op === "errno") return isWholeRegister(term.operand);
+  if (term.op !== "compare" || ![term.left, term.right].some(isWholeRegister)) return false;
+  const isEquality = term.operator === "==" || term.operator === "!=";
+  return [term.left, term.right].some((side) => side.op === "constant" && side.value < (isEquality ? 0n : 1n));
+}
+
+export async function prepareTrigger(
+  trigger: Trigger,
+  recipe: Recipe,
+  shareable = false,
+  found: FoundInFiles = {},
+): Promise<Prepared> {
+  const notices: string[] = [];
+  const options = { directory: trigger.directory, needsFields: needsFields(recipe), shareable, found, notices };
+  const hooks = await resolveHooks(trigger.probes, options);
+  const plans = hooks.map((hook) => planHook(recipe, hook));
+  if (plans.some(({ groups }) => groups.flatMap(termsOf).some(testsSignOfRegister))) {
+    notices.push(
+      "the type of this value is unknown, so it is read as 64 bits; for an int, write i32(ret) or i32(arg0)",
+    );
+  }
+  return { recipe, plans, notices, found };
+}
+
+export function prepareRule(rule: Rule, shape: Shape, shareable = false, found?: FoundInFiles): Promise<Prepared> {
+  const values = shape.kind === "keyed" ? shape.by : (rule.index ?? []);
+  return prepareTrigger(rule, recipeOf({ ...rule, values, areIndexes: shape.kind === "indexed" }), shareable, found);
+}
+
+export const filesOf = ({ found }: Prepared): ProbedFile[] => Object.values(found).map(({ file }) => file);
+
+/** What the probed files show to be missed, or counted too often. */
+export const siteCaveats = ({ found }: Prepared): Caveat[] =>
+  Object.values(found).flatMap(({ caveats = [] }) => caveats);
+
+export function attachedOf(prepared: readonly Prepared[], notices: readonly string[] = []): Attached {
+  const events = prepared.flatMap(({ plans }) => plans.flatMap(({ hook }) => eventsOf(hook)));
+  return {
+    events: new Set(events.map(({ name }) => name)).size,
+    notices: [...notices, ...prepared.flatMap((one) => one.notices)],
+  };
+}
