@@ -1,0 +1,171 @@
+/** Opens events over a scope: one descriptor for each event, CPU and thread. */
+import { openSync, readdirSync, readSync } from "node:fs";
+import type { InputOf } from "../../abi/layout.ts";
+import { AttrFlag, perfReading, perfRequests, ReadFormat, type perfEventAttr } from "../../abi/perf-event.ts";
+import type { Caveat } from "../../model/caveats.ts";
+import { Cleanup } from "../../model/cleanup.ts";
+import { unlessErrno } from "../../model/errors.ts";
+import type { ProfileTarget } from "../../model/sampler.ts";
+import { onlineCpus } from "../../sys/cpus.ts";
+import { Descriptor } from "../../sys/descriptor.ts";
+import { openPerfEvent, type PerfTarget } from "../../sys/perf-event.ts";
+import { ioctl } from "../../sys/portable.ts";
+import { noSuchProcess } from "../sampling/source.ts";
+import { cgroupFailure, openFailure } from "./access.ts";
+
+export type Attributes = InputOf<typeof perfEventAttr> & { flags: bigint };
+export type Target = ProfileTarget | { kind: "cgroup"; path: string };
+
+export interface Handle {
+  cpu: number;
+  /** The thread that it was opened on, whose descendants it also counts; -1 for all. */
+  thread: number;
+  fd: number;
+}
+
+export type Reading = ReturnType<typeof perfReading.decode> & Handle;
+
+export const TIMES = ReadFormat.TOTAL_TIME_ENABLED | ReadFormat.TOTAL_TIME_RUNNING;
+
+/** Attaching to a process whose threads keep changing is tried for this long. */
+const SETTLE_MS = 1000;
+
+/**
+ * Whether a hardware event had to share its counter. A thread's event on one CPU is "enabled" wherever the thread
+ * runs, so its running times add up over the CPUs.
+ */
+export function wasMultiplexed(readings: readonly Reading[]): boolean {
+  const groups = new Map<string, { enabled: bigint; running: bigint }>();
+  for (const { thread, cpu, time_enabled, time_running } of readings) {
+    const key = thread < 0 ? `cpu ${cpu}` : `thread ${thread}`;
+    const { enabled, running } = groups.get(key) ?? { enabled: time_enabled, running: 0n };
+    groups.set(key, { enabled: time_enabled < enabled ? time_enabled : enabled, running: running + time_running });
+  }
+  return [...groups.values()].some(({ enabled, running }) => running < enabled);
+}
+
+export const multiplexedCaveat = (name: string): Caveat => ({
+  code: "multiplexed",
+  message: `${name} shared a hardware counter and ran for part of the time only; use fewer events at once`,
+});
+
+function readHandle(handle: Handle): Reading {
+  const buffer = perfReading.encode();
+  readSync(handle.fd, buffer, 0, buffer.length, null);
+  return { ...handle, ...perfReading.decode(buffer) };
+}
+
+/** One event over a scope. It is disabled and read in the reverse of the order it is enabled in, so its times nest. */
+export class OpenEvent {
+  private enabled = false;
+
+  constructor(readonly handles: Handle[]) {}
+
+  setEnabled(enabled: boolean): void {
+    const { number } = enabled ? perfRequests.ENABLE : perfRequests.DISABLE;
+    for (const { fd } of enabled ? this.handles : this.handles.toReversed()) ioctl(fd, number);
+    this.enabled = enabled;
+  }
+
+  read(): Reading[] {
+    return this.handles.toReversed().map(readHandle);
+  }
+
+  /** The CPUs on which a whole-system event has died. The kernel does not revive one whose CPU went offline. */
+  deadCpus(): number[] {
+    if (!this.enabled) return [];
+    const stands = (before: Reading): boolean => readHandle(before).time_enabled === before.time_enabled;
+    return this.read()
+      .filter(stands)
+      .map(({ cpu }) => cpu);
+  }
+}
+
+function threadsOf(pid: number): number[] {
+  const names = unlessErrno(["ENOENT", "ESRCH"], () => readdirSync(`/proc/${pid}/task`));
+  if (!names) throw noSuchProcess(pid);
+  return names.map(Number);
+}
+
+/** Disabled events. Those of a "command" target start by themselves at its execve. */
+export class Attachment {
+  events: OpenEvent[] = [];
+  private readonly cleanup = new Cleanup();
+  private readonly missedCpus = new Set<number>();
+  private threadsMissed = false;
+
+  constructor(
+    private readonly target: Target,
+    private readonly attributes: Attributes[],
+    private readonly cpus: number[],
+  ) {
+    try {
+      this.openTarget();
+    } catch (error) {
+      this.close();
+      if (target.kind === "command") throw openFailure(error, process.pid);
+      if (target.kind === "cgroup") throw cgroupFailure(error, target.path);
+      throw openFailure(error, target.kind === "process" ? target.pid : undefined);
+    }
+  }
+
+  /** Call it before disabling as well, to see a CPU that went offline and came back. */
+  noticeCpuChanges(): void {
+    const online = onlineCpus();
+    const covered = new Set(this.events[0]?.handles.map(({ cpu }) => cpu));
+    const dead = this.target.kind === "system" ? this.events.flatMap((event) => event.deadCpus()) : [];
+    for (const cpu of online) if (!covered.has(cpu) || dead.includes(cpu)) this.missedCpus.add(cpu);
+  }
+
+  caveats(): Caveat[] {
+    this.noticeCpuChanges();
+    const messages = [...this.missedCpus].map((cpu) => `CPU ${cpu} came online after the start, and is not measured`);
+    if (this.threadsMissed) messages.push("threads that began while hitctl was attaching may not be measured");
+    return messages.map((message) => ({ code: "not_followed", message }));
+  }
+
+  close(): void {
+    this.cleanup.close();
+  }
+
+  private openTarget(): void {
+    const { target } = this;
+    if (target.kind === "system") return this.open([{ pid: -1 }], 0n);
+    if (target.kind === "process") return this.openProcess(target.pid);
+    // The main thread never calls execve, so only the copies that its children inherit ever count.
+    if (target.kind === "command") return this.open([{ pid: process.pid }], AttrFlag.inherit | AttrFlag.enable_on_exec);
+    this.open([{ pid: this.cleanup.own(new Descriptor(openSync(target.path, "r"))).fd, cgroup: true }], 0n);
+  }
+
+  /** A thread born meanwhile may or may not have inherited the events, so only starting afresh is exact. */
+  private openProcess(pid: number): void {
+    const deadline = Date.now() + SETTLE_MS;
+    do {
+      this.close();
+      const threads = new Set(threadsOf(pid));
+      this.open(
+        [...threads].map((thread) => ({ pid: thread })),
+        AttrFlag.inherit,
+      );
+      this.threadsMissed = threadsOf(pid).some((thread) => !threads.has(thread));
+    } while (this.threadsMissed && Date.now() < deadline);
+    if (this.events.some(({ handles }) => handles.length === 0)) throw noSuchProcess(pid);
+  }
+
+  private open(places: Omit<PerfTarget, "cpu">[], flags: bigint): void {
+    const online = new Set(onlineCpus());
+    this.events = this.attributes.map((attributes) => {
+      const complete = { ...attributes, flags: attributes.flags | flags | AttrFlag.disabled };
+      const handles: Handle[] = [];
+      for (const place of places) {
+        for (const cpu of this.cpus) {
+          // The thread may have ended, and an offline CPU may have no counters yet.
+          const harmless = online.has(cpu) ? ["ESRCH"] : ["ESRCH", "ENODEV", "ENOENT", "EINVAL"];
+          const event = unlessErrno(harmless, () => openPerfEvent(complete, { ...place, cpu }));
+          if (event) handles.push({ cpu, thread: place.cgroup ? -1 : place.pid, fd: this.cleanup.own(event).fd });
+        }
+      }
+      return new OpenEvent(handles);
+    });
+  }
+}

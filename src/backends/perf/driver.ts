@@ -1,0 +1,207 @@
+import { encodeValue, u64 } from "../../abi/layout.ts";
+import { AttrFlag, perfRequests, ReadFormat, SampleField, USER_MODE } from "../../abi/perf-event.ts";
+import type { Caveat } from "../../model/caveats.ts";
+import { Cleanup } from "../../model/cleanup.ts";
+import type { ProfileEvent, ProfileRequest, SamplerInfo } from "../../model/sampler.ts";
+import { plural } from "../../model/text.ts";
+import { onlineCpus } from "../../sys/cpus.ts";
+import { ExecLog, trackerAttributes } from "../../sys/exec-log.ts";
+import { monotonicClock, type Ring } from "../../sys/perf-ring.ts";
+import { ioctl } from "../../sys/portable.ts";
+import {
+  checkCounterCount,
+  countersIn,
+  type ProcessChange,
+  type SampleDriver,
+  type SampleReceiver,
+  type SampleSource,
+} from "../sampling/source.ts";
+import { Attachment, multiplexedCaveat, TIMES, wasMultiplexed, type Attributes, type Reading } from "./attach.ts";
+import { Decoder, type Taken } from "./decoder.ts";
+import { isHardware, reportsBuildIds, reportsLoss } from "./events.ts";
+import { describeMachine, planEvents, type PlannedEvent } from "./plan.ts";
+import { describeRunning } from "./processes.ts";
+import { openRings, type Rings } from "./ring.ts";
+import { isInherited, setuidCaveats, SetuidWatch } from "./setuid.ts";
+
+/** NetBSD's driver hands its buffers over about as often. */
+const DRAIN_INTERVAL_MS = 125;
+
+function eventAttributes({ event, user, kernel, period }: PlannedEvent, stacks: boolean): Attributes {
+  const { IDENTIFIER, IP, TID, TIME, CALLCHAIN } = SampleField;
+  const modes = (user ? 0n : AttrFlag.exclude_user) | (kernel ? 0n : USER_MODE | AttrFlag.exclude_callchain_kernel);
+  return {
+    type: event.type,
+    config: event.config,
+    sample_period: period ?? 0n,
+    sample_type: IDENTIFIER | IP | TID | TIME | (stacks ? CALLCHAIN : 0),
+    clockid: monotonicClock.clockid,
+    flags: monotonicClock.flags | modes,
+  };
+}
+
+function eventId(fd: number): number {
+  const id = encodeValue(u64, 0);
+  ioctl(fd, perfRequests.ID.number, id);
+  return Number(u64.read(id, 0));
+}
+
+const sum = (readings: Reading[], field: "value" | "lost"): bigint =>
+  readings.reduce((total, reading) => total + reading[field], 0n);
+
+const takeAll = (rings: Ring[]): Taken[] => rings.map((ring) => ({ cpu: ring.cpu, records: ring.take() }));
+
+/**
+ * Samples and process changes have separate rings, so that every record lost from a sample ring is a sample. The
+ * attachment's events are the counters and then, when sampling, the tracker of changes.
+ */
+class PerfSource implements SampleSource {
+  readonly info: SamplerInfo = describeMachine();
+  readonly events: ProfileEvent[];
+  private readonly cleanup = new Cleanup();
+  private readonly cpus = onlineCpus();
+  private readonly exactLoss = reportsLoss();
+  private readonly plan: ReturnType<typeof planEvents>;
+  private readonly attachment: Attachment;
+  private readonly counterIds = new Map<number, number>();
+  private readonly decoder: Decoder;
+  /** A profile has a tracker anyway, which feeds the log. Plain counting needs the watch. */
+  private readonly execLog = new ExecLog();
+  private readonly setuidWatch: SetuidWatch | undefined;
+  private rings: Rings = { samples: [], changes: [] };
+  private history: ProcessChange[] = [];
+  private receiver: SampleReceiver | undefined;
+
+  constructor(private readonly request: ProfileRequest) {
+    const { events, stacks, target, output } = request;
+    const sampling = output.kind !== "none";
+    checkCounterCount(request, this.info);
+    this.plan = planEvents(events, this.info, sampling);
+    this.events = this.plan.events.map(({ event, ...described }) => described);
+    this.decoder = new Decoder(this.counterIds, stacks);
+
+    const read_format = TIMES | (this.exactLoss ? ReadFormat.LOST : 0);
+    const attributes = this.plan.events.map((event) => eventAttributes(event, stacks));
+    const buildIds = sampling && reportsBuildIds() ? AttrFlag.build_id : 0n;
+    if (sampling) attributes.push({ ...trackerAttributes, flags: trackerAttributes.flags | buildIds });
+    const readable = attributes.map((each) => ({ ...each, read_format }));
+    this.attachment = this.cleanup.own(new Attachment(target, readable, this.cpus));
+    try {
+      if (sampling) this.connectRings();
+      else if (isInherited(target)) this.setuidWatch = this.cleanup.own(new SetuidWatch(target));
+    } catch (error) {
+      this.close();
+      throw error;
+    }
+  }
+
+  start(mask: number): void {
+    if (this.request.target.kind !== "command") this.setEnabled(mask, true);
+  }
+
+  stop(mask: number): void {
+    this.attachment.noticeCpuChanges();
+    this.setEnabled(mask, false);
+  }
+
+  drainInto(receiver: SampleReceiver): void {
+    this.receiver = receiver;
+    for (const change of this.history.splice(0)) receiver.note(change);
+    const timer = setInterval(() => this.catchUp(), DRAIN_INTERVAL_MS);
+    this.cleanup.defer(() => clearInterval(timer));
+    for (const ring of [...this.rings.samples, ...this.rings.changes]) ring.watch(() => this.catchUp());
+  }
+
+  catchUp(): void {
+    const { receiver, rings } = this;
+    if (!receiver) return;
+    try {
+      const [samples, changes] = [takeAll(rings.samples), takeAll(rings.changes)];
+      this.decoder.deliver(samples, changes, receiver);
+      if (!isInherited(this.request.target)) return;
+      const taken = changes.map(({ records }) => records);
+      const wasFull = rings.changes.some((ring) => ring.wasFull);
+      this.execLog.addRound(taken, wasFull);
+    } catch (error) {
+      receiver.fail(error);
+    }
+  }
+
+  async finish(): Promise<void> {
+    this.catchUp();
+    this.execLog.addRound([], false);
+  }
+
+  measure(): ReturnType<SampleSource["measure"]> {
+    const { decoder, events } = this;
+    const readings = this.attachment.events.map((event) => event.read());
+    const [tracker = []] = readings.splice(events.length);
+    const lost = this.exactLoss ? sum(readings.flat(), "lost") : decoder.lostInRings;
+    const statistics = {
+      sample: BigInt(decoder.sample),
+      overflow: lost + decoder.lostInHardware,
+      buf: BigInt(decoder.buf),
+      emptybuf: BigInt(decoder.emptybuf),
+      dropbuf: 0n,
+      dropbuf_sample: 0n,
+    };
+    const totalOn = (cpu: number, all: Reading[]): bigint =>
+      sum(
+        all.filter((reading) => reading.cpu === cpu),
+        "value",
+      );
+    const counts = this.cpus.map((cpu) => ({ cpu, values: readings.map((all) => totalOn(cpu, all)) }));
+    const shared = this.plan.events.filter(({ event }, i) => isHardware(event) && wasMultiplexed(readings[i] ?? []));
+    const caveats = [
+      ...this.plan.caveats,
+      ...shared.map(({ name }) => multiplexedCaveat(name)),
+      ...this.attachment.caveats(),
+      ...(this.setuidWatch?.caveats() ?? setuidCaveats(this.execLog)),
+      ...this.lossCaveats(this.exactLoss ? sum(tracker, "lost") : decoder.lostChanges),
+    ];
+    return { statistics, filtered: 0n, counts, caveats };
+  }
+
+  close(): void {
+    this.receiver = undefined;
+    this.cleanup.close();
+  }
+
+  private connectRings(): void {
+    const { target, stacks, bufferSize } = this.request;
+    this.rings = openRings(this.cleanup, this.cpus, { stacks, bufferSize });
+    this.attachment.events.forEach(({ handles }, counter) => {
+      const rings = counter < this.events.length ? this.rings.samples : this.rings.changes;
+      for (const { cpu, fd } of handles) {
+        rings.find((ring) => ring.cpu === cpu)?.receiveFrom(fd);
+        this.counterIds.set(eventId(fd), counter);
+      }
+    });
+    // The tracker starts first, so that no mapping falls between it and what /proc shows.
+    if (target.kind !== "command") this.attachment.events.at(-1)?.setEnabled(true);
+    this.history = describeRunning(target);
+  }
+
+  private setEnabled(mask: number, enabled: boolean): void {
+    for (const counter of countersIn(mask, this.events.length)) this.attachment.events[counter]?.setEnabled(enabled);
+  }
+
+  private lossCaveats(lostChanges: bigint): Caveat[] {
+    const caveats: Caveat[] = [];
+    if (this.decoder.throttles > 0) {
+      const pauses = `the kernel paused sampling ${plural(this.decoder.throttles, "time")}`;
+      caveats.push({ code: "throttled", message: `${pauses} for passing perf_event_max_sample_rate; lower the scale` });
+    }
+    if (lostChanges > 0n) {
+      const message = `${plural(lostChanges, "record")} about processes found no room, so some names may be wrong`;
+      caveats.push({ code: "symbols_unknown", message });
+    }
+    if (!this.exactLoss && this.rings.samples.some(({ wasFull }) => wasFull)) {
+      const message = "a ring was full at the last reading, and this kernel has not said how many samples that cost";
+      caveats.push({ code: "records_lost", message });
+    }
+    return caveats;
+  }
+}
+
+export const driver: SampleDriver = { info: describeMachine, open: (request) => new PerfSource(request) };

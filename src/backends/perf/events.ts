@@ -1,0 +1,81 @@
+import { AttrFlag, dummyEvent, PerfType, ReadFormat, USER_MODE } from "../../abi/perf-event.ts";
+import { errnoOf, unlessErrno } from "../../model/errors.ts";
+import { openPerfEvent } from "../../sys/perf-event.ts";
+
+export interface PerfEvent {
+  name: string;
+  type: number;
+  config: number;
+}
+
+/** Each in the order of its `config` numbers, under the names that perf(1) uses. A dash is no event. */
+const hardwareNames = `cycles instructions cache-references cache-misses branches branch-misses bus-cycles
+  stalled-cycles-frontend stalled-cycles-backend ref-cycles`;
+const softwareNames = `cpu-clock task-clock page-faults context-switches cpu-migrations minor-faults major-faults
+  alignment-faults emulation-faults - - cgroup-switches`;
+
+const aliases = new Map([
+  ["cpu-cycles", "cycles"],
+  ["branch-instructions", "branches"],
+  ["faults", "page-faults"],
+  ["cs", "context-switches"],
+  ["migrations", "cpu-migrations"],
+]);
+
+const numbered = (names: string, type: number): PerfEvent[] =>
+  names
+    .split(/\s+/)
+    .map((name, config) => ({ name, type, config }))
+    .filter(({ name }) => name !== "-");
+
+export const knownEvents = (): PerfEvent[] => [
+  ...numbered(hardwareNames, PerfType.HARDWARE),
+  ...numbered(softwareNames, PerfType.SOFTWARE),
+];
+
+export const findEvent = (name: string): PerfEvent | undefined =>
+  knownEvents().find((event) => event.name === (aliases.get(name) ?? name));
+
+export const isHardware = (event: PerfEvent): boolean => event.type === PerfType.HARDWARE;
+
+/** Its unit is the nanosecond. Its total includes kernel time even where its samples do not. */
+export const isClock = (event: PerfEvent): boolean => event.name.endsWith("-clock");
+
+/** It happens in the scheduler, so narrowed to user mode it would always count 0. */
+export const isKernelOnly = (event: PerfEvent): boolean => /-(switches|migrations)$/.test(event.name);
+
+/** Opens `event` on this thread and closes it again. Returns the errno, if that failed. */
+export function tryEvent({ type, config }: PerfEvent, { kernel = false, period = 0n } = {}): string | undefined {
+  const flags = AttrFlag.disabled | (kernel ? 0n : USER_MODE);
+  try {
+    openPerfEvent({ type, config, flags, sample_period: period }, { pid: 0, cpu: -1 }).close();
+    return undefined;
+  } catch (error) {
+    const errno = errnoOf(error);
+    if (errno === undefined) throw error;
+    return errno;
+  }
+}
+
+/** A refusal for want of privilege says nothing about whether an event exists. */
+export const isDenial = (errno: string | undefined): boolean => errno === "EACCES" || errno === "EPERM";
+
+export function isAvailable(event: PerfEvent): boolean {
+  const errno = tryEvent(event);
+  return errno === undefined || (isDenial(errno) && !isHardware(event));
+}
+
+export const availableEvents = (): PerfEvent[] => knownEvents().filter(isAvailable);
+
+function accepts({ flags = 0n, read_format = 0 }): boolean {
+  const attributes = { ...dummyEvent, read_format, flags: flags | USER_MODE | AttrFlag.disabled };
+  const event = unlessErrno(["EINVAL"], () => openPerfEvent(attributes, { pid: 0, cpu: -1 }));
+  event?.close();
+  return event !== undefined;
+}
+
+/** From Linux 6.0. */
+export const reportsLoss = (): boolean => accepts({ read_format: ReadFormat.LOST });
+
+/** From Linux 5.12. */
+export const reportsBuildIds = (): boolean => accepts({ flags: AttrFlag.build_id });

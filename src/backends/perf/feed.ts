@@ -1,0 +1,66 @@
+import { USER_MODE } from "../../abi/perf-event.ts";
+import type { Caveat } from "../../model/caveats.ts";
+import { onlineCpus, possibleCpuCount } from "../../sys/cpus.ts";
+import { userOnlyCaveat } from "./access.ts";
+import { Attachment, multiplexedCaveat, TIMES, wasMultiplexed, type Target } from "./attach.ts";
+import { placeId, type Cells } from "./cells.ts";
+import { isClock, isHardware, type PerfEvent } from "./events.ts";
+import type { Routes } from "./routes.ts";
+import { isInherited } from "./setuid.ts";
+
+/** One event counted over one scope, and the rules that its hits go to. */
+export class Feed {
+  /** By token. More than one only under --coalesce-hits. */
+  readonly rules = new Map<string, Routes>();
+  private readonly attachment: Attachment;
+  private readonly collected = new Map<number, bigint>();
+  private multiplexed = false;
+
+  constructor(
+    readonly event: PerfEvent,
+    readonly target: Target,
+    private readonly withKernel: boolean,
+  ) {
+    // An event on a thread can wait for an offline CPU; one on the whole CPU cannot.
+    const cpus = isInherited(target) ? Array.from({ length: possibleCpuCount() }, (_, cpu) => cpu) : onlineCpus();
+    const { type, config } = event;
+    const attributes = { type, config, read_format: TIMES, flags: withKernel ? 0n : USER_MODE };
+    this.attachment = new Attachment(target, [attributes], cpus);
+  }
+
+  setEnabled(enabled: boolean): void {
+    this.attachment.noticeCpuChanges();
+    for (const event of this.attachment.events) event.setEnabled(enabled);
+  }
+
+  /** Adds the hits since the last call to `cells`. */
+  collect(cells: Cells): void {
+    const readings = this.attachment.events.flatMap((event) => event.read());
+    this.multiplexed ||= isHardware(this.event) && wasMultiplexed(readings);
+    for (const { fd, cpu, value } of readings) {
+      const hits = value - (this.collected.get(fd) ?? 0n);
+      this.collected.set(fd, value);
+      if (hits === 0n) continue;
+      const reached = new Set<string>();
+      for (const routes of this.rules.values()) {
+        const route = routes[cpu];
+        const id = route?.place && placeId(route.place);
+        if (route && !(id && reached.has(id))) cells.count(route, cpu, hits);
+        if (id) reached.add(id);
+      }
+    }
+  }
+
+  caveats(): Caveat[] {
+    const name = `perf:${this.event.name}`;
+    return [
+      ...(this.withKernel || isClock(this.event) ? [] : [userOnlyCaveat([name])]),
+      ...(this.multiplexed ? [multiplexedCaveat(name)] : []),
+      ...this.attachment.caveats(),
+    ];
+  }
+
+  close(): void {
+    this.attachment.close();
+  }
+}

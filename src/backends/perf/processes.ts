@@ -1,0 +1,67 @@
+/** What processes have mapped: from /proc for the past, from the kernel's records for what follows. */
+import { readdirSync, readFileSync } from "node:fs";
+import { untilNul } from "../../abi/layout.ts";
+import { commRecord, forkRecord, mmap2Record, recordHeader, RecordMisc, RecordType } from "../../abi/perf-event.ts";
+import { unlessErrno } from "../../model/errors.ts";
+import type { ProfileTarget } from "../../model/sampler.ts";
+import type { ProcessChange } from "../sampling/source.ts";
+
+/** What the kernel's records call memory that has no file. */
+const ANONYMOUS = "//anon";
+
+const EXECUTABLE_MAPPING = /^(\w+)-(\w+) ..x. (\w+) \S+ \d+ *(.*)$/gm;
+
+/** As latin1, so that any bytes survive. Empty if the process has ended or is not ours to see. */
+const procFile = (pid: number, name: string): string =>
+  unlessErrno(["ENOENT", "ESRCH", "EACCES", "EPERM"], () => readFileSync(`/proc/${pid}/${name}`, "latin1")) ?? "";
+
+function describeProcess(pid: number): ProcessChange[] {
+  const name = Buffer.from(procFile(pid, "comm").replace(/\n$/, ""), "latin1");
+  const changes: ProcessChange[] = name.length > 0 ? [{ kind: "name", pid, name }] : [];
+  for (const [, from, to, offset, path] of procFile(pid, "maps").matchAll(EXECUTABLE_MAPPING)) {
+    const start = BigInt(`0x${from}`);
+    changes.push({
+      kind: "map",
+      pid,
+      start,
+      length: BigInt(`0x${to}`) - start,
+      offset: BigInt(`0x${offset}`),
+      path: Buffer.from(path?.replaceAll("\\012", "\n") || ANONYMOUS, "latin1"),
+    });
+  }
+  return changes;
+}
+
+/** The changes that would have led to the target's present state. */
+export function describeRunning(target: ProfileTarget): ProcessChange[] {
+  if (target.kind === "command") return [];
+  if (target.kind === "process") {
+    const leader = /^Tgid:\s*(\d+)$/m.exec(procFile(target.pid, "status"))?.[1];
+    return describeProcess(Number(leader ?? target.pid));
+  }
+  return readdirSync("/proc").map(Number).filter(Number.isInteger).flatMap(describeProcess);
+}
+
+/** What one record says; nothing if it is about a thread alone. */
+export function changesIn(record: Buffer): ProcessChange[] {
+  const { type, misc } = recordHeader.decode(record);
+  if (type === RecordType.FORK) {
+    const { pid, ppid } = forkRecord.decode(record);
+    return pid === ppid ? [] : [{ kind: "fork", pid, parent: ppid }];
+  }
+  if (type === RecordType.EXIT) {
+    const { pid, tid } = forkRecord.decode(record);
+    return pid === tid ? [{ kind: "exit", pid }] : [];
+  }
+  if (type === RecordType.COMM) {
+    const { pid, tid } = commRecord.decode(record);
+    const renamed: ProcessChange = { kind: "name", pid, name: untilNul(record.subarray(commRecord.size)) };
+    if (misc & RecordMisc.COMM_EXEC) return [{ kind: "exec", pid }, renamed];
+    return pid === tid ? [renamed] : [];
+  }
+  if (type !== RecordType.MMAP2) return [];
+  const { pid, addr, len, pgoff, build_id, build_id_size } = mmap2Record.decode(record);
+  const buildId = misc & RecordMisc.MMAP_BUILD_ID ? build_id.toString("hex", 0, build_id_size) : undefined;
+  const path = untilNul(record.subarray(mmap2Record.size));
+  return [{ kind: "map", pid, start: addr, length: len, offset: pgoff, path, buildId }];
+}

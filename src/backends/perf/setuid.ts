@@ -1,0 +1,50 @@
+/** The kernel takes inherited events away from a process that gains privilege. This notices it. */
+import type { Caveat } from "../../model/caveats.ts";
+import { Cleanup } from "../../model/cleanup.ts";
+import { unlessErrno } from "../../model/errors.ts";
+import { onlineCpus } from "../../sys/cpus.ts";
+import { ExecLog, ExecRings, trackerAttributes } from "../../sys/exec-log.ts";
+import { Attachment, type Target } from "./attach.ts";
+
+export const isInherited = ({ kind }: Target): boolean => kind === "command" || kind === "process";
+
+export function setuidCaveats({ released, releasedCount, hasGaps }: ExecLog): Caveat[] {
+  const more = releasedCount > released.length ? ` and ${releasedCount - released.length} more` : "";
+  if (releasedCount > 0) {
+    const message = `the kernel stops measuring at a setuid or unreadable program: ${released.join(", ")}${more}`;
+    return [{ code: "not_followed", message }];
+  }
+  const message = "the kernel stops measuring at a setuid program, and not every execve could be checked for one";
+  return hasGaps ? [{ code: "skips_unknown", message }] : [];
+}
+
+/** It stays on while the counters are off, because a process that has lost its events never gets them back. */
+export class SetuidWatch {
+  private readonly cleanup = new Cleanup();
+  private readonly log = new ExecLog();
+  private readonly rings: ExecRings | undefined;
+
+  constructor(target: Target) {
+    const [tracker] = this.cleanup.own(new Attachment(target, [trackerAttributes], onlineCpus())).events;
+    try {
+      // Counting goes on without it for a user who may lock no more memory.
+      this.rings = unlessErrno(["EPERM", "ENOMEM"], () =>
+        this.cleanup.own(new ExecRings(this.log, tracker?.handles ?? [])),
+      );
+      if (target.kind !== "command") tracker?.setEnabled(true);
+    } catch (error) {
+      this.close();
+      throw error;
+    }
+    this.log.hasGaps = !this.rings;
+  }
+
+  caveats(): Caveat[] {
+    this.rings?.catchUp();
+    return setuidCaveats(this.log);
+  }
+
+  close(): void {
+    this.cleanup.close();
+  }
+}

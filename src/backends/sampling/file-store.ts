@@ -1,0 +1,170 @@
+import {
+  constants,
+  existsSync,
+  fchmodSync,
+  fstatSync,
+  ftruncateSync,
+  openSync,
+  realpathSync,
+  renameSync,
+  rmSync,
+  writeSync,
+} from "node:fs";
+import { Cleanup } from "../../model/cleanup.ts";
+import { HitctlError, unlessErrno } from "../../model/errors.ts";
+import { explainFailure } from "../../model/failure.ts";
+import type { ProfileStatus } from "../../model/sampler.ts";
+import { metadataPath } from "../../symbols/profile/metadata-format.ts";
+import { MetadataWriter, type ProfileDescription } from "../../symbols/profile/metadata-writer.ts";
+import { Descriptor } from "../../sys/descriptor.ts";
+import { lockFile } from "../../sys/portable.ts";
+import type { ProcessChange, Stack } from "./source.ts";
+import { forward, sampleAt, type SampleStore } from "./store.ts";
+
+const { O_WRONLY, O_CREAT, O_NONBLOCK, O_NOCTTY } = constants;
+
+/** The holder's umask is not that of the user's shell. Some file systems have no modes. */
+function setMode(fd: number, mode: number): void {
+  unlessErrno(["EPERM", "ENOTSUP"], () => fchmodSync(fd, mode));
+}
+
+/**
+ * Writes the sample file and the metadata beside it. Until `commit` an earlier profile is untouched, and after a failed
+ * write the file ends with a whole record.
+ */
+export class FileStore implements SampleStore {
+  readonly dropped = { samples: 0n, batches: 0n };
+  private readonly descriptors = new Cleanup();
+  private readonly undo = new Cleanup();
+  private readonly path: string;
+  private readonly stagedMetadata: string;
+  private readonly fd: number;
+  /** A device such as /dev/null has none. */
+  private readonly metadata: MetadataWriter | undefined;
+  private readonly loneFrame = new BigUint64Array(1);
+  private readonly pending: Buffer[] = [];
+  private written = 0;
+  private broken = false;
+
+  constructor(
+    { path, mode }: { path: string; mode: number },
+    private readonly description: ProfileDescription,
+  ) {
+    this.path = path;
+    this.stagedMetadata = `${metadataPath(path)}.${process.pid}`;
+    try {
+      this.fd = this.openSamples(mode);
+      if (fstatSync(this.fd).isFile()) this.metadata = this.openMetadata();
+    } catch (error) {
+      this.abandon();
+      throw this.explain(error);
+    }
+  }
+
+  commit(): void {
+    if (!this.metadata) return;
+    try {
+      renameSync(this.stagedMetadata, metadataPath(this.path));
+    } catch (error) {
+      throw explainFailure(error, `write ${metadataPath(this.path)}`);
+    }
+    ftruncateSync(this.fd, 0);
+    this.undo.move();
+  }
+
+  abandon(): void {
+    this.undo.close();
+    this.descriptors.close();
+  }
+
+  add(records: Buffer, stacks?: readonly Stack[]): void {
+    this.pending.push(records);
+    if (!this.metadata || this.broken) return;
+    const { recordSize } = this.description;
+    for (let i = 0; i * recordSize < records.length; i++) {
+      const { pid, pc, kernel } = sampleAt(records, i * recordSize, recordSize);
+      const stack = stacks?.[i];
+      const frames = stack && stack.frames.length > 0 ? stack.frames : this.loneFrame;
+      frames[0] = pc;
+      this.metadata.sample(pid, frames, kernel ? Math.max(1, stack?.kernelFrames ?? 1) : 0);
+    }
+  }
+
+  note(change: ProcessChange): void {
+    if (!this.metadata || this.broken) return;
+    if (change.kind === "name") this.metadata.comm(change.pid, change.pid, change.name);
+    else forward(change, this.metadata);
+  }
+
+  flush(): void {
+    const batch = Buffer.concat(this.pending.splice(0));
+    const { recordSize } = this.description;
+    let done = 0;
+    try {
+      if (this.broken) return;
+      this.metadata?.flush();
+      while (done < batch.length) done += writeSync(this.fd, batch, done);
+    } catch (error) {
+      this.broken = true;
+      done -= done % recordSize;
+      if (this.metadata) unlessErrno(["ENOSPC", "EIO", "EROFS"], () => ftruncateSync(this.fd, this.written + done));
+      throw this.explain(error);
+    } finally {
+      this.written += done;
+      this.dropped.samples += BigInt((batch.length - done) / recordSize);
+      if (done < batch.length) this.dropped.batches++;
+    }
+  }
+
+  finish(status: ProfileStatus): void {
+    try {
+      this.metadata?.finish(status);
+    } catch (error) {
+      throw explainFailure(error, `write ${metadataPath(this.path)}`);
+    } finally {
+      this.descriptors.close();
+    }
+  }
+
+  private explain(error: unknown): HitctlError {
+    return explainFailure(error, `write ${this.path}`);
+  }
+
+  private openSamples(mode: number): number {
+    const { path } = this;
+    const existed = existsSync(path);
+    // Without O_NONBLOCK, opening a FIFO would wait for its reader.
+    const opened = unlessErrno(["ENXIO"], () => openSync(path, O_WRONLY | O_CREAT | O_NONBLOCK | O_NOCTTY, mode));
+    const file = opened === undefined ? undefined : fstatSync(this.descriptors.own(new Descriptor(opened)).fd);
+    if (opened === undefined || !(file?.isFile() || file?.isCharacterDevice())) {
+      throw new HitctlError("IO_ERROR", `cannot write samples to ${path}: it is no regular file`, {
+        hint: "name a file with -o",
+      });
+    }
+    if (file.isFile() && !lockFile(opened, false)) {
+      throw new HitctlError("IN_USE", `another profile is being written to ${path}`, {
+        hint: "name another file with -o, or end that profile",
+      });
+    }
+    if (existed) return opened;
+    this.undo.defer(() => rmSync(realpathSync(path)));
+    setMode(opened, mode);
+    return opened;
+  }
+
+  /** As private as the samples. Writing its header now finds a full disk before anything is replaced. */
+  private openMetadata(): MetadataWriter {
+    const mode = fstatSync(this.fd).mode & 0o666;
+    try {
+      rmSync(this.stagedMetadata, { force: true });
+      const { fd } = this.descriptors.own(new Descriptor(openSync(this.stagedMetadata, "wx", mode)));
+      this.undo.defer(() => rmSync(this.stagedMetadata, { force: true }));
+      setMode(fd, mode);
+      const metadata = new MetadataWriter(fd, this.description);
+      metadata.flush();
+      return metadata;
+    } catch (error) {
+      throw explainFailure(error, `write ${metadataPath(this.path)}`);
+    }
+  }
+}

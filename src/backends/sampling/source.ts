@@ -1,0 +1,73 @@
+/** What the `perf` and `tprof` back ends each supply, for one profiler to be built on both. */
+import type { Caveat } from "../../model/caveats.ts";
+import { HitctlError } from "../../model/errors.ts";
+import type { CpuCounts, ProfileEvent, ProfileRequest, SamplerInfo, Statistics } from "../../model/sampler.ts";
+import { didYouMean, nearNames } from "../../model/suggest.ts";
+import { plural } from "../../model/text.ts";
+import type { Mapping } from "../../symbols/profile/process-events.ts";
+
+/** A change to what a process's addresses mean. */
+export type ProcessChange =
+  | { kind: "fork"; pid: number; parent: number }
+  | { kind: "exec" | "exit"; pid: number }
+  | { kind: "name"; pid: number; name: Buffer }
+  | ({ kind: "map" } & Mapping);
+
+export interface Stack {
+  /** The sample's own address, then its callers. */
+  frames: BigUint64Array;
+  /** How many of them are the kernel's. */
+  kernelFrames: number;
+}
+
+/** Takes samples and changes in the order they happened. No method throws: a failure ends the profile. */
+export interface SampleReceiver {
+  /** Whole records in NetBSD's format; with stacks, one for each. The bytes must stay as they are until `flush`. */
+  add(records: Buffer, stacks?: readonly Stack[]): void;
+  note(change: ProcessChange): void;
+  /** Ends a batch. */
+  flush(): void;
+  fail(error: unknown): void;
+}
+
+/** Configured counters. */
+export interface SampleSource {
+  readonly info: SamplerInfo;
+  readonly events: ProfileEvent[];
+  start(mask: number): void;
+  stop(mask: number): void;
+  /** From now on, hands samples over as they come. */
+  drainInto(receiver: SampleReceiver): void;
+  /** Hands over at once what can be had. */
+  catchUp(): void;
+  /** After the last counter has stopped: hands over the rest. */
+  finish(): Promise<void>;
+  /** `sample` includes those that the receiver then failed to store, but not the `filtered`. */
+  measure(): { statistics: Statistics; filtered: bigint; counts: CpuCounts[]; caveats: Caveat[] };
+  close(): void;
+}
+
+export interface SampleDriver {
+  info(): SamplerInfo;
+  open(request: ProfileRequest): SampleSource;
+}
+
+/** The indexes of the counters in `mask`, of the first `count`. */
+export const countersIn = (mask: number, count: number): number[] =>
+  Array.from({ length: count }, (_, i) => i).filter((i) => (mask >>> i) & 1);
+
+export const unknownEvent = (name: string, known: string[]): HitctlError =>
+  new HitctlError("NO_SUCH_PROBE", `there is no event '${name}' on this machine`, {
+    hint: `${didYouMean(nearNames(name, known))}hitctl tprof list shows what there is`,
+  });
+
+export function checkCounterCount(request: ProfileRequest, { counters }: SamplerInfo): void {
+  if (request.events.length <= counters) return;
+  const message = `${request.events.length} events were given, but there ${counters === 1 ? "is" : "are"} only`;
+  throw new HitctlError("LIMIT_EXCEEDED", `${message} ${plural(counters, "counter")}`, {
+    hint: "take several profiles, with fewer -e each",
+  });
+}
+
+export const noSuchProcess = (pid: number): HitctlError =>
+  new HitctlError("NO_SUCH_PROCESS", `there is no process ${pid}`, { hint: "check the id with ps" });

@@ -1,0 +1,151 @@
+import { read } from "node:fs";
+import { promisify } from "node:util";
+import { ParamFlag, sampleLp64 } from "../../abi/tprof.ts";
+import { errnoOf, HitctlError } from "../../model/errors.ts";
+import type { EventSpec, ProfileEvent, ProfileRequest, SamplerInfo } from "../../model/sampler.ts";
+import {
+  checkCounterCount,
+  noSuchProcess,
+  type SampleDriver,
+  type SampleReceiver,
+  type SampleSource,
+} from "../sampling/source.ts";
+import { Device } from "./device.ts";
+import { eventCode } from "./events.ts";
+
+/** Four of the driver's buffers. */
+const RECORDS_PER_READ = 40_000;
+
+function rateParameters(rate: EventSpec["rate"]): { flag: bigint; value: bigint } {
+  if (rate === undefined) return { flag: 0n, value: 0n };
+  if ("period" in rate) return { flag: ParamFlag.VALUE2_TRIGGERCOUNT, value: rate.period };
+  return { flag: ParamFlag.VALUE2_SCALE, value: rate.factor };
+}
+
+function configure(device: Device, spec: EventSpec, counter: number, sampling: boolean): ProfileEvent {
+  const name = spec.name ?? device.processor.defaultEvent;
+  const { user, kernel } = spec.modes ?? { user: spec.name !== undefined, kernel: true };
+  const { event, unit } = eventCode(device.processor, name);
+  const rate = rateParameters(spec.rate);
+  const modes = (user ? ParamFlag.USER : 0n) | (kernel ? ParamFlag.KERN : 0n);
+  const p_flags = modes | (sampling ? ParamFlag.PROFILE : 0n) | rate.flag;
+  if (!device.configure({ p_counter: counter, p_event: event, p_unit: unit, p_flags, p_value2: rate.value })) {
+    throw new HitctlError("KERNEL_REFUSED", `this processor does not have the event ${name}`, {
+      hint: "try another from hitctl tprof list",
+    });
+  }
+  return { name, user, kernel, period: spec.rate && "period" in spec.rate ? spec.rate.period : null };
+}
+
+class DeviceSource implements SampleSource {
+  readonly info: SamplerInfo;
+  readonly events: ProfileEvent[];
+  private readonly onlyPid: number | undefined;
+  private filtered = 0n;
+  private reading: Promise<void> | undefined;
+
+  constructor(
+    private readonly device: Device,
+    { events, output, target }: ProfileRequest,
+  ) {
+    this.info = device.info;
+    this.events = events.map((spec, counter) => configure(device, spec, counter, output.kind !== "none"));
+    this.onlyPid = target.kind === "process" ? target.pid : undefined;
+  }
+
+  start(mask: number): void {
+    this.device.start(mask);
+  }
+
+  stop(mask: number): void {
+    this.device.stop(mask);
+  }
+
+  drainInto(receiver: SampleReceiver): void {
+    this.reading = this.readToEnd(receiver).catch((error: unknown) => receiver.fail(error));
+  }
+
+  /** The driver hands its buffers over at its own pace. */
+  catchUp(): void {}
+
+  async finish(): Promise<void> {
+    await this.reading;
+  }
+
+  measure(): ReturnType<SampleSource["measure"]> {
+    const statistics = this.device.statistics();
+    statistics.sample -= this.filtered;
+    return { statistics, filtered: this.filtered, counts: this.device.counts(this.events.length), caveats: [] };
+  }
+
+  close(): void {
+    this.device.close();
+  }
+
+  /** A read blocks, in Node's thread pool, while any counter runs; after the last STOP it gives the rest and then 0. */
+  private async readToEnd(receiver: SampleReceiver): Promise<void> {
+    const { recordSize } = this.info;
+    const buffer = Buffer.alloc(RECORDS_PER_READ * recordSize);
+    for (let held = 0; ;) {
+      const { bytesRead } = await promisify(read)(this.device.fd, buffer, held, buffer.length - held, null);
+      if (bytesRead === 0) return;
+      const filled = held + bytesRead;
+      held = filled % recordSize;
+      receiver.add(this.select(buffer.subarray(0, filled - held)));
+      receiver.flush();
+      buffer.copyWithin(0, filled - held, filled);
+    }
+  }
+
+  /** Moves the wanted process's records to the front, and returns them. */
+  private select(records: Buffer): Buffer {
+    if (this.onlyPid === undefined) return records;
+    const { recordSize } = this.info;
+    let kept = 0;
+    for (let at = 0; at < records.length; at += recordSize) {
+      if (records.readUInt32LE(at + sampleLp64.offsets.s_pid) !== this.onlyPid) continue;
+      kept += records.copy(records, kept, at, at + recordSize);
+    }
+    this.filtered += BigInt((records.length - kept) / recordSize);
+    return records.subarray(0, kept);
+  }
+}
+
+function checkSupported({ stacks, bufferSize, target }: ProfileRequest): void {
+  if (stacks) {
+    throw new HitctlError("UNSUPPORTED", "NetBSD's tprof driver takes no call stacks", {
+      hint: "leave out -g, which needs the perf back end on Linux",
+    });
+  }
+  if (bufferSize !== undefined) {
+    throw new HitctlError("UNSUPPORTED", "the buffers of NetBSD's tprof driver have a fixed size", {
+      hint: "leave out --buffer-size, which needs the perf back end on Linux",
+    });
+  }
+  if (target.kind !== "process") return;
+  try {
+    process.kill(target.pid, 0);
+  } catch (error) {
+    if (errnoOf(error) === "ESRCH") throw noSuchProcess(target.pid);
+  }
+}
+
+export const driver: SampleDriver = {
+  info() {
+    const device = new Device();
+    device.close();
+    return device.info;
+  },
+
+  open(request) {
+    const device = new Device();
+    try {
+      checkSupported(request);
+      checkCounterCount(request, device.info);
+      return new DeviceSource(device, request);
+    } catch (error) {
+      device.close();
+      throw error;
+    }
+  },
+};

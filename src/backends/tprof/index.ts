@@ -1,0 +1,43 @@
+import { accessSync, constants } from "node:fs";
+import type { Backend, BackendContext, Diagnosis } from "../../model/backend.ts";
+import { explainFailure } from "../../model/failure.ts";
+import type { Sampler } from "../../model/sampler.ts";
+import { plural } from "../../model/text.ts";
+import { ThreadedSampler } from "../sampling/sampler.ts";
+import { DEVICE_PATH, openFailure } from "./device.ts";
+
+async function diagnose(sampler: Sampler): Promise<Diagnosis> {
+  try {
+    const { ident, counters, version } = await sampler.info();
+    const summary = `${DEVICE_PATH}: ${ident}, ${plural(counters, "counter")}`;
+    return { works: true, summary, features: [], versions: { abi: String(version) } };
+  } catch (error) {
+    const { code, message, hint } = explainFailure(error);
+    return { works: code === "IN_USE", summary: message, hint, features: [], versions: {} };
+  }
+}
+
+/** Does not open the device, which a holder may have. */
+async function ensureAvailable(): Promise<void> {
+  try {
+    accessSync(DEVICE_PATH, constants.R_OK | constants.W_OK);
+  } catch (cause) {
+    throw openFailure(cause);
+  }
+}
+
+export function createBackend(context: BackendContext): Backend {
+  const sampler = new ThreadedSampler(
+    "tprof",
+    () => import("./driver.ts"),
+    () => context.stateFolder(),
+  );
+  return {
+    diagnose: () => diagnose(sampler),
+    ensureAvailable,
+    list: async () => [],
+    sampler,
+    holding: () => sampler.holding(),
+    shutDown: () => sampler.shutDown(),
+  };
+}
