@@ -1,0 +1,77 @@
+import type { Hit } from "../../model/expression/evaluate.ts";
+import type { IntegerContext } from "../../model/expression/typed.ts";
+import type { SyscallField } from "../../model/syscall-events.ts";
+import { MAX_STRING_BYTES } from "../../model/text.ts";
+import { readMemory } from "../../sys/ptrace.ts";
+import { readComm, readContext } from "./contexts.ts";
+import type { Site } from "./sites.ts";
+
+const execCalls = ["execve", "execveat"];
+
+/** A sigreturn only hands back another call's result, and a close that fails has closed its descriptor. */
+const unrepeatableCalls = ["rt_sigreturn", "sigreturn", "close"];
+
+/** One system call of one thread, from its entry to its exit. Its values are read while the thread is stopped. */
+export class Call implements Hit<SyscallField> {
+  /** Null until it has returned, and if it could not be read. */
+  ret: bigint | null = null;
+  /** Whether the kernel has reported a child that this call made. */
+  forked = false;
+  /** Read at the entry, because a successful execve takes the memory with it. */
+  readonly execPath: Buffer | null = null;
+
+  constructor(
+    public tid: number,
+    readonly site: Site,
+    readonly number: number,
+    private readonly registers: BigInt64Array,
+  ) {
+    if (site.name === "execve") this.execPath = this.stringAt("user", this.register(0));
+  }
+
+  /** Whether EINTR from this call means that it was interrupted, and did nothing. */
+  get isRestartable(): boolean {
+    return !unrepeatableCalls.includes(this.site.name);
+  }
+
+  /** The same call as it returns in the child that it made. */
+  inChild(tid: number): Call {
+    const call = new Call(tid, this.site, this.number, this.registers);
+    call.ret = 0n;
+    return call;
+  }
+
+  /** Unsigned. */
+  register(position: number): bigint {
+    return BigInt.asUintN(this.site.abi === "compat" ? 32 : 64, this.registers[position] ?? 0n);
+  }
+
+  integerField({ source, type }: SyscallField): bigint | null {
+    if (source === "unavailable" || type.kind !== "integer") return null;
+    if (source === "nr") return BigInt(this.number);
+    const value = source === "ret" ? this.ret : this.register(source);
+    if (value === null) return null;
+    return type.signed ? BigInt.asIntN(type.bits, value) : BigInt.asUintN(type.bits, value);
+  }
+
+  stringField({ source }: SyscallField): Buffer | null {
+    if (typeof source !== "number") return null;
+    return source === 0 && this.execPath ? this.execPath : this.stringAt("user", this.register(source));
+  }
+
+  stringAt(memory: "user" | "kernel", address: bigint): Buffer | null {
+    if (memory === "kernel" || (this.ret === 0n && execCalls.includes(this.site.name))) return null;
+    const bytes = readMemory(this.tid, address, MAX_STRING_BYTES + 1);
+    const end = bytes.indexOf(0);
+    if (end >= 0) return bytes.subarray(0, end);
+    return bytes.length > MAX_STRING_BYTES ? bytes : null;
+  }
+
+  context(name: IntegerContext): bigint | null {
+    return readContext(this.tid, name);
+  }
+
+  comm(): Buffer | null {
+    return readComm(this.tid);
+  }
+}

@@ -1,0 +1,96 @@
+import { constants } from "node:os";
+import { addressOf, callUnchecked, lastErrno } from "../../sys/ffi.ts";
+import { WALL, WNOHANG } from "../../sys/process.ts";
+import { SystemError } from "../../sys/system-error.ts";
+import { Ticker } from "../../sys/ticker.ts";
+
+const TICK_MS = 20;
+const CHANGES_BETWEEN_TURNS = 1000;
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+export interface ChangeHandler {
+  /** Takes one wait status. */
+  handle(tid: number, status: number): void;
+  /** Whether more than one thread may be stopped. */
+  hasSeveral(): boolean;
+  isDone(): boolean;
+}
+
+/**
+ * Feeds a handler with the stops and ends of traced threads. While they keep coming it blocks in waitpid, which is the
+ * fastest way, and gives the event loop a turn on every tick so that signals are passed on. When they cease, it sleeps
+ * in the event loop.
+ */
+export class Changes {
+  private readonly status = Buffer.alloc(4);
+  private readonly statusAddress = addressOf(this.status);
+  private wake: (() => void) | undefined;
+
+  /** Makes `feed` ask `isDone` again. */
+  nudge(): void {
+    this.wake?.();
+  }
+
+  async feed(handler: ChangeHandler): Promise<void> {
+    const ticker = new Ticker(TICK_MS);
+    try {
+      ticker.setRunning(true);
+      while (!handler.isDone()) {
+        if (this.burst(handler) > 0) {
+          await new Promise(setImmediate);
+        } else {
+          ticker.setRunning(false);
+          await this.sleep(handler);
+          ticker.setRunning(true);
+        }
+      }
+    } finally {
+      ticker.close();
+    }
+  }
+
+  /** Handles the changes that are waiting, or with `block` the next ones. Returns how many there were. */
+  round(handler: ChangeHandler, block: boolean): number {
+    const first = this.next(block ? 0 : WNOHANG);
+    if (first === 0) return 0;
+    // waitpid favours some threads. All are collected before any runs again, or two busy ones could starve a third.
+    const batch: [number, number][] = [[first, this.status.readInt32LE()]];
+    if (handler.hasSeveral()) {
+      for (let tid; (tid = this.next(WNOHANG)) !== 0;) batch.push([tid, this.status.readInt32LE()]);
+    }
+    for (const [tid, status] of batch) handler.handle(tid, status);
+    return batch.length;
+  }
+
+  private burst(handler: ChangeHandler): number {
+    let handled = 0;
+    while (handled < CHANGES_BETWEEN_TURNS && !handler.isDone()) {
+      const count = this.round(handler, true);
+      if (count === 0) break;
+      handled += count;
+    }
+    return handled;
+  }
+
+  private async sleep(handler: ChangeHandler): Promise<void> {
+    const listener = (): void => this.nudge();
+    // A signal listener alone does not keep Node running.
+    const keepAlive = setInterval(() => {}, LONGEST_TIMER_MS);
+    process.on("SIGCHLD", listener);
+    try {
+      if (this.round(handler, false) === 0) await new Promise<void>((resolve) => (this.wake = resolve));
+    } finally {
+      process.off("SIGCHLD", listener);
+      clearInterval(keepAlive);
+    }
+  }
+
+  /** A thread's id, or 0 for none. */
+  private next(options: number): number {
+    const tid = Number(callUnchecked("waitpid", "int", -1, this.statusAddress, WALL | options));
+    if (tid >= 0) return tid;
+    const errno = lastErrno();
+    if (errno === constants.errno.EINTR || errno === constants.errno.ECHILD) return 0;
+    throw new SystemError("waitpid", errno);
+  }
+}

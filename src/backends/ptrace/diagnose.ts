@@ -1,0 +1,72 @@
+import { release } from "node:os";
+import type { Diagnosis } from "../../model/backend.ts";
+import { HitctlError } from "../../model/errors.ts";
+import { killChild, openPipe, procMatchesPids, readProc } from "../../sys/process.ts";
+import { seize } from "../../sys/seize.ts";
+import { hasTrampoline, Trampoline } from "../../sys/trampoline.ts";
+
+/** PTRACE_GET_SYSCALL_INFO came with 5.3. */
+const OLDEST_KERNEL = 5003;
+
+export function ensureSupported(): void {
+  const [major = 0, minor = 0] = release()
+    .split(".")
+    .map((part) => parseInt(part));
+  if (hasTrampoline() && major * 1000 + minor >= OLDEST_KERNEL) return;
+  throw new HitctlError("BACKEND_UNAVAILABLE", "the ptrace back end needs Linux 5.3 or later, on x86-64 or arm64", {
+    hint: "hitctl doctor shows which back ends work here",
+  });
+}
+
+function traceIdleChild(): void {
+  const { reader, writer } = openPipe();
+  try {
+    const child = new Trampoline(
+      [
+        ["close", writer.fd],
+        ["read", reader.fd, Buffer.alloc(1), 1],
+      ],
+      { awaitExec: false },
+    );
+    try {
+      seize(child.pid, 0);
+    } finally {
+      killChild(child.pid);
+    }
+  } finally {
+    reader.close();
+    writer.close();
+  }
+}
+
+function features(): Diagnosis["features"] {
+  const hasSeccomp = /\btrace\b/.test(readProc("sys/kernel/seccomp/actions_avail") ?? "");
+  const hasProc = procMatchesPids();
+  return [
+    {
+      name: "seccomp",
+      works: hasSeccomp,
+      detail: hasSeccomp
+        ? "--wait-tree stops only on the counted calls"
+        : "every call is stopped, even with --wait-tree",
+    },
+    {
+      name: "contexts",
+      works: hasProc,
+      detail: hasProc ? "read from /proc" : "/proc is not mounted for this PID namespace",
+    },
+  ];
+}
+
+export function diagnose(): Diagnosis {
+  const versions = { kernel: release() };
+  try {
+    ensureSupported();
+    traceIdleChild();
+    const summary = "counts the system calls of hitctl run's command, slowly; other probes need bpf";
+    return { works: true, summary, features: features(), versions };
+  } catch (error) {
+    const hint = error instanceof HitctlError ? error.hint : undefined;
+    return { works: false, summary: (error as Error).message, hint, features: [], versions };
+  }
+}

@@ -1,0 +1,102 @@
+/** The ways in which tracing changes or misses what a command does. Each becomes a caveat that names its cause. */
+import { readlinkSync, statSync } from "node:fs";
+import { constants } from "node:os";
+import type { Caveat, CaveatCode } from "../../model/caveats.ts";
+import { unlessErrno } from "../../model/errors.ts";
+import { textFromBytes } from "../../model/text.ts";
+import { callUnchecked, cString } from "../../sys/ffi.ts";
+import { procMatchesPids, readProc, statusField } from "../../sys/process.ts";
+import type { Call } from "./call.ts";
+import { readComm } from "./contexts.ts";
+
+const ATTACHING_REQUESTS = [0n, 16n, 0x4206n];
+const S_ISUID = 0o4000;
+const S_ISGID_EXECUTABLE = 0o2010;
+const STATVFS_BYTES = 112;
+const STATVFS_FLAG_OFFSET = 72;
+const ST_NOSUID = 2;
+const EPERM = BigInt(constants.errno.EPERM);
+const MAX_CAVEATS = 8;
+const REMEDY = "--backend bpf, as root, leaves it alone";
+
+export const forkCalls: ReadonlySet<string> = new Set(["fork", "vfork", "clone", "clone3"]);
+
+function nameOf(tid: number): string {
+  const comm = procMatchesPids() ? readComm(tid) : null;
+  return comm ? textFromBytes(comm) : `process ${tid}`;
+}
+
+const attempt = <T>(action: () => T): T | undefined =>
+  unlessErrno(["ENOENT", "EACCES", "EPERM", "ESRCH", "ENOTDIR"], action);
+
+/** Whether the file would have given nothing to an untraced process either. */
+function privilegeIsOff(path: Buffer): boolean {
+  if (statusField(readProc("self/status"), "NoNewPrivs")[0] === "1") return true;
+  const mount = Buffer.alloc(STATVFS_BYTES);
+  callUnchecked("statvfs", "int", cString(path), mount);
+  return (mount.readUInt32LE(STATVFS_FLAG_OFFSET) & ST_NOSUID) !== 0;
+}
+
+/** What the program that `tid` has just executed asks for, and did not get. */
+function withheldPrivilege(tid: number, path: Buffer): string | undefined {
+  const file = attempt(() => statSync(path));
+  if (!file) return undefined;
+  const own = (name: string, column: number): string | undefined =>
+    statusField(readProc(`${tid}/status`), name)[column];
+  if (file.mode & S_ISUID && own("Uid", 1) !== String(file.uid)) return "is setuid";
+  if ((file.mode & S_ISGID_EXECUTABLE) === S_ISGID_EXECUTABLE && own("Gid", 1) !== String(file.gid)) return "is setgid";
+  const hasCapabilities = callUnchecked("getxattr", "long", cString(path), cString("security.capability"), 0, 0) !== -1;
+  return hasCapabilities && /^0+$/.test(own("CapPrm", 0) ?? "") ? "has file capabilities" : undefined;
+}
+
+export class Disturbances {
+  private readonly found = new Map<string, CaveatCode>();
+
+  caveats(): Caveat[] {
+    return [...this.found].map(([message, code]) => ({ code, message }));
+  }
+
+  /** `execPath` stands in for /proc/TID/exe, which is closed when the file may not be read. */
+  afterExec(tid: number, execPath: Buffer | null): void {
+    if (!procMatchesPids()) return;
+    const link = Buffer.from(`/proc/${tid}/exe`);
+    const target = attempt(() => readlinkSync(link, "buffer"));
+    const [path, shown] = target ? [link, target] : [execPath, execPath];
+    const withheld = path && withheldPrivilege(tid, path);
+    if (!withheld || !shown || privilegeIsOff(path)) return;
+    this.add(
+      "workload_altered",
+      `${textFromBytes(shown)} ${withheld}, but ran without that privilege under ptrace; ${REMEDY}`,
+    );
+  }
+
+  afterReturn(call: Call): void {
+    const { site, ret, tid } = call;
+    if (site.name === "ptrace" && ret === -EPERM && ATTACHING_REQUESTS.includes(call.register(0))) {
+      this.add(
+        "workload_altered",
+        `${nameOf(tid)} uses ptrace itself, which failed because a process can have only one tracer; ${REMEDY}`,
+      );
+    } else if (!call.forked && forkCalls.has(site.name) && ret !== null && ret > 0n) {
+      this.add(
+        "not_followed",
+        `${nameOf(tid)} started a child with CLONE_UNTRACED, as tools that use ptrace do; --backend bpf, as root, follows it`,
+      );
+    }
+  }
+
+  needlessEintr({ tid, site }: Call): void {
+    this.add(
+      "workload_altered",
+      `${site.name} in ${nameOf(tid)} failed with EINTR for an ignored signal, which only a traced process receives; ${REMEDY}`,
+    );
+  }
+
+  unknownAbi(tid: number): void {
+    this.add("not_followed", `${nameOf(tid)} made 32-bit calls, for which there is no table on ${process.arch}`);
+  }
+
+  private add(code: CaveatCode, message: string): void {
+    if (this.found.size < MAX_CAVEATS) this.found.set(message, code);
+  }
+}

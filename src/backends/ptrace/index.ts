@@ -1,0 +1,21 @@
+import type { Backend, BackendContext } from "../../model/backend.ts";
+import { syscallEvents } from "../../model/syscall-events.ts";
+import { diagnose, ensureSupported } from "./diagnose.ts";
+import { runTraced } from "./run.ts";
+import { isSyscallProbe } from "./sites.ts";
+
+export function createBackend(_context: BackendContext): Backend {
+  return {
+    diagnose: async () => diagnose(),
+    async list(probe) {
+      ensureSupported();
+      const events = isSyscallProbe(probe) ? syscallEvents(probe) : [];
+      // A name that both ABIs have is listed once, in its native form.
+      return events.filter((event) => events.find(({ name }) => name === event.name) === event);
+    },
+    async run(request, workload) {
+      ensureSupported();
+      return runTraced(request, workload);
+    },
+  };
+}

@@ -1,0 +1,113 @@
+import { constants } from "node:os";
+import { returnValueAtDeath } from "../../sys/ptrace.ts";
+import { Call } from "./call.ts";
+import { ignoresSignal } from "./contexts.ts";
+import type { Disturbances } from "./disturbances.ts";
+import type { Sites } from "./sites.ts";
+import type { SyscallStop } from "./syscall-stop.ts";
+import type { Tally } from "./tally.ts";
+
+/** ERESTARTSYS, ERESTARTNOINTR, ERESTARTNOHAND and ERESTART_RESTARTBLOCK. */
+const restartResults = [-512n, -513n, -514n, -516n];
+const EINTR_RESULT = BigInt(-constants.errno.EINTR);
+const callsWithoutReturn = ["exit", "exit_group"];
+
+export interface Books {
+  sites: Sites;
+  tally: Tally;
+  disturbances: Disturbances;
+}
+
+/**
+ * Turns the stops of one thread into the hits that the kernel's tracepoints would see if it were not traced.
+ *
+ * A traced thread is woken even by signals that it ignores, SIGCHLD above all, and the kernel then restarts its call.
+ * So an interrupted call's exit is held back: it counts once a signal with some effect has arrived, and otherwise the
+ * restart is taken as the same call.
+ */
+export class Thread {
+  /** Between an entry and its exit. */
+  call: Call | undefined;
+  /** It is past its last call. */
+  exiting = false;
+  isJobStopped = false;
+  private interrupted: Call | undefined;
+  /** Has just failed with EINTR, for a signal that is yet to be seen. */
+  private failed: Call | undefined;
+
+  constructor(
+    private tid: number,
+    private readonly books: Books,
+  ) {}
+
+  /** Under a seccomp filter: whether the next entry or exit has to be seen, whatever the call. */
+  get isMidCall(): boolean {
+    return this.call !== undefined || this.interrupted !== undefined;
+  }
+
+  entered(stop: SyscallStop): void {
+    const { interrupted, books } = this;
+    const site = books.sites.find(stop.architecture, stop.number);
+    if (!site) return books.disturbances.unknownAbi(this.tid);
+    this.failed = undefined;
+    if (interrupted && (site === interrupted.site || site.name === "restart_syscall")) {
+      this.call = interrupted;
+      this.interrupted = undefined;
+      return;
+    }
+    this.settle();
+    this.call = new Call(this.tid, site, stop.number, stop.copyArguments());
+    if (site.entry) books.tally.count(site.entry, this.call);
+  }
+
+  returned(ret: bigint | null): void {
+    const { call } = this;
+    if (!call) return;
+    this.call = undefined;
+    call.ret = ret;
+    if (ret !== null && ret < 0n && restartResults.includes(ret)) {
+      this.interrupted = call;
+      return;
+    }
+    if (ret === EINTR_RESULT && call.isRestartable) this.failed = call;
+    this.books.disturbances.afterReturn(call);
+    this.countExit(call);
+  }
+
+  /** The call that made this thread returns in it too, before it first stops. */
+  born(parentCall: Call | undefined): void {
+    if (parentCall) this.countExit(parentCall.inChild(this.tid));
+  }
+
+  signalled(signal: number): void {
+    if (!this.interrupted && !this.failed) return;
+    if (!ignoresSignal(this.tid, signal)) this.settle();
+    else if (this.failed) this.books.disturbances.needlessEintr(this.failed);
+  }
+
+  /** Something with a real effect has happened, so the interrupted call did return. */
+  settle(): void {
+    if (this.interrupted) this.countExit(this.interrupted);
+    this.interrupted = this.failed = undefined;
+  }
+
+  /** A thread that execs takes over the id of its process. */
+  renumber(tid: number): void {
+    this.tid = tid;
+    if (this.call) this.call.tid = tid;
+  }
+
+  /** A call that is cut short by a fatal signal returns, but makes no stop. */
+  dying({ isStopped }: { isStopped: boolean }): void {
+    this.exiting = true;
+    if (this.call && !callsWithoutReturn.includes(this.call.site.name)) {
+      this.returned(isStopped ? returnValueAtDeath(this.tid) : null);
+    }
+    this.call = undefined;
+    this.settle();
+  }
+
+  private countExit(call: Call): void {
+    if (call.site.exit) this.books.tally.count(call.site.exit, call);
+  }
+}

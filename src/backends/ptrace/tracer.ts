@@ -1,0 +1,191 @@
+import type { HeldWorkload } from "../../model/workload.ts";
+import { canWaitFor, hasTracees, isStopStatus } from "../../sys/process.ts";
+import {
+  eventMessage,
+  ptrace,
+  PtraceEvent,
+  PtraceRequest,
+  SIGTRAP,
+  stopEvent,
+  stopSignal,
+  SYSCALL_TRAP,
+} from "../../sys/ptrace.ts";
+import { Births } from "./births.ts";
+import type { Call } from "./call.ts";
+import type { ChangeHandler } from "./changes.ts";
+import { forkCalls } from "./disturbances.ts";
+import type { Survivors } from "./release.ts";
+import { SyscallStop } from "./syscall-stop.ts";
+import { Thread, type Books } from "./thread.ts";
+
+const JOB_STOP_PATIENCE_MS = 500;
+
+/** Follows a command's threads and descendants through their stops, and sends each on its way again. */
+export class Tracer implements ChangeHandler {
+  private readonly threads = new Map<number, Thread>();
+  private readonly births = new Births();
+  /** The call that made each thread whose first stop is still to be handled. */
+  private readonly expected = new Map<number, Call | undefined>();
+  private readonly stop = new SyscallStop();
+  /** Until the first exec the process is hitctl's own trampoline. */
+  private counting = false;
+  private stopsAtEveryCall = false;
+  private commandEnded = false;
+  private jobTimer: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly command: HeldWorkload,
+    private readonly books: Books,
+    private waitTree: boolean,
+  ) {
+    this.threads.set(command.pid, new Thread(command.pid, books));
+  }
+
+  hasSeveral(): boolean {
+    return this.threads.size > 1;
+  }
+
+  isDone(): boolean {
+    if (!this.commandEnded) return false;
+    // The child of a thread that was killed as it forked is unknown until its first stop.
+    return this.threads.size === 0 ? !hasTracees() : !this.waitTree;
+  }
+
+  stopWaitingForTree(): void {
+    this.waitTree = false;
+  }
+
+  /** The threads that could still make calls. */
+  survivors(): Survivors {
+    const running = [...this.threads].filter(([, thread]) => !thread.exiting).map(([tid]) => tid);
+    const restartable = running.filter((tid) => this.threads.get(tid)?.call?.isRestartable);
+    return { running, stopped: this.births.heldThreads, restartable };
+  }
+
+  handle(tid: number, status: number): void {
+    const thread = this.threads.get(tid);
+    if (!thread) this.unannounced(tid, status);
+    else if (isStopStatus(status)) this.stopped(tid, thread, status);
+    else this.ended(tid, thread, status);
+    for (const orphan of this.births.takeOrphans()) this.adopt(orphan.tid, orphan.call, orphan.status);
+  }
+
+  private stopped(tid: number, thread: Thread, status: number): void {
+    const signal = stopSignal(status);
+    const event = stopEvent(status);
+    if (signal === SYSCALL_TRAP) {
+      this.atCall(tid, thread);
+    } else if (event === 0) {
+      thread.signalled(signal);
+      return this.resume(tid, thread, signal);
+    } else if (event === PtraceEvent.STOP) {
+      return this.atJobStop(tid, thread, signal);
+    } else if (event === PtraceEvent.SECCOMP) {
+      // Mid-call, the entry has made a stop of its own.
+      if (this.counting && !thread.call) this.atCall(tid, thread);
+    } else if (event === PtraceEvent.EXEC) {
+      return this.atExec(tid, thread);
+    } else if (event === PtraceEvent.EXIT) {
+      this.dying(thread, { isStopped: true });
+    } else {
+      return this.atFork(tid, thread, event);
+    }
+    this.resume(tid, thread);
+  }
+
+  private resume(tid: number, thread: Thread, signal = 0): void {
+    ptrace(this.stopsAtEveryCall || thread.isMidCall ? PtraceRequest.SYSCALL : PtraceRequest.CONT, tid, 0, signal);
+  }
+
+  private atCall(tid: number, thread: Thread): void {
+    const side = this.stop.read(tid);
+    if (side === "entry") {
+      thread.entered(this.stop);
+      if (thread.call && forkCalls.has(thread.call.site.name)) this.births.began(thread, thread.call);
+    } else if (side === "exit") {
+      this.births.finished(thread);
+      thread.returned(this.stop.returnValue);
+    }
+  }
+
+  /** A thread's first stop, a stop by job control (with that signal), or the end of one (with SIGTRAP). */
+  private atJobStop(tid: number, thread: Thread, signal: number): void {
+    thread.born(this.expected.get(tid));
+    this.expected.delete(tid);
+    const isStopping = signal !== SIGTRAP;
+    if (isStopping) {
+      thread.settle();
+      ptrace(PtraceRequest.LISTEN, tid);
+    } else {
+      this.resume(tid, thread);
+    }
+    if (thread.isJobStopped === isStopping) return;
+    thread.isJobStopped = isStopping;
+    this.reportJobState();
+  }
+
+  /** hitctl may suspend itself on this news, which freezes every thread. So those that still run get time to stop. */
+  private reportJobState(): void {
+    clearTimeout(this.jobTimer);
+    if (this.commandEnded) return;
+    if (!this.threads.get(this.command.pid)?.isJobStopped) return this.command.noteStopped(false);
+    if ([...this.threads.values()].every((thread) => thread.isJobStopped)) return this.command.noteStopped(true);
+    this.jobTimer = setTimeout(() => this.command.noteStopped(true), JOB_STOP_PATIENCE_MS).unref();
+  }
+
+  private atExec(tid: number, leader: Thread): void {
+    const formerTid = eventMessage(tid, PtraceEvent.EXEC) ?? tid;
+    const thread = this.threads.get(formerTid) ?? leader;
+    if (thread !== leader) {
+      this.dying(leader, { isStopped: false });
+      this.threads.delete(formerTid);
+      this.threads.set(tid, thread);
+      thread.renumber(tid);
+    }
+    this.books.disturbances.afterExec(tid, this.counting ? (thread.call?.execPath ?? null) : this.command.path);
+    if (!this.counting) this.stopsAtEveryCall = !this.command.isFiltered();
+    this.counting = true;
+    this.resume(tid, thread);
+  }
+
+  private atFork(tid: number, parent: Thread, event: number): void {
+    const child = eventMessage(tid, event);
+    // Killed since, it is on its way to its last stop.
+    if (child === undefined) return;
+    this.births.finished(parent);
+    if (parent.call) parent.call.forked = true;
+    const status = this.births.take(child);
+    if (!this.threads.has(child) && canWaitFor(child)) this.adopt(child, parent.call, status);
+    this.resume(tid, parent);
+  }
+
+  /** A change of a thread that no fork event has named yet, or the end of another child of hitctl. */
+  private unannounced(tid: number, status: number): void {
+    this.births.take(tid);
+    if (!isStopStatus(status)) return;
+    if (stopEvent(status) === PtraceEvent.EXIT) ptrace(PtraceRequest.CONT, tid);
+    else this.births.hold(tid, status);
+  }
+
+  private adopt(tid: number, call: Call | undefined, firstStop: number | undefined): void {
+    const thread = new Thread(tid, this.books);
+    this.threads.set(tid, thread);
+    this.expected.set(tid, call);
+    if (firstStop !== undefined) this.stopped(tid, thread, firstStop);
+  }
+
+  private dying(thread: Thread, state: { isStopped: boolean }): void {
+    this.births.died(thread);
+    thread.dying(state);
+  }
+
+  private ended(tid: number, thread: Thread, status: number): void {
+    this.dying(thread, { isStopped: false });
+    this.threads.delete(tid);
+    this.expected.delete(tid);
+    if (tid !== this.command.pid || this.commandEnded) return;
+    this.commandEnded = true;
+    clearTimeout(this.jobTimer);
+    this.command.noteEnded(status);
+  }
+}
