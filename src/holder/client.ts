@@ -1,0 +1,185 @@
+import { connect, type Socket } from "node:net";
+import { deserialize, serialize } from "node:v8";
+import type { BackendName, BackendParts } from "../model/backend.ts";
+import { errnoOf, HitctlError } from "../model/errors.ts";
+import { pause } from "../sys/file-lock.ts";
+import {
+  holderFailed,
+  HOLDER_VERSION,
+  isCompatible,
+  isOwnUser,
+  methods,
+  peerOf,
+  receiveFrames,
+  sendFrame,
+  socketAddress,
+} from "./protocol.ts";
+import type { Greeting, HolderStatus, PartCall, Request, Response } from "./protocol.ts";
+
+const GREETING_TIMEOUT_MS = 60_000;
+const HANG_UP_PATIENCE_MS = 3000;
+const HANG_UP_RETRY_MS = 20;
+const MAX_RESPONSE_BYTES = 2 ** 31;
+
+/** The holder outlives its objects while a client is connected, so a long-lived client lets go when idle. */
+const IDLE_MS = 5000;
+
+/** The calls whose process ids the holder would take to be of its own PID namespace. */
+const callsWithPids = ["counters.create", "counters.attach", "notifiers.add", "sampler.start"];
+
+export class HolderConnection {
+  /** Undefined if the holder hung up first, as one that is ending does. */
+  readonly greeted: Promise<Greeting | undefined>;
+  readonly closed: Promise<void>;
+  private readonly pending = new Map<number, (response?: Response) => void>();
+  private nextId = 0;
+  private isWatching = false;
+  private sharesPids = true;
+  private idleTimer: NodeJS.Timeout | undefined;
+
+  constructor(private readonly socket: Socket) {
+    const holderPid = peerOf(socket).pid;
+    this.closed = new Promise((resolve) => socket.on("close", () => resolve()));
+    void this.closed.then(() => this.pending.forEach((settle) => settle()));
+    this.greeted = new Promise((resolve, reject) => {
+      const silent = holderFailed("the holder does not answer", "if it is stopped, continue it or end it with kill");
+      const timer = setTimeout(() => reject(silent), GREETING_TIMEOUT_MS).unref();
+      let isGreeted = false;
+      receiveFrames(socket, MAX_RESPONSE_BYTES, (payload) => {
+        if (isGreeted) {
+          const response = deserialize(payload) as Response;
+          return this.pending.get(response.id)?.(response);
+        }
+        isGreeted = true;
+        clearTimeout(timer);
+        const greeting = JSON.parse(payload.toString()) as Greeting;
+        this.sharesPids = process.platform !== "linux" || greeting.pid === holderPid;
+        resolve(greeting);
+      });
+      void this.closed.then(() => resolve(undefined));
+    });
+  }
+
+  get isOpen(): boolean {
+    return !this.socket.destroyed;
+  }
+
+  /** Restarts the idle time. */
+  touch(): void {
+    clearTimeout(this.idleTimer);
+    this.idleTimer = setTimeout(() => {
+      if (this.pending.size === 0 && !this.isWatching) this.socket.destroy();
+    }, IDLE_MS).unref();
+  }
+
+  private async request(call?: PartCall): Promise<unknown> {
+    const request: Request = { id: this.nextId++, call };
+    const response = await new Promise<Response | undefined>((settle) => {
+      if (!this.isOpen) return settle(undefined);
+      this.pending.set(request.id, settle);
+      sendFrame(this.socket, serialize(request));
+    });
+    this.pending.delete(request.id);
+    this.touch();
+    if (!response) {
+      throw new HitctlError("OBJECT_LOST", "the holder has ended, and its objects are lost", {
+        hint: "make them again; hitctl counter list and hitctl notifier list show which they were",
+      });
+    }
+    if (response.error) throw new HitctlError(response.error.code, response.error.message, response.error);
+    return response.result;
+  }
+
+  status(): Promise<HolderStatus> {
+    return this.request() as Promise<HolderStatus>;
+  }
+
+  /** Resolves when the holder has ended. */
+  stop(): Promise<void> {
+    clearTimeout(this.idleTimer);
+    sendFrame(this.socket, Buffer.alloc(0));
+    return this.closed;
+  }
+
+  partsOf(backend: BackendName): BackendParts {
+    const stub = (part: keyof BackendParts, method: string) => {
+      return async (...args: unknown[]) => {
+        if (!this.sharesPids && callsWithPids.includes(`${part}.${method}`)) {
+          throw holderFailed(
+            "the holder is in another PID namespace, where process ids mean other processes",
+            "run the command in its namespace, or set HITCTL_STATE_DIR to another folder",
+          );
+        }
+        this.isWatching ||= method === "beginWatch";
+        return this.request({ backend, part, method, args });
+      };
+    };
+    const parts = (Object.keys(methods) as (keyof BackendParts)[]).map((part) => [
+      part,
+      Object.fromEntries(methods[part].map((method) => [method, stub(part, method)])),
+    ]);
+    return Object.fromEntries(parts) as BackendParts;
+  }
+}
+
+async function openSocket(folder: string): Promise<Socket | undefined> {
+  const address = socketAddress(folder);
+  try {
+    return await new Promise((resolve, reject) => {
+      const socket: Socket = connect(address.path, () => resolve(socket)).on("error", reject);
+    });
+  } catch (error) {
+    if (["ENOENT", "ECONNREFUSED", "ECONNRESET"].includes(errnoOf(error) ?? "")) return undefined;
+    throw holderFailed(`cannot reach the holder in ${folder}: ${errnoOf(error)}`, "try again", error);
+  } finally {
+    address.close();
+  }
+}
+
+export interface GreetedHolder {
+  connection: HolderConnection;
+  greeting: Greeting;
+}
+
+/** A new connection to a holder of any version; undefined if none runs. */
+export async function greetHolder(folder: string): Promise<GreetedHolder | undefined> {
+  // One that hangs up is ending, or is out of descriptors and still has its objects. Only the first stops listening.
+  for (let waited = 0; waited < HANG_UP_PATIENCE_MS; waited += HANG_UP_RETRY_MS) {
+    const socket = await openSocket(folder);
+    if (!socket) return undefined;
+    if (!isOwnUser(socket)) {
+      socket.destroy();
+      throw new HitctlError("STATE_UNSAFE", `another user listens on the holder's socket in ${folder}`, {
+        hint: "remove the socket, and check who can write to the state directory",
+      });
+    }
+    const connection = new HolderConnection(socket);
+    const greeting = await connection.greeted;
+    if (greeting) return { connection, greeting };
+    await pause(HANG_UP_RETRY_MS);
+  }
+  throw holderFailed(
+    "the holder takes no more connections, as when it has too many open files",
+    "end a command that uses it, or raise its limit with prlimit --nofile",
+  );
+}
+
+let shared: HolderConnection | undefined;
+
+/** This process's connection to the holder; undefined if none runs. */
+export async function connectToHolder(folder: string): Promise<HolderConnection | undefined> {
+  if (!shared?.isOpen) {
+    const found = await greetHolder(folder);
+    if (found && !isCompatible(found.greeting)) {
+      const { pid, version } = found.greeting;
+      found.connection.touch();
+      throw holderFailed(
+        `the holder (pid ${pid}) is of version ${version}, and this hitctl is ${HOLDER_VERSION}`,
+        "read its objects with that version, then run hitctl holder stop",
+      );
+    }
+    shared = found?.connection;
+  }
+  shared?.touch();
+  return shared;
+}

@@ -1,0 +1,41 @@
+/** The fields that say what to count, which budgets, baselines and apply files share. */
+import { parseExpression, splitExpressions } from "../../model/expression/parse.ts";
+import type { Counting } from "../../model/gates/counting.ts";
+import { MAX_KEYS } from "../../model/limits.ts";
+import { parseProbe } from "../../model/probe.ts";
+import type { Entry, Fields } from "./entry.ts";
+import type { Places } from "./places.ts";
+
+export const countingFields = ["probes", "by", "filter", "sum", "max_keys"] as const;
+
+function someItems(entry: Entry): Entry[] {
+  const items = entry.items();
+  if (items.length > 0) return items;
+  throw entry.error(`${entry.label} is empty`, "give it a value, or remove the line");
+}
+
+export const probesIn = (entry: Entry): string[] => someItems(entry).map((item) => item.parse(parseProbe).text);
+
+export const expressionIn = (entry: Entry): string => entry.parse(parseExpression).source;
+
+/** A list, or one text with commas as on the command line. */
+export const expressionsIn = (entry: Entry): string[] =>
+  someItems(entry).flatMap((item) =>
+    item.parse((text) => splitExpressions(text).map((part) => parseExpression(part).source)),
+  );
+
+export const maxKeysIn = (entry: Entry): number => entry.integer({ min: 1, max: MAX_KEYS });
+
+/** Where each probe and expression is written. */
+export const placesIn = ({ probes, by, filter, sum }: Fields<(typeof countingFields)[number]>): Places =>
+  [probes, by, filter, sum].flatMap((entry) => entry?.items() ?? []).map((item) => [item.text(), item.place]);
+
+export function countingIn({ probes, by, filter, sum, max_keys }: Fields<(typeof countingFields)[number]>): Counting {
+  return {
+    probes: probes && probesIn(probes),
+    by: by && expressionsIn(by),
+    filter: filter && expressionIn(filter),
+    sum: sum && expressionIn(sum),
+    maxKeys: max_keys && maxKeysIn(max_keys),
+  };
+}

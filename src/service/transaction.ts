@@ -1,0 +1,110 @@
+/**
+ * Keeps records and back ends in step, whenever a command is killed. A change leaves a marker until it is complete.
+ * The records are the truth: what is added reaches the back end before its record, what is removed leaves its record
+ * first, so recovery only ever has to remove from a back end what no record names.
+ */
+import { closeSync, openSync, readdirSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { announce } from "../model/announce.ts";
+import { backendNames, type BackendName } from "../model/backend.ts";
+import { decliningCodes, unlessErrno } from "../model/errors.ts";
+import { explainFailure } from "../model/failure.ts";
+import { runningParts } from "./backends.ts";
+import { removeObjectLocksExcept, withLock } from "./locks.ts";
+import { counterRecords, notifierRecords, type CounterRecord, type Stored } from "./records.ts";
+import { existingStateFolder, stateFolder, usingState } from "./state-directory.ts";
+
+const markerPath = (backend: BackendName): string => join(stateFolder("changing"), backend);
+
+function markedBackends(): BackendName[] {
+  const folder = existingStateFolder("changing");
+  const markers = folder ? usingState(() => readdirSync(folder)) : [];
+  return backendNames.filter((name) => markers.includes(name));
+}
+
+export const markChanging = (backend: BackendName): void =>
+  usingState(() => closeSync(openSync(markerPath(backend), "a", 0o600)));
+
+function discardStaged(): void {
+  for (const records of [counterRecords, notifierRecords]) unlessErrno(["EROFS"], () => records.discardStaged());
+}
+
+function unmark(backend: BackendName): void {
+  discardStaged();
+  unlessErrno(["EROFS"], () => rmSync(markerPath(backend), { force: true }));
+}
+
+/** The rule of a killed attach can be taken away, but what it has counted meanwhile cannot. */
+function noteKilledAttaches(counters: Stored<CounterRecord>[]): void {
+  for (const { id, rules = [] } of counterRecords.staged()) {
+    const stored = counters.find(({ object, stale }) => object.id === id && object.enabled && !stale);
+    if (!stored || rules.length <= stored.object.rules.length) continue;
+    const message = `an attach of ${rules.at(-1)?.probes.join(", ")} was killed, and may have added hits`;
+    const caveats = [...(stored.object.caveats ?? []), { code: "interrupted", message } as const];
+    counterRecords.put({ ...stored, object: { ...stored.object, caveats } });
+  }
+}
+
+/** Finishes or undoes every interrupted change. Call it with the state lock held. */
+export async function recover(): Promise<void> {
+  for (const backend of markedBackends()) {
+    const counters = counterRecords.all();
+    const notifiers = notifierRecords.all();
+    const own = <T>(records: Stored<T>[]): T[] =>
+      records.filter((record) => record.backend === backend && !record.stale).map(({ object }) => object);
+    try {
+      noteKilledAttaches(counters);
+      const parts = await runningParts(backend);
+      await parts?.notifiers?.reconcile(own(notifiers));
+      await parts?.counters?.reconcile(own(counters));
+    } catch (thrown) {
+      // The marker stays for a command that has the privilege or the room. This one may be about to make room.
+      const error = explainFailure(thrown);
+      if (error.code !== "IO_ERROR" && !decliningCodes.has(error.code)) throw error;
+      announce(`an interrupted change on ${backend} cannot be tidied up yet: ${error.message}`);
+      continue;
+    }
+    unlessErrno(["EROFS"], () => removeObjectLocksExcept([...counters, ...notifiers].map(({ object }) => object.id)));
+    unmark(backend);
+  }
+}
+
+/** Runs `action` alone, on consistent state. It makes the state directory. It is not re-entrant. */
+export const changingState = <T>(action: () => T | Promise<T>): Promise<T> =>
+  withLock("state", async () => {
+    await recover();
+    return action();
+  });
+
+/** The same for an action that needs an object to exist, so that without any state it makes none. */
+export async function withState<T>(action: () => T | Promise<T>): Promise<T> {
+  const isUsed = ["locks", "counters", "notifiers"].some(existingStateFolder);
+  return isUsed ? changingState(action) : action();
+}
+
+/**
+ * One change to `backend` and its records, under the state lock. `prepare` touches no back end, and its result goes
+ * to `change`. Recovery follows a failed `change`, unless the failure shows that it `didNothing`.
+ */
+export async function transact<Prepared, T>(
+  backend: BackendName,
+  prepare: () => Prepared,
+  change: (prepared: Prepared) => Promise<T>,
+  didNothing: (error: unknown) => boolean = () => false,
+): Promise<T> {
+  const isInherited = markedBackends().includes(backend);
+  markChanging(backend);
+  let needsRecovery = false;
+  try {
+    const prepared = prepare();
+    return await change(prepared).catch((error: unknown) => {
+      needsRecovery = !didNothing(error);
+      discardStaged();
+      throw error;
+    });
+  } finally {
+    // Should recovery fail too, the marker stays for the next command.
+    if (needsRecovery) await recover().catch(() => {});
+    else if (!isInherited) unmark(backend);
+  }
+}
