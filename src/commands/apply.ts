@@ -1,0 +1,54 @@
+import type { Command } from "commander";
+import { plural } from "../model/text.ts";
+import { table, type Report } from "../output/report.ts";
+import type { Plan } from "../service/apply-plan.ts";
+import { defineCommand } from "./framework/define.ts";
+import { backendOf, backendOption, flag, parsePath, type BackendOptions } from "./framework/options.ts";
+
+function planReport({ counters, notifiers }: Plan, dryRun: boolean): Report {
+  const objects = Object.entries({ counter: counters, notifier: notifiers }).flatMap(([kind, steps]) =>
+    steps.map(({ spec: { name }, action, actualBackend: backend, differences }) => ({
+      kind,
+      name,
+      backend,
+      action,
+      differences,
+    })),
+  );
+  const changes = objects.filter(({ action }) => action !== "unchanged").length;
+  return {
+    json: () => ({ dry_run: dryRun, changed: changes > 0, objects }),
+    tables: () => [
+      table(objects, [
+        { title: "kind", value: ({ kind }) => kind },
+        { title: "name", value: ({ name }) => name },
+        { title: "backend", value: ({ backend }) => backend },
+        { title: "action", value: ({ action }) => action },
+        { title: "differences", value: ({ differences }) => differences.join(", ") || undefined },
+      ]),
+    ],
+    notes: [`${dryRun ? "would change" : "changed"} ${changes} of ${plural(objects.length, "object")}`],
+  };
+}
+
+export function register(parent: Command): void {
+  defineCommand<BackendOptions & { replace?: boolean; dryRun?: boolean }>(parent, {
+    usage: "apply <file>",
+    summary: "make the counters and notifiers in a YAML or JSON file exist",
+    description:
+      "It makes what is missing or lost, and attaches rules that were added to the file. A second run changes " +
+      "nothing, and objects that the file does not name are left alone. If a step fails, the earlier ones are undone.",
+    examples: ["hitctl apply /etc/hitctl/apply.yaml", "hitctl apply --dry-run --replace new.yaml"],
+    options: [
+      flag("--replace", "make anew an object that differs from the file, and discard its counts"),
+      flag("--dry-run", "show what would change, and change nothing"),
+      backendOption(),
+    ],
+    async run({ args: [path = ""], options }) {
+      const { applyFile } = await import("../service/apply.ts");
+      const { replace = false, dryRun = false } = options;
+      const plan = await applyFile(parsePath(path, "the file name"), { backend: backendOf(options), replace, dryRun });
+      return planReport(plan, dryRun);
+    },
+  });
+}

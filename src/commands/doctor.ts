@@ -1,0 +1,37 @@
+import type { Command } from "commander";
+import { table } from "../output/report.ts";
+import { defineCommand } from "./framework/define.ts";
+import { exitStatuses } from "./framework/exit-status.ts";
+import { backendOption, type BackendOptions } from "./framework/options.ts";
+
+export function register(parent: Command): void {
+  defineCommand<BackendOptions>(parent, {
+    usage: "doctor",
+    summary: "say for each back end whether it works, or what is missing and how to get it",
+    description:
+      "It changes nothing. The exit status is 1 if no back end works, or the one given with --backend does not.",
+    examples: ["hitctl doctor", "hitctl doctor --backend bpf --json | jq '.backends[0].features'"],
+    options: [backendOption()],
+    async run({ options, setStatus }) {
+      const { diagnoseBackends, diagnoseState } = await import("../service/diagnosis.ts");
+      const backends = await diagnoseBackends(options.backend ?? "auto");
+      const state = diagnoseState();
+      if (!backends.some(({ works }) => works)) setStatus(exitStatuses.failure);
+      const parts = [...backends, { ...state, name: "state", features: [] }];
+      const checks = parts.flatMap(({ name, works, summary, hint, features }) => [
+        { name, works, detail: hint ? `${summary}; ${hint}` : summary },
+        ...features.map((feature) => ({ ...feature, name: `${name}: ${feature.name}` })),
+      ]);
+      return {
+        json: () => ({ backends, state }),
+        tables: () => [
+          table(checks, [
+            { title: "check", value: ({ name }) => name },
+            { title: "works", value: ({ works }) => works },
+            { title: "detail", value: ({ detail }) => detail || undefined },
+          ]),
+        ],
+      };
+    },
+  });
+}

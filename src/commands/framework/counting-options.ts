@@ -1,0 +1,86 @@
+/** The flags that `run`, `counter` and `notifier` share. */
+import type { Option } from "commander";
+import type { KeyedShape, Rule, Scope, Trigger } from "../../model/counter.ts";
+import { HitctlError } from "../../model/errors.ts";
+import { splitExpressions } from "../../model/expression/parse.ts";
+import { checkName, DEFAULT_MAX_KEYS } from "../../model/limits.ts";
+import { MAX_U64, parseBigInteger } from "../../model/quantities.ts";
+import type { Names } from "../../service/objects.ts";
+import { choiceOption, flag, integerOption, listOption, scopeOf, valueOption } from "./options.ts";
+
+/** For a number whose real range depends on an object. */
+export const ANY_INTEGER = { min: Number.MIN_SAFE_INTEGER, max: Number.MAX_SAFE_INTEGER };
+export const POSITIVE = { min: 1, max: Number.MAX_SAFE_INTEGER };
+
+export interface TriggerOptions extends Scope {
+  event?: string[];
+  filter?: string;
+  token?: string;
+}
+
+export const probeOptions = (): Option[] => [
+  listOption("-e, --event <probe>", "a probe, such as syscall:write; it repeats, and names take globs"),
+  valueOption("--filter <expression>", `only hits that pass, such as 'fd == 3 && comm == "ngin*"'`),
+];
+
+export const parseToken = (text: string, what: string): string =>
+  parseBigInteger(text, what, { min: 0n, max: MAX_U64 }).toString();
+
+export const triggerOf = (options: TriggerOptions): Omit<Trigger, "token"> & { token?: string } => ({
+  probes: options.event ?? [],
+  directory: workingDirectory(),
+  filter: options.filter,
+  scope: scopeOf(options),
+  token: options.token,
+});
+
+/** Only relative paths in probes need it, so one that has been removed is no error. */
+export function workingDirectory(): string {
+  try {
+    return process.cwd();
+  } catch {
+    return "/proc/self/cwd";
+  }
+}
+
+export const expressionsOption = (flags: string, help: string): Option => listOption(flags, help, splitExpressions);
+
+export interface KeyOptions {
+  by?: string[];
+  maxKeys?: number;
+}
+
+export const keyOptions = (): Option[] => [
+  expressionsOption("--by <keys>", "what to count by, such as comm,fd or log2(count); by default event"),
+  integerOption("--max-keys <n>", `room for this many keys; by default ${DEFAULT_MAX_KEYS}`, POSITIVE),
+];
+
+export const keyedShapeOf = ({ by = ["event"], maxKeys = DEFAULT_MAX_KEYS }: KeyOptions): KeyedShape => ({
+  kind: "keyed",
+  by,
+  maxKeys,
+});
+
+export type AmountOptions = Pick<Rule, "sum" | "ustMode">;
+
+export const amountOptions = (): Option[] => [
+  valueOption("--sum <expression>", "add this for each hit, in place of 1"),
+  choiceOption("--ust-mode <mode>", "force one way of counting ust: probes", ["counter-events", "notifiers"]),
+];
+
+export const rowOptions = (): Option[] => [
+  choiceOption("--sort <order>", "order the rows by key, or by value with the most first", ["key", "value"]),
+  integerOption("--limit <n>", "show only the first rows; the total still covers all", { ...POSITIVE, min: 0 }),
+  flag("--zeros", "keep rows that are 0"),
+];
+
+export const allOption = (noun: string): Option => flag("--all", `every ${noun}`);
+
+/** For `NAME...|--all`. */
+export function namesOf(args: string[], all: boolean | undefined): Names {
+  if (all && args.length === 0) return "all";
+  if (!all && args.length > 0) return args.map(checkName);
+  throw new HitctlError("USAGE", all ? "a name cannot go with --all" : "no name is given", {
+    hint: "give names, or --all",
+  });
+}

@@ -1,0 +1,92 @@
+import type { Command, Option } from "commander";
+import { HitctlError } from "../../model/errors.ts";
+import { printReport } from "../../output/print.ts";
+import { commonFormats, type Format, type Report } from "../../output/report.ts";
+import { stderr, stdout, type Sink } from "../../output/sink.ts";
+import { choiceOption, flag } from "./options.ts";
+
+/** What --help and the man page say. */
+export interface Documentation {
+  /** The name and its arguments, as commander spells them: `read <name>`. */
+  usage: string;
+  /** One line, in lower case. */
+  summary: string;
+  /** Paragraphs, separated by blank lines. */
+  description?: string;
+  /** Command lines; each may end with a `# comment`. */
+  examples?: string[];
+  hidden?: boolean;
+}
+
+export interface Invocation<Options> {
+  /** The words that are not flags. */
+  args: string[];
+  options: Options;
+  format: Format;
+  /** Writes a report now, by default where a returned one would go. */
+  print(report: Report, sink?: Sink): Promise<void>;
+  /** The exit status, should the command not throw. */
+  setStatus(status: number): void;
+}
+
+export interface CommandSpec<Options> extends Documentation {
+  options?: Option[];
+  /** For --format; the first is the default. Table, json, csv and markdown unless given; none for no such flag. */
+  formats?: readonly Format[];
+  /** It runs a workload: flags end at the first other word, a table goes to stderr, and failures exit with 125. */
+  wraps?: boolean;
+  /** The process exits as soon as this settles and the report that it returns, if any, is written. */
+  run(invocation: Invocation<Options>): Promise<Report | undefined> | Promise<void>;
+}
+
+export type CommandFacts = Documentation & { wraps?: boolean };
+
+const facts = new WeakMap<Command, CommandFacts>();
+
+export const factsOf = (command: Command): CommandFacts | undefined => facts.get(command);
+
+export const commandPath = (command: Command): string =>
+  command.parent ? `${commandPath(command.parent)} ${command.name()}` : command.name();
+
+export function describe(command: Command, documentation: CommandFacts): Command {
+  facts.set(command, documentation);
+  const { summary, description, examples = [] } = documentation;
+  const sentence = `${summary.charAt(0).toUpperCase()}${summary.slice(1)}.`;
+  command.summary(summary).description(description ? `${sentence}\n\n${description}` : sentence);
+  if (examples.length > 0) command.addHelpText("after", `\nExamples:\n  ${examples.join("\n  ")}`);
+  return command;
+}
+
+/** A noun, such as `counter`, whose verbs are defined under it. */
+export const defineGroup = (parent: Command, documentation: Documentation): Command =>
+  describe(parent.command(documentation.usage, { hidden: documentation.hidden }), documentation);
+
+function formatOf({ json, format }: { json?: boolean; format?: Format }, fallback: Format): Format {
+  if (json && format && format !== "json") {
+    throw new HitctlError("USAGE", `--json contradicts --format ${format}`, { hint: "give one of them" });
+  }
+  return json ? "json" : (format ?? fallback);
+}
+
+export function defineCommand<Options = object>(parent: Command, spec: CommandSpec<Options>): Command {
+  const command = defineGroup(parent, spec).passThroughOptions(spec.wraps ?? false);
+  const formats: readonly Format[] = spec.formats ?? commonFormats;
+  for (const option of spec.options ?? []) command.addOption(option);
+  if (formats.length > 0) {
+    command.addOption(choiceOption("--format <format>", `the output format; by default ${formats[0]}`, formats));
+  }
+  if (formats.includes("json")) command.addOption(flag("--json", "short for --format json"));
+  return command.action(async () => {
+    const format = formatOf(command.opts(), formats[0] ?? "table");
+    const usualSink = spec.wraps && format === "table" ? stderr : stdout;
+    const print = (report: Report, sink = usualSink): Promise<void> => printReport(report, format, sink);
+    const report = await spec.run({
+      args: command.args,
+      options: command.opts() as Options,
+      format,
+      print,
+      setStatus: (status) => (process.exitCode = status),
+    });
+    if (report) await print(report);
+  });
+}

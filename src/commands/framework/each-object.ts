@@ -1,0 +1,35 @@
+import type { Command } from "commander";
+import { confirmation } from "../../output/report.ts";
+import type { Names } from "../../service/objects.ts";
+import { allOption, namesOf } from "./counting-options.ts";
+import { defineCommand } from "./define.ts";
+
+export interface ObjectVerb {
+  verb: string;
+  /** Its past tense, which is also the JSON field that lists the names. */
+  done: string;
+  summary: string;
+  description?: string;
+  /** Returns the names that it applied to. */
+  apply(names: Names): Promise<string[]>;
+}
+
+/** A verb of `counter` or `notifier` that takes `NAME...|--all`. */
+export function defineObjectVerb(group: Command, { verb, done, summary, description, apply }: ObjectVerb): void {
+  const noun = group.name();
+  defineCommand<{ all?: boolean }>(group, {
+    usage: `${verb} [names...]`,
+    summary,
+    description,
+    examples: [`hitctl ${noun} ${verb} ${noun === "counter" ? "io" : "opens"}`, `hitctl ${noun} ${verb} --all`],
+    options: [allOption(noun)],
+    async run({ args, options }) {
+      const names = await apply(namesOf(args, options.all));
+      const line =
+        names.length > 0
+          ? `${done} ${noun}${names.length > 1 ? "s" : ""} ${names.join(", ")}`
+          : `no ${noun} to ${verb}`;
+      return confirmation(line, { [done]: names });
+    },
+  });
+}

@@ -1,0 +1,48 @@
+import type { Command } from "commander";
+import { describeType, type EventField, type EventInfo } from "../model/event.ts";
+import { table } from "../output/report.ts";
+import { workingDirectory } from "./framework/counting-options.ts";
+import { defineCommand } from "./framework/define.ts";
+import { backendOf, backendOption, pathOption, type BackendOptions } from "./framework/options.ts";
+
+function fieldsOf({ fields, args, ret }: EventInfo): { name: string; type: string }[] {
+  const all: EventField[] = fields.length > 0 ? [...fields] : args.map(({ type }, i) => ({ name: `arg${i}`, type }));
+  if (ret && !all.some(({ name }) => name === "ret")) all.push({ name: "ret", type: ret.type });
+  return all.map(({ name, type }) => ({ name, type: describeType(type) }));
+}
+
+export function register(parent: Command): void {
+  defineCommand<BackendOptions & { binary?: string }>(parent, {
+    usage: "list [glob]",
+    summary: "list probes and their fields",
+    description: "A glob that names no kind of probe looks through system calls, tracepoints and perf events.",
+    examples: [
+      "hitctl list 'syscall:open*'",
+      "hitctl list '*write*'",
+      "hitctl list 'uprobe:./app:*'",
+      "hitctl list 'ust:*' --binary ./app",
+    ],
+    options: [pathOption("--binary <path>", "the program whose ust: tracepoints to list"), backendOption()],
+    async run({ args: [glob = "*"], options }) {
+      const { listEvents } = await import("../service/probes.ts");
+      const listed = await listEvents(glob, backendOf(options), {
+        directory: workingDirectory(),
+        binary: options.binary,
+      });
+      const probes = listed.map(({ backend, event }) => ({ name: event.name, backend, fields: fieldsOf(event) }));
+      return {
+        json: () => ({ probes }),
+        tables: () => [
+          table(probes, [
+            { title: "probe", value: ({ name }) => name },
+            { title: "backend", value: ({ backend }) => backend },
+            {
+              title: "fields",
+              value: ({ fields }) => fields.map(({ name, type }) => `${name}:${type}`).join(", ") || undefined,
+            },
+          ]),
+        ],
+      };
+    },
+  });
+}

@@ -1,0 +1,53 @@
+import { Command } from "commander";
+import { VERSION } from "../model/version.ts";
+import { stdout } from "../output/sink.ts";
+import { describe } from "./framework/define.ts";
+
+interface CommandModule {
+  register(parent: Command): void | Promise<void>;
+}
+
+/** In the order that --help lists them. */
+const modules: Record<string, () => Promise<CommandModule>> = {
+  run: () => import("./run.ts"),
+  counter: () => import("./counter.ts"),
+  notifier: () => import("./notifier.ts"),
+  tprof: () => import("./tprof.ts"),
+  record: () => import("./record.ts"),
+  top: () => import("./top.ts"),
+  export: () => import("./export.ts"),
+  serve: () => import("./serve.ts"),
+  apply: () => import("./apply.ts"),
+  list: () => import("./list.ts"),
+  doctor: () => import("./doctor.ts"),
+  version: () => import("./version.ts"),
+  holder: () => import("./holder.ts"),
+  calibrate: () => import("./calibrate.ts"),
+  abi: () => import("./abi.ts"),
+  completion: () => import("./completion.ts"),
+};
+
+/** The command tree. If `only` names a command, the others are not loaded. */
+export async function buildProgram(only = ""): Promise<Command> {
+  const program = new Command("hitctl")
+    .version(VERSION, "-V, --version", "print the version")
+    .helpOption("-h, --help", "show this help")
+    .enablePositionalOptions()
+    .exitOverride()
+    .configureOutput({ writeOut: (text) => stdout.write(text), writeErr: () => {}, getOutHasColors: () => false });
+  describe(program, {
+    usage: "hitctl",
+    summary: "count kernel and application events exactly, stream notifications and take profiles",
+    description: "A number is exact, or it says why it is not.",
+    examples: [
+      "hitctl run -- ls /                  # every system call of a command",
+      "hitctl run -e syscall:fsync --json -- ./test.sh | jq .total",
+      "hitctl counter create io -e 'syscall:*write*' --pid 4242",
+      "hitctl counter aggregate io --reset",
+      "hitctl doctor                       # what works on this machine",
+    ],
+  });
+  const wanted = Object.entries(modules).filter(([name]) => name === only || !Object.hasOwn(modules, only));
+  for (const [, load] of wanted) await (await load()).register(program);
+  return program;
+}

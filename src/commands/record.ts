@@ -1,0 +1,118 @@
+import type { Command } from "commander";
+import { isExact } from "../model/caveats.ts";
+import { HitctlError } from "../model/errors.ts";
+import {
+  defaultBuffers,
+  parseBufferCount,
+  parseBufferSize,
+  parseContexts,
+  type RecordContext,
+} from "../model/recording.ts";
+import { table, type Report } from "../output/report.ts";
+import type { RecordResult } from "../service/record.ts";
+import { probeOptions, workingDirectory } from "./framework/counting-options.ts";
+import { defineCommand } from "./framework/define.ts";
+import {
+  durationOption,
+  flag,
+  integerOption,
+  listOption,
+  pathOption,
+  PID_RANGE,
+  valueOption,
+} from "./framework/options.ts";
+
+interface RecordOptions {
+  event?: string[];
+  filter?: string;
+  context?: RecordContext[];
+  output?: string;
+  bufferSize?: number;
+  bufferCount?: number;
+  duration?: number;
+  pid?: number;
+  uid?: number;
+  systemWide?: boolean;
+}
+
+function checkCombination({ duration, pid, uid, systemWide }: RecordOptions, hasCommand: boolean): void {
+  const refuse = (message: string, hint: string): never => {
+    throw new HitctlError("USAGE", message, { hint });
+  };
+  if (hasCommand && duration !== undefined) {
+    refuse("--duration cannot go with a command", "drop one of them, or run the command under timeout(1)");
+  }
+  if (pid === undefined && uid === undefined) return;
+  const scope = pid === undefined ? "--uid" : "--pid";
+  if (hasCommand) refuse(`${scope} cannot go with a command`, "drop one of them; --duration sets how long to record");
+  if (systemWide) refuse(`${scope} contradicts --system-wide`, "give one of them");
+}
+
+function recordReport(output: string, { bytes, discarded, streams, caveats, end }: RecordResult): Report {
+  const workload = end && { exit_code: end.exitCode, signal: end.signal };
+  return {
+    json: () => ({ backend: "lttng", exact: isExact(caveats), caveats, output, bytes, discarded, streams, workload }),
+    tables: () => [
+      table(streams, [
+        { title: "cpu", kind: "number", value: (stream) => stream.cpu },
+        { title: "bytes", kind: "count", value: (stream) => stream.bytes },
+        { title: "discarded", kind: "count", value: (stream) => stream.discarded },
+      ]),
+    ],
+    notes: [`lttng wrote ${bytes} bytes to ${output}, metadata included, and discarded ${discarded} events`],
+    caveats,
+  };
+}
+
+export function register(parent: Command): void {
+  defineCommand<RecordOptions>(parent, {
+    usage: "record [command...]",
+    summary: "record events with the LTTng kernel tracer, as a trace for babeltrace2",
+    description:
+      "With a command, it records that process and its threads until it exits. Without one, it records the whole " +
+      "system, or --pid or --uid, for --duration or until it is interrupted. No LTTng daemon is needed.\n\n" +
+      "The summary gives the bytes written, and the events discarded because a CPU's buffers were full.",
+    examples: [
+      "hitctl record -e syscall:write --context pid,comm,perf:cpu-clock -o trace -- ./app",
+      "hitctl record -e 'tracepoint:sched:*' --duration 10s -o trace",
+      "hitctl record -e syscall-exit:openat --filter 'ret < 0' --system-wide -o trace -- make",
+    ],
+    wraps: true,
+    options: [
+      ...probeOptions(),
+      listOption(
+        "--context <names>",
+        "add to every event: pid, tid, ppid, vpid, vtid, vppid, comm, prio, nice, perf:NAME",
+        parseContexts,
+      ),
+      pathOption("-o, --output <folder>", "where the trace goes; it must be new or empty"),
+      valueOption("--buffer-size <bytes>", "the size of each buffer, a power of two; by default 1M", parseBufferSize),
+      valueOption("--buffer-count <n>", "buffers for each CPU, a power of two; by default 4", parseBufferCount),
+      durationOption("--duration <time>", "stop after this long"),
+      integerOption("--pid <pid>", "only this process and its threads, until it exits", PID_RANGE),
+      integerOption("--uid <uid>", "only processes of this user", { min: 0, max: 2 ** 32 - 2 }),
+      flag("--system-wide", "with a command: record every process while it runs"),
+    ],
+    async run({ args, options, format, setStatus }) {
+      const { event: probes = [], output, filter, duration, pid, uid } = options;
+      if (!output) throw new HitctlError("USAGE", "the trace has nowhere to go", { hint: "name a folder with -o" });
+      checkCombination(options, args.length > 0);
+      const buffers = {
+        size: options.bufferSize ?? defaultBuffers.size,
+        count: options.bufferCount ?? defaultBuffers.count,
+      };
+      const plan = { probes, directory: workingDirectory(), filter, contexts: options.context ?? [], buffers, output };
+
+      const { recordCommand, recordUntilStopped } = await import("../service/record.ts");
+      const result = await (args.length > 0
+        ? recordCommand(plan, {
+            argumentCount: args.length,
+            stdoutToStderr: format !== "table",
+            systemWide: options.systemWide ?? false,
+          })
+        : recordUntilStopped(plan, { pid, uid }, duration));
+      if (result.end) setStatus(result.end.status);
+      return recordReport(output, result);
+    },
+  });
+}

@@ -1,0 +1,72 @@
+import type { Command } from "commander";
+import { HitctlError } from "../model/errors.ts";
+import { stdout } from "../output/sink.ts";
+import type { TopOrder } from "../output/top-view.ts";
+import { DEFAULT_INTERVAL_MS, intervalOption } from "./counter-watch.ts";
+import { defineCommand, type Invocation } from "./framework/define.ts";
+import { choiceOption, flag } from "./framework/options.ts";
+
+/** How soon a key that needs a new reading gets it. */
+const POLL_MS = 100;
+
+interface TopOptions {
+  interval?: number;
+  sort?: TopOrder;
+  perCpu?: boolean;
+}
+
+async function top({ args, options }: Invocation<TopOptions>): Promise<void> {
+  const { listCounters } = await import("../service/counters.ts");
+  const names = args.length > 0 ? [...new Set(args)] : undefined;
+  if ((await listCounters(names)).length === 0) {
+    throw new HitctlError("NO_SUCH_COUNTER", "there are no counters to show", {
+      hint: "make one, such as with: hitctl counter create calls -e 'syscall:*' --by comm,event",
+    });
+  }
+  if (!stdout.isTerminal || process.env.TERM === "dumb") {
+    throw new HitctlError("USAGE", "top needs a terminal", {
+      hint: "hitctl counter watch NAME writes rates to a pipe",
+    });
+  }
+  const { Screen } = await import("../output/screen.ts");
+  const { colorsFor } = await import("../output/terminal.ts");
+  const { TopView } = await import("../output/top-view.ts");
+  const { betweenReadings } = await import("../service/observer.ts");
+  const { observeCounters } = await import("../service/snapshot.ts");
+  const { interval = DEFAULT_INTERVAL_MS, sort = "rate", perCpu = false } = options;
+  const view = new TopView(sort, perCpu, colorsFor(stdout));
+  let due = 0;
+  const refresh = async (): Promise<void> => {
+    due = performance.now() + interval;
+    view.update(await observeCounters({ perCpu: view.perCpu }, names), names);
+  };
+  await refresh();
+  const screen = new Screen(view, betweenReadings);
+  try {
+    while (await screen.pause(view.isPaused ? POLL_MS : Math.min(POLL_MS, Math.max(1, due - performance.now())))) {
+      if (!view.isStale && (view.isPaused || performance.now() < due)) continue;
+      await refresh();
+      screen.draw();
+    }
+  } finally {
+    screen.close();
+  }
+}
+
+export function register(parent: Command): void {
+  defineCommand<TopOptions>(parent, {
+    usage: "top [names...]",
+    summary: "show the busiest keys of the counters, full screen",
+    description:
+      "With no name it shows every counter. Keys: r, v and k sort by rate, value and key; i inverts the order; " +
+      "c gives a row for each CPU; p pauses; the arrows and page keys scroll; q quits.",
+    examples: ["hitctl counter create calls -e 'syscall:*' --by comm,event && hitctl top"],
+    formats: [],
+    options: [
+      intervalOption(),
+      choiceOption("--sort <order>", "the order to begin with; by default rate", ["rate", "value", "key"]),
+      flag("--per-cpu", "begin with a row for each CPU"),
+    ],
+    run: top,
+  });
+}

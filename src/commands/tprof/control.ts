@@ -1,0 +1,89 @@
+/** The commands about the profile that the holder keeps. */
+import type { Command } from "commander";
+import { HitctlError } from "../../model/errors.ts";
+import { ALL_COUNTERS, type Profile } from "../../model/sampler.ts";
+import { defineCommand } from "../framework/define.ts";
+import { backendOf, backendOption, integerOption, type BackendOptions } from "../framework/options.ts";
+import { EVENT_SYNTAX, eventOption, eventsOf, fileOptions, maskOption, pidOption } from "./options.ts";
+import { sampleFileOf, targetOf, type EventOptions, type FileOptions } from "./options.ts";
+
+function onCpu({ backend, status }: Profile, cpu: number): Profile {
+  const counts = status.counts.filter((row) => row.cpu === cpu);
+  if (counts.length > 0) return { backend, status: { ...status, counts } };
+  throw new HitctlError("OUT_OF_RANGE", `the profile has no CPU ${cpu}`, {
+    hint: `the last of its CPUs is ${status.counts.at(-1)?.cpu}`,
+  });
+}
+
+export function register(tprof: Command): void {
+  defineCommand<EventOptions & FileOptions & { mask?: number; pid?: number }>(tprof, {
+    usage: "start",
+    summary: "start a profile that goes on in the background",
+    description:
+      "The holder writes the samples to the file until tprof stop. Without --pid the whole system is sampled. While " +
+      `a profile runs, --mask alone starts more of its counters.\n\n${EVENT_SYNTAX}`,
+    examples: [
+      "hitctl tprof start --pid 4242 -o prof.out",
+      "hitctl tprof start -e cpu-clock:k,0.1 -e page-faults --mask 1  # only the first, for now",
+    ],
+    options: [eventOption(), maskOption("start"), pidOption(), ...fileOptions(), backendOption()],
+    async run({ options }) {
+      const { startProfile } = await import("../../service/profiler.ts");
+      const { statisticsReport } = await import("../../output/profile-status.ts");
+      const { event, mask, pid, output, callGraph, bufferSize } = options;
+      const request = {
+        events: eventsOf(options),
+        mask: mask ?? ALL_COUNTERS,
+        target: targetOf(pid),
+        output: sampleFileOf(options),
+        stacks: callGraph ?? false,
+        bufferSize,
+      };
+      const maskAlone = mask !== undefined && (event ?? pid ?? output ?? callGraph ?? bufferSize) === undefined;
+      return { ...statisticsReport(await startProfile(backendOf(options), request, maskAlone)), tables: undefined };
+    },
+  });
+
+  defineCommand<BackendOptions & { mask?: number }>(tprof, {
+    usage: "stop",
+    summary: "stop the profile, or some of its counters",
+    description: "Stopping the last counter flushes the file and releases the device.",
+    examples: ["hitctl tprof stop", "hitctl tprof stop --mask 0x2  # only the second -e"],
+    options: [maskOption("stop"), backendOption()],
+    async run({ options }) {
+      const { stopProfile } = await import("../../service/profiler.ts");
+      const { statisticsReport } = await import("../../output/profile-status.ts");
+      return statisticsReport(await stopProfile(backendOf(options), options.mask ?? ALL_COUNTERS));
+    },
+  });
+
+  defineCommand<BackendOptions>(tprof, {
+    usage: "stat",
+    summary: "show how many samples were taken and lost",
+    description:
+      "sample counts those that were kept, overflow those that met a full buffer in the kernel, and dropbuf_sample " +
+      "those in buffers that were thrown away. buf, emptybuf and dropbuf count buffers. After tprof stop the final " +
+      "figures are shown, until the next start.",
+    examples: ["hitctl tprof stat --json | jq .dropbuf_sample"],
+    options: [backendOption()],
+    async run({ options }) {
+      const { requireProfile } = await import("../../service/profiler.ts");
+      const { statisticsReport } = await import("../../output/profile-status.ts");
+      return statisticsReport(await requireProfile(backendOf(options)));
+    },
+  });
+
+  defineCommand<BackendOptions & { cpu?: number }>(tprof, {
+    usage: "counts",
+    summary: "show the totals of the profile's events on each CPU",
+    description: "After tprof stop the final figures are shown, until the next start.",
+    examples: ["hitctl tprof counts --cpu 0"],
+    options: [integerOption("--cpu <cpu>", "only this CPU", { min: 0, max: 2 ** 31 - 1 }), backendOption()],
+    async run({ options }) {
+      const { requireProfile } = await import("../../service/profiler.ts");
+      const { countsReport } = await import("../../output/profile-status.ts");
+      const profile = await requireProfile(backendOf(options));
+      return countsReport(options.cpu === undefined ? profile : onCpu(profile, options.cpu));
+    },
+  });
+}

@@ -1,0 +1,47 @@
+import type { Command } from "commander";
+import { plural } from "../../model/text.ts";
+import { propertyTable, table } from "../../output/report.ts";
+import { defineCommand } from "../framework/define.ts";
+import { backendOf, backendOption, type BackendOptions } from "../framework/options.ts";
+
+export function register(tprof: Command): void {
+  defineCommand<BackendOptions>(tprof, {
+    usage: "info",
+    summary: "show what takes the samples on this machine",
+    examples: ["hitctl tprof info"],
+    options: [backendOption()],
+    async run({ options }) {
+      const { profilerInfo } = await import("../../service/profiler.ts");
+      const { backend, info } = await profilerInfo(backendOf(options));
+      const { version, ident, hardware, counters, cpus, recordSize, defaultEvent } = info;
+      const facts = { ident, hardware, counters, cpus, record_size: recordSize, default_event: defaultEvent };
+      return {
+        json: () => ({ backend, version, ...facts }),
+        tables: () => [propertyTable({ backend, version: version ?? undefined, ...facts })],
+      };
+    },
+  });
+
+  defineCommand<BackendOptions>(tprof, {
+    usage: "list",
+    summary: "list the events that can be sampled here",
+    examples: ["hitctl tprof list"],
+    options: [backendOption()],
+    async run({ options }) {
+      const { profilerInfo } = await import("../../service/profiler.ts");
+      const { backend, info } = await profilerInfo(backendOf(options));
+      const { counters, defaultEvent, tables } = info;
+      const events = tables.flatMap(({ title, events: names }) => names.map((name) => ({ name, table: title })));
+      return {
+        json: () => ({ backend, counters, default_event: defaultEvent, events }),
+        tables: () => [
+          table(events, [
+            { title: "event", value: ({ name }) => name },
+            { title: "table", value: (event) => event.table },
+          ]),
+        ],
+        notes: [`${plural(counters, "counter")}; the default event is ${defaultEvent} (${backend})`],
+      };
+    },
+  });
+}

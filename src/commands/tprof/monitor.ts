@@ -1,0 +1,134 @@
+/** The commands that profile or count a command of their own, with no holder. */
+import { constants } from "node:os";
+import type { Command, Option } from "commander";
+import { ALL_COUNTERS, type Profile, type ProfileRequest } from "../../model/sampler.ts";
+import type { WorkloadEnd } from "../../model/workload.ts";
+import { ReportFile } from "../../output/report-file.ts";
+import type { Report } from "../../output/report.ts";
+import type { Sink } from "../../output/sink.ts";
+import type { CommandProfile } from "../../service/profile-command.ts";
+import { defineCommand, type Invocation } from "../framework/define.ts";
+import { backendOf, backendOption, durationOption, flag, pathOption } from "../framework/options.ts";
+import { EVENT_SYNTAX, eventOption, eventsOf, fileOptions, sampleFileOf } from "./options.ts";
+import type { EventOptions, FileOptions } from "./options.ts";
+
+const SCOPE =
+  "On Linux this covers the command and all its descendants; on NetBSD, the whole machine while the command runs. " +
+  "The exit status is the command's.";
+
+interface CommandOptions extends EventOptions {
+  wholeSystem?: boolean;
+  waitTree?: boolean;
+}
+
+const commandOptions = (): Option[] => [
+  flag("-a, --whole-system", "cover every process while the command runs, as NetBSD always does"),
+  flag("--wait-tree", "also wait for the processes that the command leaves running"),
+  backendOption(),
+];
+
+async function launch(
+  { args, options }: Invocation<CommandOptions>,
+  request: Pick<ProfileRequest, "output" | "stacks" | "bufferSize">,
+  stdoutToStderr: boolean,
+): Promise<CommandProfile> {
+  const { prepareWorkload } = await import("../../service/workload.ts");
+  const { profileCommand } = await import("../../service/profile-command.ts");
+  const backend = backendOf(options);
+  const workload = prepareWorkload({ argumentCount: args.length, waitTree: options.waitTree ?? false, stdoutToStderr });
+  const target = { kind: options.wholeSystem ? "system" : "command" } as const;
+  return profileCommand(backend, { ...request, events: eventsOf(options), mask: ALL_COUNTERS, target }, workload);
+}
+
+/** Waits for the command, showing the counters every `interval` and, as tprof(8) does, on BSD's SIGINFO. */
+async function follow(
+  { current, done }: CommandProfile,
+  show: (profile: Profile) => Promise<void>,
+  interval?: number,
+): CommandProfile["done"] {
+  // An interim report that fails must not abandon the command; the final one meets the same fault.
+  let shown = Promise.resolve();
+  const showNow = (): void => {
+    shown = shown.then(async () => {
+      const profile = await current();
+      if (profile.status.runningMask !== 0) await show(profile);
+    });
+    shown = shown.catch(() => {});
+  };
+  if ("SIGINFO" in constants.signals) process.on("SIGINFO", showNow);
+  const timer = interval === undefined ? undefined : setInterval(showNow, interval);
+  if (timer) showNow();
+  try {
+    return await done;
+  } finally {
+    clearInterval(timer);
+    await shown;
+  }
+}
+
+const withEnd = (report: Report, { exitCode, signal }: WorkloadEnd): Report => ({
+  ...report,
+  json: () => ({ ...report.json(), workload: { exit_code: exitCode, signal } }),
+});
+
+export function register(tprof: Command): void {
+  defineCommand<CommandOptions & FileOptions>(tprof, {
+    usage: "monitor <command...>",
+    summary: "run a command and sample it into a file",
+    description: `${SCOPE}\n\n${EVENT_SYNTAX}`,
+    examples: [
+      "hitctl tprof monitor -g -o prof.out -- ./app",
+      "hitctl tprof monitor -e page-faults:u,=1 -- ./app  # where each page fault happens",
+    ],
+    options: [eventOption(), ...fileOptions(), ...commandOptions()],
+    wraps: true,
+    async run(invocation) {
+      const { options, format, print, setStatus } = invocation;
+      const { countsReport, monitorReport } = await import("../../output/profile-status.ts");
+      const { checkCompleted } = await import("../../service/profiler.ts");
+      const { callGraph: stacks = false, bufferSize } = options;
+      const running = await launch(
+        invocation,
+        { output: sampleFileOf(options), stacks, bufferSize },
+        format !== "table",
+      );
+      const { profile, end } = await follow(running, (now) => print(countsReport(now)));
+      checkCompleted(profile);
+      setStatus(end.status);
+      return withEnd(monitorReport(profile), end);
+    },
+  });
+
+  defineCommand<CommandOptions & { interval?: number; output?: string }>(tprof, {
+    usage: "count <command...>",
+    summary: "run a command and count events on each CPU, without samples",
+    description: `${SCOPE}\n\nAn event is NAME[:uk]; the letters pick user mode, kernel mode or both.`,
+    examples: ["hitctl tprof count -e page-faults -e context-switches -i 0.5 -- make"],
+    options: [
+      eventOption(),
+      durationOption("-i, --interval <seconds>", "also show the totals at the start, and this often"),
+      pathOption("-o, --output <file>", "write the report to this file, and leave the command's streams alone"),
+      ...commandOptions(),
+    ],
+    wraps: true,
+    async run(invocation) {
+      const { options, format, print, setStatus } = invocation;
+      const { countsReport } = await import("../../output/profile-status.ts");
+      const file = options.output === undefined ? undefined : new ReportFile(options.output);
+      let sink: Sink | undefined;
+      const show = (report: Report): Promise<void> => print(report, (sink ??= file?.begin()));
+      try {
+        const running = await launch(
+          invocation,
+          { output: { kind: "none" }, stacks: false },
+          format !== "table" && !file,
+        );
+        const { profile, end } = await follow(running, (now) => show(countsReport(now)), options.interval);
+        await show(withEnd(countsReport(profile), end));
+        setStatus(end.status);
+      } finally {
+        file?.close();
+      }
+    },
+  });
+}

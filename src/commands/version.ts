@@ -1,0 +1,39 @@
+import type { Command } from "commander";
+import { VERSION } from "../model/version.ts";
+import { table } from "../output/report.ts";
+import { defineCommand } from "./framework/define.ts";
+import { backendOption, type BackendOptions } from "./framework/options.ts";
+
+export function register(parent: Command): void {
+  defineCommand<BackendOptions>(parent, {
+    usage: "version",
+    summary: "show the versions of hitctl, Node, the kernel and the tracers",
+    examples: ["hitctl version --json"],
+    options: [backendOption()],
+    async run({ options }) {
+      const { release, type } = await import("node:os");
+      const { diagnoseBackends } = await import("../service/diagnosis.ts");
+      const backends = await diagnoseBackends(options.backend ?? "auto");
+      const own = { node: process.versions.node, system: `${type()} ${release()} ${process.arch}` };
+      const tracers = backends.flatMap(({ name, versions }) =>
+        Object.entries(versions).map(([part, version]) => [`${name}: ${part}`, version]),
+      );
+      return {
+        json: () => ({
+          version: VERSION,
+          ...own,
+          backends: Object.fromEntries(backends.map(({ name, versions }) => [name, versions])),
+        }),
+        tables: () => [
+          table(
+            [["hitctl", VERSION], ...Object.entries(own), ...tracers],
+            [
+              { title: "component", value: ([name]) => name },
+              { title: "version", value: ([, version]) => version },
+            ],
+          ),
+        ],
+      };
+    },
+  });
+}

@@ -1,0 +1,32 @@
+import { datumText, printable } from "./escape.ts";
+import type { Datum, Heading, Table } from "./report.ts";
+
+export const BAR_WIDTH = 40;
+
+/** One long value does not widen every row. */
+const MAX_PADDED_WIDTH = 80;
+
+export const alignsRight = ({ kind }: Heading): boolean => kind === "count" || kind === "number";
+
+function plainText(datum: Datum, { kind }: Heading): string {
+  return kind === "bar" ? "#".repeat(Math.ceil(Number(datum ?? 0) * BAR_WIDTH)) : datumText(datum);
+}
+
+/** Aligned columns under a line of titles, in two passes over the rows. */
+export function* plainColumns(table: Table): Iterable<string> {
+  const { headings } = table;
+  const titles = headings.map(({ title }) => printable(title).toUpperCase());
+  const widths = titles.map(({ length }) => length);
+  const texts = (row: Datum[]): string[] => headings.map((heading, i) => plainText(row[i], heading));
+  for (const row of table.rows()) {
+    texts(row).forEach(({ length }, i) => (widths[i] = Math.max(widths[i] ?? 0, Math.min(length, MAX_PADDED_WIDTH))));
+  }
+  const right = headings.map(alignsRight);
+  const line = (cells: string[]): string =>
+    `${cells
+      .map((cell, i) => (right[i] ? cell.padStart(widths[i] ?? 0) : cell.padEnd(widths[i] ?? 0)))
+      .join("  ")
+      .trimEnd()}\n`;
+  yield line(titles);
+  for (const row of table.rows()) yield line(texts(row));
+}

@@ -1,0 +1,107 @@
+/** The report of `run`, `counter read` and `counter aggregate`. */
+import { keyText } from "../model/cells.ts";
+import { GLOBAL_CPU, type Dimension, type Row } from "../model/counter.ts";
+import type { CountResult } from "../model/result.ts";
+import { plural } from "../model/text.ts";
+import { jsonString, jsonText, RawJson, unsafeIntegerText } from "./json.ts";
+import { table, type Column, type Datum, type Report, type Table } from "./report.ts";
+
+/** A key's values or an index's parts, joined by commas. */
+export const placeText = ({ key, index = [] }: Row): string => (key ? keyText(key) : index.join(","));
+
+export const cpuLabel = (cpu: number | undefined): Datum => (cpu === GLOBAL_CPU ? "global" : cpu);
+
+/** Written by hand, as there may be millions. */
+function* jsonRows(rows: readonly Row[]): Iterable<RawJson> {
+  const labels = new Map<string, string>();
+  for (const { key, index, cpu, value, overflow, underflow } of rows) {
+    let members = "";
+    for (const name in key) {
+      if (!labels.has(name)) labels.set(name, jsonString(name));
+      members += `${members && ","}${labels.get(name)}:${jsonText(key[name])}`;
+    }
+    const place = index ? `"index":[${index.join()}]` : `"key":{${members}}`;
+    const onCpu = cpu === undefined ? "" : `,"cpu":${cpu}`;
+    const valueText = unsafeIntegerText(value) ? `,"value_text":"${value}"` : "";
+    yield new RawJson(
+      `{${place}${onCpu},"value":${jsonText(value)}${valueText},"overflow":${overflow},"underflow":${underflow}}`,
+    );
+  }
+}
+
+export function countsJson({ backend, exact, caveats, total, dropped, unreadable, rows }: CountResult): object {
+  return {
+    backend,
+    exact,
+    caveats,
+    total,
+    total_text: unsafeIntegerText(total),
+    dropped,
+    unreadable,
+    rows: jsonRows(rows),
+  };
+}
+
+function powerOfTwo(exponent: number): string {
+  const unit = Math.min(Math.floor(exponent / 10), 6);
+  return `${2 ** (exponent - unit * 10)}${["", "K", "M", "G", "T", "P", "E"][unit]}`;
+}
+
+/** The values whose `log2` is `bucket`. */
+function bucketRange(bucket: Datum, dimension?: Dimension): Datum {
+  if (typeof bucket !== "bigint" && typeof bucket !== "number") return undefined;
+  const exponent = Number(bucket);
+  if (exponent < 0) return "negative";
+  if (exponent > 63) return undefined;
+  const range = `[${exponent === 0 ? 0 : powerOfTwo(exponent)},${powerOfTwo(exponent + 1)})`;
+  return `${range}${exponent === dimension?.underflow ? "+underflow" : ""}${exponent === dimension?.overflow ? "+overflow" : ""}`;
+}
+
+function placeColumns({ shape, rows, logarithmic }: CountResult): Column<Row>[] {
+  const withRange = (column: Column<Row>, i: number, dimension?: Dimension): Column<Row>[] =>
+    logarithmic[i] ? [column, { title: "range", value: (row) => bucketRange(column.value(row), dimension) }] : [column];
+  if (shape.kind === "indexed") {
+    return shape.dimensions.flatMap((dimension, i, { length }) => {
+      const title = length === 1 ? "index" : `index${i}`;
+      return withRange({ title, kind: "number", value: ({ index }) => index?.[i] }, i, dimension);
+    });
+  }
+  // A key template gives the key `name`, in place of `event`.
+  const names = [...new Set([...shape.by, "name"])].filter((name) => rows.some(({ key }) => key?.[name] !== undefined));
+  return (names.length > 0 ? names : shape.by).flatMap((title, i) => {
+    const kind = typeof rows[0]?.key?.[title] === "bigint" ? "number" : "text";
+    return withRange({ title, kind, value: ({ key }) => key?.[title] }, i);
+  });
+}
+
+const flagsText = (row: Row): Datum =>
+  (["overflow", "underflow"] as const).filter((flag) => row[flag]).join("+") || undefined;
+
+export function countsTable(result: CountResult): Table {
+  const { rows } = result;
+  const columns = placeColumns(result);
+  if (result.perCpu) {
+    const title = columns.some((column) => column.title === "cpu") ? "on_cpu" : "cpu";
+    columns.push({ title, kind: "number", value: ({ cpu }) => cpuLabel(cpu) });
+  }
+  columns.push({ title: "value", kind: "count", value: ({ value }) => value });
+  if (rows.some(({ overflow, underflow }) => overflow || underflow)) columns.push({ title: "flags", value: flagsText });
+  if (result.logarithmic.includes(true)) {
+    const largest = rows.reduce((most, { value }) => Math.max(most, Number(value)), 1);
+    columns.push({ title: "histogram", kind: "bar", value: ({ value }) => Math.max(0, Number(value)) / largest });
+  }
+  return table(rows, columns);
+}
+
+export function countsSummary({ total, dropped, rows, selected, exact, backend }: CountResult): string {
+  const shown = rows.length < selected ? `, ${rows.length} shown` : "";
+  const lost = dropped === 0n ? "" : `, ${dropped} dropped`;
+  return `total ${total} in ${plural(selected, "row")}${shown}${lost} (${exact ? "exact" : "inexact"}, ${backend})`;
+}
+
+export const countsReport = (result: CountResult): Report => ({
+  json: () => countsJson(result),
+  tables: () => [countsTable(result)],
+  notes: [countsSummary(result)],
+  caveats: result.caveats,
+});

@@ -1,0 +1,31 @@
+import { inspect } from "node:util";
+import type { HitctlError } from "../model/errors.ts";
+import { printable } from "./escape.ts";
+import { jsonDocument } from "./json.ts";
+import { stderr } from "./sink.ts";
+
+function say(text: string): void {
+  try {
+    stderr.write(text);
+  } catch {
+    // There is nowhere left to say so.
+  }
+}
+
+/** One line for the user, on stderr. */
+export const notice = (message: string): void => say(`hitctl: ${printable(message)}\n`);
+
+export function printError(error: HitctlError, asJson: boolean): void {
+  const { code, message, hint, excerpt } = error;
+  if (asJson) {
+    say([...jsonDocument({ error: { code, message, hint, excerpt } })].join(""));
+  } else if (excerpt === undefined) {
+    notice(`${message}; ${hint} [${code}]`);
+  } else {
+    notice(`${message} [${code}]`);
+    for (const line of [...excerpt.split("\n"), hint]) say(`  ${printable(line)}\n`);
+  }
+  if (process.env.HITCTL_DEBUG) {
+    say(`${inspect(error, { depth: 4, maxStringLength: null }).split("\n").map(printable).join("\n")}\n`);
+  }
+}

@@ -1,0 +1,63 @@
+import { caveatCodes, type Caveat } from "../model/caveats.ts";
+import { plainColumns } from "./columns.ts";
+import { printable } from "./escape.ts";
+import { jsonDocument } from "./json.ts";
+import { notice } from "./messages.ts";
+import type { Format, Report, Table } from "./report.ts";
+import { stderr, stdout, type Sink } from "./sink.ts";
+
+export const caveatLine = ({ code, message }: Caveat): string =>
+  `${caveatCodes[code].inexact ? "inexact" : "note"}: ${message} [${code}]`;
+
+const remarksOf = (report: Report): string[] => [...(report.notes ?? []), ...(report.caveats ?? []).map(caveatLine)];
+
+function* separated(tables: Table[], render: (table: Table) => Iterable<string>): Iterable<string> {
+  for (const [i, table] of tables.entries()) {
+    if (i > 0) yield "\n";
+    yield* render(table);
+  }
+}
+
+async function printTables(report: Report, sink: Sink): Promise<void> {
+  const tables = report.tables?.() ?? [];
+  if (tables.length > 0 && sink.isTerminal) {
+    const { colorsFor, terminalTable } = await import("./terminal.ts");
+    const colors = colorsFor(sink);
+    const filled = tables.filter(({ rowCount }) => rowCount > 0);
+    sink.writeAll(separated(filled, (table) => terminalTable(table, sink)));
+    sink.writeAll((report.notes ?? []).map((note) => `${printable(note)}\n`));
+    sink.writeAll((report.caveats ?? []).map((caveat) => `${colors.yellow(printable(caveatLine(caveat)))}\n`));
+    return;
+  }
+  sink.writeAll(separated(tables, plainColumns));
+  // A pipe gets rows alone; a report file must stand by itself.
+  if (sink === stdout || sink === stderr) remarksOf(report).forEach(notice);
+  else sink.writeAll(remarksOf(report).map((remark) => `# ${printable(remark)}\n`));
+}
+
+async function printMarkdown(report: Report, sink: Sink): Promise<void> {
+  const { markdownTable, markdownText } = await import("./markdown.ts");
+  sink.writeAll(separated(report.tables?.() ?? [], markdownTable));
+  sink.writeAll(remarksOf(report).map((remark) => `\n${markdownText(remark)}\n`));
+}
+
+/** Returns once all of the report is written. */
+export async function printReport(report: Report, format: Format, sink: Sink): Promise<void> {
+  const own = report.formats?.[format];
+  if (own) {
+    sink.writeAll(own());
+    report.caveats?.map(caveatLine).forEach(notice);
+  } else if (format === "json") {
+    sink.writeAll(jsonDocument(report.json()));
+  } else if (format === "markdown") {
+    await printMarkdown(report, sink);
+  } else if (format === "csv") {
+    const { csvTable } = await import("./csv.ts");
+    sink.writeAll(separated(report.tables?.() ?? [], csvTable));
+    remarksOf(report).forEach(notice);
+  } else if (format === "table") {
+    await printTables(report, sink);
+  } else {
+    throw new Error(`this report has no ${format} form`);
+  }
+}
