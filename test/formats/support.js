@@ -1,0 +1,28 @@
+import { once } from "node:events";
+import { mkdirSync } from "node:fs";
+import { createServer } from "node:net";
+import { join } from "node:path";
+import { receiveFrames, sendFrame } from "../../src/holder/protocol.ts";
+import { checkout } from "../support/index.js";
+
+export const fixtures = join(checkout, "test/data/formats");
+
+/** Every line of the answer to `command`. Messages are left out, as they may be reworded. */
+export async function answerTo(box, command, options) {
+  const { stdout } = await box.ok(command.split(" "), options);
+  const lines = stdout.trimEnd().split("\n");
+  if (!command.endsWith("--json")) return lines;
+  return lines.map((line) => JSON.parse(line, (name, value) => (name === "message" ? undefined : value)));
+}
+
+/** Listens where the holder of `stateDir` would. `answer` turns a request's bytes into the response's. */
+export async function standInHolder(stateDir, version, answer) {
+  mkdirSync(join(stateDir, "holder"), { recursive: true, mode: 0o700 });
+  const server = createServer((socket) => {
+    socket.on("error", () => {});
+    sendFrame(socket, Buffer.from(JSON.stringify({ version, pid: process.pid })));
+    receiveFrames(socket, Infinity, async (request) => sendFrame(socket, await answer(request)));
+  });
+  await once(server.listen(join(stateDir, "holder/socket")), "listening");
+  return server;
+}

@@ -1,0 +1,24 @@
+import { defineConfig } from "vitest/config";
+
+const plainGuest = {
+  include: ["test/{kernel,conformance,guest}/**/*.test.js"],
+  exclude: ["test/guest/lttng/**"],
+};
+const lttngGuest = {
+  include: ["test/{conformance,guest/lttng}/**/*.test.js"],
+  // These start hundreds of processes, at seconds each.
+  exclude: process.env.HITCTL_TEST_THOROUGH ? [] : ["test/guest/lttng/faults.test.js"],
+};
+
+export default defineConfig({
+  test: {
+    ...(process.env.HITCTL_TEST_LTTNG ? lttngGuest : plainGuest),
+    testTimeout: 300_000,
+    hookTimeout: 300_000,
+    // Tests here probe the whole system and take CPUs offline, so they run one at a time.
+    maxWorkers: 1,
+    // Starting a worker for each file takes seconds under emulation.
+    isolate: false,
+    pool: "forks",
+  },
+});
