@@ -1,0 +1,70 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { bestInterleaved, compile, execute, hitctl } from "./support/measure.js";
+import { bpftraces } from "./support/peers.js";
+
+const CALLS_PER_BATCH = 2000;
+const BY_NUMBER = "tracepoint:raw_syscalls:sys_enter /pid == cpid/ { @[args->id] = count(); }";
+const KEYED = "tracepoint:syscalls:sys_enter_write /pid == cpid && args->fd > 2/ { @[comm, args->fd] = count(); }";
+
+export default async function overhead({ quick, rounds, scratch }) {
+  const batches = quick ? 5 : 200;
+  const getppid = [compile("bench/support/calls.c", scratch), String(batches)];
+  const write = [...getppid, "write"];
+  const emptyProbe = compile("bench/support/empty-probe.c", scratch);
+  const { debian12, forky } = bpftraces();
+
+  /** With `counts`, the output must show that every call was counted. */
+  function nsPerCall(command, counts = true) {
+    const { stdout, stderr } = execute(command);
+    if (counts && !(stdout + stderr).includes(String(batches * CALLS_PER_BATCH))) {
+      throw new Error(`${command.join(" ")} missed calls`);
+    }
+    return Number(/ns per call: ([\d.]+)/.exec(stdout + stderr)[1]);
+  }
+
+  async function outsideScope() {
+    const run = spawn(hitctl, ["run", "--backend", "bpf", "--", "sh", "-c", "echo; cat"], {
+      stdio: ["pipe", "pipe", "ignore"],
+    });
+    await once(run.stdout, "data");
+    const ns = nsPerCall(getppid, false);
+    run.stdin.end();
+    await once(run, "exit");
+    return ns;
+  }
+
+  const underRun = (flags, workload) => nsPerCall([hitctl, "run", "--backend", "bpf", ...flags, "--", ...workload]);
+  const underBpftrace = ({ command }, program, workload) =>
+    nsPerCall([...command, "-e", program, "-c", workload.join(" ")]);
+  const best = await bestInterleaved(rounds, {
+    alone: () => nsPerCall(getppid, false),
+    empty: () => nsPerCall([emptyProbe, ...getppid], false),
+    byName: () => underRun([], getppid),
+    outsideScope,
+    perf: () => nsPerCall(["perf", "stat", "-x,", "-e", "syscalls:sys_enter_getppid", "--", ...getppid]),
+    debian12: () => underBpftrace(debian12, BY_NUMBER, getppid),
+    forky: () => underBpftrace(forky, BY_NUMBER, getppid),
+    writeAlone: () => nsPerCall(write, false),
+    keyed: () => underRun(["-e", "syscall:write", "--filter", "fd > 2", "--by", "comm,fd"], write),
+    forkyKeyed: () => underBpftrace(forky, KEYED, write),
+  });
+
+  const figure = (name, own, peer, theirs, atMost, baseline = best.alone) => ({
+    name,
+    unit: "ns",
+    value: own - baseline,
+    peer,
+    peerValue: theirs - baseline,
+    atMost,
+  });
+  const byName = "Time added to a system call that `run` counts by name";
+  return [
+    figure(byName, best.byName, "perf stat", best.perf, 0.6),
+    figure(byName, best.byName, debian12.name, best.debian12, 0.6),
+    figure(byName, best.byName, forky.name, best.forky, 0.75),
+    figure(byName, best.byName, "an empty probe", best.empty, 1.4),
+    figure("The same with a filter and `--by comm,fd`", best.keyed, forky.name, best.forkyKeyed, 0.8, best.writeAlone),
+    figure("Time added to a system call outside the scope", best.outsideScope, "an empty probe", best.empty, 1.4),
+  ];
+}

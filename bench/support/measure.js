@@ -1,0 +1,41 @@
+import { execFileSync, spawnSync } from "node:child_process";
+import { basename, join } from "node:path";
+import { fileURLToPath } from "node:url";
+
+export const root = fileURLToPath(new URL("../..", import.meta.url));
+export const hitctl = join(root, "bin/hitctl");
+
+/** Runs a command to its end and returns its output and wall time. Any status but 0 is an error. */
+export function execute([command, ...args], options = {}) {
+  const start = process.hrtime.bigint();
+  const result = spawnSync(command, args, { encoding: "utf8", maxBuffer: 1 << 30, ...options });
+  const ms = Number(process.hrtime.bigint() - start) / 1e6;
+  if (result.status !== 0) {
+    throw new Error(`${command} ${args.join(" ")}: ${result.error ?? result.stderr ?? result.status}`);
+  }
+  return { stdout: result.stdout, stderr: result.stderr, ms };
+}
+
+/** The lowest result of each contender, taking turns so that noise on the machine falls on all alike. */
+export async function bestInterleaved(rounds, contenders) {
+  const best = {};
+  for (let round = 0; round < rounds; round++) {
+    for (const [name, measure] of Object.entries(contenders)) {
+      best[name] = Math.min(best[name] ?? Infinity, await measure());
+    }
+  }
+  return best;
+}
+
+/** Peak resident memory of a command, in MB, by GNU time. */
+export function peakMegabytes(command, options) {
+  const { stderr } = execute(["/usr/bin/time", "-f", "peak %M", ...command], options);
+  return Number(/peak (\d+)\s*$/.exec(stderr)[1]) / 1024;
+}
+
+/** Compiles a C file, given by its path in the checkout, into `folder`. */
+export function compile(source, folder, flags = []) {
+  const program = join(folder, basename(source, ".c"));
+  execFileSync("cc", ["-O2", "-pthread", "-o", program, join(root, source), ...flags]);
+  return program;
+}
