@@ -81,11 +81,10 @@ async function makeCounter(step: Step<CounterSpec>, undo: Undo[] = []): Promise<
 async function makeNotifier(step: Step<NotifierSpec>, undo: Undo[] = []): Promise<void> {
   const { name } = step.spec;
   const before = counterRecords.names();
-  const { backend, notifier } = await addNotifier(step.spec, step.backend);
+  const { backend, notifier } = await addNotifier({ ...step.spec, enabled: step.enabled }, step.backend);
   step.actualBackend = backend;
   if (!before.includes(notifier.errorCounter)) undo.push(() => destroyCounters([notifier.errorCounter]));
   undo.push(() => removeNotifiers([name]));
-  if (step.enabled === false) await setNotifiersEnabled([name], false);
 }
 
 /** It switches first, or a counter that is to be disabled would count with its new rules. */

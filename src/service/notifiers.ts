@@ -18,10 +18,10 @@ import { counterRecords, newId, notifierRecords, type Stored } from "./records.t
 import { changingState, withState } from "./transaction.ts";
 import { checkExpressionList, checkTrigger, nextToken, resolveScope } from "./validation.ts";
 
-type Chosen = "token" | "errorCounter" | "errorIndex";
+type Chosen = "enabled" | "token" | "errorCounter" | "errorIndex";
 
 /** What is left out is chosen. */
-export type NotifierSpec = Omit<Notifier, "id" | "enabled" | Chosen> & Partial<Pick<Notifier, Chosen>>;
+export type NotifierSpec = Omit<Notifier, "id" | Chosen> & Partial<Pick<Notifier, Chosen>>;
 
 export interface NotifierChange {
   backend: BackendName;
@@ -86,7 +86,7 @@ async function addWith(spec: NotifierSpec, errors: Stored<Counter>): Promise<Not
   const notifier: Notifier & Scoped = {
     ...spec,
     id: newId(),
-    enabled: true,
+    enabled: spec.enabled ?? true,
     cgroupId: cgroupIdOf(spec.scope),
     token: spec.token ?? nextToken(notifierRecords.all().map(({ object }) => object)),
     errorCounter: counter.name,

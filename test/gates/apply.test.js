@@ -1,7 +1,7 @@
 import { copyFileSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
-import { checkout, cliTest, kernelTest } from "../support/index.js";
+import { checkout, cliTest, kernelTest, until } from "../support/index.js";
 import { fixture, puppet, read, tally, write } from "./support.js";
 
 const actions = ({ objects }) => objects.map(({ name, action }) => `${name} ${action}`);
@@ -84,6 +84,16 @@ kernelTest(
     expect([await total(box, "c"), (await box.json(["apply", "a.yaml"])).changed]).toEqual([0, false]);
   },
 );
+
+kernelTest("a notifier that the file disables has no hits until it is enabled", async (box) => {
+  const { pid } = box.spawn(tally(), ["getppid=1000000000000"]);
+  const file = write(box, "a.yaml", `notifiers:\n  n: {enabled: false, probes: syscall:getppid, pid: ${pid}}\n`);
+  const status = async () => (await box.json(["notifier", "list"])).notifiers[0];
+  await box.ok(["apply", file]);
+  expect(await status()).toMatchObject({ state: "disabled", queued: 0, lost: 0 });
+  await box.ok(["notifier", "enable", "n"]);
+  await until(async () => (await status()).queued > 0);
+});
 
 kernelTest("a relative path starts from the file's folder", async (box) => {
   mkdirSync(box.path("etc"));
