@@ -120,6 +120,8 @@ export interface Counters {
   setEnabled(counter: Counter): Promise<void>;
   /** Fails with OBJECT_LOST if the counter is gone. Only needed where reading one key costs as much as reading all. */
   verify?(counter: Counter): Promise<void>;
+  /** Fails with IN_USE if the counter lives on out of this process's reach, where it seems lost. */
+  checkGone?(counter: Counter): void;
   read(counter: Counter, request: ReadRequest): Promise<Reading>;
   /** An aggregate reading that `commitReset` takes away. Until then nothing is lost, should the output fail. */
   beginReset(counter: Counter, request: ReadRequest): Promise<Reading>;

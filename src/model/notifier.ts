@@ -39,6 +39,8 @@ export interface Notifiers {
   /** Applies `notifier.enabled`. */
   setEnabled(notifier: Notifier): Promise<void>;
   status(notifier: Notifier): Promise<NotifierStatus>;
+  /** As in `Counters`. */
+  checkGone?(notifier: Notifier): void;
   remove(notifier: Notifier): Promise<void>;
   /** From now on the hits of process `watcherPid` are ignored. */
   beginWatch(notifier: Notifier, watcherPid: number): Promise<void>;

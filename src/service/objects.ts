@@ -21,7 +21,12 @@ interface Named {
 const bpffsOf = (backend: BackendName): string | undefined =>
   (backend === "bpf" && process.env.HITCTL_BPFFS) || undefined;
 
-export interface ObjectKind<T extends Named, Part extends { setEnabled(object: T): Promise<void> }> {
+interface Keeper<T> {
+  setEnabled(object: T): Promise<void>;
+  checkGone?(object: T): void;
+}
+
+export interface ObjectKind<T extends Named, Part extends Keeper<T>> {
   records: RecordStore<T>;
   partOf(parts: BackendParts): Part | undefined;
   /** Fails with OBJECT_LOST if the back end no longer has the object. */
@@ -33,7 +38,7 @@ export interface ObjectKind<T extends Named, Part extends { setEnabled(object: T
 export type Names = readonly string[] | "all";
 
 /** Every method needs the state lock held. */
-export class Objects<T extends Named, Part extends { setEnabled(object: T): Promise<void> }> {
+export class Objects<T extends Named, Part extends Keeper<T>> {
   constructor(private readonly kind: ObjectKind<T, Part>) {}
 
   partIn(parts: BackendParts, backend: BackendName): Part {
@@ -140,8 +145,10 @@ export class Objects<T extends Named, Part extends { setEnabled(object: T): Prom
   private async checkRemovable(stored: Stored<T>): Promise<void> {
     const { backend, object, stale } = stored;
     // Fails for a holder of another protocol.
-    await runningParts(backend);
-    if (stale || object.bpffs === bpffsOf(backend) || !(await this.isLost(stored))) return;
+    const parts = await runningParts(backend);
+    if (stale) return;
+    if (object.bpffs === bpffsOf(backend)) return parts && this.kind.partOf(parts)?.checkGone?.(object);
+    if (!(await this.isLost(stored))) return;
     const message = `${this.kind.records.noun} '${object.name}' was made with another HITCTL_BPFFS, and may still count`;
     throw new HitctlError("IN_USE", message, { hint: object.bpffs ? `set it to ${object.bpffs}` : "unset it" });
   }

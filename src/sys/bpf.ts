@@ -178,11 +178,11 @@ export function loadProgram(name: string, kind: ProgramKind, code: Buffer): BpfO
   }
 }
 
-/** Whether the kernel still has this link; undefined without CAP_SYS_ADMIN. */
-export function linkExists(id: number): boolean | undefined {
+/** Whether the kernel still has this link or map; undefined without CAP_SYS_ADMIN. */
+export function objectExists(kind: "LINK" | "MAP", id: number): boolean | undefined {
   const attr = abi.nextIdAttr.encode({ start_id: id - 1 });
   return unlessErrno(["EPERM"], () => {
-    const found = unlessErrno(["ENOENT"], () => bpf("LINK_GET_NEXT_ID", attr)) !== undefined;
+    const found = unlessErrno(["ENOENT"], () => bpf(`${kind}_GET_NEXT_ID`, attr)) !== undefined;
     return found && abi.nextIdAttr.decode(attr).next_id === id;
   });
 }

@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
 import { expect } from "vitest";
-import { cliTest, hitctlPath, kernelTest, mountsUnder, NOBODY } from "../support/index.js";
+import { cliTest, hitctlPath, kernelTest, mountsUnder, NOBODY, until } from "../support/index.js";
 import { killedAt } from "./killed-at.js";
 import { bpf, objectsInBackend, perf, totalOf } from "./subjects.js";
 
@@ -128,6 +128,23 @@ kernelTest("a counter that is pinned under another HITCTL_BPFFS keeps its name",
     });
   }
   await box.ok(["counter", "destroy", "c"], { env });
+});
+
+kernelTest("objects that are pinned in another mount namespace keep their names until it ends", async (box) => {
+  const { rule } = await bpf.target(box);
+  const script = '"$0" counter create c "$@" && "$0" notifier add n "$@" && echo ready && exec cat';
+  const keeper = box.spawn("unshare", ["--mount", "sh", "-c", script, hitctlPath, ...rule]);
+  await until(() => keeper.output.stdout.includes("ready"));
+  const refusal = { code: "IN_USE", hint: expect.stringContaining(fs.readlinkSync(`/proc/${keeper.pid}/ns/mnt`)) };
+  for (const command of ["counter destroy c", "counter create c", "notifier remove --all"]) {
+    expect(await box.error(command.split(" ")), command).toMatchObject(refusal);
+  }
+  const inside = await box.spawn("nsenter", ["-m", "-t", keeper.pid, hitctlPath, "notifier", "remove", "n"]).done;
+  expect(inside.status).toBe(0);
+
+  keeper.stdin.end();
+  await until(async () => (await box.run(["counter", "destroy", "--all"])).status === 0);
+  expect(await statesOf(box)).toEqual([]);
 });
 
 kernelTest("a destroy that lacks the privilege to finish is finished by the next command", async (box) => {

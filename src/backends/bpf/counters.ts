@@ -79,6 +79,10 @@ export class BpfCounters implements Counters {
     return this.withCounter(counter, () => undefined);
   }
 
+  checkGone(counter: Counter): void {
+    this.store.of(counter).checkGone();
+  }
+
   setEnabled(counter: Counter): Promise<void> {
     return this.withCounter(counter, ({ status }) => status.setEnabled(counter.enabled));
   }

@@ -65,13 +65,13 @@ export class BpfNotifiers implements Notifiers {
     stored: Stored,
     cleanup: Cleanup,
   ): void {
-    const ledger = newLedger(columnWidths(prepared.plans));
+    const status = Status.create(cleanup);
+    const ledger = newLedger(columnWidths(prepared.plans), status);
     const format = { layout: new RowLayout(ledger.widths), labels: new Labels(ledger.labels), templated: false };
     const ringSize = ringSizeFor(notifier.bufferSize ?? DEFAULT_RING_BYTES, format.layout.size);
     if (ringSize !== (notifier.bufferSize ?? ringSize))
       prepared.notices.push(`the buffer was rounded up to ${ringSize} bytes`);
     const ring = cleanup.own(createRing(ringSize));
-    const status = Status.create(cleanup);
     const errors = new PinnedCounter(errorCounter, new Store(this.context, "counter").of(errorCounter), cleanup);
     const errorIndex = { cells: errors.indexedCells(), status: errors.status, index: notifier.errorIndex };
 
@@ -105,6 +105,10 @@ export class BpfNotifiers implements Notifiers {
       const [lost, unreadable] = [status.read("lost"), status.read("unreadable")];
       return { ...ring.counts(), lost, unreadable, caveats: [...losses, ...standing] };
     });
+  }
+
+  checkGone(notifier: Notifier): void {
+    this.store.of(notifier).checkGone();
   }
 
   remove(notifier: Notifier): Promise<void> {

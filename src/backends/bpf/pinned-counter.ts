@@ -48,7 +48,8 @@ export class PinnedCounter {
   static create(counter: Counter, widths: number[], stored: Stored, cleanup: Cleanup): PinnedCounter {
     const { shape } = counter;
     const cell = new CellLayout(counter);
-    stored.writeLedger(newLedger(widths));
+    const status = Status.create(cleanup);
+    stored.writeLedger(newLedger(widths, status));
     if (shape.kind === "indexed") {
       stored.folder.pin("cells", new ArrayCells(cell, shape.dimensions, cleanup).map);
     } else {
@@ -56,7 +57,6 @@ export class PinnedCounter {
       stored.folder.pin("bank-0", bank);
       stored.folder.pin("selector", cleanup.own(createSelector(bank)));
     }
-    const status = Status.create(cleanup);
     status.setEnabled(counter.enabled);
     stored.folder.pin("status", status.map);
     return new PinnedCounter(counter, stored, cleanup);

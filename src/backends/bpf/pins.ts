@@ -1,10 +1,10 @@
 /** Named objects live on as pins in a bpffs: HITCTL_BPFFS, or one mounted in the state directory while it has any. */
 import { existsSync, mkdirSync, readdirSync, readlinkSync, rmdirSync, rmSync, statfsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { BPF_FS_MAGIC, linkInfo } from "../../abi/bpf.ts";
+import { BPF_FS_MAGIC, linkInfo, mapInfo } from "../../abi/bpf.ts";
 import type { BackendContext } from "../../model/backend.ts";
 import { HitctlError, unlessErrno } from "../../model/errors.ts";
-import { BpfMap, BpfObject, linkExists } from "../../sys/bpf.ts";
+import { BpfMap, BpfObject, objectExists } from "../../sys/bpf.ts";
 import { call, cString } from "../../sys/ffi.ts";
 import type { Installation } from "./installation.ts";
 import { hasCapability } from "./privilege.ts";
@@ -86,7 +86,7 @@ export class PinFolder {
     const links = this.collect("link-", (link) => link.info(linkInfo).id);
     rmSync(this.path, { recursive: true, force: true });
     const deadline = Date.now() + DETACH_PATIENCE_MS;
-    for (const id of links) while (linkExists(id) && Date.now() < deadline) await sleep(DETACH_POLL_MS);
+    for (const id of links) while (objectExists("LINK", id) && Date.now() < deadline) await sleep(DETACH_POLL_MS);
   }
 }
 
@@ -95,6 +95,21 @@ const isBpffs = (path: string): boolean =>
 
 const mountNamespaceOf = (pid: string): string | undefined =>
   unlessErrno(["ENOENT", "EACCES", "EPERM"], () => readlinkSync(`/proc/${pid}/ns/mnt`));
+
+/** Tells pins that are gone from pins that another mount namespace still has. */
+export interface PinHome {
+  mountNamespace: string | undefined;
+  /** Of a map that lasts as long as the pins. */
+  mapId: number;
+}
+
+export const homeOf = (map: BpfMap): PinHome => ({
+  mountNamespace: mountNamespaceOf("self"),
+  mapId: map.info(mapInfo).id,
+});
+
+export const livesElsewhere = ({ mountNamespace, mapId }: PinHome): boolean =>
+  mountNamespace !== mountNamespaceOf("self") && objectExists("MAP", mapId) === true;
 
 export class Pins {
   private readonly given = process.env.HITCTL_BPFFS || undefined;

@@ -4,7 +4,7 @@ import type { Caveat } from "../../model/caveats.ts";
 import type { Cleanup } from "../../model/cleanup.ts";
 import { HitctlError, unlessErrno } from "../../model/errors.ts";
 import type { BpfMap } from "../../sys/bpf.ts";
-import { Pins, type PinFolder } from "./pins.ts";
+import { homeOf, livesElsewhere, Pins, type PinFolder, type PinHome } from "./pins.ts";
 import { changedFileCaveats, type ProbedFile } from "../../symbols/probed-file.ts";
 import { Status } from "./status.ts";
 
@@ -24,10 +24,12 @@ export interface Ledger {
   files: (ProbedFile & { token: string })[];
   /** Under --coalesce-hits, by token: what a rule's user probes meant when it was attached. */
   found: Record<string, string>;
+  home?: PinHome;
 }
 
-export const newLedger = (widths: number[]): Ledger => ({
+export const newLedger = (widths: number[], status: Status): Ledger => ({
   format: LEDGER_FORMAT,
+  home: homeOf(status.map),
   widths,
   labels: [],
   gates: {},
@@ -93,15 +95,19 @@ export class Stored {
     return new Status(this.openMap("status"), cleanup);
   }
 
-  readLedger(): Ledger {
+  /** Undefined if there is none, and null if it is not JSON. */
+  private parseLedger(): Partial<Ledger> | null | undefined {
     const text = unlessErrno(["ENOENT"], () => readFileSync(this.ledgerPath, "utf8"));
-    if (text === undefined) throw this.folder.exists() ? this.damaged() : this.lost();
-    let ledger: Partial<Ledger> | null;
     try {
-      ledger = JSON.parse(text) as Partial<Ledger> | null;
+      return text === undefined ? undefined : (JSON.parse(text) as Partial<Ledger> | null);
     } catch {
-      throw this.damaged();
+      return null;
     }
+  }
+
+  readLedger(): Ledger {
+    const ledger = this.parseLedger();
+    if (ledger === undefined) throw this.folder.exists() ? this.damaged() : this.lost();
     if (isLedger(ledger)) return ledger;
     if (!(Number(ledger?.format) > LEDGER_FORMAT)) throw this.damaged();
     throw new HitctlError("NEWER_FORMAT", `${this.store.kind} ${this.object.name} was made by a newer hitctl`, {
@@ -124,6 +130,16 @@ export class Stored {
       if (label === undefined) throw this.damaged();
       return label;
     };
+  }
+
+  /** Fails with IN_USE if its pins are missing here only because they are in another mount namespace. */
+  checkGone(): void {
+    const home = this.folder.exists() ? undefined : this.parseLedger()?.home;
+    if (!home || !livesElsewhere(home)) return;
+    const message = `${this.store.kind} '${this.object.name}' is pinned in another mount namespace, and still counts`;
+    throw new HitctlError("IN_USE", message, {
+      hint: `run the command in ${home.mountNamespace}: lsns -t mnt shows its processes, and nsenter -m enters it`,
+    });
   }
 
   async remove(): Promise<void> {
