@@ -4,6 +4,7 @@ import { jsonLines, until, workload } from "../support/index.js";
 /** With these a back end says that it cannot do something. Any other error fails the case. */
 const refusingCodes = ["UNSUPPORTED", "BACKEND_UNAVAILABLE", "PERMISSION_DENIED", "NO_SUCH_PROBE"];
 const refusingCaveats = ["not_followed", "names_unknown"];
+const standingCaveats = ["skips_unknown", "names_shared"];
 
 /** An error or caveat by which a back end admits a limit. */
 export class Refusal extends Error {
@@ -41,7 +42,7 @@ export class Subject {
     const admitted = report.caveats.find(({ code }) => refusingCaveats.includes(code));
     if (admitted) throw new Refusal(admitted);
     expect(report.backend).toBe(this.backend);
-    expect(report.caveats.map(({ code }) => code).filter((code) => code !== "skips_unknown")).toEqual(inexact);
+    expect(report.caveats.map(({ code }) => code).filter((code) => !standingCaveats.includes(code))).toEqual(inexact);
     expect(report.exact).toBe(inexact.length === 0);
     return report;
   }

@@ -4,7 +4,7 @@ import type { Caveat } from "../../model/caveats.ts";
 import { HitctlError } from "../../model/errors.ts";
 import type { EventField, EventInfo } from "../../model/event.ts";
 import { noSuchProbe, parseProbe, type Probe, type ProbeOf } from "../../model/probe.ts";
-import { syscallEvents, syscallNames } from "../../model/syscall-events.ts";
+import { syscallEvents, syscallNames, type SyscallEvent } from "../../model/syscall-events.ts";
 import { plural } from "../../model/text.ts";
 import { readKallsyms } from "../../symbols/kallsyms.ts";
 import { listUserProbe, resolveUserProbe } from "../../symbols/user-probes.ts";
@@ -32,7 +32,7 @@ export interface Resolved {
   events: TracerEvent[];
   /** Lines for the user, about matches that are left out. */
   notices: string[];
-  /** Those of the notices that make a count inexact. */
+  /** Those of the notices that make a count inexact, and other doubts about the matches. */
   caveats?: Caveat[];
 }
 
@@ -56,10 +56,19 @@ function distinctEvents(matches: readonly Match[]): TracerEvent[] {
   return [...distinct].map(([id, event]) => (event.numbers && !apart.has(id) ? { ...event, pooled: true } : event));
 }
 
-const leftOut = (notices: string[]): Pick<Resolved, "notices" | "caveats"> => ({
+const leftOut = (notices: string[]): Required<Pick<Resolved, "notices" | "caveats">> => ({
   notices,
   caveats: notices.map((message) => ({ code: "probes_left_out", message })),
 });
+
+const firstFew = (items: readonly string[]): string =>
+  `${items.slice(0, 3).join(", ")}${items.length > 3 ? ` and ${items.length - 3} more` : ""}`;
+
+function sharedNameCaveats(table: SyscallTable, calls: readonly SyscallEvent[]): Caveat[] {
+  const renamed = table.renamedAmong(calls).map(({ name, countedAs }) => `${name} for ${countedAs}`);
+  const message = `in a 32-bit program LTTng takes ${firstFew(renamed)}, and cannot tell whether one ran`;
+  return renamed.length > 0 ? [{ code: "names_shared", message }] : [];
+}
 
 export class Events {
   private readonly declarations: Declarations;
@@ -147,13 +156,15 @@ export class Events {
       return unsupported(message, twin && `count both as ${probe.kind}:${twin}`);
     };
     const notices = calls.some(isUnseen) ? [`${probe.text} is incomplete: ${UNSEEN_EXIT}`] : [];
-    return { events: table.translate(calls.filter((call) => !isUnseen(call))), ...leftOut(notices), whyNone };
+    const seen = calls.filter((call) => !isUnseen(call));
+    const caveats = [...leftOut(notices).caveats, ...sharedNameCaveats(table, seen)];
+    return { events: table.translate(seen), notices, caveats, whyNone };
   }
 
   private tracepoints(probe: ProbeOf<"tracepoint">): Match {
     const { events, unreachable, known } = matchTracepoints(this.tracer, this.declarations, probe);
     const names = unreachable.map(({ group, name }) => `${group}:${name}`);
-    const some = `${names.slice(0, 3).join(", ")}${names.length > 3 ? ` and ${names.length - 3} more` : ""}`;
+    const some = firstFew(names);
     const whyNone = (): HitctlError => {
       if (names.length > 0) return unsupported(`${this.tracer.name} has no probe for tracepoint:${some}`);
       const groupOf = new Map(known.map(({ group, name }) => [name, group]));

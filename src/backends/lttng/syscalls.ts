@@ -24,6 +24,8 @@ export const isUnseen = (event: SyscallEvent): boolean => isExit(event) && /^(rt
 export class SyscallTable {
   private readonly names = { native: new Map<number, string>(), compat: new Map<number, string>() };
   private readonly listed = { native: new Set<string>(), compat: new Set<string>() };
+  /** hitctl's name for each native call, by the tracer's. */
+  private nativeCalls: Map<string | undefined, string> | undefined;
 
   constructor(
     calls: readonly ListedSyscall[],
@@ -48,8 +50,20 @@ export class SyscallTable {
   countedAs(event: SyscallEvent): string | undefined {
     const name = this.nameOf(event);
     if (event.abi === "native" || name === undefined || !this.listed.native.has(name)) return undefined;
-    const twin = everyCall().find((other) => other.abi === "native" && this.nameOf(other) === name);
-    return twin?.shortName === event.shortName ? undefined : twin?.shortName;
+    this.nativeCalls ??= new Map(
+      everyCall().flatMap((call) => (call.abi === "native" ? [[this.nameOf(call), call.shortName]] : [])),
+    );
+    const twin = this.nativeCalls.get(name);
+    return twin === event.shortName ? undefined : twin;
+  }
+
+  /** The 32-bit calls that count under another name, where either name is one of `events`. */
+  renamedAmong(events: readonly SyscallEvent[]): { name: string; countedAs: string }[] {
+    const names = new Set(events.map(({ shortName }) => shortName));
+    return everyCall().flatMap((call) => {
+      const [name, countedAs] = [call.shortName, this.countedAs(call)];
+      return countedAs !== undefined && (names.has(name) || names.has(countedAs)) ? [{ name, countedAs }] : [];
+    });
   }
 
   /** A 32-bit call that shares the tracer's name with a native one is covered by that one's event, or not at all. */

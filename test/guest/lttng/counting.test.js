@@ -80,7 +80,7 @@ usuallyOn("2.13", kernelTest)("the real interpreter gives filters their meaning"
 kernelTest("events and fields go by the kernel's names", inGuest, async (box) => {
   // At the exit of capget, which it has no name for, 2.13 crashes on a filter that loads an argument.
   const events = ["syscall:fstat", "syscall:statx", "syscall-exit:capget", "tracepoint:kmem:kmalloc"];
-  const probes = events.flatMap((probe) => ["-e", probe]);
+  const probes = [...events, "syscall:getresuid"].flatMap((probe) => ["-e", probe]);
   const calls =
     'my $b = "\\0" x 256; syscall(5, -7, $b) for 1..3; syscall(332, -1, 0, 0, 0, 0) for 1..4; syscall(125, 0, 0)';
   const report = await box.json(["run", ...lttng, ...probes, "--", "perl", "-e", calls]);
@@ -91,6 +91,8 @@ kernelTest("events and fields go by the kernel's names", inGuest, async (box) =>
     "tracepoint:kmem:kmalloc": expect.any(Number),
   });
   expect(report.exact).toBe(true);
+  const message = expect.stringContaining("getresuid32 for getresuid");
+  expect(report.caveats).toContainEqual({ code: "names_shared", message });
 
   const target = await onDemand(box);
   const rule = [
