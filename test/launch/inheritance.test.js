@@ -1,5 +1,5 @@
 import { mkdirSync, readFileSync, rmSync, symlinkSync } from "node:fs";
-import { relative } from "node:path";
+import { dirname, relative } from "node:path";
 import { expect } from "vitest";
 import { cliTest, kernelTest, workload } from "../support/index.js";
 import { driver, driverWithoutKoffi, starters } from "./starters.js";
@@ -104,7 +104,8 @@ kernelTest("in a PID namespace that /proc does not show", { programs: ["unshare"
 
 kernelTest("without /proc", { programs: ["unshare"] }, async (box) => {
   const inside = 'mount -t tmpfs none /proc && ulimit -Sn 345 && NODE_OPTIONS=kept exec "$@" 7</dev/null <&-';
-  const script = `exec unshare -m sh -c '${inside}' sh "$@"`;
+  // Some builds of Node find their libraries beside the program, whose place the loader otherwise reads from /proc.
+  const script = `LD_ORIGIN_PATH="${dirname(process.execPath)}" exec unshare -m sh -c '${inside}' sh "$@"`;
   const sorted = async (prefix) => (await inherited(box, script, prefix)).sort();
-  expect(await sorted([driver])).toEqual(await sorted([]));
+  expect(await sorted([driver, "--touch-stdout"])).toEqual(await sorted([]));
 });

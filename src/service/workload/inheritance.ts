@@ -7,7 +7,7 @@ export interface Inheritance {
   descriptors: number[];
   /** If not, there may be more above 9. */
   descriptorsComplete: boolean;
-  /** Those of stdout and stderr that were in blocking mode. */
+  /** Those of stdout and stderr that were in blocking mode, as is assumed where there is no note. */
   blocking: number[];
   /** Bit N - 1 stands for signal N. */
   ignoredSignals: bigint;
@@ -68,7 +68,7 @@ function readInheritance(): Inheritance {
   const signalSet = (name: string): bigint => BigInt(`0x${statusField(status, name)[0] ?? 0}`);
   const wasBlocking = (fd: number): boolean => {
     const [flags] = statusField(notes.get(`FLAGS_${fd}`), "flags");
-    return flags !== undefined && (parseInt(flags, 8) & O_NONBLOCK) === 0;
+    return flags === undefined || (parseInt(flags, 8) & O_NONBLOCK) === 0;
   };
   const limit = notes.get("0") ?? "";
   return {
