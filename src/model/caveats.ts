@@ -26,6 +26,7 @@ export const caveatCodes = {
   skips_unknown: { inexact: false, meaning: "The kernel may skip this kind of probe, and cannot report it." },
   names_unknown: { inexact: false, meaning: "Some hits are in the total, but their event's name is not known." },
   names_shared: { inexact: false, meaning: "If a 32-bit program ran, some of its calls took another call's name." },
+  values_narrowed: { inexact: false, meaning: "The tracer keeps only part of a field that a filter or capture uses." },
   symbols_unknown: { inexact: false, meaning: "Some addresses could not be given a name." },
   cgroup_gone: { inexact: false, meaning: "The cgroup in the scope is gone, and no later one at its path is counted." },
   software_clock: { inexact: false, meaning: "There are no hardware counters, so a timer took the samples." },

@@ -4,7 +4,7 @@ import { jsonLines, until, workload } from "../support/index.js";
 /** With these a back end says that it cannot do something. Any other error fails the case. */
 const refusingCodes = ["UNSUPPORTED", "BACKEND_UNAVAILABLE", "PERMISSION_DENIED", "NO_SUCH_PROBE"];
 const refusingCaveats = ["not_followed", "names_unknown"];
-const standingCaveats = ["skips_unknown", "names_shared"];
+const standingCaveats = ["skips_unknown", "names_shared", "values_narrowed"];
 
 /** An error or caveat by which a back end admits a limit. */
 export class Refusal extends Error {

@@ -34,10 +34,12 @@ export interface Resolved {
   notices: string[];
   /** Those of the notices that make a count inexact, and other doubts about the matches. */
   caveats?: Caveat[];
+  /** Doubts about the fields that have been asked of `events` so far. */
+  fieldCaveats: () => Caveat[];
 }
 
 /** `whyNone` explains an empty `events`. */
-interface Match extends Resolved {
+interface Match extends Omit<Resolved, "fieldCaveats"> {
   whyNone(): HitctlError;
 }
 
@@ -70,6 +72,23 @@ function sharedNameCaveats(table: SyscallTable, calls: readonly SyscallEvent[]):
   return renamed.length > 0 ? [{ code: "names_shared", message }] : [];
 }
 
+function watchingFields(events: readonly TracerEvent[]): Pick<Resolved, "events" | "fieldCaveats"> {
+  const narrowed = new Set<string>();
+  const watched = (event: TracerEvent): TracerEvent => ({
+    ...event,
+    sourceOf(field) {
+      const source = event.sourceOf(field);
+      if (source.narrowing) narrowed.add(`${field.name} of ${event.info.name} ${source.narrowing}`);
+      return source;
+    },
+  });
+  return {
+    events: events.map(watched),
+    fieldCaveats: () =>
+      narrowed.size > 0 ? [{ code: "values_narrowed", message: `in LTTng, ${firstFew([...narrowed])}` }] : [],
+  };
+}
+
 export class Events {
   private readonly declarations: Declarations;
   private syscallTable: SyscallTable | undefined;
@@ -96,7 +115,7 @@ export class Events {
     }
     this.declarations.expect(events.map(({ target }) => target));
     return {
-      events,
+      ...watchingFields(events),
       notices: matches.flatMap(({ notices }) => notices),
       caveats: matches.flatMap(({ caveats = [] }) => caveats),
     };

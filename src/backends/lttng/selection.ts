@@ -214,10 +214,10 @@ function standingCaveats(tracer: Tracer, events: readonly TracerEvent[]): Caveat
   return caveats;
 }
 
-/** Those, and what the probes miss: matches that were left out, and files that have changed since this call. */
-export function coverageCaveats(tracer: Tracer, { events, caveats = [] }: Resolved): () => Caveat[] {
+/** Those, and what the probes miss: matches left out, bits of fields, and files that have changed since this call. */
+export function coverageCaveats(tracer: Tracer, { events, caveats = [], fieldCaveats }: Resolved): () => Caveat[] {
   const fixed = [...standingCaveats(tracer, events), ...caveats];
   const paths = new Set(events.flatMap(({ target }) => (target.kind === "uprobe" ? [target.path] : [])));
   const files = [...paths].map(probedFile);
-  return () => [...fixed, ...changedFileCaveats(files)];
+  return () => [...fixed, ...fieldCaveats(), ...changedFileCaveats(files)];
 }

@@ -96,7 +96,14 @@ export class SyscallTable {
       // One filter serves both calls, so it must link to the 32-bit one too.
       const twinned = info.abi === "native" && this.listed.compat.has(name);
       const twin = twinned ? sourceIn("compat", { ...field, name: source.name }) : source;
-      return { ...source, loose: source.loose || twin.loose, mayFault: field.type.kind === "string" };
+      const { type } = field;
+      const losesSign = twinned && type.kind === "integer" && type.signed && type.bits === 64;
+      return {
+        ...source,
+        loose: source.loose || twin.loose,
+        narrowing: source.narrowing ?? (losesSign ? "is never negative in a 32-bit program" : undefined),
+        mayFault: type.kind === "string",
+      };
     };
     return { info, target, sourceOf, compatOnly: info.abi === "compat" };
   }

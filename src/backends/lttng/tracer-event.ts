@@ -72,7 +72,9 @@ export function payloadSource(
   if (type.kind === "string" && declared.kind === "string") return { root: "payload", name };
   // A narrower integer in place of an address is the value that it points to.
   if (type.kind === "integer" && declared.kind === "integer" && !(type.display && declared.bits < type.bits)) {
-    return { root: "payload", name, loose: declared.bits !== type.bits || declared.signed !== type.signed };
+    const loose = declared.bits !== type.bits || declared.signed !== type.signed;
+    const narrowing = declared.bits < type.bits ? `has only its low ${declared.bits} bits` : undefined;
+    return { root: "payload", name, loose, narrowing };
   }
   throw unsupported(`LTTng does not record ${field.name} of ${info.name} as ${describeType(type)}`, advice);
 }

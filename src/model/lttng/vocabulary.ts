@@ -9,6 +9,8 @@ export interface Source extends Reference {
   bias?: bigint;
   /** The tracer may declare the integer with another sign or more bits, so only the low bits are trusted. */
   loose?: boolean;
+  /** For the user: how the tracer's integer can differ from the true one. */
+  narrowing?: string;
   /** The string is in user memory, where the tracer takes one that it cannot read as empty. */
   mayFault?: boolean;
 }

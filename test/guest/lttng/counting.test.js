@@ -108,6 +108,20 @@ kernelTest("events and fields go by the kernel's names", inGuest, async (box) =>
   expect(first.captures).toEqual({ prev_comm: "on-demand", prev_prio: 120, arg1: target.pid, event });
 });
 
+kernelTest("a filter on a field that the tracer narrows says so", inGuest, async (box) => {
+  const doubts = async (probe, filter) => {
+    const { caveats } = await box.json(["run", ...lttng, "-e", probe, "--filter", filter, "--", "true"]);
+    return caveats.filter(({ code }) => code === "values_narrowed").map(({ message }) => message);
+  };
+  expect(await doubts("syscall:mmap", "len > 0 && fd == 3")).toEqual([
+    "in LTTng, fd of syscall:mmap has only its low 32 bits",
+  ]);
+  expect(await doubts("syscall:lseek", "offset < 0")).toEqual([
+    "in LTTng, offset of syscall:lseek is never negative in a 32-bit program",
+  ]);
+  expect(await doubts("syscall:lseek", "fd == 3")).toEqual([]);
+});
+
 usuallyOn("2.13", kernelTest)(
   "a notifier takes many calls, and those that the tracer has no name for",
   inGuest,
