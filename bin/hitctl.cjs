@@ -3,7 +3,7 @@
  * Runs dist/main.cjs, which scripts/link.mjs packs. Only the chunks that a command imports are read, and they come
  * compiled if scripts/code-cache.mjs has made a cache for this build and this Node.
  */
-const { openSync, readSync } = require("node:fs");
+const { existsSync, openSync, readSync, writeSync } = require("node:fs");
 const { join } = require("node:path");
 const { Script } = require("node:vm");
 
@@ -25,6 +25,19 @@ function openPack(path) {
   for (const length of lengths) starts.push(starts.at(-1) + Number(length));
   return { digest, count: lengths.length, piece: (i) => read(starts[i], starts[i + 1] - starts[i]) };
 }
+
+/** Ends with an error in the form that src/output/messages.ts gives, which cannot be loaded. */
+function cannotStart(message, hint) {
+  const wantsJson = /(^| )--(json|format[= ]json)( |$)/.test(process.argv.slice(2).join(" ").split(" -- ")[0]);
+  const document = { schema: 1, error: { code: "CANNOT_START", message, hint } };
+  writeSync(2, `${wantsJson ? JSON.stringify(document) : `hitctl: ${message}; ${hint} [CANNOT_START]`}\n`);
+  process.exit(125);
+}
+
+if (parseInt(process.versions.node) < 20) {
+  cannotStart(`${process.execPath} is Node.js ${process.versions.node}`, "hitctl needs Node.js 20 or later");
+}
+if (!existsSync(filename)) cannotStart("hitctl has not been built", `run npm run build in ${join(__dirname, "..")}`);
 
 const bundle = openPack(filename);
 // V8 itself checks only its own version and the length of the source.

@@ -28,6 +28,7 @@ export const errorCodes = {
   NEWER_FORMAT: "Stored state or a file was written by a newer hitctl.",
   HOLDER_FAILED: "The holder did not start or answer, or is of another version.",
   IO_ERROR: "Reading or writing failed, for example on a full disk.",
+  CANNOT_START: "hitctl is not built, or lacks Node.js 20, one of its packages or the descriptors to load them.",
   GATE_FAILED: "A gate failed.",
   CANNOT_EXECUTE: "The workload cannot be executed.",
   COMMAND_NOT_FOUND: "The workload was not found.",
@@ -76,6 +77,12 @@ export class HitctlError extends Error {
     this.excerpt = excerpt;
   }
 }
+
+/** The holder gave no answer in time. It still has its objects, and may yet carry out what it was asked. */
+export class HolderTimeout extends HitctlError {}
+
+/** Another process kept a lock for too long. */
+export class LockTimeout extends HitctlError {}
 
 /** The errno name of a failed call, from node:fs and from src/sys alike. */
 export function errnoOf(error: unknown): string | undefined {

@@ -32,6 +32,13 @@ const explanations: Record<string, Explanation> = {
 export function explainFailure(error: unknown, doing?: string): HitctlError {
   if (error instanceof HitctlError) return error;
   const errno = errnoOf(error);
+  if (errno === "MODULE_NOT_FOUND" || errno === "ERR_WORKER_INIT_FAILED") {
+    const [cause] = (error as Error).message.split("\n", 1);
+    return new HitctlError("CANNOT_START", `a part of hitctl does not load: ${cause}`, {
+      hint: "raise ulimit -n if it is low, or else install hitctl again (npm ci in a checkout)",
+      cause: error,
+    });
+  }
   const { syscall, path } = (error ?? {}) as NodeJS.ErrnoException;
   if (errno === undefined || syscall === undefined) {
     return new HitctlError("INTERNAL", `internal error: ${error instanceof Error ? error.message : String(error)}`, {

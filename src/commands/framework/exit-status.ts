@@ -16,7 +16,7 @@ export const exitStatusMeanings = new Map<number, string>([
   [exitStatuses.failure, "A failure."],
   [exitStatuses.usage, "The command line is wrong."],
   [exitStatuses.gateFailed, "With a workload: a gate failed."],
-  [exitStatuses.wrapperFailed, "With a workload: hitctl failed or was misused."],
+  [exitStatuses.wrapperFailed, "With a workload: hitctl failed or was misused. With any command: it cannot start."],
   [exitStatuses.cannotExecute, "With a workload: it cannot be executed."],
   [exitStatuses.notFound, "With a workload: it was not found."],
   [exitStatuses.brokenPipe, "The reader of stdout went away first, as head does. No error is printed."],
@@ -30,6 +30,6 @@ const ownStatuses: Partial<Record<ErrorCode, number>> = {
 
 /** A command that wraps a workload leaves the low statuses to it. */
 export function statusFor(code: ErrorCode, wraps: boolean): number {
-  if (wraps) return ownStatuses[code] ?? exitStatuses.wrapperFailed;
+  if (wraps || code === "CANNOT_START") return ownStatuses[code] ?? exitStatuses.wrapperFailed;
   return usageCodes.has(code) ? exitStatuses.usage : exitStatuses.failure;
 }
