@@ -1,44 +1,35 @@
-import { accessSync, closeSync, constants, readFileSync } from "node:fs";
+import { closeSync, openSync, readFileSync } from "node:fs";
 import { parseTraceFormat, type TraceFormat } from "../abi/trace-format.ts";
 import { HitctlError, unlessErrno } from "../model/errors.ts";
-import { cString, syscall } from "./ffi.ts";
+import { detachedMount } from "./detached-mount.ts";
+import { hidesKernel, lockedDown } from "./lockdown.ts";
 
 const USUAL_MOUNTS = ["/sys/kernel/tracing", "/sys/kernel/debug/tracing"];
-const CLOEXEC = 1;
-const FSCONFIG_CMD_CREATE = 6;
 
+/** Under lockdown the file's permissions allow reading, and opening it fails all the same. */
 function isReadableMount(path: string): boolean {
-  const check = (): boolean => {
-    accessSync(`${path}/available_events`, constants.R_OK);
-    return true;
-  };
-  return unlessErrno(["ENOENT", "EACCES", "EPERM"], check) ?? false;
-}
-
-/** A mount that is in no mount table, and lasts as long as this process. */
-function detachedMount(): string {
-  const context = syscall("fsopen", cString("tracefs"), CLOEXEC);
-  try {
-    syscall("fsconfig", context, FSCONFIG_CMD_CREATE, 0, 0, 0);
-    return `/proc/self/fd/${syscall("fsmount", context, CLOEXEC, 0)}`;
-  } finally {
-    closeSync(context);
-  }
+  const fd = unlessErrno(["ENOENT", "EACCES", "EPERM"], () => openSync(`${path}/available_events`, "r"));
+  if (fd !== undefined) closeSync(fd);
+  return fd !== undefined;
 }
 
 let root: string | undefined;
+let ownMount: string | undefined;
 
 function findRoot(): string | undefined {
-  return (root ??=
-    USUAL_MOUNTS.find(isReadableMount) ?? unlessErrno(["EPERM", "EACCES", "ENODEV", "ENOSYS"], detachedMount));
+  root ??= USUAL_MOUNTS.find(isReadableMount);
+  if (root === undefined && (ownMount ??= detachedMount("tracefs")) && isReadableMount(ownMount)) root = ownMount;
+  return root;
 }
 
 export const tracefsIsReadable = (): boolean => findRoot() !== undefined;
 
 export const tracefsUnreadable = (): HitctlError =>
-  new HitctlError("PERMISSION_DENIED", "tracepoint groups and fields come from tracefs, which cannot be read", {
-    hint: "run as root or with CAP_SYS_ADMIN, or have tracefs mounted at /sys/kernel/tracing and readable by you",
-  });
+  hidesKernel()
+    ? lockedDown("tracefs, which has the groups and fields of tracepoints", "name a tracepoint whole, and use no field")
+    : new HitctlError("PERMISSION_DENIED", "tracepoint groups and fields come from tracefs, which cannot be read", {
+        hint: "run as root or with CAP_SYS_ADMIN, or have tracefs mounted at /sys/kernel/tracing and readable by you",
+      });
 
 function read(path: string): string {
   const folder = findRoot();

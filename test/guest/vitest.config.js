@@ -2,8 +2,9 @@ import { defineConfig } from "vitest/config";
 
 const plainGuest = {
   include: ["test/{kernel,conformance,guest}/**/*.test.js"],
-  exclude: ["test/guest/lttng/**"],
+  exclude: ["test/guest/{lttng,lockdown}/**"],
 };
+const lockdownGuest = { include: ["test/guest/lockdown/*.test.js"] };
 const lttngGuest = {
   include: ["test/{conformance,guest/lttng}/**/*.test.js"],
   // These start hundreds of processes, at seconds each.
@@ -12,7 +13,7 @@ const lttngGuest = {
 
 export default defineConfig({
   test: {
-    ...(process.env.HITCTL_TEST_LTTNG ? lttngGuest : plainGuest),
+    ...(process.env.HITCTL_TEST_LOCKDOWN ? lockdownGuest : process.env.HITCTL_TEST_LTTNG ? lttngGuest : plainGuest),
     testTimeout: 300_000,
     hookTimeout: 300_000,
     // Tests here probe the whole system and take CPUs offline, so they run one at a time.

@@ -7,8 +7,9 @@ import { withCleanup } from "../../model/cleanup.ts";
 import { errnoOf, HitctlError } from "../../model/errors.ts";
 import { bpf, type ProgramKind } from "../../sys/bpf.ts";
 import { addressOf, cString } from "../../sys/ffi.ts";
+import { hidesKernel } from "../../sys/lockdown.ts";
 import { tracefsIsReadable, tracefsUnreadable } from "../../sys/tracefs.ts";
-import { ensurePermitted, explained } from "./failures.ts";
+import { ensurePermitted, explained, kernelMemoryForbidden, kprobesForbidden } from "./failures.ts";
 import { describeKernel, kernelAtLeast, kernelTypes, type Kernel } from "./kernel.ts";
 import { loadSource } from "./load.ts";
 import { Pins } from "./pins.ts";
@@ -67,6 +68,7 @@ function namedObjects(context: BackendContext): Feature {
 
 async function features(context: BackendContext, kernel: Kernel): Promise<Feature[]> {
   const hasUprobes = existsSync("/sys/bus/event_source/devices/uprobe/type");
+  const isLockedDown = hidesKernel();
   const oneByOne = "each function takes a descriptor";
   return [
     namedObjects(context),
@@ -74,9 +76,17 @@ async function features(context: BackendContext, kernel: Kernel): Promise<Featur
       "tracepoints",
       tracefsIsReadable(),
       "with globs and fields",
-      `by whole name only: ${tracefsUnreadable().hint}`,
+      isLockedDown
+        ? `${tracefsUnreadable().message}; ${tracefsUnreadable().hint}`
+        : `by whole name only: ${tracefsUnreadable().hint}`,
     ),
-    feature("kprobes", hasKprobes(), "kprobe: and kretprobe:", "use a kernel with CONFIG_KPROBE_EVENTS=y"),
+    feature(
+      "kprobes",
+      hasKprobes() && !isLockedDown,
+      "kprobe: and kretprobe:",
+      hasKprobes() ? kprobesForbidden().message : "use a kernel with CONFIG_KPROBE_EVENTS=y",
+    ),
+    feature("kernel memory", !isLockedDown, "kstr() and every context", kernelMemoryForbidden().message),
     feature(
       "fentry",
       loadsFentry(kernel),

@@ -1,5 +1,6 @@
 import { errnoOf, HitctlError, unlessErrno } from "../../model/errors.ts";
 import { BpfMap, VerifierError } from "../../sys/bpf.ts";
+import { lockedDown } from "../../sys/lockdown.ts";
 import { SystemError } from "../../sys/system-error.ts";
 import { registerLayout } from "./kernel.ts";
 import { hasCapability } from "./privilege.ts";
@@ -40,10 +41,19 @@ export const fentryForbidden = (probe: string, cause: unknown): HitctlError =>
     cause,
   });
 
+export const kernelMemoryForbidden = (cause?: unknown): HitctlError =>
+  lockedDown("reading kernel memory from eBPF", "leave out kernel strings, vpid, vtid and vppid", cause);
+
+export const kprobesForbidden = (cause?: unknown): HitctlError =>
+  lockedDown("kprobes", "use function: with a whole name, a tracepoint or a system call", cause);
+
 function verifierFailure(error: VerifierError): HitctlError {
   if (error.code === "E2BIG" || /too complex|too large/.test(error.log)) return tooComplex(error);
   if (process.env.HITCTL_BPF_LOG) process.stderr.write(error.log);
   const reason = error.log.split("\n").findLast((line) => line !== "" && !/^(processed|verification|stack)/.test(line));
+  // Nothing but lockdown withholds these helpers from a process that may trace.
+  if (/(?:unknown func|cannot use helper) bpf_probe_read_kernel/.test(reason ?? ""))
+    return kernelMemoryForbidden(error);
   return new HitctlError("KERNEL_REFUSED", `the kernel rejected hitctl's program: ${reason ?? error.code}`, {
     hint: "report this, with the log that HITCTL_BPF_LOG=1 prints",
     cause: error,

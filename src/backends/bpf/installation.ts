@@ -6,8 +6,9 @@ import { errnoOf, HitctlError } from "../../model/errors.ts";
 import { plural } from "../../model/text.ts";
 import type { BpfObject } from "../../sys/bpf.ts";
 import { call } from "../../sys/ffi.ts";
+import { hidesKernel } from "../../sys/lockdown.ts";
 import type { ProgramRule, ProgramSpec } from "./code/program.ts";
-import { fentryForbidden } from "./failures.ts";
+import { fentryForbidden, kprobesForbidden } from "./failures.ts";
 import type { Kernel, TypedTracepoint } from "./kernel.ts";
 import { linkDirectly, linkProgram, linksNeeded, programKindOf } from "./links.ts";
 import { createSavedCalls, loadSource, needsSavedCalls, sourcesOf, type Source } from "./load.ts";
@@ -95,6 +96,7 @@ export class Installation {
         for (const piece of sourcesOf({ ...target, hook, rules, calls })) this.attach(piece.hook, piece.source);
       } catch (error) {
         if (hook.kind === "fentry" && errnoOf(error) === "EPERM") throw fentryForbidden(hook.event.name, error);
+        if (hook.kind === "kprobe" && errnoOf(error) === "EPERM" && hidesKernel()) throw kprobesForbidden(error);
         if (!hook.fallback || !FALLBACK_ERRNOS.includes(errnoOf(error) ?? "")) throw error;
         this.attachRule(recipe, [planHook(recipe, hook.fallback())], rule, target);
       }

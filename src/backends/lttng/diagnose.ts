@@ -1,7 +1,15 @@
 import type { Diagnosis } from "../../model/backend.ts";
 import { explainFailure } from "../../model/failure.ts";
 import { plural } from "../../model/text.ts";
-import { INSTALL_HINT, installedModules, isLoaded, modules, runModuleTool } from "./modules.ts";
+import {
+  INSTALL_HINT,
+  installedModules,
+  isLoaded,
+  isLockedOut,
+  modules,
+  runModuleTool,
+  unsignedModules,
+} from "./modules.ts";
 import { openLoadedTracer, versionText, type Tracer } from "./tracer.ts";
 
 type Feature = Diagnosis["features"][number];
@@ -46,6 +54,7 @@ function diagnoseUnloaded(installed: readonly string[]): Diagnosis {
   if (/^2\.(\d|1[0-2])\./.test(version)) {
     return { ...found, works: false, summary: `${name} is too old`, hint: INSTALL_HINT };
   }
+  if (isLockedOut(modules.tracer)) throw unsignedModules();
   if (process.geteuid?.() !== 0) {
     return { ...found, works: false, summary: `${name} is installed, and needs root`, hint: "run it with sudo" };
   }

@@ -5,6 +5,7 @@ import { createRequire } from "node:module";
 import { release } from "node:os";
 import type { Dialect } from "../../abi/lttng/dialects.ts";
 import { HitctlError, unlessErrno } from "../../model/errors.ts";
+import { lockdownMode, lockedDown } from "../../sys/lockdown.ts";
 
 export const modules = {
   tracer: "lttng-tracer",
@@ -37,6 +38,13 @@ export function runModuleTool(tool: string, args: string[]): { output: string; f
   return status === 0 ? { output: stdout.trim() } : { output: "", failure: stderr.trim().split("\n", 1)[0] ?? "" };
 }
 
+/** Under lockdown the kernel loads signed modules only. */
+export const isLockedOut = (name: string): boolean =>
+  lockdownMode() !== undefined && runModuleTool("modinfo", ["-F", "sig_id", name]).output === "";
+
+export const unsignedModules = (): HitctlError =>
+  lockedDown("loading LTTng's modules, which are not signed", "sign them with a key that the kernel trusts");
+
 /** Loads those that are not loaded yet. They stay, as other programs may come to use them. */
 export function loadModules(names: readonly string[]): void {
   const wanted = names.filter((name) => !isLoaded(name));
@@ -54,8 +62,9 @@ export function loadModules(names: readonly string[]): void {
   const { failure } = runModuleTool("modprobe", ["-a", ...wanted]);
   const failed = wanted.find((name) => !isLoaded(name));
   if (failed) {
+    if (isLockedOut(failed)) throw unsignedModules();
     throw new HitctlError("BACKEND_UNAVAILABLE", `the kernel module ${failed} does not load: ${failure}`, {
-      hint: "dmesg may say why; under Secure Boot, modules must be signed",
+      hint: "dmesg may say why; under Secure Boot or kernel lockdown, modules must be signed with a key that the kernel trusts",
     });
   }
 }
