@@ -1,7 +1,10 @@
+import { softwareEvents } from "../abi/perf-event-names.ts";
 import { HitctlError } from "./errors.ts";
+import { perfEventNamed, respell } from "./probe-spellings.ts";
 import { didYouMean, nearNames } from "./suggest.ts";
+import { syscallNames } from "./syscall-events.ts";
 
-/** A parsed `-e`. Names, groups, providers and symbols may be globs. */
+/** A parsed `-e`, whose `text` is in hitctl's own spelling. Names, groups, providers and symbols may be globs. */
 export type Probe = { text: string } & (
   | { kind: "syscall" | "syscall-exit" | "perf"; name: string }
   | { kind: "tracepoint" | "ust"; provider: string; name: string }
@@ -28,6 +31,10 @@ export const probeForms: Record<ProbeKind, string> = {
   ust: "ust:PROVIDER:EVENT",
   perf: "perf:NAME",
 };
+
+const kinds = Object.keys(probeForms);
+
+const kindOf = (text: string): string => text.split(":", 1)[0] ?? "";
 
 const isProbeKind = (word: string): word is ProbeKind => Object.hasOwn(probeForms, word);
 
@@ -74,19 +81,45 @@ function parseTarget(kind: ProbeKind, target: string, text: string): Probe | und
   }
 }
 
-export function parseProbe(text: string): Probe {
-  if (text.length > MAX_PROBE_LENGTH) {
+/** A probe in hitctl's own spelling, which is how it is stored and shown. Other text stays as it is. */
+export const ownSpelling = (text: string): string => respell(text, kinds);
+
+/** The probes of one `-e`. As in perf, commas may part several, where no path or C++ name could hold one. */
+export function splitProbes(text: string): string[] {
+  const parts = text.split(",").map(ownSpelling);
+  return parts.map(kindOf).every((kind) => isProbeKind(kind) && !probeForms[kind].includes("PATH"))
+    ? parts
+    : [ownSpelling(text)];
+}
+
+/** The system calls and software events near `word`. Every Linux machine has those, so the advice cannot be false. */
+function probesNear(word: string): string[] {
+  const probes = new Map([
+    ...syscallNames().map((name) => [name, `syscall:${name}`] as const),
+    ...softwareEvents.filter(perfEventNamed).map((name) => [name, `perf:${name}`] as const),
+  ]);
+  const exact = probes.get(perfEventNamed(word) ?? word);
+  return exact ? [exact] : nearNames(word, probes.keys()).flatMap((name) => probes.get(name) ?? []);
+}
+
+function kindAdvice(text: string): string {
+  const first = kindOf(text);
+  const allKinds = `the kinds are ${kinds.join(", ")}`;
+  if (first === text) return `${didYouMean(probesNear(text))}${allKinds}; hitctl list GLOB finds a probe by its name`;
+  if (perfEventNamed(first)) return "leave out what follows the colon; hitctl tprof count takes the modes :u and :k";
+  return `${didYouMean(nearNames(first, kinds).map((name) => `${name}:`))}${allKinds}`;
+}
+
+export function parseProbe(typed: string): Probe {
+  if (typed.length > MAX_PROBE_LENGTH) {
     throw new HitctlError("LIMIT_EXCEEDED", `a probe may have at most ${MAX_PROBE_LENGTH} characters`, {
       hint: "use a glob, or several -e",
     });
   }
-  const [kind = ""] = text.split(":", 1);
+  const text = ownSpelling(typed);
+  const kind = kindOf(text);
   if (!isProbeKind(kind)) {
-    const kinds = Object.keys(probeForms);
-    const near = text.includes(":") ? nearNames(kind, kinds).map((name) => `${name}:`) : [`syscall:${text}`];
-    throw new HitctlError("BAD_PROBE", `'${text}' does not start with a probe kind`, {
-      hint: `${didYouMean(near)}the kinds are ${kinds.join(", ")}`,
-    });
+    throw new HitctlError("BAD_PROBE", `'${text}' does not start with a probe kind`, { hint: kindAdvice(text) });
   }
   const probe = parseTarget(kind, text.slice(kind.length + 1), text);
   if (probe) return probe;
@@ -97,6 +130,8 @@ export function parseProbe(text: string): Probe {
 export function noSuchProbe(probe: Probe, known: Iterable<string>, spell?: (name: string) => string): HitctlError {
   const prefix = probe.text.slice(0, probe.text.lastIndexOf(probe.name));
   const near = nearNames(probe.name, known).map(spell ?? ((name) => prefix + name));
+  const isMisplacedEvent = probe.kind !== "perf" && softwareEvents.includes(perfEventNamed(probe.name) ?? "");
+  if (near.length === 0 && isMisplacedEvent) near.push(ownSpelling(probe.name));
   const all = "path" in probe ? `${probe.kind}:${probe.path}:*` : `${probe.kind}:*`;
   return new HitctlError("NO_SUCH_PROBE", `nothing matches ${probe.text}`, {
     hint: `${didYouMean(near)}hitctl list '${all}' shows what there is`,

@@ -5,7 +5,7 @@ import type { BackendChoice, BackendName, ListOptions } from "../model/backend.t
 import { HitctlError } from "../model/errors.ts";
 import type { EventInfo } from "../model/event.ts";
 import { globMatcher, hasWildcard } from "../model/glob.ts";
-import { parseProbe, probeForms, type Probe, type ProbeKind } from "../model/probe.ts";
+import { ownSpelling, parseProbe, probeForms, type Probe, type ProbeKind } from "../model/probe.ts";
 import { didYouMean, nearNames } from "../model/suggest.ts";
 import { localBackend } from "./backends.ts";
 import { firstToServe, isDeclining } from "./choice.ts";
@@ -64,8 +64,9 @@ export async function listEvents(glob: string, choice: BackendChoice, options: L
     throw nothingMatches(glob, await eventsOf(everything, choice, options).catch(() => []));
   }
   const matches = globMatcher(glob);
+  const alias = ownSpelling(glob);
   const known = await browse(choice, options);
-  const events = known.filter(({ event }) => matches(event.name) || matches(event.shortName));
+  const events = known.filter(({ event }) => matches(event.name) || matches(event.shortName) || event.name === alias);
   if (events.length > 0) return events;
   throw nothingMatches(glob, known);
 }

@@ -1,4 +1,5 @@
 import { AttrFlag, dummyEvent, PerfType, ReadFormat, USER_MODE } from "../../abi/perf-event.ts";
+import { eventAliases, hardwareEvents, softwareEvents } from "../../abi/perf-event-names.ts";
 import { errnoOf, unlessErrno } from "../../model/errors.ts";
 import { openPerfEvent } from "../../sys/perf-event.ts";
 
@@ -8,33 +9,16 @@ export interface PerfEvent {
   config: number;
 }
 
-/** Each in the order of its `config` numbers, under the names that perf(1) uses. A dash is no event. */
-const hardwareNames = `cycles instructions cache-references cache-misses branches branch-misses bus-cycles
-  stalled-cycles-frontend stalled-cycles-backend ref-cycles`;
-const softwareNames = `cpu-clock task-clock page-faults context-switches cpu-migrations minor-faults major-faults
-  alignment-faults emulation-faults - - cgroup-switches`;
-
-const aliases = new Map([
-  ["cpu-cycles", "cycles"],
-  ["branch-instructions", "branches"],
-  ["faults", "page-faults"],
-  ["cs", "context-switches"],
-  ["migrations", "cpu-migrations"],
-]);
-
-const numbered = (names: string, type: number): PerfEvent[] =>
-  names
-    .split(/\s+/)
-    .map((name, config) => ({ name, type, config }))
-    .filter(({ name }) => name !== "-");
+const numbered = (names: readonly string[], type: number): PerfEvent[] =>
+  names.map((name, config) => ({ name, type, config })).filter(({ name }) => name !== "-");
 
 export const knownEvents = (): PerfEvent[] => [
-  ...numbered(hardwareNames, PerfType.HARDWARE),
-  ...numbered(softwareNames, PerfType.SOFTWARE),
+  ...numbered(hardwareEvents, PerfType.HARDWARE),
+  ...numbered(softwareEvents, PerfType.SOFTWARE),
 ];
 
 export const findEvent = (name: string): PerfEvent | undefined =>
-  knownEvents().find((event) => event.name === (aliases.get(name) ?? name));
+  knownEvents().find((event) => event.name === (eventAliases.get(name) ?? name));
 
 export const isHardware = (event: PerfEvent): boolean => event.type === PerfType.HARDWARE;
 

@@ -4,6 +4,7 @@ import type { KeyedShape, Rule, Scope, Trigger } from "../../model/counter.ts";
 import { HitctlError } from "../../model/errors.ts";
 import { splitExpressions } from "../../model/expression/parse.ts";
 import { checkName, DEFAULT_MAX_KEYS } from "../../model/limits.ts";
+import { splitProbes } from "../../model/probe.ts";
 import { MAX_U64, parseBigInteger } from "../../model/quantities.ts";
 import type { Names } from "../../service/objects.ts";
 import { choiceOption, flag, integerOption, listOption, scopeOf, valueOption } from "./options.ts";
@@ -19,7 +20,7 @@ export interface TriggerOptions extends Scope {
 }
 
 export const probeOptions = (): Option[] => [
-  listOption("-e, --event <probe>", "a probe, such as syscall:write; it repeats, and names take globs"),
+  listOption("-e, --event <probe>", "a probe, such as syscall:write; it repeats, and names take globs", splitProbes),
   valueOption("--filter <expression>", `only hits that pass, such as 'fd == 3 && comm == "ngin*"'`),
 ];
 

@@ -2,7 +2,7 @@
 import { parseExpression, splitExpressions } from "../../model/expression/parse.ts";
 import type { Counting } from "../../model/gates/counting.ts";
 import { MAX_KEYS } from "../../model/limits.ts";
-import { parseProbe } from "../../model/probe.ts";
+import { parseProbe, splitProbes } from "../../model/probe.ts";
 import type { Entry, Fields } from "./entry.ts";
 import type { Places } from "./places.ts";
 
@@ -14,7 +14,8 @@ function someItems(entry: Entry): Entry[] {
   throw entry.error(`${entry.label} is empty`, "give it a value, or remove the line");
 }
 
-export const probesIn = (entry: Entry): string[] => someItems(entry).map((item) => item.parse(parseProbe).text);
+export const probesIn = (entry: Entry): string[] =>
+  someItems(entry).flatMap((item) => item.parse((text) => splitProbes(text).map((part) => parseProbe(part).text)));
 
 export const expressionIn = (entry: Entry): string => entry.parse(parseExpression).source;
 
@@ -27,8 +28,10 @@ export const expressionsIn = (entry: Entry): string[] =>
 export const maxKeysIn = (entry: Entry): number => entry.integer({ min: 1, max: MAX_KEYS });
 
 /** Where each probe and expression is written. */
-export const placesIn = ({ probes, by, filter, sum }: Fields<(typeof countingFields)[number]>): Places =>
-  [probes, by, filter, sum].flatMap((entry) => entry?.items() ?? []).map((item) => [item.text(), item.place]);
+export const placesIn = ({ probes, by, filter, sum }: Fields<(typeof countingFields)[number]>): Places => [
+  ...(probes?.items() ?? []).flatMap((item): Places => splitProbes(item.text()).map((probe) => [probe, item.place])),
+  ...[by, filter, sum].flatMap((entry): Places => (entry?.items() ?? []).map((item) => [item.text(), item.place])),
+];
 
 export function countingIn({ probes, by, filter, sum, max_keys }: Fields<(typeof countingFields)[number]>): Counting {
   return {
