@@ -72,7 +72,7 @@ function registerCreate(counter: Command): void {
     summary: "make a counter, and attach a first rule if a probe is given",
     description:
       "A counter is keyed unless --size or --dimension makes it indexed. It counts on after this command has ended. " +
-      "With no --pid, --cgroup or --uid a rule covers the whole system.",
+      "With no --pid, --cgroup or --uid a rule covers the whole system. hitctl counter add, with no --value, is the same.",
     examples: [
       "hitctl counter create io -e 'syscall:*write*' --pid 4242",
       "hitctl counter create bytes --by comm,fd -e syscall:write --sum count",

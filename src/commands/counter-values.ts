@@ -104,6 +104,7 @@ export function register(counter: Command): void {
   defineCommand<{ index?: number[]; value?: bigint }>(counter, {
     usage: "add <name>",
     summary: "add to the global value of one cell of an indexed counter",
+    description: "With no --value it is another name for hitctl counter create, and takes that command's flags.",
     examples: ["hitctl counter add slots --index 3 --value -10"],
     options: [
       indexOption(),

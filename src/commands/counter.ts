@@ -26,6 +26,7 @@ export function register(parent: Command): void {
   registerWatch(counter);
   defineCommand<{ all?: boolean }>(counter, {
     usage: "list [names...]",
+    aliases: ["ls"],
     summary: "list the counters",
     examples: ["hitctl counter list --json | jq -r '.counters[].name'"],
     options: [allOption("counter, as with no name")],
@@ -54,6 +55,7 @@ export function register(parent: Command): void {
   });
   defineObjectVerb(counter, {
     verb: "destroy",
+    aliases: ["remove", "rm"],
     done: "destroyed",
     summary: "remove counters with their rules and counts",
     description: "A counter that a notifier uses as its error counter is refused, and then none is destroyed.",

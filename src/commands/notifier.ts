@@ -32,6 +32,7 @@ interface AddOptions extends shared.TriggerOptions, BackendOptions {
 function registerAdd(group: Command): void {
   defineCommand<AddOptions>(group, {
     usage: "add <name>",
+    aliases: ["create"],
     summary: "make a notifier, which queues one record for each hit",
     description:
       "A hit that finds the buffer full adds 1 at one index of the error counter. The default error counter is " +
@@ -105,6 +106,7 @@ export function register(parent: Command): void {
   registerWatch(group);
   defineCommand<{ all?: boolean }>(group, {
     usage: "list [names...]",
+    aliases: ["ls"],
     summary: "list the notifiers, with what each has delivered, queued and lost",
     examples: ["hitctl notifier list --json | jq '.notifiers[] | {name, lost}'"],
     options: [shared.allOption("notifier, as with no name")],
@@ -125,6 +127,7 @@ export function register(parent: Command): void {
   });
   defineObjectVerb(group, {
     verb: "remove",
+    aliases: ["destroy", "rm"],
     done: "removed",
     summary: "remove notifiers with their queued records; the error counter stays",
     apply: async (names) => (await service()).removeNotifiers(names),

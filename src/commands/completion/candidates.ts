@@ -2,6 +2,7 @@
 import type { Command, Option } from "commander";
 import { probeForms } from "../../model/probe.ts";
 import { commandPath, factsOf } from "../framework/define.ts";
+import { childNamed } from "../framework/words.ts";
 
 export interface Candidate {
   word: string;
@@ -87,7 +88,7 @@ async function possible(program: Command, earlier: readonly string[], current: s
   let flagsEnded = false;
   const given: string[] = [];
   for (const [position, word] of earlier.entries()) {
-    const child = command.commands.find((candidate) => candidate.name() === word);
+    const child = childNamed(command, word);
     if (pending) pending = undefined;
     else if (child) command = child;
     else if (word === "--" && !flagsEnded) flagsEnded = true;

@@ -9,6 +9,8 @@ import { choiceOption, flag } from "./options.ts";
 export interface Documentation {
   /** The name and its arguments, as commander spells them: `read <name>`. */
   usage: string;
+  /** Other names for the command. */
+  aliases?: string[];
   /** One line, in lower case. */
   summary: string;
   /** Paragraphs, separated by blank lines. */
@@ -50,9 +52,11 @@ export const commandPath = (command: Command): string =>
 
 export function describe(command: Command, documentation: CommandFacts): Command {
   facts.set(command, documentation);
-  const { summary, description, examples = [] } = documentation;
+  const { summary, description, aliases = [], examples = [] } = documentation;
   const sentence = `${summary.charAt(0).toUpperCase()}${summary.slice(1)}.`;
-  command.summary(summary).description(description ? `${sentence}\n\n${description}` : sentence);
+  const otherNames = aliases.length > 0 ? ` It is also called ${aliases.join(" or ")}.` : "";
+  const paragraphs = [sentence + otherNames, ...(description ? [description] : [])];
+  command.summary(summary).aliases(aliases).description(paragraphs.join("\n\n"));
   if (examples.length > 0) command.addHelpText("after", `\nExamples:\n  ${examples.join("\n  ")}`);
   return command;
 }

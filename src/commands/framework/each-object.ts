@@ -2,25 +2,22 @@ import type { Command } from "commander";
 import { confirmation } from "../../output/report.ts";
 import type { Names } from "../../service/objects.ts";
 import { allOption, namesOf } from "./counting-options.ts";
-import { defineCommand } from "./define.ts";
+import { defineCommand, type Documentation } from "./define.ts";
 
-export interface ObjectVerb {
+export interface ObjectVerb extends Pick<Documentation, "aliases" | "summary" | "description"> {
   verb: string;
   /** Its past tense, which is also the JSON field that lists the names. */
   done: string;
-  summary: string;
-  description?: string;
   /** Returns the names that it applied to. */
   apply(names: Names): Promise<string[]>;
 }
 
 /** A verb of `counter` or `notifier` that takes `NAME...|--all`. */
-export function defineObjectVerb(group: Command, { verb, done, summary, description, apply }: ObjectVerb): void {
+export function defineObjectVerb(group: Command, { verb, done, apply, ...documentation }: ObjectVerb): void {
   const noun = group.name();
   defineCommand<{ all?: boolean }>(group, {
     usage: `${verb} [names...]`,
-    summary,
-    description,
+    ...documentation,
     examples: [`hitctl ${noun} ${verb} ${noun === "counter" ? "io" : "opens"}`, `hitctl ${noun} ${verb} --all`],
     options: [allOption(noun)],
     async run({ args, options }) {
