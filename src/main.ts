@@ -2,21 +2,18 @@
 import { CommanderError, type Command } from "commander";
 import { commandPath, factsOf } from "./commands/framework/define.ts";
 import { exitStatuses, statusFor } from "./commands/framework/exit-status.ts";
+import { addressedCommand, canonicalWords } from "./commands/framework/words.ts";
 import { buildProgram } from "./commands/program.ts";
 import { onAnnouncement } from "./model/announce.ts";
 import { HitctlError } from "./model/errors.ts";
 import { explainFailure } from "./model/failure.ts";
+import { exit } from "./output/exit.ts";
 import { notice, printError } from "./output/messages.ts";
 import { isBrokenPipe } from "./output/sink.ts";
 
 const words = process.argv.slice(2);
 let command: Command | undefined;
 let parsed = false;
-
-function addressedCommand(parent: Command, [word, ...rest]: string[]): Command {
-  const child = parent.commands.find((candidate) => candidate.name() === word);
-  return child ? addressedCommand(child, rest) : parent;
-}
 
 function wantsJson(): boolean {
   if (parsed && command) return command.opts().json === true || command.opts().format === "json";
@@ -39,20 +36,21 @@ function usageError({ code, message }: CommanderError, at: Command): HitctlError
 }
 
 function fail(thrown: unknown): never {
-  if (thrown instanceof CommanderError && thrown.exitCode === 0) process.exit(exitStatuses.success);
+  if (thrown instanceof CommanderError && thrown.exitCode === 0) exit(exitStatuses.success);
   const wraps = (command && factsOf(command)?.wraps) ?? false;
-  if (isBrokenPipe(thrown) && !wraps) process.exit(exitStatuses.brokenPipe);
+  if (isBrokenPipe(thrown) && !wraps) exit(exitStatuses.brokenPipe);
   const error = thrown instanceof CommanderError && command ? usageError(thrown, command) : explainFailure(thrown);
   printError(error, wantsJson());
-  process.exit(statusFor(error.code, wraps));
+  exit(statusFor(error.code, wraps));
 }
 
 async function main(): Promise<void> {
   const program = await buildProgram(words[0]);
-  command = addressedCommand(program, words);
+  const canonical = canonicalWords(program, words);
+  command = addressedCommand(program, canonical);
   program.hook("preAction", () => void (parsed = true));
-  await program.parseAsync(words, { from: "user" });
-  process.exit();
+  await program.parseAsync(canonical, { from: "user" });
+  exit();
 }
 
 onAnnouncement(notice);

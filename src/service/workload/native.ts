@@ -1,4 +1,4 @@
-import { closeSync, writeSync } from "node:fs";
+import { writeSync } from "node:fs";
 import { linuxErrnoName } from "../../abi/errno.ts";
 import { errnoOf, HitctlError, unlessErrno } from "../../model/errors.ts";
 import type {
@@ -10,7 +10,6 @@ import type {
   Workload,
   WorkloadEnd,
 } from "../../model/workload.ts";
-import { callUnchecked } from "../../sys/ffi.ts";
 import { adoptOrphans, killChild, openPipe, waitFor } from "../../sys/process.ts";
 import { ptrace, PtraceRequest } from "../../sys/ptrace.ts";
 import { seize } from "../../sys/seize.ts";
@@ -31,11 +30,6 @@ export interface Launch {
   stdoutToStderr: boolean;
 }
 
-/** At exit Node puts a terminal back in the modes that it found, undoing the workload's stty, unless it is closed. */
-function closeTerminals(): void {
-  for (const fd of [0, 1, 2]) if (callUnchecked("isatty", "int", fd) === 1) closeSync(fd);
-}
-
 /** Starts the command through the trampoline, on Linux. */
 export class NativeWorkload implements Workload {
   readonly waitTree: boolean;
@@ -45,7 +39,6 @@ export class NativeWorkload implements Workload {
     this.waitTree = launch.waitTree;
     const { ignoredSignals } = launch.inherited;
     this.relay = new SignalRelay({ witness: GroupWitness.start(), ignoredSignals, seesStops: true });
-    process.once("exit", closeTerminals);
   }
 
   start(options: StartOptions = {}): RunningWorkload {
