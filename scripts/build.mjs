@@ -32,7 +32,7 @@ const common = {
   bundle: true,
   platform: "node",
   target: "node20",
-  external: ["koffi", "yaml", "cli-table3", "@msgpack/msgpack"],
+  external: ["koffi", "yaml", "cli-table3", "string-width", "@msgpack/msgpack"],
   define: { "import.meta.url": "__filename" },
   plugins: [quickStart],
   logLevel: "warning",

@@ -24,7 +24,7 @@ function planReport({ counters, notifiers }: Plan, dryRun: boolean): Report {
         { title: "name", value: ({ name }) => name },
         { title: "backend", value: ({ backend }) => backend },
         { title: "action", value: ({ action }) => action },
-        { title: "differences", value: ({ differences }) => differences.join(", ") || undefined },
+        { title: "differences", kind: "prose", value: ({ differences }) => differences.join(", ") || undefined },
       ]),
     ],
     notes: [`${dryRun ? "would change" : "changed"} ${changes} of ${plural(objects.length, "object")}`],

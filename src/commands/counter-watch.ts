@@ -5,7 +5,7 @@ import { selectionOf, selectionOptions, type SelectionOptions } from "./counter-
 import { POSITIVE } from "./framework/counting-options.ts";
 import { defineCommand, type Invocation } from "./framework/define.ts";
 import { choiceOption, durationOption, flag, integerOption, valueOption } from "./framework/options.ts";
-import { untilStopped } from "./framework/until-stopped.ts";
+import { dieIfStalled, untilStopped } from "./framework/until-stopped.ts";
 
 export const DEFAULT_INTERVAL_MS = 1000;
 const MIN_INTERVAL_MS = 10;
@@ -38,7 +38,10 @@ async function watch({ args: [name = ""], options, print }: Invocation<WatchOpti
   const query = { ...selectionOf(options), zeros, perCpu, sort: sort === "rate" ? undefined : sort };
   (await import("../service/observer.ts")).guardSuspension();
   const stopping = new AbortController();
-  void untilStopped().then(() => stopping.abort());
+  void untilStopped().then((signal) => {
+    stopping.abort();
+    dieIfStalled(signal);
+  });
   const meter = new RateMeter();
   let began: number | undefined;
   // Readings keep to a grid, so that their times do not drift. One that comes too late is left out.

@@ -28,7 +28,7 @@ export function register(parent: Command): void {
           table(checks, [
             { title: "check", value: ({ name }) => name },
             { title: "works", value: ({ works }) => works },
-            { title: "detail", value: ({ detail }) => detail || undefined },
+            { title: "detail", kind: "prose", value: ({ detail }) => detail || undefined },
           ]),
         ],
       };

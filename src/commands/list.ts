@@ -38,6 +38,7 @@ export function register(parent: Command): void {
             { title: "backend", value: ({ backend }) => backend },
             {
               title: "fields",
+              kind: "prose",
               value: ({ fields }) => fields.map(({ name, type }) => `${name}:${type}`).join(", ") || undefined,
             },
           ]),

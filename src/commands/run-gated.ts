@@ -13,7 +13,7 @@ import { parseInteger } from "../model/quantities.ts";
 import { baselineText } from "../output/baseline.ts";
 import { gatedReport, verdictLines } from "../output/gate-report.ts";
 import { junitFailure, junitReport } from "../output/junit.ts";
-import { notice } from "../output/messages.ts";
+import { notice, startLine } from "../output/messages.ts";
 import { replaceFile } from "../output/replace-file.ts";
 import type { ReportFile } from "../output/report-file.ts";
 import { blamingLines } from "../service/files/places.ts";
@@ -135,7 +135,10 @@ export async function runWithGates(invocation: Invocation<RunOptions>): Promise<
     }
     const shown = { ...outcome, result: { ...result, rows: result.rows.slice(0, options.limit) } };
     await succeeds(print(gatedReport(shown, saving, format), file?.begin()));
-    verdictLines(outcome, saving).forEach(notice);
+    const lines = verdictLines(outcome, saving);
+    // A table on stderr has ended the workload's last line already.
+    if (lines.length > 0 && (format !== "table" || file)) startLine();
+    lines.forEach(notice);
     if (failures.length > 0) throw failures[0];
     setStatus(status);
   });

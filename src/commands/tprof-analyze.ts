@@ -58,8 +58,10 @@ async function run(path: string, options: Options, format: Format): Promise<Repo
   if (page !== undefined) writePage(page, (await import("../output/flame-graph/index.ts")).flameGraphPage(analysis));
 
   const { analysisReport } = await import("../output/analysis.ts");
-  const emphasise = stdout.wantsColor ? (await import("../output/terminal.ts")).colorsFor(stdout).bold : String;
-  const report = analysisReport(analysis, limit ?? Infinity, emphasise);
+  const isOnTerminal = wants.rows && format === "table" && stdout.isTerminal;
+  const terminal = isOnTerminal ? await import("../output/terminal.ts") : undefined;
+  const emphasise = terminal?.colorsFor(stdout).bold ?? String;
+  const report = analysisReport(analysis, limit ?? Infinity, emphasise, terminal?.terminalWidth(stdout));
   if (!isPageOnly) return report;
   const notes = [`wrote a flame graph of ${plural(analysis.samples, "sample")} to ${page}`];
   return { json: report.json, notes, caveats: report.caveats };

@@ -1,5 +1,6 @@
 import type { Analysis, ProfileRow, StackLabel, StackTree } from "../model/analysis.ts";
 import { isExact } from "../model/caveats.ts";
+import { plural } from "../model/text.ts";
 import { printable } from "./escape.ts";
 import type { Column, Report } from "./report.ts";
 
@@ -86,12 +87,20 @@ function* jsonRows(analysis: Analysis, limit: number): Iterable<object> {
   }
 }
 
-function columnsOf(analysis: Analysis): Column<ProfileRow>[] {
-  const events = countersOf(analysis).map((counter): Column<ProfileRow> => ({
+const eventColumns = (analysis: Analysis): Column<ProfileRow>[] =>
+  countersOf(analysis).map((counter) => ({
     title: analysis.eventNames[counter] ?? eventHeading(counter),
     kind: "count",
     value: (row) => row.samplesByEvent[counter],
   }));
+
+const placeColumns: Column<ProfileRow>[] = [
+  { title: "pid", kind: "number", value: (row) => row.pid },
+  { title: "lwp", kind: "number", value: (row) => row.lwp },
+  { title: "cpu", kind: "number", value: (row) => row.cpu },
+];
+
+function columnsOf(analysis: Analysis): Column<ProfileRow>[] {
   return [
     {
       title: "percentage",
@@ -99,10 +108,8 @@ function columnsOf(analysis: Analysis): Column<ProfileRow>[] {
       value: (row) => Number(((100 * row.samples) / analysis.samples).toFixed(6)),
     },
     { title: "samples", kind: "count", value: (row) => row.samples },
-    ...events,
-    { title: "pid", kind: "number", value: (row) => row.pid },
-    { title: "lwp", kind: "number", value: (row) => row.lwp },
-    { title: "cpu", kind: "number", value: (row) => row.cpu },
+    ...eventColumns(analysis),
+    ...placeColumns,
     { title: "kernel", value: (row) => row.kernel },
     { title: "address", value: (row) => `0x${row.address.toString(16)}` },
     { title: "symbol", value: symbolOf },
@@ -110,10 +117,36 @@ function columnsOf(analysis: Analysis): Column<ProfileRow>[] {
   ];
 }
 
-export function analysisReport(analysis: Analysis, limit: number, emphasise: (text: string) => string): Report {
+/** For a terminal that tprof(8)'s report is too wide for. It leaves out what the symbol or the samples say already. */
+function narrowColumnsOf(analysis: Analysis): Column<ProfileRow>[] {
+  const byEvent = analysis.counters > 1 ? eventColumns(analysis) : [];
+  return [
+    { title: "share", kind: "number", value: (row) => `${((100 * row.samples) / analysis.samples).toFixed(2)}%` },
+    { title: "samples", kind: "count", value: (row) => row.samples },
+    ...byEvent,
+    ...placeColumns,
+    { title: "k", kind: "number", value: (row) => Number(row.kernel) },
+    { title: "symbol", value: symbolOf },
+  ];
+}
+
+function fitsIn(lines: Iterable<string>, width: number): boolean {
+  for (const text of lines) if (text.split("\n").some(({ length }) => length > width)) return false;
+  return true;
+}
+
+/** `width` is given if the table goes to a terminal. */
+export function analysisReport(
+  analysis: Analysis,
+  limit: number,
+  emphasise: (text: string) => string,
+  width?: number,
+): Report {
   const { path, backend, recordSize, samples, eventNames, caveats } = analysis;
-  const columns = columnsOf(analysis);
+  const isClassic = width === undefined || fitsIn(classicTable(analysis, limit, String), width);
+  const columns = isClassic ? columnsOf(analysis) : narrowColumnsOf(analysis);
   return {
+    notes: isClassic ? [] : [`${plural(samples, "sample")} of ${eventNames.join(", ") || "unnamed events"} in ${path}`],
     json: () => ({
       backend,
       exact: isExact(caveats),
@@ -134,6 +167,9 @@ export function analysisReport(analysis: Analysis, limit: number, emphasise: (te
       },
     ],
     caveats,
-    formats: { table: () => classicTable(analysis, limit, emphasise), folded: () => foldedStacks(analysis.stacks) },
+    formats: {
+      ...(isClassic && { table: () => classicTable(analysis, limit, emphasise) }),
+      folded: () => foldedStacks(analysis.stacks),
+    },
   };
 }

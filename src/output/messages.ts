@@ -1,5 +1,6 @@
 import { inspect } from "node:util";
 import type { HitctlError } from "../model/errors.ts";
+import { lineBreak } from "../model/open-line.ts";
 import { printable } from "./escape.ts";
 import { jsonDocument } from "./json.ts";
 import { stderr } from "./sink.ts";
@@ -12,11 +13,16 @@ function say(text: string): void {
   }
 }
 
+/** Ends the line that a workload may have left unfinished on stderr. */
+export const startLine = (): void => say(lineBreak());
+
 /** One line for the user, on stderr. */
-export const notice = (message: string): void => say(`hitctl: ${printable(message)}\n`);
+export const notice = (message: string): void =>
+  say(`${stderr.isTerminal ? lineBreak() : ""}hitctl: ${printable(message)}\n`);
 
 export function printError(error: HitctlError, asJson: boolean): void {
   const { code, message, hint, excerpt } = error;
+  startLine();
   if (asJson) {
     say([...jsonDocument({ error: { code, message, hint, excerpt } })].join(""));
   } else if (excerpt === undefined) {

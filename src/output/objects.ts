@@ -43,7 +43,7 @@ export function counterJson({ name, state, backend, object: counter }: Listed<Co
 }
 
 const identityColumns: Column<Listed<unknown>>[] = [
-  { title: "name", value: ({ name }) => name },
+  { title: "name", kind: "name", value: ({ name }) => name },
   { title: "backend", value: ({ backend }) => backend },
   { title: "state", value: ({ state }) => state },
 ];
@@ -84,7 +84,7 @@ function counterTables({ name, state, backend, object: counter }: Listed<Counter
     { title: "index", value: ({ index }) => index?.join(",") },
     { title: "key_template", value: ({ keyTemplate }) => keyTemplate },
     { title: "sum", value: ({ sum }) => sum },
-    { title: "filter", value: ({ filter }) => filter },
+    { title: "filter", kind: "prose", value: ({ filter }) => filter },
   ];
   const used = columns.filter((column) => rules.some((rule) => column.value(rule) !== undefined));
   return rules.length > 0 ? [properties, table(rules, used)] : [properties];

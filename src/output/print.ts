@@ -1,4 +1,5 @@
 import { caveatCodes, type Caveat } from "../model/caveats.ts";
+import { lineBreak } from "../model/open-line.ts";
 import { plainColumns } from "./columns.ts";
 import { printable } from "./escape.ts";
 import { jsonDocument } from "./json.ts";
@@ -21,39 +22,42 @@ function* separated(tables: Table[], render: (table: Table) => Iterable<string>)
 async function printTables(report: Report, sink: Sink): Promise<void> {
   const tables = report.tables?.() ?? [];
   if (tables.length > 0 && sink.isTerminal) {
-    const { colorsFor, terminalTable } = await import("./terminal.ts");
-    const colors = colorsFor(sink);
+    const { colorsFor, terminalTable, terminalWidth } = await import("./terminal.ts");
+    const { wrapToWidth } = await import("./text-width.ts");
+    const [colors, width] = [colorsFor(sink), terminalWidth(sink)];
     const filled = tables.filter(({ rowCount }) => rowCount > 0);
-    sink.writeAll(separated(filled, (table) => terminalTable(table, sink)));
-    sink.writeAll((report.notes ?? []).map((note) => `${printable(note)}\n`));
-    sink.writeAll((report.caveats ?? []).map((caveat) => `${colors.yellow(printable(caveatLine(caveat)))}\n`));
+    await sink.send(separated(filled, (table) => terminalTable(table, width, colors)));
+    const paragraph = (text: string): string => wrapToWidth(printable(text), width).join("\n");
+    await sink.send((report.notes ?? []).map((note) => `${paragraph(note)}\n`));
+    await sink.send((report.caveats ?? []).map((caveat) => `${colors.yellow(paragraph(caveatLine(caveat)))}\n`));
     return;
   }
-  sink.writeAll(separated(tables, plainColumns));
+  await sink.send(separated(tables, plainColumns));
   // A pipe gets rows alone; a report file must stand by itself.
   if (sink === stdout || sink === stderr) remarksOf(report).forEach(notice);
-  else sink.writeAll(remarksOf(report).map((remark) => `# ${printable(remark)}\n`));
+  else await sink.send(remarksOf(report).map((remark) => `# ${printable(remark)}\n`));
 }
 
 async function printMarkdown(report: Report, sink: Sink): Promise<void> {
   const { markdownTable, markdownText } = await import("./markdown.ts");
-  sink.writeAll(separated(report.tables?.() ?? [], markdownTable));
-  sink.writeAll(remarksOf(report).map((remark) => `\n${markdownText(remark)}\n`));
+  await sink.send(separated(report.tables?.() ?? [], markdownTable));
+  await sink.send(remarksOf(report).map((remark) => `\n${markdownText(remark)}\n`));
 }
 
 /** Returns once all of the report is written. */
 export async function printReport(report: Report, format: Format, sink: Sink): Promise<void> {
+  if (sink.isTerminal) sink.write(lineBreak());
   const own = report.formats?.[format];
   if (own) {
-    sink.writeAll(own());
+    await sink.send(own());
     report.caveats?.map(caveatLine).forEach(notice);
   } else if (format === "json") {
-    sink.writeAll(jsonDocument(report.json()));
+    await sink.send(jsonDocument(report.json()));
   } else if (format === "markdown") {
     await printMarkdown(report, sink);
   } else if (format === "csv") {
     const { csvTable } = await import("./csv.ts");
-    sink.writeAll(separated(report.tables?.() ?? [], csvTable));
+    await sink.send(separated(report.tables?.() ?? [], csvTable));
     remarksOf(report).forEach(notice);
   } else if (format === "table") {
     await printTables(report, sink);

@@ -11,9 +11,10 @@ export interface Heading {
   title: string;
   /**
    * `count` and `number` align right, and a terminal groups the digits of a `count`. A `bar` is a fraction from 0
-   * to 1, drawn in the table format and left out of the others.
+   * to 1, drawn in the table format and left out of the others. Where a terminal is too narrow, `text` is cut,
+   * `prose` is wrapped, and a `name` stays whole, since it is typed next.
    */
-  kind?: "text" | "number" | "count" | "bar";
+  kind?: "text" | "prose" | "name" | "number" | "count" | "bar";
 }
 
 export interface Column<Row> extends Heading {

@@ -1,9 +1,10 @@
 /** Output goes straight to descriptors: process.stdout is slow to load, and reports a failed write too late. */
-import { fstatSync, writeSync } from "node:fs";
+import { fstatSync, write, writeSync } from "node:fs";
 import { createRequire } from "node:module";
 import type * as Tty from "node:tty";
 import { errnoOf, HitctlError } from "../model/errors.ts";
 import { explainFailure } from "../model/failure.ts";
+import { whileWriting } from "../model/pending-write.ts";
 
 const CHUNK_CHARACTERS = 65_536;
 
@@ -21,6 +22,27 @@ function isTerminal(fd: number): boolean {
   if (!stats.isCharacterDevice() || major === LINUX_MEMORY_MAJOR) return false;
   return major === LINUX_PTY_MAJOR || (createRequire(import.meta.url)("node:tty") as typeof Tty).isatty(fd);
 }
+
+function* chunksOf(pieces: Iterable<string>): Iterable<string> {
+  let chunk = "";
+  for (const piece of pieces) {
+    chunk += piece;
+    if (chunk.length < CHUNK_CHARACTERS) continue;
+    yield chunk;
+    chunk = "";
+  }
+  yield chunk;
+}
+
+/** Writes in another thread. Resolves with how many bytes went, which is 0 if a non-blocking descriptor was full. */
+const writeAside = (fd: number, bytes: Buffer): Promise<number> =>
+  new Promise((resolve, reject) =>
+    write(fd, bytes, (error, written) => {
+      if (error?.code === "EAGAIN") setTimeout(resolve, 1, 0);
+      else if (error) reject(error);
+      else resolve(written);
+    }),
+  );
 
 export class Sink {
   private terminal: boolean | undefined;
@@ -53,14 +75,20 @@ export class Sink {
   }
 
   writeAll(pieces: Iterable<string>): void {
-    let chunk = "";
-    for (const piece of pieces) {
-      chunk += piece;
-      if (chunk.length < CHUNK_CHARACTERS) continue;
-      this.write(chunk);
-      chunk = "";
+    for (const chunk of chunksOf(pieces)) this.write(chunk);
+  }
+
+  /** Like `writeAll`, but signal listeners still run while a reader stalls, so that they can end the process. */
+  async send(pieces: Iterable<string>): Promise<void> {
+    if (process.listenerCount("SIGTERM") === 0 || fstatSync(this.fd).isFile()) return this.writeAll(pieces);
+    for (const chunk of chunksOf(pieces)) {
+      for (let rest = Buffer.from(chunk); rest.length > 0;) {
+        const written = await whileWriting(writeAside(this.fd, rest)).catch((error: unknown) => {
+          throw explainFailure(error, `write to ${this.name}`);
+        });
+        rest = rest.subarray(written);
+      }
     }
-    this.write(chunk);
   }
 }
 

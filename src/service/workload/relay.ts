@@ -1,6 +1,8 @@
 import { closeSync, constants as fileConstants, openSync } from "node:fs";
 import { constants } from "node:os";
 import { unlessErrno } from "../../model/errors.ts";
+import { noteWorkloadOutput } from "../../model/open-line.ts";
+import { writeState } from "../../model/pending-write.ts";
 import type { GroupWitness } from "./witness.ts";
 
 type Signal = NodeJS.Signals;
@@ -61,6 +63,7 @@ export class SignalRelay {
 
   /** `onInterrupt` is called when a signal means that descendants should not be waited for. */
   follow(pid: number, onInterrupt: () => void): void {
+    noteWorkloadOutput();
     clearTimeout(this.grace);
     this.followed = { pid, onInterrupt, ended: false, stopped: false, suspending: false, askedToEnd: false };
     const { postponed } = this;
@@ -82,12 +85,14 @@ export class SignalRelay {
 
   /** Nothing is waited for any more. */
   release(): void {
+    if (this.followed) noteWorkloadOutput();
     this.followed = undefined;
     clearTimeout(this.grace);
     this.grace = setTimeout(() => this.stopListening(), REPORT_GRACE_MS).unref();
   }
 
   private stopListening(): void {
+    if (writeState() === "moving") return void this.grace?.refresh();
     for (const signal of this.signals) if (!this.wasIgnored(signal)) process.off(signal, this.listener);
     if (this.postponed) process.kill(process.pid, this.postponed);
   }
