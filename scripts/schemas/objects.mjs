@@ -9,7 +9,6 @@ import {
   either,
   error,
   exactness,
-  integer,
   list,
   natural,
   nullable,
@@ -22,10 +21,11 @@ import {
   time,
   token,
   values,
+  wide,
 } from "./parts.mjs";
 
 const name = string;
-const state = oneOf("enabled", "disabled", "lost");
+const state = oneOf("enabled", "disabled", "lost", "unreachable");
 const damaged = { name, state: { const: "damaged" } };
 const matched = { "events?": about("How many events the probes matched, where the back end knows.", natural) };
 
@@ -78,7 +78,7 @@ const notifier = {
 const notifierStatus = { ...exactness, delivered: natural, queued: natural, lost: natural, unreadable: natural };
 const counterList = answer({ counters: list(either(object(counter), object(damaged))) });
 const names = (done) => answer({ [done]: list(string) });
-const change = { delta: nullable(integer), rate: about("For each second; null when unknown.", nullable(number)) };
+const change = { delta: nullable(wide), rate: about("For each second; null when unknown.", nullable(number)) };
 const unread = object({ name, "backend?": backend, error: object(error) });
 const unlessGone = about("Null if a notifier was removed during the watch.", nullable(natural));
 
@@ -89,7 +89,7 @@ export default {
   "counter-read": answer(cells({ cpu })),
   "counter-aggregate": answer(cells()),
   "counter-clear": answer({ name, backend, cleared: about("How many cells.", natural) }),
-  "counter-add": answer({ name, index: list(natural), added: integer }),
+  "counter-add": answer({ name, index: list(natural), added: wide }),
   "counter-watch": about(
     "Each line of the stream.",
     answer({

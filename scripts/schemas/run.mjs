@@ -14,28 +14,35 @@ import {
   optional,
   string,
   values,
+  wide,
+  plainValues,
   workload,
 } from "./parts.mjs";
 
 const changes = ["rose", "appeared", "fell", "vanished"];
 
+const result = {
+  passed: boolean,
+  result: about("Undecided where missing hits or unreadable keys could change it.", oneOf("pass", "fail", "undecided")),
+};
+
 const limit = object({
   kind: oneOf("max", "min"),
   glob: string,
-  limit: integer,
-  value: about("The sum of the matching rows, in the run that came off worst.", integer),
+  limit: wide,
+  value: about("The sum of the matching rows, in the run that came off worst.", wide),
   matched: about("How many rows matched.", natural),
-  undecided: about("What rows with an unreadable or cut key would add against the limit, if they matched.", integer),
-  passed: boolean,
+  undecided: about("What rows with an unreadable or cut key would add against the limit, if they matched.", wide),
+  ...result,
 });
 
 const change = object({
   key: values,
   change: oneOf(...changes),
-  baseline: object({ value: integer, min: integer, max: integer }),
-  value: integer,
-  allowed: about("The most that passes; null if anything does.", nullable(integer)),
-  passed: boolean,
+  baseline: object({ value: wide, min: wide, max: wide }),
+  value: wide,
+  allowed: about("The most that passes; null if anything does.", nullable(wide)),
+  ...result,
 });
 
 const gate = object({
@@ -49,11 +56,11 @@ const gate = object({
   }),
 });
 
-const spread = optional({ min: about("Over several runs.", integer), max: about("Over several runs.", integer) });
+const spread = (type) => optional({ min: about("Over several runs.", type), max: about("Over several runs.", type) });
 
 export default {
   run: answer({
-    ...counts([{ key: values, "cpu?": cpu, ...spread }]),
+    ...counts([{ key: values, "cpu?": cpu, ...spread(wide) }]),
     workload,
     "repeat?": about("With --repeat, each row's value is its median.", object({ requested: natural, runs: natural })),
     "gate?": gate,
@@ -67,6 +74,6 @@ export default {
     backend,
     exact: boolean,
     runs: natural,
-    rows: list(object({ key: values, value: integer, ...spread })),
+    rows: list(object({ key: plainValues, value: integer, ...spread(integer) })),
   }),
 };

@@ -3,7 +3,6 @@ import {
   answer,
   backend,
   boolean,
-  digits,
   exactness,
   hexadecimal,
   list,
@@ -14,6 +13,7 @@ import {
   statistics,
   string,
   time,
+  wideNatural,
   workload,
 } from "./parts.mjs";
 
@@ -22,7 +22,7 @@ const event = {
   name: string,
   user: boolean,
   kernel: boolean,
-  period: about("Events for each sample; null if it only counts, or the driver chooses.", nullable(natural)),
+  period: about("Events for each sample; null if it only counts, or the driver chooses.", nullable(wideNatural)),
 };
 
 const heading = { backend, running: boolean, ...exactness, events: list(object({ ...event, running: boolean })) };
@@ -36,7 +36,7 @@ const sampling = {
   started_at: time,
 };
 
-const total = { counter: natural, event: string, value: natural, "value_text?": digits };
+const total = { counter: natural, event: string, value: wideNatural };
 const perCpu = list(object({ cpu: natural, ...total }));
 const counted = { totals: list(object(total)), rows: perCpu };
 const share = { symbol: string, samples: natural, percentage: number, kernel: boolean };

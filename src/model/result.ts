@@ -1,6 +1,6 @@
 import type { BackendName } from "./backend.ts";
 import { isExact, type Caveat } from "./caveats.ts";
-import type { Reading, Rule, Shape } from "./counter.ts";
+import type { Reading, Row, Rule, Shape } from "./counter.ts";
 import { sortRows } from "./row-order.ts";
 import { plural } from "./text.ts";
 
@@ -58,7 +58,11 @@ function impliedCaveats({ rows, dropped, unreadable }: Reading, shape: Shape): C
 }
 
 /** Totals and sorts a reading, and adds the caveats that follow from its numbers and flags. */
-export function countResult(reading: Reading, source: Source, { sort, limit }: Arrangement = {}): CountResult {
+export function countResult<Wide extends Row>(
+  reading: Omit<Reading, "rows"> & { rows: Wide[] },
+  source: Source,
+  { sort, limit }: Arrangement = {},
+): Omit<CountResult, "rows"> & { rows: Wide[] } {
   const { backend, shape, perCpu } = source;
   const logarithmic = logarithmicParts(source);
   const stated = new Set(reading.caveats.map(({ code }) => code));

@@ -35,7 +35,7 @@ function placeColumns(rows: readonly Row[], shape: Shape): Column[] {
 }
 
 /** By key or index, then by CPU. With "value" the largest value comes first, and that order settles ties. */
-export function sortRows(rows: readonly Row[], shape: Shape, order: "key" | "value"): Row[] {
+export function sortRows<Wide extends Row>(rows: readonly Wide[], shape: Shape, order: "key" | "value"): Wide[] {
   const columns = placeColumns(rows, shape);
   if (order === "value") columns.unshift(({ value }) => -value);
   if (rows[0]?.cpu !== undefined) columns.push(({ cpu }) => cpu);
@@ -52,5 +52,5 @@ export function sortRows(rows: readonly Row[], shape: Shape, order: "key" | "val
   return rows
     .map((_, row) => row)
     .sort(compare)
-    .map((row) => rows[row] as Row);
+    .map((row) => rows[row] as Wide);
 }

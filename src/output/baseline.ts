@@ -1,6 +1,6 @@
 import { BASELINE_VERSION, type Baseline } from "../model/gates/baseline.ts";
 import { ascending, keyIdentity } from "../model/gates/spread.ts";
-import { jsonText } from "./json.ts";
+import { jsonText, plainObject } from "./json.ts";
 
 /** A line for each key, in a fixed order, so that a diff of two baselines shows just what changed. */
 export function baselineText({ counting, backend, exact, runs, rows }: Baseline): string {
@@ -13,6 +13,10 @@ export function baselineText({ counting, backend, exact, runs, rows }: Baseline)
     .filter(({ min, max }) => min !== 0n || max !== 0n)
     .map((row) => ({ ...row, identity: keyIdentity(row.key) }))
     .sort((a, b) => ascending(a.identity, b.identity))
-    .map(({ key, value, min, max }) => `\n    ${jsonText(min === max ? { key, value } : { key, value, min, max })}`);
+    .map(({ key, value, min, max }) => {
+      // The file's reader keeps every digit, and refuses a member that it does not know.
+      const members = { key: plainObject(Object.entries(key)), value, ...(min !== max && { min, max }) };
+      return `\n    ${plainObject(Object.entries(members)).text}`;
+    });
   return `{\n${fields.join("")}  "rows": [${lines.join(",")}\n  ]\n}\n`;
 }

@@ -3,7 +3,7 @@ import { keyText } from "../model/cells.ts";
 import { GLOBAL_CPU, type Dimension, type Row } from "../model/counter.ts";
 import type { CountResult } from "../model/result.ts";
 import { plural } from "../model/text.ts";
-import { jsonString, jsonText, RawJson, unsafeIntegerText } from "./json.ts";
+import { isUnsafeInteger, jsonString, jsonText, keyMembers, RawJson } from "./json.ts";
 import { table, type Column, type Datum, type Report, type Table } from "./report.ts";
 
 /** A key's values or an index's parts, joined by commas. */
@@ -11,35 +11,32 @@ export const placeText = ({ key, index = [] }: Row): string => (key ? keyText(ke
 
 export const cpuLabel = (cpu: number | undefined): Datum => (cpu === GLOBAL_CPU ? "global" : cpu);
 
-/** Written by hand, as there may be millions. */
-function* jsonRows(rows: readonly Row[]): Iterable<RawJson> {
+/** A row with whatever members it has. */
+export const rowJson = ({ key, ...members }: Row): object => ({ ...keyMembers(key), ...members });
+
+/** The usual row is written by hand, as there may be millions. */
+function* jsonRows(rows: readonly Row[]): Iterable<object> {
   const labels = new Map<string, string>();
   for (const { key, index, cpu, value, overflow, underflow } of rows) {
     let members = "";
+    let needsTwin = isUnsafeInteger(value);
     for (const name in key) {
       if (!labels.has(name)) labels.set(name, jsonString(name));
       members += `${members && ","}${labels.get(name)}:${jsonText(key[name])}`;
+      needsTwin ||= isUnsafeInteger(key[name]);
+    }
+    if (needsTwin) {
+      yield rowJson({ key, index, cpu, value, overflow, underflow });
+      continue;
     }
     const place = index ? `"index":[${index.join()}]` : `"key":{${members}}`;
     const onCpu = cpu === undefined ? "" : `,"cpu":${cpu}`;
-    const valueText = unsafeIntegerText(value) ? `,"value_text":"${value}"` : "";
-    yield new RawJson(
-      `{${place}${onCpu},"value":${jsonText(value)}${valueText},"overflow":${overflow},"underflow":${underflow}}`,
-    );
+    yield new RawJson(`{${place}${onCpu},"value":${jsonText(value)},"overflow":${overflow},"underflow":${underflow}}`);
   }
 }
 
 export function countsJson({ backend, exact, caveats, total, dropped, unreadable, rows }: CountResult): object {
-  return {
-    backend,
-    exact,
-    caveats,
-    total,
-    total_text: unsafeIntegerText(total),
-    dropped,
-    unreadable,
-    rows: jsonRows(rows),
-  };
+  return { backend, exact, caveats, total, dropped, unreadable, rows: jsonRows(rows) };
 }
 
 function powerOfTwo(exponent: number): string {

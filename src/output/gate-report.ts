@@ -2,11 +2,11 @@
 import { keyText } from "../model/cells.ts";
 import type { GatedOutcome } from "../model/gates/outcome.ts";
 import type { SpreadRow } from "../model/gates/spread.ts";
-import type { KeyCheck, LimitCheck, Verdict } from "../model/gates/verdict.ts";
+import type { CheckResult, KeyCheck, LimitCheck, Verdict } from "../model/gates/verdict.ts";
 import { plural } from "../model/text.ts";
-import { countsJson, countsSummary } from "./counts.ts";
+import { countsJson, countsSummary, rowJson } from "./counts.ts";
 import { baselineSummary, changeCounts, endText, failureTexts } from "./gate-wording.ts";
-import { unsafeIntegerText } from "./json.ts";
+import { keyMembers } from "./json.ts";
 import { markdownTable, markdownText } from "./markdown.ts";
 import { caveatLine } from "./print.ts";
 import { runMetrics } from "./prometheus.ts";
@@ -26,30 +26,32 @@ const changed = ({ baseline }: Verdict): KeyCheck[] =>
 const hasPassed = ({ end, interruption, verdict }: GatedOutcome): boolean | undefined =>
   verdict && verdict.passed && (interruption ?? end).status === 0;
 
+const resultMembers = (result: CheckResult): object => ({ passed: result === "pass", result });
+
 function verdictJson(outcome: GatedOutcome, verdict: Verdict): object {
   const { exactness, limits, baseline } = verdict;
   return {
     passed: hasPassed(outcome),
     exactness: { passed: exactness.passed, caveats: exactness.faults.map(({ code }) => code) },
-    limits: limits.map(({ kind, glob, bound, value, matched, undecided, passed }) => ({
+    limits: limits.map(({ kind, glob, bound, value, matched, undecided, result }) => ({
       kind,
       glob,
       limit: bound,
       value,
       matched,
       undecided,
-      passed,
+      ...resultMembers(result),
     })),
     baseline: baseline && {
       path: baseline.path,
       ...Object.fromEntries(changeCounts(baseline.keys)),
-      changes: changed(verdict).map(({ key, change, before: { value: was, min, max }, value, allowed, passed }) => ({
-        key,
+      changes: changed(verdict).map(({ key, change, before: { value: was, min, max }, value, allowed, result }) => ({
+        ...keyMembers(key),
         change,
         baseline: { value: was, min, max },
         value,
         allowed: allowed ?? null,
-        passed,
+        ...resultMembers(result),
       })),
     },
   };
@@ -57,10 +59,9 @@ function verdictJson(outcome: GatedOutcome, verdict: Verdict): object {
 
 function outcomeJson(outcome: GatedOutcome, saving: Saving | undefined): object {
   const { result, end, repeat, verdict } = outcome;
-  const spreads = repeat && result.rows.map((row) => ({ ...row, value_text: unsafeIntegerText(row.value) }));
   return {
     ...countsJson(result),
-    ...(spreads && { rows: spreads }),
+    ...(repeat && { rows: result.rows.map(rowJson) }),
     workload: { exit_code: end.exitCode, signal: end.signal },
     repeat,
     gate: verdict && verdictJson(outcome, verdict),
@@ -76,7 +77,10 @@ const spreadColumns: Column<SpreadRow>[] = [
 
 const spreadTable = ({ result, repeat }: GatedOutcome): Table => widerCountsTable(result, repeat ? spreadColumns : []);
 
-const resultColumn = { title: "result", value: ({ passed }: { passed: boolean }) => (passed ? "pass" : "FAIL") };
+const resultColumn = {
+  title: "result",
+  value: ({ result }: { result: CheckResult }) => (result === "fail" ? "FAIL" : result),
+};
 
 const undecidedColumn: Column<LimitCheck> = { title: "undecided", kind: "count", value: ({ undecided }) => undecided };
 
@@ -155,7 +159,7 @@ export function gatedReport(outcome: GatedOutcome, saving: Saving | undefined, f
     notes: summaryLines(outcome),
     caveats: result.caveats,
     formats: {
-      prometheus: () => runMetrics(result, end.status, hasPassed(outcome)),
+      prometheus: () => runMetrics(result, end.status, verdict && { ...verdict, passed: hasPassed(outcome) === true }),
       ...(verdict && { markdown: () => markdownSummary(outcome, verdict, saving) }),
     },
   };

@@ -6,15 +6,21 @@ import type { WorkloadEnd } from "../model/workload.ts";
 
 const MAX_LISTED_FAILURES = 20;
 
-export function limitText({ kind, glob, bound, value, undecided, passed }: LimitCheck): string {
-  const relation = passed ? "within" : kind === "max" ? "above" : "below";
-  const verdict = `${relation} its ${kind} of ${bound}`;
-  if (passed || (kind === "max" ? value > bound : value < bound)) return `${glob} is ${value}, ${verdict}`;
+const IN_DOUBT = "undecided, since the result is inexact";
+
+export function limitText({ kind, glob, bound, value, undecided, result }: LimitCheck): string {
+  const against = (sum: bigint): string => {
+    const isBeyond = kind === "max" ? sum > bound : sum < bound;
+    return `${!isBeyond ? "within" : kind === "max" ? "above" : "below"} its ${kind} of ${bound}`;
+  };
+  if (result !== "undecided") return `${glob} is ${value}, ${against(value)}`;
+  if (against(value) === against(value + undecided))
+    return `${glob} is ${value} against its ${kind} of ${bound}: ${IN_DOUBT}`;
   const doubt = `keys that were unreadable, cut or unnamed may make it ${value + undecided}`;
-  return `${glob} is ${value}, but ${doubt}, ${verdict}; --allow-inexact leaves those out`;
+  return `${glob} is ${value}, but ${doubt}, ${against(value + undecided)}: undecided; --allow-inexact leaves those out`;
 }
 
-export function changeText({ key, change, before, value, allowed }: KeyCheck): string {
+export function changeText({ key, change, before, value, allowed, result }: KeyCheck): string {
   const story = {
     rose: `rose from ${before.value} to ${value}`,
     fell: `fell from ${before.value} to ${value}`,
@@ -22,7 +28,8 @@ export function changeText({ key, change, before, value, allowed }: KeyCheck): s
     vanished: `vanished from ${before.value}`,
     unchanged: `is unchanged at ${value}`,
   };
-  return `${keyText(key)} ${story[change]}${allowed === undefined ? "" : `; at most ${allowed} passes`}`;
+  const allowance = allowed === undefined ? "" : `; at most ${allowed} passes`;
+  return `${keyText(key)} ${story[change]}${allowance}${result === "undecided" ? `: ${IN_DOUBT}` : ""}`;
 }
 
 export const inexactText = ({ exactness }: Verdict): string =>
@@ -34,8 +41,9 @@ export const endText = ({ signal, exitCode }: WorkloadEnd): string =>
 export function failureTexts(verdict: Verdict): string[] {
   const texts = [
     ...(verdict.exactness.passed ? [] : [inexactText(verdict)]),
-    ...verdict.limits.filter(({ passed }) => !passed).map(limitText),
-    ...(verdict.baseline?.keys ?? []).filter(({ passed }) => !passed).map(changeText),
+    ...verdict.limits.filter(({ result }) => result === "fail").map(limitText),
+    ...(verdict.baseline?.keys ?? []).filter(({ result }) => result === "fail").map(changeText),
+    ...verdict.limits.filter(({ result }) => result === "undecided").map(limitText),
   ];
   const rest = texts.splice(MAX_LISTED_FAILURES);
   return rest.length > 0 ? [...texts, `and ${rest.length} more`] : texts;

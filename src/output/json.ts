@@ -1,3 +1,5 @@
+import type { Key } from "../model/counter.ts";
+import type { Value } from "../model/value.ts";
 import { UNSAFE_CHARACTERS, unicodeEscape } from "./escape.ts";
 
 export const SCHEMA_VERSION = 1;
@@ -16,29 +18,52 @@ export const jsonString = (text: string): string =>
 const isList = (value: unknown): value is Iterable<unknown> =>
   typeof value === "object" && value !== null && Symbol.iterator in value;
 
+/** Whether a JSON reader that uses doubles, as jq and JavaScript do, might round `value`. */
+export const isUnsafeInteger = (value: unknown): value is bigint =>
+  typeof value === "bigint" && !Number.isSafeInteger(Number(value));
+
+/** An object's members. An integer that a reader might round is followed by a twin, `NAME_text`, that is a string. */
+function* membersOf(object: object): Iterable<[string, unknown]> {
+  for (const [name, member] of Object.entries(object)) {
+    if (member !== undefined) yield [name, member];
+    if (isUnsafeInteger(member)) yield [`${name}_text`, String(member)];
+  }
+}
+
 /** Like JSON.stringify, but a bigint keeps all its digits and nothing in a string can steer a terminal. */
 export function jsonText(value: unknown): string {
-  if (typeof value === "bigint") return unsafeIntegerText(value) ?? `${Number(value)}`;
+  if (typeof value === "bigint") return `${isUnsafeInteger(value) ? value : Number(value)}`;
   if (typeof value === "string") return jsonString(value);
   if (typeof value !== "object" || value === null) return JSON.stringify(value ?? null);
   if (value instanceof RawJson) return value.text;
   if (isList(value)) return `[${Array.from(value, jsonText).join(",")}]`;
-  let members = "";
-  for (const [name, member] of Object.entries(value)) {
-    if (member !== undefined) members += `${members && ","}${jsonString(name)}:${jsonText(member)}`;
-  }
-  return `{${members}}`;
+  return plainObject(membersOf(value)).text;
 }
 
-/** For `value_text`: the digits of a count that a JSON reader might round, else undefined. */
-export const unsafeIntegerText = (value: bigint): string | undefined =>
-  Number.isSafeInteger(Number(value)) ? undefined : value.toString();
+/** An object of just these members, with no twins among them. */
+export function plainObject(members: Iterable<[string, unknown]>): RawJson {
+  let text = "";
+  for (const [name, member] of members) text += `${text && ","}${jsonString(name)}:${jsonText(member)}`;
+  return new RawJson(`{${text}}`);
+}
+
+/** The twin of a key or of a record's captures, in which every integer is a string. */
+export const textTwin = (values: [string, Value][]): RawJson =>
+  plainObject(values.map(([name, value]) => [name, typeof value === "bigint" ? String(value) : value]));
+
+/** `key`, and `key_text` if a reader might round one of its values. The user names its members, so none is added. */
+export function keyMembers(key: Key | undefined): { key?: RawJson; key_text?: RawJson } {
+  if (!key) return {};
+  const values = Object.entries(key);
+  const needsTwin = values.some(([, value]) => isUnsafeInteger(value));
+  return { key: plainObject(values), key_text: needsTwin ? textTwin(values) : undefined };
+}
 
 /** One answer on one line, in pieces: its lists are never held as text all at once. */
 export function* jsonDocument(document: object): Iterable<string> {
   yield `{"schema":${SCHEMA_VERSION}`;
-  for (const [name, member] of Object.entries(document)) {
-    if (member === undefined || name === "schema") continue;
+  for (const [name, member] of membersOf(document)) {
+    if (name === "schema") continue;
     yield `,${jsonString(name)}:`;
     if (!isList(member)) {
       yield jsonText(member);

@@ -8,6 +8,8 @@ export interface LineForm {
   /** What goes before each capture, and last, what ends the line. */
   separators: string[];
   text(value: string | null): string;
+  /** What ends the line instead, if the record has an integer that a JSON reader might round. */
+  unsafeEnd?(record: readonly Value[]): string;
 }
 
 /** Turns records into lines of one form, straight into bytes: joining strings would take most of a flood's time. */
@@ -18,6 +20,7 @@ export class LineEncoder {
   private readonly lastBytes: Buffer[] = [];
   private out = Buffer.allocUnsafeSlow(65_536);
   private at = 0;
+  private hasUnsafeInteger = false;
 
   constructor(private readonly form: LineForm) {
     this.separators = form.separators.map((separator) => Buffer.from(separator));
@@ -46,6 +49,7 @@ export class LineEncoder {
   private putValue(value: Value, column: number): void {
     const number = typeof value === "bigint" ? Number(value) : -1;
     if (number >= 0 && number <= MAX_SMALL) return this.putSmall(number | 0);
+    this.hasUnsafeInteger ||= !Number.isSafeInteger(number);
     if (value !== this.lastValues[column]) {
       this.lastValues[column] = value;
       this.lastBytes[column] = Buffer.from(typeof value === "bigint" ? `${value}` : this.form.text(value));
@@ -58,10 +62,13 @@ export class LineEncoder {
     const captures = this.separators.length - 1;
     this.at = 0;
     for (const record of records) {
-      for (let column = 0; column <= captures; column++) {
+      this.hasUnsafeInteger = false;
+      for (let column = 0; column < captures; column++) {
         this.put(this.separators[column] as Buffer);
-        if (column < captures) this.putValue(record[column] ?? null, column);
+        this.putValue(record[column] ?? null, column);
       }
+      const end = this.hasUnsafeInteger && this.form.unsafeEnd?.(record);
+      this.put(end ? Buffer.from(end) : (this.separators[captures] as Buffer));
     }
     return this.out.subarray(0, this.at);
   }

@@ -1,7 +1,6 @@
 /** The reports of a profile's statistics and counters. */
 import { isExact, type Caveat, type CaveatCode } from "../model/caveats.ts";
 import { statisticNames, type Profile, type ProfileEvent, type ProfileStatus } from "../model/sampler.ts";
-import { unsafeIntegerText } from "./json.ts";
 import { table, type Column, type Report, type Table } from "./report.ts";
 
 /** These are about samples, and leave the counters' totals alone. */
@@ -49,7 +48,6 @@ export function countsJson(status: ProfileStatus): { totals: object[]; rows: obj
     counter,
     event: status.events[counter]?.name,
     value,
-    value_text: unsafeIntegerText(value),
   });
   return {
     totals: totalsOf(status).map(cell),

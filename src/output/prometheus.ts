@@ -1,5 +1,6 @@
 /** hitctl's metrics. Their names and labels are part of the command contract; docs/prometheus.md lists them. */
 import { isExact, type Caveat } from "../model/caveats.ts";
+import type { Verdict } from "../model/gates/verdict.ts";
 import type { NotifierStatus } from "../model/notifier.ts";
 import type { CountResult } from "../model/result.ts";
 import { statisticNames, type Statistics } from "../model/sampler.ts";
@@ -56,12 +57,17 @@ export const counterMetrics = (name: string, result: CountResult): Iterable<stri
   countMetrics([{ common: labels({ counter: name, backend: result.backend }), result }], "hitctl_", "_total");
 
 /** For `run`, whose counts are final and so are gauges. */
-export function* runMetrics(result: CountResult, workloadStatus: number, gatePassed?: boolean): Iterable<string> {
+export function* runMetrics(result: CountResult, workloadStatus: number, verdict?: Verdict): Iterable<string> {
   const common = labels({ backend: result.backend });
   yield* countMetrics([{ common, result }], "hitctl_run_", "");
   yield* metric("hitctl_run_exit_status", "The exit status of the command.", [[common, workloadStatus]]);
-  if (gatePassed !== undefined)
-    yield* metric("hitctl_run_gate_passed", "1 if every gate passed.", [[common, gatePassed]]);
+  if (!verdict) return;
+  yield* metric("hitctl_run_gate_passed", "1 if every gate passed.", [[common, verdict.passed]]);
+  const limits = verdict.limits.map(
+    ({ kind, glob, bound, result }) => `${common},${labels({ kind, glob, limit: bound, result })}`,
+  );
+  const series = [...new Set(limits)].map((text): Series => [text, 1]);
+  yield* metric("hitctl_run_limit", "1 for each limit, whose result is pass, fail or undecided.", series);
 }
 
 function* countersMetrics(counters: readonly ObservedCounter[]): Iterable<string> {

@@ -1,8 +1,7 @@
 /** What `counter watch` writes for each sample. */
 import type { RateRow, RateSample } from "../model/rates.ts";
-import { countsJson, countsSummary, cpuLabel, placeText } from "./counts.ts";
+import { countsJson, countsSummary, cpuLabel, placeText, rowJson } from "./counts.ts";
 import { csvLine } from "./csv.ts";
-import { unsafeIntegerText } from "./json.ts";
 import type { Column, Datum, Report } from "./report.ts";
 import { widerCountsTable } from "./wider-counts.ts";
 
@@ -16,7 +15,6 @@ export const clockText = (time: Date): string => time.toTimeString().slice(0, 8)
 
 function sampleJson(name: string, sample: RateSample): object {
   const { time, seconds, reset, delta, rate } = sample;
-  const rowJson = ({ identity, ...row }: RateRow): object => ({ ...row, value_text: unsafeIntegerText(row.value) });
   const interval = seconds === null ? null : Number(seconds.toFixed(6));
   const head = {
     type: "sample",
@@ -27,7 +25,7 @@ function sampleJson(name: string, sample: RateSample): object {
     delta,
     rate,
   };
-  return { ...head, ...countsJson(sample), rows: sample.rows.map(rowJson) };
+  return { ...head, ...countsJson(sample), rows: sample.rows.map(({ identity, ...row }) => rowJson(row)) };
 }
 
 const rateColumns: Column<RateRow>[] = [

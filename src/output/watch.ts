@@ -4,17 +4,17 @@ import type { Notifier } from "../model/notifier.ts";
 import type { HitFormatter, WatchFormat, WatchSummary } from "../model/watch.ts";
 import { csvLine } from "./csv.ts";
 import { datumText, printable } from "./escape.ts";
-import { jsonString, jsonText } from "./json.ts";
+import { jsonString, jsonText, textTwin } from "./json.ts";
 import { LineEncoder, type LineForm } from "./line-encoder.ts";
 
 /** `labels[i]` goes before capture i. */
-function lineFormatter(head: string, labels: string[], tail: string, text: LineForm["text"]): HitFormatter {
+function lineFormatter(head: string, labels: string[], tail: string, form: Omit<LineForm, "separators">): HitFormatter {
   const [first, ...others] = [...labels, tail];
-  const encoder = new LineEncoder({ separators: [head + first, ...others], text });
+  const encoder = new LineEncoder({ separators: [head + first, ...others], ...form });
   return (records) => encoder.encode(records);
 }
 
-const GONE: Caveat = { code: "cut_short", message: "it is gone, with its queue and its last losses" };
+const GONE: Caveat = { code: "cut_short", message: "it is gone or out of reach, so its queue and losses are unknown" };
 
 export const watchCaveats = ({ notifiers }: WatchSummary): Caveat[] =>
   notifiers.flatMap(({ name, status }) =>
@@ -49,7 +49,11 @@ const json = (): WatchFormat => ({
       `{"type":"hit","notifier":${jsonString(name)},"token":"${token}","captures":{`,
       captures.map((capture, i) => `${i > 0 ? "," : ""}${jsonString(capture)}:`),
       "}}\n",
-      jsonText,
+      {
+        text: jsonText,
+        unsafeEnd: (record) =>
+          `},"captures_text":${textTwin(captures.map((capture, i) => [capture, record[i] ?? null])).text}}\n`,
+      },
     ),
   lost: ({ name }, count) => `${jsonText({ type: "lost", notifier: name, count })}\n`,
   summary: summaryJson,
@@ -66,7 +70,7 @@ const lines = (): WatchFormat => ({
       name,
       captures.map((capture) => `  ${printable(capture)}=`),
       "\n",
-      fieldText,
+      { text: fieldText },
     ),
   lost: ({ name }, count) => `# ${name} lost ${count}\n`,
   summary: () => "",

@@ -3,12 +3,13 @@ import { constants } from "node:os";
 import type { BackendChoice, RunRequest } from "../model/backend.ts";
 import { HitctlError } from "../model/errors.ts";
 import type { EventInfo } from "../model/event.ts";
-import { withBaseline, withBudget, type Counting, type FullCounting } from "../model/gates/counting.ts";
+import { withBaseline, withBudget, type Counting } from "../model/gates/counting.ts";
 import { findUncounted } from "../model/gates/coverage.ts";
 import type { GatedOutcome } from "../model/gates/outcome.ts";
 import { caveatsOfAll, spreadRows } from "../model/gates/spread.ts";
-import { judge, type Gates, type KeyTolerance, type Limit } from "../model/gates/verdict.ts";
+import { judge, type Gates, type KeyGlob, type KeyTolerance, type Limit } from "../model/gates/verdict.ts";
 import { globMatcher } from "../model/glob.ts";
+import { ownSpelling } from "../model/probe.ts";
 import { countResult, type Arrangement, type CountResult } from "../model/result.ts";
 import type { Workload, WorkloadEnd } from "../model/workload.ts";
 import { localBackend } from "./backends.ts";
@@ -38,6 +39,13 @@ function checkConsistent(limits: readonly Limit[]): void {
   }
 }
 
+/** Keys have hitctl's own spelling of an event, so a glob that names one as perf or bpftrace does is put into that. */
+function withOwnSpelling<T extends KeyGlob>(gate: T, by: readonly string[]): T {
+  const parts = gate.glob.split(",");
+  if (parts.length !== by.length) return gate;
+  return { ...gate, glob: parts.map((part, i) => (by[i] === "event" ? ownSpelling(part) : part)).join(",") };
+}
+
 /** Reads the files, and merges them with the flags. */
 export async function planGates(request: GateRequest): Promise<{ counting: Counting; gates: Gates; places: Places }> {
   let { counting, limits, tolerances } = request;
@@ -49,21 +57,23 @@ export async function planGates(request: GateRequest): Promise<{ counting: Count
     limits = [...budget.limits, ...limits];
     tolerances = [...budget.tolerances, ...tolerances];
   }
-  checkConsistent(limits);
   const { allowInexact, baseline: path } = request;
-  if (path === undefined) return { counting, places, gates: { limits, tolerances, allowInexact } };
-  const baseline = { ...(await import("./files/baseline.ts")).readBaseline(path), path };
-  if (!baseline.exact && !allowInexact) {
-    throw new HitctlError("USAGE", `${path} was saved from an inexact run`, {
-      hint: "save it again from an exact one, or give --allow-inexact",
-    });
+  const baseline =
+    path === undefined ? undefined : { ...(await import("./files/baseline.ts")).readBaseline(path), path };
+  if (baseline) {
+    if (!baseline.exact && !allowInexact) {
+      throw new HitctlError("USAGE", `${path} was saved from an inexact run`, {
+        hint: "save it again from an exact one, or give --allow-inexact",
+      });
+    }
+    counting = withBaseline(counting, baseline.counting, baseline.path);
+    places = [...places, ...baseline.places];
   }
-  const full: FullCounting = withBaseline(counting, baseline.counting, path);
-  return {
-    counting: full,
-    places: [...places, ...baseline.places],
-    gates: { limits, tolerances, baseline, allowInexact },
-  };
+  const { by = ["event"] } = counting;
+  limits = limits.map((limit) => withOwnSpelling(limit, by));
+  tolerances = tolerances.map((tolerance) => withOwnSpelling(tolerance, by));
+  checkConsistent(limits);
+  return { counting, places, gates: { limits, tolerances, baseline, allowInexact } };
 }
 
 /**
@@ -114,8 +124,7 @@ function summarize(
     caveats: runs.length > 1 ? caveatsOfAll(runs) : caveats,
   };
   const source = { backend, shape: request.shape, rules: [request.rule], perCpu: false };
-  // This sorts `rows` in place.
-  return { ...countResult(reading, source, { sort }), rows };
+  return countResult(reading, source, { sort });
 }
 
 export interface GatedRun extends Pick<Arrangement, "sort"> {

@@ -26,9 +26,10 @@ describe.each([
     const limits = ["--max", "syscall:get*id=30", "--min", "syscall:getuid=10"];
     const within = await gate(box, [...probes, ...limits], "getppid=20", "getuid=10");
     expect(within).toMatchObject({ status: 0, backend, total: 30 });
+    const held = { undecided: 0, passed: true, result: "pass" };
     expect(within.gate.limits).toEqual([
-      { kind: "max", glob: "syscall:get*id", limit: 30, value: 30, matched: 2, undecided: 0, passed: true },
-      { kind: "min", glob: "syscall:getuid", limit: 10, value: 10, matched: 1, undecided: 0, passed: true },
+      { kind: "max", glob: "syscall:get*id", limit: 30, value: 30, matched: 2, ...held },
+      { kind: "min", glob: "syscall:getuid", limit: 10, value: 10, matched: 1, ...held },
     ]);
     const above = await gate(box, [...probes, ...limits, "--limit", "0"], "getppid=21", "getuid=10");
     expect(above).toMatchObject({ status: 123, rows: [], gate: { passed: false } });

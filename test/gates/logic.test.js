@@ -61,9 +61,9 @@ test.each([
   const check = (bound, allowInexact) =>
     judge({ limits: [{ kind: "max", glob, bound }], allowInexact }, runs, { caveats: [] }).limits[0];
   const { value } = check(0n);
-  expect(check(value + undecided)).toMatchObject({ undecided, passed: true });
-  expect(check(value + undecided - 1n).passed).toBe(false);
-  expect(check(value, true).passed).toBe(true);
+  expect(check(value + undecided)).toMatchObject({ undecided, result: "pass" });
+  expect(check(value + undecided - 1n).result).toBe(undecided === 0n ? "fail" : "undecided");
+  expect(check(value, true).result).toBe("pass");
 });
 
 test.each([
@@ -73,7 +73,7 @@ test.each([
 ])("a max on %s, with 5 unknown calls and the caveats %s, leaves %s undecided", (glob, codes, undecided) => {
   const runs = [{ rows: [{ key: { event: "syscall:unknown" }, value: 5n }], caveats: codes.map((code) => ({ code })) }];
   const { limits } = judge({ limits: [{ kind: "max", glob, bound: 0n }] }, runs, { caveats: [] });
-  expect(limits).toMatchObject([{ undecided, passed: undecided === 0n }]);
+  expect(limits).toMatchObject([{ undecided, result: undecided === 0n ? "pass" : "undecided" }]);
 });
 
 test("the most specific tolerance wins, whatever the order", () => {

@@ -6,7 +6,7 @@ import { plainColumns } from "../../src/output/columns.ts";
 import { countsJson, countsTable } from "../../src/output/counts.ts";
 import { csvLine } from "../../src/output/csv.ts";
 import { datumText } from "../../src/output/escape.ts";
-import { jsonDocument, jsonText } from "../../src/output/json.ts";
+import { jsonDocument, jsonText, keyMembers } from "../../src/output/json.ts";
 import { markdownText } from "../../src/output/markdown.ts";
 import { watchFormats } from "../../src/output/watch.ts";
 
@@ -115,7 +115,10 @@ test("a stream's lines hold what the general encoder gives", () => {
   const capture = fc.oneof(value, edge, fc.bigInt(-(2n ** 63n), 2n ** 64n), fc.nat().map(BigInt));
   const records = fc.sample(fc.tuple(capture, capture), seeded);
   const encode = watchFormats.json().hitFormatter({ name: "n", token: "1", captures: ["a", "b"] });
-  const hit = ([a, b]) => `${jsonText({ type: "hit", notifier: "n", token: "1", captures: { a, b } })}\n`;
+  const hit = ([a, b]) => {
+    const { key: captures, key_text: captures_text } = keyMembers({ a, b });
+    return `${jsonText({ type: "hit", notifier: "n", token: "1", captures, captures_text })}\n`;
+  };
   expect(encode(records).toString()).toBe(records.map(hit).join(""));
 });
 

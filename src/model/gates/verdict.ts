@@ -32,13 +32,16 @@ export interface Gates {
   allowInexact: boolean;
 }
 
+/** A check is undecided if hits that the counts lack, or keys that could not be read, might change its result. */
+export type CheckResult = "pass" | "fail" | "undecided";
+
 export interface LimitCheck extends Limit {
   /** The sum of the matching rows, in the run that came off worst. */
   value: bigint;
   matched: number;
   /** What rows with an unreadable or cut key would add against the limit, if they matched. */
   undecided: bigint;
-  passed: boolean;
+  result: CheckResult;
 }
 
 export const changeKinds = ["rose", "appeared", "fell", "vanished", "unchanged"] as const;
@@ -50,7 +53,7 @@ export interface KeyCheck {
   value: bigint;
   /** The most that passes; undefined if anything does. */
   allowed: bigint | undefined;
-  passed: boolean;
+  result: CheckResult;
 }
 
 export interface Verdict {
@@ -62,7 +65,8 @@ export interface Verdict {
 
 const sumOf = (rows: readonly Row[]): bigint => rows.reduce((sum, { value }) => sum + value, 0n);
 
-function checkLimit(limit: Limit, runs: readonly CountResult[], allowInexact: boolean): LimitCheck {
+/** With `isInDoubt` hits may be missing, which settles nothing but a max that is exceeded already. */
+function checkLimit(limit: Limit, runs: readonly CountResult[], allowInexact: boolean, isInDoubt: boolean): LimitCheck {
   const matches = globMatcher(limit.glob);
   const mayMatch = undecidedBy(limit.glob);
   const direction = limit.kind === "max" ? 1n : -1n;
@@ -74,10 +78,12 @@ function checkLimit(limit: Limit, runs: readonly CountResult[], allowInexact: bo
     );
     return { value: sumOf(matching), matched: matching.length, undecided: sumOf(doubtful) };
   });
+  const isBroken = ({ value }: (typeof sums)[number]): boolean => (value - limit.bound) * direction > 0n;
   const excess = ({ value, undecided }: (typeof sums)[number]): bigint =>
     (value + (allowInexact ? 0n : undecided) - limit.bound) * direction;
-  const worst = sums.reduce((a, b) => (excess(b) > excess(a) ? b : a));
-  return { ...limit, ...worst, passed: excess(worst) <= 0n };
+  const worst = (sums.some(isBroken) ? sums.filter(isBroken) : sums).reduce((a, b) => (excess(b) > excess(a) ? b : a));
+  const fails = isBroken(worst) && (limit.kind === "max" || !isInDoubt);
+  return { ...limit, ...worst, result: fails ? "fail" : isInDoubt || excess(worst) > 0n ? "undecided" : "pass" };
 }
 
 /** A whole key is more specific than any glob, and a glob with more plain characters than one with fewer. */
@@ -106,11 +112,17 @@ function changeOf({ min, max }: KeyCheck["before"], value: bigint): KeyCheck["ch
 }
 
 /** Failures first, then by kind of change, largest first. */
-function compareKeys(baseline: Baseline, rows: readonly Spread[], tolerances: readonly KeyTolerance[]): KeyCheck[] {
+function compareKeys(
+  baseline: Baseline,
+  rows: readonly Spread[],
+  tolerances: readonly KeyTolerance[],
+  isInDoubt: boolean,
+): KeyCheck[] {
   const toleranceOf = toleranceFinder(tolerances);
   const check = (key: Key, before: KeyCheck["before"], value: bigint): KeyCheck => {
     const allowed = allowance(before, toleranceOf(key));
-    return { key, change: changeOf(before, value), before, value, allowed, passed: value <= (allowed ?? value) };
+    const result = allowed === undefined ? "pass" : value > allowed ? "fail" : isInDoubt ? "undecided" : "pass";
+    return { key, change: changeOf(before, value), before, value, allowed, result };
   };
   const unseen = new Map(baseline.rows.map((row) => [keyIdentity(row.key), row]));
   const checks: KeyCheck[] = [];
@@ -123,7 +135,7 @@ function compareKeys(baseline: Baseline, rows: readonly Spread[], tolerances: re
   const size = ({ before, value }: KeyCheck): bigint => magnitude(value - before.value);
   return checks.sort(
     (a, b) =>
-      Number(a.passed) - Number(b.passed) ||
+      Number(b.result === "fail") - Number(a.result === "fail") ||
       changeKinds.indexOf(a.change) - changeKinds.indexOf(b.change) ||
       ascending(size(b), size(a)),
   );
@@ -137,8 +149,12 @@ export function judge(
 ): Verdict {
   const faults = summary.caveats.filter(({ code }) => caveatCodes[code].inexact);
   const exactness = { passed: allowInexact || faults.length === 0, faults };
-  const limitChecks = limits.map((limit) => checkLimit(limit, runs, allowInexact));
-  const compared = baseline && { path: baseline.path, keys: compareKeys(baseline, summary.rows, tolerances) };
-  const passed = [exactness, ...limitChecks, ...(compared?.keys ?? [])].every((check) => check.passed);
+  const isInDoubt = !exactness.passed;
+  const limitChecks = limits.map((limit) => checkLimit(limit, runs, allowInexact, isInDoubt));
+  const compared = baseline && {
+    path: baseline.path,
+    keys: compareKeys(baseline, summary.rows, tolerances, isInDoubt),
+  };
+  const passed = !isInDoubt && [...limitChecks, ...(compared?.keys ?? [])].every(({ result }) => result === "pass");
   return { passed, exactness, limits: limitChecks, baseline: compared };
 }
