@@ -1,8 +1,9 @@
 import { connect, type Socket } from "node:net";
 import { deserialize, serialize } from "node:v8";
 import type { BackendName, BackendParts } from "../model/backend.ts";
-import { errnoOf, HitctlError } from "../model/errors.ts";
+import { errnoOf, HitctlError, HolderTimeout } from "../model/errors.ts";
 import { pause } from "../sys/file-lock.ts";
+import { inTime, type ClientRole } from "./deadline.ts";
 import {
   holderFailed,
   HOLDER_VERSION,
@@ -16,7 +17,6 @@ import {
 } from "./protocol.ts";
 import type { Greeting, HolderStatus, PartCall, Request, Response } from "./protocol.ts";
 
-const GREETING_TIMEOUT_MS = 60_000;
 const HANG_UP_PATIENCE_MS = 3000;
 const HANG_UP_RETRY_MS = 20;
 const MAX_RESPONSE_BYTES = 2 ** 31;
@@ -28,22 +28,23 @@ const IDLE_MS = 5000;
 const callsWithPids = ["counters.create", "counters.attach", "notifiers.add", "sampler.start"];
 
 export class HolderConnection {
-  /** Undefined if the holder hung up first, as one that is ending does. */
-  readonly greeted: Promise<Greeting | undefined>;
-  readonly closed: Promise<void>;
+  private readonly greeted: Promise<Greeting | undefined>;
+  private readonly closed: Promise<void>;
+  /** As this PID namespace sees it. */
+  private readonly holderPid: number | undefined;
   private readonly pending = new Map<number, (response?: Response) => void>();
   private nextId = 0;
   private isWatching = false;
   private sharesPids = true;
   private idleTimer: NodeJS.Timeout | undefined;
+  /** Why this end hung up, if the holder was too slow. */
+  private timeout: unknown;
 
   constructor(private readonly socket: Socket) {
-    const holderPid = peerOf(socket).pid;
+    this.holderPid = peerOf(socket).pid;
     this.closed = new Promise((resolve) => socket.on("close", () => resolve()));
     void this.closed.then(() => this.pending.forEach((settle) => settle()));
-    this.greeted = new Promise((resolve, reject) => {
-      const silent = holderFailed("the holder does not answer", "if it is stopped, continue it or end it with kill");
-      const timer = setTimeout(() => reject(silent), GREETING_TIMEOUT_MS).unref();
+    this.greeted = new Promise((resolve) => {
       let isGreeted = false;
       receiveFrames(socket, MAX_RESPONSE_BYTES, (payload) => {
         if (isGreeted) {
@@ -51,13 +52,26 @@ export class HolderConnection {
           return this.pending.get(response.id)?.(response);
         }
         isGreeted = true;
-        clearTimeout(timer);
         const greeting = JSON.parse(payload.toString()) as Greeting;
-        this.sharesPids = process.platform !== "linux" || greeting.pid === holderPid;
+        this.sharesPids = process.platform !== "linux" || greeting.pid === this.holderPid;
         resolve(greeting);
       });
       void this.closed.then(() => resolve(undefined));
     });
+  }
+
+  /** Hanging up at the deadline makes the holder end this client's watches once it runs again. */
+  private inTime<T>(answer: Promise<T>, role?: ClientRole): Promise<T> {
+    return inTime(answer, this.holderPid, role).catch((error: unknown) => {
+      this.timeout = error;
+      this.socket.destroy();
+      throw error;
+    });
+  }
+
+  /** Undefined if the holder hung up first, as one that is ending does. */
+  greeting(role?: ClientRole): Promise<Greeting | undefined> {
+    return this.inTime(this.greeted, role);
   }
 
   get isOpen(): boolean {
@@ -72,16 +86,18 @@ export class HolderConnection {
     }, IDLE_MS).unref();
   }
 
-  private async request(call?: PartCall): Promise<unknown> {
+  private async request(call?: PartCall, role?: ClientRole): Promise<unknown> {
     const request: Request = { id: this.nextId++, call };
-    const response = await new Promise<Response | undefined>((settle) => {
+    const answer = new Promise<Response | undefined>((settle) => {
       if (!this.isOpen) return settle(undefined);
       this.pending.set(request.id, settle);
       sendFrame(this.socket, serialize(request));
     });
+    const response = await this.inTime(answer, role);
     this.pending.delete(request.id);
     this.touch();
     if (!response) {
+      if (this.timeout) throw this.timeout;
       throw new HitctlError("OBJECT_LOST", "the holder has ended, and its objects are lost", {
         hint: "make them again; hitctl counter list and hitctl notifier list show which they were",
       });
@@ -98,10 +114,10 @@ export class HolderConnection {
   stop(): Promise<void> {
     clearTimeout(this.idleTimer);
     sendFrame(this.socket, Buffer.alloc(0));
-    return this.closed;
+    return this.inTime(this.closed);
   }
 
-  partsOf(backend: BackendName): BackendParts {
+  partsOf(backend: BackendName, role: ClientRole): BackendParts {
     const stub = (part: keyof BackendParts, method: string) => {
       return async (...args: unknown[]) => {
         if (!this.sharesPids && callsWithPids.includes(`${part}.${method}`)) {
@@ -111,7 +127,7 @@ export class HolderConnection {
           );
         }
         this.isWatching ||= method === "beginWatch";
-        return this.request({ backend, part, method, args });
+        return this.request({ backend, part, method, args }, role);
       };
     };
     const parts = (Object.keys(methods) as (keyof BackendParts)[]).map((part) => [
@@ -130,6 +146,11 @@ async function openSocket(folder: string): Promise<Socket | undefined> {
     });
   } catch (error) {
     if (["ENOENT", "ECONNREFUSED", "ECONNRESET"].includes(errnoOf(error) ?? "")) return undefined;
+    if (errnoOf(error) === "EAGAIN") {
+      throw new HolderTimeout("HOLDER_FAILED", `the holder in ${folder} has long stopped taking connections`, {
+        hint: "if it is stopped, continue it with kill -CONT",
+      });
+    }
     throw holderFailed(`cannot reach the holder in ${folder}: ${errnoOf(error)}`, "try again", error);
   } finally {
     address.close();
@@ -142,7 +163,7 @@ export interface GreetedHolder {
 }
 
 /** A new connection to a holder of any version; undefined if none runs. */
-export async function greetHolder(folder: string): Promise<GreetedHolder | undefined> {
+export async function greetHolder(folder: string, role?: ClientRole): Promise<GreetedHolder | undefined> {
   // One that hangs up is ending, or is out of descriptors and still has its objects. Only the first stops listening.
   for (let waited = 0; waited < HANG_UP_PATIENCE_MS; waited += HANG_UP_RETRY_MS) {
     const socket = await openSocket(folder);
@@ -154,7 +175,7 @@ export async function greetHolder(folder: string): Promise<GreetedHolder | undef
       });
     }
     const connection = new HolderConnection(socket);
-    const greeting = await connection.greeted;
+    const greeting = await connection.greeting(role);
     if (greeting) return { connection, greeting };
     await pause(HANG_UP_RETRY_MS);
   }
@@ -167,9 +188,9 @@ export async function greetHolder(folder: string): Promise<GreetedHolder | undef
 let shared: HolderConnection | undefined;
 
 /** This process's connection to the holder; undefined if none runs. */
-export async function connectToHolder(folder: string): Promise<HolderConnection | undefined> {
+export async function connectToHolder(folder: string, role?: ClientRole): Promise<HolderConnection | undefined> {
   if (!shared?.isOpen) {
-    const found = await greetHolder(folder);
+    const found = await greetHolder(folder, role);
     if (found && !isCompatible(found.greeting)) {
       const { pid, version } = found.greeting;
       found.connection.touch();
@@ -182,4 +203,12 @@ export async function connectToHolder(folder: string): Promise<HolderConnection 
   }
   shared?.touch();
   return shared;
+}
+
+/** Waits for a sign of life from the holder, if one runs. Any release gives that by greeting a new connection. */
+export async function pingHolder(folder: string, role: ClientRole): Promise<void> {
+  // The first connection stays, since a holder that holds nothing yet ends when its last client leaves.
+  if (!shared?.isOpen) return void (await connectToHolder(folder, role));
+  const socket = await openSocket(folder);
+  if (socket) await new HolderConnection(socket).greeting(role).finally(() => socket.destroy());
 }

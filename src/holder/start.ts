@@ -5,6 +5,7 @@ import { announce } from "../model/announce.ts";
 import { unlessErrno } from "../model/errors.ts";
 import { waitForLock, whileLocked } from "../sys/file-lock.ts";
 import { connectToHolder, type HolderConnection } from "./client.ts";
+import { inTime } from "./deadline.ts";
 import { holderFailed } from "./protocol.ts";
 
 const O_CLOEXEC = 0o2000000;
@@ -32,7 +33,7 @@ function spawnHolder(folder: string): Promise<number | undefined> {
     stdio: ["ignore", "pipe", log],
   });
   closeSync(log);
-  return new Promise((resolve, reject) => {
+  const listening = new Promise<number | undefined>((resolve, reject) => {
     const fail = (cause: unknown): void => {
       const said = unlessErrno(["ENOENT"], () => readFileSync(logPath, "utf8"))
         ?.trim()
@@ -47,6 +48,7 @@ function spawnHolder(folder: string): Promise<number | undefined> {
       resolve(child.pid);
     });
   });
+  return inTime(listening, child.pid);
 }
 
 /** Of several commands that find no holder, one starts it. */

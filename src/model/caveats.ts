@@ -20,7 +20,7 @@ export const caveatCodes = {
   cut_short: { inexact: true, meaning: "A file or recording ends before its data does." },
   interrupted: {
     inexact: true,
-    meaning: "An attach was killed, and its rule may have counted until the next command.",
+    meaning: "An attach did not finish, and its rule may have counted until the next command.",
   },
   cells_merged: { inexact: true, meaning: "Hits that belong in different cells were counted in one." },
   skips_unknown: { inexact: false, meaning: "The kernel may skip this kind of probe, and cannot report it." },

@@ -112,6 +112,7 @@ function stepFor<Spec, T extends { enabled: boolean }>(
   const anew = { ...wanted, actualBackend: existing?.backend, missingRules: [], switches: false };
   if (!existing || existing.state === "lost")
     return { ...anew, action: "create", differences: existing ? ["lost"] : [] };
+  if (existing.state === "unreachable") throw existing.error;
   if (existing.state === "damaged") return { ...anew, action: "replace", differences: ["its damaged record"] };
   try {
     const { conflicts, missingRules } = compare(wanted.spec, existing.object);

@@ -10,7 +10,6 @@ import { cgroupCaveats } from "./cgroups.ts";
 import { counterObjects } from "./counters.ts";
 import { objectLock, removeObjectLock, withLock } from "./locks.ts";
 import { counterRecords, hasCode, type CounterRecord, type Stored } from "./records.ts";
-import { withState } from "./transaction.ts";
 import { checkIndex, checkIndexCount, cpuCount, notIndexed } from "./validation.ts";
 
 export interface CounterQuery extends Selection, Arrangement {
@@ -62,7 +61,7 @@ async function take(
 }
 
 export async function readCounter(name: string, query: CounterQuery = {}): Promise<CountResult> {
-  const finish = await withState(() => take(counterRecords.get(name), query, "read"));
+  const finish = await counterObjects.locked([name], () => take(counterRecords.get(name), query, "read"));
   return finish();
 }
 
@@ -94,13 +93,13 @@ export async function resetCounter(
     return undefined;
   };
   const done = await withLock(objectLock(id), async () => {
-    const begun = await withState(async () => {
+    const begun = await counterObjects.locked([name], async () => {
       const stored = ifUnchanged();
       return stored && { caveats: stored.object.caveats ?? [], finish: await take(stored, query, "beginReset") };
     });
     if (!begun) return false;
     await deliver(begun.finish());
-    await withState(async () => {
+    await counterObjects.locked([name], async () => {
       const stored = ifUnchanged();
       if (!stored) return;
       await (await counterObjects.reach(stored)).commitReset(stored.object);
@@ -113,7 +112,7 @@ export async function resetCounter(
 }
 
 export function addToCounter(name: string, index: number[], amount: bigint): Promise<void> {
-  return withState(async () => {
+  return counterObjects.locked([name], async () => {
     const stored = counterRecords.get(name);
     checkSelection(stored.object, { index });
     const bound = 2n ** BigInt(stored.object.bitness - 1);

@@ -1,5 +1,5 @@
 /** Making, changing and destroying named counters. */
-import { announce } from "../model/announce.ts";
+import { announce, announceOnce } from "../model/announce.ts";
 import type { BackendChoice, BackendName } from "../model/backend.ts";
 import { isExact } from "../model/caveats.ts";
 import { cellCount } from "../model/cells.ts";
@@ -10,10 +10,10 @@ import type { Listed } from "../model/listing.ts";
 import { checkRange } from "../model/quantities.ts";
 import { startedParts } from "./backends.ts";
 import { cgroupCaveats, cgroupIdOf, type Scoped } from "./cgroups.ts";
-import { checkCapable, firstToServe } from "./choice.ts";
+import { candidatesFor, checkCapable, firstToServe } from "./choice.ts";
 import { Objects, type Names } from "./objects.ts";
 import { counterRecords, newId, notifierRecords, type Stored } from "./records.ts";
-import { changingState, transact, withState } from "./transaction.ts";
+import { changingState, transact } from "./transaction.ts";
 import { checkRule, checkShape, checkTrigger, nextToken, resolveScope } from "./validation.ts";
 
 /** A token is chosen when it is left out. */
@@ -67,8 +67,15 @@ export function newCounter(spec: CounterSpec): Counter {
   return { ...spec, id: newId(), enabled: true, rules };
 }
 
-function changeOf({ backend, object }: Stored<Counter>, { events, notices }: Attached): CounterChange {
+async function changeOf(
+  { backend, object }: Stored<Counter>,
+  added: Rule[],
+  { events, notices }: Attached,
+): Promise<CounterChange> {
   notices.forEach(announce);
+  const { adviceOn } = await import("./advice.ts");
+  const keys = object.shape.kind === "keyed" ? object.shape.by : [];
+  for (const rule of added) (await adviceOn(backend, rule, keys)).forEach(announceOnce);
   return { backend, counter: object, events };
 }
 
@@ -76,23 +83,24 @@ function changeOf({ backend, object }: Stored<Counter>, { events, notices }: Att
 export async function makeCounter(backend: BackendName, counter: Counter): Promise<CounterChange> {
   const part = counterObjects.partIn(await startedParts(backend), backend);
   const stored = { backend, object: counter };
-  return changeOf(stored, await counterObjects.store(stored, () => part.create(counter)));
+  return changeOf(stored, counter.rules, await counterObjects.store(stored, () => part.create(counter)));
 }
 
 export async function createCounter(spec: CounterSpec, choice: BackendChoice): Promise<CounterChange> {
   const counter = newCounter(spec);
   const need = { ability: "counters", probes: counter.rules.flatMap(checkTrigger) } as const;
-  if (choice !== "auto") checkCapable(choice, need);
-  return changingState(async () => {
+  const likely = candidatesFor(choice, need).slice(0, 1);
+  const create = async (): Promise<CounterChange> => {
     await counterObjects.claim(counter.name);
     return firstToServe(choice, need, (backend) => makeCounter(backend, counter));
-  });
+  };
+  return changingState(create, [...likely, ...counterObjects.backendsOf([counter.name])]);
 }
 
 /** The new rule is the counter's last. */
 export async function attachRule(name: string, spec: RuleSpec): Promise<CounterChange> {
   const probes = checkTrigger(spec);
-  return withState(async () => {
+  return counterObjects.locked([name], async () => {
     const stored = counterRecords.get(name);
     const { backend, object } = stored;
     const counter = { ...object, rules: withRule(object.rules, spec, object.shape) };
@@ -100,13 +108,13 @@ export async function attachRule(name: string, spec: RuleSpec): Promise<CounterC
     const part = await counterObjects.reach(stored);
     const changed = { backend, object: counter };
     const attach = (): Promise<Attached> => part.attach(counter, counter.rules.at(-1) as Rule);
-    return changeOf(changed, await counterObjects.store(changed, attach));
+    return changeOf(changed, counter.rules.slice(-1), await counterObjects.store(changed, attach));
   });
 }
 
 /** Returns the tokens that it detached. */
 export function detachRules(name: string, tokens: Names): Promise<string[]> {
-  return withState(async () => {
+  return counterObjects.locked([name], async () => {
     const stored = counterRecords.get(name);
     const { backend, object } = stored;
     const present = object.rules.map(({ token }) => token);
@@ -128,11 +136,10 @@ export function detachRules(name: string, tokens: Names): Promise<string[]> {
   });
 }
 
-export const listCounters = (names: Names = "all"): Promise<Listed<Counter>[]> =>
-  withState(() => counterObjects.list(names));
+export const listCounters = (names: Names = "all"): Promise<Listed<Counter>[]> => counterObjects.list(names);
 
 export const setCountersEnabled = (names: Names, enabled: boolean): Promise<string[]> =>
-  withState(() => counterObjects.setEnabled(names, enabled));
+  counterObjects.locked(names, () => counterObjects.setEnabled(names, enabled));
 
 async function checkUnused(name: string): Promise<void> {
   const users = notifierRecords.all().filter(({ object }) => object.errorCounter === name);
@@ -147,4 +154,4 @@ async function checkUnused(name: string): Promise<void> {
 }
 
 export const destroyCounters = (names: Names): Promise<string[]> =>
-  withState(() => counterObjects.removeAll(names, checkUnused));
+  counterObjects.locked(names, () => counterObjects.removeAll(names, checkUnused));

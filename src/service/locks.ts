@@ -12,7 +12,8 @@ export const objectLock = (id: string): string => `object-${id}`;
 
 /** Runs `action` while no other holds the lock `name`. It is not re-entrant. */
 export async function withLock<T>(name: string, action: () => T | Promise<T>): Promise<T> {
-  const onSlow = (): void => announce(`waiting for another hitctl command that uses ${stateDirectoryPath()}`);
+  const onSlow = (owner: string): void =>
+    announce(`waiting for ${owner}, a hitctl command that uses ${stateDirectoryPath()}`);
   const lock = await waitForLock(lockPath(name), onSlow).catch((error: unknown) => {
     throw explainFailure(error, `lock the state directory ${stateDirectoryPath()}`);
   });

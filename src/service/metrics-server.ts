@@ -1,13 +1,14 @@
 /** The HTTP side of `serve`. It answers GET and HEAD, and no request can change anything. */
 import { once } from "node:events";
-import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
-import { isIP, type AddressInfo } from "node:net";
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
+import { isIP, type AddressInfo, type Socket } from "node:net";
 import { errnoOf, HitctlError, type ErrorCode } from "../model/errors.ts";
 import { explainFailure } from "../model/failure.ts";
 import type { ListenAddress } from "../model/listen-address.ts";
 
 const MAX_CONNECTIONS = 64;
-const REQUEST_TIMEOUT_MS = 10_000;
+/** For a client to send its request, and to take some more of the answer. */
+const STALL_MS = 5000;
 /** Longer than the usual scrape intervals, so that Prometheus keeps its connection. */
 const IDLE_TIMEOUT_MS = 120_000;
 const PLAIN_TEXT = "text/plain; charset=utf-8";
@@ -30,7 +31,7 @@ function reply(response: ServerResponse, status: number, body: string | Buffer, 
     "X-Content-Type-Options": "nosniff",
     ...(status === 405 && { Allow: "GET, HEAD" }),
   });
-  response.end(body);
+  response.setTimeout(STALL_MS).end(body);
 }
 
 /** Scrapes that arrive during a reading share the next one: none gets older data, and only one reading runs at a time. */
@@ -50,6 +51,22 @@ function shared<T>(read: () => Promise<T>): () => Promise<T> {
 }
 
 function ignore(): void {}
+
+/** A new connection pushes out the one that has been idle longest, so idle clients cannot lock a scraper out. */
+function limitConnections(server: Server): void {
+  const open = new Set<Socket>();
+  const idle = new Set<Socket>();
+  const forget = (socket: Socket): void => [open, idle].forEach((sockets) => sockets.delete(socket));
+  server.prependListener("request", ({ socket }, response) => {
+    idle.delete(socket);
+    response.on("finish", () => open.has(socket) && idle.add(socket));
+  });
+  server.on("connection", (socket) => {
+    open.add(socket.on("close", () => forget(socket)));
+    const [idlest = socket] = idle.add(socket);
+    if (open.size > MAX_CONNECTIONS) forget(idlest.destroy());
+  });
+}
 
 const listenFailures: Record<string, [ErrorCode, cause: string, hint: string]> = {
   EADDRINUSE: ["IN_USE", "the port is in use", "stop what listens there, or choose another with --listen"],
@@ -80,13 +97,9 @@ export async function serveMetrics(address: ListenAddress, metrics: Metrics): Pr
       (error: unknown) => reply(response, 500, `${explainFailure(error).code}; the log of hitctl serve says more\n`),
     );
   }
-  const timeouts = {
-    requestTimeout: REQUEST_TIMEOUT_MS,
-    headersTimeout: REQUEST_TIMEOUT_MS,
-    keepAliveTimeout: IDLE_TIMEOUT_MS,
-  };
-  const server = createServer({ ...timeouts, connectionsCheckingInterval: REQUEST_TIMEOUT_MS }, answer);
-  server.maxConnections = MAX_CONNECTIONS;
+  const timeouts = { requestTimeout: STALL_MS, headersTimeout: STALL_MS, keepAliveTimeout: IDLE_TIMEOUT_MS };
+  const server = createServer({ ...timeouts, connectionsCheckingInterval: STALL_MS / 2 }, answer);
+  limitConnections(server);
   server.timeout = IDLE_TIMEOUT_MS;
   await once(server.listen(address), "listening").catch((error: unknown) => {
     throw explainListening(error, address);

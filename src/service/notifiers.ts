@@ -1,5 +1,5 @@
 /** Making, changing and removing notifiers. */
-import { announce } from "../model/announce.ts";
+import { announce, announceOnce } from "../model/announce.ts";
 import { backendNames, type BackendChoice, type BackendName } from "../model/backend.ts";
 import type { Counter, Dimension } from "../model/counter.ts";
 import { HitctlError } from "../model/errors.ts";
@@ -15,7 +15,7 @@ import { candidatesFor, checkCapable, firstToServe, type Need } from "./choice.t
 import { counterObjects, makeCounter, newCounter } from "./counters.ts";
 import { Objects, type Names } from "./objects.ts";
 import { counterRecords, newId, notifierRecords, type Stored } from "./records.ts";
-import { changingState, withState } from "./transaction.ts";
+import { changingState } from "./transaction.ts";
 import { checkExpressionList, checkTrigger, nextToken, resolveScope } from "./validation.ts";
 
 type Chosen = "enabled" | "token" | "errorCounter" | "errorIndex";
@@ -96,6 +96,7 @@ async function addWith(spec: NotifierSpec, errors: Stored<Counter>): Promise<Not
   const add = (): ReturnType<Notifiers["add"]> => part.add(notifier, counter);
   const { events, notices } = await notifierObjects.store({ backend, object: notifier }, add);
   notices.forEach(announce);
+  (await (await import("./advice.ts")).adviceOn(backend, notifier, notifier.captures)).forEach(announceOnce);
   return { backend, notifier, events };
 }
 
@@ -152,13 +153,15 @@ export function checkNotifier(spec: NotifierSpec): Need {
 
 export async function addNotifier(given: NotifierSpec, choice: BackendChoice): Promise<NotifierChange> {
   const need = checkNotifier(given);
-  candidatesFor(choice, need);
+  const likely = candidatesFor(choice, need).slice(0, 1);
   const spec = { ...given, scope: resolveScope(given.scope) };
-  return changingState(async () => {
+  const add = async (): Promise<NotifierChange> => {
     await notifierObjects.claim(spec.name);
     if (spec.errorCounter !== undefined) return addWithNamed(spec, spec.errorCounter, choice, need);
     return firstToServe(choice, need, (backend) => addWithDefault(spec, backend));
-  });
+  };
+  const ofErrorCounter = spec.errorCounter === undefined ? [] : counterObjects.backendsOf([spec.errorCounter]);
+  return changingState(add, [...likely, ...ofErrorCounter, ...notifierObjects.backendsOf([spec.name])]);
 }
 
 /** The back end's status, with the caveats that follow from its numbers and its scope. */
@@ -171,16 +174,12 @@ export async function notifierStatus(part: Notifiers, { backend, object }: Store
 }
 
 export const listNotifiers = (names: Names = "all"): Promise<ListedNotifier[]> =>
-  withState(async () => {
-    const listed: ListedNotifier[] = await notifierObjects.list(names);
-    for (const each of listed) {
-      if (each.state === "damaged" || each.state === "lost") continue;
-      each.status = await notifierStatus(await notifierObjects.reach(each), each);
-    }
-    return listed;
-  });
+  notifierObjects.list(names, async (stored) => ({
+    status: await notifierStatus(await notifierObjects.reach(stored), stored),
+  }));
 
 export const setNotifiersEnabled = (names: Names, enabled: boolean): Promise<string[]> =>
-  withState(() => notifierObjects.setEnabled(names, enabled));
+  notifierObjects.locked(names, () => notifierObjects.setEnabled(names, enabled));
 
-export const removeNotifiers = (names: Names): Promise<string[]> => withState(() => notifierObjects.removeAll(names));
+export const removeNotifiers = (names: Names): Promise<string[]> =>
+  notifierObjects.locked(names, () => notifierObjects.removeAll(names));

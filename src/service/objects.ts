@@ -1,14 +1,14 @@
 /** What named counters and notifiers have in common: being found, lost, replaced and removed. */
-import { registry } from "../backends/registry.ts";
+import { announceOnce } from "../model/announce.ts";
 import { backendNames, type BackendName, type BackendParts } from "../model/backend.ts";
-import { HitctlError } from "../model/errors.ts";
+import { HitctlError, HolderTimeout } from "../model/errors.ts";
 import type { Listed } from "../model/listing.ts";
-import { runningParts } from "./backends.ts";
+import { HolderObserver, isHeld, runningParts } from "./backends.ts";
 import { isDeclining, required } from "./choice.ts";
 import { removeObjectLock } from "./locks.ts";
 import { hasCode, type RecordStore, type Stored } from "./records.ts";
 import { existingStateFolder } from "./state-directory.ts";
-import { markChanging, recover, transact } from "./transaction.ts";
+import { markChanging, recover, transact, withState } from "./transaction.ts";
 
 interface Named {
   id: string;
@@ -37,7 +37,7 @@ export interface ObjectKind<T extends Named, Part extends Keeper<T>> {
 /** `"all"` is `--all`. */
 export type Names = readonly string[] | "all";
 
-/** Every method needs the state lock held. */
+/** Every method needs the state lock held, but for `backendsOf` and the two that take it. */
 export class Objects<T extends Named, Part extends Keeper<T>> {
   constructor(private readonly kind: ObjectKind<T, Part>) {}
 
@@ -77,19 +77,57 @@ export class Objects<T extends Named, Part extends Keeper<T>> {
     return names === "all" ? this.kind.records.names() : [...new Set(names)];
   }
 
-  async list(names: Names): Promise<Listed<T>[]> {
-    const listed = [];
-    for (const name of this.resolve(names)) listed.push(await this.describe(name));
-    return listed;
+  /** A name without a readable record has none; the command says so once it has the lock. */
+  backendsOf(names: Names): BackendName[] {
+    return this.resolve(names).flatMap((name) => {
+      try {
+        return this.kind.records.find(name)?.backend ?? [];
+      } catch (error) {
+        if (error instanceof HitctlError) return [];
+        throw error;
+      }
+    });
   }
 
-  private async describe(name: string): Promise<Listed<T>> {
+  /** Takes the state lock for an action on the objects `names`. */
+  locked<Result>(names: Names, action: () => Result | Promise<Result>): Promise<Result> {
+    return withState(action, this.backendsOf(names));
+  }
+
+  /** Takes the state lock. `detail` adds to each live object's entry. A silent holder hides no other object. */
+  async list<Detail extends object>(
+    names: Names,
+    detail?: (stored: Stored<T>) => Promise<Detail>,
+  ): Promise<(Listed<T> & Partial<Detail>)[]> {
+    const holder = new HolderObserver();
+    const backends = this.backendsOf(names);
+    const listAll = async (): Promise<Listed<T>[]> => {
+      const listed = [];
+      for (const name of this.resolve(names)) listed.push(await this.describe(name, holder, detail));
+      return listed;
+    };
+    const listed = await withState(listAll, (await holder.silenceFor(backends)) ? [] : backends);
+    const silence = await holder.silenceFor(backends);
+    if (silence) announceOnce(`${silence.message}; ${silence.hint}`);
+    return listed as (Listed<T> & Partial<Detail>)[];
+  }
+
+  private async describe(
+    name: string,
+    holder: HolderObserver,
+    detail?: (stored: Stored<T>) => Promise<object>,
+  ): Promise<Listed<T>> {
+    const stored = this.kind.records.getUnlessDamaged(name);
+    if (!stored) return { name, state: "damaged" };
+    const { backend, object } = stored;
+    if (stored.stale) return { name, state: "lost", backend, object };
     try {
-      const stored = this.kind.records.get(name);
-      const { backend, object } = stored;
-      if (await this.isLost(stored)) return { name, state: "lost", backend, object };
-      return { name, state: object.enabled ? "enabled" : "disabled", backend, object };
+      return await holder.read(backend, async (): Promise<Listed<T>> => {
+        if (await this.isLost(stored)) return { name, state: "lost", backend, object };
+        return { name, state: object.enabled ? "enabled" : "disabled", backend, object, ...(await detail?.(stored)) };
+      });
     } catch (error) {
+      if (error instanceof HolderTimeout) return { name, state: "unreachable", backend, object, error };
       if (hasCode(error, "STATE_DAMAGED")) return { name, state: "damaged" };
       throw error;
     }
@@ -132,7 +170,7 @@ export class Objects<T extends Named, Part extends Keeper<T>> {
       const changed = { ...stored, object: { ...stored.object, enabled } };
       const apply = (): Promise<void> =>
         part.setEnabled(changed.object).catch((error: unknown) => {
-          records.put(stored);
+          if (!(error instanceof HolderTimeout)) records.put(stored);
           throw error;
         });
       // The record goes first: were recovery to undo a killed change, it would leave a gap that nothing shows.
@@ -181,7 +219,7 @@ export class Objects<T extends Named, Part extends Keeper<T>> {
   /** Its back end is not known, so each one that has been used drops what has no record. */
   private async removeDamaged(name: string): Promise<void> {
     const wasUsed = (backend: BackendName): boolean =>
-      existingStateFolder(registry[backend].held ? "holder" : backend) !== undefined;
+      existingStateFolder(isHeld(backend) ? "holder" : backend) !== undefined;
     backendNames.filter(wasUsed).forEach(markChanging);
     this.kind.records.remove(name);
     await recover();

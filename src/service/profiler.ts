@@ -46,10 +46,14 @@ const reachSampler = async (backend: SamplingBackend): Promise<Sampler> =>
 export const profilerInfo = (choice: BackendChoice): Promise<{ backend: SamplingBackend; info: SamplerInfo }> =>
   firstToSample(choice, async (backend) => ({ backend, info: await (await reachSampler(backend)).info() }));
 
+/** The back ends with which this state directory has taken a profile. */
+export const usedSamplers = (choice: BackendChoice = "auto"): SamplingBackend[] =>
+  candidates(choice).filter((name) => existingStateFolder(name) !== undefined);
+
 /** The running profile, or else the latest; undefined if there has been none. OBJECT_LOST if its holder was killed. */
 export async function latestProfile(choice: BackendChoice = "auto"): Promise<Profile | undefined> {
   const profiles: Profile[] = [];
-  for (const backend of candidates(choice).filter((name) => existingStateFolder(name) !== undefined)) {
+  for (const backend of usedSamplers(choice)) {
     const status = await (await reachSampler(backend)).status();
     if (status?.runningMask) return { backend, status };
     if (status) profiles.push({ backend, status });

@@ -2,7 +2,7 @@
 import { constants } from "node:os";
 import { Recorder } from "../backends/lttng/record/recorder.ts";
 import { checkOutputFolder } from "../backends/lttng/record/trace-folder.ts";
-import { findEvent, knownEvents } from "../backends/perf/events.ts";
+import { findEvent, availableEvents } from "../backends/perf/events.ts";
 import { announce } from "../model/announce.ts";
 import { withCleanup, type Cleanup } from "../model/cleanup.ts";
 import { HitctlError, unlessErrno } from "../model/errors.ts";
@@ -18,6 +18,7 @@ import { didYouMean, nearNames } from "../model/suggest.ts";
 import type { WorkloadEnd } from "../model/workload.ts";
 import { Descriptor } from "../sys/descriptor.ts";
 import { syscall, watchReadable } from "../sys/ffi.ts";
+import { adviceOn } from "./advice.ts";
 import { checkCapable } from "./choice.ts";
 import { checkTrigger } from "./validation.ts";
 import { prepareWorkload } from "./workload.ts";
@@ -40,7 +41,7 @@ function withCounter(context: RecordContext): RecordContext<PerfCounter> {
   if (context.kind !== "perf") return context;
   const counter = findEvent(context.name);
   if (counter) return { kind: "perf", ...counter };
-  const names = knownEvents().map(({ name }) => name);
+  const names = availableEvents().map(({ name }) => name);
   const near = nearNames(context.name, names).map((name) => `perf:${name}`);
   throw new HitctlError("USAGE", `there is no perf counter '${context.name}'`, {
     hint: `${didYouMean(near)}hitctl list 'perf:*' shows what there is`,
@@ -57,8 +58,12 @@ function checked(plan: RecordPlan): RecordRequest {
 }
 
 /** The advice of the code that is shared with counting names a flag that `record` does not have. */
-async function recording(action: (cleanup: Cleanup) => Promise<RecordResult>): Promise<RecordResult> {
+async function recording(
+  request: RecordRequest,
+  action: (cleanup: Cleanup) => Promise<RecordResult>,
+): Promise<RecordResult> {
   try {
+    (await adviceOn("lttng", request)).forEach(announce);
     return await withCleanup(action);
   } catch (error) {
     if (!(error instanceof HitctlError)) throw error;
@@ -69,7 +74,7 @@ async function recording(action: (cleanup: Cleanup) => Promise<RecordResult>): P
 
 export function recordCommand(plan: RecordPlan, { systemWide, ...options }: RecordedCommand): Promise<RecordResult> {
   const request = checked(plan);
-  return recording(async (cleanup) => {
+  return recording(request, async (cleanup) => {
     const workload = prepareWorkload({ ...options, waitTree: false });
     const recorder = new Recorder(request, cleanup);
     const command = await workload.startStopped();
@@ -116,7 +121,7 @@ const timeout = (milliseconds: number, cleanup: Cleanup): Promise<void> =>
 /** Ends at a signal, after `duration` milliseconds, or with the process in `scope`. */
 export function recordUntilStopped(plan: RecordPlan, scope: RecordScope, duration?: number): Promise<RecordResult> {
   const request = checked(plan);
-  return recording(async (cleanup) => {
+  return recording(request, async (cleanup) => {
     const ends = scope.pid === undefined ? [] : [exitOf(scope.pid, cleanup)];
     const recorder = new Recorder(request, cleanup);
     ends.push(endingSignal());

@@ -1,6 +1,6 @@
 /** Counting the events of one command. */
-import { announce } from "../model/announce.ts";
-import type { BackendChoice, RunRequest } from "../model/backend.ts";
+import { announceOnce } from "../model/announce.ts";
+import type { BackendChoice, BackendName, RunRequest } from "../model/backend.ts";
 import { countResult, type Arrangement, type CountResult } from "../model/result.ts";
 import type { Workload, WorkloadEnd } from "../model/workload.ts";
 import { localBackend } from "./backends.ts";
@@ -20,21 +20,32 @@ export function checkRun({ shape, rule }: RunRequest, choice: BackendChoice): Ne
   return need;
 }
 
-/** Says `line` when ptrace really starts the command, and not if it declines too. */
-const announcingStart = (workload: Workload, line: string): Workload => ({
-  waitTree: workload.waitTree,
-  start: (options) => workload.start(options),
-  startStopped: (options) => workload.startStopped(options),
-  startHeld(options) {
-    const held = workload.startHeld(options);
-    const release = held.release.bind(held);
-    held.release = (onInterrupt) => {
-      announce(line);
-      release(onInterrupt);
-    };
-    return held;
-  },
-});
+/** Says `lines` when a back end really starts the command, and not if it declines. */
+function announcingStart(workload: Workload, lines: readonly string[]): Workload {
+  const say = (): void => lines.forEach(announceOnce);
+  return {
+    waitTree: workload.waitTree,
+    start: (options) => (say(), workload.start(options)),
+    startStopped: (options) => (say(), workload.startStopped(options)),
+    startHeld(options) {
+      const held = workload.startHeld(options);
+      const release = held.release.bind(held);
+      held.release = (onInterrupt) => {
+        say();
+        release(onInterrupt);
+      };
+      return held;
+    },
+  };
+}
+
+/** The usual run, by `event` alone, loads nothing that gives advice. */
+async function noticesFor(backend: BackendName, { rule, shape }: RunRequest): Promise<string[]> {
+  if ((rule.filter ?? rule.sum) === undefined && shape.by.join() === "event") return [];
+  // Programs that run already say nothing of the tracepoints that the command has.
+  const probes = rule.probes.filter((probe) => !probe.startsWith("ust:"));
+  return (await import("./advice.ts")).adviceOn(backend, { ...rule, probes }, shape.by);
+}
 
 export async function countWorkload(
   request: RunRequest,
@@ -45,9 +56,10 @@ export async function countWorkload(
   return firstToServe(choice, checkRun(request, choice), async (name, [refusal]) => {
     const backend = await localBackend(name);
     const run = required(backend.run?.bind(backend), name, "run");
-    const isFallback = name === "ptrace" && refusal !== undefined;
-    const line = `counting with ptrace, which slows the command down: ${refusal?.error.message}`;
-    const { reading, end } = await run(request, isFallback ? announcingStart(workload, line) : workload);
+    const lines = await noticesFor(name, request);
+    if (name === "ptrace" && refusal)
+      lines.unshift(`counting with ptrace, which slows the command down: ${refusal.error.message}`);
+    const { reading, end } = await run(request, announcingStart(workload, lines));
     const caveats = [...reading.caveats];
     if (end.descendantsRemain && !caveats.some(({ code }) => code === "descendants_running")) {
       const message = "the command ended while processes that it started still ran; --wait-tree waits for them";

@@ -1,5 +1,6 @@
 /** Reading every named object at once, for `export`, `serve` and `top`. Nothing here changes a count. */
 import type { BackendName } from "../model/backend.ts";
+import { LockTimeout } from "../model/errors.ts";
 import { explainFailure } from "../model/failure.ts";
 import type {
   CounterReading,
@@ -9,27 +10,29 @@ import type {
   ObservedProfile,
   Snapshot,
 } from "../model/snapshot.ts";
+import { HolderObserver } from "./backends.ts";
 import { readCounter, type CounterQuery } from "./counter-values.ts";
 import { notifierObjects, notifierStatus } from "./notifiers.ts";
 import { asReading } from "./observer.ts";
-import { latestProfile } from "./profiler.ts";
-import { counterRecords, notifierRecords, type RecordStore, type Stored } from "./records.ts";
-import { withState } from "./transaction.ts";
+import { latestProfile, usedSamplers } from "./profiler.ts";
+import { counterRecords, notifierRecords, type RecordStore } from "./records.ts";
 
 /** An object that is removed meanwhile is left out. */
 async function observeEach<T extends { id: string; name: string }, Seen extends object>(
   records: RecordStore<T>,
   names: readonly string[],
-  read: (stored: Stored<T>) => Promise<Seen>,
+  holder: HolderObserver,
+  read: (name: string) => Promise<Seen>,
 ): Promise<Observed<Seen>[]> {
   const observed: Observed<Seen>[] = [];
   for (const name of names) {
     let backend: BackendName | undefined;
     try {
-      const stored = records.get(name);
-      backend = stored.backend;
-      observed.push({ name, backend, ...(await read(stored)) });
+      backend = records.get(name).backend;
+      observed.push({ name, backend, ...(await holder.read(backend, () => read(name))) });
     } catch (thrown) {
+      // Every other object would wait for the same lock.
+      if (thrown instanceof LockTimeout) throw thrown;
       const error = explainFailure(thrown);
       const isRemoved = error.code === "NO_SUCH_COUNTER" || error.code === "NO_SUCH_NOTIFIER";
       if (!isRemoved) observed.push({ name, backend, error });
@@ -44,28 +47,35 @@ export async function observeCounter(name: string, query: CounterQuery): Promise
   return { counter: counterRecords.get(name).object, result };
 }
 
-export const observeCounters = (query: CounterQuery, names = counterRecords.names()): Promise<ObservedCounter[]> =>
-  observeEach(counterRecords, names, ({ object }) => observeCounter(object.name, query));
+export const observeCounters = (
+  query: CounterQuery,
+  names = counterRecords.names(),
+  holder = new HolderObserver(),
+): Promise<ObservedCounter[]> => observeEach(counterRecords, names, holder, (name) => observeCounter(name, query));
 
-const observeNotifiers = (): Promise<ObservedNotifier[]> =>
-  withState(() =>
-    observeEach(notifierRecords, notifierRecords.names(), async (stored) => ({
-      notifier: stored.object,
-      status: await notifierStatus(await notifierObjects.reach(stored), stored),
-    })),
+const observeNotifiers = (holder: HolderObserver): Promise<ObservedNotifier[]> =>
+  observeEach(notifierRecords, notifierRecords.names(), holder, (name) =>
+    notifierObjects.locked([name], async () => {
+      const stored = notifierRecords.get(name);
+      return { notifier: stored.object, status: await notifierStatus(await notifierObjects.reach(stored), stored) };
+    }),
   );
 
-async function observeProfile(): Promise<ObservedProfile | undefined> {
+async function observeProfile(holder: HolderObserver): Promise<ObservedProfile | undefined> {
   try {
-    const profile = await latestProfile();
+    const [backend] = usedSamplers();
+    const profile = backend && (await holder.read(backend, latestProfile));
     return profile && { name: "tprof", ...profile };
   } catch (error) {
     return { name: "tprof", error: explainFailure(error) };
   }
 }
 
-export const takeSnapshot = async (zeros: boolean): Promise<Snapshot> => ({
-  counters: await observeCounters({ zeros }),
-  notifiers: await asReading(observeNotifiers),
-  profile: await asReading(observeProfile),
-});
+export async function takeSnapshot(zeros: boolean): Promise<Snapshot> {
+  const holder = new HolderObserver();
+  return {
+    counters: await observeCounters({ zeros }, counterRecords.names(), holder),
+    notifiers: await asReading(() => observeNotifiers(holder)),
+    profile: await observeProfile(holder),
+  };
+}

@@ -7,9 +7,9 @@ import { closeSync, openSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { announce } from "../model/announce.ts";
 import { backendNames, type BackendName } from "../model/backend.ts";
-import { decliningCodes, unlessErrno } from "../model/errors.ts";
+import { decliningCodes, HolderTimeout, unlessErrno } from "../model/errors.ts";
 import { explainFailure } from "../model/failure.ts";
-import { runningParts } from "./backends.ts";
+import { holderSilence, isHeld, runningParts } from "./backends.ts";
 import { removeObjectLocksExcept, withLock } from "./locks.ts";
 import { counterRecords, notifierRecords, type CounterRecord, type Stored } from "./records.ts";
 import { existingStateFolder, stateFolder, usingState } from "./state-directory.ts";
@@ -39,14 +39,17 @@ function noteKilledAttaches(counters: Stored<CounterRecord>[]): void {
   for (const { id, rules = [] } of counterRecords.staged()) {
     const stored = counters.find(({ object, stale }) => object.id === id && object.enabled && !stale);
     if (!stored || rules.length <= stored.object.rules.length) continue;
-    const message = `an attach of ${rules.at(-1)?.probes.join(", ")} was killed, and may have added hits`;
+    const message = `an attach of ${rules.at(-1)?.probes.join(", ")} did not finish, and may have added hits`;
     const caveats = [...(stored.object.caveats ?? []), { code: "interrupted", message } as const];
     counterRecords.put({ ...stored, object: { ...stored.object, caveats } });
   }
 }
 
-/** Finishes or undoes every interrupted change. Call it with the state lock held. */
-export async function recover(): Promise<void> {
+/**
+ * Finishes or undoes every interrupted change. Call it with the state lock held. Those in a holder that is silent are
+ * left for later, unless the caller is about to use the holder.
+ */
+export async function recover(usesHolder = false): Promise<void> {
   for (const backend of markedBackends()) {
     const counters = counterRecords.all();
     const notifiers = notifierRecords.all();
@@ -54,6 +57,8 @@ export async function recover(): Promise<void> {
       records.filter((record) => record.backend === backend && !record.stale).map(({ object }) => object);
     try {
       noteKilledAttaches(counters);
+      discardStaged();
+      if (isHeld(backend) && !usesHolder && (await holderSilence("bystander"))) continue;
       const parts = await runningParts(backend);
       await parts?.notifiers?.reconcile(own(notifiers));
       await parts?.counters?.reconcile(own(counters));
@@ -69,17 +74,24 @@ export async function recover(): Promise<void> {
   }
 }
 
-/** Runs `action` alone, on consistent state. It makes the state directory. It is not re-entrant. */
-export const changingState = <T>(action: () => T | Promise<T>): Promise<T> =>
-  withLock("state", async () => {
-    await recover();
+/**
+ * Runs `action` alone, on consistent state. It makes the state directory. It is not re-entrant. If one of `backends` is
+ * in the holder, that has to answer before the lock is taken, so that a silent holder holds up nobody else.
+ */
+export async function changingState<T>(action: () => T | Promise<T>, backends: readonly BackendName[]): Promise<T> {
+  const usesHolder = backends.some(isHeld);
+  const silence = usesHolder && (await holderSilence("user"));
+  if (silence) throw silence;
+  return withLock("state", async () => {
+    await recover(usesHolder);
     return action();
   });
+}
 
 /** The same for an action that needs an object to exist, so that without any state it makes none. */
-export async function withState<T>(action: () => T | Promise<T>): Promise<T> {
+export async function withState<T>(action: () => T | Promise<T>, backends: readonly BackendName[]): Promise<T> {
   const isUsed = ["locks", "counters", "notifiers"].some(existingStateFolder);
-  return isUsed ? changingState(action) : action();
+  return isUsed ? changingState(action, backends) : action();
 }
 
 /**
@@ -92,19 +104,24 @@ export async function transact<Prepared, T>(
   change: (prepared: Prepared) => Promise<T>,
   didNothing: (error: unknown) => boolean = () => false,
 ): Promise<T> {
-  const isInherited = markedBackends().includes(backend);
+  let staysMarked = markedBackends().includes(backend);
   markChanging(backend);
   let needsRecovery = false;
   try {
     const prepared = prepare();
     return await change(prepared).catch((error: unknown) => {
-      needsRecovery = !didNothing(error);
-      discardStaged();
+      // A silent holder may yet make the change, so things are left as if this command had been killed.
+      if (error instanceof HolderTimeout) {
+        staysMarked = true;
+      } else {
+        needsRecovery = !didNothing(error);
+        discardStaged();
+      }
       throw error;
     });
   } finally {
     // Should recovery fail too, the marker stays for the next command.
-    if (needsRecovery) await recover().catch(() => {});
-    else if (!isInherited) unmark(backend);
+    if (needsRecovery) await recover(isHeld(backend)).catch(() => {});
+    else if (!staysMarked) unmark(backend);
   }
 }

@@ -11,7 +11,6 @@ import { Outlet } from "../sys/outlet.ts";
 import { notifierObjects } from "./notifiers.ts";
 import type { Names } from "./objects.ts";
 import { Subscription } from "./subscription.ts";
-import { withState } from "./transaction.ts";
 
 /** About what an empty pipe takes in one write. */
 const BATCH_RECORDS = 512;
@@ -198,7 +197,7 @@ class Watch {
 }
 
 function subscribe(names: Names, cleanup: Cleanup): Promise<Subscription[]> {
-  return withState(async () => {
+  return notifierObjects.locked(names, async () => {
     const subscriptions: Subscription[] = [];
     for (const name of notifierObjects.resolve(names)) subscriptions.push(await Subscription.open(name, cleanup));
     if (subscriptions.length > 0) return subscriptions;

@@ -5,7 +5,6 @@ import { Descriptor } from "./descriptor.ts";
 import { lockFile } from "./portable.ts";
 
 const { O_CREAT, O_NOFOLLOW, O_RDONLY } = constants;
-const PATIENCE_MS = 5000;
 
 export const pause = (milliseconds: number): Promise<void> =>
   new Promise((resolve) => setTimeout(resolve, milliseconds));
@@ -30,17 +29,15 @@ export function tryLock(path: string): Descriptor | undefined {
 }
 
 /** Polls, so that signals are handled and other tasks of this process can finish. `onSlow` is called at most once. */
-export async function waitForLock(path: string, onSlow?: () => void): Promise<Descriptor> {
-  const slowAt = Date.now() + PATIENCE_MS;
-  for (let delay = 1; ; delay = Math.min(delay * 2, 32)) {
-    const lock = tryLock(path);
-    if (lock) return lock;
-    if (Date.now() > slowAt) {
-      onSlow?.();
-      onSlow = undefined;
-    }
+export async function waitForLock(path: string, onSlow?: (owner: string) => void): Promise<Descriptor> {
+  let lock = tryLock(path);
+  if (lock) return lock;
+  const deadline = new (await import("./lock-deadline.ts")).LockDeadline(path, onSlow);
+  for (let delay = 1; !(lock = tryLock(path)); delay = Math.min(delay * 2, 32)) {
+    deadline.spend(delay);
     await pause(delay);
   }
+  return lock;
 }
 
 export const whileLocked = <T>(lock: Descriptor, action: () => T | Promise<T>): Promise<T> =>

@@ -127,12 +127,13 @@ describe.concurrent.each(["2.13", "2.16"])("notifiers on %s", (build) => {
     await add(box, "slow", ...flags, "--capture", "ms,size,delta,outcome,port,pid,comm,event,log2(ms)");
     const watcher = box.start(["notifier", "watch", "slow", "--count", "2", "--json"]);
     await app.ask("fire 200");
-    const lines = jsonLines((await watcher.done).stdout.replaceAll("18446744073709551614", '"max - 1"'));
+    const lines = jsonLines((await watcher.done).stdout);
     const common = { outcome: 0, port: 80, pid: app.pid, comm: "myapp", event: "ust:myapp:request_end", "log2(ms)": 7 };
     expect(captures(lines)).toMatchObject([
       { ms: 198, size: 7, delta: 0, ...common },
-      { ms: 199, size: "max - 1", delta: -1, ...common },
+      { ms: 199, size: 2 ** 64, delta: -1, ...common },
     ]);
+    expect(lines.map((line) => line.captures_text?.size)).toEqual([undefined, "18446744073709551614", undefined]);
     expect([lines[0].token, lines.at(-1)]).toMatchObject(["9", { type: "summary", delivered: 2, lost: 0 }]);
   });
 

@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { copyFileSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { release } from "node:os";
 import { describe, expect } from "vitest";
@@ -233,4 +234,13 @@ describe.concurrent("list --binary", () => {
       expect((await box.error(["list", "ust:*", "--binary", file])).code).toBe("BAD_BINARY");
     }
   });
+});
+
+ustTest("a context that hides a tracepoint's field is pointed out", async (box) => {
+  const flags = ["-e", "ust:reaper:*", "--filter", "pid == 1"];
+  const notice = "for the field of ust:reaper:reaped, write args.pid";
+  expect((await box.ok(["run", ...flags, "--", program("reaper", "2.13")])).stderr).toContain(notice);
+  const running = box.spawn(program("reaper", "2.13"));
+  await once(running.stdout, "data");
+  expect((await box.ok(["counter", "create", "c", ...flags])).stderr).toContain(notice);
 });

@@ -2,7 +2,7 @@ import { expandKeyTemplate } from "../../model/cells.ts";
 import { checkInteger, checkValue } from "../../model/expression/check.ts";
 import { contextNamed } from "../../model/expression/names.ts";
 import { parseExpression } from "../../model/expression/parse.ts";
-import type { Expression, Node } from "../../model/expression/syntax.ts";
+import { namesIn, type Expression } from "../../model/expression/syntax.ts";
 import { subterms, type IntegerTerm, type Term } from "../../model/expression/typed.ts";
 import { eventsOf, type Field, type Hook, type HookEvent } from "./probes/hook.ts";
 
@@ -52,12 +52,6 @@ export function recipeOf(texts: {
     sum: parsed(texts.sum),
     keyTemplate: texts.keyTemplate,
   };
-}
-
-function namesIn(node: Node): string[] {
-  if (node.kind === "name") return [node.name];
-  if (node.kind === "binary") return [...namesIn(node.left), ...namesIn(node.right)];
-  return "operand" in node ? namesIn(node.operand) : [];
 }
 
 export const isEventKey = ({ root }: Expression): boolean => root.kind === "name" && root.name === "event";

@@ -3,7 +3,7 @@ import type { Bytecode } from "../../abi/lttng/bytecode.ts";
 import { HitctlError } from "../../model/errors.ts";
 import type { Subject, Verdicts } from "./expressions.ts";
 import type { Pattern } from "./patterns.ts";
-import type { Catalog } from "./tracepoint.ts";
+import { eventInfo, type Catalog } from "./tracepoint.ts";
 import type { Subscription, Watcher } from "./watcher.ts";
 
 /** The tracer's time to add a notifier grows with the number that it has. The rest count without their names. */
@@ -99,6 +99,7 @@ class Planner {
     const { filter } = this.subscription;
     const { hasProvider, fields } = this.program.catalog.get(name) ?? {};
     if (hasProvider) this.watcher.seen.add(name);
+    if (fields) this.watcher.described.set(name, eventInfo(name, fields));
     if (this.mayCount && this.program.takesCounterEvents(name)) plan.vetted.add(name);
     const isCounted = this.forced || plan.vetted.has(name);
     if (isCounted && this.usesKeys && !filter && this.wildcards.some((pattern) => pattern.matches(name))) return;

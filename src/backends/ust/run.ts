@@ -6,6 +6,8 @@ import type { Caveat } from "../../model/caveats.ts";
 import { withCleanup, type Cleanup } from "../../model/cleanup.ts";
 import type { Reading } from "../../model/counter.ts";
 import { HitctlError } from "../../model/errors.ts";
+import { bareContexts, hiddenFieldNotices } from "../../model/expression/advice.ts";
+import { parseExpression } from "../../model/expression/parse.ts";
 import { didYouMean, nearNames } from "../../model/suggest.ts";
 import type { Workload, WorkloadEnd } from "../../model/workload.ts";
 import { Absentees, NEVER_REGISTERED } from "./absentees.ts";
@@ -110,6 +112,8 @@ export function run(context: BackendContext, request: RunRequest, workload: Work
     const end = await workload.start({ env }).wait();
     daemon.close();
     const unchecked = absentees.finish();
+    const contexts = bareContexts(rule.filter === undefined ? [] : [parseExpression(rule.filter)]);
+    notices.push(...hiddenFieldNotices(contexts, [...counter.described.values()]));
     for (const message of new Set(notices)) context.notice(message);
     const reading = counter.read({ perCpu, zeros });
     checkOutcome(counter, subscription, daemon, reading);

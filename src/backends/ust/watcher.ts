@@ -3,6 +3,7 @@ import type { Protocol } from "../../abi/ust/structs.ts";
 import type { Caveat } from "../../model/caveats.ts";
 import type { Rule, Trigger } from "../../model/counter.ts";
 import type { HitctlError } from "../../model/errors.ts";
+import type { EventInfo } from "../../model/event.ts";
 import type { Descriptor } from "../../sys/descriptor.ts";
 import { Filter, type Subject } from "./expressions.ts";
 import { Findings } from "./findings.ts";
@@ -72,6 +73,8 @@ export abstract class Watcher {
   readonly findings = new Findings();
   /** The matching tracepoints whose providers were found in some program. */
   readonly seen = new Set<string>();
+  /** Those of them whose fields are known. */
+  readonly described = new Map<string, EventInfo>();
   /** Names that loaded too late to be told apart in one program, and are asked for by name in the next. */
   readonly learnt = new Set<string>();
   /** How expressions did not fit the tracepoints of programs that came later. */

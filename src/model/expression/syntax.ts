@@ -27,6 +27,12 @@ export interface Expression {
   root: Node;
 }
 
+export function namesIn(node: Node): string[] {
+  if (node.kind === "name") return [node.name];
+  if (node.kind === "binary") return [...namesIn(node.left), ...namesIn(node.right)];
+  return "operand" in node ? namesIn(node.operand) : [];
+}
+
 const EXCERPT_MARGIN = 50;
 
 /** An error that shows `source` with a caret under `span`. */
