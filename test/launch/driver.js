@@ -1,5 +1,6 @@
 /** Takes the place of hitctl behind bin/hitctl, to try each way of starting a workload with no back end. */
 import { readFileSync, writeSync } from "node:fs";
+import { exit } from "../../src/output/exit.ts";
 import { prepareWorkload } from "../../src/service/workload.ts";
 
 const split = process.argv.indexOf("--");
@@ -36,7 +37,7 @@ async function main() {
   return end.status;
 }
 
-main().then(process.exit, ({ code, message }) => {
+main().then(exit, ({ code, message }) => {
   report({ error: { code, message } });
   process.exit(code === "COMMAND_NOT_FOUND" ? 127 : code === "CANNOT_EXECUTE" ? 126 : 125);
 });

@@ -41,7 +41,8 @@ test.each([
   "tracepoint:sched",
   "kretprobe:f+4",
   "uprobe:./app",
-  "constructor:x",
+  "constructor",
+  "constructor:x:y",
 ])("'%s' is not a probe", (text) =>
   expect(() => parseProbe(text)).toThrow(expect.objectContaining({ code: "BAD_PROBE" })),
 );
