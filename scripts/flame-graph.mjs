@@ -2,7 +2,7 @@
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { build } from "esbuild";
 
-const folder = "src/output/flame-graph";
+const folder = "src/features/profiler/report/flame-graph";
 
 // Names stay as they are, because d3-flame-graph recognises its nodes by their class's name.
 const { outputFiles, metafile } = await build({

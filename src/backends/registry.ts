@@ -1,6 +1,6 @@
 /** What is known of each back end without loading it. */
-import type { Backend, BackendContext, BackendName } from "../model/backend.ts";
-import type { ProbeKind } from "../model/probe.ts";
+import type { Backend, BackendContext, BackendName } from "../counting/backend.ts";
+import type { ProbeKind } from "../query/probe.ts";
 
 export type Ability = "run" | "counters" | "notifiers" | "list";
 
@@ -23,8 +23,8 @@ export const registry: Record<BackendName, BackendEntry> = {
     held: false,
     load: () => import("./bpf/index.ts"),
   },
-  lttng: { kinds: kernelKinds, abilities: everything, held: true, load: () => import("./lttng/index.ts") },
-  ust: { kinds: ["ust"], abilities: everything, held: true, load: () => import("./ust/index.ts") },
+  lttng: { kinds: kernelKinds, abilities: everything, held: true, load: () => import("./lttng/kernel/index.ts") },
+  ust: { kinds: ["ust"], abilities: everything, held: true, load: () => import("./lttng/ust/index.ts") },
   perf: { kinds: ["perf"], abilities: ["run", "counters", "list"], held: true, load: () => import("./perf/index.ts") },
   tprof: { kinds: [], abilities: [], held: true, load: () => import("./tprof/index.ts") },
   ptrace: { kinds: syscalls, abilities: ["run", "list"], held: false, load: () => import("./ptrace/index.ts") },

@@ -1,7 +1,7 @@
 /** The thread that runs one profile, so that its samples are drained however busy the main thread is. */
 import { parentPort } from "node:worker_threads";
-import { explainFailure } from "../model/failure.ts";
-import type { ProfileRequest, SamplingBackend } from "../model/sampler.ts";
+import { explainFailure } from "../common/failure.ts";
+import type { ProfileRequest, SamplingBackend } from "../counting/sampler.ts";
 import { Session } from "./sampling/session.ts";
 import type { Answer, Call } from "./sampling/thread.ts";
 

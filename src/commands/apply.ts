@@ -1,7 +1,7 @@
 import type { Command } from "commander";
-import { plural } from "../model/text.ts";
+import { plural } from "../common/text.ts";
 import { table, type Report } from "../output/report.ts";
-import type { Plan } from "../service/apply-plan.ts";
+import type { Plan } from "../features/apply/plan.ts";
 import { defineCommand } from "./framework/define.ts";
 import { backendOf, backendOption, flag, parsePath, type BackendOptions } from "./framework/options.ts";
 
@@ -45,7 +45,7 @@ export function register(parent: Command): void {
       backendOption(),
     ],
     async run({ args: [path = ""], options }) {
-      const { applyFile } = await import("../service/apply.ts");
+      const { applyFile } = await import("../features/apply/apply.ts");
       const { replace = false, dryRun = false } = options;
       const plan = await applyFile(parsePath(path, "the file name"), { backend: backendOf(options), replace, dryRun });
       return planReport(plan, dryRun);

@@ -20,7 +20,7 @@ export function register(parent: Command): void {
       backendOption(),
     ],
     async run({ options }) {
-      const { calibrate } = await import("../service/calibrate.ts");
+      const { calibrate } = await import("../features/inspect/calibrate.ts");
       const { backend, calibrations } = await calibrate(backendOf(options), options.hits ?? DEFAULT_HITS);
       const rows = calibrations.map(({ probe, hits, baselineNs, probedNs }) => ({
         probe,

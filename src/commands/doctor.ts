@@ -13,7 +13,7 @@ export function register(parent: Command): void {
     examples: ["hitctl doctor", "hitctl doctor --backend bpf --json | jq '.backends[0].features'"],
     options: [backendOption()],
     async run({ options, setStatus }) {
-      const { diagnoseBackends, diagnoseState } = await import("../service/diagnosis.ts");
+      const { diagnoseBackends, diagnoseState } = await import("../features/inspect/diagnosis.ts");
       const backends = await diagnoseBackends(options.backend ?? "auto");
       const state = diagnoseState();
       if (!backends.some(({ works }) => works)) setStatus(exitStatuses.failure);

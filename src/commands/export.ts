@@ -21,8 +21,8 @@ export function register(parent: Command): void {
     async run({ options: { output, zeros = false }, format, print }) {
       const { notice } = await import("../output/messages.ts");
       const { replaceFile } = await import("../output/replace-file.ts");
-      const { snapshotProblems, snapshotReport } = await import("../output/snapshot.ts");
-      const snapshot = await (await import("../service/snapshot.ts")).takeSnapshot(zeros);
+      const { snapshotProblems, snapshotReport } = await import("../features/metrics/report.ts");
+      const snapshot = await (await import("../features/metrics/observe.ts")).takeSnapshot(zeros);
       const report = snapshotReport(snapshot, format);
       await (output === undefined ? print(report) : replaceFile(output, (sink) => print(report, sink)));
       if (format === "prometheus" || format === "json") snapshotProblems(snapshot).forEach(notice);

@@ -1,11 +1,11 @@
 import type { Command } from "commander";
-import { parseInteger } from "../model/quantities.ts";
-import { plural } from "../model/text.ts";
+import { parseInteger } from "../common/quantities.ts";
+import { plural } from "../common/text.ts";
 import { confirmation, table } from "../output/report.ts";
-import type { KnownStatus } from "../service/holder.ts";
+import type { KnownStatus } from "../objects/holder/control.ts";
 import { defineCommand, defineGroup } from "./framework/define.ts";
 
-const service = () => import("../service/holder.ts");
+const service = () => import("../objects/holder/control.ts");
 
 const holderJson = (running: boolean, status?: KnownStatus): object => ({
   running,

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { describeType, type EventField, type EventInfo } from "../model/event.ts";
+import { describeType, type EventField, type EventInfo } from "../query/event.ts";
 import { table } from "../output/report.ts";
 import { workingDirectory } from "./framework/counting-options.ts";
 import { defineCommand } from "./framework/define.ts";
@@ -24,7 +24,7 @@ export function register(parent: Command): void {
     ],
     options: [pathOption("--binary <path>", "the program whose ust: tracepoints to list"), backendOption()],
     async run({ args: [glob = "*"], options }) {
-      const { listEvents } = await import("../service/probes.ts");
+      const { listEvents } = await import("../features/inspect/probes.ts");
       const listed = await listEvents(glob, backendOf(options), {
         directory: workingDirectory(),
         binary: options.binary,

@@ -1,10 +1,10 @@
 import type { Command } from "commander";
-import { BUFFER_SIZE_RANGE } from "../model/limits.ts";
+import { BUFFER_SIZE_RANGE } from "../common/limits.ts";
 import { notice } from "../output/messages.ts";
-import { matchedText, notifierJson, notifierListReport } from "../output/objects.ts";
+import { matchedText, notifierJson, notifierListReport } from "./framework/object-reports.ts";
 import { caveatLine } from "../output/print.ts";
 import { confirmation } from "../output/report.ts";
-import type { WatchLimits } from "../service/watch.ts";
+import type { WatchLimits } from "../features/watch/watch.ts";
 import * as shared from "./framework/counting-options.ts";
 import { defineCommand, defineGroup } from "./framework/define.ts";
 import { defineObjectVerb } from "./framework/each-object.ts";
@@ -20,7 +20,7 @@ import {
   type BackendOptions,
 } from "./framework/options.ts";
 
-const service = () => import("../service/notifiers.ts");
+const service = () => import("../objects/notifiers.ts");
 
 interface AddOptions extends shared.TriggerOptions, BackendOptions {
   capture?: string[];
@@ -78,8 +78,8 @@ function registerWatch(group: Command): void {
       shared.allOption("notifier, as with no name"),
     ],
     async run({ args, options, format }) {
-      const { watchNotifiers } = await import("../service/watch.ts");
-      const { watchCaveats, watchFormats, watchSummaryText } = await import("../output/watch.ts");
+      const { watchNotifiers } = await import("../features/watch/watch.ts");
+      const { watchCaveats, watchFormats, watchSummaryText } = await import("../features/watch/report.ts");
       const names = shared.namesOf(args, options.all ?? args.length === 0);
       const formatFor = watchFormats[format as keyof typeof watchFormats];
       const { summary, isComplete, failure } = await watchNotifiers(names, formatFor, options);

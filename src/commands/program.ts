@@ -1,5 +1,5 @@
 import { Command } from "commander";
-import { VERSION } from "../model/version.ts";
+import { VERSION } from "../common/version.ts";
 import { stdout } from "../output/sink.ts";
 import { describe } from "./framework/define.ts";
 
@@ -9,10 +9,10 @@ interface CommandModule {
 
 /** In the order that --help lists them. */
 const modules: Record<string, () => Promise<CommandModule>> = {
-  run: () => import("./run.ts"),
-  counter: () => import("./counter.ts"),
+  run: () => import("./run/index.ts"),
+  counter: () => import("./counter/index.ts"),
   notifier: () => import("./notifier.ts"),
-  tprof: () => import("./tprof.ts"),
+  tprof: () => import("./tprof/index.ts"),
   record: () => import("./record.ts"),
   top: () => import("./top.ts"),
   export: () => import("./export.ts"),
@@ -23,8 +23,8 @@ const modules: Record<string, () => Promise<CommandModule>> = {
   version: () => import("./version.ts"),
   holder: () => import("./holder.ts"),
   calibrate: () => import("./calibrate.ts"),
-  abi: () => import("./abi.ts"),
-  completion: () => import("./completion.ts"),
+  abi: () => import("./abi/index.ts"),
+  completion: () => import("./completion/index.ts"),
 };
 
 /** The command tree. If `only` names a command, the others are not loaded. */

@@ -1,15 +1,15 @@
 import type { Command } from "commander";
-import { isExact } from "../model/caveats.ts";
-import { HitctlError } from "../model/errors.ts";
+import { isExact } from "../counting/caveats.ts";
+import { HitctlError } from "../common/errors.ts";
 import {
   defaultBuffers,
   parseBufferCount,
   parseBufferSize,
   parseContexts,
   type RecordContext,
-} from "../model/recording.ts";
+} from "../counting/recording.ts";
 import { table, type Report } from "../output/report.ts";
-import type { RecordResult } from "../service/record.ts";
+import type { RecordResult } from "../features/record/record.ts";
 import { probeOptions, workingDirectory } from "./framework/counting-options.ts";
 import { defineCommand } from "./framework/define.ts";
 import {
@@ -103,7 +103,7 @@ export function register(parent: Command): void {
       };
       const plan = { probes, directory: workingDirectory(), filter, contexts: options.context ?? [], buffers, output };
 
-      const { recordCommand, recordUntilStopped } = await import("../service/record.ts");
+      const { recordCommand, recordUntilStopped } = await import("../features/record/record.ts");
       const result = await (args.length > 0
         ? recordCommand(plan, {
             argumentCount: args.length,

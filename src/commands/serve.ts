@@ -1,18 +1,18 @@
 import type { Command } from "commander";
-import { explainFailure } from "../model/failure.ts";
-import { DEFAULT_LISTEN, parseListenAddress, type ListenAddress } from "../model/listen-address.ts";
+import { explainFailure } from "../common/failure.ts";
+import { DEFAULT_LISTEN, parseListenAddress, type ListenAddress } from "../features/metrics/listen-address.ts";
 import { notice } from "../output/messages.ts";
-import type { Metrics } from "../service/metrics-server.ts";
+import type { Metrics } from "../features/metrics/server.ts";
 import { zerosOption } from "./export.ts";
 import { defineCommand } from "./framework/define.ts";
 import { valueOption } from "./framework/options.ts";
 import { untilStopped } from "./framework/until-stopped.ts";
 
 async function metricsSource(zeros: boolean): Promise<Metrics> {
-  const { EXPOSITION_TYPE } = await import("../output/exposition.ts");
-  const { snapshotMetrics } = await import("../output/prometheus.ts");
-  const { snapshotProblems } = await import("../output/snapshot.ts");
-  const { takeSnapshot } = await import("../service/snapshot.ts");
+  const { EXPOSITION_TYPE } = await import("../features/metrics/exposition.ts");
+  const { snapshotMetrics } = await import("../features/metrics/prometheus.ts");
+  const { snapshotProblems } = await import("../features/metrics/report.ts");
+  const { takeSnapshot } = await import("../features/metrics/observe.ts");
   let known: string[] = [];
   /** Each problem is logged when it begins, and not on every scrape. */
   const log = (problems: string[]): void => {
@@ -51,8 +51,8 @@ export function register(parent: Command): void {
       zerosOption(),
     ],
     async run({ options: { listen = DEFAULT_LISTEN, zeros = false } }) {
-      const { serveMetrics } = await import("../service/metrics-server.ts");
-      (await import("../service/observer.ts")).guardSuspension();
+      const { serveMetrics } = await import("../features/metrics/server.ts");
+      (await import("../features/metrics/observer.ts")).guardSuspension();
       const server = await serveMetrics(listen, await metricsSource(zeros));
       const stopped = untilStopped();
       notice(`serving ${server.url}`);

@@ -1,8 +1,8 @@
 import type { Command } from "commander";
-import { HitctlError } from "../model/errors.ts";
+import { HitctlError } from "../common/errors.ts";
 import { stdout } from "../output/sink.ts";
-import type { TopOrder } from "../output/top-view.ts";
-import { DEFAULT_INTERVAL_MS, intervalOption } from "./counter-watch.ts";
+import type { TopOrder } from "../features/live/top-view.ts";
+import { DEFAULT_INTERVAL_MS, intervalOption } from "./counter/watch.ts";
 import { defineCommand, type Invocation } from "./framework/define.ts";
 import { choiceOption, flag } from "./framework/options.ts";
 
@@ -16,7 +16,7 @@ interface TopOptions {
 }
 
 async function top({ args, options }: Invocation<TopOptions>): Promise<void> {
-  const { listCounters } = await import("../service/counters.ts");
+  const { listCounters } = await import("../objects/counters.ts");
   const names = args.length > 0 ? [...new Set(args)] : undefined;
   if ((await listCounters(names)).length === 0) {
     throw new HitctlError("NO_SUCH_COUNTER", "there are no counters to show", {
@@ -30,9 +30,9 @@ async function top({ args, options }: Invocation<TopOptions>): Promise<void> {
   }
   const { Screen } = await import("../output/screen.ts");
   const { colorsFor } = await import("../output/terminal.ts");
-  const { TopView } = await import("../output/top-view.ts");
-  const { betweenReadings } = await import("../service/observer.ts");
-  const { observeCounters } = await import("../service/snapshot.ts");
+  const { TopView } = await import("../features/live/top-view.ts");
+  const { betweenReadings } = await import("../features/metrics/observer.ts");
+  const { observeCounters } = await import("../features/metrics/observe.ts");
   const { interval = DEFAULT_INTERVAL_MS, sort = "rate", perCpu = false } = options;
   const view = new TopView(sort, perCpu, colorsFor(stdout));
   let due = 0;

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { VERSION } from "../model/version.ts";
+import { VERSION } from "../common/version.ts";
 import { table } from "../output/report.ts";
 import { defineCommand } from "./framework/define.ts";
 import { backendOption, type BackendOptions } from "./framework/options.ts";
@@ -12,7 +12,7 @@ export function register(parent: Command): void {
     options: [backendOption()],
     async run({ options }) {
       const { release, type } = await import("node:os");
-      const { diagnoseBackends } = await import("../service/diagnosis.ts");
+      const { diagnoseBackends } = await import("../features/inspect/diagnosis.ts");
       const backends = await diagnoseBackends(options.backend ?? "auto");
       const own = { node: process.versions.node, system: `${type()} ${release()} ${process.arch}` };
       const tracers = backends.flatMap(({ name, versions }) =>

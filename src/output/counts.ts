@@ -1,8 +1,8 @@
 /** The report of `run`, `counter read` and `counter aggregate`. */
-import { keyText } from "../model/cells.ts";
-import { GLOBAL_CPU, type Dimension, type Row } from "../model/counter.ts";
-import type { CountResult } from "../model/result.ts";
-import { plural } from "../model/text.ts";
+import { keyText } from "../counting/cells.ts";
+import { GLOBAL_CPU, type Dimension, type Row } from "../counting/counter.ts";
+import type { CountResult } from "../counting/result.ts";
+import { plural } from "../common/text.ts";
 import { isUnsafeInteger, jsonString, jsonText, keyMembers, RawJson } from "./json.ts";
 import { table, type Column, type Datum, type Report, type Table } from "./report.ts";
 

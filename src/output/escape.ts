@@ -1,4 +1,4 @@
-import { hexEscape } from "../model/text.ts";
+import { hexEscape } from "../common/text.ts";
 import type { Datum } from "./report.ts";
 
 /** Controls, line separators, bidirectional and zero-width marks. Spelled out, as \p{C} is slow to compile. */

@@ -1,5 +1,5 @@
-import type { Key } from "../model/counter.ts";
-import type { Value } from "../model/value.ts";
+import type { Key } from "../counting/counter.ts";
+import type { Value } from "../query/value.ts";
 import { UNSAFE_CHARACTERS, unicodeEscape } from "./escape.ts";
 
 export const SCHEMA_VERSION = 1;

@@ -1,6 +1,6 @@
 import { inspect } from "node:util";
-import type { HitctlError } from "../model/errors.ts";
-import { lineBreak } from "../model/open-line.ts";
+import type { HitctlError } from "../common/errors.ts";
+import { lineBreak } from "../common/open-line.ts";
 import { printable } from "./escape.ts";
 import { jsonDocument } from "./json.ts";
 import { stderr } from "./sink.ts";

@@ -1,5 +1,5 @@
-import { caveatCodes, type Caveat } from "../model/caveats.ts";
-import { lineBreak } from "../model/open-line.ts";
+import { caveatCodes, type Caveat } from "../counting/caveats.ts";
+import { lineBreak } from "../common/open-line.ts";
 import { plainColumns } from "./columns.ts";
 import { printable } from "./escape.ts";
 import { jsonDocument } from "./json.ts";

@@ -1,8 +1,8 @@
 /** Files that readers must see whole, old or new: a baseline, a text file for node_exporter. */
 import * as fs from "node:fs";
 import { basename, dirname, isAbsolute, join } from "node:path";
-import { HitctlError, unlessErrno } from "../model/errors.ts";
-import { explainFailure } from "../model/failure.ts";
+import { HitctlError, unlessErrno } from "../common/errors.ts";
+import { explainFailure } from "../common/failure.ts";
 import { checkOutputName, namesDescriptor, standardDescriptor } from "./report-file.ts";
 import { Sink } from "./sink.ts";
 

@@ -1,7 +1,7 @@
 import { constants, fstatSync, ftruncateSync, openSync, rmSync } from "node:fs";
 import { resolve } from "node:path";
-import { HitctlError, unlessErrno } from "../model/errors.ts";
-import { explainFailure } from "../model/failure.ts";
+import { HitctlError, unlessErrno } from "../common/errors.ts";
+import { explainFailure } from "../common/failure.ts";
 import { Sink } from "./sink.ts";
 
 const { O_APPEND, O_CREAT, O_EXCL, O_NOCTTY, O_WRONLY } = constants;

@@ -1,4 +1,4 @@
-import type { Caveat } from "../model/caveats.ts";
+import type { Caveat } from "../counting/caveats.ts";
 
 export const commonFormats = ["table", "json", "csv", "markdown"] as const;
 export type ExtraFormat = "prometheus" | "folded";

@@ -2,9 +2,9 @@
 import { fstatSync, write, writeSync } from "node:fs";
 import { createRequire } from "node:module";
 import type * as Tty from "node:tty";
-import { errnoOf, HitctlError } from "../model/errors.ts";
-import { explainFailure } from "../model/failure.ts";
-import { whileWriting } from "../model/pending-write.ts";
+import { errnoOf, HitctlError } from "../common/errors.ts";
+import { explainFailure } from "../common/failure.ts";
+import { whileWriting } from "../common/pending-write.ts";
 
 const CHUNK_CHARACTERS = 65_536;
 

@@ -1,5 +1,5 @@
-import type { Row } from "../model/counter.ts";
-import type { CountResult } from "../model/result.ts";
+import type { Row } from "../counting/counter.ts";
+import type { CountResult } from "../counting/result.ts";
 import { countsTable } from "./counts.ts";
 import type { Column, Table } from "./report.ts";
 

@@ -1,5 +1,5 @@
 import { BTF_INT_SIGNED, BTF_MAGIC, btfHeader, BtfKind } from "../abi/btf.ts";
-import { addressType, integerType, type IntegerType } from "../model/event.ts";
+import { addressType, integerType, type IntegerType } from "../query/event.ts";
 
 export interface FunctionSignature {
   id: number;

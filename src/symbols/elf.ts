@@ -9,8 +9,8 @@ import {
   type ElfLayouts,
 } from "../abi/elf.ts";
 import { untilNul, type CType, type Infer } from "../abi/layout.ts";
-import { HitctlError } from "../model/errors.ts";
-import { textFromBytes } from "../model/text.ts";
+import { HitctlError } from "../common/errors.ts";
+import { textFromBytes } from "../common/text.ts";
 import { InputFile } from "./input-file.ts";
 
 export type ElfSegment = Infer<ElfLayouts["segment"]>;

@@ -1,5 +1,5 @@
 import { SymbolBinding } from "../abi/elf.ts";
-import { globMatcher } from "../model/glob.ts";
+import { globMatcher } from "../query/glob.ts";
 import { demangle, isMangled } from "./demangle.ts";
 import type { ElfSymbol } from "./elf-tables.ts";
 

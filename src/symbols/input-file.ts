@@ -1,5 +1,5 @@
 import { closeSync, constants, fstatSync, openSync, readSync } from "node:fs";
-import { errnoOf, HitctlError } from "../model/errors.ts";
+import { errnoOf, HitctlError } from "../common/errors.ts";
 
 /** Turns a failure to open or read `path` into an error for the user. */
 export function unreadableFile(path: string, cause: unknown): unknown {

@@ -1,7 +1,7 @@
 /** A uprobe is on a file and not on its name, so a new build at the same path runs uncounted. */
 import { statSync } from "node:fs";
-import type { Caveat } from "../model/caveats.ts";
-import { unlessErrno } from "../model/errors.ts";
+import type { Caveat } from "../counting/caveats.ts";
+import { unlessErrno } from "../common/errors.ts";
 
 export interface ProbedFile {
   path: string;

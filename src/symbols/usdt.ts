@@ -1,8 +1,8 @@
 import { NT_STAPSDT, PF_X } from "../abi/elf.ts";
-import { HitctlError } from "../model/errors.ts";
-import { globMatcher } from "../model/glob.ts";
-import { noSuchProbe, type ProbeOf } from "../model/probe.ts";
-import { textFromBytes } from "../model/text.ts";
+import { HitctlError } from "../common/errors.ts";
+import { globMatcher } from "../query/glob.ts";
+import { noSuchProbe, type ProbeOf } from "../query/probe.ts";
+import { textFromBytes } from "../common/text.ts";
 import { symbolsWithDebug } from "./debug-file.ts";
 import type { ElfFile } from "./elf.ts";
 import { notesOf } from "./elf-tables.ts";

@@ -1,9 +1,9 @@
 import { PF_X, SectionType, SymbolType } from "../abi/elf.ts";
-import type { Caveat } from "../model/caveats.ts";
-import { HitctlError, type ErrorCode } from "../model/errors.ts";
-import { hasWildcard } from "../model/glob.ts";
-import { noSuchProbe, type ProbeOf } from "../model/probe.ts";
-import { plural } from "../model/text.ts";
+import type { Caveat } from "../counting/caveats.ts";
+import { HitctlError, type ErrorCode } from "../common/errors.ts";
+import { hasWildcard } from "../query/glob.ts";
+import { noSuchProbe, type ProbeOf } from "../query/probe.ts";
+import { plural } from "../common/text.ts";
 import { entryArguments, goStackCheckLength, isGoProgram, returnValue } from "./calling-convention.ts";
 import { symbolsWithDebug } from "./debug-file.ts";
 import { withElf, type ElfFile } from "./elf.ts";

@@ -1,5 +1,5 @@
 import { FileType } from "../abi/elf.ts";
-import { HitctlError } from "../model/errors.ts";
+import { HitctlError } from "../common/errors.ts";
 import { withElf, type ElfFile } from "./elf.ts";
 import { findBinary, runsHere } from "./find-binary.ts";
 import { noSuchMarker, usdtSites } from "./usdt.ts";

@@ -1,5 +1,5 @@
-import type { Caveat } from "../model/caveats.ts";
-import type { ProbeOf } from "../model/probe.ts";
+import type { Caveat } from "../counting/caveats.ts";
+import type { ProbeOf } from "../query/probe.ts";
 
 export type UserProbe = ProbeOf<"uprobe" | "uretprobe" | "usdt">;
 

@@ -1,6 +1,6 @@
 /** Loads the Node-API addon of native/portable.c. */
 import { createRequire } from "node:module";
-import { HitctlError } from "../model/errors.ts";
+import { HitctlError } from "../common/errors.ts";
 import { SystemError } from "./system-error.ts";
 
 type AddonCall = "ioctl" | "lock" | "peer" | "cpuid";

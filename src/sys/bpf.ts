@@ -3,7 +3,7 @@ import * as abi from "../abi/bpf.ts";
 import { INSTRUCTION_SIZE } from "../abi/bpf-instructions.ts";
 import { taskStorageTypes } from "../abi/btf.ts";
 import { encodeValue, u32, untilNul, type InputOf, type Members, type Struct } from "../abi/layout.ts";
-import { errnoOf, unlessErrno } from "../model/errors.ts";
+import { errnoOf, unlessErrno } from "../common/errors.ts";
 import { Descriptor } from "./descriptor.ts";
 import { addressOf, cString, syscall } from "./ffi.ts";
 

@@ -1,5 +1,5 @@
 import { closeSync } from "node:fs";
-import { unlessErrno } from "../model/errors.ts";
+import { unlessErrno } from "../common/errors.ts";
 import { cString, syscall } from "./ffi.ts";
 
 const CLOEXEC = 1;

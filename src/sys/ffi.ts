@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import type * as Koffi from "koffi";
-import { HitctlError } from "../model/errors.ts";
+import { HitctlError } from "../common/errors.ts";
 import { SystemError } from "./system-error.ts";
 
 /** A machine word. A buffer stands for its address. */

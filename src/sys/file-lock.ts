@@ -1,6 +1,6 @@
 import { constants, openSync } from "node:fs";
-import { withCleanup } from "../model/cleanup.ts";
-import { unlessErrno } from "../model/errors.ts";
+import { withCleanup } from "../common/cleanup.ts";
+import { unlessErrno } from "../common/errors.ts";
 import { Descriptor } from "./descriptor.ts";
 import { lockFile } from "./portable.ts";
 

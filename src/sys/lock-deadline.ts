@@ -1,5 +1,5 @@
 import { statSync } from "node:fs";
-import { LockTimeout } from "../model/errors.ts";
+import { LockTimeout } from "../common/errors.ts";
 import { Deadline, TICK_MS, type Overdue, type WaitLimits } from "./deadline.ts";
 import { readProc } from "./process.ts";
 

@@ -1,6 +1,6 @@
 import { fstatSync, writeSync } from "node:fs";
 import { i16, i32, struct } from "../abi/layout.ts";
-import { unlessErrno } from "../model/errors.ts";
+import { unlessErrno } from "../common/errors.ts";
 import { call, callUnchecked } from "./ffi.ts";
 
 const POLLOUT = 4;

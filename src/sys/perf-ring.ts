@@ -1,5 +1,5 @@
 import { AttrFlag, dummyEvent, perfRequests, RingPage, USER_MODE } from "../abi/perf-event.ts";
-import { Cleanup } from "../model/cleanup.ts";
+import { Cleanup } from "../common/cleanup.ts";
 import { watchReadable } from "./ffi.ts";
 import { MemoryMap, pageSize } from "./memory-map.ts";
 import { openPerfEvent } from "./perf-event.ts";

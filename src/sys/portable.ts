@@ -1,6 +1,6 @@
 /** The few native calls that NetBSD needs too: through the addon there, else through koffi. Each throws a SystemError. */
 import { i32, struct, u32, encodeValue } from "../abi/layout.ts";
-import { unlessErrno } from "../model/errors.ts";
+import { unlessErrno } from "../common/errors.ts";
 import { callAddon, usesAddon } from "./addon.ts";
 import { call } from "./ffi.ts";
 

@@ -1,6 +1,6 @@
 /** Waiting for, and finding, child processes on Linux. */
 import { readdirSync, readFileSync, readlinkSync } from "node:fs";
-import { unlessErrno } from "../model/errors.ts";
+import { unlessErrno } from "../common/errors.ts";
 import { Descriptor } from "./descriptor.ts";
 import { call } from "./ffi.ts";
 import { ptrace, PtraceRequest, SIGINFO_BYTES } from "./ptrace.ts";

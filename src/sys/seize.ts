@@ -1,4 +1,4 @@
-import { errnoOf, HitctlError } from "../model/errors.ts";
+import { errnoOf, HitctlError } from "../common/errors.ts";
 import { readProc, statusField } from "./process.ts";
 import { ptrace, PtraceRequest } from "./ptrace.ts";
 

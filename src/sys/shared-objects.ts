@@ -1,7 +1,7 @@
 /** Kernel objects that are handed to other processes: memory files, pipes and futexes. Linux only. */
 import { closeSync, constants, ftruncateSync, openSync } from "node:fs";
 import { array, encodeValue, i32 } from "../abi/layout.ts";
-import { unlessErrno } from "../model/errors.ts";
+import { unlessErrno } from "../common/errors.ts";
 import { Descriptor } from "./descriptor.ts";
 import { call, cString, syscall } from "./ffi.ts";
 import { MemoryMap } from "./memory-map.ts";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { NumberList } from "../../src/symbols/profile/key-table.ts";
+import { NumberList } from "../../src/features/profiler/analysis/key-table.ts";
 
 test("a list's numbers survive its page becoming wide", () => {
   const list = new NumberList();

@@ -2,12 +2,12 @@
 import { appendFileSync, copyFileSync, readFileSync, rmSync, symlinkSync, truncateSync, writeFileSync } from "node:fs";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
-import { HitctlError } from "../../src/model/errors.ts";
-import { analysisReport } from "../../src/output/analysis.ts";
+import { HitctlError } from "../../src/common/errors.ts";
+import { analysisReport } from "../../src/features/profiler/report/analysis.ts";
 import { readKallsyms } from "../../src/symbols/kallsyms.ts";
-import { analyzeProfile } from "../../src/symbols/profile/analyze.ts";
-import { LiveSymbolizer } from "../../src/symbols/profile/live-symbolizer.ts";
-import { STACK_IDS } from "../../src/symbols/profile/metadata-format.ts";
+import { analyzeProfile } from "../../src/features/profiler/analysis/analyze.ts";
+import { LiveSymbolizer } from "../../src/symbols/addresses/live-symbolizer.ts";
+import { STACK_IDS } from "../../src/backends/sampling/metadata-format.ts";
 import { cliTest, kernelTest, sandbox } from "../support/index.js";
 import { compiled, functionsProgram, offsetsOf } from "../symbols/support.js";
 import { analyze, recordProfile, sampleBytes, totals } from "./support.js";

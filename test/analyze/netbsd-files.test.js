@@ -2,7 +2,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { percentageText } from "../../src/output/analysis.ts";
+import { percentageText } from "../../src/features/profiler/report/analysis.ts";
 import { Progress } from "../../src/output/progress.ts";
 import { checkout, cliTest } from "../support/index.js";
 import { analyze, ksymsFile, sampleBytes, totals } from "./support.js";

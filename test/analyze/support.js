@@ -1,6 +1,6 @@
 import { closeSync, openSync, writeFileSync } from "node:fs";
-import { statisticNames } from "../../src/model/sampler.ts";
-import { MetadataWriter } from "../../src/symbols/profile/metadata-writer.ts";
+import { statisticNames } from "../../src/counting/sampler.ts";
+import { MetadataWriter } from "../../src/backends/sampling/metadata-writer.ts";
 import { offsetsOf } from "../symbols/support.js";
 
 /** Records as NetBSD's driver lays them out; `times` repeats one. */

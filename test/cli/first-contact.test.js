@@ -1,7 +1,7 @@
 /** What a newcomer types: help, the other noun's verbs, and the spellings of perf and bpftrace. */
 import { readFileSync, writeFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { parseProbe, splitProbes } from "../../src/model/probe.ts";
+import { parseProbe, splitProbes } from "../../src/query/probe.ts";
 import { tally } from "../gates/support.js";
 import { cliTest, kernelTest, onDemand } from "../support/index.js";
 

@@ -2,8 +2,8 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { exitStatusMeanings, statusFor } from "../../src/commands/framework/exit-status.ts";
-import { caveatCodes } from "../../src/model/caveats.ts";
-import { errorCodes } from "../../src/model/errors.ts";
+import { caveatCodes } from "../../src/counting/caveats.ts";
+import { errorCodes } from "../../src/common/errors.ts";
 import { checkout, cliTest } from "../support/index.js";
 
 const pagesIn = (folder) =>

@@ -1,6 +1,6 @@
 /** cycler BACKEND PROBE PID: for each line of stdin, creates and destroys that many counters, then prints "done". */
 import { createInterface } from "node:readline";
-import { createCounter, destroyCounters } from "../../src/service/counters.ts";
+import { createCounter, destroyCounters } from "../../src/objects/counters.ts";
 
 const [backend, probe, pid] = process.argv.slice(2);
 const spec = {

@@ -4,7 +4,7 @@ import * as fs from "node:fs";
 import { connect, createServer } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "vitest";
-import { unlessErrno } from "../../src/model/errors.ts";
+import { unlessErrno } from "../../src/common/errors.ts";
 import { cliTest, hitctlPath, kernelTest, NOBODY, nodePath, until } from "../support/index.js";
 import { perf, totalOf } from "./subjects.js";
 

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
 import { connect } from "node:net";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { HOLDER_VERSION } from "../../src/holder/protocol.ts";
+import { HOLDER_VERSION } from "../../src/objects/holder/protocol.ts";
 import { Deadline } from "../../src/sys/deadline.ts";
 import { samples, serve, statOf } from "../gates/support.js";
 import { cliTest, jsonLines, kernelTest, nodePath, onDemand, Sandbox, sandbox, until } from "../support/index.js";

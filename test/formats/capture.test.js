@@ -5,7 +5,7 @@ import * as fs from "node:fs";
 import { connect } from "node:net";
 import { join } from "node:path";
 import { describe } from "vitest";
-import { receiveFrames, sendFrame } from "../../src/holder/protocol.ts";
+import { receiveFrames, sendFrame } from "../../src/objects/holder/protocol.ts";
 import { killedAt } from "../faults/killed-at.js";
 import { checkout, kernelTest, onDemand } from "../support/index.js";
 import { dumpPins } from "./pins.js";

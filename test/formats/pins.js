@@ -7,7 +7,7 @@ import { mkdirSync, readdirSync } from "node:fs";
 import { basename, dirname, join, relative } from "node:path";
 import { mapInfo, MapType } from "../../src/abi/bpf.ts";
 import { assemble, call, exit, loadMap, loadMapValue, mov } from "../../src/abi/bpf-instructions.ts";
-import { withCleanup } from "../../src/model/cleanup.ts";
+import { withCleanup } from "../../src/common/cleanup.ts";
 import { BpfMap, loadProgram, u32Bytes } from "../../src/sys/bpf.ts";
 import { possibleCpuCount } from "../../src/sys/cpus.ts";
 import { syscall } from "../../src/sys/ffi.ts";

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { mkdirSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
-import { receiveFrames, sendFrame } from "../../src/holder/protocol.ts";
+import { receiveFrames, sendFrame } from "../../src/objects/holder/protocol.ts";
 import { checkout } from "../support/index.js";
 
 export const fixtures = join(checkout, "test/data/formats");

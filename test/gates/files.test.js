@@ -2,11 +2,11 @@ import { readFileSync } from "node:fs";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { parse, stringify } from "yaml";
-import { HitctlError } from "../../src/model/errors.ts";
-import { baselineText } from "../../src/output/baseline.ts";
-import { readApplyFile } from "../../src/service/files/apply-file.ts";
-import { readBaseline } from "../../src/service/files/baseline.ts";
-import { readBudget } from "../../src/service/files/budget.ts";
+import { HitctlError } from "../../src/common/errors.ts";
+import { baselineText } from "../../src/features/gates/files/write-baseline.ts";
+import { readApplyFile } from "../../src/features/apply/file.ts";
+import { readBaseline } from "../../src/features/gates/files/read-baseline.ts";
+import { readBudget } from "../../src/features/gates/files/read-budget.ts";
 import { sandbox } from "../support/index.js";
 import { fixture, hostileNames, write } from "./support.js";
 

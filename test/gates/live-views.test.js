@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { Chalk } from "chalk";
 import { expect, test } from "vitest";
-import { TopView } from "../../src/output/top-view.ts";
+import { TopView } from "../../src/features/live/top-view.ts";
 import { checkout, cliTest, jsonLines, kernelTest, until } from "../support/index.js";
 import { puppet, read, statOf, terminal, write } from "./support.js";
 

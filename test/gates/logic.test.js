@@ -1,16 +1,16 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { parseCount, parseTolerance, splitAssignment } from "../../src/model/gates/amounts.ts";
-import { findUncounted } from "../../src/model/gates/coverage.ts";
-import { spreadRows } from "../../src/model/gates/spread.ts";
-import { judge } from "../../src/model/gates/verdict.ts";
-import { globMatcher } from "../../src/model/glob.ts";
-import { parseListenAddress } from "../../src/model/listen-address.ts";
-import { parseProbe } from "../../src/model/probe.ts";
-import { RateMeter } from "../../src/model/rates.ts";
-import { syscallEvents } from "../../src/model/syscall-events.ts";
-import { rowSeries } from "../../src/output/exposition.ts";
-import { sparkline } from "../../src/output/top-view.ts";
+import { parseCount, parseTolerance, splitAssignment } from "../../src/features/gates/amounts.ts";
+import { findUncounted } from "../../src/features/gates/coverage.ts";
+import { spreadRows } from "../../src/features/gates/spread.ts";
+import { judge } from "../../src/features/gates/verdict.ts";
+import { globMatcher } from "../../src/query/glob.ts";
+import { parseListenAddress } from "../../src/features/metrics/listen-address.ts";
+import { parseProbe } from "../../src/query/probe.ts";
+import { RateMeter } from "../../src/features/live/rates.ts";
+import { syscallEvents } from "../../src/query/syscall-events.ts";
+import { rowSeries } from "../../src/features/metrics/exposition.ts";
+import { sparkline } from "../../src/features/live/top-view.ts";
 
 const rowsOf = (values) => Object.entries(values).map(([k, value]) => ({ key: { k }, value: BigInt(value) }));
 

@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
-import { unlessErrno } from "../../src/model/errors.ts";
+import { unlessErrno } from "../../src/common/errors.ts";
 import { checkout, until, workload } from "../support/index.js";
 
 export const tally = () => workload("tally");

@@ -1,7 +1,7 @@
 import { mkdirSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { onTestFinished } from "vitest";
-import { Cleanup } from "../../src/model/cleanup.ts";
+import { Cleanup } from "../../src/common/cleanup.ts";
 import { workload } from "../support/index.js";
 
 /** x86-64 system call numbers. */

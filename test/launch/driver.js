@@ -1,7 +1,7 @@
 /** Takes the place of hitctl behind bin/hitctl, to try each way of starting a workload with no back end. */
 import { readFileSync, writeSync } from "node:fs";
 import { exit } from "../../src/output/exit.ts";
-import { prepareWorkload } from "../../src/service/workload.ts";
+import { prepareWorkload } from "../../src/workload/create.ts";
 
 const split = process.argv.indexOf("--");
 const has = (flag) => process.argv.slice(2, split).includes(flag);

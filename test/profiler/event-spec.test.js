@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { wasMultiplexed } from "../../src/backends/perf/attach.ts";
 import { Cells } from "../../src/backends/perf/cells.ts";
-import { parseEventSpec, periodOf } from "../../src/model/event-spec.ts";
+import { parseEventSpec, periodOf } from "../../src/counting/event-spec.ts";
 
 test.each([
   ["cycles", { name: "cycles" }],

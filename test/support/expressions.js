@@ -1,5 +1,5 @@
-import { checkInteger } from "../../src/model/expression/check.ts";
-import { parseExpression } from "../../src/model/expression/parse.ts";
+import { checkInteger } from "../../src/query/expression/check.ts";
+import { parseExpression } from "../../src/query/expression/parse.ts";
 
 /** Whether a generated expression is free of the comparisons that hitctl refuses because they could never hold. */
 export function hasNoSlip(source, event) {

@@ -1,12 +1,12 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { HitctlError } from "../../src/model/errors.ts";
+import { HitctlError } from "../../src/common/errors.ts";
 import { demangle } from "../../src/symbols/demangle.ts";
 import { ElfFile, withElf } from "../../src/symbols/elf.ts";
 import { allSymbols, buildIdOf, dependenciesOf, relocationsOf } from "../../src/symbols/elf-tables.ts";
 import { parseKallsyms } from "../../src/symbols/kallsyms.ts";
-import { FileFunctions } from "../../src/symbols/profile/file-functions.ts";
+import { FileFunctions } from "../../src/symbols/addresses/file-functions.ts";
 import { sandbox } from "../support/index.js";
 import { compiled, failureOf, functionsProgram, offsetsOf, resolve, tool, versionedLibrary } from "./support.js";
 

@@ -1,6 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
-import { parseProbe } from "../../src/model/probe.ts";
+import { parseProbe } from "../../src/query/probe.ts";
 import { resolveUserProbe } from "../../src/symbols/user-probes.ts";
 import { checkout, workload } from "../support/index.js";
 

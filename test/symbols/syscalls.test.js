@@ -1,8 +1,8 @@
 import { execFileSync } from "node:child_process";
 import { describe, expect, test } from "vitest";
-import { describeType } from "../../src/model/event.ts";
-import { parseProbe } from "../../src/model/probe.ts";
-import { syscallEvents, syscallNames } from "../../src/model/syscall-events.ts";
+import { describeType } from "../../src/query/event.ts";
+import { parseProbe } from "../../src/query/probe.ts";
+import { syscallEvents, syscallNames } from "../../src/query/syscall-events.ts";
 import { kernelTest, skipBecause } from "../support/index.js";
 
 const events = (text, architecture = "x64") => syscallEvents(parseProbe(text), architecture);

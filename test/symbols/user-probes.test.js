@@ -1,7 +1,7 @@
 import { copyFileSync, mkdirSync, realpathSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { afterEach, describe, expect, test, vi } from "vitest";
-import { parseProbe } from "../../src/model/probe.ts";
+import { parseProbe } from "../../src/query/probe.ts";
 import { listUserProbe } from "../../src/symbols/user-probes.ts";
 import { sandbox } from "../support/index.js";
 import {

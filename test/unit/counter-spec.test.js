@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { newCounter } from "../../src/service/counters.ts";
+import { newCounter } from "../../src/objects/counters.ts";
 
 const rule = (more) => ({ probes: ["syscall:write"], directory: "/", scope: {}, ...more });
 const keyed = { kind: "keyed", by: ["event"], maxKeys: 1_000_000 };

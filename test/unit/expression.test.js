@@ -1,11 +1,11 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { HitctlError } from "../../src/model/errors.ts";
-import { checkInteger, checkValue } from "../../src/model/expression/check.ts";
-import { evaluateValue } from "../../src/model/expression/evaluate.ts";
-import { parseExpression, splitExpressions } from "../../src/model/expression/parse.ts";
-import { parseProbe } from "../../src/model/probe.ts";
-import { syscallEvents } from "../../src/model/syscall-events.ts";
+import { HitctlError } from "../../src/common/errors.ts";
+import { checkInteger, checkValue } from "../../src/query/expression/check.ts";
+import { evaluateValue } from "../../src/query/expression/evaluate.ts";
+import { parseExpression, splitExpressions } from "../../src/query/expression/parse.ts";
+import { parseProbe } from "../../src/query/probe.ts";
+import { syscallEvents } from "../../src/query/syscall-events.ts";
 
 const eventNamed = (probe) => syscallEvents(parseProbe(probe), "x64")[0];
 const [openat, write, kill] = ["syscall-exit:openat", "syscall:write", "syscall:kill"].map(eventNamed);

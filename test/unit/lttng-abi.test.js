@@ -9,11 +9,11 @@ import { parseEventFields } from "../../src/abi/lttng/metadata.ts";
 import { requests } from "../../src/abi/lttng/requests.ts";
 import { ringBufferRequests } from "../../src/abi/lttng/ring-buffer.ts";
 import { notification, tracerAbiVersion, tracerVersion } from "../../src/abi/lttng/structs.ts";
-import { splitNotifications } from "../../src/backends/lttng/notification-stream.ts";
-import { NotifierGroup } from "../../src/backends/lttng/notifier-group.ts";
-import { SenderGroup } from "../../src/backends/lttng/sender-group.ts";
-import { Tracer } from "../../src/backends/lttng/tracer.ts";
-import { parseRequestNumber } from "../../src/model/lttng/request-number.ts";
+import { splitNotifications } from "../../src/backends/lttng/kernel/notification-stream.ts";
+import { NotifierGroup } from "../../src/backends/lttng/kernel/notifier-group.ts";
+import { SenderGroup } from "../../src/backends/lttng/kernel/sender-group.ts";
+import { Tracer } from "../../src/backends/lttng/kernel/tracer.ts";
+import { parseRequestNumber } from "../../src/commands/abi/request-number.ts";
 import { checkout, cliTest } from "../support/index.js";
 
 /** What a C compiler printed for the headers of each release. */

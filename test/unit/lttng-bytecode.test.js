@@ -1,12 +1,12 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { assembleCapture, Opcode, withHeader } from "../../src/abi/lttng/bytecode.ts";
-import { addressType, integerType, stringType } from "../../src/model/event.ts";
-import { checkInteger, checkValue } from "../../src/model/expression/check.ts";
-import { evaluateInteger } from "../../src/model/expression/evaluate.ts";
-import { parseExpression } from "../../src/model/expression/parse.ts";
-import { decodeCaptures, planCaptures } from "../../src/model/lttng/captures.ts";
-import { compileFilter } from "../../src/model/lttng/filter.ts";
+import { addressType, integerType, stringType } from "../../src/query/event.ts";
+import { checkInteger, checkValue } from "../../src/query/expression/check.ts";
+import { evaluateInteger } from "../../src/query/expression/evaluate.ts";
+import { parseExpression } from "../../src/query/expression/parse.ts";
+import { decodeCaptures, planCaptures } from "../../src/backends/lttng/bytecode/captures.ts";
+import { compileFilter } from "../../src/backends/lttng/bytecode/filter.ts";
 import { hasNoSlip } from "../support/expressions.js";
 
 const integers = {

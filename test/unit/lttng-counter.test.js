@@ -3,17 +3,17 @@ import { readdirSync } from "node:fs";
 import { encode } from "@msgpack/msgpack";
 import { beforeEach, describe, expect, test, vi } from "vitest";
 import { dialects } from "../../src/abi/lttng/dialects.ts";
-import { track } from "../../src/backends/lttng/counter-event-bank.ts";
-import { Events } from "../../src/backends/lttng/events.ts";
-import { noHits } from "../../src/backends/lttng/kernel-counter.ts";
-import { LiveCounter } from "../../src/backends/lttng/live-counter.ts";
-import { planNotifier } from "../../src/backends/lttng/notifier-plan.ts";
-import { returnSkipTaps } from "../../src/backends/lttng/return-skips.ts";
-import { cellAt, planRule } from "../../src/backends/lttng/rule-plan.ts";
-import { scopeTerms } from "../../src/backends/lttng/scope.ts";
+import { track } from "../../src/backends/lttng/kernel/counter-event-bank.ts";
+import { Events } from "../../src/backends/lttng/kernel/events.ts";
+import { noHits } from "../../src/backends/lttng/kernel/kernel-counter.ts";
+import { LiveCounter } from "../../src/backends/lttng/kernel/live-counter.ts";
+import { planNotifier } from "../../src/backends/lttng/kernel/notifier-plan.ts";
+import { returnSkipTaps } from "../../src/backends/lttng/kernel/return-skips.ts";
+import { cellAt, planRule } from "../../src/backends/lttng/kernel/rule-plan.ts";
+import { scopeTerms } from "../../src/backends/lttng/kernel/scope.ts";
 
 const totals = vi.hoisted(() => new Map());
-vi.mock("../../src/backends/lttng/tally.ts", () => ({
+vi.mock("../../src/backends/lttng/kernel/tally.ts", () => ({
   Tally: class {
     attach = (_, taps) => taps.forEach(({ cell }) => hit(cell, 0n));
     detach() {}

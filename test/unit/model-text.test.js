@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { globMatcher } from "../../src/model/glob.ts";
-import { parseProbe } from "../../src/model/probe.ts";
-import { textFromBytes } from "../../src/model/text.ts";
+import { globMatcher } from "../../src/query/glob.ts";
+import { parseProbe } from "../../src/query/probe.ts";
+import { textFromBytes } from "../../src/common/text.ts";
 
 test("bytes become text reversibly", () => {
   const bytesOf = (text) =>

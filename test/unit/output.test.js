@@ -1,14 +1,14 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { countResult } from "../../src/model/result.ts";
-import { textFromBytes } from "../../src/model/text.ts";
+import { countResult } from "../../src/counting/result.ts";
+import { textFromBytes } from "../../src/common/text.ts";
 import { plainColumns } from "../../src/output/columns.ts";
 import { countsJson, countsTable } from "../../src/output/counts.ts";
 import { csvLine } from "../../src/output/csv.ts";
 import { datumText } from "../../src/output/escape.ts";
 import { jsonDocument, jsonText, keyMembers } from "../../src/output/json.ts";
 import { markdownText } from "../../src/output/markdown.ts";
-import { watchFormats } from "../../src/output/watch.ts";
+import { watchFormats } from "../../src/features/watch/report.ts";
 
 const seeded = { seed: 2, numRuns: 2000 };
 const steering = /[\p{Cc}\p{Bidi_Control}\u2028\u2029]/u;

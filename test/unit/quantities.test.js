@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { parseDimension } from "../../src/model/dimension.ts";
-import { MAX_U64, parseBigInteger, parseDuration, parseSize } from "../../src/model/quantities.ts";
+import { parseDimension } from "../../src/counting/dimension.ts";
+import { MAX_U64, parseBigInteger, parseDuration, parseSize } from "../../src/common/quantities.ts";
 
 const integer = (text) => parseBigInteger(text, "--n", { min: -1n, max: MAX_U64 });
 const duration = (text) => parseDuration(text, "--t");

@@ -7,9 +7,9 @@ import * as messages from "../../src/abi/ust/messages.ts";
 import * as provider from "../../src/abi/ust/provider.ts";
 import { Requests } from "../../src/abi/ust/requests.ts";
 import * as ust from "../../src/abi/ust/structs.ts";
-import { Cells } from "../../src/backends/ust/cells.ts";
-import { tracepointsOf } from "../../src/backends/ust/providers.ts";
-import { HitctlError } from "../../src/model/errors.ts";
+import { Cells } from "../../src/backends/lttng/ust/cells.ts";
+import { tracepointsOf } from "../../src/backends/lttng/ust/providers.ts";
+import { HitctlError } from "../../src/common/errors.ts";
 import { ElfFile } from "../../src/symbols/elf.ts";
 import { includeFlags, plugin, program, ustTest } from "./support.js";
 

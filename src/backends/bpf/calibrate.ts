@@ -1,6 +1,6 @@
-import type { BackendContext, Calibration, RunRequest } from "../../model/backend.ts";
-import { withCleanup } from "../../model/cleanup.ts";
-import { HitctlError } from "../../model/errors.ts";
+import type { BackendContext, Calibration, RunRequest } from "../../counting/backend.ts";
+import { withCleanup } from "../../common/cleanup.ts";
+import { HitctlError } from "../../common/errors.ts";
 import { callUnchecked } from "../../sys/ffi.ts";
 import { startCounting } from "./run.ts";
 import { createScope } from "./scope.ts";

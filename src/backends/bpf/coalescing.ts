@@ -4,10 +4,10 @@
  * leaves no gap and no overlap.
  */
 import { call, exit, loadMap, mov } from "../../abi/bpf-instructions.ts";
-import type { Caveat } from "../../model/caveats.ts";
-import { withCleanup, type Cleanup } from "../../model/cleanup.ts";
-import type { Rule } from "../../model/counter.ts";
-import { HitctlError } from "../../model/errors.ts";
+import type { Caveat } from "../../counting/caveats.ts";
+import { withCleanup, type Cleanup } from "../../common/cleanup.ts";
+import type { Rule } from "../../counting/counter.ts";
+import { HitctlError } from "../../common/errors.ts";
 import { BpfMap, u32Bytes } from "../../sys/bpf.ts";
 import { resultOf, type ProgramRule } from "./code/program.ts";
 import { ensureRoomFor, Installation } from "./installation.ts";

@@ -1,7 +1,7 @@
-import type { BackendContext } from "../../model/backend.ts";
-import { Cleanup, withCleanup } from "../../model/cleanup.ts";
-import type { Attached, Counter, Counters, ReadRequest, Reading, Rule } from "../../model/counter.ts";
-import { contextNamed } from "../../model/expression/names.ts";
+import type { BackendContext } from "../../counting/backend.ts";
+import { Cleanup, withCleanup } from "../../common/cleanup.ts";
+import type { Attached, Counter, Counters, ReadRequest, Reading, Rule } from "../../counting/counter.ts";
+import { contextNamed } from "../../query/expression/names.ts";
 import { ensurePermitted, explained } from "./failures.ts";
 import { describeKernel } from "./kernel.ts";
 import { PinnedCounter } from "./pinned-counter.ts";

@@ -1,4 +1,4 @@
-import { errnoOf, HitctlError, unlessErrno } from "../../model/errors.ts";
+import { errnoOf, HitctlError, unlessErrno } from "../../common/errors.ts";
 import { BpfMap, VerifierError } from "../../sys/bpf.ts";
 import { lockedDown } from "../../sys/lockdown.ts";
 import { SystemError } from "../../sys/system-error.ts";

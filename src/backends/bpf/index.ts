@@ -1,4 +1,4 @@
-import type { Backend, BackendContext } from "../../model/backend.ts";
+import type { Backend, BackendContext } from "../../counting/backend.ts";
 import { BpfCounters } from "./counters.ts";
 import { ensurePermitted, explained } from "./failures.ts";
 import { BpfNotifiers } from "./notifiers.ts";

@@ -1,9 +1,9 @@
 import { readdirSync } from "node:fs";
 import { struct, u64 } from "../../abi/layout.ts";
-import type { Caveat } from "../../model/caveats.ts";
-import type { Cleanup } from "../../model/cleanup.ts";
-import { errnoOf, HitctlError } from "../../model/errors.ts";
-import { plural } from "../../model/text.ts";
+import type { Caveat } from "../../counting/caveats.ts";
+import type { Cleanup } from "../../common/cleanup.ts";
+import { errnoOf, HitctlError } from "../../common/errors.ts";
+import { plural } from "../../common/text.ts";
 import type { BpfObject } from "../../sys/bpf.ts";
 import { call } from "../../sys/ffi.ts";
 import { hidesKernel } from "../../sys/lockdown.ts";

@@ -2,8 +2,8 @@ import { readFileSync, renameSync, writeFileSync } from "node:fs";
 import { release } from "node:os";
 import { BtfKind } from "../../abi/btf.ts";
 import { registerLayouts, type RegisterLayout } from "../../abi/trace-registers.ts";
-import type { BackendContext } from "../../model/backend.ts";
-import { HitctlError, unlessErrno } from "../../model/errors.ts";
+import type { BackendContext } from "../../counting/backend.ts";
+import { HitctlError, unlessErrno } from "../../common/errors.ts";
 import { Btf } from "../../symbols/btf.ts";
 
 const BTF_PATH = "/sys/kernel/btf/vmlinux";

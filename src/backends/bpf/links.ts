@@ -10,7 +10,7 @@ import {
 } from "../../abi/bpf.ts";
 import type { InputOf } from "../../abi/layout.ts";
 import { PerfType, type perfEventAttr } from "../../abi/perf-event.ts";
-import { errnoOf, HitctlError } from "../../model/errors.ts";
+import { errnoOf, HitctlError } from "../../common/errors.ts";
 import { bpf, BpfObject, type ProgramKind } from "../../sys/bpf.ts";
 import { onlineCpus } from "../../sys/cpus.ts";
 import { addressOf, call, callLong, cString } from "../../sys/ffi.ts";

@@ -1,8 +1,8 @@
-import type { BackendContext } from "../../model/backend.ts";
-import { withCleanup, type Cleanup } from "../../model/cleanup.ts";
-import type { Attached, Counter } from "../../model/counter.ts";
-import type { Batch, Notifier, Notifiers, NotifierStatus } from "../../model/notifier.ts";
-import type { Value } from "../../model/value.ts";
+import type { BackendContext } from "../../counting/backend.ts";
+import { withCleanup, type Cleanup } from "../../common/cleanup.ts";
+import type { Attached, Counter } from "../../counting/counter.ts";
+import type { Batch, Notifier, Notifiers, NotifierStatus } from "../../counting/notifier.ts";
+import type { Value } from "../../query/value.ts";
 import { Mark } from "./code/scope.ts";
 import { notifierSink } from "./code/sinks.ts";
 import { ensurePermitted, explained } from "./failures.ts";

@@ -1,6 +1,6 @@
-import { isExact } from "../../model/caveats.ts";
-import type { Cleanup } from "../../model/cleanup.ts";
-import type { Counter, KeyedShape, ReadRequest, Reading, Row } from "../../model/counter.ts";
+import { isExact } from "../../counting/caveats.ts";
+import type { Cleanup } from "../../common/cleanup.ts";
+import type { Counter, KeyedShape, ReadRequest, Reading, Row } from "../../counting/counter.ts";
 import { mapInfo } from "../../abi/bpf.ts";
 import { ArrayCells } from "./cells/array-cells.ts";
 import { CellLayout, type Taken } from "./cells/cell-layout.ts";

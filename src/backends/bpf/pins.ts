@@ -2,8 +2,8 @@
 import { existsSync, mkdirSync, readdirSync, readlinkSync, rmdirSync, rmSync, statfsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { BPF_FS_MAGIC, linkInfo, mapInfo } from "../../abi/bpf.ts";
-import type { BackendContext } from "../../model/backend.ts";
-import { HitctlError, unlessErrno } from "../../model/errors.ts";
+import type { BackendContext } from "../../counting/backend.ts";
+import { HitctlError, unlessErrno } from "../../common/errors.ts";
 import { BpfMap, BpfObject, objectExists } from "../../sys/bpf.ts";
 import { call, cString } from "../../sys/ffi.ts";
 import type { Installation } from "./installation.ts";

@@ -1,9 +1,9 @@
-import { expandKeyTemplate } from "../../model/cells.ts";
-import { checkInteger, checkValue } from "../../model/expression/check.ts";
-import { contextNamed } from "../../model/expression/names.ts";
-import { parseExpression } from "../../model/expression/parse.ts";
-import { namesIn, type Expression } from "../../model/expression/syntax.ts";
-import { subterms, type IntegerTerm, type Term } from "../../model/expression/typed.ts";
+import { expandKeyTemplate } from "../../counting/cells.ts";
+import { checkInteger, checkValue } from "../../query/expression/check.ts";
+import { contextNamed } from "../../query/expression/names.ts";
+import { parseExpression } from "../../query/expression/parse.ts";
+import { namesIn, type Expression } from "../../query/expression/syntax.ts";
+import { subterms, type IntegerTerm, type Term } from "../../query/expression/typed.ts";
 import { eventsOf, type Field, type Hook, type HookEvent } from "./probes/hook.ts";
 
 /** What a rule or notifier computes for each hit. */

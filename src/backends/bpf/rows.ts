@@ -1,8 +1,8 @@
 /** How a key or a notifier's record lies in memory: a tag byte for each value, then a column for each. */
 import { alignUp } from "../../abi/layout.ts";
-import type { Term } from "../../model/expression/typed.ts";
-import { eventText, MAX_STRING_BYTES } from "../../model/text.ts";
-import { integerValue, type Value } from "../../model/value.ts";
+import type { Term } from "../../query/expression/typed.ts";
+import { eventText, MAX_STRING_BYTES } from "../../common/text.ts";
+import { integerValue, type Value } from "../../query/value.ts";
 import type { Plan } from "./plan.ts";
 import type { Field } from "./probes/hook.ts";
 

@@ -1,7 +1,7 @@
 /** Attaches and detaches the rules of a named counter. */
-import { withCleanup } from "../../model/cleanup.ts";
-import type { Rule } from "../../model/counter.ts";
-import { HitctlError } from "../../model/errors.ts";
+import { withCleanup } from "../../common/cleanup.ts";
+import type { Rule } from "../../counting/counter.ts";
+import { HitctlError } from "../../common/errors.ts";
 import { encodeFound, shareHooks } from "./coalescing.ts";
 import { Installation } from "./installation.ts";
 import type { Kernel } from "./kernel.ts";

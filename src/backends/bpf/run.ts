@@ -1,7 +1,7 @@
-import type { BackendContext, RunRequest, RunResult } from "../../model/backend.ts";
-import { withCleanup, type Cleanup } from "../../model/cleanup.ts";
-import type { ReadRequest, Reading, Row } from "../../model/counter.ts";
-import type { Workload } from "../../model/workload.ts";
+import type { BackendContext, RunRequest, RunResult } from "../../counting/backend.ts";
+import { withCleanup, type Cleanup } from "../../common/cleanup.ts";
+import type { ReadRequest, Reading, Row } from "../../counting/counter.ts";
+import type { Workload } from "../../workload/workload.ts";
 import { ArrayCells } from "./cells/array-cells.ts";
 import { CellLayout } from "./cells/cell-layout.ts";
 import { HashCells } from "./cells/hash-cells.ts";

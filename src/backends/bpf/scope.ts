@@ -1,7 +1,7 @@
 /** Sets up the maps and programs by which a rule knows its scope. */
 import { closeSync, openSync } from "node:fs";
-import type { Scope } from "../../model/counter.ts";
-import { errnoOf, HitctlError, unlessErrno } from "../../model/errors.ts";
+import type { Scope } from "../../counting/counter.ts";
+import { errnoOf, HitctlError, unlessErrno } from "../../common/errors.ts";
 import { BpfMap, u32Bytes } from "../../sys/bpf.ts";
 import { Descriptor } from "../../sys/descriptor.ts";
 import { syscall } from "../../sys/ffi.ts";

@@ -1,7 +1,7 @@
 /** Hits that never reached a rule: how many, or that the kernel cannot say. */
 import { kprobeLinkInfo, kprobeMultiLinkInfo, linkInfo, LinkType, PerfLinkType, programInfo } from "../../abi/bpf.ts";
-import type { Caveat } from "../../model/caveats.ts";
-import { plural } from "../../model/text.ts";
+import type { Caveat } from "../../counting/caveats.ts";
+import { plural } from "../../common/text.ts";
 import type { BpfObject } from "../../sys/bpf.ts";
 import { kernelAtLeast } from "./kernel.ts";
 import type { Hook } from "./probes/hook.ts";

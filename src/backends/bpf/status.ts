@@ -1,6 +1,6 @@
 import { atomicAdd, jumpIf, load, loadMapValue, mov, type Label, type Listing } from "../../abi/bpf-instructions.ts";
 import { bytes, i64, struct, u8 } from "../../abi/layout.ts";
-import type { Cleanup } from "../../model/cleanup.ts";
+import type { Cleanup } from "../../common/cleanup.ts";
 import { BpfMap } from "../../sys/bpf.ts";
 import { MemoryMap } from "../../sys/memory-map.ts";
 

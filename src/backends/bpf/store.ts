@@ -1,8 +1,8 @@
 import { readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
-import type { BackendContext } from "../../model/backend.ts";
-import type { Caveat } from "../../model/caveats.ts";
-import type { Cleanup } from "../../model/cleanup.ts";
-import { HitctlError, unlessErrno } from "../../model/errors.ts";
+import type { BackendContext } from "../../counting/backend.ts";
+import type { Caveat } from "../../counting/caveats.ts";
+import type { Cleanup } from "../../common/cleanup.ts";
+import { HitctlError, unlessErrno } from "../../common/errors.ts";
 import type { BpfMap } from "../../sys/bpf.ts";
 import { homeOf, livesElsewhere, Pins, type PinFolder, type PinHome } from "./pins.ts";
 import { changedFileCaveats, type ProbedFile } from "../../symbols/probed-file.ts";

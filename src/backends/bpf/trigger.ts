@@ -1,6 +1,6 @@
-import type { Caveat } from "../../model/caveats.ts";
-import type { Attached, Rule, Shape, Trigger } from "../../model/counter.ts";
-import type { Term } from "../../model/expression/typed.ts";
+import type { Caveat } from "../../counting/caveats.ts";
+import type { Attached, Rule, Shape, Trigger } from "../../counting/counter.ts";
+import type { Term } from "../../query/expression/typed.ts";
 import { needsFields, planHook, recipeOf, termsOf, type Plan, type Recipe } from "./plan.ts";
 import type { ProbedFile } from "../../symbols/probed-file.ts";
 import { eventsOf, type Field, type FoundInFiles } from "./probes/hook.ts";

@@ -2,10 +2,10 @@
 import { openSync, readdirSync, readSync } from "node:fs";
 import type { InputOf } from "../../abi/layout.ts";
 import { AttrFlag, perfReading, perfRequests, ReadFormat, type perfEventAttr } from "../../abi/perf-event.ts";
-import type { Caveat } from "../../model/caveats.ts";
-import { Cleanup } from "../../model/cleanup.ts";
-import { unlessErrno } from "../../model/errors.ts";
-import type { ProfileTarget } from "../../model/sampler.ts";
+import type { Caveat } from "../../counting/caveats.ts";
+import { Cleanup } from "../../common/cleanup.ts";
+import { unlessErrno } from "../../common/errors.ts";
+import type { ProfileTarget } from "../../counting/sampler.ts";
 import { onlineCpus } from "../../sys/cpus.ts";
 import { Descriptor } from "../../sys/descriptor.ts";
 import { openPerfEvent, type PerfTarget } from "../../sys/perf-event.ts";

@@ -1,5 +1,5 @@
-import { addToCell, cellCount, cellIndex, emptyCell, isEmpty, keySelector, pushRows } from "../../model/cells.ts";
-import type { Cell, Counter, ReadRequest, Row, Selection } from "../../model/counter.ts";
+import { addToCell, cellCount, cellIndex, emptyCell, isEmpty, keySelector, pushRows } from "../../counting/cells.ts";
+import type { Cell, Counter, ReadRequest, Row, Selection } from "../../counting/counter.ts";
 import { possibleCpuCount } from "../../sys/cpus.ts";
 import type { Place, Route } from "./routes.ts";
 

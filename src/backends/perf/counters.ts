@@ -1,7 +1,7 @@
-import type { RunRequest, RunResult } from "../../model/backend.ts";
-import type { Attached, Counter, Counters, Reading, ReadRequest, Rule } from "../../model/counter.ts";
-import { HitctlError } from "../../model/errors.ts";
-import type { Workload } from "../../model/workload.ts";
+import type { RunRequest, RunResult } from "../../counting/backend.ts";
+import type { Attached, Counter, Counters, Reading, ReadRequest, Rule } from "../../counting/counter.ts";
+import { HitctlError } from "../../common/errors.ts";
+import type { Workload } from "../../workload/workload.ts";
 import { targetOf } from "./routes.ts";
 import { Tally } from "./tally.ts";
 

@@ -1,9 +1,9 @@
 import { release } from "node:os";
 import { AttrFlag, dummyEvent, USER_MODE } from "../../abi/perf-event.ts";
-import type { Diagnosis } from "../../model/backend.ts";
-import { unlessErrno } from "../../model/errors.ts";
-import { explainFailure } from "../../model/failure.ts";
-import { plural } from "../../model/text.ts";
+import type { Diagnosis } from "../../counting/backend.ts";
+import { unlessErrno } from "../../common/errors.ts";
+import { explainFailure } from "../../common/failure.ts";
+import { plural } from "../../common/text.ts";
 import { onlineCpus } from "../../sys/cpus.ts";
 import { openPerfEvent } from "../../sys/perf-event.ts";
 import { ensureUsable, howToAllow, mayWatchKernel, paranoidLevel } from "./access.ts";

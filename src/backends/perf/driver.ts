@@ -1,9 +1,9 @@
 import { encodeValue, u64 } from "../../abi/layout.ts";
 import { AttrFlag, perfRequests, ReadFormat, SampleField, USER_MODE } from "../../abi/perf-event.ts";
-import type { Caveat } from "../../model/caveats.ts";
-import { Cleanup } from "../../model/cleanup.ts";
-import type { ProfileEvent, ProfileRequest, SamplerInfo } from "../../model/sampler.ts";
-import { plural } from "../../model/text.ts";
+import type { Caveat } from "../../counting/caveats.ts";
+import { Cleanup } from "../../common/cleanup.ts";
+import type { ProfileEvent, ProfileRequest, SamplerInfo } from "../../counting/sampler.ts";
+import { plural } from "../../common/text.ts";
 import { onlineCpus } from "../../sys/cpus.ts";
 import { ExecLog, trackerAttributes } from "../../sys/exec-log.ts";
 import { monotonicClock, type Ring } from "../../sys/perf-ring.ts";

@@ -1,5 +1,5 @@
 import { USER_MODE } from "../../abi/perf-event.ts";
-import type { Caveat } from "../../model/caveats.ts";
+import type { Caveat } from "../../counting/caveats.ts";
 import { onlineCpus, possibleCpuCount } from "../../sys/cpus.ts";
 import { userOnlyCaveat } from "./access.ts";
 import { Attachment, multiplexedCaveat, TIMES, wasMultiplexed, type Target } from "./attach.ts";

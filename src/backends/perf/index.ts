@@ -1,4 +1,4 @@
-import type { Backend, BackendContext } from "../../model/backend.ts";
+import type { Backend, BackendContext } from "../../counting/backend.ts";
 import { ThreadedSampler } from "../sampling/sampler.ts";
 import { ensureUsable } from "./access.ts";
 import { PerfCounters, run } from "./counters.ts";

@@ -1,10 +1,10 @@
 /** Decides what a profile's events mean on this machine, for this user. */
 import { cpus } from "node:os";
 import { sampleLp64 } from "../../abi/tprof.ts";
-import type { Caveat } from "../../model/caveats.ts";
-import { HitctlError } from "../../model/errors.ts";
-import { periodOf } from "../../model/event-spec.ts";
-import { MAX_COUNTERS, type EventSpec, type ProfileEvent, type SamplerInfo } from "../../model/sampler.ts";
+import type { Caveat } from "../../counting/caveats.ts";
+import { HitctlError } from "../../common/errors.ts";
+import { periodOf } from "../../counting/event-spec.ts";
+import { MAX_COUNTERS, type EventSpec, type ProfileEvent, type SamplerInfo } from "../../counting/sampler.ts";
 import { onlineCpus } from "../../sys/cpus.ts";
 import { unknownEvent } from "../sampling/source.ts";
 import { ensureUsable, kernelDenied, mayWatchKernel, missingEvent, userOnlyCaveat } from "./access.ts";

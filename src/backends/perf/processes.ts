@@ -2,8 +2,8 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { untilNul } from "../../abi/layout.ts";
 import { commRecord, forkRecord, mmap2Record, recordHeader, RecordMisc, RecordType } from "../../abi/perf-event.ts";
-import { unlessErrno } from "../../model/errors.ts";
-import type { ProfileTarget } from "../../model/sampler.ts";
+import { unlessErrno } from "../../common/errors.ts";
+import type { ProfileTarget } from "../../counting/sampler.ts";
 import type { ProcessChange } from "../sampling/source.ts";
 
 /** What the kernel's records call memory that has no file. */

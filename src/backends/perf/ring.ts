@@ -1,6 +1,6 @@
-import { Cleanup } from "../../model/cleanup.ts";
-import { HitctlError, unlessErrno } from "../../model/errors.ts";
-import { sizeText } from "../../model/quantities.ts";
+import { Cleanup } from "../../common/cleanup.ts";
+import { HitctlError, unlessErrno } from "../../common/errors.ts";
+import { sizeText } from "../../common/quantities.ts";
 import { pageSize } from "../../sys/memory-map.ts";
 import { Ring } from "../../sys/perf-ring.ts";
 

@@ -1,14 +1,14 @@
 /** Turns a rule into the events to open, and the cell that each event's hits on each CPU go to. */
-import { expandKeyTemplate } from "../../model/cells.ts";
-import type { Dimension, Key, Rule, Scope, Shape } from "../../model/counter.ts";
-import { HitctlError } from "../../model/errors.ts";
-import type { EventField, EventInfo } from "../../model/event.ts";
-import { checkInteger, checkValue } from "../../model/expression/check.ts";
-import { evaluateInteger, evaluateValue, type Hit } from "../../model/expression/evaluate.ts";
-import { parseExpression } from "../../model/expression/parse.ts";
-import { subterms, type Term } from "../../model/expression/typed.ts";
-import { globMatcher, hasWildcard } from "../../model/glob.ts";
-import { noSuchProbe, parseProbe, type Probe } from "../../model/probe.ts";
+import { expandKeyTemplate } from "../../counting/cells.ts";
+import type { Dimension, Key, Rule, Scope, Shape } from "../../counting/counter.ts";
+import { HitctlError } from "../../common/errors.ts";
+import type { EventField, EventInfo } from "../../query/event.ts";
+import { checkInteger, checkValue } from "../../query/expression/check.ts";
+import { evaluateInteger, evaluateValue, type Hit } from "../../query/expression/evaluate.ts";
+import { parseExpression } from "../../query/expression/parse.ts";
+import { subterms, type Term } from "../../query/expression/typed.ts";
+import { globMatcher, hasWildcard } from "../../query/glob.ts";
+import { noSuchProbe, parseProbe, type Probe } from "../../query/probe.ts";
 import { possibleCpuCount } from "../../sys/cpus.ts";
 import { missingEvent } from "./access.ts";
 import type { Target } from "./attach.ts";

@@ -1,7 +1,7 @@
 /** The kernel takes inherited events away from a process that gains privilege. This notices it. */
-import type { Caveat } from "../../model/caveats.ts";
-import { Cleanup } from "../../model/cleanup.ts";
-import { unlessErrno } from "../../model/errors.ts";
+import type { Caveat } from "../../counting/caveats.ts";
+import { Cleanup } from "../../common/cleanup.ts";
+import { unlessErrno } from "../../common/errors.ts";
 import { onlineCpus } from "../../sys/cpus.ts";
 import { ExecLog, ExecRings, trackerAttributes } from "../../sys/exec-log.ts";
 import { Attachment, type Target } from "./attach.ts";

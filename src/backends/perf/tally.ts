@@ -1,7 +1,7 @@
-import type { Caveat } from "../../model/caveats.ts";
-import { Cleanup } from "../../model/cleanup.ts";
-import type { Counter, Reading, ReadRequest, Rule } from "../../model/counter.ts";
-import { HitctlError } from "../../model/errors.ts";
+import type { Caveat } from "../../counting/caveats.ts";
+import { Cleanup } from "../../common/cleanup.ts";
+import type { Counter, Reading, ReadRequest, Rule } from "../../counting/counter.ts";
+import { HitctlError } from "../../common/errors.ts";
 import { ensureUsable, howToAllow, kernelDenied, mayWatchKernel } from "./access.ts";
 import type { Target } from "./attach.ts";
 import { Cells, type Arithmetic, type Snapshot } from "./cells.ts";

@@ -1,8 +1,8 @@
 /** What /proc says about a stopped thread. Each value is null once the thread has gone. */
 import { statSync } from "node:fs";
 import { constants } from "node:os";
-import { unlessErrno } from "../../model/errors.ts";
-import type { IntegerContext } from "../../model/expression/typed.ts";
+import { unlessErrno } from "../../common/errors.ts";
+import type { IntegerContext } from "../../query/expression/typed.ts";
 import { procMatchesPids, readProc, statusBit, statusField } from "../../sys/process.ts";
 
 /** Columns of /proc/TID/stat, numbered as in proc(5). */

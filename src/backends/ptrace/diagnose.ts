@@ -1,6 +1,6 @@
 import { release } from "node:os";
-import type { Diagnosis } from "../../model/backend.ts";
-import { HitctlError } from "../../model/errors.ts";
+import type { Diagnosis } from "../../counting/backend.ts";
+import { HitctlError } from "../../common/errors.ts";
 import { killChild, openPipe, procMatchesPids, readProc } from "../../sys/process.ts";
 import { seize } from "../../sys/seize.ts";
 import { hasTrampoline, Trampoline } from "../../sys/trampoline.ts";

@@ -1,9 +1,9 @@
 /** The ways in which tracing changes or misses what a command does. Each becomes a caveat that names its cause. */
 import { readlinkSync, statSync } from "node:fs";
 import { constants } from "node:os";
-import type { Caveat, CaveatCode } from "../../model/caveats.ts";
-import { unlessErrno } from "../../model/errors.ts";
-import { textFromBytes } from "../../model/text.ts";
+import type { Caveat, CaveatCode } from "../../counting/caveats.ts";
+import { unlessErrno } from "../../common/errors.ts";
+import { textFromBytes } from "../../common/text.ts";
 import { callUnchecked, cString } from "../../sys/ffi.ts";
 import { procMatchesPids, readProc, statusField } from "../../sys/process.ts";
 import type { Call } from "./call.ts";

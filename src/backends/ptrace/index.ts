@@ -1,5 +1,5 @@
-import type { Backend, BackendContext } from "../../model/backend.ts";
-import { syscallEvents } from "../../model/syscall-events.ts";
+import type { Backend, BackendContext } from "../../counting/backend.ts";
+import { syscallEvents } from "../../query/syscall-events.ts";
 import { diagnose, ensureSupported } from "./diagnose.ts";
 import { runTraced } from "./run.ts";
 import { isSyscallProbe } from "./sites.ts";

@@ -1,6 +1,6 @@
 import { constants } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
-import { unlessErrno } from "../../model/errors.ts";
+import { unlessErrno } from "../../common/errors.ts";
 import { isStopStatus } from "../../sys/process.ts";
 import {
   eventMessage,

@@ -1,7 +1,7 @@
-import type { RunRequest, RunResult } from "../../model/backend.ts";
-import { HitctlError } from "../../model/errors.ts";
-import { subterms } from "../../model/expression/typed.ts";
-import type { Workload } from "../../model/workload.ts";
+import type { RunRequest, RunResult } from "../../counting/backend.ts";
+import { HitctlError } from "../../common/errors.ts";
+import { subterms } from "../../query/expression/typed.ts";
+import type { Workload } from "../../workload/workload.ts";
 import { procMatchesPids } from "../../sys/process.ts";
 import { PtraceOption } from "../../sys/ptrace.ts";
 import { seize } from "../../sys/seize.ts";

@@ -1,12 +1,12 @@
 import { auditArchitectures } from "../../abi/ptrace.ts";
-import type { RunRequest } from "../../model/backend.ts";
-import { expandKeyTemplate } from "../../model/cells.ts";
-import { HitctlError } from "../../model/errors.ts";
-import { checkInteger, checkValue } from "../../model/expression/check.ts";
-import { parseExpression } from "../../model/expression/parse.ts";
-import type { IntegerTerm, Term } from "../../model/expression/typed.ts";
-import { noSuchProbe, parseProbe, type Probe, type ProbeOf } from "../../model/probe.ts";
-import { syscallEvents, syscallNames, type SyscallEvent, type SyscallField } from "../../model/syscall-events.ts";
+import type { RunRequest } from "../../counting/backend.ts";
+import { expandKeyTemplate } from "../../counting/cells.ts";
+import { HitctlError } from "../../common/errors.ts";
+import { checkInteger, checkValue } from "../../query/expression/check.ts";
+import { parseExpression } from "../../query/expression/parse.ts";
+import type { IntegerTerm, Term } from "../../query/expression/typed.ts";
+import { noSuchProbe, parseProbe, type Probe, type ProbeOf } from "../../query/probe.ts";
+import { syscallEvents, syscallNames, type SyscallEvent, type SyscallField } from "../../query/syscall-events.ts";
 
 /** What to do with a hit of one event. */
 export interface Plan {

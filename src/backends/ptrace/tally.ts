@@ -1,9 +1,9 @@
-import type { RunRequest } from "../../model/backend.ts";
-import { addToCell, emptyCell, pushRows } from "../../model/cells.ts";
-import type { Cell, Key, Reading, Row } from "../../model/counter.ts";
-import { evaluateInteger, evaluateValue, type Hit } from "../../model/expression/evaluate.ts";
-import type { SyscallField } from "../../model/syscall-events.ts";
-import type { Value } from "../../model/value.ts";
+import type { RunRequest } from "../../counting/backend.ts";
+import { addToCell, emptyCell, pushRows } from "../../counting/cells.ts";
+import type { Cell, Key, Reading, Row } from "../../counting/counter.ts";
+import { evaluateInteger, evaluateValue, type Hit } from "../../query/expression/evaluate.ts";
+import type { SyscallField } from "../../query/syscall-events.ts";
+import type { Value } from "../../query/value.ts";
 import { possibleCpuCount } from "../../sys/cpus.ts";
 import type { Plan } from "./sites.ts";
 

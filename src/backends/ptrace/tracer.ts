@@ -1,4 +1,4 @@
-import type { HeldWorkload } from "../../model/workload.ts";
+import type { HeldWorkload } from "../../workload/workload.ts";
 import { canWaitFor, hasTracees, isStopStatus } from "../../sys/process.ts";
 import {
   eventMessage,

@@ -10,12 +10,12 @@ import {
   rmSync,
   writeSync,
 } from "node:fs";
-import { Cleanup } from "../../model/cleanup.ts";
-import { HitctlError, unlessErrno } from "../../model/errors.ts";
-import { explainFailure } from "../../model/failure.ts";
-import type { ProfileStatus } from "../../model/sampler.ts";
-import { metadataPath } from "../../symbols/profile/metadata-format.ts";
-import { MetadataWriter, type ProfileDescription } from "../../symbols/profile/metadata-writer.ts";
+import { Cleanup } from "../../common/cleanup.ts";
+import { HitctlError, unlessErrno } from "../../common/errors.ts";
+import { explainFailure } from "../../common/failure.ts";
+import type { ProfileStatus } from "../../counting/sampler.ts";
+import { metadataPath } from "./metadata-format.ts";
+import { MetadataWriter, type ProfileDescription } from "./metadata-writer.ts";
 import { Descriptor } from "../../sys/descriptor.ts";
 import { lockFile } from "../../sys/portable.ts";
 import type { ProcessChange, Stack } from "./source.ts";

@@ -1,6 +1,6 @@
-import type { LiveRow } from "../../model/sampler.ts";
-import { LiveSymbolizer } from "../../symbols/profile/live-symbolizer.ts";
-import type { ProfileDescription } from "../../symbols/profile/metadata-writer.ts";
+import type { LiveRow } from "../../counting/sampler.ts";
+import { LiveSymbolizer } from "../../symbols/addresses/live-symbolizer.ts";
+import type { ProfileDescription } from "./metadata-writer.ts";
 import type { ProcessChange } from "./source.ts";
 import { forward, sampleAt, type SampleStore } from "./store.ts";
 

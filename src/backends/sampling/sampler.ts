@@ -1,4 +1,4 @@
-import { HitctlError } from "../../model/errors.ts";
+import { HitctlError } from "../../common/errors.ts";
 import {
   ALL_COUNTERS,
   type LiveFrame,
@@ -7,7 +7,7 @@ import {
   type Sampler,
   type SamplerInfo,
   type SamplingBackend,
-} from "../../model/sampler.ts";
+} from "../../counting/sampler.ts";
 import type { SavedStatus } from "./saved-status.ts";
 import type { SampleDriver } from "./source.ts";
 import type { SessionThread } from "./thread.ts";

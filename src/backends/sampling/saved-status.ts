@@ -1,7 +1,7 @@
 import { readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { errnoOf, HitctlError, unlessErrno } from "../../model/errors.ts";
-import type { ProfileStatus } from "../../model/sampler.ts";
+import { errnoOf, HitctlError, unlessErrno } from "../../common/errors.ts";
+import type { ProfileStatus } from "../../counting/sampler.ts";
 
 const FORMAT = 1;
 

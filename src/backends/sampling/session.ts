@@ -1,6 +1,6 @@
-import type { Caveat } from "../../model/caveats.ts";
-import { HitctlError } from "../../model/errors.ts";
-import { explainFailure } from "../../model/failure.ts";
+import type { Caveat } from "../../counting/caveats.ts";
+import { HitctlError } from "../../common/errors.ts";
+import { explainFailure } from "../../common/failure.ts";
 import type {
   LiveFrame,
   ProfileRequest,
@@ -8,8 +8,8 @@ import type {
   SamplerInfo,
   SamplingBackend,
   Statistics,
-} from "../../model/sampler.ts";
-import { plural } from "../../model/text.ts";
+} from "../../counting/sampler.ts";
+import { plural } from "../../common/text.ts";
 import { FileStore } from "./file-store.ts";
 import { LiveStore } from "./live-store.ts";
 import type { SampleDriver, SampleReceiver, SampleSource } from "./source.ts";

@@ -1,10 +1,10 @@
 /** What the `perf` and `tprof` back ends each supply, for one profiler to be built on both. */
-import type { Caveat } from "../../model/caveats.ts";
-import { HitctlError } from "../../model/errors.ts";
-import type { CpuCounts, ProfileEvent, ProfileRequest, SamplerInfo, Statistics } from "../../model/sampler.ts";
-import { didYouMean, nearNames } from "../../model/suggest.ts";
-import { plural } from "../../model/text.ts";
-import type { Mapping } from "../../symbols/profile/process-events.ts";
+import type { Caveat } from "../../counting/caveats.ts";
+import { HitctlError } from "../../common/errors.ts";
+import type { CpuCounts, ProfileEvent, ProfileRequest, SamplerInfo, Statistics } from "../../counting/sampler.ts";
+import { didYouMean, nearNames } from "../../common/suggest.ts";
+import { plural } from "../../common/text.ts";
+import type { Mapping } from "../../symbols/addresses/process-events.ts";
 
 /** A change to what a process's addresses mean. */
 export type ProcessChange =

@@ -1,6 +1,6 @@
 import { SAMPLE_COUNTER_SHIFT, SAMPLE_IN_KERNEL, sampleLp64 } from "../../abi/tprof.ts";
-import type { ProfileStatus } from "../../model/sampler.ts";
-import type { ProcessEvents } from "../../symbols/profile/process-events.ts";
+import type { ProfileStatus } from "../../counting/sampler.ts";
+import type { ProcessEvents } from "../../symbols/addresses/process-events.ts";
 import type { ProcessChange, SampleReceiver } from "./source.ts";
 
 /** Where samples go. Of the receiver's methods only `flush` throws. */

@@ -1,7 +1,7 @@
 import { dirname, join } from "node:path";
 import { Worker } from "node:worker_threads";
-import { HitctlError, type ErrorCode } from "../../model/errors.ts";
-import type { ProfileRequest, SamplingBackend } from "../../model/sampler.ts";
+import { HitctlError, type ErrorCode } from "../../common/errors.ts";
+import type { ProfileRequest, SamplingBackend } from "../../counting/sampler.ts";
 import type { Session } from "./session.ts";
 
 type Methods = { [Name in keyof Session]: Session[Name] } & {

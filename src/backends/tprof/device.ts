@@ -11,8 +11,8 @@ import {
   tprofRequests,
   tprofStat,
 } from "../../abi/tprof.ts";
-import { errnoOf, HitctlError, unlessErrno } from "../../model/errors.ts";
-import type { CpuCounts, SamplerInfo, Statistics } from "../../model/sampler.ts";
+import { errnoOf, HitctlError, unlessErrno } from "../../common/errors.ts";
+import type { CpuCounts, SamplerInfo, Statistics } from "../../counting/sampler.ts";
 import { Descriptor } from "../../sys/descriptor.ts";
 import { ioctl } from "../../sys/portable.ts";
 import { processorFor, type Processor } from "./events.ts";

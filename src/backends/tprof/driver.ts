@@ -1,8 +1,8 @@
 import { read } from "node:fs";
 import { promisify } from "node:util";
 import { ParamFlag, sampleLp64 } from "../../abi/tprof.ts";
-import { errnoOf, HitctlError } from "../../model/errors.ts";
-import type { EventSpec, ProfileEvent, ProfileRequest, SamplerInfo } from "../../model/sampler.ts";
+import { errnoOf, HitctlError } from "../../common/errors.ts";
+import type { EventSpec, ProfileEvent, ProfileRequest, SamplerInfo } from "../../counting/sampler.ts";
 import {
   checkCounterCount,
   noSuchProcess,

@@ -1,6 +1,6 @@
 /** The vendors' event codes under NetBSD's names. The driver itself knows no names. */
 import { TprofIdent } from "../../abi/tprof.ts";
-import { HitctlError } from "../../model/errors.ts";
+import { HitctlError } from "../../common/errors.ts";
 import { cpuid } from "../../sys/portable.ts";
 import { unknownEvent } from "../sampling/source.ts";
 

@@ -1,8 +1,8 @@
 import { accessSync, constants } from "node:fs";
-import type { Backend, BackendContext, Diagnosis } from "../../model/backend.ts";
-import { explainFailure } from "../../model/failure.ts";
-import type { Sampler } from "../../model/sampler.ts";
-import { plural } from "../../model/text.ts";
+import type { Backend, BackendContext, Diagnosis } from "../../counting/backend.ts";
+import { explainFailure } from "../../common/failure.ts";
+import type { Sampler } from "../../counting/sampler.ts";
+import { plural } from "../../common/text.ts";
 import { ThreadedSampler } from "../sampling/sampler.ts";
 import { DEVICE_PATH, openFailure } from "./device.ts";
 

@@ -1,6 +1,6 @@
 /** What may come next on a command line, read from the command tree and from the objects that exist. */
 import type { Command, Option } from "commander";
-import { probeForms } from "../../model/probe.ts";
+import { probeForms } from "../../query/probe.ts";
 import { commandPath, factsOf } from "../framework/define.ts";
 import { childNamed } from "../framework/words.ts";
 
@@ -28,12 +28,12 @@ async function probeNames(current: string): Promise<string[]> {
   const [kind = ""] = current.split(":", 1);
   if (!current.includes(":")) return Object.keys(probeForms).map((name) => `${name}:`);
   if (!listableKinds.includes(kind)) return [];
-  const { listEvents } = await import("../../service/probes.ts");
+  const { listEvents } = await import("../../features/inspect/probes.ts");
   return (await listEvents(kind, "auto", { directory: "/" })).map(({ event }) => event.name);
 }
 
 async function objectNames(noun: "counter" | "notifier"): Promise<string[]> {
-  const { counterRecords, notifierRecords } = await import("../../service/records.ts");
+  const { counterRecords, notifierRecords } = await import("../../objects/state/records.ts");
   return (noun === "counter" ? counterRecords : notifierRecords).names();
 }
 

@@ -1,12 +1,12 @@
 /** The flags that `run`, `counter` and `notifier` share. */
 import type { Option } from "commander";
-import type { KeyedShape, Rule, Scope, Trigger } from "../../model/counter.ts";
-import { HitctlError } from "../../model/errors.ts";
-import { splitExpressions } from "../../model/expression/parse.ts";
-import { checkName, DEFAULT_MAX_KEYS } from "../../model/limits.ts";
-import { splitProbes } from "../../model/probe.ts";
-import { MAX_U64, parseBigInteger } from "../../model/quantities.ts";
-import type { Names } from "../../service/objects.ts";
+import type { KeyedShape, Rule, Scope, Trigger } from "../../counting/counter.ts";
+import { HitctlError } from "../../common/errors.ts";
+import { splitExpressions } from "../../query/expression/parse.ts";
+import { checkName, DEFAULT_MAX_KEYS } from "../../common/limits.ts";
+import { splitProbes } from "../../query/probe.ts";
+import { MAX_U64, parseBigInteger } from "../../common/quantities.ts";
+import type { Names } from "../../objects/objects.ts";
 import { choiceOption, flag, integerOption, listOption, scopeOf, valueOption } from "./options.ts";
 
 /** For a number whose real range depends on an object. */

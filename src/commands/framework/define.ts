@@ -1,5 +1,5 @@
 import type { Command, Option } from "commander";
-import { HitctlError } from "../../model/errors.ts";
+import { HitctlError } from "../../common/errors.ts";
 import { printReport } from "../../output/print.ts";
 import { commonFormats, type Format, type Report } from "../../output/report.ts";
 import { stderr, stdout, type Sink } from "../../output/sink.ts";

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { confirmation } from "../../output/report.ts";
-import type { Names } from "../../service/objects.ts";
+import type { Names } from "../../objects/objects.ts";
 import { allOption, namesOf } from "./counting-options.ts";
 import { defineCommand, type Documentation } from "./define.ts";
 

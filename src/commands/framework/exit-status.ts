@@ -1,4 +1,4 @@
-import { usageCodes, type ErrorCode } from "../../model/errors.ts";
+import { usageCodes, type ErrorCode } from "../../common/errors.ts";
 
 export const exitStatuses = {
   success: 0,

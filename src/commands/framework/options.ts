@@ -1,11 +1,11 @@
 /** Flags with strict parsers. Each call makes a new Option, for one command. */
 import { resolve } from "node:path";
 import { Option } from "commander";
-import { backendNames, type BackendChoice } from "../../model/backend.ts";
-import type { Scope } from "../../model/counter.ts";
-import { HitctlError } from "../../model/errors.ts";
-import { parseDuration, parseInteger, parseSize, type Range } from "../../model/quantities.ts";
-import { didYouMean, nearNames } from "../../model/suggest.ts";
+import { backendNames, type BackendChoice } from "../../counting/backend.ts";
+import type { Scope } from "../../counting/counter.ts";
+import { HitctlError } from "../../common/errors.ts";
+import { parseDuration, parseInteger, parseSize, type Range } from "../../common/quantities.ts";
+import { didYouMean, nearNames } from "../../common/suggest.ts";
 
 /** `what` is the flag, for errors. */
 export type Parser<T> = (text: string, what: string) => T;

@@ -1,4 +1,4 @@
-import { writeState } from "../../model/pending-write.ts";
+import { writeState } from "../../common/pending-write.ts";
 
 const POLL_MS = 100;
 

@@ -1,11 +1,21 @@
 /** The commands about the profile that the holder keeps. */
 import type { Command } from "commander";
-import { HitctlError } from "../../model/errors.ts";
-import { ALL_COUNTERS, type Profile } from "../../model/sampler.ts";
+import { HitctlError } from "../../common/errors.ts";
+import { ALL_COUNTERS, type Profile } from "../../counting/sampler.ts";
 import { defineCommand } from "../framework/define.ts";
 import { backendOf, backendOption, integerOption, type BackendOptions } from "../framework/options.ts";
-import { EVENT_SYNTAX, eventOption, eventsOf, fileOptions, maskOption, pidOption } from "./options.ts";
-import { sampleFileOf, targetOf, type EventOptions, type FileOptions } from "./options.ts";
+import {
+  EVENT_SYNTAX,
+  eventOption,
+  eventsOf,
+  fileOptions,
+  maskOption,
+  pidOption,
+  sampleFileOf,
+  targetOf,
+  type EventOptions,
+  type FileOptions,
+} from "./options.ts";
 
 function onCpu({ backend, status }: Profile, cpu: number): Profile {
   const counts = status.counts.filter((row) => row.cpu === cpu);
@@ -28,8 +38,8 @@ export function register(tprof: Command): void {
     ],
     options: [eventOption(), maskOption("start"), pidOption(), ...fileOptions(), backendOption()],
     async run({ options }) {
-      const { startProfile } = await import("../../service/profiler.ts");
-      const { statisticsReport } = await import("../../output/profile-status.ts");
+      const { startProfile } = await import("../../features/profiler/profiler.ts");
+      const { statisticsReport } = await import("../../features/profiler/report/status.ts");
       const { event, mask, pid, output, callGraph, bufferSize } = options;
       const request = {
         events: eventsOf(options),
@@ -51,8 +61,8 @@ export function register(tprof: Command): void {
     examples: ["hitctl tprof stop", "hitctl tprof stop --mask 0x2  # only the second -e"],
     options: [maskOption("stop"), backendOption()],
     async run({ options }) {
-      const { stopProfile } = await import("../../service/profiler.ts");
-      const { statisticsReport } = await import("../../output/profile-status.ts");
+      const { stopProfile } = await import("../../features/profiler/profiler.ts");
+      const { statisticsReport } = await import("../../features/profiler/report/status.ts");
       return statisticsReport(await stopProfile(backendOf(options), options.mask ?? ALL_COUNTERS));
     },
   });
@@ -67,8 +77,8 @@ export function register(tprof: Command): void {
     examples: ["hitctl tprof stat --json | jq .dropbuf_sample"],
     options: [backendOption()],
     async run({ options }) {
-      const { requireProfile } = await import("../../service/profiler.ts");
-      const { statisticsReport } = await import("../../output/profile-status.ts");
+      const { requireProfile } = await import("../../features/profiler/profiler.ts");
+      const { statisticsReport } = await import("../../features/profiler/report/status.ts");
       return statisticsReport(await requireProfile(backendOf(options)));
     },
   });
@@ -80,8 +90,8 @@ export function register(tprof: Command): void {
     examples: ["hitctl tprof counts --cpu 0"],
     options: [integerOption("--cpu <cpu>", "only this CPU", { min: 0, max: 2 ** 31 - 1 }), backendOption()],
     async run({ options }) {
-      const { requireProfile } = await import("../../service/profiler.ts");
-      const { countsReport } = await import("../../output/profile-status.ts");
+      const { requireProfile } = await import("../../features/profiler/profiler.ts");
+      const { countsReport } = await import("../../features/profiler/report/status.ts");
       const profile = await requireProfile(backendOf(options));
       return countsReport(options.cpu === undefined ? profile : onCpu(profile, options.cpu));
     },

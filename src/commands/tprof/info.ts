@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { plural } from "../../model/text.ts";
+import { plural } from "../../common/text.ts";
 import { propertyTable, table } from "../../output/report.ts";
 import { defineCommand } from "../framework/define.ts";
 import { backendOf, backendOption, type BackendOptions } from "../framework/options.ts";
@@ -11,7 +11,7 @@ export function register(tprof: Command): void {
     examples: ["hitctl tprof info"],
     options: [backendOption()],
     async run({ options }) {
-      const { profilerInfo } = await import("../../service/profiler.ts");
+      const { profilerInfo } = await import("../../features/profiler/profiler.ts");
       const { backend, info } = await profilerInfo(backendOf(options));
       const { version, ident, hardware, counters, cpus, recordSize, defaultEvent } = info;
       const facts = { ident, hardware, counters, cpus, record_size: recordSize, default_event: defaultEvent };
@@ -28,7 +28,7 @@ export function register(tprof: Command): void {
     examples: ["hitctl tprof list"],
     options: [backendOption()],
     async run({ options }) {
-      const { profilerInfo } = await import("../../service/profiler.ts");
+      const { profilerInfo } = await import("../../features/profiler/profiler.ts");
       const { backend, info } = await profilerInfo(backendOf(options));
       const { counters, defaultEvent, tables } = info;
       const events = tables.flatMap(({ title, events: names }) => names.map((name) => ({ name, table: title })));

@@ -1,16 +1,23 @@
 /** The commands that profile or count a command of their own, with no holder. */
 import { constants } from "node:os";
 import type { Command, Option } from "commander";
-import { ALL_COUNTERS, type Profile, type ProfileRequest } from "../../model/sampler.ts";
-import type { WorkloadEnd } from "../../model/workload.ts";
+import { ALL_COUNTERS, type Profile, type ProfileRequest } from "../../counting/sampler.ts";
+import type { WorkloadEnd } from "../../workload/workload.ts";
 import { ReportFile } from "../../output/report-file.ts";
 import type { Report } from "../../output/report.ts";
 import type { Sink } from "../../output/sink.ts";
-import type { CommandProfile } from "../../service/profile-command.ts";
+import type { CommandProfile } from "../../features/profiler/profile-command.ts";
 import { defineCommand, type Invocation } from "../framework/define.ts";
 import { backendOf, backendOption, durationOption, flag, pathOption } from "../framework/options.ts";
-import { EVENT_SYNTAX, eventOption, eventsOf, fileOptions, sampleFileOf } from "./options.ts";
-import type { EventOptions, FileOptions } from "./options.ts";
+import {
+  EVENT_SYNTAX,
+  eventOption,
+  eventsOf,
+  fileOptions,
+  sampleFileOf,
+  type EventOptions,
+  type FileOptions,
+} from "./options.ts";
 
 const SCOPE =
   "On Linux this covers the command and all its descendants; on NetBSD, the whole machine while the command runs. " +
@@ -32,8 +39,8 @@ async function launch(
   request: Pick<ProfileRequest, "output" | "stacks" | "bufferSize">,
   stdoutToStderr: boolean,
 ): Promise<CommandProfile> {
-  const { prepareWorkload } = await import("../../service/workload.ts");
-  const { profileCommand } = await import("../../service/profile-command.ts");
+  const { prepareWorkload } = await import("../../workload/create.ts");
+  const { profileCommand } = await import("../../features/profiler/profile-command.ts");
   const backend = backendOf(options);
   const workload = prepareWorkload({ argumentCount: args.length, waitTree: options.waitTree ?? false, stdoutToStderr });
   const target = { kind: options.wholeSystem ? "system" : "command" } as const;
@@ -84,8 +91,8 @@ export function register(tprof: Command): void {
     wraps: true,
     async run(invocation) {
       const { options, format, print, setStatus } = invocation;
-      const { countsReport, monitorReport } = await import("../../output/profile-status.ts");
-      const { checkCompleted } = await import("../../service/profiler.ts");
+      const { countsReport, monitorReport } = await import("../../features/profiler/report/status.ts");
+      const { checkCompleted } = await import("../../features/profiler/profiler.ts");
       const { callGraph: stacks = false, bufferSize } = options;
       const running = await launch(
         invocation,
@@ -113,7 +120,7 @@ export function register(tprof: Command): void {
     wraps: true,
     async run(invocation) {
       const { options, format, print, setStatus } = invocation;
-      const { countsReport } = await import("../../output/profile-status.ts");
+      const { countsReport } = await import("../../features/profiler/report/status.ts");
       const file = options.output === undefined ? undefined : new ReportFile(options.output);
       let sink: Sink | undefined;
       const show = (report: Report): Promise<void> => print(report, (sink ??= file?.begin()));

@@ -2,11 +2,18 @@
 import { realpathSync } from "node:fs";
 import { resolve } from "node:path";
 import type { Option } from "commander";
-import { HitctlError, unlessErrno } from "../../model/errors.ts";
-import { parseEventSpec } from "../../model/event-spec.ts";
-import { ALL_COUNTERS, type EventSpec, type ProfileOutput, type ProfileTarget } from "../../model/sampler.ts";
-import { flag, integerOption, listOption, pathOption, PID_RANGE, sizeOption } from "../framework/options.ts";
-import type { BackendOptions } from "../framework/options.ts";
+import { HitctlError, unlessErrno } from "../../common/errors.ts";
+import { parseEventSpec } from "../../counting/event-spec.ts";
+import { ALL_COUNTERS, type EventSpec, type ProfileOutput, type ProfileTarget } from "../../counting/sampler.ts";
+import {
+  flag,
+  integerOption,
+  listOption,
+  pathOption,
+  PID_RANGE,
+  sizeOption,
+  type BackendOptions,
+} from "../framework/options.ts";
 
 const DEFAULT_FILE = "tprof.out";
 

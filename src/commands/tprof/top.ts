@@ -1,6 +1,6 @@
 import type { Command } from "commander";
-import { ALL_COUNTERS, type Modes, type SamplingBackend } from "../../model/sampler.ts";
-import type { TopView } from "../../output/profile-top.ts";
+import { ALL_COUNTERS, type Modes, type SamplingBackend } from "../../counting/sampler.ts";
+import type { TopView } from "../../features/profiler/report/top.ts";
 import { stdout } from "../../output/sink.ts";
 import { defineCommand } from "../framework/define.ts";
 import { backendOf, backendOption, durationOption, flag } from "../framework/options.ts";
@@ -63,8 +63,8 @@ export function register(tprof: Command): void {
       backendOption(),
     ],
     async run({ options, format }) {
-      const { checkCompleted, prepareProfile } = await import("../../service/profiler.ts");
-      const { TopView } = await import("../../output/profile-top.ts");
+      const { checkCompleted, prepareProfile } = await import("../../features/profiler/profiler.ts");
+      const { TopView } = await import("../../features/profiler/report/top.ts");
       const { accumulate = false, counters = false, interval = DEFAULT_INTERVAL_MS } = options;
       const { sampler, ...profile } = await prepareProfile(backendOf(options), (backend) => ({
         events: eventsOf(options).map((event) => ({ modes: modesFor(backend, options), ...event })),

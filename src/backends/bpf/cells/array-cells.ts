@@ -1,9 +1,9 @@
 import { add, call, jump, jumpIf, Label, load, mov, mul, store, type Listing } from "../../../abi/bpf-instructions.ts";
 import { alignUp } from "../../../abi/layout.ts";
-import { cellCount, cellIndex, cellNumber, pushRows } from "../../../model/cells.ts";
-import type { Cleanup } from "../../../model/cleanup.ts";
-import type { Dimension, Key, ReadRequest, Row } from "../../../model/counter.ts";
-import { isInteger } from "../../../model/expression/typed.ts";
+import { cellCount, cellIndex, cellNumber, pushRows } from "../../../counting/cells.ts";
+import type { Cleanup } from "../../../common/cleanup.ts";
+import type { Dimension, Key, ReadRequest, Row } from "../../../counting/counter.ts";
+import { isInteger } from "../../../query/expression/typed.ts";
 import { BpfMap } from "../../../sys/bpf.ts";
 import { possibleCpuCount } from "../../../sys/cpus.ts";
 import { MemoryMap } from "../../../sys/memory-map.ts";

@@ -12,8 +12,8 @@ import {
   sub,
   type Listing,
 } from "../../../abi/bpf-instructions.ts";
-import { addToCell, emptyCell } from "../../../model/cells.ts";
-import type { Cell } from "../../../model/counter.ts";
+import { addToCell, emptyCell } from "../../../counting/cells.ts";
+import type { Cell } from "../../../counting/counter.ts";
 import { narrow } from "../code/frame.ts";
 import { WORD } from "../rows.ts";
 

@@ -1,9 +1,9 @@
 import { BPF_NOEXIST, mapInfo } from "../../../abi/bpf.ts";
 import { call, jumpIf, Label, load, loadMap, mov, store, type Listing } from "../../../abi/bpf-instructions.ts";
-import { keySelector, pushRows } from "../../../model/cells.ts";
-import type { Key, KeyedShape, ReadRequest, Row } from "../../../model/counter.ts";
-import { checkLimit } from "../../../model/limits.ts";
-import { sizeText } from "../../../model/quantities.ts";
+import { keySelector, pushRows } from "../../../counting/cells.ts";
+import type { Key, KeyedShape, ReadRequest, Row } from "../../../counting/counter.ts";
+import { checkLimit } from "../../../common/limits.ts";
+import { sizeText } from "../../../common/quantities.ts";
 import { BpfMap, u32Bytes } from "../../../sys/bpf.ts";
 import { possibleCpuCount } from "../../../sys/cpus.ts";
 import { FRAME, lookUpIndex, pointTo, SCRATCH, Slot, zero } from "../code/frame.ts";

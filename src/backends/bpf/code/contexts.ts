@@ -16,7 +16,7 @@ import {
   type Width,
 } from "../../../abi/bpf-instructions.ts";
 import { i32, struct, u64 } from "../../../abi/layout.ts";
-import type { IntegerContext } from "../../../model/expression/typed.ts";
+import type { IntegerContext } from "../../../query/expression/typed.ts";
 import type { Member } from "../kernel.ts";
 import { WORD } from "../rows.ts";
 import { readMemory } from "./fields.ts";

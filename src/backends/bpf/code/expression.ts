@@ -16,8 +16,8 @@ import {
   type Listing,
 } from "../../../abi/bpf-instructions.ts";
 import { MAX_ERRNO } from "../../../abi/errno.ts";
-import type { Comparison } from "../../../model/expression/syntax.ts";
-import { isInteger, subterms, type IntegerTerm, type StringTerm } from "../../../model/expression/typed.ts";
+import type { Comparison } from "../../../query/expression/syntax.ts";
+import { isInteger, subterms, type IntegerTerm, type StringTerm } from "../../../query/expression/typed.ts";
 import { fingerprint, termsOf, type Group } from "../plan.ts";
 import type { Field } from "../probes/hook.ts";
 import { WORD } from "../rows.ts";

@@ -11,7 +11,7 @@ import {
   type Listing,
   type Width,
 } from "../../../abi/bpf-instructions.ts";
-import type { IntegerType } from "../../../model/event.ts";
+import type { IntegerType } from "../../../query/event.ts";
 import type { FieldSource } from "../probes/hook.ts";
 import { WORD } from "../rows.ts";
 import { CONTEXT, FRAME, narrow, pointTo, Slot } from "./frame.ts";

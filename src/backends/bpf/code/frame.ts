@@ -17,7 +17,7 @@ import {
   type Register,
 } from "../../../abi/bpf-instructions.ts";
 import { alignUp } from "../../../abi/layout.ts";
-import type { IntegerType } from "../../../model/event.ts";
+import type { IntegerType } from "../../../query/event.ts";
 import type { BpfMap } from "../../../sys/bpf.ts";
 import { kernelAtLeast, type Kernel } from "../kernel.ts";
 import { COMM_WIDTH, WORD } from "../rows.ts";

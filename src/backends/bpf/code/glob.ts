@@ -12,8 +12,8 @@ import {
   or,
   type Listing,
 } from "../../../abi/bpf-instructions.ts";
-import { HitctlError } from "../../../model/errors.ts";
-import type { GlobPart } from "../../../model/glob.ts";
+import { HitctlError } from "../../../common/errors.ts";
+import type { GlobPart } from "../../../query/glob.ts";
 import { Tag, WORD } from "../rows.ts";
 import { SCRATCH, type Environment } from "./frame.ts";
 import type { StringBuffer } from "./strings.ts";

@@ -1,5 +1,5 @@
 import { add, jump, jumpIf, Label, load, mov, rsh, store, type Listing } from "../../../abi/bpf-instructions.ts";
-import { isInteger, type IntegerTerm, type StringTerm } from "../../../model/expression/typed.ts";
+import { isInteger, type IntegerTerm, type StringTerm } from "../../../query/expression/typed.ts";
 import { EVENT_LABEL } from "../plan.ts";
 import type { Field } from "../probes/hook.ts";
 import { Tag, WORD, type Labels, type RowLayout } from "../rows.ts";

@@ -1,6 +1,6 @@
 import { add, and, call, jump, jumpIf, Label, load, mov, store, type Listing } from "../../../abi/bpf-instructions.ts";
-import type { IntegerTerm, StringTerm } from "../../../model/expression/typed.ts";
-import { MAX_STRING_BYTES } from "../../../model/text.ts";
+import type { IntegerTerm, StringTerm } from "../../../query/expression/typed.ts";
+import { MAX_STRING_BYTES } from "../../../common/text.ts";
 import { readsUserString, type Group } from "../plan.ts";
 import type { Field } from "../probes/hook.ts";
 import { COMM_WIDTH, STRING_WIDTH, Tag, widthOf, WORD } from "../rows.ts";

@@ -1,7 +1,7 @@
 /** Code that works out which system call a hit is, fetches its arguments, and carries them from entry to exit. */
 import { add, jump, jumpIf, Label, load, mov, store, type Listing } from "../../../abi/bpf-instructions.ts";
 import { array, bytes, struct, u64 } from "../../../abi/layout.ts";
-import { syscallEvents, type SyscallEvent } from "../../../model/syscall-events.ts";
+import { syscallEvents, type SyscallEvent } from "../../../query/syscall-events.ts";
 import type { BpfMap } from "../../../sys/bpf.ts";
 import type { Kernel } from "../kernel.ts";
 import type { HookOf } from "../probes/hook.ts";

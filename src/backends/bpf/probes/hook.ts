@@ -1,5 +1,5 @@
-import type { EventField, EventInfo } from "../../../model/event.ts";
-import type { SyscallEvent, SyscallField } from "../../../model/syscall-events.ts";
+import type { EventField, EventInfo } from "../../../query/event.ts";
+import type { SyscallEvent, SyscallField } from "../../../query/syscall-events.ts";
 import type { UserTarget } from "../../../symbols/user-probes.ts";
 import type { ProbedFile } from "../../../symbols/probed-file.ts";
 

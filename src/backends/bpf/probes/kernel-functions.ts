@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
-import { HitctlError } from "../../../model/errors.ts";
-import { integerType } from "../../../model/event.ts";
-import { globMatcher, hasWildcard } from "../../../model/glob.ts";
-import { noSuchProbe, type ProbeOf } from "../../../model/probe.ts";
+import { HitctlError } from "../../../common/errors.ts";
+import { integerType } from "../../../query/event.ts";
+import { globMatcher, hasWildcard } from "../../../query/glob.ts";
+import { noSuchProbe, type ProbeOf } from "../../../query/probe.ts";
 import { isFragment, readKallsyms, type KernelFunction } from "../../../symbols/kallsyms.ts";
 import { traceableFunctions } from "../../../sys/tracefs.ts";
 import { kernelTypes, registerLayout } from "../kernel.ts";

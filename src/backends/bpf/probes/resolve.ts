@@ -1,8 +1,8 @@
 /** From probes to hooks and events. The code for each kind is loaded only when that kind is asked for. */
-import type { ListOptions } from "../../../model/backend.ts";
-import { HitctlError } from "../../../model/errors.ts";
-import { parseProbe, type Probe, type ProbeKind, type ProbeOf } from "../../../model/probe.ts";
-import { syscallEvents } from "../../../model/syscall-events.ts";
+import type { ListOptions } from "../../../counting/backend.ts";
+import { HitctlError } from "../../../common/errors.ts";
+import { parseProbe, type Probe, type ProbeKind, type ProbeOf } from "../../../query/probe.ts";
+import { syscallEvents } from "../../../query/syscall-events.ts";
 import { uniqueBy, type Hook, type HookEvent, type ResolveOptions } from "./hook.ts";
 import { syscallHooks } from "./syscalls.ts";
 

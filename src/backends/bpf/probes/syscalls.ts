@@ -1,5 +1,5 @@
-import { noSuchProbe, type ProbeOf } from "../../../model/probe.ts";
-import { syscallEvents, syscallNames } from "../../../model/syscall-events.ts";
+import { noSuchProbe, type ProbeOf } from "../../../query/probe.ts";
+import { syscallEvents, syscallNames } from "../../../query/syscall-events.ts";
 import type { Hook } from "./hook.ts";
 
 /** One program at the entry and one at the exit serve every call. */

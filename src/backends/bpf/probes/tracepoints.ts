@@ -1,8 +1,8 @@
 import { BtfKind } from "../../../abi/btf.ts";
 import type { TraceField } from "../../../abi/trace-format.ts";
-import { addressType, integerType, stringType, type IntegerType } from "../../../model/event.ts";
-import { globMatcher, hasWildcard } from "../../../model/glob.ts";
-import { noSuchProbe, type ProbeOf } from "../../../model/probe.ts";
+import { addressType, integerType, stringType, type IntegerType } from "../../../query/event.ts";
+import { globMatcher, hasWildcard } from "../../../query/glob.ts";
+import { noSuchProbe, type ProbeOf } from "../../../query/probe.ts";
 import {
   listTracepoints,
   tracefsIsReadable,

@@ -1,5 +1,5 @@
-import { integerType, type IntegerType } from "../../../model/event.ts";
-import { hasWildcard } from "../../../model/glob.ts";
+import { integerType, type IntegerType } from "../../../query/event.ts";
+import { hasWildcard } from "../../../query/glob.ts";
 import { listUserProbe, resolveUserProbe } from "../../../symbols/user-probes.ts";
 import type { ArgumentLocation, UserArgument, UserProbe, UserSite as FoundSite } from "../../../symbols/user-site.ts";
 import { registerLayout } from "../kernel.ts";

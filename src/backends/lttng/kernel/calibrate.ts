@@ -1,0 +1,73 @@
+import { Instrumentation, Output } from "../../../abi/lttng/enums.ts";
+import { requests } from "../../../abi/lttng/requests.ts";
+import { channel, event } from "../../../abi/lttng/structs.ts";
+import type { Calibration } from "../../../counting/backend.ts";
+import { withCleanup } from "../../../common/cleanup.ts";
+import { HitctlError } from "../../../common/errors.ts";
+import { pageSize } from "../../../sys/memory-map.ts";
+import { sumOf } from "./kernel-counter.ts";
+import { loadModules, modules } from "./modules.ts";
+import { Tally } from "./tally.ts";
+import { switchTo } from "./target.ts";
+import { CALIBRATION_FUNCTION, type Tracer } from "./tracer.ts";
+
+const BATCHES = 10;
+
+/** The mean of the quickest batch, which noise has lengthened least. */
+function nanosecondsPerCall(tracer: Tracer, hits: number): number {
+  let best = Infinity;
+  for (let done = 0; done < hits;) {
+    const calls = Math.min(Math.ceil(hits / BATCHES), hits - done);
+    const start = process.hrtime.bigint();
+    for (let i = 0; i < calls; i++) tracer.callCalibrationFunction();
+    best = Math.min(best, Number(process.hrtime.bigint() - start) / calls);
+    done += calls;
+  }
+  return best;
+}
+
+type Kind = "kprobe" | "kretprobe";
+
+function whileCounted(tracer: Tracer, kind: Kind, hits: number): Promise<number> {
+  return withCleanup((cleanup) => {
+    const tally = cleanup.own(new Tally(tracer, true));
+    tally.attach(kind, [{ target: { kind, name: CALIBRATION_FUNCTION, offset: 0n }, cell: kind }]);
+    const nanoseconds = nanosecondsPerCall(tracer, hits);
+    const counted = sumOf(tally.totals().get(kind));
+    if (counted >= hits) return nanoseconds;
+    throw new HitctlError("KERNEL_REFUSED", `a ${kind} fired ${counted} times in ${hits} calls`, {
+      hint: "check that /sys/kernel/debug/kprobes/enabled is 1",
+    });
+  });
+}
+
+/** On 2.13 only a channel takes a kretprobe, and for both directions. Its buffer fills at once, and stays full. */
+function whileRecorded(tracer: Tracer, hits: number): Promise<number> {
+  loadModules([modules.channels]);
+  return withCleanup((cleanup) => {
+    const session = cleanup.own(tracer.control.open(requests.SESSION));
+    const buffers = channel.encode({ subbuf_size: pageSize(), num_subbuf: 2, output: Output.MMAP });
+    const recorder = cleanup.own(session.open(requests.CHANNEL, buffers));
+    const description = event.encode({
+      name: CALIBRATION_FUNCTION,
+      instrumentation: Instrumentation.KRETPROBE,
+      u: { kretprobe: { symbol_name: CALIBRATION_FUNCTION } },
+    });
+    switchTo(cleanup.own(recorder.open(requests.EVENT, description)), true);
+    session.send(requests.SESSION_START);
+    return nanosecondsPerCall(tracer, hits);
+  });
+}
+
+export async function calibrate(tracer: Tracer, hits: number): Promise<Calibration[]> {
+  // The first loop only warms up the JIT.
+  nanosecondsPerCall(tracer, hits);
+  const baselineNs = nanosecondsPerCall(tracer, hits);
+  const calibrations: Calibration[] = [];
+  for (const kind of ["kprobe", "kretprobe"] as const) {
+    const countable = kind === "kprobe" || tracer.dialect.kretprobeNotifiers;
+    const probedNs = await (countable ? whileCounted(tracer, kind, hits) : whileRecorded(tracer, hits));
+    calibrations.push({ probe: `${kind}:${CALIBRATION_FUNCTION}`, hits, baselineNs, probedNs });
+  }
+  return calibrations;
+}

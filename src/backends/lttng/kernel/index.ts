@@ -1,0 +1,32 @@
+import type { Backend, BackendContext } from "../../../counting/backend.ts";
+import { calibrate } from "./calibrate.ts";
+import { LttngCounters } from "./counters.ts";
+import { diagnose } from "./diagnose.ts";
+import { Events } from "./events.ts";
+import { LttngNotifiers } from "./notifiers.ts";
+import { runCounted } from "./run.ts";
+import { openTracer } from "./tracer.ts";
+
+export function createBackend(context: BackendContext): Backend {
+  let opened: Events | undefined;
+  const events = (): Events => (opened ??= new Events(openTracer()));
+  const counters = new LttngCounters(events);
+  const notifiers = new LttngNotifiers(events, counters);
+  return {
+    counters,
+    notifiers,
+    diagnose: async () => diagnose(),
+    ensureAvailable: async () => openTracer().close(),
+    list: async (probe, { directory }) => events().list(probe, directory),
+    run: async (request, workload) => runCounted(context, events(), request, workload),
+    calibrate: async (hits) => calibrate(events().tracer, hits),
+    holding: () => [
+      ...counters.names().map((name) => `counter ${name}`),
+      ...notifiers.names().map((name) => `notifier ${name}`),
+    ],
+    async shutDown() {
+      await notifiers.reconcile([]);
+      await counters.reconcile([]);
+    },
+  };
+}

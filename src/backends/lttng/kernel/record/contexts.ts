@@ -1,0 +1,74 @@
+import { readSync } from "node:fs";
+import { u64 } from "../../../../abi/layout.ts";
+import { ContextType } from "../../../../abi/lttng/enums.ts";
+import { requests } from "../../../../abi/lttng/requests.ts";
+import { context as contextStruct } from "../../../../abi/lttng/structs.ts";
+import { Cleanup } from "../../../../common/cleanup.ts";
+import { HitctlError, unlessErrno } from "../../../../common/errors.ts";
+import type { PerfCounter, RecordContext, TaskContext } from "../../../../counting/recording.ts";
+import { onlineCpus } from "../../../../sys/cpus.ts";
+import type { Descriptor } from "../../../../sys/descriptor.ts";
+import { openPerfEvent } from "../../../../sys/perf-event.ts";
+import type { Handle } from "../handle.ts";
+import type { Tracer } from "../tracer.ts";
+
+const contextTypes: Record<TaskContext, number> = {
+  pid: ContextType.CONTEXT_PID,
+  tid: ContextType.CONTEXT_TID,
+  ppid: ContextType.CONTEXT_PPID,
+  vpid: ContextType.CONTEXT_VPID,
+  vtid: ContextType.CONTEXT_VTID,
+  vppid: ContextType.CONTEXT_VPPID,
+  comm: ContextType.CONTEXT_PROCNAME,
+  prio: ContextType.CONTEXT_PRIO,
+  nice: ContextType.CONTEXT_NICE,
+};
+
+type NamedCounter = PerfCounter & { name: string };
+
+/** The `pinned` flag of perf_event_attr. */
+const PINNED = 1n << 2n;
+
+/** Opens the counter as the tracer would. One that is pinned and finds no room on the CPU reads as empty. */
+function canCount({ type, config }: PerfCounter, cpu: number, cleanup: Cleanup): boolean {
+  const open = (): Descriptor => cleanup.own(openPerfEvent({ type, config, flags: PINNED }, { pid: -1, cpu }));
+  const counter = unlessErrno(["ENOENT", "ENODEV", "EOPNOTSUPP", "EINVAL", "EBUSY", "ENOSPC"], open);
+  return counter !== undefined && readSync(counter.fd, Buffer.alloc(u64.size)) === u64.size;
+}
+
+/** When the tracer fails to open a counter on some CPU, it releases a null pointer, and the kernel crashes. */
+function tryCounters(counters: NamedCounter[]): void {
+  for (const cpu of onlineCpus()) {
+    const cleanup = new Cleanup();
+    try {
+      const refused = counters.find((counter) => !canCount(counter, cpu, cleanup));
+      if (refused) {
+        throw new HitctlError("UNSUPPORTED", `CPU ${cpu} has no counter to spare for perf:${refused.name}`, {
+          hint: "hardware counters are few, and absent from most virtual machines; perf:cpu-clock needs none",
+        });
+      }
+    } finally {
+      cleanup.close();
+    }
+  }
+}
+
+function describe(context: RecordContext<PerfCounter>): Buffer {
+  if (context.kind !== "perf") return contextStruct.encode({ ctx: contextTypes[context.kind] });
+  const { type, config, name } = context;
+  // The field has the name that lttng-tools gives it, which viewers know.
+  const perf_counter = { type, config, name: `perf_cpu_${name.replaceAll("-", "_")}` };
+  return contextStruct.encode({ ctx: ContextType.CONTEXT_PERF_COUNTER, u: { perf_counter } });
+}
+
+/** Adds each context once, however often it is named. */
+export function addContexts(tracer: Tracer, channel: Handle, contexts: RecordContext<PerfCounter>[]): void {
+  const distinct = new Map(contexts.map((context) => [context.kind === "perf" ? context.name : context.kind, context]));
+  if (distinct.has("prio") && !tracer.prioIsSafe) {
+    throw new HitctlError("UNSUPPORTED", `the context prio crashes the kernel under ${tracer.name}`, {
+      hint: "record nice instead, or use lttng-modules 2.13.11 or later",
+    });
+  }
+  tryCounters([...distinct.values()].filter((context) => context.kind === "perf"));
+  for (const context of distinct.values()) channel.send(requests.CONTEXT, describe(context));
+}

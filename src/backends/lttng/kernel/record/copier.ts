@@ -1,0 +1,113 @@
+import { struct, i32, i16 } from "../../../../abi/layout.ts";
+import { requests } from "../../../../abi/lttng/requests.ts";
+import type { Cleanup } from "../../../../common/cleanup.ts";
+import { unlessErrno } from "../../../../common/errors.ts";
+import type { StreamSummary } from "../../../../counting/recording.ts";
+import { call } from "../../../../sys/ffi.ts";
+import type { Handle } from "../handle.ts";
+import { Stream } from "./stream.ts";
+import type { PacketFile, TraceFolder } from "./trace-folder.ts";
+
+const pollDescriptor = struct({ fd: i32, events: i16, revents: i16 });
+const POLLIN = 1;
+/** A full buffer reports this alone. */
+const POLLPRI = 2;
+
+interface Copy {
+  stream: Stream;
+  file: PacketFile;
+}
+
+interface CpuCopy extends Copy {
+  cpu: number;
+  discarded: bigint;
+}
+
+/** Asking an empty buffer for a packet interrupts its CPU; poll(2) does not. */
+function readyDescriptors(descriptors: number[]): Set<number> {
+  const table = Buffer.alloc(descriptors.length * pollDescriptor.size);
+  descriptors.forEach((fd, i) =>
+    pollDescriptor.write(table, i * pollDescriptor.size, { fd, events: POLLIN | POLLPRI }),
+  );
+  call("poll", table, descriptors.length, 0);
+  return new Set(descriptors.filter((_, i) => pollDescriptor.read(table, i * pollDescriptor.size).revents !== 0));
+}
+
+/** Copies packets from the kernel's buffers to the files of a trace. */
+export class Copier {
+  private readonly metadata: Copy;
+  private readonly cpus: CpuCopy[] = [];
+
+  constructor(
+    metadataChannel: Handle,
+    private readonly channel: Handle,
+    private readonly folder: TraceFolder,
+    private readonly cleanup: Cleanup,
+  ) {
+    this.metadata = { stream: this.adopt(metadataChannel.open(requests.STREAM)), file: folder.create("metadata") };
+    this.openNewStreams();
+  }
+
+  get streams(): StreamSummary[] {
+    const streams = this.cpus.map(({ cpu, file, discarded }) => ({ cpu, bytes: file.size, discarded }));
+    return streams.sort((a, b) => a.cpu - b.cpu);
+  }
+
+  /** Copies packets until there are none, or for about that long. False if there were none. */
+  copyFor(milliseconds: number): boolean {
+    const deadline = performance.now() + milliseconds;
+    if (!this.copyRound()) return false;
+    while (performance.now() < deadline && this.copyRound());
+    return true;
+  }
+
+  /** At most one packet for each CPU, so that a busy one starves no other. */
+  private copyRound(): boolean {
+    const streams = [this.metadata, ...this.cpus].map(({ stream }) => stream.fd);
+    const ready = readyDescriptors([this.channel.fd, ...streams]);
+    if (ready.has(this.channel.fd)) this.openNewStreams();
+    if (ready.has(this.metadata.stream.fd)) this.copyMetadata();
+    return this.cpus.filter((copy) => ready.has(copy.stream.fd) && this.copyPacket(copy)).length > 0;
+  }
+
+  /** Events cannot be decoded without it, so it goes first. */
+  copyMetadata(): void {
+    const { stream, file } = this.metadata;
+    const packets: Buffer[] = [];
+    while (stream.takePacket((packet) => packets.push(Buffer.from(packet))));
+    // In one piece, because a declaration can span packets.
+    file.append(Buffer.concat(packets));
+  }
+
+  /** For a session that has stopped. */
+  copyRest(): void {
+    this.openNewStreams();
+    this.copyMetadata();
+    for (const copy of this.cpus) {
+      while (this.copyPacket(copy));
+      // Events discarded since the last packet show only in a later one, for which there is room now.
+      copy.stream.finishPacket();
+      while (this.copyPacket(copy));
+    }
+  }
+
+  private copyPacket(copy: CpuCopy): boolean {
+    return copy.stream.takePacket((packet) => {
+      copy.file.append(packet);
+      copy.discarded = copy.stream.discarded;
+    });
+  }
+
+  /** A CPU gets its buffer when it first comes online. */
+  private openNewStreams(): void {
+    for (let handle; (handle = unlessErrno(["ENOENT"], () => this.channel.open(requests.STREAM)));) {
+      const stream = this.adopt(handle);
+      const { cpu } = stream;
+      this.cpus.push({ stream, cpu, file: this.folder.create(`channel_${cpu}`), discarded: 0n });
+    }
+  }
+
+  private adopt(handle: Handle): Stream {
+    return this.cleanup.own(new Stream(this.cleanup.own(handle)));
+  }
+}

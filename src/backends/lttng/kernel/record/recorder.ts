@@ -1,0 +1,151 @@
+import { Output } from "../../../../abi/lttng/enums.ts";
+import { requests } from "../../../../abi/lttng/requests.ts";
+import { channel as channelStruct } from "../../../../abi/lttng/structs.ts";
+import { announce } from "../../../../common/announce.ts";
+import type { Caveat } from "../../../../counting/caveats.ts";
+import { Cleanup } from "../../../../common/cleanup.ts";
+import { errnoOf, HitctlError } from "../../../../common/errors.ts";
+import { explainFailure } from "../../../../common/failure.ts";
+import { sizeText } from "../../../../common/quantities.ts";
+import type { Buffers, RecordRequest, RecordScope, RecordSummary } from "../../../../counting/recording.ts";
+import { plural } from "../../../../common/text.ts";
+import { pageSize } from "../../../../sys/memory-map.ts";
+import { track } from "../counter-event-bank.ts";
+import { Events, type Resolved } from "../events.ts";
+import type { Handle } from "../handle.ts";
+import { modules } from "../modules.ts";
+import { selectHits } from "../selection.ts";
+import { ensureInitialPidNamespace } from "../tracer-event.ts";
+import { openTracer, type Tracer } from "../tracer.ts";
+import { addContexts } from "./contexts.ts";
+import { Copier } from "./copier.ts";
+import { addEvents } from "./events.ts";
+import { Omissions } from "./omissions.ts";
+import { TraceFolder } from "./trace-folder.ts";
+
+const METADATA_BUFFERS: Buffers = { size: 65536, count: 2 };
+
+/** The tracer wakes a reader only from a timer of its own, so waiting on the streams would be no quicker. */
+const IDLE_POLL_MS = 10;
+
+/** How often the tracer finishes a packet that is not full, which bounds what SIGKILL can cost. */
+const FLUSH_MICROSECONDS = 1_000_000;
+
+const channelFor = ({ size, count }: Buffers, flushMicroseconds = 0): Buffer =>
+  channelStruct.encode({
+    subbuf_size: Math.max(size, pageSize()),
+    num_subbuf: count,
+    switch_timer_interval: flushMicroseconds,
+    output: Output.MMAP,
+  });
+
+function openChannel(session: Handle, buffers: Buffers): Handle {
+  try {
+    return session.open(requests.CHANNEL, channelFor(buffers, FLUSH_MICROSECONDS));
+  } catch (cause) {
+    // Its answer to a failed allocation.
+    if (errnoOf(cause) !== "EINVAL") throw cause;
+    const message = `the tracer cannot allocate ${sizeText(buffers.size * buffers.count)} of buffers for each CPU`;
+    throw new HitctlError("KERNEL_REFUSED", message, { hint: "lower --buffer-size or --buffer-count", cause });
+  }
+}
+
+function discardedCaveats(discarded: bigint): Caveat[] {
+  const message = `${plural(discarded, "event")} found the buffers full; raise --buffer-size or --buffer-count`;
+  return discarded > 0n ? [{ code: "records_lost", message }] : [];
+}
+
+/** A recording under way. */
+export interface Recording {
+  /** Resolves if it has ended by itself, because the trace could not be written. */
+  failed: Promise<void>;
+  /** Throws if the trace could not be written; what was written until then still opens. */
+  stop(): RecordSummary;
+}
+
+/** A session with one channel. Making it brings out every refusal of the tracer, and writes nothing. */
+export class Recorder {
+  private readonly tracer: Tracer;
+  private readonly resolved: Resolved;
+  private readonly session: Handle;
+  private readonly metadata: Handle;
+  private readonly channel: Handle;
+
+  constructor(
+    private readonly request: RecordRequest,
+    private readonly cleanup: Cleanup,
+  ) {
+    const tracer = (this.tracer = cleanup.own(openTracer([modules.channels, modules.metadata])));
+    const { events, notices } = (this.resolved = new Events(tracer, true).resolve(request.probes, request.directory));
+    const selection = selectHits(tracer, events, request.filter, []);
+    this.session = cleanup.own(tracer.control.open(requests.SESSION));
+    this.metadata = cleanup.own(this.session.open(requests.METADATA, channelFor(METADATA_BUFFERS)));
+    this.channel = cleanup.own(openChannel(this.session, request.buffers));
+    addContexts(tracer, this.channel, request.contexts);
+    addEvents(tracer, this.channel, selection);
+    notices.forEach(announce);
+  }
+
+  start(scope: RecordScope): Recording {
+    const { tracer, session, cleanup, request } = this;
+    if (scope.pid !== undefined) ensureInitialPidNamespace();
+    track(session, scope);
+    const omissions = cleanup.own(new Omissions(tracer, this.resolved, request, scope));
+    const folder = cleanup.own(new TraceFolder(request.output));
+    try {
+      const copier = new Copier(this.metadata, this.channel, folder, cleanup);
+      session.send(requests.SESSION_START);
+      copier.copyMetadata();
+      return this.keepCopying(copier, folder, omissions);
+    } catch (error) {
+      folder.discard();
+      throw error;
+    }
+  }
+
+  private keepCopying(copier: Copier, folder: TraceFolder, omissions: Omissions): Recording {
+    let timer: NodeJS.Timeout | undefined;
+    let failure: HitctlError | undefined;
+    this.cleanup.defer(() => clearTimeout(timer));
+
+    const cutShort = (error: unknown): HitctlError => {
+      const { code, message, hint } = explainFailure(error, "copy the trace");
+      const kept = `${this.request.output} holds the ${sizeText(folder.size)} recorded until then`;
+      return new HitctlError(code, `${message}; ${kept}`, { hint, cause: error });
+    };
+
+    const failed = new Promise<void>((resolve) => {
+      const copy = (): void => {
+        try {
+          timer = setTimeout(copy, copier.copyFor(IDLE_POLL_MS) ? 0 : IDLE_POLL_MS);
+        } catch (error) {
+          failure = cutShort(error);
+          this.stopSession();
+          resolve();
+        }
+      };
+      timer = setTimeout(copy, 0);
+    });
+
+    const stop = (): RecordSummary => {
+      if (failure) throw failure;
+      clearTimeout(timer);
+      this.stopSession();
+      const caveats = omissions.caveats();
+      try {
+        copier.copyRest();
+      } catch (error) {
+        throw cutShort(error);
+      }
+      const { streams } = copier;
+      const discarded = streams.reduce((sum, stream) => sum + stream.discarded, 0n);
+      return { bytes: folder.size, discarded, streams, caveats: [...discardedCaveats(discarded), ...caveats] };
+    };
+    return { failed, stop };
+  }
+
+  private stopSession(): void {
+    this.session.send(requests.SESSION_STOP);
+    this.tracer.quiesce();
+  }
+}

@@ -1,0 +1,51 @@
+import type { ListOptions } from "../../../counting/backend.ts";
+import { HitctlError } from "../../../common/errors.ts";
+import type { EventInfo } from "../../../query/event.ts";
+import type { Probe } from "../../../query/probe.ts";
+import { withElf } from "../../../symbols/elf.ts";
+import { findBinary, neededLibraries } from "../../../symbols/find-binary.ts";
+import { catalogOfProcess, isTracerLibrary } from "./catalog.ts";
+import { Pattern } from "./patterns.ts";
+import { tracepointsOf } from "./providers.ts";
+import { addTracepoint, eventInfo, type Catalog } from "./tracepoint.ts";
+import { defaultVenue, processesAt } from "./venue.ts";
+
+const MAX_LIBRARIES = 1024;
+
+/** Of a file and the libraries that it links to. The tracer's own are in every program, so they are left out. */
+function catalogsOfProgram(program: string): Catalog[] {
+  const paths = new Set([program]);
+  const catalogs: Catalog[] = [];
+  for (const path of paths) {
+    withElf(path, (elf) => {
+      if (elf.bits !== 64) {
+        throw new HitctlError("BAD_BINARY", `${path} is a 32-bit program`, {
+          hint: "the ust back end counts 64-bit programs",
+        });
+      }
+      if (path === program && elf.sections.length === 0) {
+        throw new HitctlError("BAD_BINARY", `${path} has no section headers, so its tracepoints cannot be found`, {
+          hint: "it is cut off, or was stripped of them; use a complete copy",
+        });
+      }
+      catalogs.push(tracepointsOf(elf));
+      for (const library of neededLibraries(elf)) {
+        if (paths.size < MAX_LIBRARIES && !isTracerLibrary(library.path)) paths.add(library.path);
+      }
+    });
+  }
+  return catalogs;
+}
+
+/** With no binary, the tracepoints of the running programs that a named counter would reach. */
+export function list(probe: Probe, { binary, directory }: ListOptions): EventInfo[] {
+  const pattern = new Pattern(probe);
+  const catalogs =
+    binary === undefined
+      ? processesAt(defaultVenue()).map(({ pid }) => catalogOfProcess(pid).catalog)
+      : catalogsOfProgram(findBinary(binary, directory));
+  const all: Catalog = new Map();
+  for (const catalog of catalogs) for (const [name, tracepoint] of catalog) addTracepoint(all, name, tracepoint);
+  const names = [...all.keys()].filter(pattern.matches).sort();
+  return names.map((name) => eventInfo(name, all.get(name)?.fields));
+}

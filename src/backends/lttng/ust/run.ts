@@ -1,0 +1,123 @@
+import { chmodSync, mkdtempSync, rmSync } from "node:fs";
+import { constants, tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import type { BackendContext, RunRequest, RunResult } from "../../../counting/backend.ts";
+import type { Caveat } from "../../../counting/caveats.ts";
+import { withCleanup, type Cleanup } from "../../../common/cleanup.ts";
+import type { Reading } from "../../../counting/counter.ts";
+import { HitctlError } from "../../../common/errors.ts";
+import { bareContexts, hiddenFieldNotices } from "../../../query/expression/advice.ts";
+import { parseExpression } from "../../../query/expression/parse.ts";
+import { didYouMean, nearNames } from "../../../common/suggest.ts";
+import type { Workload, WorkloadEnd } from "../../../workload/workload.ts";
+import { Absentees, NEVER_REGISTERED } from "./absentees.ts";
+import { namesReadSoFar } from "./catalog.ts";
+import { UstCounter } from "./counter.ts";
+import { Daemon } from "./daemon.ts";
+import { ABORTED } from "./fate.ts";
+import type { Pattern } from "./patterns.ts";
+import { branchUnder, type Peer } from "./peer.ts";
+import { Sockets, socketsFit } from "./sockets.ts";
+import { Subscription } from "./watcher.ts";
+
+/** The longest that a program waits for hitctl: once as it starts, and once as it loads a provider. */
+const REGISTER_TIMEOUT_MS = 10_000;
+
+const ABORT_STATUS = 128 + constants.signals.SIGABRT;
+
+const socketFolder = (home: string): string => join(home, ".lttng");
+
+function makeHome(cleanup: Cleanup, forAllUsers: boolean): string {
+  const prefix = (parent: string): string => join(resolve(parent), "hitctl-ust-");
+  const home = mkdtempSync(prefix(socketsFit(socketFolder(`${prefix(tmpdir())}XXXXXX`)) ? tmpdir() : "/tmp"));
+  cleanup.defer(() => rmSync(home, { recursive: true, force: true }));
+  if (forAllUsers) chmodSync(home, 0o711);
+  return home;
+}
+
+/** Root's command may go on as another user. Nobody else's can. */
+function objection({ pid, uid }: Peer): string | undefined {
+  if (uid === process.getuid?.() || branchUnder(process.pid, pid)) return undefined;
+  return `it runs as user ${uid}, and does not descend from the command`;
+}
+
+function neverMatched({ probe, glob }: Pattern, wasReached: boolean): HitctlError {
+  const near = nearNames(glob, namesReadSoFar()).map((name) => `ust:${name}`);
+  const hint = wasReached
+    ? `${didYouMean(near)}hitctl list 'ust:*' --binary PROGRAM shows what there is`
+    : "no LTTng-UST program registered: it must load liblttng-ust 2.13 or later, and keep LTTNG_HOME in its environment";
+  return new HitctlError("NO_SUCH_PROBE", `nothing in the command matched ${probe.text}`, { hint });
+}
+
+function hintFor(miss: string): string {
+  if (miss.includes(NEVER_REGISTERED)) return "pass LTTNG_HOME and LTTNG_UST_REGISTER_TIMEOUT on to it unchanged";
+  if (miss.includes("descriptors")) return "run the program with LD_PRELOAD=liblttng-ust-fd.so.1";
+  return "leave --ust-mode out, and use a 64-bit program on LTTng-UST 2.13 to 2.16";
+}
+
+/** A program that closes the tracer's descriptors and ends at once looks like one that just ended. */
+function closingCaveats(counter: UstCounter, { caveats }: Reading, { status }: WorkloadEnd): Caveat[] {
+  if (!counter.usedNotifiers || caveats.some(({ code }) => code === "not_followed")) return [];
+  if (status === ABORT_STATUS) return [{ code: "not_followed", message: `the command ${ABORTED}` }];
+  const message = "a program that closed the tracer's descriptors just before it ended would also count nothing";
+  return counter.fired.size === 0 ? [{ code: "skips_unknown", message }] : [];
+}
+
+/** Throws where the reading would pass "could not measure" off as a count. */
+function checkOutcome(counter: UstCounter, { patterns }: Subscription, daemon: Daemon, reading: Reading): void {
+  const [misfit] = counter.misfits.values();
+  if (misfit) throw misfit;
+  const hadHits = counter.fired.size > 0 || counter.hadUncheckedHits || reading.dropped > 0n;
+  const missed = reading.caveats.find(({ code }) => code === "not_followed");
+  if (missed && !hadHits) {
+    throw new HitctlError("KERNEL_REFUSED", `nothing could be counted: ${missed.message}`, {
+      hint: hintFor(missed.message),
+    });
+  }
+  if (missed || counter.hadUncheckedHits) return;
+  const names = [...counter.seen, ...counter.fired];
+  const unmatched = patterns.find(({ matches, isWildcard }) =>
+    names.every((name) => (name === undefined ? !isWildcard : !matches(name))),
+  );
+  if (unmatched) throw neverMatched(unmatched, daemon.wasReached);
+}
+
+export function run(context: BackendContext, request: RunRequest, workload: Workload): Promise<RunResult> {
+  const { shape, rule, perCpu, zeros } = request;
+  return withCleanup(async (cleanup) => {
+    const options = { shape, bitness: 64, globalSumStep: 0, coalesceHits: false } as const;
+    const counter = cleanup.own(new UstCounter("run", options, () => undefined));
+    const subscription = new Subscription(rule, counter.routeOf(rule));
+    subscription.settled = true;
+    counter.subscriptions = [subscription];
+
+    const isRoot = process.getuid?.() === 0;
+    const home = makeHome(cleanup, isRoot);
+    const { listeners } = cleanup.own(new Sockets(socketFolder(home), isRoot));
+    // Told at the end, when the command no longer writes to the same stream.
+    const notices: string[] = [];
+    const absentees = cleanup.own(new Absentees(counter.findings));
+    const admit = (peer: Peer): string | undefined => {
+      absentees.arrived(peer.pid);
+      return objection(peer);
+    };
+    const daemon = cleanup.own(new Daemon(listeners, admit, (message) => notices.push(message)));
+    daemon.watchers.add(counter);
+
+    const env = {
+      LTTNG_HOME: home,
+      LTTNG_UST_REGISTER_TIMEOUT: String(REGISTER_TIMEOUT_MS),
+      ...(process.env.LTTNG_UST_APP_PATH !== undefined && { LTTNG_UST_APP_PATH: socketFolder(home) }),
+    };
+    const end = await workload.start({ env }).wait();
+    daemon.close();
+    const unchecked = absentees.finish();
+    const contexts = bareContexts(rule.filter === undefined ? [] : [parseExpression(rule.filter)]);
+    notices.push(...hiddenFieldNotices(contexts, [...counter.described.values()]));
+    for (const message of new Set(notices)) context.notice(message);
+    const reading = counter.read({ perCpu, zeros });
+    checkOutcome(counter, subscription, daemon, reading);
+    reading.caveats.push(...unchecked, ...closingCaveats(counter, reading, end));
+    return { reading, end };
+  });
+}

@@ -1,0 +1,48 @@
+/** The file beside a sample file: JSON Lines, only ever appended to. docs/profile-files.md describes it. */
+import { readFileSync } from "node:fs";
+import type { Caveat } from "../../counting/caveats.ts";
+import type { RecordSize } from "../../counting/sampler.ts";
+import type { MappingRecord } from "../../symbols/addresses/process-events.ts";
+import { ifReadable } from "../../symbols/input-file.ts";
+import type { Hex } from "../../symbols/addresses/function-table.ts";
+
+export const METADATA_VERSION = 1;
+
+/** Stack ids are reused, so that neither writer nor reader holds more than this many stacks. */
+export const STACK_IDS = 65536;
+export const MAX_STACK_DEPTH = 2048;
+
+export const metadataPath = (samplePath: string): string => `${samplePath}.meta`;
+
+export interface HeaderRecord {
+  type: "hitctl-profile";
+  version: number;
+  backend: string;
+  record_size: RecordSize;
+  stacks: boolean;
+  boot_id: string | null;
+  events: { name: string; user: boolean; kernel: boolean; period: string | null }[];
+}
+
+export interface EndRecord {
+  type: "end";
+  samples: number;
+  statistics: Record<string, string>;
+  caveats: Caveat[];
+}
+
+/** In the order in which things happened: each applies to the samples that later `samples` records stand for. */
+export type MetadataRecord =
+  | HeaderRecord
+  | MappingRecord
+  | { type: "fork"; pid: number; parent: number }
+  | { type: "exec"; pid: number }
+  | { type: "comm"; pid: number; tid: number; name: string }
+  | { type: "stack"; id: number; kernel: number; callers: Hex[] }
+  | { type: "samples"; count: number; first: Hex; stacks?: number[] }
+  | { type: "symbols"; pid: number | null; functions: [start: Hex, size: number, name: string][] }
+  | EndRecord;
+
+/** While it stays the same, so do the kernel's addresses. */
+export const bootId = (): string | null =>
+  ifReadable(() => readFileSync("/proc/sys/kernel/random/boot_id", "latin1").trim()) ?? null;

@@ -1,0 +1,149 @@
+/** `counter create`, `attach` and `detach`. */
+import type { Command, Option } from "commander";
+import type { Dimension, Shape } from "../../counting/counter.ts";
+import { parseDimension } from "../../counting/dimension.ts";
+import { HitctlError } from "../../common/errors.ts";
+import { checkName } from "../../common/limits.ts";
+import { plural } from "../../common/text.ts";
+import { notice } from "../../output/messages.ts";
+import { counterJson, matchedText, ruleJson } from "../framework/object-reports.ts";
+import { confirmation } from "../../output/report.ts";
+import type { RuleSpec } from "../../objects/counters.ts";
+import * as shared from "../framework/counting-options.ts";
+import { defineCommand } from "../framework/define.ts";
+import {
+  backendOf,
+  backendOption,
+  choiceOption,
+  flag,
+  integerOption,
+  listOption,
+  scopeOptions,
+  valueOption,
+  type BackendOptions,
+} from "../framework/options.ts";
+
+const service = () => import("../../objects/counters.ts");
+
+interface RuleOptions extends shared.TriggerOptions, shared.AmountOptions {
+  index?: string[];
+  keyTemplate?: string;
+}
+
+const ruleOptions = (): Option[] => [
+  ...shared.probeOptions(),
+  shared.expressionsOption("--index <expressions>", "the cell of an indexed counter: one for each dimension"),
+  valueOption("--key-template <template>", "name the key: text with {event_name} and {provider_name}"),
+  ...shared.amountOptions(),
+  valueOption("--token <n>", "the number that names the rule; by default the next free one", shared.parseToken),
+  ...scopeOptions(),
+];
+
+function ruleOf(options: RuleOptions): RuleSpec {
+  const { index, keyTemplate, sum, ustMode } = options;
+  return { ...shared.triggerOf(options), index, keyTemplate, sum, ustMode };
+}
+
+interface CreateOptions extends RuleOptions, shared.KeyOptions, BackendOptions {
+  dimension?: Dimension[];
+  size?: number;
+  bitness?: "32" | "64";
+  globalSumStep?: number;
+  coalesceHits?: boolean;
+}
+
+function shapeOf(options: CreateOptions): Shape {
+  const dimensions = options.size === undefined ? options.dimension : [{ size: options.size }];
+  return dimensions ? { kind: "indexed", dimensions } : shared.keyedShapeOf(options);
+}
+
+function rulesOf(options: CreateOptions): RuleSpec[] {
+  if (options.event) return [ruleOf(options)];
+  const stray = ruleOptions().find((option) => option.attributeName() in options);
+  if (!stray) return [];
+  throw new HitctlError("USAGE", `${stray.long} belongs to a rule, but no probe is given`, {
+    hint: "add -e PROBE, or give it to hitctl counter attach later",
+  });
+}
+
+function registerCreate(counter: Command): void {
+  defineCommand<CreateOptions>(counter, {
+    usage: "create <name>",
+    summary: "make a counter, and attach a first rule if a probe is given",
+    description:
+      "A counter is keyed unless --size or --dimension makes it indexed. It counts on after this command has ended. " +
+      "With no --pid, --cgroup or --uid a rule covers the whole system. hitctl counter add, with no --value, is the same.",
+    examples: [
+      "hitctl counter create io -e 'syscall:*write*' --pid 4242",
+      "hitctl counter create bytes --by comm,fd -e syscall:write --sum count",
+      "hitctl counter create sizes --dimension 24,overflow=23 -e syscall:write --index 'log2(count)'",
+    ],
+    options: [
+      ...shared.keyOptions().map((option) => option.conflicts(["dimension", "size"])),
+      listOption("--dimension <spec>", "SIZE[,underflow=I][,overflow=I]; one to four times", parseDimension),
+      integerOption("--size <n>", "one plain dimension", shared.POSITIVE).conflicts("dimension"),
+      choiceOption("--bitness <bits>", "the width of each value; by default 64", ["32", "64"]),
+      integerOption("--global-sum-step <n>", "move half of this to the global value when a CPU's value passes it", {
+        ...shared.POSITIVE,
+        min: 0,
+      }),
+      flag("--coalesce-hits", "add 1 when several rules send one hit to one cell"),
+      ...ruleOptions(),
+      backendOption(),
+    ],
+    async run({ args: [name = ""], options }) {
+      const spec = {
+        name,
+        shape: shapeOf(options),
+        bitness: options.bitness === "32" ? (32 as const) : (64 as const),
+        globalSumStep: options.globalSumStep ?? 0,
+        coalesceHits: options.coalesceHits ?? false,
+        rules: rulesOf(options),
+      };
+      const { backend, counter: object, events } = await (await service()).createCounter(spec, backendOf(options));
+      const token = object.rules[0]?.token;
+      const rule = token === undefined ? "" : ` with rule ${token}${matchedText(events)}`;
+      const document = { ...counterJson({ name, state: "enabled", backend, object }), token, events };
+      return confirmation(`created counter ${name} on ${backend}${rule}`, document);
+    },
+  });
+}
+
+export function register(counter: Command): void {
+  registerCreate(counter);
+  defineCommand<RuleOptions>(counter, {
+    usage: "attach <name>",
+    summary: "add a rule to a counter, and print its token",
+    description: "The counts of the other rules have no gap and no overlap.",
+    examples: [
+      "hitctl counter attach io -e syscall:fsync --uid 1000",
+      "token=$(hitctl counter attach slots -e syscall:read --index 3)",
+    ],
+    options: ruleOptions(),
+    async run({ args: [name = ""], options, format }) {
+      const { backend, counter, events } = await (await service()).attachRule(checkName(name), ruleOf(options));
+      const rule = counter.rules.at(-1);
+      if (format !== "json") notice(`attached rule ${rule?.token} to counter ${name}${matchedText(events)}`);
+      const bareToken = (): string[] => [`${rule?.token}\n`];
+      return {
+        json: () => ({ name, backend, ...(rule && ruleJson(rule)), events }),
+        formats: { table: bareToken, csv: bareToken, markdown: bareToken },
+      };
+    },
+  });
+  defineCommand<{ token?: string[]; all?: boolean }>(counter, {
+    usage: "detach <name>",
+    summary: "remove rules from a counter, and keep their counts",
+    examples: ["hitctl counter detach io --token 2", "hitctl counter detach io --all"],
+    options: [
+      listOption("--token <n>", "the rule to remove; it repeats", shared.parseToken),
+      shared.allOption("rule").conflicts("token"),
+    ],
+    async run({ args: [name = ""], options }) {
+      const tokens = options.all ? "all" : options.token;
+      if (!tokens) throw new HitctlError("USAGE", "no rule is given", { hint: "give --token N, or --all" });
+      const detached = await (await service()).detachRules(name, tokens);
+      return confirmation(`detached ${plural(detached.length, "rule")} from counter ${name}`, { name, detached });
+    },
+  });
+}

@@ -1,0 +1,123 @@
+/** `counter read`, `aggregate`, `clear` and `add`. */
+import type { Command, Option } from "commander";
+import { GLOBAL_CPU, type Selection } from "../../counting/counter.ts";
+import { HitctlError } from "../../common/errors.ts";
+import { I64_RANGE, parseBigInteger, parseInteger } from "../../common/quantities.ts";
+import type { Arrangement, CountResult } from "../../counting/result.ts";
+import { countsReport } from "../../output/counts.ts";
+import { commonFormats, confirmation, type Format, type Report } from "../../output/report.ts";
+import { ANY_INTEGER, rowOptions } from "../framework/counting-options.ts";
+import { defineCommand } from "../framework/define.ts";
+import { flag, integerOption, valueOption } from "../framework/options.ts";
+import { untilStopped } from "../framework/until-stopped.ts";
+
+const service = () => import("../../objects/counter-values.ts");
+
+export interface SelectionOptions {
+  index?: number[];
+  key?: string;
+}
+
+interface ReadOptions extends SelectionOptions, Arrangement {
+  zeros?: boolean;
+  cpu?: number;
+  reset?: boolean;
+}
+
+const indexOption = (): Option =>
+  valueOption("--index <i,...>", "one cell of an indexed counter", (text, what) =>
+    text.split(",").map((part) => parseInteger(part.trim(), what, ANY_INTEGER)),
+  );
+
+export const selectionOptions = (): Option[] => [
+  indexOption(),
+  valueOption("--key <glob>", "the keys whose values, joined by commas, match").conflicts("index"),
+];
+
+export const selectionOf = ({ index, key }: SelectionOptions): Selection => ({ index, keyGlob: key });
+
+const formats = [...commonFormats, "prometheus"] as const;
+
+async function reportOf(name: string, result: CountResult, format: Format): Promise<Report> {
+  if (format !== "prometheus") return countsReport(result);
+  const { counterMetrics } = await import("../../features/metrics/prometheus.ts");
+  return { ...countsReport(result), formats: { prometheus: () => counterMetrics(name, result) } };
+}
+
+export function register(counter: Command): void {
+  defineCommand<ReadOptions>(counter, {
+    usage: "read <name>",
+    summary: "show a counter's values on each CPU",
+    examples: ["hitctl counter read io", "hitctl counter read errors --index 7 --cpu 0"],
+    formats,
+    options: [
+      ...selectionOptions(),
+      integerOption("--cpu <n>", `only this CPU; ${GLOBAL_CPU} is the global value`, ANY_INTEGER),
+      ...rowOptions(),
+    ],
+    async run({ args: [name = ""], options, format }) {
+      const query = { ...options, ...selectionOf(options), perCpu: true };
+      return reportOf(name, await (await service()).readCounter(name, query), format);
+    },
+  });
+  defineCommand<ReadOptions>(counter, {
+    usage: "aggregate <name>",
+    summary: "show a counter's values, summed over the CPUs",
+    description:
+      "A read during counting is not one instant's snapshot, but successive --reset results sum to the true count. " +
+      "Nothing is reset unless the output was written.",
+    examples: [
+      "hitctl counter aggregate io --limit 10",
+      "hitctl counter aggregate io --key 'syscall:p*' --json | jq .total",
+      "hitctl counter aggregate io --reset --json >> counts.ndjson",
+    ],
+    formats,
+    options: [...selectionOptions(), flag("--reset", "take away what is shown").conflicts("limit"), ...rowOptions()],
+    async run({ args: [name = ""], options, format, print }) {
+      const { readCounter, resetCounter } = await service();
+      const query = { ...options, ...selectionOf(options) };
+      const show = async (result: CountResult): Promise<void> => print(await reportOf(name, result, format));
+      if (!options.reset) return show(await readCounter(name, query));
+      await resetCounter(name, query, async (result) => {
+        await show(result);
+        // What has been shown must now be taken away, so one signal to stop is outlasted.
+        void untilStopped();
+      });
+    },
+  });
+  defineCommand<SelectionOptions>(counter, {
+    usage: "clear <name>",
+    summary: "set a counter's values and flags to 0",
+    examples: ["hitctl counter clear io", "hitctl counter clear errors --index 7"],
+    options: selectionOptions(),
+    async run({ args: [name = ""], options }) {
+      const { resetCounter } = await service();
+      const { index, key } = options;
+      let cleared: object = {};
+      await resetCounter(name, selectionOf(options), ({ backend, selected }) => {
+        cleared = { name, backend, cleared: selected };
+      });
+      const part = index ? `index ${index.join()} of ` : key === undefined ? "" : `keys '${key}' of `;
+      return confirmation(`cleared ${part}counter ${name}`, cleared);
+    },
+  });
+  defineCommand<{ index?: number[]; value?: bigint }>(counter, {
+    usage: "add <name>",
+    summary: "add to the global value of one cell of an indexed counter",
+    description: "With no --value it is another name for hitctl counter create, and takes that command's flags.",
+    examples: ["hitctl counter add slots --index 3 --value -10"],
+    options: [
+      indexOption(),
+      valueOption("--value <n>", "what to add; it may be negative", (text, what) =>
+        parseBigInteger(text, what, I64_RANGE),
+      ),
+    ],
+    async run({ args: [name = ""], options: { index, value } }) {
+      if (index === undefined || value === undefined) {
+        throw new HitctlError("USAGE", "add needs a cell and an amount", { hint: "give --index and --value" });
+      }
+      await (await service()).addToCounter(name, index, value);
+      return confirmation(`added ${value} at index ${index.join()} of counter ${name}`, { name, index, added: value });
+    },
+  });
+}

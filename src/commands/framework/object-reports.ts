@@ -1,0 +1,129 @@
+/** How counters and notifiers are described. */
+import { isExact } from "../../counting/caveats.ts";
+import type { Counter, Dimension, Rule, Scope, Shape, Trigger } from "../../counting/counter.ts";
+import type { Listed, ListedNotifier } from "../../objects/listing.ts";
+import { plural } from "../../common/text.ts";
+import { propertyTable, table, type Column, type Report, type Table } from "../../output/report.ts";
+
+const assignments = (values: object): string[] =>
+  Object.entries(values).flatMap(([name, value]) => (value === undefined ? [] : [`${name}=${String(value)}`]));
+
+const dimensionText = ({ size, ...spare }: Dimension): string => [size, ...assignments(spare)].join(",");
+
+const shapeText = (shape: Shape): string =>
+  shape.kind === "keyed" ? `by:${shape.by.join(",")}` : `size:${shape.dimensions.map(dimensionText).join("x")}`;
+
+const scopeText = (scope: Scope): string => assignments(scope).join(",") || "system";
+
+export const matchedText = (events: number | undefined): string =>
+  events === undefined ? "" : `, matching ${plural(events, "event")}`;
+
+const triggerJson = ({ token, probes, filter, scope }: Trigger): object => ({ token, probes, filter, scope });
+
+export function ruleJson(rule: Rule): object {
+  const { index, keyTemplate, sum, ustMode } = rule;
+  return { ...triggerJson(rule), index, key_template: keyTemplate, sum, ust_mode: ustMode };
+}
+
+export function counterJson({ name, state, backend, object: counter }: Listed<Counter>): object {
+  if (!counter) return { name, state };
+  const { shape } = counter;
+  return {
+    name,
+    state,
+    backend,
+    enabled: counter.enabled,
+    kind: shape.kind,
+    ...(shape.kind === "keyed" ? { by: shape.by, max_keys: shape.maxKeys } : { dimensions: shape.dimensions }),
+    bitness: counter.bitness,
+    global_sum_step: counter.globalSumStep,
+    coalesce_hits: counter.coalesceHits,
+    rules: counter.rules.map(ruleJson),
+  };
+}
+
+const identityColumns: Column<Listed<unknown>>[] = [
+  { title: "name", kind: "name", value: ({ name }) => name },
+  { title: "backend", value: ({ backend }) => backend },
+  { title: "state", value: ({ state }) => state },
+];
+
+export const counterListReport = (counters: Listed<Counter>[]): Report => ({
+  json: () => ({ counters: counters.map(counterJson) }),
+  tables: () => [
+    table<Listed<Counter>>(counters, [
+      ...identityColumns,
+      { title: "shape", value: ({ object }) => object && shapeText(object.shape) },
+      { title: "rules", kind: "number", value: ({ object }) => object?.rules.length },
+      {
+        title: "probes",
+        value: ({ object }) => [...new Set(object?.rules.flatMap(({ probes }) => probes))].join(",") || undefined,
+      },
+    ]),
+  ],
+  notes: counters.length > 0 ? [] : ["there are no counters"],
+});
+
+function counterTables({ name, state, backend, object: counter }: Listed<Counter>): Table[] {
+  if (!counter) return [propertyTable({ name, state })];
+  const { shape, bitness, rules } = counter;
+  const properties = propertyTable({
+    name,
+    backend,
+    state,
+    shape: shapeText(shape),
+    ...(shape.kind === "keyed" && { max_keys: shape.maxKeys }),
+    bitness,
+    global_sum_step: counter.globalSumStep,
+    coalesce_hits: counter.coalesceHits,
+  });
+  const columns: Column<Rule>[] = [
+    { title: "token", kind: "number", value: ({ token }) => token },
+    { title: "probes", value: ({ probes }) => probes.join(",") },
+    { title: "scope", value: ({ scope }) => scopeText(scope) },
+    { title: "index", value: ({ index }) => index?.join(",") },
+    { title: "key_template", value: ({ keyTemplate }) => keyTemplate },
+    { title: "sum", value: ({ sum }) => sum },
+    { title: "filter", kind: "prose", value: ({ filter }) => filter },
+  ];
+  const used = columns.filter((column) => rules.some((rule) => column.value(rule) !== undefined));
+  return rules.length > 0 ? [properties, table(rules, used)] : [properties];
+}
+
+/** With `single`, the document is the one counter's own. */
+export const counterShowReport = (counters: Listed<Counter>[], single: boolean): Report => ({
+  json: () => (single && counters[0] ? counterJson(counters[0]) : { counters: counters.map(counterJson) }),
+  tables: () => counters.flatMap(counterTables),
+});
+
+export function notifierJson({ name, state, backend, object: notifier, status }: ListedNotifier): object {
+  const description = notifier && {
+    backend,
+    enabled: notifier.enabled,
+    ...triggerJson(notifier),
+    captures: notifier.captures,
+    buffer_size: notifier.bufferSize,
+    error_counter: notifier.errorCounter,
+    error_counter_index: notifier.errorIndex,
+  };
+  return { name, state, ...description, ...(status && { exact: isExact(status.caveats), ...status }) };
+}
+
+export const notifierListReport = (notifiers: ListedNotifier[]): Report => ({
+  json: () => ({ notifiers: notifiers.map(notifierJson) }),
+  tables: () => [
+    table<ListedNotifier>(notifiers, [
+      ...identityColumns,
+      { title: "token", kind: "number", value: ({ object }) => object?.token },
+      { title: "delivered", kind: "count", value: ({ status }) => status?.delivered },
+      { title: "queued", kind: "count", value: ({ status }) => status?.queued },
+      { title: "lost", kind: "count", value: ({ status }) => status?.lost },
+      { title: "error_counter", value: ({ object }) => object && `${object.errorCounter}[${object.errorIndex}]` },
+      { title: "probes", value: ({ object }) => object?.probes.join(",") },
+    ]),
+  ],
+  notes: notifiers.length > 0 ? [] : ["there are no notifiers"],
+  caveats: notifiers.flatMap(({ name, status }) =>
+    (status?.caveats ?? []).map(({ code, message }) => ({ code, message: `${name}: ${message}` })),
+  ),
+});

@@ -1,0 +1,145 @@
+/** `run` with any of the gate flags. */
+import type { RunRequest } from "../../counting/backend.ts";
+import { withCleanup, type Cleanup } from "../../common/cleanup.ts";
+import { HitctlError } from "../../common/errors.ts";
+import { explainFailure } from "../../common/failure.ts";
+import { parseTolerance, splitAssignment } from "../../features/gates/amounts.ts";
+import type { GatedOutcome } from "../../features/gates/outcome.ts";
+import { MAX_RUNS } from "../../features/gates/spread.ts";
+import type { Gates, KeyTolerance, Limit } from "../../features/gates/verdict.ts";
+import { DEFAULT_MAX_KEYS } from "../../common/limits.ts";
+import { parseCount, parseInteger } from "../../common/quantities.ts";
+import { baselineText } from "../../features/gates/files/write-baseline.ts";
+import { gatedReport, verdictLines } from "../../features/gates/report/report.ts";
+import { junitFailure, junitReport } from "../../features/gates/report/junit.ts";
+import { checkFileSize } from "../../features/user-files/size-limit.ts";
+import { notice, startLine } from "../../output/messages.ts";
+import { replaceFile } from "../../output/replace-file.ts";
+import type { ReportFile } from "../../output/report-file.ts";
+import { blamingLines } from "../../features/user-files/places.ts";
+import { checkCounted, planGates, runGated, type GateRequest } from "../../features/gates/gates.ts";
+import type { Invocation } from "../framework/define.ts";
+import { exitStatuses } from "../framework/exit-status.ts";
+import { backendOf } from "../framework/options.ts";
+import { checkGateFiles } from "./gate-files.ts";
+import { prepareRun, requestOf, type RunOptions } from "./options.ts";
+
+const usage = (message: string, hint: string): HitctlError => new HitctlError("USAGE", message, { hint });
+
+function limitOf(kind: Limit["kind"], text: string): Limit {
+  const origin = `--${kind}`;
+  const [glob, bound] = splitAssignment(text) ?? [];
+  if (glob && bound !== undefined) return { kind, glob, bound: parseCount(bound, origin), origin };
+  throw usage(`${origin} takes GLOB=N, not '${text}'`, `write it like 'syscall:fsync=50', or '*=50' for the total`);
+}
+
+function toleranceOf(text: string): KeyTolerance {
+  const [glob, amount] = splitAssignment(text) ?? ["*", text];
+  return { glob, amount: parseTolerance(amount, "--tolerance"), origin: "--tolerance" };
+}
+
+function gateRequestOf(options: RunOptions): GateRequest {
+  const { event: probes, by, filter, sum, maxKeys, budget, baseline, allowInexact = false } = options;
+  if (options.tolerance && baseline === undefined) {
+    throw usage("--tolerance needs --baseline", "give one; --max and --min are exact limits");
+  }
+  return {
+    counting: { probes, by, filter, sum, maxKeys },
+    limits: (["max", "min"] as const).flatMap((kind) => (options[kind] ?? []).map((text) => limitOf(kind, text))),
+    tolerances: (options.tolerance ?? []).map(toleranceOf),
+    budget,
+    baseline,
+    allowInexact,
+  };
+}
+
+/** Whether there is anything to pass or fail. */
+function isJudged({ limits, tolerances, baseline }: Gates, options: RunOptions): boolean {
+  if (baseline || options.saveBaseline !== undefined) return true;
+  if (options.budget !== undefined && limits.length === 0) {
+    throw usage(`${options.budget} has no max or min, so nothing could fail`, "add one, or give --baseline");
+  }
+  if (tolerances[0]) notice(`${tolerances[0].origin}: a tolerance applies only with --baseline; max and min are exact`);
+  if (limits.length > 0 || options.junit !== undefined) return true;
+  if (options.allowInexact) throw usage("--allow-inexact needs a gate", "give --max, --min, --budget or --baseline");
+  return false;
+}
+
+async function saveBaseline(
+  path: string,
+  { result, repeat }: GatedOutcome,
+  { shape, rule }: RunRequest,
+): Promise<void> {
+  const maxKeys = shape.maxKeys === DEFAULT_MAX_KEYS ? undefined : shape.maxKeys;
+  const counting = { probes: rule.probes, by: shape.by, filter: rule.filter, sum: rule.sum, maxKeys };
+  const text = baselineText({ ...result, counting, runs: repeat?.runs ?? 1 });
+  checkFileSize(`the new ${path}`, Buffer.byteLength(text));
+  await replaceFile(path, (sink) => sink.write(text));
+}
+
+interface Finished {
+  outcome: GatedOutcome;
+  request: RunRequest;
+  file: ReportFile | undefined;
+}
+
+async function runAndJudge(invocation: Invocation<RunOptions>, cleanup: Cleanup): Promise<Finished> {
+  const { options } = invocation;
+  const repeat =
+    options.repeat === undefined ? undefined : parseInteger(options.repeat, "--repeat", { min: 1, max: MAX_RUNS });
+  const backend = backendOf(options);
+  const { counting, gates, places } = await planGates(gateRequestOf(options));
+  const request = requestOf({ ...options, ...counting, event: counting.probes });
+  const checked = await blamingLines(places, checkCounted(gates, request, backend));
+  const run = {
+    request: checked,
+    backend,
+    repeat,
+    sort: options.sort,
+    gates: isJudged(gates, options) ? gates : undefined,
+  };
+  const { workload, file } = await prepareRun(invocation, cleanup);
+  return { outcome: await blamingLines(places, runGated(run, workload)), request, file };
+}
+
+/** An earlier run's report must not stand for this one. */
+async function failInJunit(path: string | undefined, error: unknown): Promise<never> {
+  if (path !== undefined) {
+    await replaceFile(path, (sink) => sink.writeAll(junitFailure(explainFailure(error)))).catch(() => {});
+  }
+  throw error;
+}
+
+export async function runWithGates(invocation: Invocation<RunOptions>): Promise<void> {
+  const { options, format, print, setStatus } = invocation;
+  checkGateFiles(options);
+  await withCleanup(async (cleanup) => {
+    const { outcome, request, file } = await runAndJudge(invocation, cleanup).catch((error: unknown) =>
+      failInJunit(options.junit, error),
+    );
+    const { result, end, interruption, verdict } = outcome;
+    const gateStatus = verdict?.passed === false ? exitStatuses.gateFailed : exitStatuses.success;
+    const status = end.status || (interruption?.status ?? gateStatus);
+
+    // One output that cannot be written does not cost the others.
+    const failures: unknown[] = [];
+    const succeeds = (writing: Promise<void>): Promise<boolean> =>
+      writing.then(() => true).catch((error: unknown) => (failures.push(error), false));
+    const path = options.saveBaseline;
+    const saving =
+      path === undefined
+        ? undefined
+        : { path, saved: status === 0 && (await succeeds(saveBaseline(path, outcome, request))) };
+    if (verdict && options.junit !== undefined) {
+      await succeeds(replaceFile(options.junit, (sink) => sink.writeAll(junitReport(outcome, verdict))));
+    }
+    const shown = { ...outcome, result: { ...result, rows: result.rows.slice(0, options.limit) } };
+    await succeeds(print(gatedReport(shown, saving, format), file?.begin()));
+    const lines = verdictLines(outcome, saving);
+    // A table on stderr has ended the workload's last line already.
+    if (lines.length > 0 && (format !== "table" || file)) startLine();
+    lines.forEach(notice);
+    if (failures.length > 0) throw failures[0];
+    setStatus(status);
+  });
+}

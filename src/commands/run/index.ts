@@ -1,0 +1,69 @@
+import type { Command } from "commander";
+import { withCleanup } from "../../common/cleanup.ts";
+import { countsJson, countsReport } from "../../output/counts.ts";
+import { commonFormats, type Report } from "../../output/report.ts";
+import type { RunOutcome } from "../../features/run/run.ts";
+import * as shared from "../framework/counting-options.ts";
+import { defineCommand, type Invocation } from "../framework/define.ts";
+import { backendOf, backendOption, flag, pathOption } from "../framework/options.ts";
+import { gateOptions, prepareRun, requestOf, type RunOptions } from "./options.ts";
+
+async function runReport({ result, end }: RunOutcome, wantsMetrics: boolean): Promise<Report> {
+  const json = (): object => ({ ...countsJson(result), workload: { exit_code: end.exitCode, signal: end.signal } });
+  if (!wantsMetrics) return { ...countsReport(result), json };
+  const { runMetrics } = await import("../../features/metrics/prometheus.ts");
+  return { json, caveats: result.caveats, formats: { prometheus: () => runMetrics(result, end.status) } };
+}
+
+async function runPlain(invocation: Invocation<RunOptions>): Promise<void> {
+  const { options, format, print, setStatus } = invocation;
+  const { checkRun, countWorkload } = await import("../../features/run/run.ts");
+  const request = requestOf(options);
+  const backend = backendOf(options);
+  checkRun(request, backend);
+  await withCleanup(async (cleanup) => {
+    const { workload, file } = await prepareRun(invocation, cleanup);
+    const outcome = await countWorkload(request, workload, backend, options);
+    await print(await runReport(outcome, format === "prometheus"), file?.begin());
+    setStatus(outcome.end.status);
+  });
+}
+
+export function register(parent: Command): void {
+  const gates = gateOptions();
+  defineCommand<RunOptions>(parent, {
+    usage: "run <command...>",
+    summary: "run a command, and count its events and those of all it starts",
+    description:
+      "With no -e it counts syscall:*. A table goes to stderr, as with time. Any other format goes to stdout, and " +
+      "the command's own stdout is then joined to stderr.\n\n" +
+      "The exit status is the command's. If that is 0 and a gate fails, it is 123. An inexact result fails every " +
+      "gate unless --allow-inexact is given, and a limit on something that is not being counted is an error.",
+    examples: [
+      "hitctl run -- ls /",
+      "hitctl run -e syscall:fsync --json -- ./test.sh | jq .total",
+      "hitctl run -e 'syscall-exit:*' --filter 'ret < 0' --by event,errno -- make",
+      "hitctl run -e syscall:write --by 'log2(count)' -- ./server",
+      "hitctl run --max 'syscall:fsync=50' --max 'syscall:open*=2000' -- npm test",
+      "hitctl run --repeat 5 --save-baseline counts.json -- ./app",
+      "hitctl run --baseline counts.json --tolerance 5% --format markdown -- ./app",
+    ],
+    wraps: true,
+    formats: [...commonFormats, "prometheus"],
+    options: [
+      ...shared.probeOptions(),
+      ...shared.keyOptions(),
+      ...shared.amountOptions(),
+      flag("--wait-tree", "wait for every process that the command started"),
+      flag("--per-cpu", "give a row for each CPU"),
+      ...shared.rowOptions(),
+      pathOption("-o, --output <file>", "write the report there, and leave the command's streams alone"),
+      backendOption(),
+      ...gates,
+    ],
+    async run(invocation) {
+      const isGated = gates.some((option) => option.attributeName() in invocation.options);
+      await (isGated ? (await import("./gated.ts")).runWithGates(invocation) : runPlain(invocation));
+    },
+  });
+}

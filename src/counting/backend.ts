@@ -1,0 +1,82 @@
+import type { Counters, KeyedShape, Reading, Rule } from "./counter.ts";
+import type { EventInfo } from "../query/event.ts";
+import type { Notifiers } from "./notifier.ts";
+import type { Probe } from "../query/probe.ts";
+import type { Sampler } from "./sampler.ts";
+import type { Workload, WorkloadEnd } from "../workload/workload.ts";
+
+/** In the order that `auto` tries them. */
+export const backendNames = ["bpf", "lttng", "ust", "perf", "tprof", "ptrace"] as const;
+export type BackendName = (typeof backendNames)[number];
+export type BackendChoice = BackendName | "auto";
+
+export interface Diagnosis {
+  works: boolean;
+  /** One line: what was found, or what is missing. */
+  summary: string;
+  /** How to get what is missing. */
+  hint?: string;
+  /** Optional abilities, each tried. */
+  features: { name: string; works: boolean; detail: string }[];
+  /** Of the tracer, its ABI or the kernel, for `hitctl version`. */
+  versions: Record<string, string>;
+}
+
+export interface RunRequest {
+  shape: KeyedShape;
+  /** Its scope is empty: the workload's tree takes that place. */
+  rule: Rule;
+  /** Per-CPU rows in place of aggregates. */
+  perCpu: boolean;
+  zeros: boolean;
+}
+
+export interface RunResult {
+  reading: Reading;
+  end: WorkloadEnd;
+}
+
+export interface ListOptions {
+  /** The folder that relative paths start from. */
+  directory: string;
+  /** The program whose `ust:` tracepoints are wanted. */
+  binary?: string;
+}
+
+export interface Calibration {
+  probe: string;
+  hits: number;
+  baselineNs: number;
+  probedNs: number;
+}
+
+export interface BackendContext {
+  /** This back end's own private folder under the state directory, made and checked on first call. */
+  stateFolder(): string;
+  /** One line for the user, on stderr. In the holder it goes to the log that `holder status` shows. */
+  notice(message: string): void;
+}
+
+/** Each src/backends/NAME/index.ts exports `createBackend(context): Backend`, which does no work of its own. */
+export interface Backend {
+  /** Never throws, and changes nothing on the machine. */
+  diagnose(): Promise<Diagnosis>;
+  /** Throws a declining error if named objects cannot work here. Asked before a holder is started for them. */
+  ensureAvailable?(): Promise<void>;
+  /** The events that `probe` matches; none is not an error. */
+  list(probe: Probe, options: ListOptions): Promise<EventInfo[]>;
+  /** A declining error may only come before the workload starts. */
+  run?(request: RunRequest, workload: Workload): Promise<RunResult>;
+  /** The mean cost of one hit, without and with a probe. */
+  calibrate?(hits: number): Promise<Calibration[]>;
+  counters?: Counters;
+  notifiers?: Notifiers;
+  sampler?: Sampler;
+  /** In the holder: what would be lost if it ended now, such as "counter io". */
+  holding?(): string[];
+  /** In the holder: flush and let go of everything, because it is about to end. */
+  shutDown?(): Promise<void>;
+}
+
+/** What keeps named objects, and so may be reached through the holder. */
+export type BackendParts = Pick<Backend, "counters" | "notifiers" | "sampler">;

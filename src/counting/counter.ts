@@ -1,0 +1,135 @@
+import type { Caveat } from "./caveats.ts";
+import type { Value } from "../query/value.ts";
+
+/** Conditions that must all hold. An empty scope is the whole system. */
+export interface Scope {
+  pid?: number;
+  /** An absolute path in a cgroup2 mount; its descendants are included. */
+  cgroup?: string;
+  uid?: number;
+}
+
+/** What counters and notifiers share: which hits they are about. Probes and expressions are kept as typed. */
+export interface Trigger {
+  probes: string[];
+  /** The folder that relative paths in `probes` start from. */
+  directory: string;
+  filter?: string;
+  scope: Scope;
+  /** An unsigned 64-bit number, in decimal. */
+  token: string;
+}
+
+/** Sends hits to a counter's cells. Its token is unique within the counter. */
+export interface Rule extends Trigger {
+  /** One expression for each dimension of an indexed counter. */
+  index?: string[];
+  /** Only on a counter keyed by `event` alone; the key is then `{ name }`. */
+  keyTemplate?: string;
+  /** What a hit adds, in place of 1. */
+  sum?: string;
+  /** The `--ust-mode` that forces one way of counting. */
+  ustMode?: "counter-events" | "notifiers";
+}
+
+export interface Dimension {
+  size: number;
+  underflow?: number;
+  overflow?: number;
+}
+
+export type KeyedShape = { kind: "keyed"; by: string[]; maxKeys: number };
+export type IndexedShape = { kind: "indexed"; dimensions: Dimension[] };
+export type Shape = KeyedShape | IndexedShape;
+
+/** A named counter, as stored: plain JSON. */
+export interface Counter {
+  /** Letters, digits and dashes; never used twice, even when a name is. */
+  id: string;
+  name: string;
+  shape: Shape;
+  bitness: 32 | 64;
+  /** 0 is off. */
+  globalSumStep: number;
+  coalesceHits: boolean;
+  enabled: boolean;
+  rules: Rule[];
+}
+
+export interface Cell {
+  value: bigint;
+  overflow: boolean;
+  underflow: boolean;
+}
+
+/** Named by the counter's `by` expressions, in their order. */
+export type Key = Record<string, Value>;
+
+/** Has `key` or `index`. */
+export interface Row extends Cell {
+  key?: Key;
+  index?: number[];
+  /** Only in a per-CPU reading; `GLOBAL_CPU` for the global value. */
+  cpu?: number;
+}
+
+export const GLOBAL_CPU = -1;
+
+/** Which cells; all of them when both are left out. */
+export interface Selection {
+  index?: number[];
+  keyGlob?: string;
+}
+
+export interface ReadRequest extends Selection {
+  /** A row for each possible CPU and the global value, in place of their aggregate. */
+  perCpu: boolean;
+  /** The one CPU that is wanted. The service leaves out the others; a back end with no such value refuses. */
+  cpu?: number;
+  /** Keep rows that are 0 and have no flag. */
+  zeros: boolean;
+}
+
+/** What a back end measured, in any order. The service adds the caveats that follow from the numbers and flags. */
+export interface Reading {
+  rows: Row[];
+  dropped: bigint;
+  unreadable: bigint;
+  caveats: Caveat[];
+}
+
+export interface Attached {
+  /** How many events the probes matched, where the back end knows. */
+  events?: number;
+  /** Things for the user to know, one line each. */
+  notices: string[];
+}
+
+/**
+ * A back end's named counters. The service checks names, ranges and tokens first, and lets one change run at a time.
+ * A call that fails changes nothing. One about an object that is gone fails with OBJECT_LOST, but for `destroy`.
+ */
+export interface Counters {
+  /** Makes the cells and attaches `counter.rules`. */
+  create(counter: Counter): Promise<Attached>;
+  /** `counter.rules` already ends with `rule`. */
+  attach(counter: Counter, rule: Rule): Promise<Attached>;
+  /** Detaches the rules that `counter.rules` no longer has. */
+  detach(counter: Counter): Promise<void>;
+  /** Applies `counter.enabled`. */
+  setEnabled(counter: Counter): Promise<void>;
+  /** Fails with OBJECT_LOST if the counter is gone. Only needed where reading one key costs as much as reading all. */
+  verify?(counter: Counter): Promise<void>;
+  /** Fails with IN_USE if the counter lives on out of this process's reach, where it seems lost. */
+  checkGone?(counter: Counter): void;
+  read(counter: Counter, request: ReadRequest): Promise<Reading>;
+  /** An aggregate reading that `commitReset` takes away. Until then nothing is lost, should the output fail. */
+  beginReset(counter: Counter, request: ReadRequest): Promise<Reading>;
+  /** Subtracts just what `beginReset` returned, with its flags; `dropped` and the like too, if all cells were selected. */
+  commitReset(counter: Counter): Promise<void>;
+  /** Adds to the global value. */
+  add(counter: Counter, index: number[], amount: bigint): Promise<void>;
+  destroy(counter: Counter): Promise<void>;
+  /** After an interrupted change: removes every counter and rule that `counters` lacks, and applies `enabled`. */
+  reconcile(counters: Counter[]): Promise<void>;
+}

@@ -1,0 +1,54 @@
+import type { Caveat } from "./caveats.ts";
+import type { Attached, Counter, Trigger } from "./counter.ts";
+import type { Value } from "../query/value.ts";
+
+/** A named notifier, as stored: plain JSON. */
+export interface Notifier extends Trigger {
+  /** Letters, digits and dashes; never used twice, even when a name is. */
+  id: string;
+  name: string;
+  enabled: boolean;
+  captures: string[];
+  /** In bytes; the back end's default when left out. */
+  bufferSize?: number;
+  /** The name of a one-dimension counter on the same back end. */
+  errorCounter: string;
+  errorIndex: number;
+}
+
+/** hits = delivered + queued + lost, over the notifier's whole life. */
+export interface NotifierStatus {
+  delivered: bigint;
+  queued: bigint;
+  lost: bigint;
+  /** Hits that the filter could not judge. */
+  unreadable: bigint;
+  caveats: Caveat[];
+}
+
+export interface Batch {
+  /** The oldest queued records, each with a value for every capture. */
+  records: Value[][];
+  /** As in `NotifierStatus`. */
+  lost: bigint;
+}
+
+/** A back end's notifiers, under the same terms as its `Counters`. The service admits one watcher to each. */
+export interface Notifiers {
+  add(notifier: Notifier, errorCounter: Counter): Promise<Attached>;
+  /** Applies `notifier.enabled`. */
+  setEnabled(notifier: Notifier): Promise<void>;
+  status(notifier: Notifier): Promise<NotifierStatus>;
+  /** As in `Counters`. */
+  checkGone?(notifier: Notifier): void;
+  remove(notifier: Notifier): Promise<void>;
+  /** From now on the hits of process `watcherPid` are ignored. */
+  beginWatch(notifier: Notifier, watcherPid: number): Promise<void>;
+  /** Up to `limit` records, which stay queued. With none queued it waits up to `waitMs` for one. */
+  peek(notifier: Notifier, limit: number, waitMs: number): Promise<Batch>;
+  /** Counts the oldest `count` records as delivered and frees their room. */
+  acknowledge(notifier: Notifier, count: number): Promise<void>;
+  endWatch(notifier: Notifier): Promise<void>;
+  /** After an interrupted change: removes every notifier that `notifiers` lacks, and applies `enabled`. */
+  reconcile(notifiers: Notifier[]): Promise<void>;
+}

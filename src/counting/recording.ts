@@ -1,0 +1,90 @@
+import type { Caveat } from "./caveats.ts";
+import { HitctlError } from "../common/errors.ts";
+import { contextNamed } from "../query/expression/names.ts";
+import { parseInteger, parseSize, sizeText } from "../common/quantities.ts";
+import { didYouMean, nearNames } from "../common/suggest.ts";
+
+const taskContexts = ["pid", "tid", "ppid", "vpid", "vtid", "vppid", "comm", "prio", "nice"] as const;
+export type TaskContext = (typeof taskContexts)[number];
+
+/** A value that is recorded with every event. */
+export type RecordContext<Counter = unknown> = { kind: TaskContext } | ({ kind: "perf"; name: string } & Counter);
+
+/** What `perf_event_open` calls an event. */
+export interface PerfCounter {
+  type: number;
+  config: number;
+}
+
+/** The buffers of each CPU. */
+export interface Buffers {
+  size: number;
+  count: number;
+}
+
+export const defaultBuffers: Buffers = { size: 2 ** 20, count: 4 };
+const MAX_BYTES_PER_CPU = 2 ** 30;
+
+export interface RecordRequest {
+  probes: string[];
+  /** The folder that relative paths in probes start from. */
+  directory: string;
+  filter?: string;
+  contexts: RecordContext<PerfCounter>[];
+  buffers: Buffers;
+  output: string;
+}
+
+/** Whose events are recorded; with neither, the whole system's. */
+export interface RecordScope {
+  pid?: number;
+  uid?: number;
+}
+
+export interface StreamSummary {
+  cpu: number;
+  bytes: number;
+  discarded: bigint;
+}
+
+export interface RecordSummary {
+  /** Of all files, the metadata included. */
+  bytes: number;
+  discarded: bigint;
+  streams: StreamSummary[];
+  caveats: Caveat[];
+}
+
+function parseContext(text: string): RecordContext {
+  if (text.startsWith("perf:")) return { kind: "perf", name: text.slice("perf:".length) };
+  const name = contextNamed(text);
+  const kind = taskContexts.find((known) => known === name);
+  if (kind) return { kind };
+  const advice = name === "cpu" ? "every event has cpu_id already; " : didYouMean(nearNames(text, taskContexts));
+  throw new HitctlError("USAGE", `'${text}' is not a context that can be recorded`, {
+    hint: `${advice}the contexts are ${taskContexts.join(", ")} and perf:NAME`,
+  });
+}
+
+export const parseContexts = (list: string): RecordContext[] =>
+  list.split(",").map((text) => parseContext(text.trim()));
+
+function powerOfTwo(value: number, what: string, spell: (value: number) => string): number {
+  const below = 2 ** Math.floor(Math.log2(value));
+  if (below === value) return value;
+  throw new HitctlError("USAGE", `${what} must be a power of two`, {
+    hint: `use ${spell(below)} or ${spell(below * 2)}`,
+  });
+}
+
+export const parseBufferSize = (text: string, what: string): number =>
+  powerOfTwo(parseSize(text, what, { min: 4096, max: MAX_BYTES_PER_CPU / 2 }), what, (size) => `${size / 1024}k`);
+
+export const parseBufferCount = (text: string, what: string): number =>
+  powerOfTwo(parseInteger(text, what, { min: 2, max: 4096 }), what, String);
+
+export function checkBuffers({ size, count }: Buffers): void {
+  if (size * count <= MAX_BYTES_PER_CPU) return;
+  const message = `${count} buffers of ${sizeText(size)} are more than ${sizeText(MAX_BYTES_PER_CPU)} for each CPU`;
+  throw new HitctlError("LIMIT_EXCEEDED", message, { hint: "lower --buffer-size or --buffer-count" });
+}

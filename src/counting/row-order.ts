@@ -1,0 +1,58 @@
+/** Sorting rows. Comparing a million of them through their keys is slow, so each column first becomes numbers. */
+import type { Row, Shape } from "./counter.ts";
+import type { Value } from "../query/value.ts";
+
+type Column = (row: Row) => Value | number | undefined;
+
+/** Numbers, then strings, then null. */
+function ranksOf(values: ReturnType<Column>[]): Map<ReturnType<Column>, number> {
+  const distinct = [...new Set(values)];
+  const integers = distinct.filter((value) => typeof value === "bigint").sort((a, b) => (a < b ? -1 : 1));
+  const strings = distinct.filter((value) => typeof value === "string").sort();
+  const ranks = new Map<ReturnType<Column>, number>();
+  for (const group of [integers, strings, [null, undefined]]) for (const value of group) ranks.set(value, ranks.size);
+  return ranks;
+}
+
+/** A number for each row that sorts as its value in `column` does. */
+function sortKeys(rows: readonly Row[], column: Column): Float64Array {
+  const values = rows.map(column);
+  const keys = new Float64Array(values.length);
+  const areSmall = values.every(
+    (value, i) => value !== null && typeof value !== "string" && Number.isSafeInteger((keys[i] = Number(value))),
+  );
+  if (areSmall) return keys;
+  const ranks = ranksOf(values);
+  values.forEach((value, i) => (keys[i] = ranks.get(value) ?? 0));
+  return keys;
+}
+
+function placeColumns(rows: readonly Row[], shape: Shape): Column[] {
+  if (shape.kind === "indexed") return shape.dimensions.map((_, i) => (row) => row.index?.[i]);
+  // A key template gives the key `name`.
+  const names = rows.some(({ key }) => key?.name !== undefined) ? [...shape.by, "name"] : shape.by;
+  return names.map((name) => (row) => row.key?.[name]);
+}
+
+/** By key or index, then by CPU. With "value" the largest value comes first, and that order settles ties. */
+export function sortRows<Wide extends Row>(rows: readonly Wide[], shape: Shape, order: "key" | "value"): Wide[] {
+  const columns = placeColumns(rows, shape);
+  if (order === "value") columns.unshift(({ value }) => -value);
+  if (rows[0]?.cpu !== undefined) columns.push(({ cpu }) => cpu);
+  const width = columns.length;
+  const keys = new Float64Array(rows.length * width);
+  columns.forEach((column, at) => sortKeys(rows, column).forEach((key, row) => (keys[row * width + at] = key)));
+  const compare = (a: number, b: number): number => {
+    for (let at = 0; at < width; at++) {
+      const difference = (keys[a * width + at] ?? 0) - (keys[b * width + at] ?? 0);
+      if (difference !== 0) return difference < 0 ? -1 : 1;
+    }
+    return 0;
+  };
+  return rows
+    .map((_, row) => row)
+    .sort(compare)
+    .map((row) => rows[row] as Wide);
+}
+
+export const ascending = <T extends bigint | string>(a: T, b: T): number => (a < b ? -1 : a > b ? 1 : 0);

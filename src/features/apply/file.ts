@@ -1,0 +1,163 @@
+/** The file of `hitctl apply`. Its fields are the flags of `counter create` and `notifier add`. */
+import { realpathSync, statSync } from "node:fs";
+import { dirname, resolve } from "node:path";
+import { backendNames, type BackendChoice } from "../../counting/backend.ts";
+import type { Dimension, Scope, Shape } from "../../counting/counter.ts";
+import { parseDimension } from "../../counting/dimension.ts";
+import { BUFFER_SIZE_RANGE, checkName, DEFAULT_MAX_KEYS } from "../../common/limits.ts";
+import { MAX_U64, parseSize } from "../../common/quantities.ts";
+import { candidatesFor } from "../../objects/choice.ts";
+import type { CounterSpec, RuleSpec } from "../../objects/counters.ts";
+import { checkNotifier, type NotifierSpec } from "../../objects/notifiers.ts";
+import { checkRule, checkShape, checkTrigger } from "../../objects/validation.ts";
+import { expressionIn, expressionsIn, maxKeysIn, probesIn } from "../user-files/counting-fields.ts";
+import { openDocument, type Entry, type Fields } from "../user-files/entry.ts";
+
+const APPLY_VERSION = 1;
+const MAX_OBJECTS = 1024;
+const NATURAL = { min: 0, max: Number.MAX_SAFE_INTEGER };
+
+export interface Wanted<Spec> {
+  spec: Spec;
+  backend: BackendChoice;
+  /** Left as it is when the file does not say. */
+  enabled: boolean | undefined;
+  /** Its file and line. */
+  place: string;
+}
+
+export interface ApplyFile {
+  counters: Wanted<CounterSpec>[];
+  notifiers: Wanted<NotifierSpec>[];
+}
+
+const objectFields = ["backend", "enabled"] as const;
+const triggerFields = ["probes", "filter", "token", "pid", "cgroup", "uid"] as const;
+const ruleFields = [...triggerFields, "index", "key_template", "sum", "ust_mode"] as const;
+const shapeFields = ["by", "max_keys", "size", "dimensions"] as const;
+const counterFields = [...shapeFields, "bitness", "global_sum_step", "coalesce_hits", "rules"] as const;
+const notifierFields = ["capture", "buffer_size", "error_counter", "error_counter_index"] as const;
+
+function dimensionIn(entry: Entry): Dimension {
+  if (entry.isScalar) return entry.parse(parseDimension);
+  const fields = entry.fields(["size", "underflow", "overflow"]);
+  const size = entry.required(fields.size, "size").integer({ ...NATURAL, min: 1 });
+  const indexes = { min: 0, max: size - 1 };
+  return { size, underflow: fields.underflow?.integer(indexes), overflow: fields.overflow?.integer(indexes) };
+}
+
+function shapeIn({ by, max_keys, size, dimensions }: Fields<(typeof shapeFields)[number]>): Shape {
+  const [first, second] = [by ?? max_keys, size, dimensions].filter((entry) => entry !== undefined);
+  if (first && second) throw second.error(`${second.label} cannot go with ${first.label}`, "keep one of them");
+  if (size) return { kind: "indexed", dimensions: [{ size: size.integer({ ...NATURAL, min: 1 }) }] };
+  if (dimensions) return { kind: "indexed", dimensions: dimensions.items().map(dimensionIn) };
+  return {
+    kind: "keyed",
+    by: by ? expressionsIn(by) : ["event"],
+    maxKeys: max_keys ? maxKeysIn(max_keys) : DEFAULT_MAX_KEYS,
+  };
+}
+
+const bufferSizeIn = (entry: Entry): number =>
+  entry.parse((text, what) => parseSize(text.replace(/(?<=\d)(?:_(?=\d)| (?=[a-z]))/gi, ""), what, BUFFER_SIZE_RANGE));
+
+/** So that a rule which names no token neither gets, nor is taken for, the one that another rule names. */
+const tokensFirst = (rules: RuleSpec[]): RuleSpec[] =>
+  rules.toSorted((a, b) => Number(a.token === undefined) - Number(b.token === undefined));
+
+class ApplyReader {
+  constructor(
+    /** Where relative paths start from. */
+    private readonly directory: string,
+    private readonly defaultBackend: BackendChoice,
+  ) {}
+
+  counter(name: string, entry: Entry): Wanted<CounterSpec> {
+    const fields = entry.fields([...objectFields, ...counterFields, ...ruleFields]);
+    const shape = shapeIn(fields);
+    const bitness = fields.bitness?.choice(["32", "64"]) === "32" ? 32 : 64;
+    entry.check(() => checkShape(shape, bitness));
+    const listed = (fields.rules?.items() ?? []).map((item) => this.rule(item, item.fields(ruleFields), shape));
+    const hasOwnRule = ruleFields.some((field) => fields[field]);
+    const rules = tokensFirst(hasOwnRule ? [this.rule(entry, fields, shape), ...listed] : listed);
+    const largestStep = bitness === 32 ? 2 ** 31 - 1 : NATURAL.max;
+    const globalSumStep = fields.global_sum_step?.integer({ min: 0, max: largestStep }) ?? 0;
+    const spec = {
+      name,
+      shape,
+      bitness,
+      globalSumStep,
+      coalesceHits: fields.coalesce_hits?.boolean() ?? false,
+      rules,
+    } as const;
+    const wanted = this.wanted<CounterSpec>(spec, entry, fields);
+    entry.check(() => checkName(name));
+    entry.check(() => candidatesFor(wanted.backend, { ability: "counters", probes: rules.flatMap(checkTrigger) }));
+    return wanted;
+  }
+
+  notifier(name: string, entry: Entry): Wanted<NotifierSpec> {
+    const fields = entry.fields([...objectFields, ...triggerFields, ...notifierFields]);
+    const spec = {
+      name,
+      ...this.trigger(entry, fields),
+      captures: fields.capture?.items().flatMap(expressionsIn) ?? [],
+      bufferSize: fields.buffer_size && bufferSizeIn(fields.buffer_size),
+      errorCounter: fields.error_counter?.parse(checkName),
+      errorIndex: fields.error_counter_index?.integer(NATURAL),
+    };
+    const wanted = this.wanted(spec, entry, fields);
+    entry.check(() => candidatesFor(wanted.backend, checkNotifier(spec)));
+    return wanted;
+  }
+
+  private wanted<Spec>(spec: Spec, { place }: Entry, fields: Fields<(typeof objectFields)[number]>): Wanted<Spec> {
+    const backend = fields.backend?.choice(["auto", ...backendNames]) ?? this.defaultBackend;
+    return { spec, backend, enabled: fields.enabled?.boolean(), place };
+  }
+
+  private trigger(
+    entry: Entry,
+    fields: Fields<(typeof triggerFields)[number]>,
+  ): Pick<RuleSpec, "probes" | "directory" | "filter" | "scope" | "token"> {
+    const { directory } = this;
+    const scope: Scope = {
+      pid: fields.pid?.integer({ min: 1, max: 2 ** 31 - 1 }),
+      cgroup: fields.cgroup && resolve(directory, fields.cgroup.text()),
+      uid: fields.uid?.integer({ min: 0, max: 2 ** 32 - 2 }),
+    };
+    const probes = probesIn(entry.required(fields.probes, "probes"));
+    const token = fields.token?.count({ min: 0n, max: MAX_U64 }).toString();
+    return { probes, directory, filter: fields.filter && expressionIn(fields.filter), scope, token };
+  }
+
+  private rule(entry: Entry, fields: Fields<(typeof ruleFields)[number]>, shape: Shape): RuleSpec {
+    const hasOneCell = shape.kind === "indexed" && shape.dimensions.every(({ size }) => size === 1);
+    const onlyIndex = hasOneCell ? shape.dimensions.map(() => "0") : undefined;
+    const rule = {
+      ...this.trigger(entry, fields),
+      index: fields.index ? expressionsIn(fields.index) : onlyIndex,
+      keyTemplate: fields.key_template?.exactText(),
+      sum: fields.sum && expressionIn(fields.sum),
+      ustMode: fields.ust_mode?.choice(["counter-events", "notifiers"]),
+    };
+    entry.check(() => checkRule(rule, shape));
+    return rule;
+  }
+}
+
+function objectsIn(entry: Entry | undefined): [string, Entry][] {
+  const members = [...(entry?.members() ?? [])];
+  if (!entry || members.length <= MAX_OBJECTS) return members;
+  throw entry.error(`there are more than ${MAX_OBJECTS} ${entry.label}`, "split the file");
+}
+
+/** Checks all that needs neither state nor back end. */
+export function readApplyFile(path: string, defaultBackend: BackendChoice): ApplyFile {
+  const fields = openDocument(path, "apply file", APPLY_VERSION).fields(["version", "counters", "notifiers"]);
+  const reader = new ApplyReader(statSync(path).isFile() ? dirname(realpathSync(path)) : process.cwd(), defaultBackend);
+  return {
+    counters: objectsIn(fields.counters).map(([name, entry]) => reader.counter(name, entry)),
+    notifiers: objectsIn(fields.notifiers).map(([name, entry]) => reader.notifier(name, entry)),
+  };
+}

@@ -1,0 +1,217 @@
+/** What `apply` has to do: the file, compared with what exists. Nothing here changes anything. */
+import { backendNames, type BackendName } from "../../counting/backend.ts";
+import type { Counter, Rule, Shape, Trigger } from "../../counting/counter.ts";
+import { HitctlError } from "../../common/errors.ts";
+import type { Listed } from "../../objects/listing.ts";
+import type { Notifier } from "../../counting/notifier.ts";
+import { ERROR_COUNTER_SIZE } from "../../common/limits.ts";
+import { parseProbe } from "../../query/probe.ts";
+import { checkRange } from "../../common/quantities.ts";
+import { listCounters, newCounter, type CounterSpec, type RuleSpec } from "../../objects/counters.ts";
+import type { ApplyFile, Wanted } from "./file.ts";
+import { placed } from "../user-files/places.ts";
+import { defaultErrorCounter, listNotifiers, type NotifierSpec } from "../../objects/notifiers.ts";
+import { resolveScope } from "../../objects/validation.ts";
+
+export type Action = "unchanged" | "create" | "update" | "replace";
+
+export interface Step<Spec> extends Wanted<Spec> {
+  action: Action;
+  /** Of the object as it is; once the step is done, as it has become. */
+  actualBackend: BackendName | undefined;
+  /** What is not as the file says, in words. */
+  differences: string[];
+  /** The rules that an update attaches. */
+  missingRules: RuleSpec[];
+  /** Whether an update sets `enabled`. */
+  switches: boolean;
+}
+
+export interface Plan {
+  counters: Step<CounterSpec>[];
+  notifiers: Step<NotifierSpec>[];
+}
+
+/** The names of the settings that differ. One that the file leaves to be chosen is undefined there, and equal. */
+const differing = (settings: Record<string, [wanted: unknown, actual: unknown]>): string[] =>
+  Object.entries(settings).flatMap(([name, [wanted, actual]]) =>
+    wanted === undefined || JSON.stringify(wanted) === JSON.stringify(actual) ? [] : name,
+  );
+
+const hasRelativePath = (text: string): boolean => {
+  const probe = parseProbe(text);
+  return "path" in probe && probe.path.indexOf("/") > 0;
+};
+
+function triggerDifferences(wanted: Omit<Trigger, "token"> & { token?: string }, actual: Trigger): string[] {
+  return differing({
+    probes: [wanted.probes.toSorted(), actual.probes.toSorted()],
+    folder: [wanted.probes.some(hasRelativePath) ? wanted.directory : undefined, actual.directory],
+    filter: [wanted.filter ?? null, actual.filter ?? null],
+    token: [wanted.token, actual.token],
+    pid: [wanted.scope.pid ?? null, actual.scope.pid ?? null],
+    cgroup: [resolveScope({ cgroup: wanted.scope.cgroup }).cgroup ?? null, actual.scope.cgroup ?? null],
+    uid: [wanted.scope.uid ?? null, actual.scope.uid ?? null],
+  });
+}
+
+function isSameRule(wanted: RuleSpec, actual: Rule): boolean {
+  const effect = ({ index, keyTemplate, sum, ustMode }: RuleSpec): string =>
+    JSON.stringify([index, keyTemplate, sum, ustMode]);
+  return effect(wanted) === effect(actual) && triggerDifferences(wanted, actual).length === 0;
+}
+
+const dimensionsOf = (shape: Shape): unknown =>
+  shape.kind === "indexed"
+    ? shape.dimensions.map(({ size, underflow, overflow }) => [size, underflow, overflow])
+    : null;
+
+interface Comparison {
+  /** What only a new object can mend. */
+  conflicts: string[];
+  missingRules: RuleSpec[];
+}
+
+function compareCounter(spec: CounterSpec, counter: Counter): Comparison {
+  const keyed = (shape: Shape): { by: string[] | null; maxKeys: number | null } =>
+    shape.kind === "keyed" ? shape : { by: null, maxKeys: null };
+  const unmatched = new Set(counter.rules);
+  const missingRules = spec.rules.filter((wanted) => {
+    const match = [...unmatched].find((actual) => isSameRule(wanted, actual));
+    return !match || !unmatched.delete(match);
+  });
+  const settings = differing({
+    by: [keyed(spec.shape).by, keyed(counter.shape).by],
+    max_keys: [keyed(spec.shape).maxKeys, keyed(counter.shape).maxKeys],
+    dimensions: [dimensionsOf(spec.shape), dimensionsOf(counter.shape)],
+    bitness: [spec.bitness, counter.bitness],
+    global_sum_step: [spec.globalSumStep, counter.globalSumStep],
+    coalesce_hits: [spec.coalesceHits, counter.coalesceHits],
+  });
+  const isInTheWay = (rule: Rule): boolean =>
+    unmatched.has(rule) || missingRules.some(({ token }) => token === rule.token);
+  const rules = counter.rules.filter(isInTheWay).map(({ token }) => `rule ${token}`);
+  return { conflicts: [...settings, ...rules], missingRules };
+}
+
+function compareNotifier(spec: NotifierSpec, notifier: Notifier): Comparison {
+  const settings = differing({
+    capture: [spec.captures, notifier.captures],
+    buffer_size: [spec.bufferSize, notifier.bufferSize],
+    error_counter: [spec.errorCounter, notifier.errorCounter],
+    error_counter_index: [spec.errorIndex, notifier.errorIndex],
+  });
+  return { conflicts: [...triggerDifferences(spec, notifier), ...settings], missingRules: [] };
+}
+
+function stepFor<Spec, T extends { enabled: boolean }>(
+  wanted: Wanted<Spec>,
+  existing: Listed<T> | undefined,
+  compare: (spec: Spec, object: T) => Comparison,
+): Step<Spec> {
+  const anew = { ...wanted, actualBackend: existing?.backend, missingRules: [], switches: false };
+  if (!existing || existing.state === "lost")
+    return { ...anew, action: "create", differences: existing ? ["lost"] : [] };
+  if (existing.state === "unreachable") throw existing.error;
+  if (existing.state === "damaged") return { ...anew, action: "replace", differences: ["its damaged record"] };
+  try {
+    const { conflicts, missingRules } = compare(wanted.spec, existing.object);
+    if (wanted.backend !== "auto" && wanted.backend !== existing.backend) conflicts.unshift("backend");
+    if (conflicts.length > 0) return { ...anew, action: "replace", differences: conflicts };
+    const switches = wanted.enabled === !existing.object.enabled;
+    const differences = [...(missingRules.length > 0 ? ["rules"] : []), ...(switches ? ["enabled"] : [])];
+    return { ...anew, action: differences.length > 0 ? "update" : "unchanged", differences, missingRules, switches };
+  } catch (error) {
+    throw placed(error, wanted.place);
+  }
+}
+
+function checkNothingLost({ counters, notifiers }: Plan): void {
+  const kinds = [
+    ["counter", counters, "its counts"],
+    ["notifier", notifiers, "what it has queued"],
+  ] as const;
+  for (const [noun, steps, loss] of kinds) {
+    const step = steps.find(({ action }) => action === "replace");
+    if (!step) continue;
+    const message = `${step.place}: ${noun} '${step.spec.name}' exists, and differs in ${step.differences.join(", ")}`;
+    throw new HitctlError("NAME_IN_USE", message, { hint: `--replace makes it anew, and discards ${loss}` });
+  }
+}
+
+/** A counter cannot be replaced under a notifier that stays. */
+function replaceUsers(plan: Plan, notifiers: readonly Listed<Notifier>[]): void {
+  for (const { name, state, object } of notifiers) {
+    const counter = plan.counters.find(
+      ({ action, spec }) => action === "replace" && spec.name === object?.errorCounter,
+    );
+    if (!counter || state === "lost") continue;
+    const step = plan.notifiers.find(({ spec }) => spec.name === name);
+    if (!step) {
+      throw new HitctlError(
+        "IN_USE",
+        `${counter.place}: '${counter.spec.name}' is the error counter of notifier '${name}'`,
+        {
+          hint: `add the notifier to the file, or run hitctl notifier remove ${name}`,
+        },
+      );
+    }
+    if (step.action === "replace") continue;
+    Object.assign(step, { action: "replace", differences: ["error_counter"] });
+  }
+}
+
+export const defaultErrorCounters = backendNames.map(defaultErrorCounter);
+
+function checkErrorCounter({ errorCounter: name, errorIndex = 0 }: NotifierSpec, shapes: Map<string, Shape>): void {
+  if (name === undefined) return;
+  const standard: Shape = { kind: "indexed", dimensions: [{ size: ERROR_COUNTER_SIZE }] };
+  const shape = shapes.get(name) ?? (defaultErrorCounters.includes(name) ? standard : undefined);
+  if (!shape) {
+    throw new HitctlError("NO_SUCH_COUNTER", `there is no counter '${name}'`, {
+      hint: "add it to the file, with a size",
+    });
+  }
+  const [dimension, another] = shape.kind === "indexed" ? shape.dimensions : [];
+  if (!dimension || another) {
+    throw new HitctlError("BAD_FILE", `counter '${name}' cannot be an error counter, which has one dimension`, {
+      hint: "give it a size, or name another",
+    });
+  }
+  checkRange(errorIndex, "error_counter_index", { min: 0, max: dimension.size - 1 });
+}
+
+/** What would fail for certain, found before an old object has made way. */
+function checkMakeable(plan: Plan, counters: readonly Listed<Counter>[]): void {
+  const shapes = new Map<string, Shape>();
+  for (const { name, state, object } of counters) if (object && state !== "lost") shapes.set(name, object.shape);
+  for (const { spec } of plan.counters) shapes.set(spec.name, spec.shape);
+  function checkNew<Spec>(steps: readonly Step<Spec>[], check: (spec: Spec) => unknown): void {
+    for (const { action, spec, missingRules, place } of steps) {
+      try {
+        if (action === "create" || action === "replace") check(spec);
+        for (const { scope } of missingRules) resolveScope(scope);
+      } catch (error) {
+        throw placed(error, place);
+      }
+    }
+  }
+  checkNew(plan.counters, newCounter);
+  checkNew(plan.notifiers, ({ scope }) => resolveScope(scope));
+  checkNew(plan.notifiers, (spec) => checkErrorCounter(spec, shapes));
+}
+
+export async function planApply(file: ApplyFile, mayReplace: boolean): Promise<Plan> {
+  const [counters, notifiers] = [await listCounters(), await listNotifiers()];
+  const named = <T>(all: Listed<T>[], wanted: string): Listed<T> | undefined => all.find(({ name }) => name === wanted);
+  const plan = {
+    counters: file.counters.map((wanted) => stepFor(wanted, named(counters, wanted.spec.name), compareCounter)),
+    notifiers: file.notifiers.map((wanted) =>
+      stepFor(wanted, named<Notifier>(notifiers, wanted.spec.name), compareNotifier),
+    ),
+  };
+  if (!mayReplace) checkNothingLost(plan);
+  replaceUsers(plan, notifiers);
+  checkMakeable(plan, counters);
+  return plan;
+}

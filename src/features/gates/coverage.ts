@@ -1,0 +1,126 @@
+/** Whether a glob can match any key of a run. If it cannot, a limit on it would pass for ever. */
+import { linuxErrnoName, MAX_ERRNO } from "../../abi/errno.ts";
+import { HitctlError } from "../../common/errors.ts";
+import type { EventInfo } from "../../query/event.ts";
+import { checkInteger, checkValue } from "../../query/expression/check.ts";
+import { parseExpression } from "../../query/expression/parse.ts";
+import type { Expression } from "../../query/expression/syntax.ts";
+import { isInteger, type IntegerTerm, type Term } from "../../query/expression/typed.ts";
+import { probeForms, type Probe } from "../../query/probe.ts";
+import { didYouMean, nearNames } from "../../common/suggest.ts";
+import { ANY_TEXT, GlobWalker, type Domain } from "./glob-walker.ts";
+import type { KeyGlob } from "./verdict.ts";
+
+const MAX_COMM_BYTES = 15;
+const DIGITS = "0123456789";
+const HEX_DIGITS = `${DIGITS}abcdef`;
+
+/** Numbers are written without leading zeros. */
+const positive = [{ oneOf: DIGITS.slice(1) }, { anyOf: DIGITS }];
+const unsigned: Domain = [["0"], positive, ["null"]];
+const signed: Domain = [...unsigned, ["-", ...positive]];
+const address: Domain = [["0x0"], ["0x", { oneOf: HEX_DIGITS.slice(1) }, { anyOf: HEX_DIGITS }], ["null"]];
+const threadName: Domain = [[{ maxBytes: MAX_COMM_BYTES }]];
+let errnos: Domain | undefined;
+
+const isThreadName = (term: Term, event: EventInfo): boolean =>
+  term.op === "comm" ||
+  (term.op === "field" && event.name.startsWith("tracepoint:") && /(?:^|_)comm$/.test(term.field.name));
+
+function domainOf(expression: Expression, event: EventInfo): Domain {
+  const term = checkValue(expression, event);
+  if (term.op === "text") return [[term.value]];
+  if (!isInteger(term)) return isThreadName(term, event) ? threadName : [[ANY_TEXT]];
+  if (term.type.display === "address") return address;
+  if (term.type.display !== "errno") return term.type.signed ? signed : unsigned;
+  return (errnos ??= Array.from({ length: MAX_ERRNO + 1 }, (_, errno) => [linuxErrnoName(errno) ?? String(errno)]));
+}
+
+/** The keys that a run can have: for each event, the domain of each part. */
+export interface KeySpace {
+  by: readonly string[];
+  probes: readonly Probe[];
+  filter?: string;
+  /** Undefined where the events are not known until the command has run. */
+  events: readonly EventInfo[] | undefined;
+}
+
+/** What a condition comes to before any hit, as one on `event` does; undefined if it depends on the hit. */
+function foregone(term: IntegerTerm): boolean | undefined {
+  if (term.op === "constant") return term.value !== 0n;
+  if (term.op === "not") {
+    const operand = foregone(term.operand);
+    return operand === undefined ? undefined : !operand;
+  }
+  if (term.op !== "and" && term.op !== "or") return undefined;
+  const sides = [foregone(term.left), foregone(term.right)];
+  const deciding = term.op === "or";
+  return sides.includes(deciding) ? deciding : sides.includes(undefined) ? undefined : !deciding;
+}
+
+function unfiltered({ events, filter }: KeySpace): readonly EventInfo[] | undefined {
+  if (filter === undefined) return events;
+  const expression = parseExpression(filter);
+  return events?.filter((event) => foregone(checkInteger(expression, event)) !== false);
+}
+
+function domainsOf({ by, probes, events }: KeySpace): Domain[][] {
+  const expressions = by.map(parseExpression);
+  if (events) return events.map((event) => expressions.map((expression) => domainOf(expression, event)));
+  const names = probes.map(({ text }) => text.split(/([*?]+)/).map((piece, i) => (i % 2 ? ANY_TEXT : piece)));
+  return [by.map((name) => (name === "event" ? names : [[ANY_TEXT]]))];
+}
+
+const probePrefix = new RegExp(`^(?:${Object.keys(probeForms).join("|")}):`);
+
+/** How the parts of a key are written, where that is easy to get wrong. */
+function spellings(domains: readonly Domain[][]): string {
+  const rules: [Domain | undefined, string][] = [
+    [threadName, `the kernel keeps only ${MAX_COMM_BYTES} bytes of a thread's name`],
+    [errnos, "an errno goes by its name, such as ENOENT"],
+    [unsigned, "an unsigned field is in decimal, without a sign or leading zeros"],
+    [signed, "a number is in decimal, without leading zeros"],
+    [address, "an address is in lower-case hexadecimal, without leading zeros"],
+  ];
+  const used = new Set<Domain | undefined>(domains.flat());
+  return rules.map(([domain, rule]) => (used.has(domain) ? `; ${rule}` : "")).join("");
+}
+
+function advice(
+  glob: string,
+  { by, probes, filter, events = [] }: KeySpace,
+  canMatch: (glob: string) => boolean,
+  spelling: string,
+): string {
+  const position = by.indexOf("event");
+  const keys = `keys are ${by.join(",")}`;
+  if (position < 0)
+    return probePrefix.test(glob) ? `${keys}; add event to --by` : `${keys}; match their values${spelling}`;
+  const inKey = (event: string): string => by.map((_, i) => (i === position ? event : "*")).join(",");
+  const event = glob.split(",")[position] ?? glob;
+  const isCounted = canMatch(inKey(event));
+  if (isCounted && event !== glob)
+    return `${keys}; the event is counted, but the other values cannot be these${spelling}`;
+  const repaired = isCounted ? inKey(event) : probes.map(({ kind }) => inKey(`${kind}:${event}`)).find(canMatch);
+  if (repaired !== undefined) return `${didYouMean([`'${repaired}'`])}${keys}`;
+  const names = new Map(events.map(({ name, shortName }) => [shortName, name]));
+  const near = nearNames(event.split(":").at(-1) ?? "", names.keys()).flatMap((name) => names.get(name) ?? []);
+  return `${didYouMean(near)}this run counts ${probes.map(({ text }) => text).join(", ")}${filter === undefined ? "" : ` where ${filter}`}; -e adds a probe`;
+}
+
+/** The first of `globs` that can match no key, as an error. */
+export function findUncounted(globs: readonly KeyGlob[], given: KeySpace): HitctlError | undefined {
+  const space = { ...given, events: unfiltered(given) };
+  const domains = domainsOf(space);
+  const canMatch = (glob: string): boolean => {
+    // A name or path could spell a probe, but it is far likelier that --by lacks the event.
+    if (probePrefix.test(glob) && !space.by.includes("event")) return false;
+    const walker = new GlobWalker(glob);
+    return domains.some((ofEvent) => walker.meets(ofEvent));
+  };
+  const uncounted = globs.find(({ glob }) => !canMatch(glob));
+  if (!uncounted) return undefined;
+  return new HitctlError("USAGE", `${uncounted.origin}: nothing that this run counts can match '${uncounted.glob}'`, {
+    hint: advice(uncounted.glob, space, canMatch, spellings(domains)),
+  });
+}

@@ -1,0 +1,38 @@
+import { parseTolerance } from "../amounts.ts";
+import type { KeyTolerance, Limit } from "../verdict.ts";
+import { countingFields, countingIn, placesIn, type Counting } from "../../user-files/counting-fields.ts";
+import { openDocument, type Entry } from "../../user-files/entry.ts";
+import type { Places } from "../../user-files/places.ts";
+
+const BUDGET_VERSION = 1;
+
+export interface Budget {
+  counting: Counting;
+  places: Places;
+  limits: Limit[];
+  tolerances: KeyTolerance[];
+}
+
+const limitsIn = (kind: Limit["kind"], entry: Entry | undefined): Limit[] =>
+  [...(entry?.members() ?? [])].map(([glob, bound]) => ({ kind, glob, bound: bound.count(), origin: bound.place }));
+
+function tolerancesIn(entry: Entry | undefined): KeyTolerance[] {
+  const members = entry?.isScalar && !entry.isNull ? new Map([["*", entry]]) : entry?.members();
+  return [...(members ?? [])].map(([glob, value]) => ({
+    glob,
+    amount: value.parse(parseTolerance),
+    origin: value.place,
+  }));
+}
+
+export function readBudget(path: string): Budget {
+  const top = openDocument(path, "budget", BUDGET_VERSION);
+  if (top.members().has("rows")) throw top.error("this is a baseline, not a budget", "give it to --baseline");
+  const fields = top.fields(["version", ...countingFields, "max", "min", "tolerance"]);
+  return {
+    counting: countingIn(fields),
+    places: placesIn(fields),
+    limits: [...limitsIn("max", fields.max), ...limitsIn("min", fields.min)],
+    tolerances: tolerancesIn(fields.tolerance),
+  };
+}

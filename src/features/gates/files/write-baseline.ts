@@ -1,0 +1,23 @@
+import { keyIdentity } from "../../../counting/cells.ts";
+import { ascending } from "../../../counting/row-order.ts";
+import { BASELINE_VERSION, type Baseline } from "../baseline.ts";
+import { jsonText, plainObject } from "../../../output/json.ts";
+
+/** A line for each key, in a fixed order, so that a diff of two baselines shows just what changed. */
+export function baselineText({ counting, backend, exact, runs, rows }: Baseline): string {
+  const { probes, by, filter, sum, maxKeys } = counting;
+  const head = { version: BASELINE_VERSION, probes, by, filter, sum, max_keys: maxKeys, backend, exact, runs };
+  const fields = Object.entries(head).flatMap(([name, value]) =>
+    value === undefined ? [] : `  "${name}": ${jsonText(value)},\n`,
+  );
+  const lines = rows
+    .filter(({ min, max }) => min !== 0n || max !== 0n)
+    .map((row) => ({ ...row, identity: keyIdentity(row.key) }))
+    .sort((a, b) => ascending(a.identity, b.identity))
+    .map(({ key, value, min, max }) => {
+      // The file's reader keeps every digit, and refuses a member that it does not know.
+      const members = { key: plainObject(Object.entries(key)), value, ...(min !== max && { min, max }) };
+      return `\n    ${plainObject(Object.entries(members)).text}`;
+    });
+  return `{\n${fields.join("")}  "rows": [${lines.join(",")}\n  ]\n}\n`;
+}

@@ -1,0 +1,166 @@
+/** `run` with gates: settle what to count, refuse what could never fail, run, and judge. */
+import { constants } from "node:os";
+import type { BackendChoice, RunRequest } from "../../counting/backend.ts";
+import { HitctlError } from "../../common/errors.ts";
+import type { EventInfo } from "../../query/event.ts";
+import type { Counting } from "../user-files/counting-fields.ts";
+import { withBaseline, withBudget } from "./counting.ts";
+import { findUncounted } from "./coverage.ts";
+import type { GatedOutcome } from "./outcome.ts";
+import { caveatsOfAll, spreadRows } from "./spread.ts";
+import { judge, type Gates, type KeyGlob, type KeyTolerance, type Limit } from "./verdict.ts";
+import { globMatcher } from "../../query/glob.ts";
+import { ownSpelling } from "../../query/probe.ts";
+import { countResult, type Arrangement, type CountResult } from "../../counting/result.ts";
+import type { Workload, WorkloadEnd } from "../../workload/workload.ts";
+import { localBackend } from "../../objects/backends.ts";
+import { firstToServe } from "../../objects/choice.ts";
+import type { Places } from "../user-files/places.ts";
+import { checkRun, countWorkload } from "../run/run.ts";
+import { endBySignal } from "../../workload/end.ts";
+import { inheritance } from "../../workload/inheritance.ts";
+
+export interface GateRequest {
+  counting: Counting;
+  limits: Limit[];
+  tolerances: KeyTolerance[];
+  budget?: string;
+  baseline?: string;
+  allowInexact: boolean;
+}
+
+function checkConsistent(limits: readonly Limit[]): void {
+  const maxima = new Map(limits.filter(({ kind }) => kind === "max").map((limit) => [limit.glob, limit]));
+  for (const { kind, glob, bound, origin } of limits) {
+    const max = maxima.get(glob);
+    if (kind !== "min" || !max || bound <= max.bound) continue;
+    throw new HitctlError("USAGE", `${origin}: the min ${bound} of '${glob}' is above its max ${max.bound}`, {
+      hint: `no run could pass; change this or ${max.origin}`,
+    });
+  }
+}
+
+/** Keys have hitctl's own spelling of an event, so a glob that names one as perf or bpftrace does is put into that. */
+function withOwnSpelling<T extends KeyGlob>(gate: T, by: readonly string[]): T {
+  const parts = gate.glob.split(",");
+  if (parts.length !== by.length) return gate;
+  return { ...gate, glob: parts.map((part, i) => (by[i] === "event" ? ownSpelling(part) : part)).join(",") };
+}
+
+/** Reads the files, and merges them with the flags. */
+export async function planGates(request: GateRequest): Promise<{ counting: Counting; gates: Gates; places: Places }> {
+  let { counting, limits, tolerances } = request;
+  let places: Places = [];
+  if (request.budget !== undefined) {
+    const budget = (await import("./files/read-budget.ts")).readBudget(request.budget);
+    counting = withBudget(counting, budget.counting, request.budget);
+    places = budget.places;
+    limits = [...budget.limits, ...limits];
+    tolerances = [...budget.tolerances, ...tolerances];
+  }
+  const { allowInexact, baseline: path } = request;
+  const baseline =
+    path === undefined ? undefined : { ...(await import("./files/read-baseline.ts")).readBaseline(path), path };
+  if (baseline) {
+    if (!baseline.exact && !allowInexact) {
+      throw new HitctlError("USAGE", `${path} was saved from an inexact run`, {
+        hint: "save it again from an exact one, or give --allow-inexact",
+      });
+    }
+    counting = withBaseline(counting, baseline.counting, baseline.path);
+    places = [...places, ...baseline.places];
+  }
+  const { by = ["event"] } = counting;
+  limits = limits.map((limit) => withOwnSpelling(limit, by));
+  tolerances = tolerances.map((tolerance) => withOwnSpelling(tolerance, by));
+  checkConsistent(limits);
+  return { counting, places, gates: { limits, tolerances, baseline, allowInexact } };
+}
+
+/**
+ * LTTng-UST tracepoints are known only once the command has run. So each limit's events are named as a probe of
+ * their own: where another probe covers them that adds no hit, and the back end refuses it if it matched nothing.
+ */
+function withLimitsAsProbes(request: RunRequest, limits: readonly Limit[]): RunRequest {
+  const { rule, shape } = request;
+  const covering = rule.probes.filter((probe) => !probe.includes("?")).map(globMatcher);
+  const added = limits
+    .map(({ glob }) => glob.split(",")[shape.by.indexOf("event")] ?? "")
+    .filter((event) => /^ust:[^:]+:[^:]+$/.test(event) && covering.some((covers) => covers(event)));
+  return { ...request, rule: { ...rule, probes: [...new Set([...rule.probes, ...added])] } };
+}
+
+/** Refuses a limit or tolerance that no key of this run can match. Returns the request to run. */
+export async function checkCounted(gates: Gates, request: RunRequest, choice: BackendChoice): Promise<RunRequest> {
+  const need = checkRun(request, choice);
+  const globs = [...gates.limits, ...gates.tolerances];
+  if (globs.length === 0) return request;
+  const { probes } = need;
+  const { directory, filter } = request.rule;
+  const events = await firstToServe(choice, need, async (name) => {
+    if (name === "ust") return undefined;
+    const backend = await localBackend(name);
+    const found: EventInfo[][] = [];
+    for (const probe of probes) found.push(await backend.list(probe, { directory }));
+    // The run itself refuses a probe that matches nothing, and says so better.
+    return found.some(({ length }) => length === 0) ? undefined : found.flat();
+  });
+  const uncounted = findUncounted(globs, { by: request.shape.by, probes, filter, events });
+  if (uncounted) throw uncounted;
+  return withLimitsAsProbes(request, gates.limits);
+}
+
+function summarize(
+  runs: [CountResult, ...CountResult[]],
+  request: RunRequest,
+  { sort }: Arrangement,
+): GatedOutcome["result"] {
+  const [{ backend, caveats }] = runs;
+  const sum = (name: "dropped" | "unreadable"): bigint => runs.reduce((total, run) => total + run[name], 0n);
+  const rows = spreadRows(runs);
+  const reading = {
+    rows,
+    dropped: sum("dropped"),
+    unreadable: sum("unreadable"),
+    caveats: runs.length > 1 ? caveatsOfAll(runs) : caveats,
+  };
+  const source = { backend, shape: request.shape, rules: [request.rule], perCpu: false };
+  return countResult(reading, source, { sort });
+}
+
+export interface GatedRun extends Pick<Arrangement, "sort"> {
+  request: RunRequest;
+  backend: BackendChoice;
+  gates: Gates | undefined;
+  repeat: number | undefined;
+}
+
+/** The signal, if any has come, that asked hitctl to end. The command may have taken it calmly. */
+function watchForInterruption(): () => WorkloadEnd | undefined {
+  let interruption: WorkloadEnd | undefined;
+  for (const signal of ["SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM"] as const) {
+    const number = constants.signals[signal];
+    const isIgnored = (inheritance().ignoredSignals >> BigInt(number - 1)) & 1n;
+    if (!isIgnored) process.once(signal, () => (interruption ??= endBySignal(number, false)));
+  }
+  return () => interruption;
+}
+
+/** Repeating stops at the first run that fails or is interrupted. */
+export async function runGated(run: GatedRun, workload: Workload): Promise<GatedOutcome> {
+  const { request, gates, repeat: requested } = run;
+  const interrupted = (requested ?? 1) > 1 ? watchForInterruption() : () => undefined;
+  const began = performance.now();
+  const first = await countWorkload(request, workload, run.backend);
+  const runs: [CountResult, ...CountResult[]] = [first.result];
+  let { end } = first;
+  while (end.status === 0 && !interrupted() && runs.length < (requested ?? 1)) {
+    const next = await countWorkload(request, workload, first.result.backend);
+    runs.push(next.result);
+    end = next.end;
+  }
+  const seconds = (performance.now() - began) / 1000;
+  const result = summarize(runs, request, run);
+  const repeat = requested === undefined ? undefined : { requested, runs: runs.length };
+  return { result, end, repeat, interruption: interrupted(), verdict: gates && judge(gates, runs, result), seconds };
+}

@@ -1,0 +1,161 @@
+/** Judging counts against limits and a baseline. */
+import { caveatCodes, type Caveat } from "../../counting/caveats.ts";
+import { keyIdentity, keyText } from "../../counting/cells.ts";
+import type { Key, Row } from "../../counting/counter.ts";
+import { ascending } from "../../counting/row-order.ts";
+import { globMatcher, hasWildcard } from "../../query/glob.ts";
+import type { CountResult } from "../../counting/result.ts";
+import { NO_TOLERANCE, type Tolerance } from "./amounts.ts";
+import type { Baseline } from "./baseline.ts";
+import type { Spread } from "./spread.ts";
+import { undecidedBy } from "./undecided.ts";
+
+export interface KeyGlob {
+  glob: string;
+  /** The flag, or the file and line, that it came from. */
+  origin: string;
+}
+
+export interface Limit extends KeyGlob {
+  kind: "max" | "min";
+  bound: bigint;
+}
+
+export interface KeyTolerance extends KeyGlob {
+  amount: Tolerance;
+}
+
+export interface Gates {
+  limits: Limit[];
+  /** Of two that are as specific, the later wins. */
+  tolerances: KeyTolerance[];
+  baseline?: Baseline & { path: string };
+  allowInexact: boolean;
+}
+
+/** A check is undecided if hits that the counts lack, or keys that could not be read, might change its result. */
+export type CheckResult = "pass" | "fail" | "undecided";
+
+export interface LimitCheck extends Limit {
+  /** The sum of the matching rows, in the run that came off worst. */
+  value: bigint;
+  matched: number;
+  /** What rows with an unreadable or cut key would add against the limit, if they matched. */
+  undecided: bigint;
+  result: CheckResult;
+}
+
+export const changeKinds = ["rose", "appeared", "fell", "vanished", "unchanged"] as const;
+
+export interface KeyCheck {
+  key: Key;
+  change: (typeof changeKinds)[number];
+  before: Omit<Spread, "key">;
+  value: bigint;
+  /** The most that passes; undefined if anything does. */
+  allowed: bigint | undefined;
+  result: CheckResult;
+}
+
+export interface Verdict {
+  passed: boolean;
+  exactness: { passed: boolean; faults: Caveat[] };
+  limits: LimitCheck[];
+  baseline?: { path: string; keys: KeyCheck[] };
+}
+
+const sumOf = (rows: readonly Row[]): bigint => rows.reduce((sum, { value }) => sum + value, 0n);
+
+/** With `isInDoubt` hits may be missing, which settles nothing but a max that is exceeded already. */
+function checkLimit(limit: Limit, runs: readonly CountResult[], allowInexact: boolean, isInDoubt: boolean): LimitCheck {
+  const matches = globMatcher(limit.glob);
+  const mayMatch = undecidedBy(limit.glob);
+  const direction = limit.kind === "max" ? 1n : -1n;
+  const sums = runs.map(({ rows, caveats }) => {
+    const namesUnknown = caveats.some(({ code }) => code === "names_unknown");
+    const matching = rows.filter(({ key = {}, value }) => value !== 0n && matches(keyText(key)));
+    const doubtful = rows.filter(
+      ({ key = {}, value }) => value * direction > 0n && mayMatch(key, namesUnknown) && !matches(keyText(key)),
+    );
+    return { value: sumOf(matching), matched: matching.length, undecided: sumOf(doubtful) };
+  });
+  const isBroken = ({ value }: (typeof sums)[number]): boolean => (value - limit.bound) * direction > 0n;
+  const excess = ({ value, undecided }: (typeof sums)[number]): bigint =>
+    (value + (allowInexact ? 0n : undecided) - limit.bound) * direction;
+  const worst = (sums.some(isBroken) ? sums.filter(isBroken) : sums).reduce((a, b) => (excess(b) > excess(a) ? b : a));
+  const fails = isBroken(worst) && (limit.kind === "max" || !isInDoubt);
+  return { ...limit, ...worst, result: fails ? "fail" : isInDoubt || excess(worst) > 0n ? "undecided" : "pass" };
+}
+
+/** A whole key is more specific than any glob, and a glob with more plain characters than one with fewer. */
+function toleranceFinder(tolerances: readonly KeyTolerance[]): (key: Key) => Tolerance {
+  const specificity = ({ glob }: KeyGlob): number =>
+    hasWildcard(glob) ? glob.replace(/(?<!\\)[*?]/g, "").length : Number.MAX_SAFE_INTEGER;
+  const ranked = tolerances
+    .toSorted((a, b) => specificity(a) - specificity(b))
+    .map(({ glob, amount }) => ({ matches: globMatcher(glob), amount }));
+  return (key) => ranked.findLast(({ matches }) => matches(keyText(key)))?.amount ?? NO_TOLERANCE;
+}
+
+const magnitude = (value: bigint): bigint => (value < 0n ? -value : value);
+
+/** One more run tops the highest of N with odds of 1 in N + 1, so the spread is allowed once more above that. */
+function allowance({ value, min, max }: KeyCheck["before"], tolerance: Tolerance): bigint | undefined {
+  if (tolerance === "any") return undefined;
+  return max + (max - min) + (magnitude(value) * tolerance.millionths) / 1_000_000n + tolerance.count;
+}
+
+function changeOf({ min, max }: KeyCheck["before"], value: bigint): KeyCheck["change"] {
+  if (value >= min && value <= max) return "unchanged";
+  if (min === 0n && max === 0n) return "appeared";
+  if (value === 0n) return "vanished";
+  return value > max ? "rose" : "fell";
+}
+
+/** Failures first, then by kind of change, largest first. */
+function compareKeys(
+  baseline: Baseline,
+  rows: readonly Spread[],
+  tolerances: readonly KeyTolerance[],
+  isInDoubt: boolean,
+): KeyCheck[] {
+  const toleranceOf = toleranceFinder(tolerances);
+  const check = (key: Key, before: KeyCheck["before"], value: bigint): KeyCheck => {
+    const allowed = allowance(before, toleranceOf(key));
+    const result = allowed === undefined ? "pass" : value > allowed ? "fail" : isInDoubt ? "undecided" : "pass";
+    return { key, change: changeOf(before, value), before, value, allowed, result };
+  };
+  const unseen = new Map(baseline.rows.map((row) => [keyIdentity(row.key), row]));
+  const checks: KeyCheck[] = [];
+  for (const { key, value } of rows) {
+    const before = unseen.get(keyIdentity(key));
+    unseen.delete(keyIdentity(key));
+    if (before || value !== 0n) checks.push(check(key, before ?? { value: 0n, min: 0n, max: 0n }, value));
+  }
+  for (const before of unseen.values()) checks.push(check(before.key, before, 0n));
+  const size = ({ before, value }: KeyCheck): bigint => magnitude(value - before.value);
+  return checks.sort(
+    (a, b) =>
+      Number(b.result === "fail") - Number(a.result === "fail") ||
+      changeKinds.indexOf(a.change) - changeKinds.indexOf(b.change) ||
+      ascending(size(b), size(a)),
+  );
+}
+
+/** Limits must hold in every one of `runs`. The baseline is compared with `summary`, their medians. */
+export function judge(
+  { limits, tolerances, baseline, allowInexact }: Gates,
+  runs: readonly CountResult[],
+  summary: { rows: readonly Spread[]; caveats: readonly Caveat[] },
+): Verdict {
+  const faults = summary.caveats.filter(({ code }) => caveatCodes[code].inexact);
+  const exactness = { passed: allowInexact || faults.length === 0, faults };
+  const isInDoubt = !exactness.passed;
+  const limitChecks = limits.map((limit) => checkLimit(limit, runs, allowInexact, isInDoubt));
+  const compared = baseline && {
+    path: baseline.path,
+    keys: compareKeys(baseline, summary.rows, tolerances, isInDoubt),
+  };
+  const passed = !isInDoubt && [...limitChecks, ...(compared?.keys ?? [])].every(({ result }) => result === "pass");
+  return { passed, exactness, limits: limitChecks, baseline: compared };
+}

@@ -1,0 +1,55 @@
+/** What `counter watch` writes for each sample. */
+import type { RateRow, RateSample } from "./rates.ts";
+import { countsJson, countsSummary, cpuLabel, placeText, rowJson } from "../../output/counts.ts";
+import { csvLine } from "../../output/csv.ts";
+import type { Column, Datum, Report } from "../../output/report.ts";
+import { widerCountsTable } from "../../output/wider-counts.ts";
+
+export const RESET_TEXT = "the counter was cleared or lowered, so this interval has no rates";
+
+/** Whole hits a second, unless that would hide a slow rate. */
+export const roundedRate = (rate: number): number =>
+  Number(rate.toFixed(Math.abs(rate) < 0.1 ? 3 : Math.abs(rate) < 100 ? 1 : 0));
+
+export const clockText = (time: Date): string => time.toTimeString().slice(0, 8);
+
+function sampleJson(name: string, sample: RateSample): object {
+  const { time, seconds, reset, delta, rate } = sample;
+  const interval = seconds === null ? null : Number(seconds.toFixed(6));
+  const head = {
+    type: "sample",
+    counter: name,
+    time: time.toISOString(),
+    interval_seconds: interval,
+    reset,
+    delta,
+    rate,
+  };
+  return { ...head, ...countsJson(sample), rows: sample.rows.map(({ identity, ...row }) => rowJson(row)) };
+}
+
+const rateColumns: Column<RateRow>[] = [
+  { title: "delta", kind: "count", value: ({ delta }) => delta ?? undefined },
+  { title: "rate/s", kind: "count", value: ({ rate }) => (rate === null ? undefined : roundedRate(rate)) },
+];
+
+/** The columns are fixed, so that one heading serves the whole stream. */
+function* sampleCsv({ time, rows, exact, perCpu }: RateSample, isFirst: boolean): Iterable<string> {
+  const ifPerCpu = (datum: Datum): Datum[] => (perCpu ? [datum] : []);
+  if (isFirst) yield csvLine(["time", "key", ...ifPerCpu("cpu"), "value", "delta", "rate", "exact"]);
+  for (const row of rows) {
+    const { cpu, value, delta, rate } = row;
+    yield csvLine([time.toISOString(), placeText(row), ...ifPerCpu(cpuLabel(cpu)), value, delta, rate, exact]);
+  }
+}
+
+export function sampleReport(name: string, sample: RateSample): Report {
+  const pace = sample.rate === null ? "" : `, ${roundedRate(sample.rate)}/s`;
+  return {
+    json: () => sampleJson(name, sample),
+    tables: () => [widerCountsTable(sample, rateColumns)],
+    notes: [`${clockText(sample.time)} ${countsSummary(sample)}${pace}`, ...(sample.reset ? [RESET_TEXT] : [])],
+    caveats: sample.caveats,
+    formats: { csv: () => sampleCsv(sample, sample.seconds === null) },
+  };
+}

@@ -1,0 +1,61 @@
+/** How fast a counter's values change, from one reading to the next. */
+import { keyIdentity } from "../../counting/cells.ts";
+import type { Row } from "../../counting/counter.ts";
+import type { CountResult } from "../../counting/result.ts";
+import type { CounterReading } from "../metrics/snapshot.ts";
+
+/** Both are null where there is no earlier reading to go by. `rate` is per second. */
+export interface Change {
+  delta: bigint | null;
+  rate: number | null;
+}
+
+export interface RateRow extends Row, Change {
+  /** The same for the same cell in every sample. */
+  identity: string;
+}
+
+export interface RateSample extends CountResult, Change {
+  rows: RateRow[];
+  time: Date;
+  /** Since the reading before. */
+  seconds: number | null;
+  /** Something cleared the counter since the reading before, so hits in between may be in neither. */
+  reset: boolean;
+}
+
+const identityOf = ({ key, index, cpu }: Row): string =>
+  `${key ? Object.keys(key)[0] + keyIdentity(key) : index?.join()}@${cpu}`;
+
+export class RateMeter {
+  private last: { id: string; at: number; total: bigint; values: Map<string, bigint> } | undefined;
+
+  /** `result` must have every selected row. */
+  sample({ counter, result }: CounterReading, at = performance.now()): RateSample {
+    const identities = result.rows.map(identityOf);
+    const values = new Map(result.rows.map(({ value }, i) => [identities[i] ?? "", value]));
+    // A sum can fall by itself, and so can a CPU's value that moves into the global one.
+    const canFall = counter.rules.some(({ sum }) => sum !== undefined) || (result.perCpu && counter.globalSumStep > 0);
+    const wasCleared = ([identity, before]: [string, bigint]): boolean => {
+      const now = values.get(identity) ?? 0n;
+      return canFall ? now === 0n && before !== 0n : now < before;
+    };
+    const { last } = this;
+    const reset = last !== undefined && (last.id !== counter.id || [...last.values].some(wasCleared));
+    const seconds = last ? (at - last.at) / 1000 : null;
+    const changeTo = (value: bigint, before = 0n): Change =>
+      seconds === null || reset
+        ? { delta: null, rate: null }
+        : { delta: value - before, rate: Number((Number(value - before) / seconds).toFixed(3)) };
+    this.last = { id: counter.id, at, total: result.total, values };
+    const rows = result.rows.map((row, i) => {
+      const identity = identities[i] ?? "";
+      return { ...row, identity, ...changeTo(row.value, last?.values.get(identity)) };
+    });
+    return { ...result, ...changeTo(result.total, last?.total), rows, time: new Date(), seconds, reset };
+  }
+}
+
+/** Fastest first, whichever way it moves; then largest first. */
+export const byRate = (a: Pick<RateRow, "rate" | "value">, b: Pick<RateRow, "rate" | "value">): number =>
+  Math.abs(b.rate ?? 0) - Math.abs(a.rate ?? 0) || Number(b.value - a.value);

@@ -1,0 +1,214 @@
+/** The screen of `hitctl top`. */
+import type { ChalkInstance } from "chalk";
+import { isExact } from "../../counting/caveats.ts";
+import { ascending } from "../../counting/row-order.ts";
+import { byRate, RateMeter, type RateRow } from "./rates.ts";
+import type { ObservedCounter } from "../metrics/snapshot.ts";
+import { plural } from "../../common/text.ts";
+import { cpuLabel, placeText } from "../../output/counts.ts";
+import { datumText, printable } from "../../output/escape.ts";
+import { caveatLine } from "../../output/print.ts";
+import { clockText, RESET_TEXT, roundedRate } from "./rates-report.ts";
+import type { ScreenSize, ScreenView } from "../../output/screen.ts";
+import { groupDigits } from "../../output/terminal.ts";
+
+const topOrders = ["rate", "value", "key"] as const;
+export type TopOrder = (typeof topOrders)[number];
+
+const HISTORY_LENGTH = 40;
+const MAX_WARNINGS = 4;
+const HELP = "q quit  r/v/k sort by rate/value/key  i invert  c per CPU  p pause  arrows scroll";
+
+interface Line extends RateRow {
+  counter: string;
+  text: string;
+  /** Oldest first; null where there is no rate. */
+  history: (number | null)[];
+}
+
+const naturalOrder = new Intl.Collator("en", { numeric: true }).compare;
+
+const byKey = (a: Line, b: Line): number =>
+  ascending(a.counter, b.counter) || naturalOrder(a.text, b.text) || (a.cpu ?? 0) - (b.cpu ?? 0);
+
+const comparisons: Record<TopOrder, (a: Line, b: Line) => number> = {
+  rate: byRate,
+  value: (a, b) => Number(b.value - a.value),
+  key: byKey,
+};
+
+/** Scaled to its own peak. A blank is no hits, so any hit at all shows. */
+export function sparkline(rates: readonly (number | null)[], levels: string): string {
+  const peak = Math.max(...rates.map((rate) => Math.abs(rate ?? 0)));
+  return rates.map((rate) => (rate ? levels[Math.ceil((Math.abs(rate) / peak) * levels.length) - 1] : " ")).join("");
+}
+
+function sparkLevels(): string {
+  const { LC_ALL, LC_CTYPE, LANG } = process.env;
+  return /utf-?8/i.test(LC_ALL || LC_CTYPE || LANG || "") ? "▁▂▃▄▅▆▇█" : "_.-=+*#";
+}
+
+const rateText = (rate: number | null): string => (rate === null ? "-" : groupDigits(roundedRate(rate)));
+
+interface Column {
+  title: string;
+  right?: boolean;
+  text(line: Line): string;
+  paint?: ChalkInstance;
+}
+
+export class TopView implements ScreenView {
+  isPaused = false;
+  /** The lines no longer fit the settings, so a reading should not wait for the interval. */
+  isStale = false;
+  private isInverted = false;
+  private firstShown = 0;
+  private pageSize = 1;
+  private meters = new Map<string, RateMeter>();
+  private lines: Line[] = [];
+  private warnings: string[] = [];
+  private summary = "";
+
+  constructor(
+    private order: TopOrder,
+    public perCpu: boolean,
+    private readonly colors: ChalkInstance,
+  ) {}
+
+  /** `names` are those that were asked for, if any. */
+  update(counters: readonly ObservedCounter[], names: readonly string[] = []): void {
+    // A reading that was under way when the toggle was pressed.
+    if (counters.some((one) => !one.error && one.result.perCpu !== this.perCpu)) return;
+    const histories = new Map(this.lines.map((line) => [`${line.counter} ${line.identity}`, line.history]));
+    const meters = new Map<string, RateMeter>();
+    const gone = names.filter((name) => !counters.some((one) => one.name === name));
+    const doubts = gone.map((name) => `${name}: destroyed`);
+    const remarks: string[] = [];
+    const rates: (number | null)[] = [];
+    this.lines = [];
+    for (const observed of counters) {
+      const { name: counter } = observed;
+      if (observed.error) {
+        doubts.push(`${counter}: ${observed.error.message}`);
+        rates.push(null);
+        continue;
+      }
+      const meter = this.meters.get(counter) ?? new RateMeter();
+      meters.set(counter, meter);
+      const { rows, caveats, reset, rate } = meter.sample(observed);
+      rates.push(rate);
+      for (const caveat of caveats) (isExact([caveat]) ? remarks : doubts).push(`${counter}: ${caveatLine(caveat)}`);
+      if (reset) remarks.push(`${counter}: ${RESET_TEXT}`);
+      if (!observed.counter.enabled) remarks.push(`${counter}: disabled`);
+      for (const row of rows) {
+        const history = [...(histories.get(`${counter} ${row.identity}`) ?? []), row.rate].slice(-HISTORY_LENGTH);
+        this.lines.push({ ...row, counter, text: datumText(placeText(row)), history });
+      }
+    }
+    this.meters = meters;
+    this.isStale = false;
+    // Only the first few are shown.
+    this.warnings = [...doubts, ...remarks];
+    const isKnown = rates.length > 0 && gone.length === 0 && !rates.includes(null);
+    const pace = rateText(isKnown ? rates.reduce((sum: number, rate) => sum + (rate ?? 0), 0) : null);
+    this.summary = `${clockText(new Date())}  ${plural(counters.length, "counter")}  ${plural(this.lines.length, "row")}  ${pace}/s`;
+    this.sort();
+  }
+
+  onKey(key: string): void {
+    const order = topOrders.find((name) => name.charAt(0) === key);
+    if (order || key === "i") {
+      this.isInverted = order ? false : !this.isInverted;
+      this.order = order ?? this.order;
+      this.firstShown = 0;
+      this.sort();
+    } else if (key === "c") {
+      this.perCpu = !this.perCpu;
+      this.meters.clear();
+      this.isStale = true;
+    } else if (key === "p" || key === " ") {
+      this.isPaused = !this.isPaused;
+    } else {
+      const steps: Record<string, number> = {
+        A: -1,
+        B: 1,
+        "5~": -this.pageSize,
+        "6~": this.pageSize,
+        H: -Infinity,
+        "1~": -Infinity,
+        F: Infinity,
+        "4~": Infinity,
+      };
+      const step = key.startsWith("\x1b") ? (steps[key.slice(2)] ?? 0) : 0;
+      this.firstShown = Math.min(Math.max(0, this.firstShown + step), this.lines.length);
+    }
+  }
+
+  render({ columns: width, rows: height }: ScreenSize): string[] {
+    const { colors } = this;
+    const fit = (text: string): string => [...text].slice(0, width).join("");
+    const modes = [
+      `by ${this.order}`,
+      this.isInverted && "inverted",
+      this.perCpu && "per CPU",
+      this.isPaused && "PAUSED",
+    ];
+    const more = this.warnings.length - MAX_WARNINGS;
+    const warnings =
+      more > 0 ? [...this.warnings.slice(0, MAX_WARNINGS - 1), `and ${more + 1} more remarks`] : this.warnings;
+    const head = [
+      colors.bold(fit(`hitctl top  ${this.summary}  ${modes.filter(Boolean).join(", ")}`)),
+      ...warnings.map((warning) => colors.yellow(fit(printable(warning)))),
+    ];
+    this.pageSize = Math.max(1, height - head.length - 2);
+    this.firstShown = Math.max(0, Math.min(this.firstShown, this.lines.length - this.pageSize));
+    const body = this.table(this.lines.slice(this.firstShown, this.firstShown + this.pageSize), width);
+    if (this.lines.length === 0) body.push(fit(this.meters.size > 0 ? "no hits yet" : "no counter to show"));
+    const gap = Array<string>(Math.max(0, this.pageSize + 1 - body.length)).fill("");
+    return [...head, ...body, ...gap, colors.dim(fit(HELP))];
+  }
+
+  private sort(): void {
+    const compare = comparisons[this.order];
+    this.lines.sort(this.isInverted ? (a, b) => compare(b, a) : compare);
+  }
+
+  private columns(width: number): Column[] {
+    const { colors } = this;
+    const levels = sparkLevels();
+    const span = Math.min(HISTORY_LENGTH, Math.floor(width / 4));
+    const columns: (Column | false)[] = [
+      { title: "RATE/s", right: true, text: ({ rate }) => rateText(rate), paint: colors.green },
+      { title: "VALUE", right: true, text: ({ value }) => groupDigits(value) },
+      width >= 50 && {
+        title: "HISTORY",
+        text: ({ history }) => sparkline(history.slice(-span), levels).padStart(span),
+        paint: colors.cyan,
+      },
+      this.lines.some(({ cpu }) => cpu !== undefined) && {
+        title: "CPU",
+        right: true,
+        text: ({ cpu }) => String(cpuLabel(cpu)),
+      },
+      { title: "COUNTER", text: ({ counter }) => counter },
+    ];
+    return columns.filter((column) => column !== false);
+  }
+
+  /** The key comes last, so that neither its length nor wide characters can shift a column. */
+  private table(lines: readonly Line[], width: number): string[] {
+    const columns = this.columns(width).map((column) => {
+      const cells = [column.title, ...lines.map(column.text)];
+      const size = Math.max(...cells.map(({ length }) => length), column.right && column.title !== "CPU" ? 9 : 0);
+      return { ...column, size, cells: cells.map((cell) => (column.right ? cell.padStart(size) : cell.padEnd(size))) };
+    });
+    const room = Math.max(1, width - columns.reduce((used, { size }) => used + size + 2, 0));
+    const cut = (text: string): string =>
+      [...text].length > room ? `${[...text].slice(0, room - 1).join("")}>` : text;
+    const titles = [...columns.map(({ cells }) => cells[0]), "KEY"].join("  ");
+    const rows = lines.map(({ text }, i) =>
+      [...columns.map(({ cells, paint = String }) => paint(cells[i + 1] ?? "")), cut(text)].join("  "),
+    );
+    return [this.colors.inverse(titles.padEnd(width).slice(0, width)), ...rows];
+  }
+}

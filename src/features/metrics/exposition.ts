@@ -1,0 +1,66 @@
+/** Prometheus's text format. */
+import { GLOBAL_CPU, type Row } from "../../counting/counter.ts";
+import type { CountResult } from "../../counting/result.ts";
+import type { Value } from "../../query/value.ts";
+import { printable } from "../../output/escape.ts";
+
+export const EXPOSITION_TYPE = "text/plain; version=0.0.4; charset=utf-8";
+
+export type Series = [labels: string, value: bigint | number | boolean];
+
+/** No string can spell this, because its backslashes are doubled. */
+const UNREADABLE = "\\null";
+const needsNoEscape = /^[ !#-[\]-~]*$/;
+
+export function labelValue(value: Value | number): string {
+  if (typeof value === "bigint" || typeof value === "number") return `"${value}"`;
+  if (value !== null && needsNoEscape.test(value)) return `"${value}"`;
+  return `"${printable(value ?? UNREADABLE).replace(/[\\"]/g, "\\$&")}"`;
+}
+
+export const labels = (members: Record<string, Value | number | undefined>): string =>
+  Object.entries(members)
+    .flatMap(([name, value]) => (value === undefined ? [] : `${name}=${labelValue(value)}`))
+    .join(",");
+
+/** A metric without series is left out whole. */
+export function* metric(name: string, help: string, series: Iterable<Series>): Iterable<string> {
+  let heading = `# HELP ${name} ${help}\n# TYPE ${name} ${name.endsWith("_total") ? "counter" : "gauge"}\n`;
+  for (const [text, value] of series) {
+    yield `${heading}${name}${text && `{${text}}`} ${typeof value === "boolean" ? Number(value) : value}\n`;
+    heading = "";
+  }
+}
+
+/** hitctl's own labels, those that Prometheus adds, and those that it reserves for histograms and summaries. */
+const reservedLabels = ["counter", "backend", "on_cpu", "job", "instance", "le", "quantile"];
+
+/** A label name for each `--by` expression: `log2(count)` is `log2_count`. No two are the same. */
+function labelNames(by: readonly string[]): string[] {
+  const taken = new Set(reservedLabels);
+  return by.map((expression) => {
+    const words =
+      expression
+        .replace(/([a-z])([A-Z])/g, "$1_$2")
+        .toLowerCase()
+        .match(/[a-z\d]+/g) ?? [];
+    let name = words.join("_");
+    while (taken.has(name) || !/^[a-z]/.test(name)) name = `key_${name}`;
+    taken.add(name);
+    return name;
+  });
+}
+
+/** A series for each row, with `common` and then a label for each part of its key or index. */
+export function* rowSeries({ shape, rows }: CountResult, common: string): Iterable<Series> {
+  const by = shape.kind === "keyed" ? shape.by : [];
+  const names = new Map(labelNames(by).map((name, i) => [by[i], name]));
+  const labelsOf = ({ key, index, cpu }: Row): string => {
+    let text = common;
+    // A key template gives the key `name`, which is not in `by`.
+    for (const part in key) text += `,${names.get(part) ?? part}=${labelValue(key[part] ?? null)}`;
+    index?.forEach((at, i) => (text += `,index${index.length > 1 ? i : ""}="${at}"`));
+    return cpu === undefined ? text : `${text},on_cpu="${cpu === GLOBAL_CPU ? "global" : cpu}"`;
+  };
+  for (const row of rows) yield [labelsOf(row), row.value];
+}

@@ -1,0 +1,81 @@
+/** Reading every named object at once, for `export`, `serve` and `top`. Nothing here changes a count. */
+import type { BackendName } from "../../counting/backend.ts";
+import { LockTimeout } from "../../common/errors.ts";
+import { explainFailure } from "../../common/failure.ts";
+import type {
+  CounterReading,
+  Observed,
+  ObservedCounter,
+  ObservedNotifier,
+  ObservedProfile,
+  Snapshot,
+} from "./snapshot.ts";
+import { HolderObserver } from "../../objects/backends.ts";
+import { readCounter, type CounterQuery } from "../../objects/counter-values.ts";
+import { notifierObjects, notifierStatus } from "../../objects/notifiers.ts";
+import { asReading } from "./observer.ts";
+import { latestProfile, usedSamplers } from "../profiler/profiler.ts";
+import { counterRecords, notifierRecords, type RecordStore } from "../../objects/state/records.ts";
+
+/** An object that is removed meanwhile is left out. */
+async function observeEach<T extends { id: string; name: string }, Seen extends object>(
+  records: RecordStore<T>,
+  names: readonly string[],
+  holder: HolderObserver,
+  read: (name: string) => Promise<Seen>,
+): Promise<Observed<Seen>[]> {
+  const observed: Observed<Seen>[] = [];
+  for (const name of names) {
+    let backend: BackendName | undefined;
+    try {
+      backend = records.get(name).backend;
+      observed.push({ name, backend, ...(await holder.read(backend, () => read(name))) });
+    } catch (thrown) {
+      // Every other object would wait for the same lock.
+      if (thrown instanceof LockTimeout) throw thrown;
+      const error = explainFailure(thrown);
+      const isRemoved = error.code === "NO_SUCH_COUNTER" || error.code === "NO_SUCH_NOTIFIER";
+      if (!isRemoved) observed.push({ name, backend, error });
+    }
+  }
+  return observed;
+}
+
+/** The counter's settings with its values. */
+export async function observeCounter(name: string, query: CounterQuery): Promise<CounterReading> {
+  const result = await asReading(() => readCounter(name, query));
+  return { counter: counterRecords.get(name).object, result };
+}
+
+export const observeCounters = (
+  query: CounterQuery,
+  names = counterRecords.names(),
+  holder = new HolderObserver(),
+): Promise<ObservedCounter[]> => observeEach(counterRecords, names, holder, (name) => observeCounter(name, query));
+
+const observeNotifiers = (holder: HolderObserver): Promise<ObservedNotifier[]> =>
+  observeEach(notifierRecords, notifierRecords.names(), holder, (name) =>
+    notifierObjects.locked([name], async () => {
+      const stored = notifierRecords.get(name);
+      return { notifier: stored.object, status: await notifierStatus(await notifierObjects.reach(stored), stored) };
+    }),
+  );
+
+async function observeProfile(holder: HolderObserver): Promise<ObservedProfile | undefined> {
+  try {
+    const [backend] = usedSamplers();
+    const profile = backend && (await holder.read(backend, latestProfile));
+    return profile && { name: "tprof", ...profile };
+  } catch (error) {
+    return { name: "tprof", error: explainFailure(error) };
+  }
+}
+
+export async function takeSnapshot(zeros: boolean): Promise<Snapshot> {
+  const holder = new HolderObserver();
+  return {
+    counters: await observeCounters({ zeros }, counterRecords.names(), holder),
+    notifiers: await asReading(() => observeNotifiers(holder)),
+    profile: await observeProfile(holder),
+  };
+}

@@ -1,0 +1,70 @@
+import type { Caveat } from "../../../counting/caveats.ts";
+import type { RecordSize } from "../../../counting/sampler.ts";
+import type { CodeKind } from "../../../symbols/addresses/symbolizer.ts";
+
+export interface AnalysisRequest {
+  path: string;
+  /** Worked out from the files when left out. */
+  recordSize?: RecordSize;
+  /** A file of kernel symbols, to use in place of any others. */
+  kernelSymbols?: string;
+  /** Which samples to keep. `event` is a name or a counter's number. */
+  filter: { kernelOnly?: boolean; pid?: number; event?: string };
+  /** What does not set rows apart; `offset` is the place within a function. */
+  ignore: { cpu?: boolean; lwp?: boolean; pid?: boolean; offset?: boolean };
+  wants: { rows: boolean; stacks: boolean };
+  /** Called now and then, with the part of the file that is done. */
+  onProgress?(fraction: number): void;
+}
+
+export interface ProfileRow {
+  samples: number;
+  /** By counter, from 0 to the highest that fired. */
+  samplesByEvent: number[];
+  pid: number;
+  lwp: number;
+  cpu: number;
+  kernel: boolean;
+  address: bigint;
+  /** Undefined where the address has no name. */
+  name: string | undefined;
+  /** From the start of the function. */
+  offset: number;
+  /** A path, or a label such as `[kernel]`. */
+  object: string;
+}
+
+export interface StackLabel {
+  name: string;
+  /** A "group" is an event or a process, which stacks are gathered under. */
+  kind: CodeKind | "group";
+}
+
+/** Stacks with their common callers merged. Node 0 is the root, and a parent comes before its children. */
+export interface StackTree {
+  nodeCount: number;
+  labels: readonly StackLabel[];
+  parentOf(node: number): number;
+  /** An index into `labels`. */
+  labelOf(node: number): number;
+  /** The samples that end at this node. */
+  samplesOf(node: number): number;
+}
+
+export interface Analysis {
+  path: string;
+  /** Null when nothing but the sample file is known, and it is empty. */
+  recordSize: number | null;
+  backend: string | null;
+  /** Those that passed the filter. */
+  samples: number;
+  /** By counter, as far as they are known. */
+  eventNames: string[];
+  /** The length of each row's `samplesByEvent`. */
+  counters: number;
+  rowCount: number;
+  /** Most samples first. */
+  rows(): Iterable<ProfileRow>;
+  stacks: StackTree;
+  caveats: Caveat[];
+}

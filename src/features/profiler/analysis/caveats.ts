@@ -1,0 +1,58 @@
+import { caveatCodes, type Caveat } from "../../../counting/caveats.ts";
+import { plural } from "../../../common/text.ts";
+import type { Profile } from "./open-profile.ts";
+import type { Symbolizer } from "../../../symbols/addresses/symbolizer.ts";
+
+export interface Tally {
+  /** The samples that passed the filter, and those of them that have no function's name. */
+  kept: number;
+  unnamedKernel: number;
+  unnamedUser: number;
+  /** How many samples came before a damaged line of the metadata. */
+  damagedAfter: number | undefined;
+}
+
+function completeness({ samples, metadata }: Profile, { damagedAfter }: Tally): string[] {
+  const problems: string[] = [];
+  const { path, count, leftOver } = samples;
+  if (leftOver > 0)
+    problems.push(`${path} is cut off inside a record; its last ${plural(leftOver, "byte")} had to be left out`);
+  if (!metadata) return problems;
+  const { end, file } = metadata;
+  if (damagedAfter !== undefined) {
+    problems.push(
+      `${file.path} is damaged, so samples after the first ${damagedAfter} have no stacks and may have wrong names`,
+    );
+  }
+  if (!end) problems.push(`${file.path} has no end: the recording still runs, was killed, or that file is cut off`);
+  else if (count < end.samples)
+    problems.push(`${path} holds only ${count} of the ${end.samples} samples that were taken`);
+  else if (count > end.samples) {
+    problems.push(`${file.path} describes only ${end.samples} of the ${count} samples; the rest may have wrong names`);
+  }
+  return problems;
+}
+
+function whyUnnamed({ metadata, ignored }: Profile, tally: Tally, problems: Symbolizer["problems"]): string[] {
+  const reasons = [...problems]
+    .slice(0, 3)
+    .map(([path, problem]) => `${path} ${problem === "changed" ? "has changed since" : "is gone or unreadable"}`);
+  if (problems.size > reasons.length)
+    reasons.push(`${plural(problems.size - reasons.length, "more file")} gave no names`);
+  if (ignored) reasons.push(ignored);
+  else if (!metadata && tally.unnamedUser > 0) reasons.push("user addresses need the .meta file that hitctl writes");
+  if (tally.unnamedKernel > 0 && !metadata?.functions.has(null)) reasons.push("--ksyms gives the kernel's symbols");
+  return reasons;
+}
+
+export function analysisCaveats(profile: Profile, tally: Tally, problems: Symbolizer["problems"]): Caveat[] {
+  const recorded = (profile.metadata?.end?.caveats ?? []).filter(({ code }) => Object.hasOwn(caveatCodes, code));
+  const caveats: Caveat[] = [
+    ...recorded.map(({ code, message }) => ({ code, message })),
+    ...completeness(profile, tally).map((message): Caveat => ({ code: "cut_short", message })),
+  ];
+  const unnamed = tally.unnamedKernel + tally.unnamedUser;
+  const count = unnamed > 0 ? [`no function is known for ${unnamed} of ${plural(tally.kept, "sample")}`] : [];
+  const message = [...count, ...whyUnnamed(profile, tally, problems)].join("; ");
+  return message ? [...caveats, { code: "symbols_unknown", message }] : caveats;
+}

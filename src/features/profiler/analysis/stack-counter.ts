@@ -1,0 +1,124 @@
+import type { StackLabel, StackTree } from "./analysis.ts";
+import { addressOf, type Address, type Hex } from "../../../symbols/addresses/function-table.ts";
+import { KeyTable, NumberList } from "./key-table.ts";
+import type { Sample } from "./sample-file.ts";
+import { frameLabel, type Frame, type ProcessSpace, type Symbolizer } from "../../../symbols/addresses/symbolizer.ts";
+
+const [PARENT, LABEL] = [0, 1];
+const NO_PARENT = 0xffffffff;
+
+interface Stack {
+  /** Innermost first; the first `kernel` of them are kernel addresses. */
+  callers: Address[];
+  kernel: number;
+  /** The node that it last led to, and what that depended on. */
+  last?: { pid: number; space: ProcessSpace; base: number; kernel: boolean; node: number };
+}
+
+export interface StackGrouping {
+  /** By counter; empty to leave events out of the stacks. */
+  eventNames: readonly string[];
+  /** For a process with no known name. */
+  showsPid: boolean;
+}
+
+/** Gathers stacks by name, under their event and their thread's name. */
+export class StackCounter implements StackTree {
+  readonly labels: StackLabel[] = [];
+  private readonly nodes = new KeyTable(2, { noun: "stack frames", hint: "select fewer samples with -p or --event" });
+  private readonly counts = new NumberList();
+  private readonly labelIds = new Map<string, number>();
+  private readonly labelsByFrame: number[] = [];
+  private readonly labelsByThread = new Map<number, number>();
+  private readonly labelsByPid = new Map<number, number>();
+  private readonly eventLabels: number[];
+  private readonly stacks: Stack[] = [];
+
+  constructor(
+    private readonly symbolizer: Symbolizer,
+    private readonly grouping: StackGrouping,
+  ) {
+    this.child(NO_PARENT, this.label("all", "group"));
+    this.eventLabels = grouping.eventNames.map((name) => this.label(name, "group"));
+  }
+
+  get nodeCount(): number {
+    return this.nodes.size;
+  }
+
+  parentOf(node: number): number {
+    return this.nodes.word(node, PARENT);
+  }
+
+  labelOf(node: number): number {
+    return this.nodes.word(node, LABEL);
+  }
+
+  samplesOf(node: number): number {
+    return this.counts.get(node);
+  }
+
+  nameThread(tid: number, name: string): void {
+    this.labelsByThread.set(tid, this.label(name || '""', "group"));
+  }
+
+  fork(pid: number, parentPid: number): void {
+    const label = this.labelsByThread.get(parentPid);
+    if (label === undefined) this.labelsByThread.delete(pid);
+    else this.labelsByThread.set(pid, label);
+  }
+
+  defineStack(id: number, callers: readonly Hex[], kernel: number): void {
+    this.stacks[id] = { callers: callers.map(addressOf), kernel };
+  }
+
+  add(sample: Sample, frame: Frame, stackId: number | undefined): void {
+    const event = this.eventLabels[sample.counter];
+    let node = event === undefined ? 0 : this.child(0, event);
+    const thread = this.threadLabel(sample);
+    if (thread !== undefined) node = this.child(node, thread);
+    const stack = stackId === undefined ? undefined : this.stacks[stackId];
+    if (stack) node = this.follow(stack, node, sample);
+    this.counts.add(this.child(node, this.frameLabelId(frame)), 1);
+  }
+
+  private threadLabel({ pid, lwp }: Sample): number | undefined {
+    const named = this.labelsByThread.get(lwp) ?? this.labelsByThread.get(pid);
+    if (named !== undefined || !this.grouping.showsPid) return named;
+    let label = this.labelsByPid.get(pid);
+    if (label === undefined) this.labelsByPid.set(pid, (label = this.label(`pid ${pid}`, "group")));
+    return label;
+  }
+
+  private follow(stack: Stack, base: number, { pid, kernel }: Sample): number {
+    const space = this.symbolizer.spaceOf(pid);
+    const { last, callers } = stack;
+    if (last?.pid === pid && last.space === space && last.base === base && last.kernel === kernel) return last.node;
+    let node = base;
+    for (let depth = callers.length - 1; depth >= 0; depth--) {
+      // A return address is past its call, maybe in the next function. Where the kernel was entered is no such address.
+      const isEntryPoint = kernel && depth === stack.kernel;
+      const frame = this.symbolizer.frameAt(pid, (callers[depth] ?? 0) - (isEntryPoint ? 0 : 1), depth < stack.kernel);
+      node = this.child(node, this.frameLabelId(frame));
+    }
+    stack.last = { pid, space, base, kernel, node };
+    return node;
+  }
+
+  private frameLabelId(frame: Frame): number {
+    return (this.labelsByFrame[frame.id] ??= this.label(frameLabel(frame), frame.kind));
+  }
+
+  private label(name: string, kind: StackLabel["kind"]): number {
+    const key = `${kind} ${name}`;
+    let id = this.labelIds.get(key);
+    if (id === undefined) this.labelIds.set(key, (id = this.labels.push({ name, kind }) - 1));
+    return id;
+  }
+
+  private child(parent: number, label: number): number {
+    this.nodes.key[PARENT] = parent;
+    this.nodes.key[LABEL] = label;
+    return this.nodes.intern();
+  }
+}

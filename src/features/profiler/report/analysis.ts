@@ -1,0 +1,175 @@
+import type { Analysis, ProfileRow, StackLabel, StackTree } from "../analysis/analysis.ts";
+import { isExact } from "../../../counting/caveats.ts";
+import { plural } from "../../../common/text.ts";
+import { printable } from "../../../output/escape.ts";
+import type { Column, Report } from "../../../output/report.ts";
+
+const hexAddress = ({ address }: ProfileRow): string => address.toString(16).padStart(16, "0");
+
+function symbolOf(row: ProfileRow): string {
+  if (row.name === undefined) return `<${hexAddress(row)}>`;
+  return row.offset === 0 ? row.name : `${row.name}+0x${row.offset.toString(16)}`;
+}
+
+/** As tprof(8) prints it: worked out in single precision, and with a tie going to the even digit. */
+export function percentageText(samples: number, total: number): string {
+  const millionths = Math.fround(Math.fround(samples / total) * 100) * 1e6;
+  const rounded = millionths % 1 === 0.5 ? 2 * Math.round(millionths / 2) : Math.round(millionths);
+  return `${(rounded / 1e6).toFixed(6)}%`;
+}
+
+const eventHeading = (counter: number): string => `event#${String(counter).padStart(2, "0")}`;
+const countersOf = ({ counters }: Analysis): number[] => Array.from({ length: counters }, (_, counter) => counter);
+
+function* firstRows(analysis: Analysis, limit: number): Iterable<ProfileRow> {
+  let count = 0;
+  for (const row of analysis.rows()) {
+    if (count++ === limit) return;
+    yield row;
+  }
+}
+
+/** tprof(8)'s report, column for column, and the names of the events where they are known. */
+function* classicTable(analysis: Analysis, limit: number, emphasise: (text: string) => string): Iterable<string> {
+  yield `File: ${printable(analysis.path)}\nNumber of samples: ${analysis.samples}\n`;
+  for (const [counter, name] of analysis.eventNames.entries()) yield `${eventHeading(counter)}: ${printable(name)}\n`;
+  const events = countersOf(analysis).map(eventHeading);
+  // Linux's ids have up to seven digits, where NetBSD's fit in six.
+  const idWidth = analysis.backend === "perf" ? 7 : 6;
+  const titles = ["percentage", "nsamples", ...events, "pid", "lwp", "cpu", "k", "address", "symbol"];
+  const widths = [12, 8, ...events.map(() => 8), idWidth, idWidth, 4, 1, 16, 6];
+  yield `\n${emphasise(titles.map((title, i) => title.padEnd(widths[i] ?? 0)).join(" "))}\n`;
+  yield `${widths.map((width) => "-".repeat(width)).join(" ")}\n`;
+  for (const row of firstRows(analysis, limit)) {
+    const { samples, samplesByEvent, pid, lwp, cpu, kernel } = row;
+    const cells = [
+      percentageText(samples, analysis.samples),
+      samples,
+      ...samplesByEvent,
+      pid,
+      lwp,
+      cpu,
+      Number(kernel),
+    ];
+    const numbers = cells.map((cell, i) => String(cell).padStart(widths[i] ?? 0)).join(" ");
+    yield `${numbers} ${hexAddress(row)} ${printable(symbolOf(row))}\n`;
+  }
+}
+
+/** Brendan Gregg's flamegraph.pl colours by these. */
+const foldedSuffixes: Record<StackLabel["kind"], string> = { kernel: "_[k]", jit: "_[j]", user: "", group: "" };
+
+function* foldedStacks(tree: StackTree): Iterable<string> {
+  const names = tree.labels.map(({ name, kind }) => printable(name).replaceAll(";", "\\x3b") + foldedSuffixes[kind]);
+  for (let leaf = 1; leaf < tree.nodeCount; leaf++) {
+    if (tree.samplesOf(leaf) === 0) continue;
+    const frames = [];
+    for (let node = leaf; node !== 0; node = tree.parentOf(node)) frames.push(names[tree.labelOf(node)]);
+    yield `${frames.reverse().join(";")} ${tree.samplesOf(leaf)}\n`;
+  }
+}
+
+function* jsonRows(analysis: Analysis, limit: number): Iterable<object> {
+  for (const row of firstRows(analysis, limit)) {
+    yield {
+      symbol: symbolOf(row),
+      samples: row.samples,
+      percentage: (100 * row.samples) / analysis.samples,
+      function: row.name ?? null,
+      object: row.object,
+      address: `0x${row.address.toString(16)}`,
+      pid: row.pid,
+      lwp: row.lwp,
+      cpu: row.cpu,
+      kernel: row.kernel,
+      event_samples: row.samplesByEvent,
+    };
+  }
+}
+
+const eventColumns = (analysis: Analysis): Column<ProfileRow>[] =>
+  countersOf(analysis).map((counter) => ({
+    title: analysis.eventNames[counter] ?? eventHeading(counter),
+    kind: "count",
+    value: (row) => row.samplesByEvent[counter],
+  }));
+
+const placeColumns: Column<ProfileRow>[] = [
+  { title: "pid", kind: "number", value: (row) => row.pid },
+  { title: "lwp", kind: "number", value: (row) => row.lwp },
+  { title: "cpu", kind: "number", value: (row) => row.cpu },
+];
+
+function columnsOf(analysis: Analysis): Column<ProfileRow>[] {
+  return [
+    {
+      title: "percentage",
+      kind: "number",
+      value: (row) => Number(((100 * row.samples) / analysis.samples).toFixed(6)),
+    },
+    { title: "samples", kind: "count", value: (row) => row.samples },
+    ...eventColumns(analysis),
+    ...placeColumns,
+    { title: "kernel", value: (row) => row.kernel },
+    { title: "address", value: (row) => `0x${row.address.toString(16)}` },
+    { title: "symbol", value: symbolOf },
+    { title: "object", value: (row) => row.object },
+  ];
+}
+
+/** For a terminal that tprof(8)'s report is too wide for. It leaves out what the symbol or the samples say already. */
+function narrowColumnsOf(analysis: Analysis): Column<ProfileRow>[] {
+  const byEvent = analysis.counters > 1 ? eventColumns(analysis) : [];
+  return [
+    { title: "share", kind: "number", value: (row) => `${((100 * row.samples) / analysis.samples).toFixed(2)}%` },
+    { title: "samples", kind: "count", value: (row) => row.samples },
+    ...byEvent,
+    ...placeColumns,
+    { title: "k", kind: "number", value: (row) => Number(row.kernel) },
+    { title: "symbol", value: symbolOf },
+  ];
+}
+
+function fitsIn(lines: Iterable<string>, width: number): boolean {
+  for (const text of lines) if (text.split("\n").some(({ length }) => length > width)) return false;
+  return true;
+}
+
+/** `width` is given if the table goes to a terminal. */
+export function analysisReport(
+  analysis: Analysis,
+  limit: number,
+  emphasise: (text: string) => string,
+  width?: number,
+): Report {
+  const { path, backend, recordSize, samples, eventNames, caveats } = analysis;
+  const isClassic = width === undefined || fitsIn(classicTable(analysis, limit, String), width);
+  const columns = isClassic ? columnsOf(analysis) : narrowColumnsOf(analysis);
+  return {
+    notes: isClassic ? [] : [`${plural(samples, "sample")} of ${eventNames.join(", ") || "unnamed events"} in ${path}`],
+    json: () => ({
+      backend,
+      exact: isExact(caveats),
+      caveats,
+      file: path,
+      record_size: recordSize,
+      events: eventNames,
+      samples,
+      rows: jsonRows(analysis, limit),
+    }),
+    tables: () => [
+      {
+        headings: columns,
+        rowCount: Math.min(limit, analysis.rowCount),
+        *rows() {
+          for (const row of firstRows(analysis, limit)) yield columns.map((column) => column.value(row));
+        },
+      },
+    ],
+    caveats,
+    formats: {
+      ...(isClassic && { table: () => classicTable(analysis, limit, emphasise) }),
+      folded: () => foldedStacks(analysis.stacks),
+    },
+  };
+}

@@ -1,0 +1,52 @@
+import { readFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import type { Analysis, StackTree } from "../../analysis/analysis.ts";
+import { printable } from "../../../../output/escape.ts";
+
+/** A browser slows down past this many, so the narrowest frames are merged into their callers. */
+export const MAX_PAGE_FRAMES = 100_000;
+
+/** Each node's samples with those of all that it calls. */
+function totalsOf(tree: StackTree): Float64Array {
+  const totals = new Float64Array(tree.nodeCount);
+  for (let node = tree.nodeCount - 1; node > 0; node--) {
+    const total = (totals[node] = (totals[node] ?? 0) + tree.samplesOf(node));
+    totals[tree.parentOf(node)] = (totals[tree.parentOf(node)] ?? 0) + total;
+  }
+  return totals;
+}
+
+/** What page.js reads. A frame is [parent, label, samples]; the first is the root. */
+function pageData({ path, stacks: tree, samples, eventNames, caveats }: Analysis): object {
+  const totals = totalsOf(tree);
+  const tooNarrow = tree.nodeCount > MAX_PAGE_FRAMES ? (totals.toSorted().at(-MAX_PAGE_FRAMES - 1) ?? 0) : -1;
+  const places = new Map<number, number>();
+  const labelPlaces = new Map<number, number>();
+  const frames: number[][] = [];
+  totals.forEach((total, node) => {
+    if (total <= tooNarrow && node > 0) return;
+    const label = tree.labelOf(node);
+    if (!labelPlaces.has(label)) labelPlaces.set(label, labelPlaces.size);
+    places.set(node, frames.length);
+    frames.push([places.get(tree.parentOf(node)) ?? -1, labelPlaces.get(label) ?? 0, total]);
+  });
+  const labels = [...labelPlaces.keys()].flatMap((label) => tree.labels[label] ?? []);
+  const notes = caveats.map(({ message }) => message);
+  if (tooNarrow >= 0) notes.push(`frames with at most ${tooNarrow} samples are merged into their callers`);
+  return {
+    file: printable(path),
+    samples,
+    events: eventNames.map(printable),
+    notes: notes.map(printable),
+    labels: labels.map(({ name, kind }) => [printable(name), kind]),
+    frames,
+  };
+}
+
+/** One HTML file that needs nothing else. The build puts its template beside the bundle. */
+export function flameGraphPage(analysis: Analysis): string {
+  const template = readFileSync(createRequire(import.meta.url).resolve("./flame-graph.html"), "utf8");
+  // With no "<" in it, the data cannot end its script element.
+  const data = JSON.stringify(pageData(analysis)).replaceAll("<", "\\u003c");
+  return template.replace("{{profile}}", () => data);
+}

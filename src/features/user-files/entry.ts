@@ -1,0 +1,156 @@
+/** Typed access to a user's file. Every mistake is reported with the file, the line and the cause. */
+import { HitctlError } from "../../common/errors.ts";
+import { parseCount, type Range } from "../../common/quantities.ts";
+import { didYouMean, nearNames } from "../../common/suggest.ts";
+import { badFile, placed } from "./places.ts";
+import { readTree } from "./syntax.ts";
+import type { Tree } from "./tree.ts";
+
+export type Fields<Name extends string> = Partial<Record<Name, Entry>>;
+
+const kindTexts = { scalar: "a single value", list: "a list", map: "fields" };
+const MAX_QUOTED_LENGTH = 80;
+
+const quoted = (text: string): string =>
+  `'${text.length > MAX_QUOTED_LENGTH ? `${text.slice(0, MAX_QUOTED_LENGTH)}...` : text}'`;
+
+export class Entry {
+  constructor(
+    private readonly path: string,
+    private readonly tree: Tree,
+    /** What messages call it. */
+    readonly label: string,
+    private readonly line = tree.line,
+  ) {}
+
+  get place(): string {
+    return `${this.path}:${this.line}`;
+  }
+
+  get isScalar(): boolean {
+    return this.tree.kind === "scalar";
+  }
+
+  get isQuoted(): boolean {
+    return this.tree.kind === "scalar" && this.tree.quoted;
+  }
+
+  get isNull(): boolean {
+    return this.tree.kind === "scalar" && !this.tree.quoted && /^(?:|~|null|Null|NULL)$/.test(this.tree.text);
+  }
+
+  error(message: string, hint: string): HitctlError {
+    return badFile(this.place, message, hint);
+  }
+
+  /** Runs a check that knows nothing of files, and lays what it throws at this line. */
+  check<T>(action: () => T): T {
+    try {
+      return action();
+    } catch (error) {
+      throw placed(error, this.place, "BAD_FILE");
+    }
+  }
+
+  /** As it is written, spaces and all. */
+  exactText(): string {
+    if (this.isNull) throw this.error(`${this.label} has no value`, "give it one, or remove the line");
+    if (this.tree.kind === "scalar") return this.tree.text;
+    throw this.mismatch("scalar", "put quotes round text that starts with [ or {, or holds ': '");
+  }
+
+  text(): string {
+    return this.exactText().trim();
+  }
+
+  parse<T>(parser: (text: string, what: string) => T): T {
+    const text = this.text();
+    return this.check(() => parser(text, this.label));
+  }
+
+  count(range?: Range<bigint>): bigint {
+    return this.parse((text, what) => parseCount(text, what, range));
+  }
+
+  integer({ min, max }: Range<number>): number {
+    return Number(this.count({ min: BigInt(min), max: BigInt(max) }));
+  }
+
+  choice<T extends string>(choices: readonly T[]): T {
+    const text = this.text();
+    const choice = choices.find((candidate) => candidate === text);
+    if (choice !== undefined) return choice;
+    const hint = `${didYouMean(nearNames(text, choices))}the choices are ${choices.join(", ")}`;
+    throw this.error(`${this.label} cannot be ${quoted(text)}`, hint);
+  }
+
+  boolean(): boolean {
+    const text = this.text();
+    if (/^(?:true|yes|on|false|no|off)$/i.test(text)) return /^(?:true|yes|on)$/i.test(text);
+    throw this.error(`${this.label} cannot be ${quoted(text)}`, "write true or false");
+  }
+
+  /** The items of a list. Anything else is a list of one, and no value a list of none. */
+  items(): Entry[] {
+    if (this.tree.kind !== "list") return this.isNull ? [] : [this];
+    return this.tree.items.map((item) => new Entry(this.path, item, this.label));
+  }
+
+  /** The members of a map, each labelled with its name. No value is a map of none. */
+  members(): Map<string, Entry> {
+    const members = new Map<string, Entry>();
+    if (this.isNull) return members;
+    if (this.tree.kind !== "map")
+      throw this.mismatch("map", "write one 'name: value' a line, with a space after the colon");
+    const merged: Entry[] = [];
+    for (const [nameTree, tree] of this.tree.members) {
+      const nameEntry = new Entry(this.path, nameTree, "a name");
+      const name = nameTree.kind === "scalar" && nameTree.text !== "" ? nameTree.text : nameEntry.exactText();
+      const member = new Entry(this.path, tree, name.slice(0, MAX_QUOTED_LENGTH), nameTree.line);
+      const earlier = members.get(name);
+      if (earlier) throw member.error(`${quoted(name)} is given twice, first on line ${earlier.line}`, "give it once");
+      if (name === "<<" && !nameEntry.isQuoted) merged.push(...member.items());
+      else members.set(name, member);
+    }
+    // YAML's merge key: what the map says itself wins, then the earlier of those merged.
+    for (const [name, member] of merged.flatMap((source) => [...source.members()])) {
+      if (!members.has(name)) members.set(name, member);
+    }
+    return members;
+  }
+
+  /** The members of a map that may have no others. */
+  fields<Name extends string>(names: readonly Name[]): Fields<Name> {
+    const fields: Fields<Name> = {};
+    for (const [name, member] of this.members()) {
+      const known = names.find((candidate) => candidate === name);
+      if (known === undefined) {
+        const hint = `${didYouMean(nearNames(name, names))}the fields here are ${names.join(", ")}`;
+        throw member.error(`unknown field ${quoted(name)}`, hint);
+      }
+      fields[known] = member;
+    }
+    return fields;
+  }
+
+  required(field: Entry | undefined, name: string): Entry {
+    if (field) return field;
+    throw this.error(`${this.label} lacks the field '${name}'`, "add it");
+  }
+
+  private mismatch(wanted: Tree["kind"], hint: string): HitctlError {
+    const found = this.tree.kind === "scalar" ? quoted(this.tree.text) : kindTexts[this.tree.kind];
+    return this.error(`${this.label} takes ${kindTexts[wanted]}, not ${found}`, hint);
+  }
+}
+
+/** The top of a file in one of hitctl's formats. A file that names no version has version 1. */
+export function openDocument(path: string, noun: string, newestVersion: number): Entry {
+  const top = new Entry(path, readTree(path), `the ${noun}`);
+  const field = top.members().get("version");
+  const version = field?.integer({ min: 1, max: Number.MAX_SAFE_INTEGER }) ?? 1;
+  if (version <= newestVersion) return top;
+  throw new HitctlError("NEWER_FORMAT", `${field?.place}: the ${noun} has version ${version}`, {
+    hint: `this hitctl reads up to version ${newestVersion}; use a newer one`,
+  });
+}

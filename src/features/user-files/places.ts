@@ -1,0 +1,28 @@
+/** Errors that name a file and a line. A place is written `budget.yaml:3`. */
+import { HitctlError, type ErrorCode } from "../../common/errors.ts";
+
+/** Probes and expressions from files, each with its place. */
+export type Places = [text: string, place: string][];
+
+export const badFile = (place: string, message: string, hint: string): HitctlError =>
+  new HitctlError("BAD_FILE", `${place}: ${message}`, { hint });
+
+/** `error` again, as the fault of the line at `place`. */
+export function placed(error: unknown, place: string, code?: ErrorCode): unknown {
+  if (!(error instanceof HitctlError)) return error;
+  const { message, hint, excerpt } = error;
+  return new HitctlError(code ?? error.code, `${place}: ${message}`, { hint, excerpt, cause: error });
+}
+
+function isAbout({ code, message, excerpt }: HitctlError, text: string): boolean {
+  if (code === "NO_SUCH_PROBE") return message.endsWith(` ${text}`);
+  const shown = excerpt?.split("\n", 1)[0]?.replace(/^\.{3}|\.{3}$/g, "");
+  return shown !== undefined && text.includes(shown);
+}
+
+/** Only a back end can tell that a probe matches nothing, or an event lacks a field. This adds the line to blame. */
+export const blamingLines = <T>(places: Places, work: Promise<T>): Promise<T> =>
+  work.catch((error: unknown) => {
+    const [, place] = places.find(([text]) => error instanceof HitctlError && isAbout(error, text)) ?? [];
+    throw place === undefined ? error : placed(error, place);
+  });

@@ -1,0 +1,12 @@
+import { HitctlError } from "../../common/errors.ts";
+import { sizeText } from "../../common/quantities.ts";
+
+/** Of a budget, baseline or apply file. */
+export const MAX_FILE_BYTES = 8 * 1024 ** 2;
+
+export function checkFileSize(path: string, bytes: number): void {
+  if (bytes <= MAX_FILE_BYTES) return;
+  throw new HitctlError("LIMIT_EXCEEDED", `${path} is over the limit of ${sizeText(MAX_FILE_BYTES)}`, {
+    hint: "check the path; a baseline shrinks with a coarser --by or a --filter",
+  });
+}

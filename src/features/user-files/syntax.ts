@@ -1,0 +1,153 @@
+/** Turns a YAML or JSON file, however an editor saved it, into a tree of text that knows its lines. */
+import { isUtf8 } from "node:buffer";
+import { closeSync, openSync, readSync } from "node:fs";
+import { isAlias, isMap, isScalar, isSeq, LineCounter, parseAllDocuments, type YAMLError } from "yaml";
+import type { HitctlError } from "../../common/errors.ts";
+import { explainFailure } from "../../common/failure.ts";
+import { badFile } from "./places.ts";
+import { checkFileSize, MAX_FILE_BYTES } from "./size-limit.ts";
+import { jsonTree, type Tree } from "./tree.ts";
+
+const MAX_DEPTH = 32;
+/** Aliases can multiply a small file. No file within the size limit has this many nodes without them. */
+const MAX_ALIASED_NODES = 1_000_000;
+
+/** Reads no further than the limit, as the path may be a pipe or a device. */
+function readBytes(path: string): Buffer {
+  const bytes = Buffer.allocUnsafe(MAX_FILE_BYTES + 1);
+  let length = 0;
+  try {
+    const fd = openSync(path, "r");
+    try {
+      for (let got = 1; got > 0 && length < bytes.length; length += got) {
+        got = readSync(fd, bytes, length, bytes.length - length, null);
+      }
+    } finally {
+      closeSync(fd);
+    }
+  } catch (error) {
+    throw explainFailure(error, `read ${path}`);
+  }
+  checkFileSize(path, length);
+  return bytes.subarray(0, length);
+}
+
+/** Windows PowerShell and Notepad write UTF-16. The first character of any of these files is ASCII. */
+function decode(bytes: Buffer): { text: string; isLossy: boolean } {
+  const [first, second] = bytes;
+  const even = bytes.subarray(0, bytes.length & ~1);
+  if ((first === 0xff && second === 0xfe) || (first !== 0 && second === 0)) {
+    return { text: even.toString("utf16le"), isLossy: false };
+  }
+  if ((first === 0xfe && second === 0xff) || (first === 0 && second !== 0)) {
+    return { text: even.swap16().toString("utf16le"), isLossy: false };
+  }
+  return { text: bytes.toString(), isLossy: !isUtf8(bytes) };
+}
+
+/** A comment starts only where a token could. YAML's own strings and comments are tokens, as a glob may hold `/*`. */
+const jsonTokens = [
+  /"[^"\\\n]*(?:\\.[^"\\\n]*)*"?/,
+  /'[^'\n]*'?/,
+  /#.*/,
+  /(\/\/.*|\/\*[^]*?(?:\*\/|$))/,
+  /(?:-?\d[\d._]*|true|false|null)(?=\/[/*])/,
+  /[^\s,:{}[\]][^\s,{}[\]]*/,
+];
+const jsonToken = new RegExp(jsonTokens.map(({ source }) => source).join("|"), "g");
+
+/** JSON is YAML already, but for the comments that editors allow in it. Lines keep their numbers. */
+function withoutJsonComments(text: string): string {
+  if (!/^\s*(?:\{|\/[/*])/.test(text)) return text;
+  return text.replace(jsonToken, (token, comment?: string) => comment?.replace(/[^\n]/g, " ") ?? token);
+}
+
+const QUOTE_HINT = `put quotes round text that starts with one of * ! & % @, or holds ': ' or ' #'`;
+
+/** `line` is the text of the line that the error is on. */
+function syntaxHint({ code }: YAMLError, line: string): string {
+  if (line.startsWith("```")) return "remove the Markdown fence round the text";
+  if (/[\xa0\u2000-\u200b\u202f\u3000]/.test(line)) return "the line has a no-break or wide space; type a plain one";
+  if (code === "TAB_AS_INDENT") return "indent with spaces";
+  const isAboutText = /ALIAS|TAG|SCALAR_START|IMPLICIT_KEY/.test(code) || /(?:^|[\s[,])\*/.test(line);
+  return isAboutText
+    ? `check the indentation, and ${QUOTE_HINT}`
+    : "check the indentation, brackets, commas and quotes";
+}
+
+class TreeBuilder {
+  private readonly anchors = new Map<string, { tree: Tree; size: number }>();
+  private nodes = 0;
+  private aliasedNodes = 0;
+
+  constructor(
+    private readonly path: string,
+    private readonly lines: LineCounter,
+    private readonly isLossy: boolean,
+  ) {}
+
+  build(node: unknown, parentLine: number, depth = 0): Tree {
+    const { range, anchor } = (node ?? {}) as { range?: number[]; anchor?: string };
+    const line = range?.[0] === undefined ? parentLine : this.lines.linePos(range[0]).line;
+    if (depth > MAX_DEPTH) throw this.error(line, `it is nested more than ${MAX_DEPTH} deep`, "check the brackets");
+    const before = this.nodes++;
+    const tree = isAlias(node) ? this.resolve(node.source, line) : this.convert(node, line, depth);
+    if (anchor !== undefined) this.anchors.set(anchor, { tree, size: this.nodes - before });
+    return tree;
+  }
+
+  private convert(node: unknown, line: number, depth: number): Tree {
+    const child = (item: unknown): Tree => this.build(item, line, depth + 1);
+    if (isSeq(node)) return { line, kind: "list", items: node.items.map(child) };
+    if (isMap(node)) {
+      const members = node.items.map(({ key, value }): [Tree, Tree] => {
+        const name = child(key);
+        return [name, this.build(value, name.line, depth + 1)];
+      });
+      return { line, kind: "map", members };
+    }
+    const text = isScalar(node) ? String(node.value ?? "") : "";
+    if (this.isLossy && text.includes("\ufffd")) throw this.error(line, "the text is not UTF-8", "save it as UTF-8");
+    return { line, kind: "scalar", text, quoted: isScalar(node) && node.type !== "PLAIN" };
+  }
+
+  private resolve(name: string, line: number): Tree {
+    const anchored = this.anchors.get(name);
+    if (!anchored) throw this.error(line, `YAML reads *${name} as an alias, and nothing is called so`, QUOTE_HINT);
+    this.nodes += anchored.size;
+    this.aliasedNodes += anchored.size;
+    if (this.aliasedNodes <= MAX_ALIASED_NODES) return anchored.tree;
+    throw this.error(line, `its aliases stand for more than ${MAX_ALIASED_NODES} values`, "use fewer aliases");
+  }
+
+  private error(line: number, message: string, hint: string): HitctlError {
+    return badFile(`${this.path}:${line}`, message, hint);
+  }
+}
+
+export function readTree(path: string): Tree {
+  const { text, isLossy } = decode(readBytes(path));
+  // A DOS editor may end the file with Ctrl-Z.
+  // eslint-disable-next-line no-control-regex
+  const source = withoutJsonComments(text.replace(/^\ufeff+|\x1a$/g, "").replace(/\r\r?\n|\r/g, "\n"));
+  return (isLossy ? undefined : jsonTree(source)) ?? yamlTree(path, source, isLossy);
+}
+
+function yamlTree(path: string, source: string, isLossy: boolean): Tree {
+  const lines = new LineCounter();
+  const place = (offset: number): string => `${path}:${lines.linePos(offset).line}`;
+  const options = { schema: "failsafe", uniqueKeys: false, prettyErrors: false, lineCounter: lines } as const;
+  const documents = parseAllDocuments(source, options);
+  const [problem] = documents.flatMap(({ errors, warnings }) => [...errors, ...warnings]);
+  if (problem) {
+    const cause = problem.message.replace(/^[A-Z](?=[a-z])/, (letter) => letter.toLowerCase());
+    const [offset] = problem.pos;
+    const [line = ""] = source.slice(offset - lines.linePos(offset).col + 1).split("\n", 1);
+    const hint = syntaxHint(problem, line);
+    throw badFile(place(offset), `not valid YAML or JSON: ${cause.slice(0, 200)}`, hint);
+  }
+  const [document, another] = documents.filter(({ contents }) => contents && !(isScalar(contents) && !contents.value));
+  if (!document) throw badFile(`${path}:1`, "the file is empty", "check that it was saved");
+  if (another) throw badFile(place(another.range[0]), "a second document starts here", "join the two into one");
+  return new TreeBuilder(path, lines, isLossy).build(document.contents, 1);
+}

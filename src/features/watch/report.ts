@@ -1,0 +1,95 @@
+/** The stream of `notifier watch`. All that is the same for every hit is worked out once. */
+import { isExact, type Caveat } from "../../counting/caveats.ts";
+import type { Notifier } from "../../counting/notifier.ts";
+import type { HitFormatter, WatchFormat, WatchSummary } from "./lines.ts";
+import { csvLine } from "../../output/csv.ts";
+import { datumText, printable } from "../../output/escape.ts";
+import { jsonString, jsonText, textTwin } from "../../output/json.ts";
+import { LineEncoder, type LineForm } from "./line-encoder.ts";
+
+/** `labels[i]` goes before capture i. */
+function lineFormatter(head: string, labels: string[], tail: string, form: Omit<LineForm, "separators">): HitFormatter {
+  const [first, ...others] = [...labels, tail];
+  const encoder = new LineEncoder({ separators: [head + first, ...others], ...form });
+  return (records) => encoder.encode(records);
+}
+
+const GONE: Caveat = { code: "cut_short", message: "it is gone or out of reach, so its queue and losses are unknown" };
+
+export const watchCaveats = ({ notifiers }: WatchSummary): Caveat[] =>
+  notifiers.flatMap(({ name, status }) =>
+    (status?.caveats ?? [GONE]).map(({ code, message }) => ({ code, message: `${name}: ${message}` })),
+  );
+
+/** Null if a notifier is gone. */
+const queuedIn = ({ notifiers }: WatchSummary): bigint | null =>
+  notifiers.reduce<bigint | null>((sum, { status }) => (status && sum !== null ? sum + status.queued : null), 0n);
+
+export const watchSummaryText = (summary: WatchSummary): string =>
+  `${summary.delivered} delivered, ${summary.lost} lost, ${queuedIn(summary) ?? "an unknown number"} still queued`;
+
+function summaryJson(summary: WatchSummary): string {
+  const caveats = watchCaveats(summary);
+  const queued = queuedIn(summary);
+  const totals = summary.notifiers.map(({ name, backend, status }) => ({
+    notifier: name,
+    backend,
+    delivered: status?.delivered ?? null,
+    queued: status?.queued ?? null,
+    lost: status?.lost ?? null,
+  }));
+  const { delivered, lost } = summary;
+  return `${jsonText({ type: "summary", delivered, lost, queued, exact: isExact(caveats), caveats, totals })}\n`;
+}
+
+const json = (): WatchFormat => ({
+  header: "",
+  hitFormatter: ({ name, token, captures }) =>
+    lineFormatter(
+      `{"type":"hit","notifier":${jsonString(name)},"token":"${token}","captures":{`,
+      captures.map((capture, i) => `${i > 0 ? "," : ""}${jsonString(capture)}:`),
+      "}}\n",
+      {
+        text: jsonText,
+        unsafeEnd: (record) =>
+          `},"captures_text":${textTwin(captures.map((capture, i) => [capture, record[i] ?? null])).text}}\n`,
+      },
+    ),
+  lost: ({ name }, count) => `${jsonText({ type: "lost", notifier: name, count })}\n`,
+  summary: summaryJson,
+});
+
+/** Quoted where it could pass for several captures. */
+const fieldText = (value: string | null): string =>
+  value !== null && /[\s"]/.test(value) ? `"${printable(value).replaceAll('"', '\\"')}"` : datumText(value);
+
+const lines = (): WatchFormat => ({
+  header: "",
+  hitFormatter: ({ name, captures }) =>
+    lineFormatter(
+      name,
+      captures.map((capture) => `  ${printable(capture)}=`),
+      "\n",
+      { text: fieldText },
+    ),
+  lost: ({ name }, count) => `# ${name} lost ${count}\n`,
+  summary: () => "",
+});
+
+function csv(notifiers: readonly Notifier[]): WatchFormat {
+  const columns = [...new Set(notifiers.flatMap(({ captures }) => captures))];
+  return {
+    header: csvLine(["type", "notifier", "token", "hits", ...columns]),
+    hitFormatter({ name, token, captures }) {
+      const places = columns.map((column) => captures.indexOf(column));
+      return (records) =>
+        Buffer.from(
+          records.map((values) => csvLine(["hit", name, token, 1, ...places.map((i) => values[i])])).join(""),
+        );
+    },
+    lost: ({ name, token }, count) => csvLine(["lost", name, token, count, ...columns.map(() => undefined)]),
+    summary: () => "",
+  };
+}
+
+export const watchFormats = { table: lines, json, csv };

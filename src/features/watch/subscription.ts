@@ -1,0 +1,70 @@
+import { openSync, readFileSync, writeSync } from "node:fs";
+import type { BackendName } from "../../counting/backend.ts";
+import type { Cleanup } from "../../common/cleanup.ts";
+import { HitctlError, unlessErrno } from "../../common/errors.ts";
+import type { Notifier, Notifiers, NotifierStatus } from "../../counting/notifier.ts";
+import { Descriptor } from "../../sys/descriptor.ts";
+import { tryLock } from "../../sys/file-lock.ts";
+import { lockPath, objectLock } from "../../objects/state/locks.ts";
+import { notifierObjects, notifierStatus } from "../../objects/notifiers.ts";
+import { notifierRecords, type Stored } from "../../objects/state/records.ts";
+import { usingState } from "../../objects/state/directory.ts";
+
+/** The one watcher's hold on a notifier. Its lock file also keeps how many losses watchers have reported. */
+export class Subscription {
+  readonly notifier: Notifier;
+  readonly backend: BackendName;
+  /** How many more records this watch may take. */
+  budget = Infinity;
+  private readonly path: string;
+  private reported = 0n;
+  /** Undefined on a read-only disk. */
+  private memo: Descriptor | undefined;
+
+  private constructor(
+    { backend, object }: Stored<Notifier>,
+    readonly part: Notifiers,
+  ) {
+    this.notifier = object;
+    this.backend = backend;
+    this.path = lockPath(objectLock(object.id));
+  }
+
+  /** Needs the state lock held. `cleanup` gets the watcher's lock. */
+  static async open(name: string, cleanup: Cleanup): Promise<Subscription> {
+    const stored = notifierRecords.get(name);
+    const subscription = new Subscription(stored, await notifierObjects.reach(stored));
+    const lock = usingState(() => tryLock(subscription.path));
+    if (!lock) {
+      throw new HitctlError("IN_USE", `notifier '${name}' has a watcher already`, {
+        hint: "each record goes to one watcher: stop the other, or add a second notifier",
+      });
+    }
+    cleanup.own(lock);
+    subscription.reported = BigInt(/^\d+/.exec(readFileSync(subscription.path, "latin1"))?.[0] ?? 0);
+    const fd = unlessErrno(["EROFS"], () => openSync(subscription.path, "r+"));
+    if (fd !== undefined) subscription.memo = cleanup.own(new Descriptor(fd));
+    return subscription;
+  }
+
+  get isRemoved(): boolean {
+    return notifierRecords.find(this.notifier.name)?.object.id !== this.notifier.id;
+  }
+
+  status(): Promise<NotifierStatus> {
+    return notifierStatus(this.part, { backend: this.backend, object: this.notifier });
+  }
+
+  /** How many of the notifier's `lost` are news. They count as reported from now on. */
+  takeLosses(lost: bigint): bigint {
+    const news = lost > this.reported ? lost - this.reported : 0n;
+    this.reported += news;
+    return news;
+  }
+
+  /** Should this fail, the next watcher reports the same losses again. */
+  rememberLosses(): void {
+    const { memo, reported } = this;
+    if (memo && reported > 0n) unlessErrno(["ENOSPC", "EROFS", "EDQUOT"], () => writeSync(memo.fd, `${reported}\n`, 0));
+  }
+}

@@ -1,0 +1,77 @@
+/** Reaching a back end, in this process or in the holder. */
+import { registry } from "../backends/registry.ts";
+import type { ClientRole } from "./holder/deadline.ts";
+import { announce } from "../common/announce.ts";
+import type { Backend, BackendName, BackendParts } from "../counting/backend.ts";
+import { HolderTimeout } from "../common/errors.ts";
+import { existingStateFolder, stateFolder } from "./state/directory.ts";
+
+const loaded = new Map<BackendName, Promise<Backend>>();
+
+let requestRole: ClientRole = "user";
+
+/** The back end in this process: for `run`, `list`, `diagnose` and whatever else needs no holder. */
+export function localBackend(name: BackendName): Promise<Backend> {
+  const context = { stateFolder: () => stateFolder(name), notice: announce };
+  const backend = loaded.get(name) ?? registry[name].load().then((module) => module.createBackend(context));
+  loaded.set(name, backend);
+  return backend;
+}
+
+/** Where the back end's named objects are; undefined if that is the holder and none runs. */
+export async function runningParts(name: BackendName): Promise<BackendParts | undefined> {
+  if (!isHeld(name)) return localBackend(name);
+  const folder = existingStateFolder("holder");
+  if (!folder) return undefined;
+  const { connectToHolder } = await import("./holder/client.ts");
+  return (await connectToHolder(folder))?.partsOf(name, requestRole);
+}
+
+export const isHeld = (name: BackendName): boolean => registry[name].held;
+
+/** Asks the holder, if one runs, for a sign of life. Any fault but its silence is left to the request that meets it. */
+export async function holderSilence(role: ClientRole): Promise<HolderTimeout | undefined> {
+  const folder = existingStateFolder("holder");
+  if (!folder) return undefined;
+  const { pingHolder } = await import("./holder/client.ts");
+  try {
+    await pingHolder(folder, role);
+    return undefined;
+  } catch (error) {
+    return error instanceof HolderTimeout ? error : undefined;
+  }
+}
+
+/** Where to make a named object. Declines if the back end cannot work here, and else starts the holder if need be. */
+export async function startedParts(name: BackendName): Promise<BackendParts> {
+  const backend = await localBackend(name);
+  await backend.ensureAvailable?.();
+  if (!isHeld(name)) return backend;
+  const { connectOrStartHolder } = await import("./holder/start.ts");
+  return (await connectOrStartHolder(stateFolder("holder"))).partsOf(name, "user");
+}
+
+/** For a command that shows all objects. It waits briefly for a silent holder, and once however many that has. */
+export class HolderObserver {
+  private silence: Promise<HolderTimeout | undefined> | undefined;
+
+  /** Undefined if the holder answers, or no back end of `backends` is in it. */
+  async silenceFor(backends: readonly BackendName[]): Promise<HolderTimeout | undefined> {
+    return backends.some(isHeld) ? (this.silence ??= holderSilence("observer")) : undefined;
+  }
+
+  /** Runs `read`, which only reads from `backend`. Nothing else in this process may use the holder meanwhile. */
+  async read<T>(backend: BackendName, read: () => Promise<T>): Promise<T> {
+    const silence = await this.silenceFor([backend]);
+    if (silence) throw silence;
+    requestRole = "reader";
+    try {
+      return await read();
+    } catch (error) {
+      if (error instanceof HolderTimeout) this.silence = Promise.resolve(error);
+      throw error;
+    } finally {
+      requestRole = "user";
+    }
+  }
+}

@@ -1,0 +1,122 @@
+/** Reading, resetting and adding to the values of named counters. */
+import type { Caveat } from "../counting/caveats.ts";
+import { cellCount } from "../counting/cells.ts";
+import { GLOBAL_CPU, type Counter, type ReadRequest, type Reading, type Selection } from "../counting/counter.ts";
+import { HitctlError } from "../common/errors.ts";
+import { checkLimit, MAX_CELLS } from "../common/limits.ts";
+import { checkRange } from "../common/quantities.ts";
+import { countResult, type Arrangement, type CountResult } from "../counting/result.ts";
+import { cgroupCaveats } from "./cgroups.ts";
+import { counterObjects } from "./counters.ts";
+import { objectLock, removeObjectLock, withLock } from "./state/locks.ts";
+import { counterRecords, hasCode, type CounterRecord, type Stored } from "./state/records.ts";
+import { checkIndex, checkIndexCount, cpuCount, notIndexed } from "./validation.ts";
+
+export interface CounterQuery extends Selection, Arrangement {
+  perCpu?: boolean;
+  /** Only this CPU's rows of a per-CPU reading. */
+  cpu?: number;
+  zeros?: boolean;
+}
+
+function checkSelection({ shape }: Counter, { index, keyGlob }: Selection): void {
+  if (shape.kind === "keyed") {
+    if (index) throw notIndexed();
+  } else if (keyGlob !== undefined) {
+    throw new HitctlError("USAGE", "--key needs a keyed counter, and this one is indexed", { hint: "use --index" });
+  } else if (index) {
+    checkIndexCount(index.length, shape.dimensions);
+    shape.dimensions.forEach((dimension, i) => checkIndex(index[i] ?? 0, dimension));
+  }
+}
+
+function requestFor(counter: Counter, query: CounterQuery): ReadRequest {
+  const { index, keyGlob, cpu, perCpu = false, zeros = false } = query;
+  checkSelection(counter, query);
+  if (cpu !== undefined) checkRange(cpu, "CPU", { min: GLOBAL_CPU, max: cpuCount() - 1 });
+  if (zeros && perCpu && !index && counter.shape.kind === "indexed") {
+    const rows = cellCount(counter.shape.dimensions) * (cpuCount() + 1);
+    checkLimit(rows, MAX_CELLS, "rows can be read with --zeros", "leave out --zeros, or select with --index");
+  }
+  return { index, keyGlob, perCpu, cpu, zeros: zeros || index !== undefined };
+}
+
+function resultOf(reading: Reading, { backend, object }: Stored<CounterRecord>, query: CounterQuery): CountResult {
+  const rows = query.cpu === undefined ? reading.rows : reading.rows.filter(({ cpu }) => cpu === query.cpu);
+  const source = { backend, shape: object.shape, rules: object.rules, perCpu: query.perCpu ?? false };
+  const all = [...reading.caveats, ...(object.caveats ?? []), ...cgroupCaveats(backend, object.rules)];
+  const caveats = [...new Map(all.map((caveat) => [caveat.message, caveat])).values()];
+  return countResult({ ...reading, rows, caveats }, source, query);
+}
+
+/** Needs the state lock held. The slow work of sorting is left to the function that it returns. */
+async function take(
+  stored: Stored<Counter>,
+  query: CounterQuery,
+  method: "read" | "beginReset",
+): Promise<() => CountResult> {
+  const request = requestFor(stored.object, query);
+  const reading = await (await counterObjects.reach(stored))[method](stored.object, request);
+  return () => resultOf(reading, stored, query);
+}
+
+export async function readCounter(name: string, query: CounterQuery = {}): Promise<CountResult> {
+  const finish = await counterObjects.locked([name], () => take(counterRecords.get(name), query, "read"));
+  return finish();
+}
+
+/** Once the counts that the record's first caveats were about are gone. On a full disk they stay. */
+function forgetCaveats(stored: Stored<CounterRecord>, spent: readonly Caveat[]): void {
+  if (spent.length === 0) return;
+  const caveats = stored.object.caveats?.slice(spent.length);
+  try {
+    counterRecords.put({ ...stored, object: { ...stored.object, caveats } });
+  } catch (error) {
+    if (!hasCode(error, "IO_ERROR")) throw error;
+  }
+}
+
+/**
+ * Takes away just what `deliver` was given, and only once it has returned: if the output fails, nothing is lost.
+ * Only other resets of this counter wait for a slow reader; the state lock is free meanwhile.
+ */
+export async function resetCounter(
+  name: string,
+  query: Omit<CounterQuery, "perCpu" | "cpu" | "limit">,
+  deliver: (result: CountResult) => void | Promise<void>,
+): Promise<void> {
+  const { id } = counterRecords.get(name).object;
+  const ifUnchanged = (): Stored<CounterRecord> | undefined => {
+    const stored = counterRecords.find(name);
+    if (stored?.object.id === id) return stored;
+    removeObjectLock(id);
+    return undefined;
+  };
+  const done = await withLock(objectLock(id), async () => {
+    const begun = await counterObjects.locked([name], async () => {
+      const stored = ifUnchanged();
+      return stored && { caveats: stored.object.caveats ?? [], finish: await take(stored, query, "beginReset") };
+    });
+    if (!begun) return false;
+    await deliver(begun.finish());
+    await counterObjects.locked([name], async () => {
+      const stored = ifUnchanged();
+      if (!stored) return;
+      await (await counterObjects.reach(stored)).commitReset(stored.object);
+      if (query.index === undefined && query.keyGlob === undefined) forgetCaveats(stored, begun.caveats);
+    });
+    return true;
+  });
+  // The name has passed to another counter, which has another lock, or to none.
+  if (!done) await resetCounter(name, query, deliver);
+}
+
+export function addToCounter(name: string, index: number[], amount: bigint): Promise<void> {
+  return counterObjects.locked([name], async () => {
+    const stored = counterRecords.get(name);
+    checkSelection(stored.object, { index });
+    const bound = 2n ** BigInt(stored.object.bitness - 1);
+    checkRange(amount, "--value", { min: -bound, max: bound - 1n });
+    await (await counterObjects.reach(stored)).add(stored.object, index, amount);
+  });
+}

@@ -1,0 +1,157 @@
+/** Making, changing and destroying named counters. */
+import { announce, announceOnce } from "../common/announce.ts";
+import type { BackendChoice, BackendName } from "../counting/backend.ts";
+import { isExact } from "../counting/caveats.ts";
+import { cellCount } from "../counting/cells.ts";
+import type { Attached, Counter, Counters, Rule, Shape } from "../counting/counter.ts";
+import { HitctlError } from "../common/errors.ts";
+import { checkLimit, checkName, MAX_RULES } from "../common/limits.ts";
+import type { Listed } from "./listing.ts";
+import { checkRange } from "../common/quantities.ts";
+import { startedParts } from "./backends.ts";
+import { cgroupCaveats, cgroupIdOf, type Scoped } from "./cgroups.ts";
+import { candidatesFor, checkCapable, firstToServe } from "./choice.ts";
+import { Objects, type Names } from "./objects.ts";
+import { counterRecords, newId, notifierRecords, type Stored } from "./state/records.ts";
+import { changingState, transact } from "./state/transaction.ts";
+import { checkRule, checkShape, checkTrigger, nextToken, resolveScope } from "./validation.ts";
+
+/** A token is chosen when it is left out. */
+export type RuleSpec = Omit<Rule, "token"> & { token?: string };
+
+export type CounterSpec = Omit<Counter, "id" | "enabled" | "rules"> & { rules: RuleSpec[] };
+
+export interface CounterChange {
+  backend: BackendName;
+  counter: Counter;
+  /** How many events the new rules matched, where the back end knows. */
+  events?: number;
+}
+
+export const counterObjects = new Objects<Counter, Counters>({
+  records: counterRecords,
+  partOf: (parts) => parts.counters,
+  verify(part, counter) {
+    if (part.verify) return part.verify(counter);
+    const { shape } = counter;
+    const selection = shape.kind === "keyed" ? { keyGlob: "" } : { index: shape.dimensions.map(() => 0) };
+    return part.read(counter, { ...selection, perCpu: false, zeros: false });
+  },
+  remove: (part, counter) => part.destroy(counter),
+});
+
+/** `rules` and the rule that `spec` describes, checked. */
+function withRule(rules: readonly Rule[], spec: RuleSpec, shape: Shape): (Rule & Scoped)[] {
+  const hasOneCell = shape.kind === "indexed" && cellCount(shape.dimensions) === 1;
+  const index = spec.index ?? (hasOneCell ? shape.dimensions.map(() => "0") : undefined);
+  const rule = { ...spec, index, token: spec.token ?? nextToken(rules) };
+  checkRule(rule, shape);
+  checkLimit(rules.length + 1, MAX_RULES, "rules fit on a counter", "give one rule several -e, or a glob");
+  if (rules.some(({ token }) => token === rule.token)) {
+    throw new HitctlError("NAME_IN_USE", `the counter has a rule with token ${rule.token} already`, {
+      hint: "choose another --token, or leave it out",
+    });
+  }
+  const scope = resolveScope(rule.scope);
+  return [...rules, { ...rule, scope, cgroupId: cgroupIdOf(scope) }];
+}
+
+/** The counter that `spec` describes, checked. It touches neither state nor back end. */
+export function newCounter(spec: CounterSpec): Counter {
+  const { name, shape, bitness, globalSumStep } = spec;
+  checkName(name);
+  checkShape(shape, bitness);
+  const largestStep = bitness === 32 ? 2 ** 31 - 1 : Number.MAX_SAFE_INTEGER;
+  checkRange(globalSumStep, "--global-sum-step", { min: 0, max: largestStep });
+  const rules = spec.rules.reduce<Rule[]>((earlier, rule) => withRule(earlier, rule, shape), []);
+  return { ...spec, id: newId(), enabled: true, rules };
+}
+
+async function changeOf(
+  { backend, object }: Stored<Counter>,
+  added: Rule[],
+  { events, notices }: Attached,
+): Promise<CounterChange> {
+  notices.forEach(announce);
+  const { adviceOn } = await import("./advice.ts");
+  const keys = object.shape.kind === "keyed" ? object.shape.by : [];
+  for (const rule of added) (await adviceOn(backend, rule, keys)).forEach(announceOnce);
+  return { backend, counter: object, events };
+}
+
+/** Needs the state lock held, and the name claimed. */
+export async function makeCounter(backend: BackendName, counter: Counter): Promise<CounterChange> {
+  const part = counterObjects.partIn(await startedParts(backend), backend);
+  const stored = { backend, object: counter };
+  return changeOf(stored, counter.rules, await counterObjects.store(stored, () => part.create(counter)));
+}
+
+export async function createCounter(spec: CounterSpec, choice: BackendChoice): Promise<CounterChange> {
+  const counter = newCounter(spec);
+  const need = { ability: "counters", probes: counter.rules.flatMap(checkTrigger) } as const;
+  const likely = candidatesFor(choice, need).slice(0, 1);
+  const create = async (): Promise<CounterChange> => {
+    await counterObjects.claim(counter.name);
+    return firstToServe(choice, need, (backend) => makeCounter(backend, counter));
+  };
+  return changingState(create, [...likely, ...counterObjects.backendsOf([counter.name])]);
+}
+
+/** The new rule is the counter's last. */
+export async function attachRule(name: string, spec: RuleSpec): Promise<CounterChange> {
+  const probes = checkTrigger(spec);
+  return counterObjects.locked([name], async () => {
+    const stored = counterRecords.get(name);
+    const { backend, object } = stored;
+    const counter = { ...object, rules: withRule(object.rules, spec, object.shape) };
+    checkCapable(backend, { ability: "counters", probes }, "attach it to a counter created with");
+    const part = await counterObjects.reach(stored);
+    const changed = { backend, object: counter };
+    const attach = (): Promise<Attached> => part.attach(counter, counter.rules.at(-1) as Rule);
+    return changeOf(changed, counter.rules.slice(-1), await counterObjects.store(changed, attach));
+  });
+}
+
+/** Returns the tokens that it detached. */
+export function detachRules(name: string, tokens: Names): Promise<string[]> {
+  return counterObjects.locked([name], async () => {
+    const stored = counterRecords.get(name);
+    const { backend, object } = stored;
+    const present = object.rules.map(({ token }) => token);
+    const detached = tokens === "all" ? present : [...new Set(tokens)];
+    const unknown = detached.find((token) => !present.includes(token));
+    if (unknown !== undefined) {
+      throw new HitctlError("NO_SUCH_RULE", `counter '${name}' has no rule with token ${unknown}`, {
+        hint: `hitctl counter show ${name} lists its rules`,
+      });
+    }
+    const part = await counterObjects.reachVerified(stored);
+    const rules = object.rules.filter(({ token }) => !detached.includes(token));
+    const gone = object.rules.filter((rule) => !rules.includes(rule));
+    const doubts = cgroupCaveats(backend, gone).filter((caveat) => !isExact([caveat]));
+    const counter = { ...object, rules, ...(doubts.length > 0 && { caveats: [...(object.caveats ?? []), ...doubts] }) };
+    const record = (): void => counterRecords.put({ backend, object: counter });
+    await transact(backend, record, () => part.detach(counter));
+    return detached;
+  });
+}
+
+export const listCounters = (names: Names = "all"): Promise<Listed<Counter>[]> => counterObjects.list(names);
+
+export const setCountersEnabled = (names: Names, enabled: boolean): Promise<string[]> =>
+  counterObjects.locked(names, () => counterObjects.setEnabled(names, enabled));
+
+async function checkUnused(name: string): Promise<void> {
+  const users = notifierRecords.all().filter(({ object }) => object.errorCounter === name);
+  if (users.length === 0) return;
+  const { notifierObjects } = await import("./notifiers.ts");
+  for (const user of users) {
+    if (await notifierObjects.isLost(user)) continue;
+    throw new HitctlError("IN_USE", `counter '${name}' is the error counter of notifier '${user.object.name}'`, {
+      hint: `run hitctl notifier remove ${user.object.name} first`,
+    });
+  }
+}
+
+export const destroyCounters = (names: Names): Promise<string[]> =>
+  counterObjects.locked(names, () => counterObjects.removeAll(names, checkUnused));

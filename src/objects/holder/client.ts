@@ -1,0 +1,218 @@
+import { connect, type Socket } from "node:net";
+import { deserialize, serialize } from "node:v8";
+import type { BackendName, BackendParts } from "../../counting/backend.ts";
+import { errnoOf, HitctlError, HolderTimeout } from "../../common/errors.ts";
+import { pause } from "../../sys/file-lock.ts";
+import { inTime, type ClientRole } from "./deadline.ts";
+import {
+  holderFailed,
+  HOLDER_VERSION,
+  isCompatible,
+  isOwnUser,
+  methods,
+  peerOf,
+  receiveFrames,
+  sendFrame,
+  socketAddress,
+  type Greeting,
+  type HolderStatus,
+  type PartCall,
+  type Request,
+  type Response,
+} from "./protocol.ts";
+
+const HANG_UP_PATIENCE_MS = 3000;
+const HANG_UP_RETRY_MS = 20;
+const MAX_RESPONSE_BYTES = 2 ** 31;
+
+/** The holder outlives its objects while a client is connected, so a long-lived client lets go when idle. */
+const IDLE_MS = 5000;
+
+/** The calls whose process ids the holder would take to be of its own PID namespace. */
+const callsWithPids = ["counters.create", "counters.attach", "notifiers.add", "sampler.start"];
+
+export class HolderConnection {
+  private readonly greeted: Promise<Greeting | undefined>;
+  private readonly closed: Promise<void>;
+  /** As this PID namespace sees it. */
+  private readonly holderPid: number | undefined;
+  private readonly pending = new Map<number, (response?: Response) => void>();
+  private nextId = 0;
+  private isWatching = false;
+  private sharesPids = true;
+  private idleTimer: NodeJS.Timeout | undefined;
+  /** Why this end hung up, if the holder was too slow. */
+  private timeout: unknown;
+
+  constructor(private readonly socket: Socket) {
+    this.holderPid = peerOf(socket).pid;
+    this.closed = new Promise((resolve) => socket.on("close", () => resolve()));
+    void this.closed.then(() => this.pending.forEach((settle) => settle()));
+    this.greeted = new Promise((resolve) => {
+      let isGreeted = false;
+      receiveFrames(socket, MAX_RESPONSE_BYTES, (payload) => {
+        if (isGreeted) {
+          const response = deserialize(payload) as Response;
+          return this.pending.get(response.id)?.(response);
+        }
+        isGreeted = true;
+        const greeting = JSON.parse(payload.toString()) as Greeting;
+        this.sharesPids = process.platform !== "linux" || greeting.pid === this.holderPid;
+        resolve(greeting);
+      });
+      void this.closed.then(() => resolve(undefined));
+    });
+  }
+
+  /** Hanging up at the deadline makes the holder end this client's watches once it runs again. */
+  private inTime<T>(answer: Promise<T>, role?: ClientRole): Promise<T> {
+    return inTime(answer, this.holderPid, role).catch((error: unknown) => {
+      this.timeout = error;
+      this.socket.destroy();
+      throw error;
+    });
+  }
+
+  /** Undefined if the holder hung up first, as one that is ending does. */
+  greeting(role?: ClientRole): Promise<Greeting | undefined> {
+    return this.inTime(this.greeted, role);
+  }
+
+  get isOpen(): boolean {
+    return !this.socket.destroyed;
+  }
+
+  /** Restarts the idle time. */
+  touch(): void {
+    clearTimeout(this.idleTimer);
+    this.idleTimer = setTimeout(() => {
+      if (this.pending.size === 0 && !this.isWatching) this.socket.destroy();
+    }, IDLE_MS).unref();
+  }
+
+  private async request(call?: PartCall, role?: ClientRole): Promise<unknown> {
+    const request: Request = { id: this.nextId++, call };
+    const answer = new Promise<Response | undefined>((settle) => {
+      if (!this.isOpen) return settle(undefined);
+      this.pending.set(request.id, settle);
+      sendFrame(this.socket, serialize(request));
+    });
+    const response = await this.inTime(answer, role);
+    this.pending.delete(request.id);
+    this.touch();
+    if (!response) {
+      if (this.timeout) throw this.timeout;
+      throw new HitctlError("OBJECT_LOST", "the holder has ended, and its objects are lost", {
+        hint: "make them again; hitctl counter list and hitctl notifier list show which they were",
+      });
+    }
+    if (response.error) throw new HitctlError(response.error.code, response.error.message, response.error);
+    return response.result;
+  }
+
+  status(): Promise<HolderStatus> {
+    return this.request() as Promise<HolderStatus>;
+  }
+
+  /** Resolves when the holder has ended. */
+  stop(): Promise<void> {
+    clearTimeout(this.idleTimer);
+    sendFrame(this.socket, Buffer.alloc(0));
+    return this.inTime(this.closed);
+  }
+
+  partsOf(backend: BackendName, role: ClientRole): BackendParts {
+    const stub = (part: keyof BackendParts, method: string) => {
+      return async (...args: unknown[]) => {
+        if (!this.sharesPids && callsWithPids.includes(`${part}.${method}`)) {
+          throw holderFailed(
+            "the holder is in another PID namespace, where process ids mean other processes",
+            "run the command in its namespace, or set HITCTL_STATE_DIR to another folder",
+          );
+        }
+        this.isWatching ||= method === "beginWatch";
+        return this.request({ backend, part, method, args }, role);
+      };
+    };
+    const parts = (Object.keys(methods) as (keyof BackendParts)[]).map((part) => [
+      part,
+      Object.fromEntries(methods[part].map((method) => [method, stub(part, method)])),
+    ]);
+    return Object.fromEntries(parts) as BackendParts;
+  }
+}
+
+async function openSocket(folder: string): Promise<Socket | undefined> {
+  const address = socketAddress(folder);
+  try {
+    return await new Promise((resolve, reject) => {
+      const socket: Socket = connect(address.path, () => resolve(socket)).on("error", reject);
+    });
+  } catch (error) {
+    if (["ENOENT", "ECONNREFUSED", "ECONNRESET"].includes(errnoOf(error) ?? "")) return undefined;
+    if (errnoOf(error) === "EAGAIN") {
+      throw new HolderTimeout("HOLDER_FAILED", `the holder in ${folder} has long stopped taking connections`, {
+        hint: "if it is stopped, continue it with kill -CONT",
+      });
+    }
+    throw holderFailed(`cannot reach the holder in ${folder}: ${errnoOf(error)}`, "try again", error);
+  } finally {
+    address.close();
+  }
+}
+
+export interface GreetedHolder {
+  connection: HolderConnection;
+  greeting: Greeting;
+}
+
+/** A new connection to a holder of any version; undefined if none runs. */
+export async function greetHolder(folder: string, role?: ClientRole): Promise<GreetedHolder | undefined> {
+  // One that hangs up is ending, or is out of descriptors and still has its objects. Only the first stops listening.
+  for (let waited = 0; waited < HANG_UP_PATIENCE_MS; waited += HANG_UP_RETRY_MS) {
+    const socket = await openSocket(folder);
+    if (!socket) return undefined;
+    if (!isOwnUser(socket)) {
+      socket.destroy();
+      throw new HitctlError("STATE_UNSAFE", `another user listens on the holder's socket in ${folder}`, {
+        hint: "remove the socket, and check who can write to the state directory",
+      });
+    }
+    const connection = new HolderConnection(socket);
+    const greeting = await connection.greeting(role);
+    if (greeting) return { connection, greeting };
+    await pause(HANG_UP_RETRY_MS);
+  }
+  throw holderFailed(
+    "the holder takes no more connections, as when it has too many open files",
+    "end a command that uses it, or raise its limit with prlimit --nofile",
+  );
+}
+
+let shared: HolderConnection | undefined;
+
+/** This process's connection to the holder; undefined if none runs. */
+export async function connectToHolder(folder: string, role?: ClientRole): Promise<HolderConnection | undefined> {
+  if (!shared?.isOpen) {
+    const found = await greetHolder(folder, role);
+    if (found && !isCompatible(found.greeting)) {
+      const { pid, version } = found.greeting;
+      found.connection.touch();
+      throw holderFailed(
+        `the holder (pid ${pid}) is of version ${version}, and this hitctl is ${HOLDER_VERSION}`,
+        "read its objects with that version, then run hitctl holder stop",
+      );
+    }
+    shared = found?.connection;
+  }
+  shared?.touch();
+  return shared;
+}
+
+/** Waits for a sign of life from the holder, if one runs. Any release gives that by greeting a new connection. */
+export async function pingHolder(folder: string, role: ClientRole): Promise<void> {
+  // The first connection stays, since a holder that holds nothing yet ends when its last client leaves.
+  if (!shared?.isOpen) return void (await connectToHolder(folder, role));
+  const socket = await openSocket(folder);
+  if (socket) await new HolderConnection(socket).greeting(role).finally(() => socket.destroy());
+}

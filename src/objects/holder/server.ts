@@ -1,0 +1,161 @@
+import { chmodSync, existsSync, rmSync, watch } from "node:fs";
+import { createServer, type Socket } from "node:net";
+import { join } from "node:path";
+import { deserialize, serialize } from "node:v8";
+import { registry } from "../../backends/registry.ts";
+import { onAnnouncement } from "../../common/announce.ts";
+import type { Backend, BackendName } from "../../counting/backend.ts";
+import { HitctlError, unlessErrno } from "../../common/errors.ts";
+import { explainFailure } from "../../common/failure.ts";
+import type { Notifier } from "../../counting/notifier.ts";
+import { waitForLock } from "../../sys/file-lock.ts";
+import {
+  HOLDER_VERSION,
+  isOwnUser,
+  methods,
+  receiveFrames,
+  sendFrame,
+  SOCKET_NAME,
+  socketAddress,
+  type Greeting,
+  type HolderStatus,
+  type PartCall,
+  type Request,
+  type Response,
+} from "./protocol.ts";
+
+const MAX_REQUEST_BYTES = 64 * 1024 ** 2;
+const LOG_LINES = 50;
+/** How long a new holder waits for the command that started it. */
+const FIRST_CLIENT_MS = 30_000;
+
+/** The watches that one client has begun, by notifier id, each with the call that ends it. */
+type Watches = Map<string, PartCall>;
+
+export class HolderServer {
+  private readonly greeting: Greeting = { version: HOLDER_VERSION, pid: process.pid };
+  private readonly startedAt = new Date().toISOString();
+  private readonly backends = new Map<BackendName, Backend>();
+  private readonly queues = new Map<BackendName, Promise<unknown>>();
+  private readonly server = createServer((socket) => this.accept(socket));
+  private readonly log: string[] = [];
+  private clients = 0;
+  private isEnding = false;
+  private end: () => void = () => {};
+
+  constructor(
+    private readonly folder: string,
+    private readonly load: (name: BackendName) => Promise<Backend>,
+  ) {}
+
+  /** Serves until it holds nothing or is stopped. */
+  async run(onListening: () => void): Promise<void> {
+    // Held for life: a holder that is still ending has the socket, and perhaps a device.
+    await waitForLock(join(this.folder, "alive.lock"));
+    const ended = new Promise<void>((resolve) => (this.end = resolve));
+    const socketPath = join(this.folder, SOCKET_NAME);
+    rmSync(socketPath, { force: true });
+    await new Promise<void>((resolve, reject) =>
+      this.server.on("error", reject).listen(socketAddress(this.folder).path, resolve),
+    );
+    chmodSync(socketPath, 0o700);
+    this.survive();
+    // Without its socket nobody could ever name what it holds.
+    unlessErrno(["EMFILE", "ENOSPC", "ENOSYS"], () => watch(this.folder, () => existsSync(socketPath) || this.end()));
+    setTimeout(() => this.endIfIdle(), FIRST_CLIENT_MS);
+    onListening();
+
+    await ended;
+    this.isEnding = true;
+    this.server.close();
+    await Promise.all(this.queues.values());
+    await Promise.allSettled([...this.backends.values()].map(async (backend) => backend.shutDown?.()));
+  }
+
+  /** A stray exception in one back end must not cost every count. */
+  private survive(): void {
+    onAnnouncement((message) => this.note(message));
+    process.removeAllListeners("uncaughtException");
+    process.on("uncaughtException", (error) => this.note(explainFailure(error).message));
+    for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => this.end());
+    process.on("SIGHUP", () => {});
+  }
+
+  private note(message: string): void {
+    if (this.log.push(`${new Date().toISOString()} ${message}`) > LOG_LINES) this.log.shift();
+    // A back end that lets go of something by itself says so, and that may have been the last.
+    setImmediate(() => this.endIfIdle());
+  }
+
+  private status(): HolderStatus {
+    const holding = [...this.backends].flatMap(([backend, loaded]) =>
+      (loaded.holding?.() ?? []).map((object) => ({ backend, object })),
+    );
+    return { ...this.greeting, startedAt: this.startedAt, holding, log: this.log };
+  }
+
+  private endIfIdle(): void {
+    if (this.clients === 0 && this.status().holding.length === 0) this.end();
+  }
+
+  private accept(socket: Socket): void {
+    socket.on("error", () => {});
+    if (this.isEnding || !isOwnUser(socket)) return void socket.destroy();
+    const watches: Watches = new Map();
+    const answers = new Set<Promise<unknown>>();
+    this.clients++;
+    socket.on("close", async () => {
+      const endings = [...watches.values()].map((call) => this.perform(call));
+      await Promise.allSettled([...answers, ...endings]);
+      this.clients--;
+      this.endIfIdle();
+    });
+    receiveFrames(socket, MAX_REQUEST_BYTES, (payload) => {
+      if (payload.length === 0 || this.isEnding) return this.end();
+      const answer = this.answer(deserialize(payload) as Request, watches).then((response) => {
+        answers.delete(answer);
+        sendFrame(socket, response);
+      });
+      answers.add(answer);
+    });
+    sendFrame(socket, Buffer.from(JSON.stringify(this.greeting)));
+  }
+
+  private async answer({ id, call }: Request, watches: Watches): Promise<Buffer> {
+    try {
+      if (call?.method === "beginWatch" || call?.method === "endWatch") {
+        const notifier = call.args[0] as Notifier;
+        if (call.method === "endWatch") watches.delete(notifier.id);
+        else watches.set(notifier.id, { ...call, method: "endWatch", args: [notifier] });
+      }
+      return serialize({ id, result: call ? await this.perform(call) : this.status() } satisfies Response);
+    } catch (error) {
+      const { code, message, hint, excerpt } = explainFailure(error);
+      if (code === "INTERNAL") this.note(error instanceof Error ? String(error.stack) : message);
+      return serialize({ id, error: { code, message, hint, excerpt } } satisfies Response);
+    }
+  }
+
+  /** One call at a time for each back end, so that recovery follows what a killed client began. A peek may wait. */
+  private perform(call: PartCall): Promise<unknown> {
+    const result = Promise.resolve(this.queues.get(call.backend)).then(() => this.invoke(call));
+    if (call.method !== "peek")
+      this.queues.set(
+        call.backend,
+        Promise.allSettled([result]).then(() => {}),
+      );
+    return result;
+  }
+
+  private async invoke({ backend: name, part: partName, method, args }: PartCall): Promise<unknown> {
+    const isAllowed = Object.hasOwn(methods, partName) && (methods[partName] as readonly string[]).includes(method);
+    if (!isAllowed || !Object.hasOwn(registry, name) || !registry[name].held) {
+      throw new Error(`the holder has no ${name}.${partName}.${method}`);
+    }
+    const backend = await this.load(name);
+    this.backends.set(name, backend);
+    const part = backend[partName] as Record<string, (...args: unknown[]) => unknown> | undefined;
+    if (part || method === "reconcile") return part?.[method]?.(...args);
+    throw new HitctlError("UNSUPPORTED", `the ${name} back end has no ${partName}`, { hint: "use another --backend" });
+  }
+}

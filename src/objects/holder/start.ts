@@ -1,0 +1,69 @@
+import { spawn } from "node:child_process";
+import { closeSync, openSync, readdirSync, readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { announce } from "../../common/announce.ts";
+import { unlessErrno } from "../../common/errors.ts";
+import { waitForLock, whileLocked } from "../../sys/file-lock.ts";
+import { connectToHolder, type HolderConnection } from "./client.ts";
+import { inTime } from "./deadline.ts";
+import { holderFailed } from "./protocol.ts";
+
+const O_CLOEXEC = 0o2000000;
+const START_ATTEMPTS = 3;
+
+/** Node marks only the lower of its inherited descriptors close-on-exec; the holder has to close the rest. */
+function inheritableDescriptors(): string[] {
+  const names = unlessErrno(["ENOENT"], () => readdirSync("/proc/self/fdinfo")) ?? [];
+  return names.filter((name) => {
+    const info = unlessErrno(["ENOENT"], () => readFileSync(`/proc/self/fdinfo/${name}`, "latin1")) ?? "";
+    const flags = /^flags:\s*(\d+)/m.exec(info)?.[1];
+    return Number(name) > 2 && flags !== undefined && !(parseInt(flags, 8) & O_CLOEXEC);
+  });
+}
+
+/** Resolves with the holder's pid once it listens. */
+function spawnHolder(folder: string): Promise<number | undefined> {
+  const logPath = join(folder, "log");
+  const log = openSync(logPath, "w", 0o600);
+  const { NODE_EXTRA_CA_CERTS: _certificates, ...env } = process.env;
+  const child = spawn(process.execPath, [process.argv[1] ?? "", "holder", "serve", ...inheritableDescriptors()], {
+    cwd: "/",
+    detached: true,
+    env: { ...env, HITCTL_STATE_DIR: dirname(folder) },
+    stdio: ["ignore", "pipe", log],
+  });
+  closeSync(log);
+  const listening = new Promise<number | undefined>((resolve, reject) => {
+    const fail = (cause: unknown): void => {
+      const said = unlessErrno(["ENOENT"], () => readFileSync(logPath, "utf8"))
+        ?.trim()
+        .split("\n")
+        .at(-1);
+      reject(holderFailed(`the holder did not start: ${said || String(cause)}`, `${logPath} may say more`, cause));
+    };
+    child.on("error", fail).on("close", (code, signal) => fail(signal ?? `status ${code}`));
+    child.stdout?.once("data", () => {
+      child.stdout?.destroy();
+      child.unref();
+      resolve(child.pid);
+    });
+  });
+  return inTime(listening, child.pid);
+}
+
+/** Of several commands that find no holder, one starts it. */
+export async function connectOrStartHolder(folder: string): Promise<HolderConnection> {
+  const running = await connectToHolder(folder);
+  if (running) return running;
+  return whileLocked(await waitForLock(join(folder, "start.lock")), async () => {
+    let connection = await connectToHolder(folder);
+    // A passing visitor can make a new, empty holder end before its starter has connected.
+    for (let attempt = 0; !connection && attempt < START_ATTEMPTS; attempt++) {
+      const pid = await spawnHolder(folder);
+      connection = await connectToHolder(folder);
+      if (connection) announce(`started the holder (pid ${pid}); it ends when it holds nothing`);
+    }
+    if (connection) return connection;
+    throw holderFailed("the holder ended as soon as it started", `${join(folder, "log")} may say why`);
+  });
+}

@@ -1,0 +1,185 @@
+/** Making, changing and removing notifiers. */
+import { announce, announceOnce } from "../common/announce.ts";
+import { backendNames, type BackendChoice, type BackendName } from "../counting/backend.ts";
+import type { Counter, Dimension } from "../counting/counter.ts";
+import { HitctlError } from "../common/errors.ts";
+import { parseExpression } from "../query/expression/parse.ts";
+import { BUFFER_SIZE_RANGE, checkName, ERROR_COUNTER_SIZE, MAX_CAPTURES } from "../common/limits.ts";
+import type { ListedNotifier } from "./listing.ts";
+import type { Notifier, Notifiers, NotifierStatus } from "../counting/notifier.ts";
+import { checkRange } from "../common/quantities.ts";
+import { unreadableCaveat } from "../counting/result.ts";
+import { startedParts } from "./backends.ts";
+import { cgroupCaveats, cgroupIdOf, type Scoped } from "./cgroups.ts";
+import { candidatesFor, checkCapable, firstToServe, type Need } from "./choice.ts";
+import { counterObjects, makeCounter, newCounter } from "./counters.ts";
+import { Objects, type Names } from "./objects.ts";
+import { counterRecords, newId, notifierRecords, type Stored } from "./state/records.ts";
+import { changingState } from "./state/transaction.ts";
+import { checkExpressionList, checkTrigger, nextToken, resolveScope } from "./validation.ts";
+
+type Chosen = "enabled" | "token" | "errorCounter" | "errorIndex";
+
+/** What is left out is chosen. */
+export type NotifierSpec = Omit<Notifier, "id" | Chosen> & Partial<Pick<Notifier, Chosen>>;
+
+export interface NotifierChange {
+  backend: BackendName;
+  notifier: Notifier;
+  events?: number;
+}
+
+export const notifierObjects = new Objects<Notifier, Notifiers>({
+  records: notifierRecords,
+  partOf: (parts) => parts.notifiers,
+  verify: (part, notifier) => part.status(notifier),
+  remove: (part, notifier) => part.remove(notifier),
+});
+
+export const defaultErrorCounter = (backend: BackendName): string =>
+  backend === "bpf" ? "errors" : `errors-${backend}`;
+
+function onlyDimension({ name, shape }: Counter): Dimension {
+  const [dimension, another] = shape.kind === "indexed" ? shape.dimensions : [];
+  if (dimension && !another) return dimension;
+  throw new HitctlError("USAGE", `counter '${name}' cannot be an error counter, which has one dimension`, {
+    hint: "create one with --size N, and name it with --error-counter",
+  });
+}
+
+function indexesOfRules({ name, rules }: Counter): number[] {
+  return rules.map(({ token, index }) => {
+    const { root } = parseExpression(index?.[0] ?? "");
+    if (root.kind === "integer") return Number(root.value);
+    throw new HitctlError("IN_USE", `rule ${token} of error counter '${name}' may count at any index`, {
+      hint: "share one with --error-counter-index, or name another --error-counter",
+    });
+  });
+}
+
+/** An index that no notifier or rule of the counter uses, and that holds nothing. */
+async function freeIndex(stored: Stored<Counter>, { size, underflow, overflow }: Dimension): Promise<number> {
+  const { object: counter } = stored;
+  const { rows } = await (await counterObjects.reach(stored)).read(counter, { perCpu: false, zeros: false });
+  const users = notifierRecords.all().filter(({ object }) => object.errorCounter === counter.name);
+  const taken = new Set([
+    underflow,
+    overflow,
+    ...rows.map(({ index }) => index?.[0]),
+    ...users.map(({ object }) => object.errorIndex),
+    ...indexesOfRules(counter),
+  ]);
+  for (let index = 0; index < size; index++) if (!taken.has(index)) return index;
+  throw new HitctlError("IN_USE", `error counter '${counter.name}' has no free index`, {
+    hint: `share one with --error-counter-index, or free those of removed notifiers with hitctl counter clear ${counter.name}`,
+  });
+}
+
+const checkErrorIndex = ({ errorIndex = 0 }: NotifierSpec, size: number): number =>
+  checkRange(errorIndex, "--error-counter-index", { min: 0, max: size - 1 });
+
+async function addWith(spec: NotifierSpec, errors: Stored<Counter>): Promise<NotifierChange> {
+  const { backend, object: counter } = errors;
+  const dimension = onlyDimension(counter);
+  checkErrorIndex(spec, dimension.size);
+  await counterObjects.reach(errors);
+  const notifier: Notifier & Scoped = {
+    ...spec,
+    id: newId(),
+    enabled: spec.enabled ?? true,
+    cgroupId: cgroupIdOf(spec.scope),
+    token: spec.token ?? nextToken(notifierRecords.all().map(({ object }) => object)),
+    errorCounter: counter.name,
+    errorIndex: spec.errorIndex ?? (await freeIndex(errors, dimension)),
+  };
+  const part = notifierObjects.partIn(await startedParts(backend), backend);
+  const add = (): ReturnType<Notifiers["add"]> => part.add(notifier, counter);
+  const { events, notices } = await notifierObjects.store({ backend, object: notifier }, add);
+  notices.forEach(announce);
+  (await (await import("./advice.ts")).adviceOn(backend, notifier, notifier.captures)).forEach(announceOnce);
+  return { backend, notifier, events };
+}
+
+/** Makes the back end's default error counter if need be, and takes it back if the notifier fails. */
+async function addWithDefault(spec: NotifierSpec, backend: BackendName): Promise<NotifierChange> {
+  const name = defaultErrorCounter(backend);
+  const existing = counterRecords.find(name);
+  if (existing && !(await counterObjects.isLost(existing))) {
+    if (existing.backend === backend) return addWith(spec, existing);
+    const message = `the default error counter of ${backend} is '${name}', but that is a counter on ${existing.backend}`;
+    throw new HitctlError("NAME_IN_USE", message, {
+      hint: "create one with --size N, and name it with --error-counter",
+    });
+  }
+  checkErrorIndex(spec, ERROR_COUNTER_SIZE);
+  await counterObjects.claim(name);
+  const shape = { kind: "indexed" as const, dimensions: [{ size: ERROR_COUNTER_SIZE }] };
+  const counter = newCounter({ name, shape, bitness: 64, globalSumStep: 0, coalesceHits: false, rules: [] });
+  await makeCounter(backend, counter);
+  try {
+    return await addWith(spec, { backend, object: counter });
+  } catch (error) {
+    await counterObjects.remove(name);
+    throw error;
+  }
+}
+
+async function addWithNamed(
+  spec: NotifierSpec,
+  name: string,
+  choice: BackendChoice,
+  need: Need,
+): Promise<NotifierChange> {
+  const found = counterRecords.find(name);
+  const defaultOf = backendNames.find((backend) => defaultErrorCounter(backend) === name);
+  const backend = found?.backend ?? defaultOf ?? counterRecords.get(name).backend;
+  if (choice !== "auto" && choice !== backend) {
+    throw new HitctlError("USAGE", `error counter '${name}' belongs to the ${backend} back end, not ${choice}`, {
+      hint: `use --backend ${backend}, or another --error-counter`,
+    });
+  }
+  checkCapable(backend, need, "use an error counter created with");
+  return found && backend !== defaultOf ? addWith(spec, found) : addWithDefault(spec, backend);
+}
+
+/** Checks what needs neither state nor back end. */
+export function checkNotifier(spec: NotifierSpec): Need {
+  checkName(spec.name);
+  if (spec.errorCounter !== undefined) checkName(spec.errorCounter);
+  checkExpressionList(spec.captures, "--capture", MAX_CAPTURES);
+  if (spec.bufferSize !== undefined) checkRange(spec.bufferSize, "--buffer-size", BUFFER_SIZE_RANGE);
+  return { ability: "notifiers", probes: checkTrigger(spec) };
+}
+
+export async function addNotifier(given: NotifierSpec, choice: BackendChoice): Promise<NotifierChange> {
+  const need = checkNotifier(given);
+  const likely = candidatesFor(choice, need).slice(0, 1);
+  const spec = { ...given, scope: resolveScope(given.scope) };
+  const add = async (): Promise<NotifierChange> => {
+    await notifierObjects.claim(spec.name);
+    if (spec.errorCounter !== undefined) return addWithNamed(spec, spec.errorCounter, choice, need);
+    return firstToServe(choice, need, (backend) => addWithDefault(spec, backend));
+  };
+  const ofErrorCounter = spec.errorCounter === undefined ? [] : counterObjects.backendsOf([spec.errorCounter]);
+  return changingState(add, [...likely, ...ofErrorCounter, ...notifierObjects.backendsOf([spec.name])]);
+}
+
+/** The back end's status, with the caveats that follow from its numbers and its scope. */
+export async function notifierStatus(part: Notifiers, { backend, object }: Stored<Notifier>): Promise<NotifierStatus> {
+  const status = await part.status(object);
+  const caveats = [...status.caveats, ...cgroupCaveats(backend, [object])];
+  const isStated = caveats.some(({ code }) => code === "unreadable");
+  if (status.unreadable !== 0n && !isStated) caveats.push(unreadableCaveat(status.unreadable));
+  return { ...status, caveats };
+}
+
+export const listNotifiers = (names: Names = "all"): Promise<ListedNotifier[]> =>
+  notifierObjects.list(names, async (stored) => ({
+    status: await notifierStatus(await notifierObjects.reach(stored), stored),
+  }));
+
+export const setNotifiersEnabled = (names: Names, enabled: boolean): Promise<string[]> =>
+  notifierObjects.locked(names, () => notifierObjects.setEnabled(names, enabled));
+
+export const removeNotifiers = (names: Names): Promise<string[]> =>
+  notifierObjects.locked(names, () => notifierObjects.removeAll(names));

@@ -1,0 +1,233 @@
+/** What named counters and notifiers have in common: being found, lost, replaced and removed. */
+import { announceOnce } from "../common/announce.ts";
+import { backendNames, type BackendName, type BackendParts } from "../counting/backend.ts";
+import { HitctlError, HolderTimeout } from "../common/errors.ts";
+import type { Listed } from "./listing.ts";
+import { HolderObserver, isHeld, runningParts } from "./backends.ts";
+import { isDeclining, required } from "./choice.ts";
+import { removeObjectLock } from "./state/locks.ts";
+import { hasCode, type RecordStore, type Stored } from "./state/records.ts";
+import { existingStateFolder } from "./state/directory.ts";
+import { markChanging, recover, transact, withState } from "./state/transaction.ts";
+
+interface Named {
+  id: string;
+  name: string;
+  enabled: boolean;
+  /** The HITCTL_BPFFS under which it was pinned, if any. */
+  bpffs?: string;
+}
+
+const bpffsOf = (backend: BackendName): string | undefined =>
+  (backend === "bpf" && process.env.HITCTL_BPFFS) || undefined;
+
+interface Keeper<T> {
+  setEnabled(object: T): Promise<void>;
+  checkGone?(object: T): void;
+}
+
+export interface ObjectKind<T extends Named, Part extends Keeper<T>> {
+  records: RecordStore<T>;
+  partOf(parts: BackendParts): Part | undefined;
+  /** Fails with OBJECT_LOST if the back end no longer has the object. */
+  verify(part: Part, object: T): Promise<unknown>;
+  remove(part: Part, object: T): Promise<void>;
+}
+
+/** `"all"` is `--all`. */
+export type Names = readonly string[] | "all";
+
+/** Every method needs the state lock held, but for `backendsOf` and the two that take it. */
+export class Objects<T extends Named, Part extends Keeper<T>> {
+  constructor(private readonly kind: ObjectKind<T, Part>) {}
+
+  partIn(parts: BackendParts, backend: BackendName): Part {
+    return required(this.kind.partOf(parts), backend, `${this.kind.records.noun}s`);
+  }
+
+  /** The back end's part that has the object. */
+  async reach({ backend, object, stale }: Stored<T>): Promise<Part> {
+    const parts = stale ? undefined : await runningParts(backend);
+    if (parts) return this.partIn(parts, backend);
+    const { noun, removal } = this.kind.records;
+    const cause = stale ? "the machine has restarted" : "its holder has ended";
+    throw new HitctlError("OBJECT_LOST", `${noun} '${object.name}' is lost: ${cause}`, {
+      hint: `make it again, or run ${removal} ${object.name}`,
+    });
+  }
+
+  /** The same, once the back end has said that it still has the object. */
+  async reachVerified(stored: Stored<T>): Promise<Part> {
+    const part = await this.reach(stored);
+    await this.kind.verify(part, stored.object);
+    return part;
+  }
+
+  async isLost(stored: Stored<T>): Promise<boolean> {
+    try {
+      await this.reachVerified(stored);
+      return false;
+    } catch (error) {
+      if (hasCode(error, "OBJECT_LOST")) return true;
+      throw error;
+    }
+  }
+
+  resolve(names: Names): string[] {
+    return names === "all" ? this.kind.records.names() : [...new Set(names)];
+  }
+
+  /** A name without a readable record has none; the command says so once it has the lock. */
+  backendsOf(names: Names): BackendName[] {
+    return this.resolve(names).flatMap((name) => {
+      try {
+        return this.kind.records.find(name)?.backend ?? [];
+      } catch (error) {
+        if (error instanceof HitctlError) return [];
+        throw error;
+      }
+    });
+  }
+
+  /** Takes the state lock for an action on the objects `names`. */
+  locked<Result>(names: Names, action: () => Result | Promise<Result>): Promise<Result> {
+    return withState(action, this.backendsOf(names));
+  }
+
+  /** Takes the state lock. `detail` adds to each live object's entry. A silent holder hides no other object. */
+  async list<Detail extends object>(
+    names: Names,
+    detail?: (stored: Stored<T>) => Promise<Detail>,
+  ): Promise<(Listed<T> & Partial<Detail>)[]> {
+    const holder = new HolderObserver();
+    const backends = this.backendsOf(names);
+    const listAll = async (): Promise<Listed<T>[]> => {
+      const listed = [];
+      for (const name of this.resolve(names)) listed.push(await this.describe(name, holder, detail));
+      return listed;
+    };
+    const listed = await withState(listAll, (await holder.silenceFor(backends)) ? [] : backends);
+    const silence = await holder.silenceFor(backends);
+    if (silence) announceOnce(`${silence.message}; ${silence.hint}`);
+    return listed as (Listed<T> & Partial<Detail>)[];
+  }
+
+  private async describe(
+    name: string,
+    holder: HolderObserver,
+    detail?: (stored: Stored<T>) => Promise<object>,
+  ): Promise<Listed<T>> {
+    const stored = this.kind.records.getUnlessDamaged(name);
+    if (!stored) return { name, state: "damaged" };
+    const { backend, object } = stored;
+    if (stored.stale) return { name, state: "lost", backend, object };
+    try {
+      return await holder.read(backend, async (): Promise<Listed<T>> => {
+        if (await this.isLost(stored)) return { name, state: "lost", backend, object };
+        return { name, state: object.enabled ? "enabled" : "disabled", backend, object, ...(await detail?.(stored)) };
+      });
+    } catch (error) {
+      if (error instanceof HolderTimeout) return { name, state: "unreachable", backend, object, error };
+      if (hasCode(error, "STATE_DAMAGED")) return { name, state: "damaged" };
+      throw error;
+    }
+  }
+
+  /** Refuses a name in use. That of a lost object is free, and its remains are removed. */
+  async claim(name: string): Promise<void> {
+    const { records } = this.kind;
+    const stored = records.find(name);
+    if (!stored) return;
+    if (await this.isLost(stored)) return this.checkRemovable(stored).then(() => this.remove(name));
+    throw new HitctlError("NAME_IN_USE", `${records.noun} '${name}' exists already`, {
+      hint: `choose another name, or run ${records.removal} ${name}`,
+    });
+  }
+
+  /** For a change that adds: the back end goes first, then the record. */
+  store<Result>(stored: Stored<T>, change: () => Promise<Result>): Promise<Result> {
+    const object = { ...stored.object, bpffs: bpffsOf(stored.backend) };
+    const stage = (): (() => void) => this.kind.records.stage({ ...stored, object });
+    const changeAndCommit = async (commit: () => void): Promise<Result> => {
+      const result = await change();
+      commit();
+      return result;
+    };
+    return transact(stored.backend, stage, changeAndCommit, isRefusal);
+  }
+
+  /** Returns the names that it applied to. `--all` passes over lost objects. */
+  async setEnabled(names: Names, enabled: boolean): Promise<string[]> {
+    const { records } = this.kind;
+    const targets: Stored<T>[] = [];
+    for (const stored of this.resolve(names).map((name) => records.get(name))) {
+      if (names !== "all") await this.reachVerified(stored);
+      else if (await this.isLost(stored)) continue;
+      targets.push(stored);
+    }
+    for (const stored of targets) {
+      const part = await this.reach(stored);
+      const changed = { ...stored, object: { ...stored.object, enabled } };
+      const apply = (): Promise<void> =>
+        part.setEnabled(changed.object).catch((error: unknown) => {
+          if (!(error instanceof HolderTimeout)) records.put(stored);
+          throw error;
+        });
+      // The record goes first: were recovery to undo a killed change, it would leave a gap that nothing shows.
+      await transact(stored.backend, () => records.put(changed), apply);
+    }
+    return targets.map(({ object }) => object.name);
+  }
+
+  /** Refuses an object that is out of this command's reach: without its record it would stay attached, with no name. */
+  private async checkRemovable(stored: Stored<T>): Promise<void> {
+    const { backend, object, stale } = stored;
+    // Fails for a holder of another protocol.
+    const parts = await runningParts(backend);
+    if (stale) return;
+    if (object.bpffs === bpffsOf(backend)) return parts && this.kind.partOf(parts)?.checkGone?.(object);
+    if (!(await this.isLost(stored))) return;
+    const message = `${this.kind.records.noun} '${object.name}' was made with another HITCTL_BPFFS, and may still count`;
+    throw new HitctlError("IN_USE", message, { hint: object.bpffs ? `set it to ${object.bpffs}` : "unset it" });
+  }
+
+  /** Removes none unless it can remove all. `check` may refuse one. Returns their names. */
+  async removeAll(names: Names, check?: (name: string) => Promise<void>): Promise<string[]> {
+    const doomed = this.resolve(names);
+    for (const name of doomed) {
+      const stored = this.kind.records.getUnlessDamaged(name);
+      if (stored) await this.checkRemovable(stored);
+      await check?.(name);
+    }
+    for (const name of doomed) await this.remove(name);
+    return doomed;
+  }
+
+  async remove(name: string): Promise<void> {
+    const { records } = this.kind;
+    const stored = records.getUnlessDamaged(name);
+    if (!stored) return this.removeDamaged(name);
+    const parts = await runningParts(stored.backend);
+    const forget = (): void => records.remove(name);
+    await transact(stored.backend, forget, async () => {
+      removeObjectLock(stored.object.id);
+      const part = parts && this.kind.partOf(parts);
+      if (part) await this.kind.remove(part, stored.object).catch(ignoreLoss);
+    });
+  }
+
+  /** Its back end is not known, so each one that has been used drops what has no record. */
+  private async removeDamaged(name: string): Promise<void> {
+    const wasUsed = (backend: BackendName): boolean =>
+      existingStateFolder(isHeld(backend) ? "holder" : backend) !== undefined;
+    backendNames.filter(wasUsed).forEach(markChanging);
+    this.kind.records.remove(name);
+    await recover();
+  }
+}
+
+const isRefusal = (error: unknown): boolean => isDeclining(error) || hasCode(error, "NO_SUCH_PROBE");
+
+function ignoreLoss(error: unknown): void {
+  if (!hasCode(error, "OBJECT_LOST")) throw error;
+}

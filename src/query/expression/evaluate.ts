@@ -1,0 +1,109 @@
+import { MAX_ERRNO } from "../../abi/errno.ts";
+import type { EventField } from "../event.ts";
+import { matchParts, type GlobPart } from "../glob.ts";
+import { eventText, MAX_STRING_BYTES } from "../../common/text.ts";
+import { integerValue, type Value } from "../value.ts";
+import type { Comparison } from "./syntax.ts";
+import { isInteger, type IntegerContext, type IntegerTerm, type StringTerm, type Term } from "./typed.ts";
+
+/** One hit's values; null where one cannot be read. A string longer than `MAX_STRING_BYTES` counts as cut. */
+export interface Hit<Field extends EventField> {
+  integerField(field: Field): bigint | null;
+  stringField(field: Field): Buffer | null;
+  context(name: IntegerContext): bigint | null;
+  comm(): Buffer | null;
+  stringAt(memory: "user" | "kernel", address: bigint): Buffer | null;
+}
+
+const comparisons: Record<Comparison, (left: bigint, right: bigint) => boolean> = {
+  "==": (left, right) => left === right,
+  "!=": (left, right) => left !== right,
+  "<": (left, right) => left < right,
+  "<=": (left, right) => left <= right,
+  ">": (left, right) => left > right,
+  ">=": (left, right) => left >= right,
+};
+
+const truth = (condition: boolean): bigint => (condition ? 1n : 0n);
+
+/** Of a cut string only the start is known, which decides some globs and not others. */
+function match(glob: GlobPart[], bytes: Buffer): bigint | null {
+  if (bytes.length <= MAX_STRING_BYTES) return truth(matchParts(glob, bytes));
+  const start = bytes.subarray(0, MAX_STRING_BYTES);
+  if (glob.at(-1) === "*" && matchParts(glob, start)) return 1n;
+  const star = glob.indexOf("*");
+  if (star < 0 && glob.length <= MAX_STRING_BYTES) return 0n;
+  const head = glob.slice(0, star < 0 ? MAX_STRING_BYTES : Math.min(star, MAX_STRING_BYTES));
+  return matchParts([...head, "*"], start) ? null : 0n;
+}
+
+function bytesOf<Field extends EventField>(term: StringTerm<Field>, hit: Hit<Field>): Buffer | null {
+  switch (term.op) {
+    case "text":
+      return Buffer.from(term.value);
+    case "field":
+      return hit.stringField(term.field);
+    case "comm":
+      return hit.comm();
+    case "string-at": {
+      const address = evaluateInteger(term.address, hit);
+      return address === null ? null : hit.stringAt(term.memory, BigInt.asUintN(64, address));
+    }
+  }
+}
+
+function unary(op: "errno" | "log2" | "not", value: bigint): bigint {
+  if (op === "not") return truth(value === 0n);
+  if (op === "log2") return value < 0n ? -1n : BigInt(value.toString(2).length - 1);
+  const signed = BigInt.asIntN(64, value);
+  return signed < 0n && signed >= -MAX_ERRNO ? -signed : 0n;
+}
+
+/** The meaning of an expression, which every compiler must agree with. Null if it depends on an unreadable value. */
+export function evaluateInteger<Field extends EventField>(term: IntegerTerm<Field>, hit: Hit<Field>): bigint | null {
+  switch (term.op) {
+    case "constant":
+      return term.value;
+    case "field":
+      return hit.integerField(term.field);
+    case "context":
+      return hit.context(term.name);
+    case "match": {
+      const bytes = bytesOf(term.subject, hit);
+      return bytes && match(term.glob, bytes);
+    }
+    case "errno":
+    case "log2":
+    case "not": {
+      const value = evaluateInteger(term.operand, hit);
+      return value === null ? null : unary(term.op, value);
+    }
+    case "and":
+    case "or": {
+      const deciding = term.op === "or";
+      const left = evaluateInteger(term.left, hit);
+      if (left !== null && (left !== 0n) === deciding) return truth(deciding);
+      const right = evaluateInteger(term.right, hit);
+      if (right !== null && (right !== 0n) === deciding) return truth(deciding);
+      return left === null || right === null ? null : truth(!deciding);
+    }
+    case "bit-and":
+    case "compare": {
+      const left = evaluateInteger(term.left, hit);
+      const right = evaluateInteger(term.right, hit);
+      if (left === null || right === null) return null;
+      return term.op === "compare" ? truth(comparisons[term.operator](left, right)) : left & right;
+    }
+  }
+}
+
+/** A key's or capture's value, ready for output. */
+export function evaluateValue<Field extends EventField>(term: Term<Field>, hit: Hit<Field>): Value {
+  if (isInteger(term)) {
+    const value = evaluateInteger(term, hit);
+    return value === null ? null : integerValue(value, term.type.display);
+  }
+  if (term.op === "text") return term.value;
+  const bytes = bytesOf(term, hit);
+  return bytes && eventText(bytes);
+}

@@ -1,0 +1,76 @@
+import { linuxErrnoNumber } from "../../abi/errno.ts";
+import { integerType, type EventField, type EventInfo, type IntegerType } from "../event.ts";
+import { didYouMean, nearNames } from "../../common/suggest.ts";
+import { expressionError, type Node } from "./syntax.ts";
+import { contextTypes, isInteger, type ContextName, type IntegerTerm, type Term } from "./typed.ts";
+
+const errnoType: IntegerType = { ...integerType(32, false), display: "errno" };
+const lttngSpellings = new Map([
+  ["procname", "comm"],
+  ["cpu_id", "cpu"],
+]);
+
+export const constant = (value: bigint): IntegerTerm<never> => ({
+  op: "constant",
+  value,
+  type: integerType(64, value < 0n),
+});
+
+/** The context that `name` stands for in any of its spellings. */
+export function contextNamed(name: string): ContextName | undefined {
+  const bare = name.replace(/^\$ctx\./, "");
+  const canonical = lttngSpellings.get(bare) ?? bare;
+  return Object.hasOwn(contextTypes, canonical) ? (canonical as ContextName) : undefined;
+}
+
+function fieldNamed<Field extends EventField>(name: string, event: EventInfo<Field>): Field | undefined {
+  if (name === "ret" && event.ret) return event.ret;
+  const position = /^arg(\d{1,2})$/.exec(name)?.[1];
+  if (position !== undefined) return event.args[Number(position)];
+  const own = name.replace(/^args\./, "");
+  return event.fields.find((field) => field.name === own);
+}
+
+function missingField(source: string, node: Node & { name: string }, event: EventInfo): Error {
+  const own = event.fields.map(({ name }) => (contextNamed(name) || name === "event" ? `args.${name}` : name));
+  const positions = event.args.length > 1 ? [`arg0 to arg${event.args.length - 1}`] : event.args.map(() => "arg0");
+  const results = event.ret ? ["ret", "errno"] : [];
+  const contexts = Object.keys(contextTypes);
+  const fields = [...new Set([...own, ...positions, ...results])];
+  const onReturnOnly = node.name === "ret" || node.name === "errno";
+  const advice = onReturnOnly
+    ? "only probes on a return, such as syscall-exit:, have it; "
+    : didYouMean(nearNames(node.name.replace(/^(args|\$ctx)\./, ""), [...own, ...results, ...contexts, "event"]));
+  const hint =
+    `${advice}${fields.length > 0 ? `its fields are ${fields.join(", ")}` : "it has no fields"}; ` +
+    `every event has event, ${contexts.join(", ")}`;
+  return expressionError(source, node, `${event.name} has no field '${node.name}'`, hint);
+}
+
+export function resolveName<Field extends EventField>(
+  source: string,
+  node: Node & { name: string },
+  event: EventInfo<Field>,
+): Term<Field> {
+  const { name } = node;
+  if (name === "event") return { op: "text", value: event.name, type: { kind: "string" } };
+  const context = contextNamed(name);
+  if (context === "comm") return { op: "comm", type: { kind: "string" } };
+  if (context) return { op: "context", name: context, type: contextTypes[context] };
+
+  if (name === "errno" && event.ret) {
+    const operand = resolveName(source, { ...node, name: "ret" }, event);
+    if (isInteger(operand)) return { op: "errno", operand, type: errnoType };
+  }
+  const field = fieldNamed(name, event);
+  if (field) {
+    const { type } = field;
+    if (type.kind === "integer") return { op: "field", field, type };
+    if (type.kind === "string") return { op: "field", field, type };
+    const message = `${name} of ${event.name} is ${type.description}, not an integer or a string`;
+    throw expressionError(source, node, message, `hitctl list '${event.name}' shows each field's type`);
+  }
+  const errno = name.startsWith("E") ? linuxErrnoNumber(name) : undefined;
+  if (errno !== undefined) return constant(BigInt(errno));
+  throw missingField(source, node, event);
+}

@@ -1,0 +1,126 @@
+import { HitctlError } from "../../common/errors.ts";
+import {
+  expressionError,
+  MAX_EXPRESSION_DEPTH,
+  MAX_EXPRESSION_LENGTH,
+  MAX_EXPRESSION_TERMS,
+  type Expression,
+  type Node,
+} from "./syntax.ts";
+import { globOf, integerOf, tokenize, type Token } from "./tokens.ts";
+
+type Operator = (Node & { kind: "binary" })["operator"];
+
+/** Loosest first. Unlike in C, `&` binds tighter than a comparison, so `flags & 64 != 0` means what it seems to. */
+const precedence: readonly (readonly Operator[])[] = [["||"], ["&&"], ["==", "!=", "<", "<=", ">", ">="], ["&"]];
+const COMPARISON_LEVEL = 2;
+
+const tooBig = (what: string): HitctlError =>
+  new HitctlError("LIMIT_EXCEEDED", `an expression may have at most ${what}`, {
+    hint: "simplify it, for example with a glob or a range",
+  });
+
+class Parser {
+  private readonly tokens: Token[];
+  private position = 0;
+  private depth = 0;
+  private terms = 0;
+
+  constructor(private readonly source: string) {
+    if (source.length > MAX_EXPRESSION_LENGTH) throw tooBig(`${MAX_EXPRESSION_LENGTH} characters`);
+    this.tokens = tokenize(source);
+  }
+
+  private get next(): Token {
+    const end = this.source.length;
+    return this.tokens[this.position] ?? { kind: "end", text: "", start: end, end };
+  }
+
+  accept(operator: string): boolean {
+    const found = this.next.kind === "operator" && this.next.text === operator;
+    if (found) this.position++;
+    return found;
+  }
+
+  private expected(what: string, hint: string): HitctlError {
+    const found = this.next.kind === "end" ? "the end" : this.next.text;
+    return expressionError(this.source, this.next, `expected ${what}, found ${found}`, hint);
+  }
+
+  expectEnd(): void {
+    if (this.next.kind !== "end") throw this.expected("an operator", "join conditions with && or ||");
+  }
+
+  expression(level = 0): Node {
+    const operators = precedence[level];
+    if (!operators) return this.operand();
+    let left = this.expression(level + 1);
+    for (let count = 0; ; count++) {
+      const token = this.next;
+      const operator = operators.find((candidate) => this.accept(candidate));
+      if (!operator) return left;
+      if (level === COMPARISON_LEVEL && count > 0) {
+        throw expressionError(this.source, token, "comparisons cannot be chained", "write a < x && x < b");
+      }
+      const right = this.expression(level + 1);
+      left = { kind: "binary", operator, left, right, start: left.start, end: right.end };
+    }
+  }
+
+  private nested(parse: () => Node): Node {
+    if (++this.depth > MAX_EXPRESSION_DEPTH) throw tooBig(`${MAX_EXPRESSION_DEPTH} levels of nesting`);
+    const node = parse();
+    this.depth--;
+    return node;
+  }
+
+  /** What follows an opening parenthesis, and where the closing one ends. */
+  private enclosed(): { inner: Node; end: number } {
+    const inner = this.nested(() => this.expression());
+    const { end } = this.next;
+    if (!this.accept(")")) throw this.expected(")", "close every parenthesis");
+    return { inner, end };
+  }
+
+  private operand(): Node {
+    const token = this.next;
+    const { start, end } = token;
+    if (this.accept("!")) {
+      const operand = this.nested(() => this.operand());
+      return { kind: "not", operand, start, end: operand.end };
+    }
+    if (this.accept("(")) {
+      const group = this.enclosed();
+      return { ...group.inner, start, end: group.end };
+    }
+    if (token.kind === "operator" || token.kind === "end") {
+      throw this.expected("a name, an integer or a string", 'an example: fd == 3 && comm == "ngin*"');
+    }
+    if (++this.terms > MAX_EXPRESSION_TERMS) throw tooBig(`${MAX_EXPRESSION_TERMS} names and constants`);
+    this.position++;
+    if (token.kind === "integer") return { kind: "integer", value: integerOf(this.source, token), start, end };
+    if (token.kind === "string") return { kind: "string", parts: globOf(this.source, token), start, end };
+    if (!this.accept("(")) return { kind: "name", name: token.text, start, end };
+    const call = this.enclosed();
+    return { kind: "call", name: token.text, operand: call.inner, start, end: call.end };
+  }
+}
+
+export function parseExpression(source: string): Expression {
+  const parser = new Parser(source);
+  const root = parser.expression();
+  parser.expectEnd();
+  return { source, root };
+}
+
+/** The text of each expression in a comma-separated list, such as that of `--by`. */
+export function splitExpressions(source: string): string[] {
+  const parser = new Parser(source);
+  const items: string[] = [];
+  do {
+    const { start, end } = parser.expression();
+    items.push(source.slice(start, end));
+  } while (parser.accept(","));
+  parser.expectEnd();
+  return items;
+}

@@ -1,0 +1,35 @@
+import { HitctlError } from "../common/errors.ts";
+import type { Workload } from "./workload.ts";
+import { call } from "../sys/ffi.ts";
+import { hasTrampoline } from "../sys/trampoline.ts";
+import { inheritance, lastArguments } from "./inheritance.ts";
+import { NativeWorkload, type Launch } from "./native.ts";
+import { PortableWorkload } from "./portable.ts";
+
+export interface WorkloadOptions {
+  /** The command is this many words from the end of hitctl's own command line. */
+  argumentCount: number;
+  waitTree: boolean;
+  /** Joins the command's stdout to stderr, so that a report can have stdout to itself. */
+  stdoutToStderr: boolean;
+}
+
+function hasFfi(): boolean {
+  try {
+    call("getpid");
+    return true;
+  } catch (error) {
+    if (error instanceof HitctlError) return false;
+    throw error;
+  }
+}
+
+/** Call it before any probe is attached: it starts a helper process, which is no part of the workload. */
+export function prepareWorkload({ argumentCount, waitTree, stdoutToStderr }: WorkloadOptions): Workload {
+  const [name, ...rest] = lastArguments(argumentCount);
+  if (name === undefined) {
+    throw new HitctlError("USAGE", "there is no command to run", { hint: "put it after --, as in: -- ls /" });
+  }
+  const launch: Launch = { words: [name, ...rest], inherited: inheritance(), waitTree, stdoutToStderr };
+  return hasTrampoline() && hasFfi() ? new NativeWorkload(launch) : new PortableWorkload(launch);
+}

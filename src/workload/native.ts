@@ -1,0 +1,172 @@
+import { writeSync } from "node:fs";
+import { linuxErrnoName } from "../abi/errno.ts";
+import { errnoOf, HitctlError, unlessErrno } from "../common/errors.ts";
+import type {
+  HeldWorkload,
+  HoldOptions,
+  RunningWorkload,
+  StartOptions,
+  StoppedWorkload,
+  Workload,
+  WorkloadEnd,
+} from "./workload.ts";
+import { adoptOrphans, killChild, openPipe, waitFor } from "../sys/process.ts";
+import { ptrace, PtraceRequest } from "../sys/ptrace.ts";
+import { seize } from "../sys/seize.ts";
+import { Trampoline, type Step } from "../sys/trampoline.ts";
+import { endByWaitStatus, fatalSignal } from "./end.ts";
+import { Family } from "./family.ts";
+import { variable, withVariables, type Inheritance } from "./inheritance.ts";
+import { execError, findProgram } from "./program.ts";
+import { SignalRelay } from "./relay.ts";
+import { descriptorSteps, execSteps, limitSteps, seccompSteps, signalSteps } from "./steps.ts";
+import { runThroughExec, STOP_AT_EXEC } from "./stopped.ts";
+import { GroupWitness } from "./witness.ts";
+
+export interface Launch {
+  words: [name: Buffer, ...rest: Buffer[]];
+  inherited: Inheritance;
+  waitTree: boolean;
+  stdoutToStderr: boolean;
+}
+
+/** Starts the command through the trampoline, on Linux. */
+export class NativeWorkload implements Workload {
+  readonly waitTree: boolean;
+  private readonly relay: SignalRelay;
+
+  constructor(private readonly launch: Launch) {
+    this.waitTree = launch.waitTree;
+    const { ignoredSignals } = launch.inherited;
+    this.relay = new SignalRelay({ witness: GroupWitness.start(), ignoredSignals, seesStops: true });
+  }
+
+  start(options: StartOptions = {}): RunningWorkload {
+    const { steps } = this.plan(options);
+    const family = new Family(this.relay, this.waitTree);
+    const child = this.fork(steps, true);
+    const failure = this.execFailure(child);
+    if (failure) {
+      waitFor(child.pid, 0);
+      this.giveUp();
+      throw failure;
+    }
+    const end = family.watch(child.pid);
+    return { pid: child.pid, wait: () => end };
+  }
+
+  async startStopped(options: StartOptions = {}): Promise<StoppedWorkload> {
+    const family = new Family(this.relay, this.waitTree);
+    const { child, open, abandon } = this.forkHeld(options);
+    const { pid } = child;
+    try {
+      seize(pid, STOP_AT_EXEC);
+    } catch (error) {
+      abandon();
+      throw error;
+    }
+    open();
+    if (!runThroughExec(pid)) {
+      this.giveUp();
+      throw this.execFailure(child) ?? execError(this.launch.words[0], "EINTR");
+    }
+    let begin: (end: Promise<WorkloadEnd>) => void;
+    const end = new Promise<WorkloadEnd>((resolve) => (begin = resolve));
+    const resume = (): void => {
+      ptrace(PtraceRequest.DETACH, pid);
+      begin(family.watch(pid));
+    };
+    return { pid, wait: () => end, resume, abandon };
+  }
+
+  startHeld(options: HoldOptions = {}): HeldWorkload {
+    const { child, path, open, abandon } = this.forkHeld(options);
+    let waitStatus = 0;
+    return {
+      pid: child.pid,
+      path,
+      abandon,
+      release: (onInterrupt) => {
+        this.relay.follow(child.pid, onInterrupt);
+        open();
+      },
+      isFiltered: () => options.seccompFilter !== undefined && child.errnoOf("seccomp") === 0,
+      noteStopped: (stopped) => this.relay.noteStopped(stopped),
+      noteEnded: (status) => {
+        waitStatus = status;
+        this.relay.noteEnded(fatalSignal(status) !== 0);
+        const failure = this.execFailure(child);
+        if (!failure) return;
+        this.giveUp();
+        throw failure;
+      },
+      finish: (descendantsRemain) => {
+        this.relay.release();
+        return endByWaitStatus(waitStatus, descendantsRemain);
+      },
+    };
+  }
+
+  private plan({ env, seccompFilter }: HoldOptions): { steps: Step[]; path: Buffer } {
+    const { words, inherited, stdoutToStderr } = this.launch;
+    const environment = withVariables(inherited.environment, env);
+    const program = findProgram(words[0], variable(environment, "PATH"));
+    const steps = [
+      ...descriptorSteps(inherited, stdoutToStderr),
+      ...limitSteps(inherited),
+      ...signalSteps(inherited),
+      ...(seccompFilter ? seccompSteps(seccompFilter) : []),
+      ...execSteps(program, words, environment),
+    ];
+    return { steps, path: program.path };
+  }
+
+  private fork(steps: Step[], awaitExec: boolean): Trampoline {
+    this.relay.listen();
+    try {
+      return new Trampoline(steps, { awaitExec });
+    } catch (error) {
+      this.giveUp();
+      const errno = errnoOf(error);
+      throw errno === undefined ? error : execError(this.launch.words[0], errno);
+    }
+  }
+
+  /** The child first waits for a byte on a pipe, which `open` sends. */
+  private forkHeld(options: HoldOptions): { child: Trampoline; path: Buffer; open(): void; abandon(): void } {
+    const { steps, path } = this.plan(options);
+    const { reader, writer } = openPipe();
+    const gate: Step[] = [
+      ["close", writer.fd],
+      ["read", reader.fd, Buffer.alloc(1), 1],
+    ];
+    try {
+      const child = this.fork([...gate, ...steps], false);
+      const open = (): void => {
+        unlessErrno(["EPIPE"], () => writeSync(writer.fd, "\n"));
+        writer.close();
+      };
+      const abandon = (): void => {
+        killChild(child.pid);
+        writer.close();
+        this.giveUp();
+      };
+      return { child, path, open, abandon };
+    } catch (error) {
+      writer.close();
+      throw error;
+    } finally {
+      reader.close();
+    }
+  }
+
+  private execFailure(child: Trampoline): HitctlError | undefined {
+    const errno = child.errnoOf("execve");
+    return errno === 0 ? undefined : execError(this.launch.words[0], linuxErrnoName(errno) ?? `errno ${errno}`);
+  }
+
+  private giveUp(): void {
+    adoptOrphans(false);
+    this.relay.release();
+  }
+}

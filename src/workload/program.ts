@@ -1,0 +1,99 @@
+/** Finds a command's file as a shell does. */
+import { accessSync, closeSync, constants, existsSync, openSync, readSync, statSync } from "node:fs";
+import { errnoOf, HitctlError } from "../common/errors.ts";
+import { textFromBytes } from "../common/text.ts";
+
+const DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+const SNIFFED_BYTES = 128;
+
+export const SHELL = "/bin/sh";
+
+export interface Program {
+  path: Buffer;
+  /** Text with no `#!` line: the kernel refuses it, and a shell runs it as a script of its own. */
+  isBareScript: boolean;
+}
+
+const execFailures: Record<string, [reason: string, hint: string]> = {
+  EACCES: ["permission denied", "check its mode (chmod +x), its folders' modes and noexec mounts"],
+  EISDIR: ["it is a folder", "name a program"],
+  ENOEXEC: ["it is not a program for this machine", "check its format with file(1)"],
+  E2BIG: ["its arguments and environment are too long", "pass fewer, or raise the stack limit (ulimit -s)"],
+  ETXTBSY: ["it is open for writing", "wait until it has been written"],
+  ELOOP: ["too many symbolic links or interpreters", "look for a link or #! line that leads back to itself"],
+  ENAMETOOLONG: ["its name is too long", "check the command after --"],
+  EAGAIN: ["there are too many processes", "raise the limit (ulimit -u, or the cgroup's pids.max)"],
+};
+
+/** The error for a file that was found, but whose execve fails with `errno`. */
+export function execError(name: Buffer, errno: string): HitctlError {
+  const subject = `cannot execute '${textFromBytes(name)}'`;
+  if (errno === "ENOENT") {
+    return new HitctlError("COMMAND_NOT_FOUND", `${subject}: its interpreter was not found`, {
+      hint: "check its #! line (also for a carriage return), or the loader that file(1) shows",
+    });
+  }
+  const [reason, hint] = execFailures[errno] ?? [errno, "check that the command runs without hitctl"];
+  return new HitctlError("CANNOT_EXECUTE", `${subject}: ${reason}`, { hint });
+}
+
+/** Why `path` cannot be executed, as an errno name. */
+function obstacle(path: Buffer): string | undefined {
+  try {
+    const stats = statSync(path, { throwIfNoEntry: false });
+    if (!stats) return "ENOENT";
+    if (!stats.isFile()) return stats.isDirectory() ? "EISDIR" : "EACCES";
+    accessSync(path, constants.X_OK);
+    return undefined;
+  } catch (error) {
+    const errno = errnoOf(error);
+    if (errno === undefined) throw error;
+    return errno === "ENOTDIR" ? "ENOENT" : errno;
+  }
+}
+
+function isBareScript(path: Buffer): boolean {
+  const head = Buffer.alloc(SNIFFED_BYTES);
+  let fd: number;
+  try {
+    fd = openSync(path, "r");
+  } catch {
+    return false;
+  }
+  try {
+    const [firstLine = ""] = head.toString("latin1", 0, readSync(fd, head)).split("\n", 1);
+    return !firstLine.startsWith("#!") && !firstLine.startsWith("\x7fELF") && !firstLine.includes("\0");
+  } finally {
+    closeSync(fd);
+  }
+}
+
+function notFound(name: Buffer, hint: string): HitctlError {
+  return new HitctlError("COMMAND_NOT_FOUND", `command not found: '${textFromBytes(name)}'`, { hint });
+}
+
+function search(name: Buffer, searchPath: Buffer | undefined): Buffer {
+  const candidates = (searchPath?.toString("latin1") ?? DEFAULT_PATH)
+    .split(":")
+    .map((folder) => Buffer.concat([Buffer.from(`${folder || "."}/`, "latin1"), name]));
+  let denied: Buffer | undefined;
+  for (const path of candidates) {
+    const errno = obstacle(path);
+    if (errno === undefined) return path;
+    // A folder on PATH that may not be searched gives EACCES too, whatever it holds.
+    if (errno === "EACCES" && existsSync(path)) denied ??= path;
+  }
+  if (denied) throw execError(denied, "EACCES");
+  throw notFound(name, "check its spelling and PATH; for a shell builtin or a pipeline, use sh -c '...'");
+}
+
+export function findProgram(name: Buffer, searchPath: Buffer | undefined): Program {
+  if (!name.includes("/")) {
+    const path = search(name, searchPath);
+    return { path, isBareScript: isBareScript(path) };
+  }
+  const errno = obstacle(name);
+  if (errno === "ENOENT") throw notFound(name, "check the path, which starts from the current folder");
+  if (errno !== undefined) throw execError(name, errno);
+  return { path: name, isBareScript: isBareScript(name) };
+}

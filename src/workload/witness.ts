@@ -1,0 +1,44 @@
+import { writeSync } from "node:fs";
+import { unlessErrno } from "../common/errors.ts";
+import type { Descriptor } from "../sys/descriptor.ts";
+import { call } from "../sys/ffi.ts";
+import { killChild, openPipe, procMatchesPids, readProc, statusBit, waitFor, WNOHANG } from "../sys/process.ts";
+import { Trampoline } from "../sys/trampoline.ts";
+import { SHELL } from "./program.ts";
+import { execSteps } from "./steps.ts";
+
+/** A pending signal is discarded when its action changes to "ignore". The loop ends when hitctl does. */
+const SCRIPT = 'while read -r signal; do trap : $signal; trap "" $signal; done';
+
+/**
+ * Tells a signal that was sent to hitctl's whole process group, as a terminal's are, from one sent to hitctl alone.
+ * A signal does not say which it is. So an idle shell sits in the group with every signal blocked: what is pending
+ * there went to the group.
+ */
+export class GroupWitness {
+  private readonly shell: Trampoline;
+  private readonly requests: Descriptor;
+
+  static start(): GroupWitness | undefined {
+    return procMatchesPids() ? unlessErrno(["EAGAIN"], () => new GroupWitness()) : undefined;
+  }
+
+  private constructor() {
+    const { reader, writer } = openPipe();
+    const words = ["sh", "-c", SCRIPT, "hitctl-signal-witness"].map((word) => Buffer.from(word));
+    const exec = execSteps({ path: Buffer.from(SHELL), isBareScript: false }, words, []);
+    this.shell = new Trampoline([["dup3", reader.fd, 0, 0], ["close", 1], ["close", 2], ...exec], { awaitExec: false });
+    this.requests = writer;
+    reader.close();
+    process.once("exit", () => {
+      if (waitFor(this.shell.pid, WNOHANG) === "running") killChild(this.shell.pid);
+    });
+  }
+
+  /** Whether the process `pid` has had `signal` already, as a member of the group. Each signal is told once. */
+  reached(pid: number, signal: number): boolean {
+    if (!statusBit(readProc(`${this.shell.pid}/status`), "ShdPnd", signal - 1)) return false;
+    unlessErrno(["EPIPE"], () => writeSync(this.requests.fd, `${signal}\n`));
+    return unlessErrno(["ESRCH"], () => call("getpgid", pid)) === call("getpgid", 0);
+  }
+}
