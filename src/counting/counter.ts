@@ -10,7 +10,7 @@ export interface Scope {
 }
 
 /** What counters and notifiers share: which hits they are about. Probes and expressions are kept as typed. */
-export interface Trigger {
+export interface EventRule {
   probes: string[];
   /** The folder that relative paths in `probes` start from. */
   directory: string;
@@ -21,7 +21,7 @@ export interface Trigger {
 }
 
 /** Sends hits to a counter's cells. Its token is unique within the counter. */
-export interface Rule extends Trigger {
+export interface Rule extends EventRule {
   /** One expression for each dimension of an indexed counter. */
   index?: string[];
   /** Only on a counter keyed by `event` alone; the key is then `{ name }`. */

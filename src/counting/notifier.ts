@@ -1,9 +1,9 @@
 import type { Caveat } from "./caveats.ts";
-import type { Attached, Counter, Trigger } from "./counter.ts";
+import type { Attached, Counter, EventRule } from "./counter.ts";
 import type { Value } from "../query/value.ts";
 
 /** A named notifier, as stored: plain JSON. */
-export interface Notifier extends Trigger {
+export interface Notifier extends EventRule {
   /** Letters, digits and dashes; never used twice, even when a name is. */
   id: string;
   name: string;

@@ -2,7 +2,7 @@
 import { realpathSync, statfsSync } from "node:fs";
 import { join } from "node:path";
 import { cellCount } from "../counting/cells.ts";
-import type { Dimension, Rule, Scope, Shape, Trigger } from "../counting/counter.ts";
+import type { Dimension, Rule, Scope, Shape, EventRule } from "../counting/counter.ts";
 import { errnoOf, HitctlError, unlessErrno } from "../common/errors.ts";
 import { parseExpression } from "../query/expression/parse.ts";
 import * as limits from "../common/limits.ts";
@@ -55,7 +55,7 @@ export function checkShape(shape: Shape, bitness: 32 | 64 = 64): void {
 }
 
 /** Returns the parsed probes. */
-export function checkTrigger({ probes, filter }: Pick<Trigger, "probes" | "filter">): Probe[] {
+export function checkTrigger({ probes, filter }: Pick<EventRule, "probes" | "filter">): Probe[] {
   if (probes.length === 0) throw usage("no probe is given", "give one with -e, such as -e syscall:write");
   checkLimit(probes.length, limits.MAX_PROBES, "probes may be given", "use a glob");
   const parsed = probes.map(parseProbe);

@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { parseCount, parseTolerance, splitAssignment } from "../../src/features/gates/amounts.ts";
+import { parseCount } from "../../src/common/quantities.ts";
+import { parseTolerance, splitAssignment } from "../../src/features/gates/amounts.ts";
 import { findUncounted } from "../../src/features/gates/coverage.ts";
 import { spreadRows } from "../../src/features/gates/spread.ts";
 import { judge } from "../../src/features/gates/verdict.ts";

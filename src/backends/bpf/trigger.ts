@@ -1,5 +1,5 @@
 import type { Caveat } from "../../counting/caveats.ts";
-import type { Attached, Rule, Shape, Trigger } from "../../counting/counter.ts";
+import type { Attached, Rule, Shape, EventRule } from "../../counting/counter.ts";
 import type { Term } from "../../query/expression/typed.ts";
 import { needsFields, planHook, recipeOf, termsOf, type Plan, type Recipe } from "./plan.ts";
 import type { ProbedFile } from "../../symbols/probed-file.ts";
@@ -26,7 +26,7 @@ function testsSignOfRegister(term: Term<Field>): boolean {
 }
 
 export async function prepareTrigger(
-  trigger: Trigger,
+  trigger: EventRule,
   recipe: Recipe,
   shareable = false,
   found: FoundInFiles = {},

@@ -1,6 +1,6 @@
 /** The flags that `run`, `counter` and `notifier` share. */
 import type { Option } from "commander";
-import type { KeyedShape, Rule, Scope, Trigger } from "../../counting/counter.ts";
+import type { KeyedShape, Rule, Scope, EventRule } from "../../counting/counter.ts";
 import { HitctlError } from "../../common/errors.ts";
 import { splitExpressions } from "../../query/expression/parse.ts";
 import { checkName, DEFAULT_MAX_KEYS } from "../../common/limits.ts";
@@ -27,7 +27,7 @@ export const probeOptions = (): Option[] => [
 export const parseToken = (text: string, what: string): string =>
   parseBigInteger(text, what, { min: 0n, max: MAX_U64 }).toString();
 
-export const triggerOf = (options: TriggerOptions): Omit<Trigger, "token"> & { token?: string } => ({
+export const triggerOf = (options: TriggerOptions): Omit<EventRule, "token"> & { token?: string } => ({
   probes: options.event ?? [],
   directory: workingDirectory(),
   filter: options.filter,

@@ -1,6 +1,6 @@
 /** How counters and notifiers are described. */
 import { isExact } from "../../counting/caveats.ts";
-import type { Counter, Dimension, Rule, Scope, Shape, Trigger } from "../../counting/counter.ts";
+import type { Counter, Dimension, Rule, Scope, Shape, EventRule } from "../../counting/counter.ts";
 import type { Listed, ListedNotifier } from "../../objects/listing.ts";
 import { plural } from "../../common/text.ts";
 import { propertyTable, table, type Column, type Report, type Table } from "../../output/report.ts";
@@ -18,7 +18,7 @@ const scopeText = (scope: Scope): string => assignments(scope).join(",") || "sys
 export const matchedText = (events: number | undefined): string =>
   events === undefined ? "" : `, matching ${plural(events, "event")}`;
 
-const triggerJson = ({ token, probes, filter, scope }: Trigger): object => ({ token, probes, filter, scope });
+const triggerJson = ({ token, probes, filter, scope }: EventRule): object => ({ token, probes, filter, scope });
 
 export function ruleJson(rule: Rule): object {
   const { index, keyTemplate, sum, ustMode } = rule;

@@ -1,6 +1,6 @@
 /** What `apply` has to do: the file, compared with what exists. Nothing here changes anything. */
 import { backendNames, type BackendName } from "../../counting/backend.ts";
-import type { Counter, Rule, Shape, Trigger } from "../../counting/counter.ts";
+import type { Counter, Rule, Shape, EventRule } from "../../counting/counter.ts";
 import { HitctlError } from "../../common/errors.ts";
 import type { Listed } from "../../objects/listing.ts";
 import type { Notifier } from "../../counting/notifier.ts";
@@ -43,7 +43,7 @@ const hasRelativePath = (text: string): boolean => {
   return "path" in probe && probe.path.indexOf("/") > 0;
 };
 
-function triggerDifferences(wanted: Omit<Trigger, "token"> & { token?: string }, actual: Trigger): string[] {
+function triggerDifferences(wanted: Omit<EventRule, "token"> & { token?: string }, actual: EventRule): string[] {
   return differing({
     probes: [wanted.probes.toSorted(), actual.probes.toSorted()],
     folder: [wanted.probes.some(hasRelativePath) ? wanted.directory : undefined, actual.directory],

@@ -1,6 +1,6 @@
 /** Named counters and notifiers, as the holder keeps them. */
 import type { BackendContext } from "../../../counting/backend.ts";
-import type { Attached, Counter, Counters, Reading, Rule, Trigger } from "../../../counting/counter.ts";
+import type { Attached, Counter, Counters, Reading, Rule, EventRule } from "../../../counting/counter.ts";
 import { HitctlError } from "../../../common/errors.ts";
 import type { Notifier, Notifiers } from "../../../counting/notifier.ts";
 import { UstCounter } from "./counter.ts";
@@ -22,7 +22,7 @@ interface Held<Kind extends Watcher> {
   attachments: Map<string, Attachment>;
 }
 
-function attachmentOf(trigger: Trigger, route: Route): Attachment {
+function attachmentOf(trigger: EventRule, route: Route): Attachment {
   const { uid } = trigger.scope;
   if (uid !== undefined && uid !== ownUid() && (ownUid() !== 0 || process.env.LTTNG_HOME)) {
     throw new HitctlError("PERMISSION_DENIED", `the programs of user ${uid} do not use this user's LTTng socket`, {

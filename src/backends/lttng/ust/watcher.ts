@@ -1,7 +1,7 @@
 /** What the daemon needs to know of a counter or a notifier. */
 import type { Protocol } from "../../../abi/ust/structs.ts";
 import type { Caveat } from "../../../counting/caveats.ts";
-import type { Rule, Trigger } from "../../../counting/counter.ts";
+import type { Rule, EventRule } from "../../../counting/counter.ts";
 import type { HitctlError } from "../../../common/errors.ts";
 import type { EventInfo } from "../../../query/event.ts";
 import type { Descriptor } from "../../../sys/descriptor.ts";
@@ -47,7 +47,7 @@ export class Subscription {
   settled = false;
 
   constructor(
-    trigger: Trigger,
+    trigger: EventRule,
     readonly route: Route,
     readonly covers: (peer: Peer) => boolean = scopeTest(trigger.scope),
   ) {
