@@ -9,7 +9,7 @@ import * as limits from "../common/limits.ts";
 import { parseProbe, type Probe } from "../query/probe.ts";
 import { checkRange, sizeText } from "../common/quantities.ts";
 import { plural } from "../common/text.ts";
-import { possibleCpuCount } from "../sys/cpus.ts";
+import { possibleCpuCount } from "../sys/kernel/cpus.ts";
 
 const { checkLimit } = limits;
 const CGROUP2_MAGIC = 0x63677270;

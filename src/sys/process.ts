@@ -3,7 +3,7 @@ import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { unlessErrno } from "../common/errors.ts";
 import { Descriptor } from "./descriptor.ts";
 import { call } from "./ffi.ts";
-import { ptrace, PtraceRequest, SIGINFO_BYTES } from "./ptrace.ts";
+import { ptrace, PtraceRequest, SIGINFO_BYTES } from "./child/ptrace.ts";
 
 export const WNOHANG = 1;
 export const WUNTRACED = 2;

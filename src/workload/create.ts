@@ -1,7 +1,7 @@
 import { HitctlError } from "../common/errors.ts";
 import type { Workload } from "./workload.ts";
 import { call } from "../sys/ffi.ts";
-import { hasTrampoline } from "../sys/trampoline.ts";
+import { hasTrampoline } from "../sys/child/trampoline.ts";
 import { inheritance, lastArguments } from "./inheritance.ts";
 import { NativeWorkload, type Launch } from "./native.ts";
 import { PortableWorkload } from "./portable.ts";

@@ -2,8 +2,8 @@ import { writeSync } from "node:fs";
 import { linuxErrnoName } from "../abi/errno.ts";
 import { errnoOf, HitctlError, unlessErrno } from "../common/errors.ts";
 import type {
-  HeldWorkload,
-  HoldOptions,
+  WorkloadBeforeExec,
+  BeforeExecOptions,
   RunningWorkload,
   StartOptions,
   StoppedWorkload,
@@ -11,17 +11,17 @@ import type {
   WorkloadEnd,
 } from "./workload.ts";
 import { adoptOrphans, killChild, openPipe, waitFor } from "../sys/process.ts";
-import { ptrace, PtraceRequest } from "../sys/ptrace.ts";
-import { seize } from "../sys/seize.ts";
-import { Trampoline, type Step } from "../sys/trampoline.ts";
+import { ptrace, PtraceRequest } from "../sys/child/ptrace.ts";
+import { seize } from "../sys/child/seize.ts";
+import { Trampoline, type Step } from "../sys/child/trampoline.ts";
 import { endByWaitStatus, fatalSignal } from "./end.ts";
-import { Family } from "./family.ts";
+import { ProcessTree } from "./process-tree.ts";
 import { variable, withVariables, type Inheritance } from "./inheritance.ts";
 import { execError, findProgram } from "./program.ts";
 import { SignalRelay } from "./relay.ts";
 import { descriptorSteps, execSteps, limitSteps, seccompSteps, signalSteps } from "./steps.ts";
 import { runThroughExec, STOP_AT_EXEC } from "./stopped.ts";
-import { GroupWitness } from "./witness.ts";
+import { GroupSignalDetector } from "./group-signal.ts";
 
 export interface Launch {
   words: [name: Buffer, ...rest: Buffer[]];
@@ -38,12 +38,12 @@ export class NativeWorkload implements Workload {
   constructor(private readonly launch: Launch) {
     this.waitTree = launch.waitTree;
     const { ignoredSignals } = launch.inherited;
-    this.relay = new SignalRelay({ witness: GroupWitness.start(), ignoredSignals, seesStops: true });
+    this.relay = new SignalRelay({ groupSignals: GroupSignalDetector.start(), ignoredSignals, seesStops: true });
   }
 
   start(options: StartOptions = {}): RunningWorkload {
     const { steps } = this.plan(options);
-    const family = new Family(this.relay, this.waitTree);
+    const tree = new ProcessTree(this.relay, this.waitTree);
     const child = this.fork(steps, true);
     const failure = this.execFailure(child);
     if (failure) {
@@ -51,13 +51,13 @@ export class NativeWorkload implements Workload {
       this.giveUp();
       throw failure;
     }
-    const end = family.watch(child.pid);
+    const end = tree.watch(child.pid);
     return { pid: child.pid, wait: () => end };
   }
 
   async startStopped(options: StartOptions = {}): Promise<StoppedWorkload> {
-    const family = new Family(this.relay, this.waitTree);
-    const { child, open, abandon } = this.forkHeld(options);
+    const tree = new ProcessTree(this.relay, this.waitTree);
+    const { child, open, abandon } = this.forkBeforeExec(options);
     const { pid } = child;
     try {
       seize(pid, STOP_AT_EXEC);
@@ -74,13 +74,13 @@ export class NativeWorkload implements Workload {
     const end = new Promise<WorkloadEnd>((resolve) => (begin = resolve));
     const resume = (): void => {
       ptrace(PtraceRequest.DETACH, pid);
-      begin(family.watch(pid));
+      begin(tree.watch(pid));
     };
     return { pid, wait: () => end, resume, abandon };
   }
 
-  startHeld(options: HoldOptions = {}): HeldWorkload {
-    const { child, path, open, abandon } = this.forkHeld(options);
+  startBeforeExec(options: BeforeExecOptions = {}): WorkloadBeforeExec {
+    const { child, path, open, abandon } = this.forkBeforeExec(options);
     let waitStatus = 0;
     return {
       pid: child.pid,
@@ -107,7 +107,7 @@ export class NativeWorkload implements Workload {
     };
   }
 
-  private plan({ env, seccompFilter }: HoldOptions): { steps: Step[]; path: Buffer } {
+  private plan({ env, seccompFilter }: BeforeExecOptions): { steps: Step[]; path: Buffer } {
     const { words, inherited, stdoutToStderr } = this.launch;
     const environment = withVariables(inherited.environment, env);
     const program = findProgram(words[0], variable(environment, "PATH"));
@@ -133,7 +133,12 @@ export class NativeWorkload implements Workload {
   }
 
   /** The child first waits for a byte on a pipe, which `open` sends. */
-  private forkHeld(options: HoldOptions): { child: Trampoline; path: Buffer; open(): void; abandon(): void } {
+  private forkBeforeExec(options: BeforeExecOptions): {
+    child: Trampoline;
+    path: Buffer;
+    open(): void;
+    abandon(): void;
+  } {
     const { steps, path } = this.plan(options);
     const { reader, writer } = openPipe();
     const gate: Step[] = [

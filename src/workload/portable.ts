@@ -28,7 +28,7 @@ export class PortableWorkload implements Workload {
   constructor(private readonly launch: Launch) {
     if (launch.waitTree) throw needsLinux("--wait-tree");
     const { ignoredSignals } = launch.inherited;
-    this.relay = new SignalRelay({ witness: undefined, ignoredSignals, seesStops: false });
+    this.relay = new SignalRelay({ groupSignals: undefined, ignoredSignals, seesStops: false });
   }
 
   start({ env }: StartOptions = {}): RunningWorkload {
@@ -69,7 +69,7 @@ export class PortableWorkload implements Workload {
     throw needsLinux("counting from a command's first instruction");
   }
 
-  startHeld(): never {
+  startBeforeExec(): never {
     throw needsLinux("tracing a command");
   }
 

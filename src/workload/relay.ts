@@ -3,7 +3,7 @@ import { constants } from "node:os";
 import { unlessErrno } from "../common/errors.ts";
 import { noteWorkloadOutput } from "../common/open-line.ts";
 import { writeState } from "../common/pending-write.ts";
-import type { GroupWitness } from "./witness.ts";
+import type { GroupSignalDetector } from "./group-signal.ts";
 
 type Signal = NodeJS.Signals;
 
@@ -35,7 +35,7 @@ interface Followed {
 }
 
 export interface RelayOptions {
-  witness: GroupWitness | undefined;
+  groupSignals: GroupSignalDetector | undefined;
   /** Bit N - 1 is set if hitctl was started with signal N ignored. */
   ignoredSignals: bigint;
   /** Whether `noteStopped` will be called. */
@@ -103,10 +103,10 @@ export class SignalRelay {
 
   private receive(signal: Signal): void {
     const { followed } = this;
-    const { witness } = this.options;
+    const { groupSignals } = this.options;
     const asksToEnd = endingSignals.includes(signal) && !this.wasIgnored(signal);
-    const alreadyReached = witness
-      ? witness.reached(followed?.pid ?? 0, constants.signals[signal])
+    const alreadyReached = groupSignals
+      ? groupSignals.reached(followed?.pid ?? 0, constants.signals[signal])
       : terminalSignals.includes(signal) && hasTerminal();
     if (!followed) {
       if (asksToEnd) this.postponed = signal;

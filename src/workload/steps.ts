@@ -3,7 +3,7 @@ import { readdirSync } from "node:fs";
 import { bytes, encodeValue, struct, u16, u64 } from "../abi/layout.ts";
 import { addressOf, call, cString } from "../sys/ffi.ts";
 import { readProc, statusBit } from "../sys/process.ts";
-import { stringArray, type Step } from "../sys/trampoline.ts";
+import { stringArray, type Step } from "../sys/child/trampoline.ts";
 import { O_NONBLOCK, type Inheritance } from "./inheritance.ts";
 import { SHELL, type Program } from "./program.ts";
 

@@ -7,7 +7,7 @@ import {
   stopEvent,
   stopSignal,
   SYSCALL_TRAP,
-} from "../sys/ptrace.ts";
+} from "../sys/child/ptrace.ts";
 
 /** EXITKILL: should hitctl die while it holds the command, the command does not run uncounted. */
 export const STOP_AT_EXEC = PtraceOption.TRACEEXEC | PtraceOption.TRACESYSGOOD | PtraceOption.EXITKILL;

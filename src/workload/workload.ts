@@ -25,7 +25,7 @@ export interface StoppedWorkload extends RunningWorkload {
 }
 
 /** A process that waits to exec the command. Its tracer does the waiting, and tells it what happens. */
-export interface HeldWorkload {
+export interface WorkloadBeforeExec {
   pid: number;
   /** The file that it will execute. */
   path: Buffer;
@@ -43,7 +43,7 @@ export interface HeldWorkload {
   finish(descendantsRemain: boolean): WorkloadEnd;
 }
 
-export interface HoldOptions extends StartOptions {
+export interface BeforeExecOptions extends StartOptions {
   /** Classic BPF instructions, installed just before the execve. */
   seccompFilter?: Uint8Array;
 }
@@ -58,5 +58,5 @@ export interface Workload {
   start(options?: StartOptions): RunningWorkload;
   /** Starts it stopped: its execve has returned, and none of its instructions has run. */
   startStopped(options?: StartOptions): Promise<StoppedWorkload>;
-  startHeld(options?: HoldOptions): HeldWorkload;
+  startBeforeExec(options?: BeforeExecOptions): WorkloadBeforeExec;
 }

@@ -4,7 +4,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { connect } from "node:net";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { HOLDER_VERSION } from "../../src/objects/holder/protocol.ts";
-import { Deadline } from "../../src/sys/deadline.ts";
+import { Deadline } from "../../src/sys/waiting/deadline.ts";
 import { samples, serve, statOf } from "../gates/support.js";
 import { cliTest, jsonLines, kernelTest, nodePath, onDemand, Sandbox, sandbox, until } from "../support/index.js";
 import { expectValid } from "../support/schemas.js";

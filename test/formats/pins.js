@@ -8,8 +8,8 @@ import { basename, dirname, join, relative } from "node:path";
 import { mapInfo, MapType } from "../../src/abi/bpf.ts";
 import { assemble, call, exit, loadMap, loadMapValue, mov } from "../../src/abi/bpf-instructions.ts";
 import { withCleanup } from "../../src/common/cleanup.ts";
-import { BpfMap, loadProgram, u32Bytes } from "../../src/sys/bpf.ts";
-import { possibleCpuCount } from "../../src/sys/cpus.ts";
+import { BpfMap, loadProgram, u32Bytes } from "../../src/sys/kernel/bpf.ts";
+import { possibleCpuCount } from "../../src/sys/kernel/cpus.ts";
 import { syscall } from "../../src/sys/ffi.ts";
 import { MemoryMap, pageSize } from "../../src/sys/memory-map.ts";
 

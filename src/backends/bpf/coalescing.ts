@@ -8,7 +8,7 @@ import type { Caveat } from "../../counting/caveats.ts";
 import { withCleanup, type Cleanup } from "../../common/cleanup.ts";
 import type { Rule } from "../../counting/counter.ts";
 import { HitctlError } from "../../common/errors.ts";
-import { BpfMap, u32Bytes } from "../../sys/bpf.ts";
+import { BpfMap, u32Bytes } from "../../sys/kernel/bpf.ts";
 import { resultOf, type ProgramRule } from "./code/program.ts";
 import { ensureRoomFor, Installation } from "./installation.ts";
 import type { Kernel } from "./kernel.ts";

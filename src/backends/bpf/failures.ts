@@ -1,6 +1,6 @@
 import { errnoOf, HitctlError, unlessErrno } from "../../common/errors.ts";
-import { BpfMap, VerifierError } from "../../sys/bpf.ts";
-import { lockedDown } from "../../sys/lockdown.ts";
+import { BpfMap, VerifierError } from "../../sys/kernel/bpf.ts";
+import { lockedDown } from "../../sys/kernel/lockdown.ts";
 import { SystemError } from "../../sys/system-error.ts";
 import { registerLayout } from "./kernel.ts";
 import { hasCapability } from "./privilege.ts";

@@ -11,10 +11,10 @@ import {
 import type { InputOf } from "../../abi/layout.ts";
 import { PerfType, type perfEventAttr } from "../../abi/perf-event.ts";
 import { errnoOf, HitctlError } from "../../common/errors.ts";
-import { bpf, BpfObject, type ProgramKind } from "../../sys/bpf.ts";
-import { onlineCpus } from "../../sys/cpus.ts";
+import { bpf, BpfObject, type ProgramKind } from "../../sys/kernel/bpf.ts";
+import { onlineCpus } from "../../sys/kernel/cpus.ts";
 import { addressOf, call, callLong, cString } from "../../sys/ffi.ts";
-import { openPerfEvent } from "../../sys/perf-event.ts";
+import { openPerfEvent } from "../../sys/perf/event.ts";
 import type { Kernel } from "./kernel.ts";
 import type { Hook, HookOf, Site } from "./probes/hook.ts";
 

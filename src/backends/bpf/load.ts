@@ -1,7 +1,7 @@
 /** Generates and loads the programs that a hook's rules need. */
 import { assemble, type Listing } from "../../abi/bpf-instructions.ts";
 import { Cleanup } from "../../common/cleanup.ts";
-import { BpfMap, loadProgram, u32Bytes, type BpfObject, type ProgramKind } from "../../sys/bpf.ts";
+import { BpfMap, loadProgram, u32Bytes, type BpfObject, type ProgramKind } from "../../sys/kernel/bpf.ts";
 import { Scratch, type Environment } from "./code/frame.ts";
 import {
   execSaverProgram,

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { BPF_FS_MAGIC, linkInfo, mapInfo } from "../../abi/bpf.ts";
 import type { BackendContext } from "../../counting/backend.ts";
 import { HitctlError, unlessErrno } from "../../common/errors.ts";
-import { BpfMap, BpfObject, objectExists } from "../../sys/bpf.ts";
+import { BpfMap, BpfObject, objectExists } from "../../sys/kernel/bpf.ts";
 import { call, cString } from "../../sys/ffi.ts";
 import type { Installation } from "./installation.ts";
 import { hasCapability } from "./privilege.ts";

@@ -1,6 +1,6 @@
 import { mapInfo, RINGBUF_BUSY_BIT, RINGBUF_HEADER_SIZE } from "../../abi/bpf.ts";
 import type { Cleanup } from "../../common/cleanup.ts";
-import { BpfMap } from "../../sys/bpf.ts";
+import { BpfMap } from "../../sys/kernel/bpf.ts";
 import { watchReadable } from "../../sys/ffi.ts";
 import { MemoryMap, pageSize } from "../../sys/memory-map.ts";
 

@@ -2,7 +2,7 @@
 import { closeSync, openSync } from "node:fs";
 import type { Scope } from "../../counting/counter.ts";
 import { errnoOf, HitctlError, unlessErrno } from "../../common/errors.ts";
-import { BpfMap, u32Bytes } from "../../sys/bpf.ts";
+import { BpfMap, u32Bytes } from "../../sys/kernel/bpf.ts";
 import { Descriptor } from "../../sys/descriptor.ts";
 import { syscall } from "../../sys/ffi.ts";
 import { readProc, statusField } from "../../sys/process.ts";

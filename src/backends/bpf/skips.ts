@@ -2,7 +2,7 @@
 import { kprobeLinkInfo, kprobeMultiLinkInfo, linkInfo, LinkType, PerfLinkType, programInfo } from "../../abi/bpf.ts";
 import type { Caveat } from "../../counting/caveats.ts";
 import { plural } from "../../common/text.ts";
-import type { BpfObject } from "../../sys/bpf.ts";
+import type { BpfObject } from "../../sys/kernel/bpf.ts";
 import { kernelAtLeast } from "./kernel.ts";
 import type { Hook } from "./probes/hook.ts";
 

@@ -1,7 +1,7 @@
 import { atomicAdd, jumpIf, load, loadMapValue, mov, type Label, type Listing } from "../../abi/bpf-instructions.ts";
 import { bytes, i64, struct, u8 } from "../../abi/layout.ts";
 import type { Cleanup } from "../../common/cleanup.ts";
-import { BpfMap } from "../../sys/bpf.ts";
+import { BpfMap } from "../../sys/kernel/bpf.ts";
 import { MemoryMap } from "../../sys/memory-map.ts";
 
 export const GATES = 512;

@@ -3,7 +3,7 @@ import type { BackendContext } from "../../counting/backend.ts";
 import type { Caveat } from "../../counting/caveats.ts";
 import type { Cleanup } from "../../common/cleanup.ts";
 import { HitctlError, unlessErrno } from "../../common/errors.ts";
-import type { BpfMap } from "../../sys/bpf.ts";
+import type { BpfMap } from "../../sys/kernel/bpf.ts";
 import { homeOf, livesElsewhere, Pins, type PinFolder, type PinHome } from "./pins.ts";
 import { changedFileCaveats, type ProbedFile } from "../../symbols/probed-file.ts";
 import { Status } from "./status.ts";

@@ -1,6 +1,6 @@
 import { addToCell, cellCount, cellIndex, emptyCell, isEmpty, keySelector, pushRows } from "../../counting/cells.ts";
 import type { Cell, Counter, ReadRequest, Row, Selection } from "../../counting/counter.ts";
-import { possibleCpuCount } from "../../sys/cpus.ts";
+import { possibleCpuCount } from "../../sys/kernel/cpus.ts";
 import type { Place, Route } from "./routes.ts";
 
 export type Arithmetic = Pick<Counter, "shape" | "bitness" | "globalSumStep">;

@@ -4,8 +4,8 @@ import type { Diagnosis } from "../../counting/backend.ts";
 import { unlessErrno } from "../../common/errors.ts";
 import { explainFailure } from "../../common/failure.ts";
 import { plural } from "../../common/text.ts";
-import { onlineCpus } from "../../sys/cpus.ts";
-import { openPerfEvent } from "../../sys/perf-event.ts";
+import { onlineCpus } from "../../sys/kernel/cpus.ts";
+import { openPerfEvent } from "../../sys/perf/event.ts";
 import { ensureUsable, howToAllow, mayWatchKernel, paranoidLevel } from "./access.ts";
 import { availableEvents, isHardware, reportsLoss } from "./events.ts";
 

@@ -4,9 +4,9 @@ import type { Caveat } from "../../counting/caveats.ts";
 import { Cleanup } from "../../common/cleanup.ts";
 import type { ProfileEvent, ProfileRequest, SamplerInfo } from "../../counting/sampler.ts";
 import { plural } from "../../common/text.ts";
-import { onlineCpus } from "../../sys/cpus.ts";
-import { ExecLog, trackerAttributes } from "../../sys/exec-log.ts";
-import { monotonicClock, type Ring } from "../../sys/perf-ring.ts";
+import { onlineCpus } from "../../sys/kernel/cpus.ts";
+import { ExecLog, trackerAttributes } from "../../sys/perf/exec-log.ts";
+import { monotonicClock, type Ring } from "../../sys/perf/ring.ts";
 import { ioctl } from "../../sys/portable.ts";
 import {
   checkCounterCount,

@@ -1,7 +1,7 @@
 import { AttrFlag, dummyEvent, PerfType, ReadFormat, USER_MODE } from "../../abi/perf-event.ts";
 import { eventAliases, hardwareEvents, softwareEvents } from "../../abi/perf-event-names.ts";
 import { errnoOf, unlessErrno } from "../../common/errors.ts";
-import { openPerfEvent } from "../../sys/perf-event.ts";
+import { openPerfEvent } from "../../sys/perf/event.ts";
 
 export interface PerfEvent {
   name: string;

@@ -1,6 +1,6 @@
 import { USER_MODE } from "../../abi/perf-event.ts";
 import type { Caveat } from "../../counting/caveats.ts";
-import { onlineCpus, possibleCpuCount } from "../../sys/cpus.ts";
+import { onlineCpus, possibleCpuCount } from "../../sys/kernel/cpus.ts";
 import { userOnlyCaveat } from "./access.ts";
 import { Attachment, multiplexedCaveat, TIMES, wasMultiplexed, type Target } from "./attach.ts";
 import { placeId, type Cells } from "./cells.ts";

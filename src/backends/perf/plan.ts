@@ -5,7 +5,7 @@ import type { Caveat } from "../../counting/caveats.ts";
 import { HitctlError } from "../../common/errors.ts";
 import { periodOf } from "../../counting/event-spec.ts";
 import { MAX_COUNTERS, type EventSpec, type ProfileEvent, type SamplerInfo } from "../../counting/sampler.ts";
-import { onlineCpus } from "../../sys/cpus.ts";
+import { onlineCpus } from "../../sys/kernel/cpus.ts";
 import { unknownEvent } from "../sampling/source.ts";
 import { ensureUsable, kernelDenied, mayWatchKernel, missingEvent, userOnlyCaveat } from "./access.ts";
 import { availableEvents, findEvent, isClock, isHardware, isKernelOnly, tryEvent, type PerfEvent } from "./events.ts";

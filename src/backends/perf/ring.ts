@@ -2,7 +2,7 @@ import { Cleanup } from "../../common/cleanup.ts";
 import { HitctlError, unlessErrno } from "../../common/errors.ts";
 import { sizeText } from "../../common/quantities.ts";
 import { pageSize } from "../../sys/memory-map.ts";
-import { Ring } from "../../sys/perf-ring.ts";
+import { Ring } from "../../sys/perf/ring.ts";
 
 /** One of each for every CPU. */
 export interface Rings {

@@ -9,7 +9,7 @@ import { parseExpression } from "../../query/expression/parse.ts";
 import { subterms, type Term } from "../../query/expression/typed.ts";
 import { globMatcher, hasWildcard } from "../../query/glob.ts";
 import { noSuchProbe, parseProbe, type Probe } from "../../query/probe.ts";
-import { possibleCpuCount } from "../../sys/cpus.ts";
+import { possibleCpuCount } from "../../sys/kernel/cpus.ts";
 import { missingEvent } from "./access.ts";
 import type { Target } from "./attach.ts";
 import { availableEvents, findEvent, isAvailable, knownEvents, type PerfEvent } from "./events.ts";

@@ -2,8 +2,8 @@
 import type { Caveat } from "../../counting/caveats.ts";
 import { Cleanup } from "../../common/cleanup.ts";
 import { unlessErrno } from "../../common/errors.ts";
-import { onlineCpus } from "../../sys/cpus.ts";
-import { ExecLog, ExecRings, trackerAttributes } from "../../sys/exec-log.ts";
+import { onlineCpus } from "../../sys/kernel/cpus.ts";
+import { ExecLog, ExecRings, trackerAttributes } from "../../sys/perf/exec-log.ts";
 import { Attachment, type Target } from "./attach.ts";
 
 export const isInherited = ({ kind }: Target): boolean => kind === "command" || kind === "process";

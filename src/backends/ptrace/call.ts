@@ -2,7 +2,7 @@ import type { Hit } from "../../query/expression/evaluate.ts";
 import type { IntegerContext } from "../../query/expression/typed.ts";
 import type { SyscallField } from "../../query/syscall-events.ts";
 import { MAX_STRING_BYTES } from "../../common/text.ts";
-import { readMemory } from "../../sys/ptrace.ts";
+import { readMemory } from "../../sys/child/ptrace.ts";
 import { readComm, readContext } from "./contexts.ts";
 import type { Site } from "./sites.ts";
 

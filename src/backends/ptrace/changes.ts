@@ -2,7 +2,7 @@ import { constants } from "node:os";
 import { addressOf, callUnchecked, lastErrno } from "../../sys/ffi.ts";
 import { WALL, WNOHANG } from "../../sys/process.ts";
 import { SystemError } from "../../sys/system-error.ts";
-import { Ticker } from "../../sys/ticker.ts";
+import { Ticker } from "../../sys/child/ticker.ts";
 
 const TICK_MS = 20;
 const CHANGES_BETWEEN_TURNS = 1000;

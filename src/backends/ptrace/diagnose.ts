@@ -2,8 +2,8 @@ import { release } from "node:os";
 import type { Diagnosis } from "../../counting/backend.ts";
 import { HitctlError } from "../../common/errors.ts";
 import { killChild, openPipe, procMatchesPids, readProc } from "../../sys/process.ts";
-import { seize } from "../../sys/seize.ts";
-import { hasTrampoline, Trampoline } from "../../sys/trampoline.ts";
+import { seize } from "../../sys/child/seize.ts";
+import { hasTrampoline, Trampoline } from "../../sys/child/trampoline.ts";
 
 /** PTRACE_GET_SYSCALL_INFO came with 5.3. */
 const OLDEST_KERNEL = 5003;

@@ -11,7 +11,7 @@ import {
   stopEvent,
   stopSignal,
   SYSCALL_TRAP,
-} from "../../sys/ptrace.ts";
+} from "../../sys/child/ptrace.ts";
 import type { ChangeHandler, Changes } from "./changes.ts";
 import { SyscallStop } from "./syscall-stop.ts";
 

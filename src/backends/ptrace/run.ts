@@ -3,8 +3,8 @@ import { HitctlError } from "../../common/errors.ts";
 import { subterms } from "../../query/expression/typed.ts";
 import type { Workload } from "../../workload/workload.ts";
 import { procMatchesPids } from "../../sys/process.ts";
-import { PtraceOption } from "../../sys/ptrace.ts";
-import { seize } from "../../sys/seize.ts";
+import { PtraceOption } from "../../sys/child/ptrace.ts";
+import { seize } from "../../sys/child/seize.ts";
 import { Changes } from "./changes.ts";
 import { cgroupId } from "./contexts.ts";
 import { Disturbances } from "./disturbances.ts";
@@ -47,7 +47,7 @@ export async function runTraced(request: RunRequest, workload: Workload): Promis
   const books = { sites, tally: new Tally(request), disturbances: new Disturbances() };
   const filter = workload.waitTree ? seccompFilter(sites.all()) : undefined;
 
-  const command = workload.startHeld({ seccompFilter: filter });
+  const command = workload.startBeforeExec({ seccompFilter: filter });
   try {
     seize(command.pid, FOLLOW_TREE | (filter ? TRACESECCOMP | EXITKILL : 0));
   } catch (error) {

@@ -4,7 +4,7 @@ import type { Cell, Key, Reading, Row } from "../../counting/counter.ts";
 import { evaluateInteger, evaluateValue, type Hit } from "../../query/expression/evaluate.ts";
 import type { SyscallField } from "../../query/syscall-events.ts";
 import type { Value } from "../../query/value.ts";
-import { possibleCpuCount } from "../../sys/cpus.ts";
+import { possibleCpuCount } from "../../sys/kernel/cpus.ts";
 import type { Plan } from "./sites.ts";
 
 interface Entry {

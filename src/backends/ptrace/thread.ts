@@ -1,5 +1,5 @@
 import { constants } from "node:os";
-import { returnValueAtDeath } from "../../sys/ptrace.ts";
+import { returnValueAtDeath } from "../../sys/child/ptrace.ts";
 import { Call } from "./call.ts";
 import { ignoresSignal } from "./contexts.ts";
 import type { Disturbances } from "./disturbances.ts";

@@ -1,4 +1,4 @@
-import type { HeldWorkload } from "../../workload/workload.ts";
+import type { WorkloadBeforeExec } from "../../workload/workload.ts";
 import { canWaitFor, hasTracees, isStopStatus } from "../../sys/process.ts";
 import {
   eventMessage,
@@ -9,7 +9,7 @@ import {
   stopEvent,
   stopSignal,
   SYSCALL_TRAP,
-} from "../../sys/ptrace.ts";
+} from "../../sys/child/ptrace.ts";
 import { Births } from "./births.ts";
 import type { Call } from "./call.ts";
 import type { ChangeHandler } from "./changes.ts";
@@ -34,7 +34,7 @@ export class Tracer implements ChangeHandler {
   private jobTimer: NodeJS.Timeout | undefined;
 
   constructor(
-    private readonly command: HeldWorkload,
+    private readonly command: WorkloadBeforeExec,
     private readonly books: Books,
     private waitTree: boolean,
   ) {

@@ -27,8 +27,8 @@ function announcingStart(workload: Workload, lines: readonly string[]): Workload
     waitTree: workload.waitTree,
     start: (options) => (say(), workload.start(options)),
     startStopped: (options) => (say(), workload.startStopped(options)),
-    startHeld(options) {
-      const held = workload.startHeld(options);
+    startBeforeExec(options) {
+      const held = workload.startBeforeExec(options);
       const release = held.release.bind(held);
       held.release = (onInterrupt) => {
         say();

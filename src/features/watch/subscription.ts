@@ -4,7 +4,7 @@ import type { Cleanup } from "../../common/cleanup.ts";
 import { HitctlError, unlessErrno } from "../../common/errors.ts";
 import type { Notifier, Notifiers, NotifierStatus } from "../../counting/notifier.ts";
 import { Descriptor } from "../../sys/descriptor.ts";
-import { tryLock } from "../../sys/file-lock.ts";
+import { tryLock } from "../../sys/waiting/file-lock.ts";
 import { lockPath, objectLock } from "../../objects/state/locks.ts";
 import { notifierObjects, notifierStatus } from "../../objects/notifiers.ts";
 import { notifierRecords, type Stored } from "../../objects/state/records.ts";

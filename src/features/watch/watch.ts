@@ -6,8 +6,8 @@ import { explainFailure } from "../../common/failure.ts";
 import type { Notifier, NotifierStatus } from "../../counting/notifier.ts";
 import type { Value } from "../../query/value.ts";
 import type { HitFormatter, WatchedNotifier, WatchFormat, WatchSummary } from "./lines.ts";
-import { pause } from "../../sys/file-lock.ts";
-import { Outlet } from "../../sys/outlet.ts";
+import { pause } from "../../sys/waiting/file-lock.ts";
+import { NonBlockingWriter } from "../../sys/ipc/non-blocking-writer.ts";
 import { notifierObjects } from "../../objects/notifiers.ts";
 import type { Names } from "../../objects/objects.ts";
 import { Subscription } from "./subscription.ts";
@@ -48,7 +48,7 @@ function countLines(bytes: Buffer): number {
 
 class Watch {
   isStopping = false;
-  private readonly outlet = new Outlet(1);
+  private readonly writer = new NonBlockingWriter(1);
   private readonly formatters: Map<Subscription, HitFormatter>;
   private delivered = 0;
   private lost = 0n;
@@ -74,7 +74,7 @@ class Watch {
   private write(bytes: Buffer, at: number): number {
     try {
       const deadline = Date.now() + WAIT_MS;
-      while (at < bytes.length && Date.now() < deadline) at += this.outlet.writeSome(bytes, at, WAIT_MS);
+      while (at < bytes.length && Date.now() < deadline) at += this.writer.writeSome(bytes, at, WAIT_MS);
     } catch (error) {
       this.fail(explainFailure(error, "write to stdout"));
     }
@@ -113,7 +113,7 @@ class Watch {
     if (at === 0 || bytes[at - 1] === NEWLINE || this.failure) return;
     // The stop came in the middle of a line that is longer than a pipe takes at once.
     const rest = bytes.subarray(at, bytes.indexOf(NEWLINE, at) + 1);
-    if (this.outlet.writeLast(rest, LAST_WORDS_MS) === rest.length) await this.acknowledge(subscription, 1);
+    if (this.writer.writeLast(rest, LAST_WORDS_MS) === rest.length) await this.acknowledge(subscription, 1);
   }
 
   private get remaining(): number {
@@ -163,7 +163,7 @@ class Watch {
   private writeEnd(text: string): boolean {
     const bytes = Buffer.concat([this.owed, Buffer.from(text)]);
     try {
-      return bytes.length === 0 || this.outlet.writeLast(bytes, LAST_WORDS_MS) === bytes.length;
+      return bytes.length === 0 || this.writer.writeLast(bytes, LAST_WORDS_MS) === bytes.length;
     } catch (error) {
       this.fail(explainFailure(error, "write to stdout"));
       return false;

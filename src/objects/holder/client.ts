@@ -2,7 +2,7 @@ import { connect, type Socket } from "node:net";
 import { deserialize, serialize } from "node:v8";
 import type { BackendName, BackendParts } from "../../counting/backend.ts";
 import { errnoOf, HitctlError, HolderTimeout } from "../../common/errors.ts";
-import { pause } from "../../sys/file-lock.ts";
+import { pause } from "../../sys/waiting/file-lock.ts";
 import { inTime, type ClientRole } from "./deadline.ts";
 import {
   holderFailed,

@@ -1,5 +1,5 @@
 import { HolderTimeout } from "../../common/errors.ts";
-import { Deadline, type Overdue, type WaitLimits } from "../../sys/deadline.ts";
+import { Deadline, type Overdue, type WaitLimits } from "../../sys/waiting/deadline.ts";
 
 /** How long a command waits for the holder, by how much it needs it. */
 const holderLimits = {

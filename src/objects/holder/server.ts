@@ -8,7 +8,7 @@ import type { Backend, BackendName } from "../../counting/backend.ts";
 import { HitctlError, unlessErrno } from "../../common/errors.ts";
 import { explainFailure } from "../../common/failure.ts";
 import type { Notifier } from "../../counting/notifier.ts";
-import { waitForLock } from "../../sys/file-lock.ts";
+import { waitForLock } from "../../sys/waiting/file-lock.ts";
 import {
   HOLDER_VERSION,
   isOwnUser,

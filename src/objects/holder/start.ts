@@ -3,7 +3,7 @@ import { closeSync, openSync, readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { announce } from "../../common/announce.ts";
 import { unlessErrno } from "../../common/errors.ts";
-import { waitForLock, whileLocked } from "../../sys/file-lock.ts";
+import { waitForLock, whileLocked } from "../../sys/waiting/file-lock.ts";
 import { connectToHolder, type HolderConnection } from "./client.ts";
 import { inTime } from "./deadline.ts";
 import { holderFailed } from "./protocol.ts";

@@ -2,7 +2,7 @@ import { readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { announce } from "../../common/announce.ts";
 import { explainFailure } from "../../common/failure.ts";
-import { waitForLock, whileLocked } from "../../sys/file-lock.ts";
+import { waitForLock, whileLocked } from "../../sys/waiting/file-lock.ts";
 import { existingStateFolder, stateDirectoryPath, stateFolder } from "./directory.ts";
 
 export const lockPath = (name: string): string => join(stateFolder("locks"), name);

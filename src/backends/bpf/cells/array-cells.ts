@@ -4,8 +4,8 @@ import { cellCount, cellIndex, cellNumber, pushRows } from "../../../counting/ce
 import type { Cleanup } from "../../../common/cleanup.ts";
 import type { Dimension, Key, ReadRequest, Row } from "../../../counting/counter.ts";
 import { isInteger } from "../../../query/expression/typed.ts";
-import { BpfMap } from "../../../sys/bpf.ts";
-import { possibleCpuCount } from "../../../sys/cpus.ts";
+import { BpfMap } from "../../../sys/kernel/bpf.ts";
+import { possibleCpuCount } from "../../../sys/kernel/cpus.ts";
 import { MemoryMap } from "../../../sys/memory-map.ts";
 import { FRAME, LABEL, lookUpIndex, SCRATCH, Slot } from "../code/frame.ts";
 import type { CellFinder, Hit } from "../code/sinks.ts";

@@ -18,7 +18,7 @@ import {
 } from "../../../abi/bpf-instructions.ts";
 import { alignUp } from "../../../abi/layout.ts";
 import type { IntegerType } from "../../../query/event.ts";
-import type { BpfMap } from "../../../sys/bpf.ts";
+import type { BpfMap } from "../../../sys/kernel/bpf.ts";
 import { kernelAtLeast, type Kernel } from "../kernel.ts";
 import { COMM_WIDTH, WORD } from "../rows.ts";
 

@@ -15,7 +15,7 @@ import {
   store,
   type Listing,
 } from "../../../abi/bpf-instructions.ts";
-import type { BpfMap } from "../../../sys/bpf.ts";
+import type { BpfMap } from "../../../sys/kernel/bpf.ts";
 import { tooComplex } from "../failures.ts";
 import { readsUserString, termsOf, type Group, type Plan } from "../plan.ts";
 import type { Hook } from "../probes/hook.ts";

@@ -13,7 +13,7 @@ import {
   store,
   type Listing,
 } from "../../../abi/bpf-instructions.ts";
-import type { BpfMap } from "../../../sys/bpf.ts";
+import type { BpfMap } from "../../../sys/kernel/bpf.ts";
 import type { Status } from "../status.ts";
 import { loadContext } from "./contexts.ts";
 import { begin, CONTEXT, LABEL, TASK, taskValue, withScratchOnStack, type Environment } from "./frame.ts";

@@ -1,6 +1,6 @@
 /** What a program does with a hit that has passed its filter. */
 import { call, jump, jumpIf, Label, load, loadMap, mov, store, type Listing } from "../../../abi/bpf-instructions.ts";
-import type { BpfMap } from "../../../sys/bpf.ts";
+import type { BpfMap } from "../../../sys/kernel/bpf.ts";
 import type { ArrayCells } from "../cells/array-cells.ts";
 import type { CellLayout } from "../cells/cell-layout.ts";
 import { WORD } from "../rows.ts";

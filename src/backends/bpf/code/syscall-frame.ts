@@ -2,7 +2,7 @@
 import { add, jump, jumpIf, Label, load, mov, store, type Listing } from "../../../abi/bpf-instructions.ts";
 import { array, bytes, struct, u64 } from "../../../abi/layout.ts";
 import { syscallEvents, type SyscallEvent } from "../../../query/syscall-events.ts";
-import type { BpfMap } from "../../../sys/bpf.ts";
+import type { BpfMap } from "../../../sys/kernel/bpf.ts";
 import type { Kernel } from "../kernel.ts";
 import type { HookOf } from "../probes/hook.ts";
 import { COMM_WIDTH, WORD } from "../rows.ts";

@@ -4,7 +4,7 @@ import { integerType } from "../../../query/event.ts";
 import { globMatcher, hasWildcard } from "../../../query/glob.ts";
 import { noSuchProbe, type ProbeOf } from "../../../query/probe.ts";
 import { isFragment, readKallsyms, type KernelFunction } from "../../../symbols/kallsyms.ts";
-import { traceableFunctions } from "../../../sys/tracefs.ts";
+import { traceableFunctions } from "../../../sys/kernel/tracefs.ts";
 import { kernelTypes, registerLayout } from "../kernel.ts";
 import { WORD } from "../rows.ts";
 import {

@@ -9,7 +9,7 @@ import {
   tracefsUnreadable,
   tracepointFormat,
   type Tracepoint,
-} from "../../../sys/tracefs.ts";
+} from "../../../sys/kernel/tracefs.ts";
 import { kernelTypes } from "../kernel.ts";
 import { isDisabled, uniqueBy, type Field, type Hook, type HookEvent, type ResolveOptions } from "./hook.ts";
 

@@ -6,7 +6,7 @@ import { globMatcher, hasWildcard } from "../../../query/glob.ts";
 import type { ProbeOf } from "../../../query/probe.ts";
 import { isFragment, parseKallsyms, type KernelFunction } from "../../../symbols/kallsyms.ts";
 import type { UserTarget } from "../../../symbols/user-probes.ts";
-import { traceableFunctions } from "../../../sys/tracefs.ts";
+import { traceableFunctions } from "../../../sys/kernel/tracefs.ts";
 import { unsupported } from "./refusal.ts";
 import type { Target } from "./target.ts";
 import type { TracerEvent } from "./tracer-event.ts";

@@ -1,6 +1,6 @@
 import { fixed } from "../../../abi/lttng/counter-structs.ts";
 import { requests } from "../../../abi/lttng/requests.ts";
-import { possibleCpuCount } from "../../../sys/cpus.ts";
+import { possibleCpuCount } from "../../../sys/kernel/cpus.ts";
 import type { Handle } from "./handle.ts";
 
 /** A count for each possible CPU. */

@@ -1,6 +1,6 @@
 /** Runs when a hitctl process has ended without disabling its system call notifiers: guardian.ts says why. */
 import { requests } from "../../../abi/lttng/requests.ts";
-import { takeStored } from "../../../sys/descriptor-store.ts";
+import { takeStored } from "../../../sys/ipc/descriptor-store.ts";
 import { ioctl } from "../../../sys/portable.ts";
 import { openLoadedTracer } from "./tracer.ts";
 

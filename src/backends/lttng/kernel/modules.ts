@@ -5,7 +5,7 @@ import { createRequire } from "node:module";
 import { release } from "node:os";
 import type { Dialect } from "../../../abi/lttng/dialects.ts";
 import { HitctlError, unlessErrno } from "../../../common/errors.ts";
-import { lockdownMode, lockedDown } from "../../../sys/lockdown.ts";
+import { lockdownMode, lockedDown } from "../../../sys/kernel/lockdown.ts";
 
 export const modules = {
   tracer: "lttng-tracer",

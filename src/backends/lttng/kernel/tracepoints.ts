@@ -12,7 +12,7 @@ import {
 import { globMatcher } from "../../../query/glob.ts";
 import type { Source } from "../bytecode/vocabulary.ts";
 import type { ProbeOf } from "../../../query/probe.ts";
-import { listTracepoints, tracepointFormat, type Tracepoint } from "../../../sys/tracefs.ts";
+import { listTracepoints, tracepointFormat, type Tracepoint } from "../../../sys/kernel/tracefs.ts";
 import type { Declarations } from "./declarations.ts";
 import { installedModules, loadModules } from "./modules.ts";
 import type { Target } from "./target.ts";

@@ -3,9 +3,9 @@ import { AttrFlag } from "../../../abi/perf-event.ts";
 import type { Caveat } from "../../../counting/caveats.ts";
 import { Cleanup } from "../../../common/cleanup.ts";
 import { errnoOf } from "../../../common/errors.ts";
-import { onlineCpus } from "../../../sys/cpus.ts";
-import { ExecLog, ExecRings, trackerAttributes, type ExecListener } from "../../../sys/exec-log.ts";
-import { openPerfEvent } from "../../../sys/perf-event.ts";
+import { onlineCpus } from "../../../sys/kernel/cpus.ts";
+import { ExecLog, ExecRings, trackerAttributes, type ExecListener } from "../../../sys/perf/exec-log.ts";
+import { openPerfEvent } from "../../../sys/perf/event.ts";
 import { isTracerLibrary } from "./catalog.ts";
 import type { Findings } from "./findings.ts";
 

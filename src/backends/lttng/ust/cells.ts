@@ -1,7 +1,7 @@
 /** A counter's cells. They live here and not in the programs, so they outlast them and a reset loses no hit. */
 import { addToCell, emptyCell, isEmpty, keySelector, pushRows } from "../../../counting/cells.ts";
 import type { Cell, Counter, Key, ReadRequest, Row, Selection } from "../../../counting/counter.ts";
-import { possibleCpuCount } from "../../../sys/cpus.ts";
+import { possibleCpuCount } from "../../../sys/kernel/cpus.ts";
 
 export type Place = { key: Key } | { index: number[] };
 export type CellOptions = Pick<Counter, "shape" | "bitness" | "globalSumStep">;

@@ -5,7 +5,7 @@ import { HitctlError } from "../../../common/errors.ts";
 import { explainFailure } from "../../../common/failure.ts";
 import { findBinary } from "../../../symbols/find-binary.ts";
 import { ifReadable } from "../../../symbols/input-file.ts";
-import { createSealedFile } from "../../../sys/shared-objects.ts";
+import { createSealedFile } from "../../../sys/ipc/shared-objects.ts";
 import { socketPaths } from "./sockets.ts";
 import { defaultVenue } from "./venue.ts";
 

@@ -5,7 +5,7 @@ import { explainFailure } from "../../../common/failure.ts";
 import type { Descriptor } from "../../../sys/descriptor.ts";
 import { watchReadable } from "../../../sys/ffi.ts";
 import { peerCredentials } from "../../../sys/portable.ts";
-import { acceptFrom } from "../../../sys/unix-socket.ts";
+import { acceptFrom } from "../../../sys/ipc/unix-socket.ts";
 import { Connection } from "./connection.ts";
 import { Peer } from "./peer.ts";
 

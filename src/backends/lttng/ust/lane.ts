@@ -4,7 +4,7 @@ import { MAX_EXCLUSIONS, type Request } from "../../../abi/ust/requests.ts";
 import { Command } from "../../../abi/ust/structs.ts";
 import { unlessErrno } from "../../../common/errors.ts";
 import type { Descriptor } from "../../../sys/descriptor.ts";
-import { createLoopPipe } from "../../../sys/shared-objects.ts";
+import { createLoopPipe } from "../../../sys/ipc/shared-objects.ts";
 import type { Application, KeyHandler } from "./application.ts";
 import { SCRATCH_SLOT, SLOT_COUNT, type UserSlots } from "./slots.ts";
 

@@ -4,7 +4,7 @@ import type { Protocol } from "../../../abi/ust/structs.ts";
 import { unlessErrno } from "../../../common/errors.ts";
 import type { Descriptor } from "../../../sys/descriptor.ts";
 import { watchReadable } from "../../../sys/ffi.ts";
-import { createLoopPipe } from "../../../sys/shared-objects.ts";
+import { createLoopPipe } from "../../../sys/ipc/shared-objects.ts";
 
 /** The most that a user without privilege may ask for. */
 const MAX_PIPE_BYTES = 1 << 20;

@@ -1,10 +1,10 @@
 /** Counter memory. Programs only ever add to it; hitctl only reads, and passes on what each slot has gained. */
 import { counterFileSize } from "../../../abi/ust/structs.ts";
 import { Cleanup } from "../../../common/cleanup.ts";
-import { possibleCpuCount } from "../../../sys/cpus.ts";
+import { possibleCpuCount } from "../../../sys/kernel/cpus.ts";
 import type { Descriptor } from "../../../sys/descriptor.ts";
 import { MemoryMap } from "../../../sys/memory-map.ts";
-import { createSealedFile } from "../../../sys/shared-objects.ts";
+import { createSealedFile } from "../../../sys/ipc/shared-objects.ts";
 
 /** For each counter or notifier and each user. A multiple of 64, as the tracer's bitmaps need. */
 export const SLOT_COUNT = 16384;

@@ -7,7 +7,7 @@ import { HitctlError, unlessErrno } from "../../../common/errors.ts";
 import { explainFailure } from "../../../common/failure.ts";
 import type { Descriptor } from "../../../sys/descriptor.ts";
 import { peerCredentials } from "../../../sys/portable.ts";
-import { connectTo, listenOn, MAX_SOCKET_PATH_BYTES } from "../../../sys/unix-socket.ts";
+import { connectTo, listenOn, MAX_SOCKET_PATH_BYTES } from "../../../sys/ipc/unix-socket.ts";
 import { Peer } from "./peer.ts";
 
 export const socketPaths = (folder: string): string[] =>

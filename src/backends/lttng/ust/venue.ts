@@ -7,7 +7,7 @@ import { socketGenerations } from "../../../abi/ust/structs.ts";
 import { Cleanup } from "../../../common/cleanup.ts";
 import { ifReadable } from "../../../symbols/input-file.ts";
 import { Descriptor } from "../../../sys/descriptor.ts";
-import { wakeFutex } from "../../../sys/shared-objects.ts";
+import { wakeFutex } from "../../../sys/ipc/shared-objects.ts";
 import { allPids, Peer, procFile } from "./peer.ts";
 
 export interface Venue {

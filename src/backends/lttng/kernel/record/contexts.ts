@@ -6,9 +6,9 @@ import { context as contextStruct } from "../../../../abi/lttng/structs.ts";
 import { Cleanup } from "../../../../common/cleanup.ts";
 import { HitctlError, unlessErrno } from "../../../../common/errors.ts";
 import type { PerfCounter, RecordContext, TaskContext } from "../../../../counting/recording.ts";
-import { onlineCpus } from "../../../../sys/cpus.ts";
+import { onlineCpus } from "../../../../sys/kernel/cpus.ts";
 import type { Descriptor } from "../../../../sys/descriptor.ts";
-import { openPerfEvent } from "../../../../sys/perf-event.ts";
+import { openPerfEvent } from "../../../../sys/perf/event.ts";
 import type { Handle } from "../handle.ts";
 import type { Tracer } from "../tracer.ts";
 

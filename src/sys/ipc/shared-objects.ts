@@ -1,10 +1,10 @@
 /** Kernel objects that are handed to other processes: memory files, pipes and futexes. Linux only. */
 import { closeSync, constants, ftruncateSync, openSync } from "node:fs";
-import { array, encodeValue, i32 } from "../abi/layout.ts";
-import { unlessErrno } from "../common/errors.ts";
-import { Descriptor } from "./descriptor.ts";
-import { call, cString, syscall } from "./ffi.ts";
-import { MemoryMap } from "./memory-map.ts";
+import { array, encodeValue, i32 } from "../../abi/layout.ts";
+import { unlessErrno } from "../../common/errors.ts";
+import { Descriptor } from "../descriptor.ts";
+import { call, cString, syscall } from "../ffi.ts";
+import { MemoryMap } from "../memory-map.ts";
 
 const MFD_CLOEXEC_ALLOW_SEALING = 3;
 const F_SETPIPE_SZ = 1031;

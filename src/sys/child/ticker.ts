@@ -1,6 +1,6 @@
 import { constants } from "node:os";
-import { bytes, i32, i64, struct, u64 } from "../abi/layout.ts";
-import { call, type Word } from "./ffi.ts";
+import { bytes, i32, i64, struct, u64 } from "../../abi/layout.ts";
+import { call, type Word } from "../ffi.ts";
 
 const CLOCK_MONOTONIC = 1;
 

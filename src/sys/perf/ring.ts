@@ -1,9 +1,9 @@
-import { AttrFlag, dummyEvent, perfRequests, RingPage, USER_MODE } from "../abi/perf-event.ts";
-import { Cleanup } from "../common/cleanup.ts";
-import { watchReadable } from "./ffi.ts";
-import { MemoryMap, pageSize } from "./memory-map.ts";
-import { openPerfEvent } from "./perf-event.ts";
-import { ioctl } from "./portable.ts";
+import { AttrFlag, dummyEvent, perfRequests, RingPage, USER_MODE } from "../../abi/perf-event.ts";
+import { Cleanup } from "../../common/cleanup.ts";
+import { watchReadable } from "../ffi.ts";
+import { MemoryMap, pageSize } from "../memory-map.ts";
+import { openPerfEvent } from "./event.ts";
+import { ioctl } from "../portable.ts";
 
 /** Events that share a ring must share a clock; this one can be compared across CPUs. */
 export const monotonicClock = { clockid: 1, flags: AttrFlag.use_clockid };

@@ -1,5 +1,5 @@
-import { trampolineCalls, trampolineCode, trampolineStep } from "../abi/trampoline.ts";
-import { addressOf, call, callLong, viewMemory, type Word } from "./ffi.ts";
+import { trampolineCalls, trampolineCode, trampolineStep } from "../../abi/trampoline.ts";
+import { addressOf, call, callLong, viewMemory, type Word } from "../ffi.ts";
 
 /** A system call for a new process to make. */
 export type Step = readonly [name: keyof typeof trampolineCalls, ...args: Word[]];

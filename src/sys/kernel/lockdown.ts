@@ -3,7 +3,7 @@
  * forbids tracefs, kprobes, and reading kernel memory from eBPF.
  */
 import { existsSync, readFileSync } from "node:fs";
-import { HitctlError, unlessErrno } from "../common/errors.ts";
+import { HitctlError, unlessErrno } from "../../common/errors.ts";
 import { detachedMount } from "./detached-mount.ts";
 
 const USUAL_MOUNT = "/sys/kernel/security";

@@ -18,7 +18,7 @@ const LONGEST_TIMER_MS = 2 ** 31 - 1;
  * A command and its descendants. Those that lose their parent become hitctl's children, so once the command has
  * ended, some descendant runs exactly if hitctl has a child that it did not have before.
  */
-export class Family {
+export class ProcessTree {
   /** Such as the holder, a shell's process substitution, or what an earlier run left behind. */
   private readonly strangers = new Set(ownChildren());
 

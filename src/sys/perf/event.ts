@@ -1,7 +1,7 @@
-import { perfEventAttr } from "../abi/perf-event.ts";
-import type { InputOf } from "../abi/layout.ts";
-import { Descriptor } from "./descriptor.ts";
-import { syscall } from "./ffi.ts";
+import { perfEventAttr } from "../../abi/perf-event.ts";
+import type { InputOf } from "../../abi/layout.ts";
+import { Descriptor } from "../descriptor.ts";
+import { syscall } from "../ffi.ts";
 
 const PERF_FLAG_FD_CLOEXEC = 8;
 const PERF_FLAG_PID_CGROUP = 4;

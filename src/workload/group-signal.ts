@@ -3,7 +3,7 @@ import { unlessErrno } from "../common/errors.ts";
 import type { Descriptor } from "../sys/descriptor.ts";
 import { call } from "../sys/ffi.ts";
 import { killChild, openPipe, procMatchesPids, readProc, statusBit, waitFor, WNOHANG } from "../sys/process.ts";
-import { Trampoline } from "../sys/trampoline.ts";
+import { Trampoline } from "../sys/child/trampoline.ts";
 import { SHELL } from "./program.ts";
 import { execSteps } from "./steps.ts";
 
@@ -15,12 +15,12 @@ const SCRIPT = 'while read -r signal; do trap : $signal; trap "" $signal; done';
  * A signal does not say which it is. So an idle shell sits in the group with every signal blocked: what is pending
  * there went to the group.
  */
-export class GroupWitness {
+export class GroupSignalDetector {
   private readonly shell: Trampoline;
   private readonly requests: Descriptor;
 
-  static start(): GroupWitness | undefined {
-    return procMatchesPids() ? unlessErrno(["EAGAIN"], () => new GroupWitness()) : undefined;
+  static start(): GroupSignalDetector | undefined {
+    return procMatchesPids() ? unlessErrno(["EAGAIN"], () => new GroupSignalDetector()) : undefined;
   }
 
   private constructor() {

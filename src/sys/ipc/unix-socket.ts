@@ -1,9 +1,9 @@
 /** Non-blocking Unix stream sockets on plain descriptors, because node:net cannot pass one. Linux only. */
-import { chars, encodeValue, i32, struct, u16, u32, u64 } from "../abi/layout.ts";
-import { unlessErrno } from "../common/errors.ts";
-import { Cleanup } from "../common/cleanup.ts";
-import { Descriptor } from "./descriptor.ts";
-import { addressOf, call } from "./ffi.ts";
+import { chars, encodeValue, i32, struct, u16, u32, u64 } from "../../abi/layout.ts";
+import { unlessErrno } from "../../common/errors.ts";
+import { Cleanup } from "../../common/cleanup.ts";
+import { Descriptor } from "../descriptor.ts";
+import { addressOf, call } from "../ffi.ts";
 
 const AF_UNIX = 1;
 const SOCK_STREAM = 1;

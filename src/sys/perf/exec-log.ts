@@ -1,9 +1,9 @@
 /** What a tree of processes executes and maps, from the records of a perf event that they inherit. */
-import { untilNul } from "../abi/layout.ts";
-import * as perf from "../abi/perf-event.ts";
-import { Cleanup } from "../common/cleanup.ts";
-import { textFromBytes } from "../common/text.ts";
-import { monotonicClock, Ring } from "./perf-ring.ts";
+import { untilNul } from "../../abi/layout.ts";
+import * as perf from "../../abi/perf-event.ts";
+import { Cleanup } from "../../common/cleanup.ts";
+import { textFromBytes } from "../../common/text.ts";
+import { monotonicClock, Ring } from "./ring.ts";
 
 const RING_SIZE = 128 << 10;
 const MAX_NAMED = 8;

@@ -1,6 +1,6 @@
 import { closeSync, openSync, readFileSync } from "node:fs";
-import { parseTraceFormat, type TraceFormat } from "../abi/trace-format.ts";
-import { HitctlError, unlessErrno } from "../common/errors.ts";
+import { parseTraceFormat, type TraceFormat } from "../../abi/trace-format.ts";
+import { HitctlError, unlessErrno } from "../../common/errors.ts";
 import { detachedMount } from "./detached-mount.ts";
 import { hidesKernel, lockedDown } from "./lockdown.ts";
 

@@ -1,11 +1,11 @@
 /** bpf(2): maps, programs, links and their pins. Failures are SystemErrors. */
-import * as abi from "../abi/bpf.ts";
-import { INSTRUCTION_SIZE } from "../abi/bpf-instructions.ts";
-import { taskStorageTypes } from "../abi/btf.ts";
-import { encodeValue, u32, untilNul, type InputOf, type Members, type Struct } from "../abi/layout.ts";
-import { errnoOf, unlessErrno } from "../common/errors.ts";
-import { Descriptor } from "./descriptor.ts";
-import { addressOf, cString, syscall } from "./ffi.ts";
+import * as abi from "../../abi/bpf.ts";
+import { INSTRUCTION_SIZE } from "../../abi/bpf-instructions.ts";
+import { taskStorageTypes } from "../../abi/btf.ts";
+import { encodeValue, u32, untilNul, type InputOf, type Members, type Struct } from "../../abi/layout.ts";
+import { errnoOf, unlessErrno } from "../../common/errors.ts";
+import { Descriptor } from "../descriptor.ts";
+import { addressOf, cString, syscall } from "../ffi.ts";
 
 export const bpf = (command: keyof typeof abi.BpfCommand, attr: Buffer): number =>
   syscall("bpf", abi.BpfCommand[command], attr, attr.length);

@@ -1,7 +1,7 @@
 import { constants } from "node:os";
-import { array, encodeValue, struct, u64 } from "../abi/layout.ts";
-import { addressOf, callUnchecked, lastErrno, type Word } from "./ffi.ts";
-import { SystemError } from "./system-error.ts";
+import { array, encodeValue, struct, u64 } from "../../abi/layout.ts";
+import { addressOf, callUnchecked, lastErrno, type Word } from "../ffi.ts";
+import { SystemError } from "../system-error.ts";
 
 export const PtraceRequest = {
   CONT: 7,

@@ -1,7 +1,7 @@
 import { fstatSync, writeSync } from "node:fs";
-import { i16, i32, struct } from "../abi/layout.ts";
-import { unlessErrno } from "../common/errors.ts";
-import { call, callUnchecked } from "./ffi.ts";
+import { i16, i32, struct } from "../../abi/layout.ts";
+import { unlessErrno } from "../../common/errors.ts";
+import { call, callUnchecked } from "../ffi.ts";
 
 const POLLOUT = 4;
 const PIPE_BUF = 4096;
@@ -16,7 +16,7 @@ const pollfd = struct({ fd: i32, events: i16, revents: i16 });
  * Writes lines to a descriptor without ever blocking for long, and without making it non-blocking for the other
  * processes that share it. A pipe that polls writable takes PIPE_BUF bytes at once and whole; an empty one, its size.
  */
-export class Outlet {
+export class NonBlockingWriter {
   private readonly request: Buffer;
   private readonly unread = Buffer.alloc(4);
   private readonly kind: "file" | "pipe" | "socket" | "other";

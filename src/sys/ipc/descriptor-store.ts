@@ -1,8 +1,8 @@
 /** Descriptors parked in a Unix socket. They stay open for as long as any process has the socket's reading end. */
-import { array, encodeValue, i32, struct } from "../abi/layout.ts";
-import { unlessErrno } from "../common/errors.ts";
-import { Descriptor } from "./descriptor.ts";
-import { addressOf, call } from "./ffi.ts";
+import { array, encodeValue, i32, struct } from "../../abi/layout.ts";
+import { unlessErrno } from "../../common/errors.ts";
+import { Descriptor } from "../descriptor.ts";
+import { addressOf, call } from "../ffi.ts";
 import { cmsghdr, iovec, msghdr } from "./unix-socket.ts";
 
 const AF_UNIX = 1;

@@ -1,6 +1,6 @@
 import { closeSync } from "node:fs";
-import { unlessErrno } from "../common/errors.ts";
-import { cString, syscall } from "./ffi.ts";
+import { unlessErrno } from "../../common/errors.ts";
+import { cString, syscall } from "../ffi.ts";
 
 const CLOEXEC = 1;
 const FSCONFIG_CMD_CREATE = 6;

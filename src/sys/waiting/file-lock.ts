@@ -1,8 +1,8 @@
 import { constants, openSync } from "node:fs";
-import { withCleanup } from "../common/cleanup.ts";
-import { unlessErrno } from "../common/errors.ts";
-import { Descriptor } from "./descriptor.ts";
-import { lockFile } from "./portable.ts";
+import { withCleanup } from "../../common/cleanup.ts";
+import { unlessErrno } from "../../common/errors.ts";
+import { Descriptor } from "../descriptor.ts";
+import { lockFile } from "../portable.ts";
 
 const { O_CREAT, O_NOFOLLOW, O_RDONLY } = constants;
 
