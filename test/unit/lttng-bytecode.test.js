@@ -20,14 +20,14 @@ const fields = Object.entries({ ...integers, buf: addressType, name: stringType,
   ([name, type]) => ({ name, type }),
 );
 const event = { name: "demo", fields, args: [], ret: fields.find(({ name }) => name === "ret") };
-const quirks = { small: { loose: true }, fd: { loose: true }, path: { mayFault: true } };
-const vocabulary = {
+const quirks = { small: { lowBitsOnly: true }, fd: { lowBitsOnly: true }, path: { mayFault: true } };
+const resolver = {
   field: ({ name }) => ({ root: "payload", name, ...quirks[name] }),
   context: (name) => ({ root: "context", name, bias: name === "prio" ? 100n : undefined }),
 };
 
 const termOf = (text) => checkInteger(parseExpression(text), event);
-const compile = (text) => compileFilter([termOf(text)], vocabulary);
+const compile = (text) => compileFilter([termOf(text)], resolver);
 const hex = (text) => Buffer.from(text.replaceAll(" ", ""), "hex");
 
 test("programs have the bytes that a real tracer was seen to run", () => {
@@ -128,7 +128,7 @@ test("a compiled filter means what the evaluator says, unreadable strings includ
         stringField: ({ name }) => (hit[name] === null ? null : Buffer.from(hit[name])),
         context: (name) => hit[name],
       });
-      // A loose field keeps whatever lies above its own bits.
+      // A lowBitsOnly field keeps whatever lies above its own bits.
       const seen = Object.keys(integers).map((name) => [
         name,
         BigInt.asIntN(64, quirks[name] ? hit[name] : typed(name)),
@@ -166,7 +166,7 @@ test("each field is captured once, and expressions over it are worked out afterw
   const sources = ["errno", "ret", "prio", "log2(fd)", "buf", "path", "name", "event"];
   const plan = planCaptures(
     sources.map((source) => checkValue(parseExpression(source), event)),
-    vocabulary,
+    resolver,
   );
   expect(plan.programs).toHaveLength(6);
   expect(plan.decode(hex("96 fe 14 ff 10 a100 a0"))).toEqual(["ENOENT", -2n, 120n, 31n, "0x10", null, "", "demo"]);

@@ -6,7 +6,7 @@ import { integerType, type EventField, type FieldType } from "../../../query/eve
 import { evaluateValue, type Hit } from "../../../query/expression/evaluate.ts";
 import { subterms, type Term } from "../../../query/expression/typed.ts";
 import type { Value } from "../../../query/value.ts";
-import { sourceOf, type Source, type Vocabulary } from "./vocabulary.ts";
+import { sourceOf, type Source, type FieldResolver } from "./field-resolver.ts";
 
 /** Null is a field that is missing, did not fit, or is neither an integer nor a string. */
 export type Captured = bigint | Buffer | null;
@@ -41,9 +41,9 @@ const sourceKey = ({ root, name }: Source): string => `${root}.${name}`;
 
 export function planCaptures<Field extends EventField>(
   terms: readonly Term<Field>[],
-  vocabulary: Vocabulary<Field>,
+  resolver: FieldResolver<Field>,
 ): CapturePlan {
-  const sources = terms.flatMap(subterms).flatMap((term) => sourceOf(term, vocabulary) ?? []);
+  const sources = terms.flatMap(subterms).flatMap((term) => sourceOf(term, resolver) ?? []);
   const distinct = new Map(sources.map((source) => [sourceKey(source), source]));
   const positions = new Map([...distinct.keys()].map((key, position) => [key, position]));
   let values: Captured[] = [];
@@ -62,10 +62,10 @@ export function planCaptures<Field extends EventField>(
   }
 
   const hit: Hit<Field> = {
-    integerField: (field) => integerOf(vocabulary.field(field), field.type),
-    stringField: (field) => stringOf(vocabulary.field(field)),
-    context: (name) => integerOf(vocabulary.context(name), integerType(64, true)),
-    comm: () => stringOf(vocabulary.context("comm")),
+    integerField: (field) => integerOf(resolver.field(field), field.type),
+    stringField: (field) => stringOf(resolver.field(field)),
+    context: (name) => integerOf(resolver.context(name), integerType(64, true)),
+    comm: () => stringOf(resolver.context("comm")),
     stringAt: () => null,
   };
   return {

@@ -19,7 +19,7 @@ import {
   type Condition,
   type Operand,
 } from "./conditions.ts";
-import { beyondBytecode, sourceOf, type Source, type Vocabulary } from "./vocabulary.ts";
+import { unsupportedInBytecode, sourceOf, type Source, type FieldResolver } from "./field-resolver.ts";
 
 /** A program that picks hits; `true` picks all and `false` none, with no program. */
 export type Selector = Bytecode | boolean;
@@ -45,7 +45,8 @@ const BACKSLASH = 0x5c;
 
 function pattern(glob: readonly GlobPart[]): Code {
   const bytes = glob.flatMap((part) => {
-    if (part === "?") throw beyondBytecode("an LTTng filter has no ? wildcard", "use *, or \\? for a question mark");
+    if (part === "?")
+      throw unsupportedInBytecode("an LTTng filter has no ? wildcard", "use *, or \\? for a question mark");
     if (part === "*") return [STAR];
     return part === STAR || part === BACKSLASH ? [BACKSLASH, part] : [part];
   });
@@ -53,10 +54,10 @@ function pattern(glob: readonly GlobPart[]): Code {
 }
 
 class Compiler<Field extends EventField> {
-  constructor(private readonly vocabulary: Vocabulary<Field>) {}
+  constructor(private readonly resolver: FieldResolver<Field>) {}
 
   mayFault(term: IntegerTerm<Field>): boolean {
-    return subterms(term).some((part) => sourceOf(part, this.vocabulary)?.mayFault);
+    return subterms(term).some((part) => sourceOf(part, this.resolver)?.mayFault);
   }
 
   verdict(term: IntegerTerm<Field>): Verdict {
@@ -73,7 +74,7 @@ class Compiler<Field extends EventField> {
         return { holds: joinHolds(left.holds, right.holds), fails: joinFails(left.fails, right.fails) };
       }
       case "match": {
-        const source = sourceOf(term.subject, this.vocabulary);
+        const source = sourceOf(term.subject, this.resolver);
         if (!source) throw new Error("the checker decides matches of constant text");
         const matches = binary("EQ", load(source), pattern(term.glob));
         const readable = !source.mayFault || binary("NE", load(source), pattern([]));
@@ -89,7 +90,7 @@ class Compiler<Field extends EventField> {
   private comparison(operator: Comparison, left: IntegerTerm<Field>, right: IntegerTerm<Field>): Condition {
     if (right.op === "constant") return this.againstConstant(operator, left, right.value);
     if (left.op === "constant") return this.againstConstant(mirrored[operator], right, left.value);
-    const [first, second] = [left, right].map((term) => sourceOf(term, this.vocabulary));
+    const [first, second] = [left, right].map((term) => sourceOf(term, this.resolver));
     if (first?.bias && first.bias === second?.bias) {
       return compare(operator, typed(load(first), left.type), typed(load(second), right.type));
     }
@@ -100,11 +101,11 @@ class Compiler<Field extends EventField> {
   private againstConstant(operator: Comparison, term: IntegerTerm<Field>, value: bigint): Condition {
     if (term.op === "errno") return compareByBounds(operator, (bound) => this.errnoReaches(term.operand, bound), value);
     if (term.op === "log2") return compareByBounds(operator, (bound) => this.log2Reaches(term.operand, bound), value);
-    const source = sourceOf(term, this.vocabulary);
+    const source = sourceOf(term, this.resolver);
     if (source?.bias) return compare(operator, typed(load(source), term.type), fixed(value - source.bias));
     const operand = this.operand(term);
     const isEquality = operator === "==" || operator === "!=";
-    if (source?.loose && isEquality && operand.min <= value && value <= operand.max) {
+    if (source?.lowBitsOnly && isEquality && operand.min <= value && value <= operand.max) {
       const unsigned = { ...term.type, signed: false };
       const bits = typed(narrowed(load(source), unsigned), unsigned);
       return compare(operator, bits, fixed(BigInt.asUintN(unsigned.bits, value)));
@@ -128,14 +129,17 @@ class Compiler<Field extends EventField> {
     if (term.op === "bit-and") {
       return typed(binary("BIT_AND", this.operand(term.left).code, this.operand(term.right).code), term.type);
     }
-    const source = sourceOf(term, this.vocabulary);
+    const source = sourceOf(term, this.resolver);
     if (source?.bias || term.op === "errno" || term.op === "log2") {
       const message = `an LTTng filter can compare ${source?.name ?? term.op} with a constant only`;
-      throw beyondBytecode(message, "the tracer has no arithmetic to work it out");
+      throw unsupportedInBytecode(message, "the tracer has no arithmetic to work it out");
     }
-    if (source) return typed(source.loose ? narrowed(load(source), term.type) : load(source), term.type);
+    if (source) return typed(source.lowBitsOnly ? narrowed(load(source), term.type) : load(source), term.type);
     if (this.mayFault(term)) {
-      throw beyondBytecode("an LTTng filter cannot use this string match as a number", "join it with &&, || or !");
+      throw unsupportedInBytecode(
+        "an LTTng filter cannot use this string match as a number",
+        "join it with &&, || or !",
+      );
     }
     const { holds } = this.verdict(term);
     return typeof holds === "boolean" ? fixed(BigInt(holds)) : { code: holds, min: 0n, max: 1n };
@@ -148,16 +152,16 @@ function selector(condition: Condition): Selector {
     return assembleFilter(condition);
   } catch (error) {
     if (!(error instanceof RangeError)) throw error;
-    throw beyondBytecode("this filter is too long or too deeply nested for an LTTng tracer", "simplify it");
+    throw unsupportedInBytecode("this filter is too long or too deeply nested for an LTTng tracer", "simplify it");
   }
 }
 
 /** Compiles the condition that all of `terms` hold. */
 export function compileFilter<Field extends EventField>(
   terms: readonly IntegerTerm<Field>[],
-  vocabulary: Vocabulary<Field>,
+  resolver: FieldResolver<Field>,
 ): CompiledFilter {
-  const compiler = new Compiler(vocabulary);
+  const compiler = new Compiler(resolver);
   const verdicts = terms.map((term) => compiler.verdict(term));
   const holds = verdicts.map((verdict) => verdict.holds).reduce(both, true);
   const fails = verdicts.map((verdict) => verdict.fails).reduce(either, false);

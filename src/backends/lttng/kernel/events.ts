@@ -78,7 +78,7 @@ function watchingFields(events: readonly TracerEvent[]): Pick<Resolved, "events"
     ...event,
     sourceOf(field) {
       const source = event.sourceOf(field);
-      if (source.narrowing) narrowed.add(`${field.name} of ${event.info.name} ${source.narrowing}`);
+      if (source.truncationNote) narrowed.add(`${field.name} of ${event.info.name} ${source.truncationNote}`);
       return source;
     },
   });

@@ -1,7 +1,7 @@
 import type { Caveat } from "../../../counting/caveats.ts";
 import { parseExpression } from "../../../query/expression/parse.ts";
 import { planCaptures, type CapturePlan } from "../bytecode/captures.ts";
-import type { Vocabulary } from "../bytecode/vocabulary.ts";
+import type { FieldResolver } from "../bytecode/field-resolver.ts";
 import { HitctlError } from "../../../common/errors.ts";
 import type { EventField } from "../../../query/event.ts";
 import type { Term } from "../../../query/expression/typed.ts";
@@ -21,7 +21,7 @@ import {
   coverageCaveats,
   unlistedNumber,
   valueTerm,
-  vocabularyOf,
+  resolverFor,
   type Hits,
   type Selected,
 } from "./selection.ts";
@@ -47,12 +47,12 @@ export interface NotifierPlan {
 }
 
 /** A 32-bit call may lack a field that its native form has. No event has this name, so the tracer captures nil. */
-function forgiving(vocabulary: Vocabulary<EventField>): Vocabulary<EventField> {
+function forgiving(resolver: FieldResolver<EventField>): FieldResolver<EventField> {
   return {
-    ...vocabulary,
+    ...resolver,
     field(field) {
       try {
-        return vocabulary.field(field);
+        return resolver.field(field);
       } catch (error) {
         if (!(error instanceof HitctlError)) throw error;
         return { root: "payload", name: "not_recorded" };
@@ -101,9 +101,9 @@ export function planNotifier(events: Events, notifier: Notifier): NotifierPlan {
   function capturesOf(event: TracerEvent): CapturePlan {
     const terms = expressions.map((expression) => valueTerm(expression, event));
     if (takesBytecode(event.target)) terms.push(processId, ...(event.numbers ? [unlistedNumber] : []));
-    const vocabulary = vocabularyOf(tracer, event);
+    const resolver = resolverFor(tracer, event);
     const hasNativeForm = resolved.events.some((other) => other.info.name === event.info.name && !other.compatOnly);
-    const plan = planCaptures(terms, event.compatOnly && hasNativeForm ? forgiving(vocabulary) : vocabulary);
+    const plan = planCaptures(terms, event.compatOnly && hasNativeForm ? forgiving(resolver) : resolver);
     return withoutLostResults(plan, terms, event);
   }
 

@@ -9,7 +9,7 @@ import { parseExpression } from "../../../query/expression/parse.ts";
 import type { Expression } from "../../../query/expression/syntax.ts";
 import type { IntegerTerm, Term } from "../../../query/expression/typed.ts";
 import { compileFilter, type CompiledFilter, type Selector } from "../bytecode/filter.ts";
-import type { Source, Vocabulary } from "../bytecode/vocabulary.ts";
+import type { Source, FieldResolver } from "../bytecode/field-resolver.ts";
 import { changedFileCaveats, probedFile } from "../../../symbols/probed-file.ts";
 import { noValuesOn } from "./code-probes.ts";
 import type { Resolved } from "./events.ts";
@@ -43,7 +43,7 @@ export const comparing = (left: IntegerTerm, operator: "==" | "!=", value: numbe
 export const joined = (op: "and" | "or", terms: readonly IntegerTerm[]): IntegerTerm =>
   terms.reduce((left, right) => ({ op, left, right, type: condition }), constant(op === "and" ? 1n : 0n));
 
-export function vocabularyOf(tracer: Tracer, event: TracerEvent): Vocabulary<EventField> {
+export function resolverFor(tracer: Tracer, event: TracerEvent): FieldResolver<EventField> {
   return {
     field: (field) => unlistedSources.get(field) ?? event.sourceOf(field),
     context(name) {
@@ -153,7 +153,7 @@ export function selectHits(
     const compile = (termOf: (event: TracerEvent) => IntegerTerm): CompiledFilter => {
       const each = group.map((event) => judged(event, termOf(event)));
       const forAny = (terms: IntegerTerm[]): CompiledFilter =>
-        compileFilter([...own, joined("or", terms)], vocabularyOf(tracer, first));
+        compileFilter([...own, joined("or", terms)], resolverFor(tracer, first));
       const { accept, unreadable } = forAny(each.map(({ passes }) => passes));
       // Only listed calls have strings that can be unreadable, and only unlisted ones lose their results.
       return { accept, unreadable: first.numbers ? forAny(each.map(({ undecided }) => undecided)).accept : unreadable };

@@ -1,6 +1,6 @@
 /** Matches hitctl's system calls with the tracer's by number, as their names differ: `fstat` is its `newfstat`. */
 import type { EventField } from "../../../query/event.ts";
-import type { Source } from "../bytecode/vocabulary.ts";
+import type { Source } from "../bytecode/field-resolver.ts";
 import { syscallEvents, type SyscallEvent } from "../../../query/syscall-events.ts";
 import type { Declarations } from "./declarations.ts";
 import { isReturnValue } from "./missing-result.ts";
@@ -12,7 +12,7 @@ import type { ListedSyscall } from "./tracer.ts";
 type Abi = SyscallEvent["abi"];
 
 const isExit = (event: SyscallEvent): boolean => event.provider === "syscall-exit";
-const RETURN_VALUE: Source = { root: "payload", name: "ret", loose: true };
+const RETURN_VALUE: Source = { root: "payload", name: "ret", lowBitsOnly: true };
 export const UNLISTED_NUMBER: Source = { root: "payload", name: "id" };
 
 /** No kernel since 3.1 has these, so their numbers are left to the 32-bit calls that share them. */
@@ -100,8 +100,8 @@ export class SyscallTable {
       const losesSign = twinned && type.kind === "integer" && type.signed && type.bits === 64;
       return {
         ...source,
-        loose: source.loose || twin.loose,
-        narrowing: source.narrowing ?? (losesSign ? "is never negative in a 32-bit program" : undefined),
+        lowBitsOnly: source.lowBitsOnly || twin.lowBitsOnly,
+        truncationNote: source.truncationNote ?? (losesSign ? "is never negative in a 32-bit program" : undefined),
         mayFault: type.kind === "string",
       };
     };

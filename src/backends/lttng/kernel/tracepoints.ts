@@ -10,7 +10,7 @@ import {
   type FieldType,
 } from "../../../query/event.ts";
 import { globMatcher } from "../../../query/glob.ts";
-import type { Source } from "../bytecode/vocabulary.ts";
+import type { Source } from "../bytecode/field-resolver.ts";
 import type { ProbeOf } from "../../../query/probe.ts";
 import { listTracepoints, tracepointFormat, type Tracepoint } from "../../../sys/kernel/tracefs.ts";
 import type { Declarations } from "./declarations.ts";

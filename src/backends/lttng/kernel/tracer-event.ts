@@ -3,7 +3,7 @@ import type { DeclaredType } from "../../../abi/lttng/metadata.ts";
 import { unlessErrno } from "../../../common/errors.ts";
 import { describeType, type EventField, type EventInfo } from "../../../query/event.ts";
 import type { ContextName } from "../../../query/expression/typed.ts";
-import type { Source } from "../bytecode/vocabulary.ts";
+import type { Source } from "../bytecode/field-resolver.ts";
 import { unsupported } from "./refusal.ts";
 import type { Target } from "./target.ts";
 import type { Tracer } from "./tracer.ts";
@@ -72,9 +72,9 @@ export function payloadSource(
   if (type.kind === "string" && declared.kind === "string") return { root: "payload", name };
   // A narrower integer in place of an address is the value that it points to.
   if (type.kind === "integer" && declared.kind === "integer" && !(type.display && declared.bits < type.bits)) {
-    const loose = declared.bits !== type.bits || declared.signed !== type.signed;
-    const narrowing = declared.bits < type.bits ? `has only its low ${declared.bits} bits` : undefined;
-    return { root: "payload", name, loose, narrowing };
+    const lowBitsOnly = declared.bits !== type.bits || declared.signed !== type.signed;
+    const truncationNote = declared.bits < type.bits ? `has only its low ${declared.bits} bits` : undefined;
+    return { root: "payload", name, lowBitsOnly, truncationNote };
   }
   throw unsupported(`LTTng does not record ${field.name} of ${info.name} as ${describeType(type)}`, advice);
 }

@@ -8,7 +8,7 @@ import { parseExpression } from "../../../query/expression/parse.ts";
 import type { Expression, Node } from "../../../query/expression/syntax.ts";
 import type { ContextName, IntegerTerm } from "../../../query/expression/typed.ts";
 import { compileFilter, type Selector } from "../bytecode/filter.ts";
-import type { Vocabulary } from "../bytecode/vocabulary.ts";
+import type { FieldResolver } from "../bytecode/field-resolver.ts";
 import { eventInfo, type UstField } from "./tracepoint.ts";
 
 const contexts: Partial<Record<ContextName, string>> = { vpid: "vpid", vtid: "vtid", comm: "procname", cpu: "cpu_id" };
@@ -19,7 +19,7 @@ const sharedContexts: typeof contexts = { ...contexts, pid: "vpid", tid: "vtid",
  * Filters need the root "field": only then does the tracer check a field's type, and compare enumerations properly.
  * Captures need "payload", as the other gives them no value.
  */
-export function vocabulary(root: "field" | "payload", sharesIds: boolean): Vocabulary<UstField> {
+export function vocabulary(root: "field" | "payload", sharesIds: boolean): FieldResolver<UstField> {
   return {
     field: ({ name }) => ({ root, name }),
     context(name) {

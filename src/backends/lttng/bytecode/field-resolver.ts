@@ -8,36 +8,36 @@ export interface Source extends Reference {
   /** What to add to the tracer's integer. */
   bias?: bigint;
   /** The tracer may declare the integer with another sign or more bits, so only the low bits are trusted. */
-  loose?: boolean;
+  lowBitsOnly?: boolean;
   /** For the user: how the tracer's integer can differ from the true one. */
-  narrowing?: string;
+  truncationNote?: string;
   /** The string is in user memory, where the tracer takes one that it cannot read as empty. */
   mayFault?: boolean;
 }
 
 /** One tracer's names for an event's fields and for the contexts. Both throw UNSUPPORTED for what it lacks. */
-export interface Vocabulary<Field extends EventField> {
+export interface FieldResolver<Field extends EventField> {
   field(field: Field): Source;
   context(name: ContextName): Source;
 }
 
-export const beyondBytecode = (message: string, advice: string): HitctlError =>
+export const unsupportedInBytecode = (message: string, advice: string): HitctlError =>
   new HitctlError("UNSUPPORTED", message, { hint: `${advice}; for kernel events --backend bpf has no such limit` });
 
 /** Undefined for a term that is computed from others, or constant. */
 export function sourceOf<Field extends EventField>(
   term: Term<Field>,
-  vocabulary: Vocabulary<Field>,
+  resolver: FieldResolver<Field>,
 ): Source | undefined {
   switch (term.op) {
     case "field":
-      return vocabulary.field(term.field);
+      return resolver.field(term.field);
     case "context":
-      return vocabulary.context(term.name);
+      return resolver.context(term.name);
     case "comm":
-      return vocabulary.context("comm");
+      return resolver.context("comm");
     case "string-at":
-      throw beyondBytecode("an LTTng tracer cannot read a string at an address", "use a field that is a string");
+      throw unsupportedInBytecode("an LTTng tracer cannot read a string at an address", "use a field that is a string");
     default:
       return undefined;
   }
