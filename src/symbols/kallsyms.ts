@@ -1,4 +1,6 @@
 import { readFileSync } from "node:fs";
+import { globMatcher, hasWildcard } from "../query/glob.ts";
+import { traceableFunctions } from "../sys/kernel/tracefs.ts";
 import { unreadableFile } from "./input-file.ts";
 
 export interface KernelFunction {
@@ -26,14 +28,55 @@ export function parseKallsyms(text: string): Kallsyms {
   return { functions, hidden: functions.every(({ address }) => address === 0n) };
 }
 
-/** The functions of the running kernel and its modules. */
-export function readKallsyms(path = "/proc/kallsyms"): Kallsyms {
+const KALLSYMS = "/proc/kallsyms";
+
+function readSymbols(path: string): Buffer {
   try {
-    return parseKallsyms(readFileSync(path, "latin1"));
+    return readFileSync(path);
   } catch (cause) {
     throw unreadableFile(path, cause);
   }
 }
 
+/** The functions of the running kernel and its modules. */
+export const readKallsyms = (path = KALLSYMS): Kallsyms => parseKallsyms(readSymbols(path).toString("latin1"));
+
 /** Parts that the compiler split off are jumped to from the middle of their function, and are no calls of it. */
 export const isFragment = (name: string): boolean => /\.(cold|part)\b/.test(name);
+
+/** Parses only the lines that could match, because all of them would leave the holder 30 MB larger. */
+function candidatesFor(glob: string, symbols: Buffer): KernelFunction[] {
+  const literal = glob.split(/[*?\\]/).reduce((longest, part) => (part.length > longest.length ? part : longest));
+  let lines = "";
+  for (let at = symbols.indexOf(literal); at >= 0 && at < symbols.length;) {
+    const end = symbols.indexOf("\n", at) + 1 || symbols.length;
+    lines += symbols.toString("latin1", symbols.lastIndexOf("\n", at) + 1, end);
+    at = symbols.indexOf(literal, end);
+  }
+  return parseKallsyms(lines).functions;
+}
+
+export interface MatchedFunction extends KernelFunction {
+  /** Whether another function has this name too, so that only the address tells the kernel which is meant. */
+  hasNamesake: boolean;
+}
+
+/**
+ * The functions that a probe's name stands for. A glob leaves out fragments, and functions with no entry hook. Two
+ * names for one address are one place, whose hits count once, under the first name.
+ */
+export function matchKernelFunctions(glob: string): MatchedFunction[] {
+  const matches = globMatcher(glob);
+  const traceable = hasWildcard(glob) ? traceableFunctions() : undefined;
+  const isWanted = (name: string): boolean =>
+    !hasWildcard(glob) || (!isFragment(name) && traceable?.has(name) !== false);
+  const functions = candidatesFor(glob, readSymbols(KALLSYMS)).filter(({ name }) => matches(name) && isWanted(name));
+  const namesakes = new Map<string, number>();
+  for (const { name } of functions) namesakes.set(name, (namesakes.get(name) ?? 0) + 1);
+  const places = new Map<bigint | string, MatchedFunction>();
+  for (const found of functions) {
+    const place = found.address || found.name;
+    if (!places.has(place)) places.set(place, { ...found, hasNamesake: namesakes.get(found.name) !== 1 });
+  }
+  return [...places.values()];
+}

@@ -1,10 +1,9 @@
 import { existsSync } from "node:fs";
 import { HitctlError } from "../../../common/errors.ts";
 import { integerType } from "../../../query/event.ts";
-import { globMatcher, hasWildcard } from "../../../query/glob.ts";
+import { hasWildcard } from "../../../query/glob.ts";
 import { noSuchProbe, type ProbeOf } from "../../../query/probe.ts";
-import { isFragment, readKallsyms, type KernelFunction } from "../../../symbols/kallsyms.ts";
-import { traceableFunctions } from "../../../sys/kernel/tracefs.ts";
+import { matchKernelFunctions, readKallsyms } from "../../../symbols/kallsyms.ts";
 import { kernelTypes, registerLayout } from "../kernel.ts";
 import { WORD } from "../rows.ts";
 import {
@@ -48,32 +47,19 @@ function eventOf(probe: KernelProbe, shortName: string, symbol: string | undefin
   return { ...names, fields: args.filter((field) => !field.untyped), args };
 }
 
-function functionsMatching(probe: KernelProbe): KernelFunction[] {
-  const matches = globMatcher(probe.name);
-  const named = readKallsyms().functions.filter(({ name }) => matches(name));
-  if (!hasWildcard(probe.name)) return named;
-  const traceable = traceableFunctions();
-  return named.filter(({ name }) => !isFragment(name) && (traceable?.has(name) ?? true));
-}
-
 function sitesOf(probe: KernelProbe): KernelSite[] {
   if (probe.address !== undefined) {
     return [{ event: eventOf(probe, probe.name, undefined), offset: probe.address, optional: false }];
   }
-  const functions = functionsMatching(probe);
-  const namesakes = new Map<string, number>();
-  for (const { name } of functions) namesakes.set(name, (namesakes.get(name) ?? 0) + 1);
   const { offset } = probe;
   const optional = hasWildcard(probe.name);
-  // Two names for one address are one place, whose hits count once.
-  return uniqueBy(functions, ({ name, address }) => (address === 0n ? name : `${address}`)).map(({ name, address }) => {
-    const isUnique = namesakes.get(name) === 1;
+  return matchKernelFunctions(probe.name).map(({ name, address, hasNamesake }) => {
     const event = eventOf(
       probe,
       offset === 0n ? name : `${name}+${offset}`,
-      offset === 0n && isUnique ? name : undefined,
+      offset === 0n && !hasNamesake ? name : undefined,
     );
-    if (isUnique) return { event, optional, symbol: name, offset };
+    if (!hasNamesake) return { event, optional, symbol: name, offset };
     if (address !== 0n) return { event, optional, offset: address + offset };
     throw new HitctlError(
       "PERMISSION_DENIED",

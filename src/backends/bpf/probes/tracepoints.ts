@@ -1,8 +1,10 @@
+import type { Width } from "../../../abi/bpf-instructions.ts";
 import { BtfKind } from "../../../abi/btf.ts";
 import type { TraceField } from "../../../abi/trace-format.ts";
-import { addressType, integerType, stringType, type IntegerType } from "../../../query/event.ts";
-import { globMatcher, hasWildcard } from "../../../query/glob.ts";
+import { integerType, stringType, type IntegerType } from "../../../query/event.ts";
+import { hasWildcard } from "../../../query/glob.ts";
 import { noSuchProbe, type ProbeOf } from "../../../query/probe.ts";
+import { traceFieldType, tracepointMatcher } from "../../../symbols/tracepoints.ts";
 import {
   listTracepoints,
   tracefsIsReadable,
@@ -21,21 +23,18 @@ const narrowArguments: [RegExp, IntegerType][] = [
   [/^(long|off_t|loff_t)$/, integerType(64, true)],
 ];
 
-function fieldOf({ name, cType, offset, size, signed, storage }: TraceField, isSyscall: boolean): Field {
-  if (storage !== "scalar" && /^(const )?char$/.test(cType)) {
-    if (storage === "array") return { name, type: stringType, source: { in: "inline-string", offset, size } };
-    return { name, type: stringType, source: { in: "dynamic-string", offset, relative: storage === "relative" } };
-  }
-  const width = ([1, 2, 4, 8] as const).find((bytes) => bytes === size && offset % size === 0);
-  if (storage !== "scalar" || width === undefined) {
-    const description = storage === "scalar" ? cType : `an array of ${cType}`;
-    return { name, type: { kind: "opaque", description }, source: "unavailable" };
-  }
-  const source = { in: "context", offset, size: width } as const;
-  if (cType.endsWith("*"))
-    return { name, type: cType === "const char *" && !isSyscall ? stringType : addressType, source };
-  const declared = isSyscall ? narrowArguments.find(([pattern]) => pattern.test(cType))?.[1] : undefined;
-  return { name, type: declared ?? integerType((width * 8) as IntegerType["bits"], signed), source };
+function fieldOf(field: TraceField, isSyscall: boolean): Field {
+  const { name, cType, offset, size, storage } = field;
+  const type = traceFieldType(field);
+  if (type.kind === "opaque") return { name, type, source: "unavailable" };
+  if (storage === "array") return { name, type, source: { in: "inline-string", offset, size } };
+  if (storage !== "scalar")
+    return { name, type, source: { in: "dynamic-string", offset, relative: storage === "relative" } };
+  // The verifier allows only aligned loads from a record.
+  if (offset % size !== 0) return { name, type: { kind: "opaque", description: cType }, source: "unavailable" };
+  const source = { in: "context", offset, size: size as Width } as const;
+  if (!isSyscall) return { name, type: cType === "const char *" ? stringType : type, source };
+  return { name, type: narrowArguments.find(([pattern]) => pattern.test(cType))?.[1] ?? type, source };
 }
 
 function eventOf({ group, name }: Tracepoint, record: TraceField[]): HookEvent {
@@ -48,14 +47,10 @@ function eventOf({ group, name }: Tracepoint, record: TraceField[]): HookEvent {
   return { name: `tracepoint:${group}:${name}`, provider: group, shortName: name, fields, args, ret };
 }
 
-function matching(probe: ProbeOf<"tracepoint">, all: Tracepoint[]): Tracepoint[] {
-  const groupMatches = globMatcher(probe.provider);
-  const nameMatches = globMatcher(probe.name);
-  return all.filter(({ group, name }) => groupMatches(group) && nameMatches(name));
-}
-
 export const listTracepointEvents = (probe: ProbeOf<"tracepoint">): HookEvent[] =>
-  matching(probe, listTracepoints()).map((tracepoint) => eventOf(tracepoint, tracepointFormat(tracepoint).fields));
+  listTracepoints()
+    .filter(tracepointMatcher(probe))
+    .map((tracepoint) => eventOf(tracepoint, tracepointFormat(tracepoint).fields));
 
 /** BTF names the kernel's own tracepoints, though not their groups, so a whole name works without tracefs. */
 const worksWithoutTracefs = ({ provider, name }: ProbeOf<"tracepoint">): boolean =>
@@ -65,7 +60,7 @@ const worksWithoutTracefs = ({ provider, name }: ProbeOf<"tracepoint">): boolean
 function required(probe: ProbeOf<"tracepoint">, all: Tracepoint[] | undefined): Tracepoint[] {
   if (!all && worksWithoutTracefs(probe)) return [{ group: probe.provider, name: probe.name }];
   if (!all) throw tracefsUnreadable();
-  const matched = matching(probe, all);
+  const matched = all.filter(tracepointMatcher(probe));
   if (matched.length > 0) return matched;
   const spell = (name: string): string => `tracepoint:${all.find((known) => known.name === name)?.group}:${name}`;
   throw noSuchProbe(
