@@ -1,4 +1,8 @@
 import { closeSync } from "node:fs";
+import { call } from "./ffi.ts";
+import { F_GETFL } from "../abi/linux.ts";
+
+export { watchReadable } from "./ffi.ts";
 
 /** A file descriptor with one owner. Closing it twice is harmless; using it afterwards is an error. */
 export class Descriptor {
@@ -14,3 +18,6 @@ export class Descriptor {
     this.number = undefined;
   }
 }
+
+/** The flags of the open file, such as O_NONBLOCK. */
+export const statusFlags = (fd: number): number => call("fcntl", fd, F_GETFL, 0);

@@ -47,6 +47,15 @@ function library(): NonNullable<typeof loaded> {
   }
 }
 
+export function hasFfi(): boolean {
+  try {
+    library();
+    return true;
+  } catch {
+    return false;
+  }
+}
+
 const RETAINED_BUFFERS = 32;
 const retained: Uint8Array[] = [];
 let nextRetained = 0;

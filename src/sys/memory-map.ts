@@ -1,8 +1,5 @@
 import { call, callLong, viewMemory } from "./ffi.ts";
-
-const PROT_READ = 1;
-const PROT_WRITE = 2;
-const MAP_SHARED = 1;
+import { PROT_READ, PROT_WRITE, MAP_SHARED } from "../abi/linux.ts";
 
 export const pageSize = (): number => call("getpagesize");
 

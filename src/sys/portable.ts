@@ -1,14 +1,14 @@
 /** The few native calls that NetBSD needs too: through the addon there, else through koffi. Each throws a SystemError. */
-import { i32, struct, u32, encodeValue } from "../abi/layout.ts";
+import { struct, u32, encodeValue } from "../abi/layout.ts";
 import { unlessErrno } from "../common/errors.ts";
 import { callAddon, usesAddon } from "./addon.ts";
 import { call } from "./ffi.ts";
+import { ucred, SOL_SOCKET } from "../abi/linux.ts";
 
 const LOCK_EX = 2;
 const LOCK_NB = 4;
-const SOL_SOCKET = 1;
 const SO_PEERCRED = 17;
-const ucred = struct({ pid: i32, uid: u32, gid: u32 });
+const peer = struct(ucred);
 const cpuidRegisters = struct({ eax: u32, ebx: u32, ecx: u32, edx: u32 });
 
 export function ioctl(fd: number, request: number, argument: Uint8Array | number | bigint = 0): number {
@@ -25,10 +25,10 @@ export function lockFile(fd: number, wait: boolean): boolean {
 
 /** Who is at the other end of a Unix socket, as the kernel says. */
 export function peerCredentials(fd: number): { pid: number; uid: number; gid: number } {
-  const credentials = ucred.encode();
+  const credentials = peer.encode();
   if (usesAddon()) callAddon("peer", fd, 0, credentials);
-  else call("getsockopt", fd, SOL_SOCKET, SO_PEERCRED, credentials, encodeValue(u32, ucred.size));
-  return ucred.decode(credentials);
+  else call("getsockopt", fd, SOL_SOCKET, SO_PEERCRED, credentials, encodeValue(u32, peer.size));
+  return peer.decode(credentials);
 }
 
 /** One leaf of x86's CPUID. Undefined on other processors, for a leaf that is not there, and without the addon. */

@@ -1,9 +1,10 @@
-/** Waiting for, and finding, child processes on Linux. */
+/** Processes on Linux: waiting for children, and what /proc says about any process. */
 import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { unlessErrno } from "../common/errors.ts";
 import { Descriptor } from "./descriptor.ts";
-import { call } from "./ffi.ts";
+import { call, syscall } from "./ffi.ts";
 import { ptrace, PtraceRequest, SIGINFO_BYTES } from "./child/ptrace.ts";
+import { rlimit, RLIMIT_NOFILE, O_CLOEXEC } from "../abi/linux.ts";
 
 export const WNOHANG = 1;
 export const WUNTRACED = 2;
@@ -14,7 +15,6 @@ const WNOWAIT = 0x1000000;
 const WCLONE = 1 << 31;
 const P_ALL = 0;
 const P_PID = 1;
-const O_CLOEXEC = 0x80000;
 const PR_SET_CHILD_SUBREAPER = 36;
 
 export const isStopStatus = (status: number): boolean => (status & 0xff) === 0x7f;
@@ -53,6 +53,19 @@ export function killChild(pid: number): void {
 /** While on, descendants that lose their parent become children of this process. */
 export const adoptOrphans = (on: boolean): void => void call("prctl", PR_SET_CHILD_SUBREAPER, Number(on), 0, 0, 0);
 
+/** A descriptor that stays bound to the process, and polls readable once it has ended. Undefined if there is none. */
+export const openPidfd = (pid: number): Descriptor | undefined =>
+  unlessErrno(["ESRCH", "EINVAL", "ENOENT"], () => new Descriptor(syscall("pidfd_open", pid, 0)));
+
+/** 0 stands for this process. Undefined if the process has gone. */
+export const processGroupOf = (pid: number): number | undefined => unlessErrno(["ESRCH"], () => call("getpgid", pid));
+
+export function openFileLimit(): { rlim_cur: bigint; rlim_max: bigint } {
+  const limit = rlimit.encode();
+  call("getrlimit", RLIMIT_NOFILE, limit);
+  return rlimit.decode(limit);
+}
+
 export function openPipe(): { reader: Descriptor; writer: Descriptor } {
   const ends = Buffer.alloc(8);
   call("pipe2", ends, O_CLOEXEC);
@@ -74,6 +87,41 @@ export const statusField = (status: string | undefined, name: string): string[] 
 export const statusBit = (status: string | undefined, name: string, bit: number): boolean =>
   ((BigInt(`0x${statusField(status, name)[0] ?? 0}`) >> BigInt(bit)) & 1n) === 1n;
 
+export interface ProcStat {
+  /** One letter, such as R for running or Z for a zombie. */
+  state: string;
+  ppid: number;
+  /** The kernel's own priority less 100. */
+  priority: number;
+  nice: number;
+  threads: number;
+  /** Clock ticks from boot to its start. With the pid, this tells a process from a later one that has the same pid. */
+  startTicks: number;
+  /** The CPU that it last ran on. */
+  processor: number;
+  /** As waitpid would give it; 0 until the process begins to end. */
+  waitStatus: number;
+}
+
+/** /proc/PID/stat, or with `PID/task/TID` one thread's. Undefined if the process has gone or is hidden. */
+export function readStat(pid: number | string): ProcStat | undefined {
+  const text = readProc(`${pid}/stat`);
+  if (!text) return undefined;
+  // The second column is the command's name in parentheses, which may itself hold spaces and parentheses.
+  const [state = "", ...rest] = text.slice(text.lastIndexOf(")") + 2).split(" ");
+  const column = (numberInManual: number): number => Number(rest[numberInManual - 4]);
+  return {
+    state,
+    ppid: column(4),
+    priority: column(18),
+    nice: column(19),
+    threads: column(20),
+    startTicks: column(22),
+    processor: column(39),
+    waitStatus: column(52),
+  };
+}
+
 let ownProcName: string | undefined;
 const procSelf = (): string => (ownProcName ??= unlessErrno(["ENOENT"], () => readlinkSync("/proc/self")) ?? "");
 
@@ -84,8 +132,7 @@ function childrenInProc(self: string): string[] {
   const listed = readProc(`self/task/${self}/children`);
   if (listed !== undefined) return listed.split(" ").filter(Boolean);
   // A kernel without CONFIG_PROC_CHILDREN.
-  const parentOf = (name: string): string | undefined => /\) \S (\d+) [^)]*$/.exec(readProc(`${name}/stat`) ?? "")?.[1];
-  return readdirSync("/proc").filter((name) => /^\d/.test(name) && parentOf(name) === self);
+  return readdirSync("/proc").filter((name) => /^\d/.test(name) && readStat(name)?.ppid === Number(self));
 }
 
 /** The main thread's children, ended or not; undefined without /proc. */

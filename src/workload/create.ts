@@ -1,6 +1,5 @@
 import { HitctlError } from "../common/errors.ts";
 import type { Workload } from "./workload.ts";
-import { call } from "../sys/ffi.ts";
 import { hasTrampoline } from "../sys/child/trampoline.ts";
 import { inheritance, lastArguments } from "./inheritance.ts";
 import { NativeWorkload, type Launch } from "./native.ts";
@@ -14,16 +13,6 @@ export interface WorkloadOptions {
   stdoutToStderr: boolean;
 }
 
-function hasFfi(): boolean {
-  try {
-    call("getpid");
-    return true;
-  } catch (error) {
-    if (error instanceof HitctlError) return false;
-    throw error;
-  }
-}
-
 /** Call it before any probe is attached: it starts a helper process, which is no part of the workload. */
 export function prepareWorkload({ argumentCount, waitTree, stdoutToStderr }: WorkloadOptions): Workload {
   const [name, ...rest] = lastArguments(argumentCount);
@@ -31,5 +20,5 @@ export function prepareWorkload({ argumentCount, waitTree, stdoutToStderr }: Wor
     throw new HitctlError("USAGE", "there is no command to run", { hint: "put it after --, as in: -- ls /" });
   }
   const launch: Launch = { words: [name, ...rest], inherited: inheritance(), waitTree, stdoutToStderr };
-  return hasTrampoline() && hasFfi() ? new NativeWorkload(launch) : new PortableWorkload(launch);
+  return hasTrampoline() ? new NativeWorkload(launch) : new PortableWorkload(launch);
 }

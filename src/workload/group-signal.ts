@@ -1,11 +1,18 @@
 import { writeSync } from "node:fs";
 import { unlessErrno } from "../common/errors.ts";
 import type { Descriptor } from "../sys/descriptor.ts";
-import { call } from "../sys/ffi.ts";
-import { killChild, openPipe, procMatchesPids, readProc, statusBit, waitFor, WNOHANG } from "../sys/process.ts";
-import { Trampoline } from "../sys/child/trampoline.ts";
+import {
+  killChild,
+  openPipe,
+  procMatchesPids,
+  readProc,
+  statusBit,
+  waitFor,
+  WNOHANG,
+  processGroupOf,
+} from "../sys/process.ts";
+import { Trampoline, execStep } from "../sys/child/trampoline.ts";
 import { SHELL } from "./program.ts";
-import { execSteps } from "./steps.ts";
 
 /** A pending signal is discarded when its action changes to "ignore". The loop ends when hitctl does. */
 const SCRIPT = 'while read -r signal; do trap : $signal; trap "" $signal; done';
@@ -26,8 +33,8 @@ export class GroupSignalDetector {
   private constructor() {
     const { reader, writer } = openPipe();
     const words = ["sh", "-c", SCRIPT, "hitctl-signal-witness"].map((word) => Buffer.from(word));
-    const exec = execSteps({ path: Buffer.from(SHELL), isBareScript: false }, words, []);
-    this.shell = new Trampoline([["dup3", reader.fd, 0, 0], ["close", 1], ["close", 2], ...exec], { awaitExec: false });
+    const exec = execStep(SHELL, words, []);
+    this.shell = new Trampoline([["dup3", reader.fd, 0, 0], ["close", 1], ["close", 2], exec], { awaitExec: false });
     this.requests = writer;
     reader.close();
     process.once("exit", () => {
@@ -39,6 +46,6 @@ export class GroupSignalDetector {
   reached(pid: number, signal: number): boolean {
     if (!statusBit(readProc(`${this.shell.pid}/status`), "ShdPnd", signal - 1)) return false;
     unlessErrno(["EPIPE"], () => writeSync(this.requests.fd, `${signal}\n`));
-    return unlessErrno(["ESRCH"], () => call("getpgid", pid)) === call("getpgid", 0);
+    return processGroupOf(pid) === processGroupOf(0);
   }
 }

@@ -1,5 +1,6 @@
 /** How things stood when hitctl was started, from the notes that bin/hitctl leaves in HITCTL_LAUNCH_* variables. */
 import { readProc, statusField } from "../sys/process.ts";
+import { O_NONBLOCK } from "../abi/linux.ts";
 
 export interface Inheritance {
   /** `NAME=value` entries, in their order. */
@@ -18,7 +19,6 @@ export interface Inheritance {
 
 const PREFIX = "HITCTL_LAUNCH_";
 const KEPT = "KEPT_";
-export const O_NONBLOCK = 0o4000;
 
 const bytesOf = (latin1: string): Buffer => Buffer.from(latin1, "latin1");
 const nulTerminated = (latin1: string): string[] => latin1.split("\0").slice(0, -1);

@@ -1,8 +1,6 @@
-import { constants } from "node:os";
-import { addressOf, callUnchecked, lastErrno } from "../../sys/ffi.ts";
-import { WALL, WNOHANG } from "../../sys/process.ts";
-import { SystemError } from "../../sys/system-error.ts";
+import { WNOHANG } from "../../sys/process.ts";
 import { Ticker } from "../../sys/child/ticker.ts";
+import { ThreadWaiter } from "../../sys/child/thread-waiter.ts";
 
 const TICK_MS = 20;
 const CHANGES_BETWEEN_TURNS = 1000;
@@ -22,8 +20,7 @@ export interface ChangeHandler {
  * in the event loop.
  */
 export class Changes {
-  private readonly status = Buffer.alloc(4);
-  private readonly statusAddress = addressOf(this.status);
+  private readonly waiter = new ThreadWaiter();
   private wake: (() => void) | undefined;
 
   /** Makes `feed` ask `isDone` again. */
@@ -51,12 +48,12 @@ export class Changes {
 
   /** Handles the changes that are waiting, or with `block` the next ones. Returns how many there were. */
   round(handler: ChangeHandler, block: boolean): number {
-    const first = this.next(block ? 0 : WNOHANG);
+    const first = this.waiter.next(block ? 0 : WNOHANG);
     if (first === 0) return 0;
     // waitpid favours some threads. All are collected before any runs again, or two busy ones could starve a third.
-    const batch: [number, number][] = [[first, this.status.readInt32LE()]];
+    const batch: [number, number][] = [[first, this.waiter.status]];
     if (handler.hasSeveral()) {
-      for (let tid; (tid = this.next(WNOHANG)) !== 0;) batch.push([tid, this.status.readInt32LE()]);
+      for (let tid; (tid = this.waiter.next(WNOHANG)) !== 0;) batch.push([tid, this.waiter.status]);
     }
     for (const [tid, status] of batch) handler.handle(tid, status);
     return batch.length;
@@ -83,14 +80,5 @@ export class Changes {
       process.off("SIGCHLD", listener);
       clearInterval(keepAlive);
     }
-  }
-
-  /** A thread's id, or 0 for none. */
-  private next(options: number): number {
-    const tid = Number(callUnchecked("waitpid", "int", -1, this.statusAddress, WALL | options));
-    if (tid >= 0) return tid;
-    const errno = lastErrno();
-    if (errno === constants.errno.EINTR || errno === constants.errno.ECHILD) return 0;
-    throw new SystemError("waitpid", errno);
   }
 }

@@ -4,17 +4,14 @@ import { constants } from "node:os";
 import type { Caveat, CaveatCode } from "../../counting/caveats.ts";
 import { unlessErrno } from "../../common/errors.ts";
 import { textFromBytes } from "../../common/text.ts";
-import { callUnchecked, cString } from "../../sys/ffi.ts";
 import { procMatchesPids, readProc, statusField } from "../../sys/process.ts";
 import type { Call } from "./call.ts";
 import { readComm } from "./contexts.ts";
+import { isOnNosuidMount, hasFileCapabilities } from "../../sys/child/file-privilege.ts";
 
 const ATTACHING_REQUESTS = [0n, 16n, 0x4206n];
 const S_ISUID = 0o4000;
 const S_ISGID_EXECUTABLE = 0o2010;
-const STATVFS_BYTES = 112;
-const STATVFS_FLAG_OFFSET = 72;
-const ST_NOSUID = 2;
 const EPERM = BigInt(constants.errno.EPERM);
 const MAX_CAVEATS = 8;
 const REMEDY = "--backend bpf, as root, leaves it alone";
@@ -30,12 +27,8 @@ const attempt = <T>(action: () => T): T | undefined =>
   unlessErrno(["ENOENT", "EACCES", "EPERM", "ESRCH", "ENOTDIR"], action);
 
 /** Whether the file would have given nothing to an untraced process either. */
-function privilegeIsOff(path: Buffer): boolean {
-  if (statusField(readProc("self/status"), "NoNewPrivs")[0] === "1") return true;
-  const mount = Buffer.alloc(STATVFS_BYTES);
-  callUnchecked("statvfs", "int", cString(path), mount);
-  return (mount.readUInt32LE(STATVFS_FLAG_OFFSET) & ST_NOSUID) !== 0;
-}
+const privilegeIsOff = (path: Buffer): boolean =>
+  statusField(readProc("self/status"), "NoNewPrivs")[0] === "1" || isOnNosuidMount(path);
 
 /** What the program that `tid` has just executed asks for, and did not get. */
 function withheldPrivilege(tid: number, path: Buffer): string | undefined {
@@ -45,8 +38,7 @@ function withheldPrivilege(tid: number, path: Buffer): string | undefined {
     statusField(readProc(`${tid}/status`), name)[column];
   if (file.mode & S_ISUID && own("Uid", 1) !== String(file.uid)) return "is setuid";
   if ((file.mode & S_ISGID_EXECUTABLE) === S_ISGID_EXECUTABLE && own("Gid", 1) !== String(file.gid)) return "is setgid";
-  const hasCapabilities = callUnchecked("getxattr", "long", cString(path), cString("security.capability"), 0, 0) !== -1;
-  return hasCapabilities && /^0+$/.test(own("CapPrm", 0) ?? "") ? "has file capabilities" : undefined;
+  return hasFileCapabilities(path) && /^0+$/.test(own("CapPrm", 0) ?? "") ? "has file capabilities" : undefined;
 }
 
 export class Disturbances {

@@ -13,7 +13,7 @@ import {
   SYSCALL_TRAP,
 } from "../../sys/child/ptrace.ts";
 import type { ChangeHandler, Changes } from "./changes.ts";
-import { SyscallStop } from "./syscall-stop.ts";
+import { SyscallStop } from "../../sys/child/syscall-stop.ts";
 
 /** A thread in an uninterruptible sleep cannot stop. The kernel lets it go when hitctl exits. */
 const PATIENCE_MS = 1000;

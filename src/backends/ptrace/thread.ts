@@ -4,7 +4,7 @@ import { Call } from "./call.ts";
 import { ignoresSignal } from "./contexts.ts";
 import type { Disturbances } from "./disturbances.ts";
 import type { Sites } from "./sites.ts";
-import type { SyscallStop } from "./syscall-stop.ts";
+import type { SyscallStop } from "../../sys/child/syscall-stop.ts";
 import type { Tally } from "./tally.ts";
 
 /** ERESTARTSYS, ERESTARTNOINTR, ERESTARTNOHAND and ERESTART_RESTARTBLOCK. */

@@ -15,7 +15,7 @@ import type { Call } from "./call.ts";
 import type { ChangeHandler } from "./changes.ts";
 import { forkCalls } from "./disturbances.ts";
 import type { Survivors } from "./release.ts";
-import { SyscallStop } from "./syscall-stop.ts";
+import { SyscallStop } from "../../sys/child/syscall-stop.ts";
 import { Thread, type Books } from "./thread.ts";
 
 const JOB_STOP_PATIENCE_MS = 500;

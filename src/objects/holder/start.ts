@@ -7,8 +7,8 @@ import { waitForLock, whileLocked } from "../../sys/waiting/file-lock.ts";
 import { connectToHolder, type HolderConnection } from "./client.ts";
 import { inTime } from "./deadline.ts";
 import { holderFailed } from "./protocol.ts";
+import { O_CLOEXEC } from "../../abi/linux.ts";
 
-const O_CLOEXEC = 0o2000000;
 const START_ATTEMPTS = 3;
 
 /** Node marks only the lower of its inherited descriptors close-on-exec; the holder has to close the rest. */

@@ -1,7 +1,8 @@
 import { constants } from "node:os";
-import { array, encodeValue, struct, u64 } from "../../abi/layout.ts";
+import { array, encodeValue } from "../../abi/layout.ts";
 import { addressOf, callUnchecked, lastErrno, type Word } from "../ffi.ts";
 import { SystemError } from "../system-error.ts";
+import { iovec } from "../../abi/linux.ts";
 
 export const PtraceRequest = {
   CONT: 7,
@@ -54,8 +55,6 @@ const X64_RAX_OFFSET = 80;
 const SI_CODE_OFFSET = 8;
 export const SIGINFO_BYTES = 128;
 
-const iovec = struct({ base: u64, length: u64 });
-
 /** What the last call of a dying thread returned. Null on arm64, which has overwritten it by then. */
 export function returnValueAtDeath(tid: number): bigint | null {
   const registers = Buffer.alloc(REGISTERS_BYTES);
@@ -66,7 +65,7 @@ export function returnValueAtDeath(tid: number): bigint | null {
 export function setReturnValue(tid: number, value: bigint): void {
   if (process.arch === "x64") return void ptrace(POKEUSER, tid, X64_RAX_OFFSET, value);
   const registers = Buffer.alloc(REGISTERS_BYTES);
-  const vector = iovec.encode({ base: addressOf(registers), length: registers.length });
+  const vector = iovec.encode({ iov_base: addressOf(registers), iov_len: registers.length });
   if (!ptrace(GETREGSET, tid, NT_PRSTATUS, vector)) return;
   registers.writeBigInt64LE(value);
   ptrace(SETREGSET, tid, NT_PRSTATUS, vector);
@@ -90,8 +89,8 @@ export function readMemory(tid: number, address: bigint, size: number): Buffer {
   const bytes = Buffer.alloc(size);
   // A read is only promised to stop short between two pieces.
   const first = Math.min(size, Number(SMALLEST_PAGE - (address % SMALLEST_PAGE)));
-  const rest = { base: BigInt.asUintN(64, address + BigInt(first)), length: size - first };
-  const remote = encodeValue(array(iovec, 2), [{ base: address, length: first }, rest]);
-  const local = iovec.encode({ base: addressOf(bytes), length: size });
+  const rest = { iov_base: BigInt.asUintN(64, address + BigInt(first)), iov_len: size - first };
+  const remote = encodeValue(array(iovec, 2), [{ iov_base: address, iov_len: first }, rest]);
+  const local = iovec.encode({ iov_base: addressOf(bytes), iov_len: size });
   return bytes.subarray(0, Math.max(0, Number(callUnchecked("process_vm_readv", "long", tid, local, 1, remote, 2, 0))));
 }

@@ -1,29 +1,32 @@
 import { trampolineCalls, trampolineCode, trampolineStep } from "../../abi/trampoline.ts";
-import { addressOf, call, callLong, viewMemory, type Word } from "../ffi.ts";
+import { addressOf, call, callLong, viewMemory, type Word, hasFfi, cString } from "../ffi.ts";
+import { struct, u16, u64 } from "../../abi/layout.ts";
+import { PROT_READ, PROT_WRITE, MAP_PRIVATE, MAP_ANONYMOUS, PROT_EXEC, SIG_SETMASK } from "../../abi/linux.ts";
 
 /** A system call for a new process to make. */
 export type Step = readonly [name: keyof typeof trampolineCalls, ...args: Word[]];
 
-const PROT_READ_WRITE = 3;
-const PROT_READ_EXEC = 5;
-const MAP_PRIVATE_ANONYMOUS = 0x22;
 const CLONE_VM = 0x100;
 const CLONE_VFORK = 0x4000;
 const SIGCHLD = 17;
-const SIG_SETMASK = 2;
 const SIGSET_BYTES = 128;
 const STACK_BYTES = 256;
+const SECCOMP_SET_MODE_FILTER = 1;
+const SECCOMP_FILTER_FLAG_SPEC_ALLOW = 4;
+const FILTER_INSTRUCTION_BYTES = 8;
+const sockFprog = struct({ len: u16, filter: u64 });
 const EXIT_AFTER_LAST_STEP: Step = ["exit_group", 127];
 
-export const hasTrampoline = (): boolean => process.platform === "linux" && ["x64", "arm64"].includes(process.arch);
+export const hasTrampoline = (): boolean =>
+  process.platform === "linux" && ["x64", "arm64"].includes(process.arch) && hasFfi();
 
 let codeAddress: bigint | undefined;
 
 function mapCode(): bigint {
   const code = trampolineCode(process.arch === "x64" ? "x64" : "arm64");
-  const address = callLong("mmap", 0, code.length, PROT_READ_WRITE, MAP_PRIVATE_ANONYMOUS, -1, 0);
+  const address = callLong("mmap", 0, code.length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   new Uint8Array(viewMemory(address, code.length)).set(code);
-  call("mprotect", address, code.length, PROT_READ_EXEC);
+  call("mprotect", address, code.length, PROT_READ | PROT_EXEC);
   return address;
 }
 
@@ -40,7 +43,7 @@ function encodeSteps(steps: readonly Step[]): Buffer {
 }
 
 /** A NULL-terminated array of C strings, followed in the same buffer by the strings. */
-export function stringArray(strings: readonly Uint8Array[]): Buffer {
+function stringArray(strings: readonly Uint8Array[]): Buffer {
   let offset = (strings.length + 1) * 8;
   const buffer = Buffer.alloc(strings.reduce((size, { length }) => size + length + 1, offset));
   const base = addressOf(buffer);
@@ -50,6 +53,23 @@ export function stringArray(strings: readonly Uint8Array[]): Buffer {
     offset += text.length + 1;
   });
   return buffer;
+}
+
+export const execStep = (
+  path: Uint8Array | string,
+  words: readonly Uint8Array[],
+  environment: readonly Uint8Array[],
+): Step => ["execve", cString(path), stringArray(words), stringArray(environment)];
+
+/** Installs classic BPF instructions as a seccomp filter. */
+export function seccompStep(filter: Uint8Array): Step {
+  // One buffer for the header and the instructions, so that the step keeps both alive.
+  const program = Buffer.alloc(sockFprog.size + filter.length);
+  program.set(filter, sockFprog.size);
+  const address = addressOf(program) + BigInt(sockFprog.size);
+  sockFprog.write(program, 0, { len: filter.length / FILTER_INSTRUCTION_BYTES, filter: address });
+  // Without this flag, kernels before 5.16 slow the workload down with speculation mitigations.
+  return ["seccomp", SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, program];
 }
 
 /**

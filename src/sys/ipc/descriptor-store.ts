@@ -3,12 +3,9 @@ import { array, encodeValue, i32, struct } from "../../abi/layout.ts";
 import { unlessErrno } from "../../common/errors.ts";
 import { Descriptor } from "../descriptor.ts";
 import { addressOf, call } from "../ffi.ts";
-import { cmsghdr, iovec, msghdr } from "./unix-socket.ts";
+import { cmsghdr, iovec, msghdr, AF_UNIX, SOL_SOCKET, SCM_RIGHTS } from "../../abi/linux.ts";
 
-const AF_UNIX = 1;
 const SEQPACKET_NONBLOCK_CLOEXEC = 0x80805;
-const SOL_SOCKET = 1;
-const SCM_RIGHTS = 1;
 const SCM_MAX_FD = 253;
 
 const rights = struct({ ...cmsghdr, fds: array(i32, SCM_MAX_FD) });

@@ -1,16 +1,11 @@
 import { fstatSync, writeSync } from "node:fs";
-import { i16, i32, struct } from "../../abi/layout.ts";
 import { unlessErrno } from "../../common/errors.ts";
 import { call, callUnchecked } from "../ffi.ts";
+import { pollfd, POLLOUT, F_GETPIPE_SZ, PIPE_BUF, F_SETPIPE_SZ } from "../../abi/linux.ts";
 
-const POLLOUT = 4;
-const PIPE_BUF = 4096;
 const FIONREAD = 0x541b;
-const F_SETPIPE_SZ = 1031;
-const F_GETPIPE_SZ = 1032;
 const MSG_DONTWAIT = 0x40;
 const NEWLINE = 10;
-const pollfd = struct({ fd: i32, events: i16, revents: i16 });
 
 /**
  * Writes lines to a descriptor without ever blocking for long, and without making it non-blocking for the other

@@ -1,16 +1,16 @@
 /** Kernel objects that are handed to other processes: memory files, pipes and futexes. Linux only. */
-import { closeSync, constants, ftruncateSync, openSync } from "node:fs";
-import { array, encodeValue, i32 } from "../../abi/layout.ts";
+import { constants, ftruncateSync, openSync } from "node:fs";
+import { i32 } from "../../abi/layout.ts";
 import { unlessErrno } from "../../common/errors.ts";
 import { Descriptor } from "../descriptor.ts";
 import { call, cString, syscall } from "../ffi.ts";
 import { MemoryMap } from "../memory-map.ts";
+import { openPipe } from "../process.ts";
+import { F_SETPIPE_SZ } from "../../abi/linux.ts";
 
 const MFD_CLOEXEC_ALLOW_SEALING = 3;
-const F_SETPIPE_SZ = 1031;
 const F_ADD_SEALS = 1033;
 const F_SEAL_SEAL_SHRINK_GROW = 7;
-const O_CLOEXEC = 0x80000;
 const FUTEX_WAKE = 1;
 const EVERY_WAITER = 0x7fffffff;
 
@@ -32,16 +32,14 @@ export function createSealedFile(name: string, size: number): Descriptor {
  * never gets SIGPIPE. It holds `capacity` bytes where the user's limits allow that.
  */
 export function createLoopPipe(capacity: number): Descriptor {
-  const pair = array(i32, 2);
-  const numbers = encodeValue(pair, []);
-  call("pipe2", numbers, O_CLOEXEC);
-  const ends = pair.read(numbers, 0);
+  const { reader, writer } = openPipe();
   try {
-    const pipe = new Descriptor(openSync(`/proc/self/fd/${ends[0]}`, constants.O_RDWR | constants.O_NONBLOCK));
+    const pipe = new Descriptor(openSync(`/proc/self/fd/${reader.fd}`, constants.O_RDWR | constants.O_NONBLOCK));
     unlessErrno(["EPERM", "ENOMEM"], () => call("fcntl", pipe.fd, F_SETPIPE_SZ, capacity));
     return pipe;
   } finally {
-    for (const end of ends) closeSync(end);
+    reader.close();
+    writer.close();
   }
 }
 

@@ -4,13 +4,11 @@ import { unlessErrno } from "../../common/errors.ts";
 import { Cleanup } from "../../common/cleanup.ts";
 import { Descriptor } from "../descriptor.ts";
 import { addressOf, call } from "../ffi.ts";
+import { msghdr, cmsghdr, ucred, AF_UNIX, SOL_SOCKET, iovec, SCM_RIGHTS } from "../../abi/linux.ts";
 
-const AF_UNIX = 1;
 const SOCK_STREAM = 1;
 const NONBLOCK_CLOEXEC = 0x80800;
-const SOL_SOCKET = 1;
 const SO_PASSCRED = 16;
-const SCM_RIGHTS = 1;
 const SCM_CREDENTIALS = 2;
 const MSG_NOSIGNAL = 0x4000;
 const MSG_CMSG_CLOEXEC = 0x40000000;
@@ -19,20 +17,9 @@ const BACKLOG = 4096;
 export const MAX_SOCKET_PATH_BYTES = 107;
 
 const sockaddrUn = struct({ sun_family: u16, sun_path: chars(MAX_SOCKET_PATH_BYTES + 1) });
-export const iovec = struct({ iov_base: u64, iov_len: u64 });
-export const msghdr = struct({
-  msg_name: u64,
-  msg_namelen: u32,
-  msg_iov: u64,
-  msg_iovlen: u64,
-  msg_control: u64,
-  msg_controllen: u64,
-  msg_flags: i32,
-});
 const mmsghdr = struct({ msg_hdr: msghdr, msg_len: u32 });
-export const cmsghdr = { cmsg_len: u64, cmsg_level: i32, cmsg_type: i32 };
 const rights = struct({ ...cmsghdr, fd: i32 });
-const credentials = struct({ ...cmsghdr, pid: i32, uid: u32, gid: u32 });
+const credentials = struct({ ...cmsghdr, ...ucred });
 
 function openSocket(path: string, setUp: (fd: number, address: Buffer) => void): Descriptor {
   const cleanup = new Cleanup();

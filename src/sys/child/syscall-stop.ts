@@ -1,6 +1,6 @@
 import { ptraceSyscallInfo, SyscallInfoOp, syscallInfoEntry } from "../../abi/ptrace.ts";
-import { addressOf } from "../../sys/ffi.ts";
-import { ptrace, PtraceRequest } from "../../sys/child/ptrace.ts";
+import { addressOf } from "../ffi.ts";
+import { ptrace, PtraceRequest } from "./ptrace.ts";
 
 const { offsets, size } = ptraceSyscallInfo;
 const FIRST_ARGUMENT = (offsets.call + syscallInfoEntry.offsets.args) / 8;

@@ -1,0 +1,49 @@
+/** Constants and structs of Linux's general system calls. They are the same on x86-64 and arm64. */
+import { i16, i32, struct, u32, u64 } from "./layout.ts";
+
+export const O_NONBLOCK = 0o4000;
+export const O_CLOEXEC = 0o2000000;
+
+export const F_SETFD = 2;
+export const F_GETFL = 3;
+export const F_SETFL = 4;
+export const F_SETPIPE_SZ = 1031;
+export const F_GETPIPE_SZ = 1032;
+export const FD_CLOEXEC = 1;
+
+/** A write to a pipe of at most this many bytes is never interleaved with another. */
+export const PIPE_BUF = 4096;
+
+export const POLLIN = 1;
+export const POLLPRI = 2;
+export const POLLOUT = 4;
+export const pollfd = struct({ fd: i32, events: i16, revents: i16 });
+
+export const PROT_READ = 1;
+export const PROT_WRITE = 2;
+export const PROT_EXEC = 4;
+export const MAP_SHARED = 1;
+export const MAP_PRIVATE = 2;
+export const MAP_ANONYMOUS = 0x20;
+
+export const RLIMIT_NOFILE = 7;
+export const rlimit = struct({ rlim_cur: u64, rlim_max: u64 });
+
+export const SIG_SETMASK = 2;
+
+export const AF_UNIX = 1;
+export const SOL_SOCKET = 1;
+export const SCM_RIGHTS = 1;
+export const iovec = struct({ iov_base: u64, iov_len: u64 });
+export const msghdr = struct({
+  msg_name: u64,
+  msg_namelen: u32,
+  msg_iov: u64,
+  msg_iovlen: u64,
+  msg_control: u64,
+  msg_controllen: u64,
+  msg_flags: i32,
+});
+/** The members that every control message starts with. */
+export const cmsghdr = { cmsg_len: u64, cmsg_level: i32, cmsg_type: i32 };
+export const ucred = { pid: i32, uid: u32, gid: u32 };
