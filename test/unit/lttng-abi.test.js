@@ -9,10 +9,10 @@ import { parseEventFields } from "../../src/abi/lttng/metadata.ts";
 import { requests } from "../../src/abi/lttng/requests.ts";
 import { ringBufferRequests } from "../../src/abi/lttng/ring-buffer.ts";
 import { notification, tracerAbiVersion, tracerVersion } from "../../src/abi/lttng/structs.ts";
-import { splitNotifications } from "../../src/backends/lttng/kernel/notification-stream.ts";
-import { NotifierGroup } from "../../src/backends/lttng/kernel/notifier-group.ts";
-import { SenderGroup } from "../../src/backends/lttng/kernel/sender-group.ts";
-import { Tracer } from "../../src/backends/lttng/kernel/tracer.ts";
+import { splitNotifications } from "../../src/backends/lttng/kernel/tracer/notification-stream.ts";
+import { NotifierGroup } from "../../src/backends/lttng/kernel/tracer/notifier-group.ts";
+import { NotifierRuleGroup } from "../../src/backends/lttng/kernel/notifiers/rule-group.ts";
+import { Tracer } from "../../src/backends/lttng/kernel/tracer/tracer.ts";
 import { parseRequestNumber } from "../../src/commands/abi/request-number.ts";
 import { checkout, cliTest } from "../support/index.js";
 
@@ -117,7 +117,7 @@ cliTest("what a notifier sends or loses while it is first enabled is dropped", (
   const sent = [];
   const control = Object.assign(recorder(sent), { fd: openSync(box.path("stream")) });
   const captures = { programs: [], decode: () => [] };
-  const group = new SenderGroup(new Tracer(control), [{ target: { kind: "tracepoint", name: "a" }, captures }]);
+  const group = new NotifierRuleGroup(new Tracer(control), [{ target: { kind: "tracepoint", name: "a" }, captures }]);
   sent.length = 0;
   for (const enabled of [true, false, true]) group.setEnabled(enabled);
   expect(group.take()).toEqual([]);

@@ -128,7 +128,7 @@ test("a compiled filter means what the evaluator says, unreadable strings includ
         stringField: ({ name }) => (hit[name] === null ? null : Buffer.from(hit[name])),
         context: (name) => hit[name],
       });
-      // A lowBitsOnly field keeps whatever lies above its own bits.
+      // Such a field keeps whatever lies above its own bits.
       const seen = Object.keys(integers).map((name) => [
         name,
         BigInt.asIntN(64, quirks[name] ? hit[name] : typed(name)),

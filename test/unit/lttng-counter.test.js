@@ -3,18 +3,18 @@ import { readdirSync } from "node:fs";
 import { encode } from "@msgpack/msgpack";
 import { beforeEach, describe, expect, test, vi } from "vitest";
 import { dialects } from "../../src/abi/lttng/dialects.ts";
-import { track } from "../../src/backends/lttng/kernel/counter-event-bank.ts";
-import { Events } from "../../src/backends/lttng/kernel/events.ts";
-import { noHits } from "../../src/backends/lttng/kernel/kernel-counter.ts";
-import { LiveCounter } from "../../src/backends/lttng/kernel/live-counter.ts";
-import { planNotifier } from "../../src/backends/lttng/kernel/notifier-plan.ts";
-import { returnSkipTaps } from "../../src/backends/lttng/kernel/return-skips.ts";
-import { cellAt, planRule } from "../../src/backends/lttng/kernel/rule-plan.ts";
-import { scopeTerms } from "../../src/backends/lttng/kernel/scope.ts";
+import { track } from "../../src/backends/lttng/kernel/counters/counter-event-map.ts";
+import { Events } from "../../src/backends/lttng/kernel/events/events.ts";
+import { noHits } from "../../src/backends/lttng/kernel/tracer/kernel-counter.ts";
+import { LiveCounter } from "../../src/backends/lttng/kernel/counters/live-counter.ts";
+import { planNotifier } from "../../src/backends/lttng/kernel/notifiers/notifier-plan.ts";
+import { returnSkipRules } from "../../src/backends/lttng/kernel/counters/return-skips.ts";
+import { cellAt, planRule } from "../../src/backends/lttng/kernel/counters/rule-plan.ts";
+import { scopeTerms } from "../../src/backends/lttng/kernel/events/scope.ts";
 
 const totals = vi.hoisted(() => new Map());
-vi.mock("../../src/backends/lttng/kernel/tally.ts", () => ({
-  Tally: class {
+vi.mock("../../src/backends/lttng/kernel/counters/cell-totals.ts", () => ({
+  CellTotals: class {
     attach = (_, taps) => taps.forEach(({ cell }) => hit(cell, 0n));
     detach() {}
     totals = () => new Map(totals);
@@ -69,7 +69,7 @@ test("a reset frees the keys that no rule adds to", () => {
 });
 
 test("skipped returns show until a reset, and hits between two reads never pass for them", () => {
-  const taps = returnSkipTaps(tracer, [{ target: { kind: "kretprobe", name: "f", offset: 0n } }]);
+  const taps = returnSkipRules(tracer, [{ target: { kind: "kretprobe", name: "f", offset: 0n } }]);
   const [called, followed] = taps.map(({ cell }) => cell);
   const counter = counterOf(keyed());
   counter.attach("1", planOf([called, followed]));
@@ -144,8 +144,8 @@ describe.runIf(process.arch === "x64")("calls that the tracer has no name for", 
 
     test("a captured result is null", () => {
       const probes = ["syscall-exit:vfork", "syscall-exit:statx"];
-      const { senders } = planNotifier(new Events(old), { probes, scope: {}, captures: ["ret"] });
-      const results = [58, 332].map((number, i) => senders[i].captures.decode(encode([6, 1000, number]))[0]);
+      const { rules } = planNotifier(new Events(old), { probes, scope: {}, captures: ["ret"] });
+      const results = [58, 332].map((number, i) => rules[i].captures.decode(encode([6, 1000, number]))[0]);
       expect(results).toEqual([null, 6n]);
     });
   });

@@ -1,7 +1,7 @@
 /** Recording a trace: for a command, or until it is told to stop. */
 import { constants } from "node:os";
 import { Recorder } from "../../backends/lttng/kernel/record/recorder.ts";
-import { checkOutputFolder } from "../../backends/lttng/kernel/record/trace-folder.ts";
+import { checkOutputDirectory } from "../../backends/lttng/kernel/record/trace-directory.ts";
 import { findEvent, availableEvents } from "../../backends/perf/events.ts";
 import { announce } from "../../common/announce.ts";
 import { withCleanup, type Cleanup } from "../../common/cleanup.ts";
@@ -53,7 +53,7 @@ function checked(plan: RecordPlan): RecordRequest {
   checkCapable("lttng", { ability: "run", probes: checkTrigger(plan) }, "they can be counted with hitctl run");
   checkBuffers(plan.buffers);
   const contexts = plan.contexts.map(withCounter);
-  checkOutputFolder(plan.output);
+  checkOutputDirectory(plan.output);
   return { ...plan, contexts };
 }
 

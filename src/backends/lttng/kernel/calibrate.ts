@@ -5,11 +5,11 @@ import type { Calibration } from "../../../counting/backend.ts";
 import { withCleanup } from "../../../common/cleanup.ts";
 import { HitctlError } from "../../../common/errors.ts";
 import { pageSize } from "../../../sys/memory-map.ts";
-import { sumOf } from "./kernel-counter.ts";
-import { loadModules, modules } from "./modules.ts";
-import { Tally } from "./tally.ts";
-import { switchTo } from "./target.ts";
-import { CALIBRATION_FUNCTION, type Tracer } from "./tracer.ts";
+import { sumOf } from "./tracer/kernel-counter.ts";
+import { loadModules, modules } from "./tracer/modules.ts";
+import { CellTotals } from "./counters/cell-totals.ts";
+import { switchTo } from "./tracer/target.ts";
+import { CALIBRATION_FUNCTION, type Tracer } from "./tracer/tracer.ts";
 
 const BATCHES = 10;
 
@@ -30,7 +30,7 @@ type Kind = "kprobe" | "kretprobe";
 
 function whileCounted(tracer: Tracer, kind: Kind, hits: number): Promise<number> {
   return withCleanup((cleanup) => {
-    const tally = cleanup.own(new Tally(tracer, true));
+    const tally = cleanup.own(new CellTotals(tracer, true));
     tally.attach(kind, [{ target: { kind, name: CALIBRATION_FUNCTION, offset: 0n }, cell: kind }]);
     const nanoseconds = nanosecondsPerCall(tracer, hits);
     const counted = sumOf(tally.totals().get(kind));

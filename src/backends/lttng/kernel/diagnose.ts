@@ -9,8 +9,8 @@ import {
   modules,
   runModuleTool,
   unsignedModules,
-} from "./modules.ts";
-import { openLoadedTracer, versionText, type Tracer } from "./tracer.ts";
+} from "./tracer/modules.ts";
+import { openLoadedTracer, versionText, type Tracer } from "./tracer/tracer.ts";
 
 type Feature = Diagnosis["features"][number];
 

@@ -1,11 +1,11 @@
 import type { Backend, BackendContext } from "../../../counting/backend.ts";
 import { calibrate } from "./calibrate.ts";
-import { LttngCounters } from "./counters.ts";
+import { LttngCounters } from "./counters/counters.ts";
 import { diagnose } from "./diagnose.ts";
-import { Events } from "./events.ts";
-import { LttngNotifiers } from "./notifiers.ts";
+import { Events } from "./events/events.ts";
+import { LttngNotifiers } from "./notifiers/notifiers.ts";
 import { runCounted } from "./run.ts";
-import { openTracer } from "./tracer.ts";
+import { openTracer } from "./tracer/tracer.ts";
 
 export function createBackend(context: BackendContext): Backend {
   let opened: Events | undefined;

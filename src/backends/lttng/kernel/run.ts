@@ -1,10 +1,10 @@
 import type { BackendContext, RunRequest, RunResult } from "../../../counting/backend.ts";
 import { withCleanup } from "../../../common/cleanup.ts";
 import type { Workload } from "../../../workload/workload.ts";
-import type { Events } from "./events.ts";
-import { checkRoom, LiveCounter } from "./live-counter.ts";
-import { loadModules, countingModules } from "./modules.ts";
-import { checkCounter, planRule, type RulePlan } from "./rule-plan.ts";
+import type { Events } from "./events/events.ts";
+import { checkRoom, LiveCounter } from "./counters/live-counter.ts";
+import { loadModules, countingModules } from "./tracer/modules.ts";
+import { checkCounter, planRule, type RulePlan } from "./counters/rule-plan.ts";
 
 export function runCounted(
   context: BackendContext,
@@ -22,9 +22,9 @@ export function runCounted(
       trial.taps.map(({ cell }) => cell),
     );
     loadModules(countingModules(events.tracer.dialect));
-    // Started any later, the guardian's shell would pass for a descendant of the command.
-    events.tracer.guardian?.cover(trial, []);
-    cleanup.defer(() => events.tracer.guardian?.release(trial));
+    // Started any later, the crash guard's shell would pass for a descendant of the command.
+    events.tracer.crashGuard?.cover(trial, []);
+    cleanup.defer(() => events.tracer.crashGuard?.release(trial));
     for (const notice of trial.notices) context.notice(notice);
 
     const counter = cleanup.own(

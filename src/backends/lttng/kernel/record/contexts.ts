@@ -9,8 +9,8 @@ import type { PerfCounter, RecordContext, TaskContext } from "../../../../counti
 import { onlineCpus } from "../../../../sys/kernel/cpus.ts";
 import type { Descriptor } from "../../../../sys/descriptor.ts";
 import { openPerfEvent } from "../../../../sys/perf/event.ts";
-import type { Handle } from "../handle.ts";
-import type { Tracer } from "../tracer.ts";
+import type { Handle } from "../tracer/handle.ts";
+import type { Tracer } from "../tracer/tracer.ts";
 
 const contextTypes: Record<TaskContext, number> = {
   pid: ContextType.CONTEXT_PID,

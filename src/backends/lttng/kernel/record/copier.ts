@@ -4,9 +4,9 @@ import type { Cleanup } from "../../../../common/cleanup.ts";
 import { unlessErrno } from "../../../../common/errors.ts";
 import type { StreamSummary } from "../../../../counting/recording.ts";
 import { call } from "../../../../sys/ffi.ts";
-import type { Handle } from "../handle.ts";
-import { Stream } from "./stream.ts";
-import type { PacketFile, TraceFolder } from "./trace-folder.ts";
+import type { Handle } from "../tracer/handle.ts";
+import { Stream } from "../tracer/stream.ts";
+import type { PacketFile, TraceDirectory } from "./trace-directory.ts";
 
 const pollDescriptor = struct({ fd: i32, events: i16, revents: i16 });
 const POLLIN = 1;
@@ -41,10 +41,10 @@ export class Copier {
   constructor(
     metadataChannel: Handle,
     private readonly channel: Handle,
-    private readonly folder: TraceFolder,
+    private readonly directory: TraceDirectory,
     private readonly cleanup: Cleanup,
   ) {
-    this.metadata = { stream: this.adopt(metadataChannel.open(requests.STREAM)), file: folder.create("metadata") };
+    this.metadata = { stream: this.adopt(metadataChannel.open(requests.STREAM)), file: directory.create("metadata") };
     this.openNewStreams();
   }
 
@@ -103,7 +103,7 @@ export class Copier {
     for (let handle; (handle = unlessErrno(["ENOENT"], () => this.channel.open(requests.STREAM)));) {
       const stream = this.adopt(handle);
       const { cpu } = stream;
-      this.cpus.push({ stream, cpu, file: this.folder.create(`channel_${cpu}`), discarded: 0n });
+      this.cpus.push({ stream, cpu, file: this.directory.create(`channel_${cpu}`), discarded: 0n });
     }
   }
 

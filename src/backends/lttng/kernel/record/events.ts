@@ -1,8 +1,8 @@
 import { KretprobeEntryExit } from "../../../../abi/lttng/enums.ts";
 import { requests } from "../../../../abi/lttng/requests.ts";
 import { event } from "../../../../abi/lttng/structs.ts";
-import type { Handle } from "../handle.ts";
-import type { Selected } from "../selection.ts";
+import type { Handle } from "../tracer/handle.ts";
+import type { Selected } from "../events/selection.ts";
 import {
   isUnlisted,
   openTarget,
@@ -12,8 +12,8 @@ import {
   type EventDescription,
   type Programs,
   type Target,
-} from "../target.ts";
-import type { Tracer } from "../tracer.ts";
+} from "../tracer/target.ts";
+import type { Tracer } from "../tracer/tracer.ts";
 
 /** Leaves room for what the tracer and `TraceNames` append. */
 const MAX_NAME_LENGTH = 224;

@@ -2,18 +2,18 @@ import type { Caveat } from "../../../../counting/caveats.ts";
 import type { RecordRequest, RecordScope } from "../../../../counting/recording.ts";
 import { unreadableCaveat } from "../../../../counting/result.ts";
 import { plural } from "../../../../common/text.ts";
-import type { Resolved } from "../events.ts";
-import { sumOf } from "../kernel-counter.ts";
-import { returnSkips, returnSkipTaps, skippedCaveats } from "../return-skips.ts";
-import { escapesFrom, scopeTerms } from "../scope.ts";
-import { coverageCaveats, selectHits } from "../selection.ts";
-import { Tally, type Tap } from "../tally.ts";
-import { takesBytecode } from "../target.ts";
-import type { Tracer } from "../tracer.ts";
+import type { Resolved } from "../events/events.ts";
+import { sumOf } from "../tracer/kernel-counter.ts";
+import { returnSkips, returnSkipRules, skippedCaveats } from "../counters/return-skips.ts";
+import { escapesFrom, scopeTerms } from "../events/scope.ts";
+import { coverageCaveats, selectHits } from "../events/selection.ts";
+import { CellTotals, type CounterRule } from "../counters/cell-totals.ts";
+import { takesBytecode } from "../tracer/target.ts";
+import type { Tracer } from "../tracer/tracer.ts";
 
 /** Counts, beside a recording, what the tracer leaves out of it without a word. */
 export class Omissions {
-  private readonly tally: Tally;
+  private readonly tally: CellTotals;
   private readonly coverage: () => Caveat[];
   private readonly standing: Caveat[] = [];
 
@@ -31,13 +31,13 @@ export class Omissions {
     const tracked = hasAllTrackers ? { uid } : undefined;
     const selection =
       request.filter === undefined ? [] : selectHits(tracer, events, request.filter, scopeTerms({ pid }));
-    const taps = selection.flatMap(({ unreadable }): Tap[] =>
+    const taps = selection.flatMap(({ unreadable }): CounterRule[] =>
       unreadable ? [{ ...unreadable, tracked, cell: "unreadable" }] : [],
     );
     const recorded = events.map(({ target }) => ({ target, tracked: { pid, uid } }));
-    taps.push(...returnSkipTaps(tracer, recorded));
+    taps.push(...returnSkipRules(tracer, recorded));
     if (pid !== undefined) taps.push({ ...escapesFrom(tracer, pid), cell: "children" });
-    this.tally = new Tally(tracer, true);
+    this.tally = new CellTotals(tracer, true);
     this.tally.attach("record", taps);
   }
 

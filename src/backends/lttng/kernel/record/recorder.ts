@@ -10,18 +10,18 @@ import { sizeText } from "../../../../common/quantities.ts";
 import type { Buffers, RecordRequest, RecordScope, RecordSummary } from "../../../../counting/recording.ts";
 import { plural } from "../../../../common/text.ts";
 import { pageSize } from "../../../../sys/memory-map.ts";
-import { track } from "../counter-event-bank.ts";
-import { Events, type Resolved } from "../events.ts";
-import type { Handle } from "../handle.ts";
-import { modules } from "../modules.ts";
-import { selectHits } from "../selection.ts";
-import { ensureInitialPidNamespace } from "../tracer-event.ts";
-import { openTracer, type Tracer } from "../tracer.ts";
+import { track } from "../counters/counter-event-map.ts";
+import { Events, type Resolved } from "../events/events.ts";
+import type { Handle } from "../tracer/handle.ts";
+import { modules } from "../tracer/modules.ts";
+import { selectHits } from "../events/selection.ts";
+import { ensureInitialPidNamespace } from "../events/tracer-event.ts";
+import { openTracer, type Tracer } from "../tracer/tracer.ts";
 import { addContexts } from "./contexts.ts";
 import { Copier } from "./copier.ts";
 import { addEvents } from "./events.ts";
 import { Omissions } from "./omissions.ts";
-import { TraceFolder } from "./trace-folder.ts";
+import { TraceDirectory } from "./trace-directory.ts";
 
 const METADATA_BUFFERS: Buffers = { size: 65536, count: 2 };
 
@@ -91,26 +91,26 @@ export class Recorder {
     if (scope.pid !== undefined) ensureInitialPidNamespace();
     track(session, scope);
     const omissions = cleanup.own(new Omissions(tracer, this.resolved, request, scope));
-    const folder = cleanup.own(new TraceFolder(request.output));
+    const directory = cleanup.own(new TraceDirectory(request.output));
     try {
-      const copier = new Copier(this.metadata, this.channel, folder, cleanup);
+      const copier = new Copier(this.metadata, this.channel, directory, cleanup);
       session.send(requests.SESSION_START);
       copier.copyMetadata();
-      return this.keepCopying(copier, folder, omissions);
+      return this.keepCopying(copier, directory, omissions);
     } catch (error) {
-      folder.discard();
+      directory.discard();
       throw error;
     }
   }
 
-  private keepCopying(copier: Copier, folder: TraceFolder, omissions: Omissions): Recording {
+  private keepCopying(copier: Copier, directory: TraceDirectory, omissions: Omissions): Recording {
     let timer: NodeJS.Timeout | undefined;
     let failure: HitctlError | undefined;
     this.cleanup.defer(() => clearTimeout(timer));
 
     const cutShort = (error: unknown): HitctlError => {
       const { code, message, hint } = explainFailure(error, "copy the trace");
-      const kept = `${this.request.output} holds the ${sizeText(folder.size)} recorded until then`;
+      const kept = `${this.request.output} holds the ${sizeText(directory.size)} recorded until then`;
       return new HitctlError(code, `${message}; ${kept}`, { hint, cause: error });
     };
 
@@ -139,7 +139,7 @@ export class Recorder {
       }
       const { streams } = copier;
       const discarded = streams.reduce((sum, stream) => sum + stream.discarded, 0n);
-      return { bytes: folder.size, discarded, streams, caveats: [...discardedCaveats(discarded), ...caveats] };
+      return { bytes: directory.size, discarded, streams, caveats: [...discardedCaveats(discarded), ...caveats] };
     };
     return { failed, stop };
   }

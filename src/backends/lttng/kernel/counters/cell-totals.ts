@@ -1,0 +1,156 @@
+/** Sends hits to named cells, through as many maps as it takes. Its totals only ever grow. */
+import { Cleanup } from "../../../../common/cleanup.ts";
+import type { CounterMap } from "./counter-map.ts";
+import { CounterEventMap } from "./counter-event-map.ts";
+import { FullBufferMap } from "./full-buffer-map.ts";
+import type { Handle } from "../tracer/handle.ts";
+import { addTo, type PerCpu } from "../tracer/kernel-counter.ts";
+import { countingModules, loadModules } from "../tracer/modules.ts";
+import { GROUP_SLOTS, inGroups } from "../tracer/notifier-group.ts";
+import { unsupported } from "../tracer/refusal.ts";
+import type { Tracked } from "../events/scope.ts";
+import type { TracerRule } from "../events/selection.ts";
+import { isUnlisted, takesBytecode, targetIdentity, wildcardFor } from "../tracer/target.ts";
+import type { Tracer } from "../tracer/tracer.ts";
+
+export interface CounterRule extends TracerRule {
+  cell: string;
+  tracked?: Tracked;
+  /** It counts while the tally is disabled, too. */
+  always?: boolean;
+}
+
+interface Slot {
+  map: CounterMap;
+  number: number;
+  tap: CounterRule;
+  /** Each owner's connections. A probe on code has one, which its owners share. */
+  owners: Map<string, Handle[]>;
+}
+
+/** Taps can share a map if this is equal. */
+const mapKey = ({ tracked, always }: CounterRule): string => `${tracked?.pid} ${tracked?.uid} ${always}`;
+const slotKey = ({ target, cell }: CounterRule): string => `${targetIdentity(target)}\n${cell}`;
+
+export class CellTotals {
+  private readonly maps = new Map<CounterMap, Slot[]>();
+  private readonly retired = new Map<string, PerCpu>();
+
+  /** With `coalesce`, taps that send one target to one cell share a slot, and so count a hit once. */
+  constructor(
+    private readonly tracer: Tracer,
+    private enabled: boolean,
+    private readonly coalesce = false,
+  ) {}
+
+  /** A failure leaves the tally as it was. */
+  attach(owner: string, taps: readonly CounterRule[]): void {
+    const shared = new Map(this.liveSlots().map(({ tap }) => [slotKey(tap), tap]));
+    const fresh: CounterRule[] = [];
+    const joining: CounterRule[] = [];
+    for (const tap of taps) {
+      const first = this.coalesce ? shared.get(slotKey(tap)) : undefined;
+      if (first && mapKey(first) !== mapKey(tap)) {
+        throw unsupported(`LTTng cannot coalesce hits of ${tap.target.name} across these different scopes`);
+      }
+      shared.set(slotKey(tap), first ?? tap);
+      (first ? joining : fresh).push(tap);
+    }
+    const undo = new Cleanup();
+    try {
+      const maps = this.batches(fresh).map((batch) => this.fill(undo, owner, batch));
+      for (const [map, slots] of maps) this.maps.set(map, slots);
+      undo.move();
+      undo.defer(() => this.detach(owner));
+      const slots = new Map(this.liveSlots().map((slot) => [slotKey(slot.tap), slot]));
+      for (const tap of joining) this.join(slots.get(slotKey(tap)) as Slot, owner, tap);
+      this.switchMaps();
+    } catch (error) {
+      undo.close();
+      throw error;
+    }
+  }
+
+  private liveSlots(): Slot[] {
+    return [...this.maps.values()].flat().filter(({ owners }) => owners.size > 0);
+  }
+
+  private switchMaps(): void {
+    for (const [map, [slot]] of this.maps) map.setEnabled(this.enabled || slot?.tap.always === true);
+  }
+
+  private batches(taps: readonly CounterRule[]): CounterRule[][] {
+    const limit = this.tracer.dialect.counterEvents ? Infinity : GROUP_SLOTS;
+    const withKey = (key: string): CounterRule[] => taps.filter((tap) => mapKey(tap) === key);
+    return [...new Set(taps.map(mapKey))].flatMap((key) => inGroups(withKey(key), limit));
+  }
+
+  private openMap(taps: readonly CounterRule[]): CounterMap {
+    const { tracer } = this;
+    loadModules(countingModules(tracer.dialect));
+    if (!tracer.dialect.counterEvents) return new FullBufferMap(tracer, taps.length);
+    return new CounterEventMap(tracer, taps.length, taps[0]?.tracked ?? {});
+  }
+
+  private fill(undo: Cleanup, owner: string, taps: readonly CounterRule[]): [CounterMap, Slot[]] {
+    const map = undo.own(this.openMap(taps));
+    const slots = taps.map((tap, number): Slot => {
+      const { target, filter } = tap;
+      if (isUnlisted(target)) map.connect(number, ...wildcardFor(target));
+      return { map, number, tap, owners: new Map([[owner, [map.connect(number, target, { filter })]]]) };
+    });
+    map.prepare();
+    return [map, slots];
+  }
+
+  private join({ map, number, owners, tap: { target } }: Slot, owner: string, { filter }: CounterRule): void {
+    const [shared] = takesBytecode(target) ? [] : [...owners.values()].flat();
+    owners.set(owner, [...(owners.get(owner) ?? []), shared ?? map.connect(number, target, { filter })]);
+  }
+
+  /** What the owner's taps counted stays in the totals. */
+  detach(owner: string): void {
+    const unused: CounterMap[] = [];
+    for (const [map, slots] of this.maps) {
+      const owned = slots.filter(({ owners }) => owners.has(owner));
+      const isShared = slots.some(({ owners }) => owners.size > (owners.has(owner) ? 1 : 0));
+      for (const { owners } of owned) {
+        const connections = new Set(owners.get(owner));
+        owners.delete(owner);
+        for (const other of [...owners.values()].flat()) connections.delete(other);
+        if (isShared) for (const connection of connections) map.disconnect(connection);
+      }
+      if (!isShared) unused.push(map);
+    }
+    for (const map of unused) map.setEnabled(false);
+    if (unused.length > 0) this.tracer.quiesce();
+    for (const map of unused) {
+      for (const { tap, number } of this.maps.get(map) ?? []) addTo(this.retired, tap.cell, map.read(number));
+      this.maps.delete(map);
+      map.close();
+    }
+  }
+
+  setEnabled(enabled: boolean): void {
+    if (enabled === this.enabled) return;
+    this.enabled = enabled;
+    this.switchMaps();
+    if (!enabled && this.maps.size > 0) this.tracer.quiesce();
+  }
+
+  /** Every cell that a tap has ever been sent to. */
+  totals(): Map<string, PerCpu> {
+    const totals = new Map(this.retired);
+    for (const [map, slots] of this.maps) {
+      for (const { tap, number } of slots) addTo(totals, tap.cell, map.read(number));
+    }
+    return totals;
+  }
+
+  close(): void {
+    // One wait for hits under way then serves every group.
+    if (this.tracer.crashGuard) this.setEnabled(false);
+    for (const map of this.maps.keys()) map.close();
+    this.maps.clear();
+  }
+}

@@ -1,0 +1,218 @@
+/** From probes to the tracer's events. The tracer accepts any name and then never fires, so each is looked up first. */
+import { statfsSync } from "node:fs";
+import type { Caveat } from "../../../../counting/caveats.ts";
+import { HitctlError } from "../../../../common/errors.ts";
+import type { EventField, EventInfo } from "../../../../query/event.ts";
+import { noSuchProbe, parseProbe, type Probe, type ProbeOf } from "../../../../query/probe.ts";
+import { syscallEvents, syscallNames, type SyscallEvent } from "../../../../query/syscall-events.ts";
+import { plural } from "../../../../common/text.ts";
+import { readKallsyms } from "../../../../symbols/kallsyms.ts";
+import { listUserProbe, resolveUserProbe } from "../../../../symbols/user-probes.ts";
+import { kernelFunctionEvents, userEvents, type KernelProbe } from "./code-probes.ts";
+import { Declarations } from "./declarations.ts";
+import { unsupported } from "../tracer/refusal.ts";
+import { isUnseen, SyscallTable } from "./syscalls.ts";
+import { targetIdentity, UNLISTED } from "../tracer/target.ts";
+import { matchTracepoints } from "./tracepoints.ts";
+import type { TracerEvent } from "./tracer-event.ts";
+import type { Tracer } from "../tracer/tracer.ts";
+
+/** Each takes a descriptor, and the tracer attaches them one at a time. */
+const MAX_EVENTS = 2048;
+
+/** Each costs a wildcard whose filter runs on every call, so beyond these few they are counted together. */
+const MAX_UNLISTED_APART = 4;
+
+/** The tracer would probe the overlay's inode, which no process maps. */
+const OVERLAYFS_SUPER_MAGIC = 0x794c7630;
+
+const UNSEEN_EXIT = "LTTng does not see the exit of rt_sigreturn or sigreturn";
+
+export interface Resolved {
+  events: TracerEvent[];
+  /** Lines for the user, about matches that are left out. */
+  notices: string[];
+  /** Those of the notices that make a count inexact, and other doubts about the matches. */
+  caveats?: Caveat[];
+  /** Doubts about the fields that have been asked of `events` so far. */
+  fieldCaveats: () => Caveat[];
+}
+
+/** `whyNone` explains an empty `events`. */
+interface Match extends Omit<Resolved, "fieldCaveats"> {
+  whyNone(): HitctlError;
+}
+
+const refused = (error: HitctlError): Match => ({ events: [], notices: [], whyNone: () => error });
+
+const identityOf = ({ info, target }: TracerEvent): string => `${info.name} ${targetIdentity(target)}`;
+
+/** Each event once. A probe's unlisted calls stay apart if all of them fit, whatever a wider probe matches too. */
+function distinctEvents(matches: readonly Match[]): TracerEvent[] {
+  let apart = new Set<string>();
+  for (const { events } of matches) {
+    const more = new Set([...apart, ...events.filter(({ numbers }) => numbers).map(identityOf)]);
+    if (more.size <= MAX_UNLISTED_APART) apart = more;
+  }
+  const distinct = new Map(matches.flatMap(({ events }) => events).map((event) => [identityOf(event), event]));
+  return [...distinct].map(([id, event]) => (event.numbers && !apart.has(id) ? { ...event, pooled: true } : event));
+}
+
+const leftOut = (notices: string[]): Required<Pick<Resolved, "notices" | "caveats">> => ({
+  notices,
+  caveats: notices.map((message) => ({ code: "probes_left_out", message })),
+});
+
+const firstFew = (items: readonly string[]): string =>
+  `${items.slice(0, 3).join(", ")}${items.length > 3 ? ` and ${items.length - 3} more` : ""}`;
+
+function sharedNameCaveats(table: SyscallTable, calls: readonly SyscallEvent[]): Caveat[] {
+  const renamed = table.renamedAmong(calls).map(({ name, countedAs }) => `${name} for ${countedAs}`);
+  const message = `in a 32-bit program LTTng takes ${firstFew(renamed)}, and cannot tell whether one ran`;
+  return renamed.length > 0 ? [{ code: "names_shared", message }] : [];
+}
+
+function watchingFields(events: readonly TracerEvent[]): Pick<Resolved, "events" | "fieldCaveats"> {
+  const narrowed = new Set<string>();
+  const watched = (event: TracerEvent): TracerEvent => ({
+    ...event,
+    sourceOf(field) {
+      const source = event.sourceOf(field);
+      if (source.truncationNote) narrowed.add(`${field.name} of ${event.info.name} ${source.truncationNote}`);
+      return source;
+    },
+  });
+  return {
+    events: events.map(watched),
+    fieldCaveats: () =>
+      narrowed.size > 0 ? [{ code: "values_narrowed", message: `in LTTng, ${firstFew([...narrowed])}` }] : [],
+  };
+}
+
+export class Events {
+  private readonly declarations: Declarations;
+  private syscallTable: SyscallTable | undefined;
+
+  /** A channel is spared some faults of the notifiers that earlier releases count with. */
+  constructor(
+    readonly tracer: Tracer,
+    private readonly forChannel = false,
+  ) {
+    this.declarations = new Declarations(tracer);
+  }
+
+  /** Each event once. Throws if a probe matches nothing that the tracer can count. */
+  resolve(probes: readonly string[], directory: string): Resolved {
+    const matches = probes.map(parseProbe).map((probe) => {
+      const match = this.match(probe, directory, resolveUserProbe);
+      if (match.events.length === 0) throw match.whyNone();
+      return match;
+    });
+    const events = distinctEvents(matches);
+    if (events.length > MAX_EVENTS) {
+      const message = `the probes match ${events.length} events, and the lttng back end takes ${MAX_EVENTS} at once`;
+      throw new HitctlError("LIMIT_EXCEEDED", message, { hint: "narrow the glob" });
+    }
+    this.declarations.expect(events.map(({ target }) => target));
+    return {
+      ...watchingFields(events),
+      notices: matches.flatMap(({ notices }) => notices),
+      caveats: matches.flatMap(({ caveats = [] }) => caveats),
+    };
+  }
+
+  /** Fields that the tracer does not record are left out. */
+  list(probe: Probe, directory: string): EventInfo[] {
+    const { events } = this.match(probe, directory, listUserProbe);
+    this.declarations.expect(events.map(({ target }) => target));
+    const listed = new Map<string, EventInfo>();
+    for (const event of events) {
+      const { name, provider, shortName, fields, ret } = event.info;
+      if (listed.has(name)) continue;
+      listed.set(name, { name, provider, shortName, fields: fields.filter((f) => records(event, f)), args: [], ret });
+    }
+    return [...listed.values()];
+  }
+
+  private match(probe: Probe, directory: string, findSites: typeof resolveUserProbe): Match {
+    switch (probe.kind) {
+      case "syscall":
+      case "syscall-exit":
+        return this.syscalls(probe as ProbeOf<"syscall" | "syscall-exit">);
+      case "tracepoint":
+        return this.tracepoints(probe as ProbeOf<"tracepoint">);
+      case "kprobe":
+      case "kretprobe":
+      case "function":
+        return this.kernelFunctions(probe);
+      case "uprobe": {
+        const found = findSites(probe, directory);
+        if (statfsSync(found.path).type === OVERLAYFS_SUPER_MAGIC) {
+          const message = `LTTng cannot probe ${found.path}, because it is on an overlay file system`;
+          return refused(unsupported(message, "name the file in the layer that holds it"));
+        }
+        const { notices, caveats } = found;
+        return { events: userEvents(found), notices, caveats, whyNone: () => noSuchProbe(probe, []) };
+      }
+      default:
+        return refused(unsupported(`the LTTng kernel tracer has no ${probe.kind}: probes`));
+    }
+  }
+
+  private syscalls(probe: ProbeOf<"syscall" | "syscall-exit">): Match {
+    if (probe.name === UNLISTED) {
+      return refused(unsupported("LTTng does not see calls whose numbers lie past the kernel's table"));
+    }
+    const losesResults = this.tracer.notifiesExitsAsEntries && !this.forChannel;
+    const table = (this.syscallTable ??= new SyscallTable(this.tracer.syscalls(), this.declarations, losesResults));
+    const calls = syscallEvents(probe);
+    const whyNone = (): HitctlError => {
+      const [call] = calls;
+      if (!call) return noSuchProbe(probe, syscallNames());
+      if (isUnseen(call)) return unsupported(UNSEEN_EXIT, `count its entry with syscall:${call.shortName}`);
+      const twin = table.countedAs(call);
+      const message = `LTTng cannot tell ${call.name} from a ${call.abi === "compat" ? 64 : 32}-bit call`;
+      return unsupported(message, twin && `count both as ${probe.kind}:${twin}`);
+    };
+    const notices = calls.some(isUnseen) ? [`${probe.text} is incomplete: ${UNSEEN_EXIT}`] : [];
+    const seen = calls.filter((call) => !isUnseen(call));
+    const caveats = [...leftOut(notices).caveats, ...sharedNameCaveats(table, seen)];
+    return { events: table.translate(seen), notices, caveats, whyNone };
+  }
+
+  private tracepoints(probe: ProbeOf<"tracepoint">): Match {
+    const { events, unreachable, known } = matchTracepoints(this.tracer, this.declarations, probe);
+    const names = unreachable.map(({ group, name }) => `${group}:${name}`);
+    const some = firstFew(names);
+    const whyNone = (): HitctlError => {
+      if (names.length > 0) return unsupported(`${this.tracer.name} has no probe for tracepoint:${some}`);
+      const groupOf = new Map(known.map(({ group, name }) => [name, group]));
+      return noSuchProbe(probe, groupOf.keys(), (name) => `tracepoint:${groupOf.get(name)}:${name}`);
+    };
+    const notice = `${probe.text} leaves out ${plural(names.length, "tracepoint")} that LTTng lacks: ${some}`;
+    return { events, ...leftOut(names.length > 0 ? [notice] : []), whyNone };
+  }
+
+  private kernelFunctions(probe: KernelProbe): Match {
+    if (probe.kind === "kretprobe" && !this.forChannel && !this.tracer.dialect.kretprobeNotifiers) {
+      const message = `${this.tracer.name} cannot count the returns of a kernel function`;
+      return refused(unsupported(message, "count entries with kprobe:, upgrade to 2.14 or later"));
+    }
+    const whyNone = (): HitctlError =>
+      noSuchProbe(
+        probe,
+        readKallsyms().functions.map(({ name }) => name),
+      );
+    return { events: kernelFunctionEvents(probe), notices: [], whyNone };
+  }
+}
+
+function records(event: TracerEvent, field: EventField): boolean {
+  try {
+    event.sourceOf(field);
+    return true;
+  } catch (error) {
+    if (error instanceof HitctlError && error.code === "UNSUPPORTED") return false;
+    throw error;
+  }
+}

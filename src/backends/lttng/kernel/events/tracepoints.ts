@@ -1,0 +1,127 @@
+/** Matches the kernel's tracepoints and their fields with the tracer's, which renames many of both. */
+import type { DeclaredFields, DeclaredType } from "../../../../abi/lttng/metadata.ts";
+import type { TraceField } from "../../../../abi/trace-format.ts";
+import {
+  addressType,
+  integerType,
+  stringType,
+  type EventField,
+  type EventInfo,
+  type FieldType,
+} from "../../../../query/event.ts";
+import { globMatcher } from "../../../../query/glob.ts";
+import type { Source } from "../../bytecode/field-resolver.ts";
+import type { ProbeOf } from "../../../../query/probe.ts";
+import { listTracepoints, tracepointFormat, type Tracepoint } from "../../../../sys/kernel/tracefs.ts";
+import type { Declarations } from "./declarations.ts";
+import { installedModules, loadModules } from "../tracer/modules.ts";
+import type { Target } from "../tracer/target.ts";
+import { payloadSource, PRIO_BIAS, type TracerEvent } from "./tracer-event.ts";
+import type { Tracer } from "../tracer/tracer.ts";
+
+/** The group under which the tracer's own events, such as `lttng_logger`, are offered. */
+const OWN_GROUP = "lttng";
+
+/** Where a group's probe modules are not named after it. */
+const probeModules: Record<string, string[]> = {
+  exceptions: ["x86-exceptions"],
+  irq_vectors: ["x86-irq-vectors"],
+  kvm: ["kvm", "kvm-x86"],
+  kvmmmu: ["kvm-x86-mmu"],
+  [OWN_GROUP]: ["statedump", "user"],
+};
+
+function loadProbes(groups: Iterable<string>): void {
+  const installed = installedModules();
+  const names = [...groups].flatMap((group) => probeModules[group] ?? group.replaceAll("_", "-"));
+  loadModules(names.map((name) => `lttng-probe-${name}`).filter((name) => installed.includes(name)));
+}
+
+/** The tracer starts each name with that of its probe module, adding or moving words to that end. */
+function tracerNames({ group, name }: Tracepoint): string[] {
+  const prefixes = [group, ...(probeModules[group] ?? [])].map((module) => module.replaceAll("-", "_"));
+  if (group === "kvmmmu") prefixes.push("kvm_mmu");
+  const stem = name
+    .replace(/^net(?=if_)|^kvm_|^mm_compaction_/, "")
+    .replace(/^(kfree|consume)_skb$/, "$1")
+    .replace(/^folio_wait_writeback$/, "folio_wait");
+  const prefixed = prefixes.flatMap((prefix) => [`${prefix}_${name}`, `${prefix}_${stem}`]);
+  return [name, ...prefixed, name.replace(/^mm_shrink_/, "mm_vmscan_shrink_")];
+}
+
+function integerOf(bits: number, signed: boolean): FieldType {
+  const known = bits === 8 || bits === 16 || bits === 32 || bits === 64;
+  return known ? integerType(bits, signed) : { kind: "opaque", description: `${bits} bits` };
+}
+
+function kernelType({ cType, size, signed, storage }: TraceField): FieldType {
+  if (storage !== "scalar")
+    return /^(const )?char$/.test(cType) ? stringType : { kind: "opaque", description: "array" };
+  return cType.endsWith("*") ? addressType : integerOf(size * 8, signed);
+}
+
+function ownType(declared: DeclaredType): FieldType {
+  if (declared.kind === "integer") return integerOf(declared.bits, declared.signed);
+  return declared.kind === "string" ? stringType : { kind: "opaque", description: "compound" };
+}
+
+/** The kernel's `pid` fields hold thread ids. The tracer calls most of them `tid`, and may add a true `pid`. */
+function fieldSource(info: EventInfo, field: EventField, declared: DeclaredFields): Source {
+  const asThread = field.name.replace(/(?<=^|_)pid$/, "tid");
+  const name = declared.has(asThread) ? asThread : field.name;
+  const source = payloadSource(info, field, name, declared.get(name));
+  return info.provider === "sched" && name.endsWith("prio") ? { ...source, bias: PRIO_BIAS } : source;
+}
+
+function tracepointEvent(tracepoint: Tracepoint, name: string, declarations: Declarations): TracerEvent {
+  const target: Target = { kind: "tracepoint", name };
+  const declared = (): DeclaredFields => declarations.fieldsOf(target, name);
+  const readFields = (): EventField[] =>
+    tracepoint.group === OWN_GROUP
+      ? [...declared()].map(([field, type]) => ({ name: field, type: ownType(type) }))
+      : tracepointFormat(tracepoint).fields.map((field) => ({ name: field.name, type: kernelType(field) }));
+  let fields: EventField[] | undefined;
+  const info: EventInfo = {
+    name: `tracepoint:${tracepoint.group}:${tracepoint.name}`,
+    provider: tracepoint.group,
+    shortName: tracepoint.name,
+    get fields() {
+      return (fields ??= readFields());
+    },
+    get args() {
+      return this.fields;
+    },
+  };
+  return { info, target, sourceOf: (field) => fieldSource(info, field, declared()) };
+}
+
+export interface TracepointMatch {
+  events: TracerEvent[];
+  /** The kernel has these too, but the tracer has no probe for them. */
+  unreachable: Tracepoint[];
+  /** Every tracepoint there is, for suggestions. */
+  known: Tracepoint[];
+}
+
+/** Loads the probe modules of the groups that `probe` matches. */
+export function matchTracepoints(
+  tracer: Tracer,
+  declarations: Declarations,
+  probe: ProbeOf<"tracepoint">,
+): TracepointMatch {
+  const [groupMatches, nameMatches] = [globMatcher(probe.provider), globMatcher(probe.name)];
+  const matches = ({ group, name }: Tracepoint): boolean => groupMatches(group) && nameMatches(name);
+  const kernel = listTracepoints();
+  loadProbes(new Set([...kernel.filter(matches).map(({ group }) => group), ...[OWN_GROUP].filter(groupMatches)]));
+  const offered = new Set(tracer.tracepoints());
+  const own = [...offered]
+    .filter((name) => name.startsWith(`${OWN_GROUP}_`))
+    .map((name) => ({ group: OWN_GROUP, name: name.slice(OWN_GROUP.length + 1) }));
+  const result: TracepointMatch = { events: [], unreachable: [], known: [...kernel, ...own] };
+  for (const tracepoint of result.known.filter(matches)) {
+    const name = tracerNames(tracepoint).find((candidate) => offered.has(candidate));
+    if (name === undefined) result.unreachable.push(tracepoint);
+    else result.events.push(tracepointEvent(tracepoint, name, declarations));
+  }
+  return result;
+}

@@ -1,0 +1,80 @@
+import { readlinkSync } from "node:fs";
+import type { DeclaredType } from "../../../../abi/lttng/metadata.ts";
+import { unlessErrno } from "../../../../common/errors.ts";
+import { describeType, type EventField, type EventInfo } from "../../../../query/event.ts";
+import type { ContextName } from "../../../../query/expression/typed.ts";
+import type { Source } from "../../bytecode/field-resolver.ts";
+import { unsupported } from "../tracer/refusal.ts";
+import type { Target } from "../tracer/target.ts";
+import type { Tracer } from "../tracer/tracer.ts";
+
+/** One of hitctl's events, and how the tracer sees it. */
+export interface TracerEvent {
+  /** Names and fields as on every back end. */
+  info: EventInfo;
+  target: Target;
+  /** Throws UNSUPPORTED for a field that the tracer does not record, or records as something else. */
+  sourceOf(field: EventField): Source;
+  /** A 32-bit call with no native twin. Where its fields fail a filter, its hits count as unreadable. */
+  compatOnly?: boolean;
+  /** For a call that the tracer has no name for: the numbers that it has, or with `except` those that it has not. */
+  numbers?: { list: number[]; except: boolean };
+  /** Those of its numbers for which the tracer gives a false `ret`. */
+  resultless?: number[];
+  /** Such a call shares a target with the others of its kind, as there are too many to count each apart. */
+  pooled?: boolean;
+}
+
+/** The tracer counts priorities from the lowest real-time one, as top does. */
+export const PRIO_BIAS = 100n;
+
+const INITIAL_PID_NAMESPACE = "pid:[4026531836]";
+
+/** The tracer's `pid` and its trackers use the ids of the initial PID namespace. */
+export function ensureInitialPidNamespace(): void {
+  const namespace = unlessErrno(["ENOENT"], () => readlinkSync("/proc/self/ns/pid")) ?? INITIAL_PID_NAMESPACE;
+  if (namespace === INITIAL_PID_NAMESPACE) return;
+  throw unsupported("LTTng knows processes by their ids outside this PID namespace", "run hitctl on the host");
+}
+
+export function contextSource(tracer: Tracer, name: ContextName): Source {
+  switch (name) {
+    case "uid":
+    case "cgroup":
+      throw unsupported(`LTTng's filters and captures have no ${name}`);
+    case "comm":
+      return { root: "context", name: "procname" };
+    case "cpu":
+      return { root: "context", name: "cpu_id" };
+    case "prio":
+      if (tracer.prioIsSafe) return { root: "context", name, bias: PRIO_BIAS };
+      throw unsupported(`prio crashes the kernel under ${tracer.name}`, "use nice, upgrade to 2.13.11 or later");
+    case "pid":
+    case "tid":
+    case "ppid":
+      ensureInitialPidNamespace();
+      return { root: "context", name };
+    default:
+      return { root: "context", name };
+  }
+}
+
+/** `field` of the event `info`, which the tracer declares under `name` as `declared`. */
+export function payloadSource(
+  info: EventInfo,
+  field: EventField,
+  name: string,
+  declared: DeclaredType | undefined,
+): Source {
+  const advice = `hitctl list --backend lttng '${info.name}' shows the fields that it has`;
+  if (!declared) throw unsupported(`LTTng does not record ${field.name} of ${info.name}`, advice);
+  const { type } = field;
+  if (type.kind === "string" && declared.kind === "string") return { root: "payload", name };
+  // A narrower integer in place of an address is the value that it points to.
+  if (type.kind === "integer" && declared.kind === "integer" && !(type.display && declared.bits < type.bits)) {
+    const lowBitsOnly = declared.bits !== type.bits || declared.signed !== type.signed;
+    const truncationNote = declared.bits < type.bits ? `has only its low ${declared.bits} bits` : undefined;
+    return { root: "payload", name, lowBitsOnly, truncationNote };
+  }
+  throw unsupported(`LTTng does not record ${field.name} of ${info.name} as ${describeType(type)}`, advice);
+}

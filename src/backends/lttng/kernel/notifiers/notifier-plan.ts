@@ -1,0 +1,131 @@
+import type { Caveat } from "../../../../counting/caveats.ts";
+import { parseExpression } from "../../../../query/expression/parse.ts";
+import { planCaptures, type CapturePlan } from "../../bytecode/captures.ts";
+import type { FieldResolver } from "../../bytecode/field-resolver.ts";
+import { HitctlError } from "../../../../common/errors.ts";
+import type { EventField } from "../../../../query/event.ts";
+import type { Term } from "../../../../query/expression/typed.ts";
+import type { Notifier } from "../../../../counting/notifier.ts";
+import type { Value } from "../../../../query/value.ts";
+import type { Events } from "../events/events.ts";
+import { usesResult } from "../events/missing-result.ts";
+import { GROUP_SLOTS, inGroups } from "../tracer/notifier-group.ts";
+import { unsupported } from "../tracer/refusal.ts";
+import { returnSkipRules } from "../counters/return-skips.ts";
+import { escapeRule, sideCells } from "../counters/rule-plan.ts";
+import { scopeTerms, trackedFor } from "../events/scope.ts";
+import {
+  comparing,
+  processId,
+  selectHits,
+  coverageCaveats,
+  unlistedNumber,
+  valueTerm,
+  resolverFor,
+  type TracerRule,
+  type Selected,
+} from "../events/selection.ts";
+import type { CounterRule } from "../counters/cell-totals.ts";
+import { takesBytecode } from "../tracer/target.ts";
+import type { TracerEvent } from "../events/tracer-event.ts";
+
+/** The holder keeps the records that it has read in memory. */
+export const MAX_BUFFER_BYTES = 16 * 1024 * 1024;
+
+export interface NotifierRule extends TracerRule {
+  /** Gives the user's captures, then the process id if the target has one. */
+  captures: CapturePlan;
+}
+
+export interface NotifierPlan {
+  rules: NotifierRule[];
+  /** Count the hits that could not be judged, and the processes and returns that were not followed. */
+  sideRules: CounterRule[];
+  events: number;
+  notices: string[];
+  caveats: () => Caveat[];
+}
+
+/** A 32-bit call may lack a field that its native form has. No event has this name, so the tracer captures nil. */
+function forgiving(resolver: FieldResolver<EventField>): FieldResolver<EventField> {
+  return {
+    ...resolver,
+    field(field) {
+      try {
+        return resolver.field(field);
+      } catch (error) {
+        if (!(error instanceof HitctlError)) throw error;
+        return { root: "payload", name: "not_recorded" };
+      }
+    },
+  };
+}
+
+/** Unlisted calls that share a target capture the same values, the last of which tells which call it was. */
+function byCallNumber({ events }: Selected, planFor: (event: TracerEvent) => CapturePlan): CapturePlan {
+  const common = planFor(events.find(({ numbers }) => numbers?.except) ?? events[0]);
+  if (events.length === 1) return common;
+  const plans = new Map<Value | undefined, CapturePlan>();
+  for (const event of events.filter(({ numbers }) => !numbers?.except)) {
+    for (const number of event.numbers?.list ?? []) plans.set(BigInt(number), planFor(event));
+  }
+  return { ...common, decode: (payload) => (plans.get(common.decode(payload).at(-1)) ?? common).decode(payload) };
+}
+
+/** Puts null for what the tracer would give falsely. The last of `terms` is the call's number. */
+function withoutLostResults(plan: CapturePlan, terms: readonly Term[], { resultless = [] }: TracerEvent): CapturePlan {
+  if (resultless.length === 0) return plan;
+  const needsResult = terms.map(usesResult);
+  const decode = (payload: Uint8Array): Value[] => {
+    const values = plan.decode(payload);
+    return resultless.includes(Number(values.at(-1)))
+      ? values.map((value, i) => (needsResult[i] ? null : value))
+      : values;
+  };
+  return { ...plan, decode };
+}
+
+export function planNotifier(events: Events, notifier: Notifier): NotifierPlan {
+  const { tracer } = events;
+  const { scope } = notifier;
+  if ((notifier.bufferSize ?? 0) > MAX_BUFFER_BYTES) {
+    throw unsupported("a notifier on LTTng has a buffer of at most 16 MiB", "ask for less");
+  }
+  const resolved = events.resolve(notifier.probes, notifier.directory);
+  for (const event of resolved.events) trackedFor(event, scope, false);
+  // This process reads the records on the watcher's behalf, and each read would otherwise make another.
+  const conditions = [...scopeTerms(scope), comparing(processId, "!=", process.pid)];
+  const selections = selectHits(tracer, resolved.events, notifier.filter, conditions);
+  const expressions = notifier.captures.map(parseExpression);
+
+  function capturesOf(event: TracerEvent): CapturePlan {
+    const terms = expressions.map((expression) => valueTerm(expression, event));
+    if (takesBytecode(event.target)) terms.push(processId, ...(event.numbers ? [unlistedNumber] : []));
+    const resolver = resolverFor(tracer, event);
+    const hasNativeForm = resolved.events.some((other) => other.info.name === event.info.name && !other.compatOnly);
+    const plan = planCaptures(terms, event.compatOnly && hasNativeForm ? forgiving(resolver) : resolver);
+    return withoutLostResults(plan, terms, event);
+  }
+
+  const rules = selections.flatMap((selected): NotifierRule[] => {
+    const captures = byCallNumber(selected, capturesOf);
+    return selected.accepted ? [{ ...selected.accepted, captures }] : [];
+  });
+  const sideRules = selections.flatMap(({ unreadable }): CounterRule[] =>
+    unreadable ? [{ ...unreadable, cell: sideCells.unreadable }] : [],
+  );
+  sideRules.push(...returnSkipRules(tracer, rules));
+  if (scope.pid !== undefined) sideRules.push(escapeRule(tracer, scope.pid));
+  const blind = resolved.events.find(({ target }) => !takesBytecode(target));
+  const ownHits = blind ? [`LTTng cannot tell who hits ${blind.info.name}, so a watcher's own hits are sent too`] : [];
+  const buffers = inGroups(rules, GROUP_SLOTS).length;
+  const unordered =
+    buffers > 1 ? [`these events share ${buffers} buffers, and records keep their order only within one`] : [];
+  return {
+    rules,
+    sideRules,
+    events: new Set(resolved.events.map(({ info }) => info.name)).size,
+    notices: [...resolved.notices, ...ownHits, ...unordered],
+    caveats: coverageCaveats(tracer, resolved),
+  };
+}

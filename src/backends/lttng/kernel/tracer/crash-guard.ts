@@ -1,0 +1,60 @@
+/**
+ * When a group closes, 2.13 frees its system call tables and only then unlinks the notifiers that are still enabled,
+ * which corrupts the kernel's heap. hitctl disables them first. Should it be killed, a waiting shell keeps them open
+ * and starts lttng-guardian.worker.ts to do that.
+ */
+import type * as ChildProcess from "node:child_process";
+import { createRequire } from "node:module";
+import { HitctlError } from "../../../../common/errors.ts";
+import { DescriptorStore } from "../../../../sys/ipc/descriptor-store.ts";
+import type { Handle } from "./handle.ts";
+
+const WAIT_FOR_END = `trap '' HUP INT QUIT TERM; read -r _; exec "$1" "$2"`;
+
+interface Watch {
+  store: DescriptorStore;
+  shell: ChildProcess.ChildProcess;
+}
+
+function startWatch(): Watch {
+  const require = createRequire(import.meta.url);
+  const { spawn } = require("node:child_process") as typeof ChildProcess;
+  const worker = require.resolve("./lttng-guardian.worker.cjs");
+  const store = new DescriptorStore();
+  const shell = spawn("/bin/sh", ["-c", WAIT_FOR_END, "hitctl-lttng-guardian", process.execPath, worker], {
+    cwd: "/",
+    env: {},
+    detached: true,
+    stdio: ["pipe", "ignore", "ignore", store.reader.fd],
+  });
+  shell.on("error", () => {}).unref();
+  if (shell.pid !== undefined) return { store, shell };
+  store.close();
+  throw new HitctlError("BACKEND_UNAVAILABLE", "cannot start /bin/sh, which guards this tracer against a crash", {
+    hint: "check the limit on processes",
+  });
+}
+
+export class CrashGuard {
+  private readonly owners = new Map<object, readonly Handle[]>();
+  private watch: Watch | undefined;
+
+  /** Keeps `handles` until `owner` is released or names others. With none, it just has the shell started. */
+  cover(owner: object, handles: readonly Handle[]): void {
+    this.watch ??= startWatch();
+    this.owners.set(owner, handles);
+    this.update();
+  }
+
+  release(owner: object): void {
+    if (this.owners.delete(owner)) this.update();
+  }
+
+  private update(): void {
+    this.watch?.store.replace([...this.owners.values()].flat().map(({ fd }) => fd));
+    if (this.owners.size > 0) return;
+    this.watch?.shell.kill("SIGKILL");
+    this.watch?.store.close();
+    this.watch = undefined;
+  }
+}
