@@ -5,9 +5,9 @@ import { HitctlError } from "../../../common/errors.ts";
 import { explainFailure } from "../../../common/failure.ts";
 import { findBinary } from "../../../symbols/find-binary.ts";
 import { ifReadable } from "../../../symbols/input-file.ts";
+import { socketPaths } from "./protocol/sockets.ts";
+import { defaultRunDirectory } from "./protocol/run-directory.ts";
 import { createSealedFile } from "../../../sys/ipc/shared-objects.ts";
-import { socketPaths } from "./sockets.ts";
-import { defaultVenue } from "./venue.ts";
 
 export function ensureAvailable(): void {
   if (process.platform !== "linux") {
@@ -18,9 +18,9 @@ export function ensureAvailable(): void {
 
 function features(): Diagnosis["features"] {
   const library = ifReadable(() => findBinary("liblttng-ust.so.1", "/"));
-  const { folder } = defaultVenue();
+  const { path: directory } = defaultRunDirectory();
   const sockets = ifReadable(() => readFileSync("/proc/net/unix", "utf8")) ?? "";
-  const isTaken = socketPaths(folder).some((path) => sockets.includes(` ${path}\n`));
+  const isTaken = socketPaths(directory).some((path) => sockets.includes(` ${path}\n`));
   return [
     {
       name: "tracer library",
@@ -31,8 +31,8 @@ function features(): Diagnosis["features"] {
       name: "named objects",
       works: true,
       detail: isTaken
-        ? `${folder} has a daemon; they are refused unless it is this holder`
-        : `programs meet them in ${folder}`,
+        ? `${directory} has a daemon; they are refused unless it is this holder`
+        : `programs meet them in ${directory}`,
     },
   ];
 }

@@ -2,7 +2,7 @@ import type { Backend, BackendContext } from "../../../counting/backend.ts";
 import { diagnose, ensureAvailable } from "./diagnose.ts";
 import { list } from "./list.ts";
 import { NamedObjects } from "./named.ts";
-import { patternsOf } from "./patterns.ts";
+import { patternsOf } from "./tracepoints/pattern.ts";
 import { run } from "./run.ts";
 
 export function createBackend(context: BackendContext): Backend {

@@ -4,11 +4,11 @@ import type { EventInfo } from "../../../query/event.ts";
 import type { Probe } from "../../../query/probe.ts";
 import { withElf } from "../../../symbols/elf.ts";
 import { findBinary, neededLibraries } from "../../../symbols/find-binary.ts";
-import { catalogOfProcess, isTracerLibrary } from "./catalog.ts";
-import { Pattern } from "./patterns.ts";
-import { tracepointsOf } from "./providers.ts";
-import { addTracepoint, eventInfo, type Catalog } from "./tracepoint.ts";
-import { defaultVenue, processesAt } from "./venue.ts";
+import { catalogOfProcess, isTracerLibrary } from "./tracepoints/catalog.ts";
+import { Pattern } from "./tracepoints/pattern.ts";
+import { tracepointsOf } from "./tracepoints/providers.ts";
+import { addTracepoint, eventInfo, type Catalog } from "./tracepoints/tracepoint.ts";
+import { defaultRunDirectory, processesAt } from "./protocol/run-directory.ts";
 
 const MAX_LIBRARIES = 1024;
 
@@ -42,7 +42,7 @@ export function list(probe: Probe, { binary, directory }: ListOptions): EventInf
   const pattern = new Pattern(probe);
   const catalogs =
     binary === undefined
-      ? processesAt(defaultVenue()).map(({ pid }) => catalogOfProcess(pid).catalog)
+      ? processesAt(defaultRunDirectory()).map(({ pid }) => catalogOfProcess(pid).catalog)
       : catalogsOfProgram(findBinary(binary, directory));
   const all: Catalog = new Map();
   for (const catalog of catalogs) for (const [name, tracepoint] of catalog) addTracepoint(all, name, tracepoint);

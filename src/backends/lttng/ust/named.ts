@@ -3,36 +3,36 @@ import type { BackendContext } from "../../../counting/backend.ts";
 import type { Attached, Counter, Counters, Reading, Rule, EventRule } from "../../../counting/counter.ts";
 import { HitctlError } from "../../../common/errors.ts";
 import type { Notifier, Notifiers } from "../../../counting/notifier.ts";
-import { UstCounter } from "./counter.ts";
-import type { UstNotifier } from "./notifier.ts";
-import { scopeTest } from "./scope.ts";
-import { Station } from "./station.ts";
-import { ownUid } from "./venue.ts";
-import { Subscription, type Route, type Watcher } from "./watcher.ts";
+import { UstCounter } from "./objects/counter.ts";
+import type { UstNotifier } from "./objects/notifier.ts";
+import { scopeTest } from "./objects/scope.ts";
+import { GlobalSessionDaemon } from "./daemon/global-session-daemon.ts";
+import { ownUid } from "./protocol/run-directory.ts";
+import { ActiveRule, type Route, type UstObject } from "./objects/ust-object.ts";
 
 /** A rule or a notifier's trigger. It keeps its scope while it is switched off and on. */
 interface Attachment {
-  subscribe(): Subscription;
-  active?: Subscription;
+  newRule(): ActiveRule;
+  active?: ActiveRule;
 }
 
-interface Held<Kind extends Watcher> {
-  watcher: Kind;
+interface Held<Kind extends UstObject> {
+  object: Kind;
   /** By token. */
   attachments: Map<string, Attachment>;
 }
 
-function attachmentOf(trigger: EventRule, route: Route): Attachment {
-  const { uid } = trigger.scope;
+function attachmentOf(eventRule: EventRule, route: Route): Attachment {
+  const { uid } = eventRule.scope;
   if (uid !== undefined && uid !== ownUid() && (ownUid() !== 0 || process.env.LTTNG_HOME)) {
     throw new HitctlError("PERMISSION_DENIED", `the programs of user ${uid} do not use this user's LTTng socket`, {
       hint: "run hitctl as that user, or as root with no LTTNG_HOME",
     });
   }
-  const covers = scopeTest(trigger.scope);
-  const subscribe = (): Subscription => new Subscription(trigger, route, covers);
-  subscribe();
-  return { subscribe };
+  const covers = scopeTest(eventRule.scope);
+  const newRule = (): ActiveRule => new ActiveRule(eventRule, route, covers);
+  newRule();
+  return { newRule };
 }
 
 function found<Value>(held: Map<string, Value>, kind: string, { id, name }: { id: string; name: string }): Value {
@@ -44,25 +44,25 @@ function found<Value>(held: Map<string, Value>, kind: string, { id, name }: { id
 }
 
 export class NamedObjects {
-  private readonly station: Station;
+  private readonly daemon: GlobalSessionDaemon;
   private readonly heldCounters = new Map<string, Held<UstCounter>>();
   private readonly heldNotifiers = new Map<string, Held<UstNotifier>>();
 
   constructor(private readonly context: BackendContext) {
-    this.station = new Station((message) => context.notice(message));
+    this.daemon = new GlobalSessionDaemon((message) => context.notice(message));
   }
 
   readonly counters: Counters = {
     create: async (counter) => {
-      const watcher = new UstCounter(`counter ${counter.name}`, counter, (message) => this.context.notice(message));
-      const attachments = new Map(counter.rules.map((rule) => [rule.token, attachmentOf(rule, watcher.routeOf(rule))]));
+      const object = new UstCounter(`counter ${counter.name}`, counter, (message) => this.context.notice(message));
+      const attachments = new Map(counter.rules.map((rule) => [rule.token, attachmentOf(rule, object.routeOf(rule))]));
       counter.rules.forEach((rule) => checkMode(counter, rule));
-      return this.hold(this.heldCounters, counter, { watcher, attachments });
+      return this.hold(this.heldCounters, counter, { object, attachments });
     },
     attach: async (counter, rule) => {
       const held = this.counter(counter);
       checkMode(counter, rule);
-      const attachment = attachmentOf(rule, held.watcher.routeOf(rule));
+      const attachment = attachmentOf(rule, held.object.routeOf(rule));
       const attached = counter.enabled ? await this.activate(held, attachment, true) : { notices: [] };
       held.attachments.set(rule.token, attachment);
       return attached;
@@ -77,13 +77,13 @@ export class NamedObjects {
       );
     },
     setEnabled: async (counter) => this.setEnabled(this.counter(counter), counter.enabled),
-    read: async (counter, request) => this.reading(counter, (watcher) => watcher.read(request)),
-    beginReset: async (counter, request) => this.reading(counter, (watcher) => watcher.beginReset(request)),
-    commitReset: async (counter) => this.counter(counter).watcher.commitReset(),
+    read: async (counter, request) => this.reading(counter, (object) => object.read(request)),
+    beginReset: async (counter, request) => this.reading(counter, (object) => object.beginReset(request)),
+    commitReset: async (counter) => this.counter(counter).object.commitReset(),
     add: async (counter, index, amount) => {
-      const { watcher } = this.counter(counter);
-      watcher.memory.harvest();
-      watcher.cells.addToGlobal({ index }, amount);
+      const { object } = this.counter(counter);
+      object.memory.harvest();
+      object.cells.addToGlobal({ index }, amount);
     },
     destroy: ({ id }) => this.release(this.heldCounters, id),
     reconcile: async (counters) => {
@@ -97,26 +97,26 @@ export class NamedObjects {
 
   readonly notifiers: Notifiers = {
     add: async (notifier, errorCounter) => {
-      const errors = this.counter(errorCounter).watcher;
+      const errors = this.counter(errorCounter).object;
       // It brings in the MessagePack decoder, which would slow the start of every `run`.
-      const { UstNotifier } = await import("./notifier.ts");
-      const watcher = new UstNotifier(notifier, errors, (message) => this.context.notice(message));
-      const attachments = new Map([[notifier.token, attachmentOf(notifier, watcher.route)]]);
-      const attached = await this.hold(this.heldNotifiers, notifier, { watcher, attachments });
-      watcher.open();
+      const { UstNotifier } = await import("./objects/notifier.ts");
+      const object = new UstNotifier(notifier, errors, (message) => this.context.notice(message));
+      const attachments = new Map([[notifier.token, attachmentOf(notifier, object.route)]]);
+      const attached = await this.hold(this.heldNotifiers, notifier, { object, attachments });
+      object.open();
       return attached;
     },
     setEnabled: async (notifier) => this.setEnabled(this.notifier(notifier), notifier.enabled),
     status: async (notifier) => {
-      const { watcher } = this.notifier(notifier);
-      const status = watcher.status();
-      return { ...status, caveats: [...status.caveats, ...this.station.caveats(watcher)] };
+      const { object } = this.notifier(notifier);
+      const status = object.status();
+      return { ...status, caveats: [...status.caveats, ...this.daemon.caveats(object)] };
     },
     remove: ({ id }) => this.release(this.heldNotifiers, id),
     // The watching process has no tracepoints to ignore.
     beginWatch: async (notifier) => void this.notifier(notifier),
-    peek: async (notifier, limit, waitMs) => this.notifier(notifier).watcher.peek(limit, waitMs),
-    acknowledge: async (notifier, count) => this.notifier(notifier).watcher.acknowledge(count),
+    peek: async (notifier, limit, waitMs) => this.notifier(notifier).object.peek(limit, waitMs),
+    acknowledge: async (notifier, count) => this.notifier(notifier).object.acknowledge(count),
     endWatch: async () => undefined,
     reconcile: async (notifiers) => {
       for (const id of this.heldNotifiers.keys()) {
@@ -127,13 +127,13 @@ export class NamedObjects {
   };
 
   holding(): string[] {
-    return [...this.heldCounters.values(), ...this.heldNotifiers.values()].map(({ watcher }) => watcher.label);
+    return [...this.heldCounters.values(), ...this.heldNotifiers.values()].map(({ object }) => object.label);
   }
 
   shutDown(): void {
-    this.station.close();
+    this.daemon.close();
     for (const held of [this.heldNotifiers, this.heldCounters]) {
-      for (const { watcher } of held.values()) watcher.close();
+      for (const { object } of held.values()) object.close();
       held.clear();
     }
   }
@@ -146,14 +146,14 @@ export class NamedObjects {
     return found(this.heldNotifiers, "notifier", notifier);
   }
 
-  private reading(counter: Counter, read: (watcher: UstCounter) => Reading): Reading {
-    const { watcher } = this.counter(counter);
-    const reading = read(watcher);
-    if (reading.caveats.some(({ code }) => code === "names_unknown")) this.station.learnNames(watcher);
-    return { ...reading, caveats: [...reading.caveats, ...this.station.caveats(watcher)] };
+  private reading(counter: Counter, read: (object: UstCounter) => Reading): Reading {
+    const { object } = this.counter(counter);
+    const reading = read(object);
+    if (reading.caveats.some(({ code }) => code === "names_unknown")) this.daemon.learnNames(object);
+    return { ...reading, caveats: [...reading.caveats, ...this.daemon.caveats(object)] };
   }
 
-  private async hold<Kind extends Watcher>(
+  private async hold<Kind extends UstObject>(
     all: Map<string, Held<Kind>>,
     { id, enabled }: Counter | Notifier,
     held: Held<Kind>,
@@ -164,7 +164,7 @@ export class NamedObjects {
         results.push(await this.activate(held, attachment, true));
       }
     } catch (error) {
-      this.station.dismiss(held.watcher);
+      this.daemon.remove(held.object);
       throw error;
     }
     all.set(id, held);
@@ -172,37 +172,37 @@ export class NamedObjects {
     return { events: events || undefined, notices: results.flatMap(({ notices }) => notices) };
   }
 
-  private async release(all: Map<string, Held<Watcher>>, id: string): Promise<void> {
+  private async release(all: Map<string, Held<UstObject>>, id: string): Promise<void> {
     const held = all.get(id);
     if (!held) return;
     await this.deactivate(held, [...held.attachments.values()]);
     all.delete(id);
-    held.watcher.stop();
-    this.station.dismiss(held.watcher);
+    held.object.stop();
+    this.daemon.remove(held.object);
   }
 
   /** With `isNew`, an expression that does not fit a running program is an error and not a caveat. */
-  private async activate({ watcher }: Held<Watcher>, attachment: Attachment, isNew: boolean): Promise<Attached> {
-    const subscription = attachment.subscribe();
-    watcher.resume();
-    const attached = await this.station.subscribe(watcher, subscription, (subject, sharesIds) => {
+  private async activate({ object }: Held<UstObject>, attachment: Attachment, isNew: boolean): Promise<Attached> {
+    const rule = attachment.newRule();
+    object.resume();
+    const attached = await this.daemon.activate(object, rule, (known, sharesIds) => {
       if (!isNew) return;
-      subscription.filter?.compile(subject, sharesIds);
-      watcher.check(subject, sharesIds);
+      rule.filter?.compile(known, sharesIds);
+      object.check(known, sharesIds);
     });
-    attachment.active = subscription;
+    attachment.active = rule;
     return attached;
   }
 
-  private async deactivate({ watcher }: Held<Watcher>, attachments: readonly Attachment[]): Promise<void> {
+  private async deactivate({ object }: Held<UstObject>, attachments: readonly Attachment[]): Promise<void> {
     const ended = attachments.flatMap(({ active }) => active ?? []);
     if (ended.length === 0) return;
     for (const attachment of attachments) attachment.active = undefined;
-    await this.station.unsubscribe(watcher, ended);
-    watcher.retireUnused();
+    await this.daemon.deactivate(object, ended);
+    object.retireUnused();
   }
 
-  private async setEnabled(held: Held<Watcher>, enabled: boolean): Promise<void> {
+  private async setEnabled(held: Held<UstObject>, enabled: boolean): Promise<void> {
     const attachments = [...held.attachments.values()];
     if (!enabled) return this.deactivate(held, attachments);
     for (const attachment of attachments) if (!attachment.active) await this.activate(held, attachment, false);

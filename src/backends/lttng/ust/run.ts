@@ -10,33 +10,33 @@ import { bareContexts, hiddenFieldNotices } from "../../../query/expression/advi
 import { parseExpression } from "../../../query/expression/parse.ts";
 import { didYouMean, nearNames } from "../../../common/suggest.ts";
 import type { Workload, WorkloadEnd } from "../../../workload/workload.ts";
-import { Absentees, NEVER_REGISTERED } from "./absentees.ts";
-import { namesReadSoFar } from "./catalog.ts";
-import { UstCounter } from "./counter.ts";
-import { Daemon } from "./daemon.ts";
-import { ABORTED } from "./fate.ts";
-import type { Pattern } from "./patterns.ts";
-import { branchUnder, type Peer } from "./peer.ts";
-import { Sockets, socketsFit } from "./sockets.ts";
-import { Subscription } from "./watcher.ts";
+import { UnregisteredAppDetector, NEVER_REGISTERED } from "./daemon/unregistered-app-detector.ts";
+import { namesReadSoFar } from "./tracepoints/catalog.ts";
+import { UstCounter } from "./objects/counter.ts";
+import { SessionDaemon } from "./daemon/session-daemon.ts";
+import { ABORTED } from "./protocol/exit-status-probe.ts";
+import type { Pattern } from "./tracepoints/pattern.ts";
+import { branchUnder, type Peer } from "./protocol/peer.ts";
+import { Sockets, socketsFit } from "./protocol/sockets.ts";
+import { ActiveRule } from "./objects/ust-object.ts";
 
 /** The longest that a program waits for hitctl: once as it starts, and once as it loads a provider. */
 const REGISTER_TIMEOUT_MS = 10_000;
 
 const ABORT_STATUS = 128 + constants.signals.SIGABRT;
 
-const socketFolder = (home: string): string => join(home, ".lttng");
+const socketDirectory = (home: string): string => join(home, ".lttng");
 
 function makeHome(cleanup: Cleanup, forAllUsers: boolean): string {
   const prefix = (parent: string): string => join(resolve(parent), "hitctl-ust-");
-  const home = mkdtempSync(prefix(socketsFit(socketFolder(`${prefix(tmpdir())}XXXXXX`)) ? tmpdir() : "/tmp"));
+  const home = mkdtempSync(prefix(socketsFit(socketDirectory(`${prefix(tmpdir())}XXXXXX`)) ? tmpdir() : "/tmp"));
   cleanup.defer(() => rmSync(home, { recursive: true, force: true }));
   if (forAllUsers) chmodSync(home, 0o711);
   return home;
 }
 
 /** Root's command may go on as another user. Nobody else's can. */
-function objection({ pid, uid }: Peer): string | undefined {
+function rejectReason({ pid, uid }: Peer): string | undefined {
   if (uid === process.getuid?.() || branchUnder(process.pid, pid)) return undefined;
   return `it runs as user ${uid}, and does not descend from the command`;
 }
@@ -64,9 +64,9 @@ function closingCaveats(counter: UstCounter, { caveats }: Reading, { status }: W
 }
 
 /** Throws where the reading would pass "could not measure" off as a count. */
-function checkOutcome(counter: UstCounter, { patterns }: Subscription, daemon: Daemon, reading: Reading): void {
-  const [misfit] = counter.misfits.values();
-  if (misfit) throw misfit;
+function checkOutcome(counter: UstCounter, { patterns }: ActiveRule, daemon: SessionDaemon, reading: Reading): void {
+  const [typeMismatch] = counter.typeMismatches.values();
+  if (typeMismatch) throw typeMismatch;
   const hadHits = counter.fired.size > 0 || counter.hadUncheckedHits || reading.dropped > 0n;
   const missed = reading.caveats.find(({ code }) => code === "not_followed");
   if (missed && !hadHits) {
@@ -83,40 +83,40 @@ function checkOutcome(counter: UstCounter, { patterns }: Subscription, daemon: D
 }
 
 export function run(context: BackendContext, request: RunRequest, workload: Workload): Promise<RunResult> {
-  const { shape, rule, perCpu, zeros } = request;
+  const { shape, perCpu, zeros } = request;
   return withCleanup(async (cleanup) => {
     const options = { shape, bitness: 64, globalSumStep: 0, coalesceHits: false } as const;
     const counter = cleanup.own(new UstCounter("run", options, () => undefined));
-    const subscription = new Subscription(rule, counter.routeOf(rule));
-    subscription.settled = true;
-    counter.subscriptions = [subscription];
+    const rule = new ActiveRule(request.rule, counter.routeOf(request.rule));
+    rule.settled = true;
+    counter.rules = [rule];
 
     const isRoot = process.getuid?.() === 0;
     const home = makeHome(cleanup, isRoot);
-    const { listeners } = cleanup.own(new Sockets(socketFolder(home), isRoot));
+    const { listeners } = cleanup.own(new Sockets(socketDirectory(home), isRoot));
     // Told at the end, when the command no longer writes to the same stream.
     const notices: string[] = [];
-    const absentees = cleanup.own(new Absentees(counter.findings));
+    const unregistered = cleanup.own(new UnregisteredAppDetector(counter.gaps));
     const admit = (peer: Peer): string | undefined => {
-      absentees.arrived(peer.pid);
-      return objection(peer);
+      unregistered.arrived(peer.pid);
+      return rejectReason(peer);
     };
-    const daemon = cleanup.own(new Daemon(listeners, admit, (message) => notices.push(message)));
-    daemon.watchers.add(counter);
+    const daemon = cleanup.own(new SessionDaemon(listeners, admit, (message) => notices.push(message)));
+    daemon.objects.add(counter);
 
     const env = {
       LTTNG_HOME: home,
       LTTNG_UST_REGISTER_TIMEOUT: String(REGISTER_TIMEOUT_MS),
-      ...(process.env.LTTNG_UST_APP_PATH !== undefined && { LTTNG_UST_APP_PATH: socketFolder(home) }),
+      ...(process.env.LTTNG_UST_APP_PATH !== undefined && { LTTNG_UST_APP_PATH: socketDirectory(home) }),
     };
     const end = await workload.start({ env }).wait();
     daemon.close();
-    const unchecked = absentees.finish();
-    const contexts = bareContexts(rule.filter === undefined ? [] : [parseExpression(rule.filter)]);
+    const unchecked = unregistered.finish();
+    const contexts = bareContexts(request.rule.filter === undefined ? [] : [parseExpression(request.rule.filter)]);
     notices.push(...hiddenFieldNotices(contexts, [...counter.described.values()]));
     for (const message of new Set(notices)) context.notice(message);
     const reading = counter.read({ perCpu, zeros });
-    checkOutcome(counter, subscription, daemon, reading);
+    checkOutcome(counter, rule, daemon, reading);
     reading.caveats.push(...unchecked, ...closingCaveats(counter, reading, end));
     return { reading, end };
   });

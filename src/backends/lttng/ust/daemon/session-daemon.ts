@@ -1,0 +1,95 @@
+/** Plays the session daemon's part: keeps every registered program in line with every counter and notifier. */
+import { ProtocolError } from "../../../../abi/ust/messages.ts";
+import type { Protocol } from "../../../../abi/ust/structs.ts";
+import { explainFailure } from "../../../../common/failure.ts";
+import type { Descriptor } from "../../../../sys/descriptor.ts";
+import { AppConnection } from "../protocol/app-connection.ts";
+import type { Connection } from "../protocol/connection.ts";
+import { Acceptor, type AcceptorListener } from "../protocol/acceptor.ts";
+import { ABORTED, ExitStatusProbe } from "../protocol/exit-status-probe.ts";
+import { nowTicks, type Peer } from "../protocol/peer.ts";
+import { RegisteredApp } from "./registered-app.ts";
+import type { UstObject } from "../objects/ust-object.ts";
+
+const MAX_REMEMBERED_DROPS = 1024;
+
+export class SessionDaemon implements AcceptorListener {
+  readonly objects = new Set<UstObject>();
+  readonly apps = new Set<RegisteredApp>();
+  /** Why each was dropped, by `Peer.id`. */
+  readonly dropped = new Map<string, string>();
+  /** Whether any program has registered. */
+  wasReached = false;
+  private readonly listeningSince = nowTicks();
+  private readonly acceptor: Acceptor;
+
+  constructor(
+    listeners: readonly Descriptor[],
+    private readonly rejectUser: (peer: Peer) => string | undefined,
+    readonly notice: (message: string) => void,
+  ) {
+    this.acceptor = new Acceptor(listeners, this);
+  }
+
+  /** A program that was dropped may reconnect in a tight loop, so it is sent away before any work is done. */
+  rejectReason(peer: Peer): string | undefined {
+    return this.rejectUser(peer) ?? this.dropped.get(peer.id);
+  }
+
+  arrived(peer: Peer, protocol: Protocol, command: Connection, notify: Connection): void {
+    const exitStatus = new ExitStatusProbe(peer);
+    const connection = new AppConnection(peer, protocol, command, notify, {
+      closed: (error) => {
+        // Its sockets do not show that it closed them, if it ended straight afterwards.
+        if (app.usedNotifiers && exitStatus.hasAborted) this.miss(peer, `it ${ABORTED}`);
+        exitStatus.close();
+        this.departed(app, error);
+      },
+      impaired: (reason) => this.miss(peer, reason),
+    });
+    const app = new RegisteredApp(connection);
+    this.apps.add(app);
+    this.wasReached = true;
+    void app.register(this.objects, this.listeningSince);
+  }
+
+  rejected(peer: Peer, reason: string, isTraced: boolean): void {
+    const isNews = !this.dropped.has(peer.id);
+    if (isNews) this.notice(`dropped ${peer.label}: ${reason}`);
+    if (!isTraced) return;
+    if (this.dropped.size >= MAX_REMEMBERED_DROPS) this.dropped.clear();
+    if (isNews) this.dropped.set(peer.id, reason);
+    this.miss(peer, this.dropped.get(peer.id) ?? reason);
+  }
+
+  /** Hears out those that are still registering, and hangs up on all. */
+  close(): void {
+    this.acceptor.poll();
+    this.acceptor.close();
+    for (const { connection } of this.apps) {
+      connection.poll();
+      connection.close();
+    }
+  }
+
+  private departed(app: RegisteredApp, error: Error | undefined): void {
+    const { peer } = app.connection;
+    this.apps.delete(app);
+    app.abandon();
+    if (error)
+      this.rejected(peer, error instanceof ProtocolError ? error.message : explainFailure(error).message, true);
+    else if (!app.isRegistered) {
+      // The same process may register again after an exec, so this is not held against it.
+      this.notice(`dropped ${peer.label}: it hung up before it had registered`);
+      this.miss(peer, "it hung up before it had registered");
+    }
+  }
+
+  private miss(peer: Peer, reason: string): void {
+    for (const object of this.objects) {
+      // One that is gone can no longer be placed in or out of a scope.
+      const isAffected = object.rules.some((one) => one.covers(peer) || (one.isScopedByProcess && !peer.isRunning));
+      if (isAffected) object.missed(peer, reason);
+    }
+  }
+}

@@ -1,0 +1,77 @@
+/** Finds the processes of a run that load the tracer and never register, as after `env -i`. */
+import { AttrFlag } from "../../../../abi/perf-event.ts";
+import type { Caveat } from "../../../../counting/caveats.ts";
+import { Cleanup } from "../../../../common/cleanup.ts";
+import { errnoOf } from "../../../../common/errors.ts";
+import { isTracerLibrary } from "../tracepoints/catalog.ts";
+import type { CoverageGaps } from "../objects/coverage-gaps.ts";
+import { onlineCpus } from "../../../../sys/kernel/cpus.ts";
+import { ExecLog, ExecRings, trackerAttributes, type ExecListener } from "../../../../sys/perf/exec-log.ts";
+import { openPerfEvent } from "../../../../sys/perf/event.ts";
+
+export const NEVER_REGISTERED = "it loaded LTTng-UST and never registered, as when LTTNG_HOME is not passed on";
+
+/** Watches the children that this thread starts from now on. */
+export class UnregisteredAppDetector implements ExecListener {
+  private readonly cleanup = new Cleanup();
+  private readonly log = new ExecLog(this);
+  /** Undefined where perf events are not allowed. */
+  private readonly rings: ExecRings | undefined;
+  private readonly processes = new Map<number, { name: string; tracer?: "loaded" | "registered" }>();
+
+  constructor(private readonly gaps: CoverageGaps) {
+    const flags = trackerAttributes.flags | AttrFlag.disabled | AttrFlag.inherit | AttrFlag.enable_on_exec;
+    const open = (cpu: number): number =>
+      this.cleanup.own(openPerfEvent({ ...trackerAttributes, flags }, { pid: 0, cpu })).fd;
+    try {
+      const handles = onlineCpus().map((cpu) => ({ cpu, fd: open(cpu) }));
+      this.rings = this.cleanup.own(new ExecRings(this.log, handles));
+    } catch (error) {
+      this.close();
+      if (errnoOf(error) === undefined) throw error;
+    }
+  }
+
+  /** The process waits for an answer, so its latest record is of the program that is registering. */
+  arrived(pid: number): void {
+    this.rings?.catchUp();
+    const known = this.processes.get(pid);
+    if (known) known.tracer = "registered";
+  }
+
+  executed(pid: number, name: string): void {
+    this.exited(pid);
+    this.processes.set(pid, { name });
+  }
+
+  mapped(pid: number, path: Buffer): void {
+    if (!isTracerLibrary(path.toString("latin1"))) return;
+    this.processes.set(pid, { name: "a process", tracer: "loaded", ...this.processes.get(pid) });
+  }
+
+  exited(pid: number): void {
+    const { name, tracer } = this.processes.get(pid) ?? {};
+    if (tracer === "loaded") this.gaps.add(`${name} (pid ${pid}) was not counted: ${NEVER_REGISTERED}`);
+    this.processes.delete(pid);
+  }
+
+  /** Adds the last findings, and returns what could not be checked. */
+  finish(): Caveat[] {
+    this.rings?.catchUp();
+    for (const pid of this.processes.keys()) this.exited(pid);
+    const blindSpot = this.blindSpot();
+    if (blindSpot === undefined) return [];
+    return [{ code: "skips_unknown", message: `a program that lost LTTNG_HOME would go unnoticed: ${blindSpot}` }];
+  }
+
+  close(): void {
+    this.cleanup.close();
+  }
+
+  private blindSpot(): string | undefined {
+    const { released, hasGaps } = this.log;
+    if (released.length > 0) return `the kernel hides setuid and unreadable programs: ${released.join(", ")}`;
+    if (hasGaps) return "programs started faster than hitctl could check them";
+    return this.rings ? undefined : "checking for one needs perf_event_open, which is not allowed here";
+  }
+}

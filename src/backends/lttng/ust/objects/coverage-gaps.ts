@@ -1,0 +1,35 @@
+import type { Caveat } from "../../../../counting/caveats.ts";
+
+const MAX_SHOWN = 8;
+
+/** Why a counter or notifier may have missed hits. */
+export class CoverageGaps {
+  /** Each message, with whether its cause still holds. */
+  private readonly messages = new Map<string, () => boolean>();
+  private unshown: (() => boolean)[] = [];
+  private unshownCount = 0;
+
+  add(message: string, stillHolds: () => boolean = () => false): void {
+    if (this.messages.size < MAX_SHOWN || this.messages.has(message)) {
+      this.messages.set(message, stillHolds);
+      return;
+    }
+    this.unshown = [...this.unshown.filter((holds) => holds()), stillHolds];
+    this.unshownCount++;
+  }
+
+  caveats(): Caveat[] {
+    const more = this.unshownCount > 0 ? [`${this.unshownCount} more programs were not fully counted`] : [];
+    return [...this.messages.keys(), ...more].map((message) => ({ code: "not_followed", message }));
+  }
+
+  /** Returns the step that forgets those whose cause is over by now, and no later one. */
+  prepareReset(): () => void {
+    const over = [...this.messages].filter(([, stillHolds]) => !stillHolds());
+    const unshownOver = this.unshownCount - this.unshown.filter((holds) => holds()).length;
+    return () => {
+      for (const [message, test] of over) if (this.messages.get(message) === test) this.messages.delete(message);
+      this.unshownCount -= unshownOver;
+    };
+  }
+}

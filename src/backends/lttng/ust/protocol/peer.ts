@@ -1,0 +1,103 @@
+/** What /proc says about other processes. Every answer is undefined where the process is gone or hidden. */
+import { readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { uptime } from "node:os";
+import { unlessErrno } from "../../../../common/errors.ts";
+import { textFromBytes } from "../../../../common/text.ts";
+
+const TICKS_PER_SECOND = 100;
+const DEFAULT_REGISTER_TIMEOUT_MS = 3000;
+
+const visible = <T>(read: () => T): T | undefined => unlessErrno(["ENOENT", "ESRCH", "EACCES", "EPERM"], read);
+
+export const procFile = (pid: number, name: string): string | undefined =>
+  visible(() => readFileSync(`/proc/${pid}/${name}`, "utf8"));
+
+const numbersIn = (directory: string): number[] =>
+  (visible(() => readdirSync(directory)) ?? []).map(Number).filter(Number.isInteger);
+
+export const allPids = (): number[] => numbersIn("/proc");
+
+/** The clock that start times are given in. */
+export const nowTicks = (): number => Math.round(uptime() * TICKS_PER_SECOND);
+export const msSince = (ticks: number): number => ((nowTicks() - ticks) * 1000) / TICKS_PER_SECOND;
+
+export interface ProcessStatus {
+  parent: number;
+  startTicks: number;
+  /** A zombie whose other threads go on is not dead. */
+  dead: boolean;
+  /** 0 until it begins to end. */
+  waitStatus: number;
+}
+
+export function statusOf(pid: number): ProcessStatus | undefined {
+  const text = procFile(pid, "stat");
+  if (!text) return undefined;
+  const fields = text.slice(text.lastIndexOf(")") + 2).split(" ");
+  return {
+    parent: Number(fields[1]),
+    startTicks: Number(fields[19]),
+    dead: fields[0] === "Z" && fields[17] === "1",
+    waitStatus: Number(fields[49]),
+  };
+}
+
+/** The child of `ancestor` that `pid` is, or descends from. */
+export function branchUnder(ancestor: number, pid: number): ProcessStatus | undefined {
+  let status = statusOf(pid);
+  for (let depth = 0; status && status.parent !== ancestor && depth < 1024; depth++) status = statusOf(status.parent);
+  return status?.parent === ancestor ? status : undefined;
+}
+
+/** A process, by the kernel's word and not its own. */
+export class Peer {
+  readonly startTicks: number | undefined;
+  readonly label: string;
+
+  constructor(
+    readonly pid: number,
+    readonly uid: number,
+    name?: Buffer,
+  ) {
+    this.startTicks = statusOf(pid)?.startTicks;
+    const comm = name ? textFromBytes(name) : procFile(pid, "comm")?.trimEnd();
+    this.label = comm ? `${comm} (pid ${pid})` : `pid ${pid}`;
+  }
+
+  /** Tells it from a later process with the same pid. */
+  get id(): string {
+    return `${this.pid}@${this.startTicks}`;
+  }
+
+  get isRunning(): boolean {
+    const status = statusOf(this.pid);
+    return status !== undefined && status.startTicks === this.startTicks && !status.dead;
+  }
+
+  /** The environment that it started with. */
+  environment(): Map<string, string> | undefined {
+    const entries = procFile(this.pid, "environ")?.split("\0");
+    return entries && new Map(entries.map((entry) => entry.split(/=(.*)/s, 2) as [string, string]).reverse());
+  }
+
+  /** How long its tracer holds `main` back for a daemon. */
+  registerTimeoutMs(): number | undefined {
+    const environment = this.environment();
+    if (!environment) return undefined;
+    const ms = parseInt(environment.get("LTTNG_UST_REGISTER_TIMEOUT") ?? String(DEFAULT_REGISTER_TIMEOUT_MS)) || 0;
+    return ms < 0 ? Infinity : ms;
+  }
+
+  /** Whether its process and user ids mean what ours do. */
+  sharesIds(): boolean {
+    const link = (pid: number | "self", kind: string): string | undefined =>
+      visible(() => readlinkSync(`/proc/${pid}/ns/${kind}`));
+    return ["pid", "user"].every((kind) => link(this.pid, kind) === link("self", kind));
+  }
+
+  /** The tracer names the threads that talk to daemons. A child made by fork has none, unless it registers again. */
+  hasTracerThread(): boolean {
+    const threads = numbersIn(`/proc/${this.pid}/task`);
+    return threads.some((thread) => procFile(this.pid, `task/${thread}/comm`)?.endsWith("-ust\n"));
+  }
+}

@@ -1,0 +1,117 @@
+/** Expressions as bytecode, for a tracepoint whose fields are known and for one that has yet to load. */
+import { linuxErrnoNumber } from "../../../../abi/errno.ts";
+import { HitctlError } from "../../../../common/errors.ts";
+import { integerType, stringType, type EventInfo, type FieldType } from "../../../../query/event.ts";
+import { checkInteger } from "../../../../query/expression/check.ts";
+import { contextNamed } from "../../../../query/expression/names.ts";
+import { parseExpression } from "../../../../query/expression/parse.ts";
+import type { Expression, Node } from "../../../../query/expression/syntax.ts";
+import type { ContextName, IntegerTerm } from "../../../../query/expression/typed.ts";
+import { compileFilter, type Selector } from "../../bytecode/filter.ts";
+import type { FieldResolver } from "../../bytecode/field-resolver.ts";
+import { eventInfo, type UstField } from "./tracepoint.ts";
+
+const contexts: Partial<Record<ContextName, string>> = { vpid: "vpid", vtid: "vtid", comm: "procname", cpu: "cpu_id" };
+/** A program knows these only as its own namespaces see them. */
+const sharedContexts: typeof contexts = { ...contexts, pid: "vpid", tid: "vtid", uid: "vuid" };
+
+/**
+ * Filters need the root "field": only then does the tracer check a field's type, and compare enumerations properly.
+ * Captures need "payload", as the other gives them no value.
+ */
+export function fieldResolver(root: "field" | "payload", sharesIds: boolean): FieldResolver<UstField> {
+  return {
+    field: ({ name }) => ({ root, name }),
+    context(name) {
+      const own = (sharesIds ? sharedContexts : contexts)[name];
+      if (own) return { root: "context", name: own };
+      if (name in sharedContexts) {
+        throw new HitctlError("UNSUPPORTED", `a program in another namespace does not know its ${name}`, {
+          hint: "use vpid or vtid, or run hitctl in that namespace",
+        });
+      }
+      throw new HitctlError("UNSUPPORTED", `LTTng-UST has no context ${name}`, {
+        hint: `it has ${Object.keys(sharedContexts).join(", ")}`,
+      });
+    },
+  };
+}
+
+/** Each name in `node`, with whether it is compared with a string. */
+function* namesIn(node: Node, besideString = false): Generator<[string, boolean]> {
+  if (node.kind === "name") yield [node.name, besideString];
+  if ("operand" in node) yield* namesIn(node.operand);
+  if (node.kind !== "binary") return;
+  yield* namesIn(node.left, node.right.kind === "string");
+  yield* namesIn(node.right, node.left.kind === "string");
+}
+
+const isPosition = (name: string): boolean => /^arg\d{1,2}$/.test(name);
+const isField = (name: string): boolean =>
+  name !== "event" && !name.startsWith("$") && !contextNamed(name) && linuxErrnoNumber(name) === undefined;
+
+/** An event that has just the fields that `expression` uses, as strings or as `otherwise`. */
+export function assumedEvent(expression: Expression, name: string, otherwise: FieldType): EventInfo<UstField> {
+  const fields = [...namesIn(expression.root)]
+    .filter(([field]) => isField(field))
+    .map(([field, isString]) => ({ name: field.replace(/^args\./, ""), type: isString ? stringType : otherwise }));
+  const event = eventInfo(name, fields);
+  const positional = (i: number): UstField =>
+    fields.find(({ name }) => name === `arg${i}`) ?? { name, type: otherwise };
+  return { ...event, args: Array.from({ length: 6 }, (_, i) => positional(i)) };
+}
+
+export const anyInteger = integerType(64, true);
+
+/** What is known of a tracepoint: its name and fields, its name alone, or nothing. */
+export interface KnownTracepoint {
+  name?: string;
+  fields?: readonly UstField[];
+}
+
+/** The event to check `expression` against, or undefined if it needs what is not known. */
+export function eventFor(
+  expression: Expression,
+  known: KnownTracepoint,
+  otherwise = anyInteger as FieldType,
+): EventInfo<UstField> | undefined {
+  const { name, fields } = known;
+  if (name !== undefined && fields) return eventInfo(name, fields);
+  const needs = (used: string): boolean => isPosition(used) || (used === "event" && name === undefined);
+  if ([...namesIn(expression.root)].some(([used]) => needs(used))) return undefined;
+  return assumedEvent(expression, name ?? "*:*", otherwise);
+}
+
+export interface CompiledFilter {
+  /** The hits that pass. */
+  accept: Selector;
+  /** The hits that pass or fail. A tracer takes a filter that does not fit an event to mean that none does. */
+  evaluated(): Selector;
+}
+
+export class Filter {
+  private readonly expression: Expression;
+
+  /** Throws for a mistake that no tracepoint's fields could put right. */
+  constructor(source: string) {
+    this.expression = parseExpression(source);
+    compileFilter(
+      [checkInteger(this.expression, assumedEvent(this.expression, "*:*", anyInteger))],
+      fieldResolver("field", true),
+    );
+  }
+
+  /** Undefined if too little is known of `subject`. Throws if the filter does not fit it. */
+  compile(known: KnownTracepoint, sharesIds: boolean): CompiledFilter | undefined {
+    const event = eventFor(this.expression, known);
+    if (!event) return undefined;
+    const term = checkInteger(this.expression, event);
+    const select = (chosen: IntegerTerm<UstField>): Selector =>
+      compileFilter([chosen], fieldResolver("field", sharesIds)).accept;
+    const { type } = term;
+    return {
+      accept: select(term),
+      evaluated: () => select({ op: "or", left: term, right: { op: "not", operand: term, type }, type }),
+    };
+  }
+}

@@ -1,0 +1,48 @@
+import { NAME_BYTES } from "../../../../abi/ust/structs.ts";
+import { HitctlError } from "../../../../common/errors.ts";
+import { globMatcher, hasWildcard } from "../../../../query/glob.ts";
+import { parseProbe, type Probe } from "../../../../query/probe.ts";
+
+/** The tracer fires these whenever a session starts, hitctl's own included. */
+const BOOKKEEPING = ["lttng_ust_statedump:*", "lttng_ust_lib:*"];
+
+/** A `ust:` probe. Names here and in the rest of this folder are the tracer's: `provider:event`. */
+export class Pattern {
+  readonly isWildcard: boolean;
+  /** What the tracer is given. It has no `?`. */
+  readonly glob: string;
+  /** Whether `glob` matches just what the probe does. */
+  readonly isFaithful: boolean;
+  /** What `glob` must leave out in any program. */
+  readonly exclusions: readonly string[];
+  /** Whether it could be about a provider in the tracer's own library. */
+  readonly concernsTracer: boolean;
+  readonly globMatches: (name: string) => boolean;
+  readonly matches: (name: string) => boolean;
+
+  constructor(readonly probe: Probe) {
+    if (probe.kind !== "ust") {
+      throw new HitctlError("UNSUPPORTED", `the ust back end has no ${probe.kind} probes`, {
+        hint: "it counts ust:PROVIDER:EVENT alone; try --backend bpf",
+      });
+    }
+    const text = `${probe.provider}:${probe.name}`;
+    if (Buffer.byteLength(text) >= NAME_BYTES || /[\\\0]/.test(text)) {
+      throw new HitctlError("BAD_PROBE", `'${probe.text.slice(0, 80)}' cannot name an LTTng-UST tracepoint`, {
+        hint: `PROVIDER:EVENT has at most ${NAME_BYTES - 1} bytes, and no backslash`,
+      });
+    }
+    this.isWildcard = hasWildcard(text);
+    this.glob = text.replace(/[*?]+/g, "*");
+    this.isFaithful = !text.includes("?");
+    this.exclusions = hasWildcard(probe.provider) && !text.startsWith("lttng_ust_") ? BOOKKEEPING : [];
+    this.concernsTracer = hasWildcard(probe.provider) || text.startsWith("lttng_ust_");
+    this.globMatches = globMatcher(this.glob);
+    const wanted = globMatcher(text);
+    const unwanted = this.exclusions.map(globMatcher);
+    this.matches = (name) => wanted(name) && !unwanted.some((matches) => matches(name));
+  }
+}
+
+export const patternsOf = (probes: readonly string[]): Pattern[] =>
+  [...new Set(probes)].map((text) => new Pattern(parseProbe(text)));

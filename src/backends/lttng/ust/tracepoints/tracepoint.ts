@@ -1,0 +1,39 @@
+import type { EventField, EventInfo } from "../../../../query/event.ts";
+
+export interface UstField extends EventField {
+  /** Text that has a length in place of a final NUL. */
+  counted?: boolean;
+}
+
+export interface Tracepoint {
+  /** False if only a place that fires it was found. */
+  hasProvider: boolean;
+  /** Undefined where they are not known. */
+  fields?: readonly UstField[];
+  /** Whether its provider is shown to handle counter events. */
+  takesCounterEvents: boolean;
+}
+
+/** By `provider:event`. */
+export type Catalog = Map<string, Tracepoint>;
+
+/** Several files may provide one name. What is claimed of it must then hold for all. */
+export function addTracepoint(catalog: Catalog, name: string, tracepoint: Tracepoint): void {
+  const known = catalog.get(name);
+  if (!known?.hasProvider) {
+    catalog.set(name, tracepoint);
+  } else if (tracepoint.hasProvider) {
+    catalog.set(name, {
+      hasProvider: true,
+      fields: JSON.stringify(known.fields) === JSON.stringify(tracepoint.fields) ? known.fields : undefined,
+      takesCounterEvents: known.takesCounterEvents && tracepoint.takesCounterEvents,
+    });
+  }
+}
+
+const MAX_ARGS = 6;
+
+export function eventInfo(name: string, fields: readonly UstField[] = []): EventInfo<UstField> {
+  const [provider = "", shortName = ""] = name.split(":");
+  return { name: `ust:${name}`, provider, shortName, fields, args: fields.slice(0, MAX_ARGS) };
+}
