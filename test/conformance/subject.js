@@ -4,7 +4,8 @@ import { jsonLines, until, workload } from "../support/index.js";
 /** With these a back end says that it cannot do something. Any other error fails the case. */
 const refusingCodes = ["UNSUPPORTED", "BACKEND_UNAVAILABLE", "PERMISSION_DENIED", "NO_SUCH_PROBE"];
 const refusingCaveats = ["not_followed", "names_unknown"];
-const standingCaveats = ["skips_unknown", "names_shared", "values_narrowed"];
+/** These describe a tracer, and leave a result exact. */
+export const standingCaveats = ["skips_unknown", "names_shared", "values_narrowed"];
 
 /** An error or caveat by which a back end admits a limit. */
 export class Refusal extends Error {
@@ -55,10 +56,6 @@ export class Subject {
   /** `hitctl counter create` or `hitctl notifier add`. */
   async create(noun, name, flags) {
     await this.#hitctl([noun, noun === "counter" ? "create" : "add", name, "--backend", this.backend, ...flags]);
-  }
-
-  async command(...words) {
-    await this.#hitctl(words);
   }
 
   /** `hitctl counter read` or `aggregate`. */

@@ -2,7 +2,11 @@ import { defineConfig } from "vitest/config";
 
 const plainGuest = {
   include: ["test/{kernel,conformance,guest}/**/*.test.js"],
-  exclude: ["test/guest/{lttng,lockdown}/**"],
+  // The host has run the contract suite on bpf.
+  exclude: [
+    "test/guest/{lttng,lockdown}/**",
+    ...(process.env.HITCTL_TEST_THOROUGH ? [] : ["test/conformance/contract/**"]),
+  ],
 };
 const lockdownGuest = { include: ["test/guest/lockdown/*.test.js"] };
 const lttngGuest = {

@@ -6,8 +6,7 @@ import { counts } from "../subject.js";
 const getppid = ["-e", "syscall:getppid"];
 const writes = ["-e", "syscall:write"];
 
-export const firstAllowedCpu = () =>
-  Number(/^Cpus_allowed_list:\s*(\d+)/m.exec(readFileSync("/proc/self/status", "utf8"))[1]);
+const firstAllowedCpu = () => Number(/^Cpus_allowed_list:\s*(\d+)/m.exec(readFileSync("/proc/self/status", "utf8"))[1]);
 
 export const runCases = {
   async "run: every call from the exec on"(subject) {
