@@ -12,7 +12,7 @@ import { defaultRunDirectory, processesAt } from "./protocol/run-directory.ts";
 
 const MAX_LIBRARIES = 1024;
 
-/** Of a file and the libraries that it links to. The tracer's own are in every program, so they are left out. */
+/** The catalogs of a file and the libraries that it links to, but for the tracer's library, which every program has. */
 function catalogsOfProgram(program: string): Catalog[] {
   const paths = new Set([program]);
   const catalogs: Catalog[] = [];

@@ -55,7 +55,7 @@ export class EnablerGroup {
     return group;
   }
 
-  /** With no pipe for records, the notifiers only count. */
+  /** Without a pipe for `records`, the notifiers only count. */
   static async forNotifiers(connection: AppConnection, slots: UserSlots, records?: Descriptor): Promise<EnablerGroup> {
     const pipe = records ?? createFullPipe();
     try {
@@ -66,7 +66,7 @@ export class EnablerGroup {
     }
   }
 
-  /** Returns their handles. */
+  /** Creates and enables `enablers`, and returns their handles. */
   async add(enablers: readonly Enabler[]): Promise<number[]> {
     const { requests } = this.connection;
     const handles = await this.callAll(

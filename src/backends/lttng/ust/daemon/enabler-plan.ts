@@ -1,4 +1,4 @@
-/** Decides how one program is to count one subscription's hits. */
+/** Decides which enablers one application needs to count one rule's hits. */
 import type { Bytecode } from "../../../../abi/lttng/bytecode.ts";
 import { HitctlError } from "../../../../common/errors.ts";
 import type { KnownTracepoint, CompiledFilter } from "../tracepoints/expressions.ts";
@@ -6,7 +6,7 @@ import type { Pattern } from "../tracepoints/pattern.ts";
 import { eventInfo, type Catalog } from "../tracepoints/tracepoint.ts";
 import type { ActiveRule, UstObject } from "../objects/ust-object.ts";
 
-/** The tracer's time to add a notifier grows with the number that it has. The rest count without their names. */
+/** Adding a notifier gets slower with each one, so tracepoints beyond this many are counted without their names. */
 export const MAX_NAMED_NOTIFIERS = 1024;
 
 export interface PlannedEnabler {
@@ -21,11 +21,11 @@ export interface EnablerPlan {
   notifiers: PlannedEnabler[];
   /** Wildcard notifiers for providers that load late and turn out to ignore counter events. */
   fallback: PlannedEnabler[];
-  /** Every hit that the filter may not fit. */
+  /** Shadow notifiers that count every hit of the tracepoints that the filter may not fit. */
   unchecked: PlannedEnabler[];
-  /** Those of them that it did fit. */
+  /** Shadow notifiers that count the same hits where the filter could be evaluated. The difference is `unreadable`. */
   evaluated: PlannedEnabler[];
-  /** The names that counter events are known to count. */
+  /** The tracepoints that counter events are known to count. */
   countable: Set<string>;
 }
 

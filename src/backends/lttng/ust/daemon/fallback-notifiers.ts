@@ -10,7 +10,7 @@ import type { HitHandler, Slot, UserSlots } from "../objects/slots.ts";
  * provider does count, they would only repeat its hits and slow them, and are replaced by ones that leave it out.
  */
 export class FallbackNotifiers {
-  /** Those of earlier generations too, which forked children may still add to. */
+  /** The slots of the present notifiers and of those that they replaced, which forked children may still add to. */
   readonly borrowed: Slot[] = [];
   private state: "arming" | "ready" | "adopted" = "arming";
   private group: EnablerGroup | undefined;
@@ -61,7 +61,7 @@ export class FallbackNotifiers {
     return wasReady;
   }
 
-  /** Makes its hits count from now on. False if it would miss or repeat some in the process `senderPid`. */
+  /** Makes the notifiers' hits count from now on. False if that would miss or repeat hits in process `senderPid`. */
   adopt(senderPid: number, owner: string, onHits: HitHandler): boolean {
     const slot = this.borrowed.at(-1);
     // A forked child has the notifiers of the time of its fork.

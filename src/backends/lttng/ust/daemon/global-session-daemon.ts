@@ -1,4 +1,4 @@
-/** The daemon of named counters and notifiers. It listens for as long as there is one. */
+/** The session daemon of named counters and notifiers. It listens in the run directory while any of them exists. */
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Caveat } from "../../../../counting/caveats.ts";
 import type { Cleanup } from "../../../../common/cleanup.ts";
@@ -19,13 +19,13 @@ import {
 } from "../protocol/run-directory.ts";
 import type { ActiveRule, UstObject } from "../objects/ust-object.ts";
 
-/** How long a change waits for a program. One that has lost a daemon before may sleep 5 s when it is woken. */
+/** How long a change waits for an application. A tracer that has lost a daemon before may sleep 5 s when woken. */
 export const PATIENCE_MS = 7000;
 /** A process that has loaded the tracer has started its threads by this age. */
 const STARTING_MS = 1000;
 const POLL_MS = 10;
 
-/** A running process with tracepoints that a subscription is, or may be, about. */
+/** A running process with tracepoints that a rule matches, or whose tracepoints could not all be read. */
 interface Candidate {
   peer: Peer;
   names: string[];
@@ -43,8 +43,8 @@ export class GlobalSessionDaemon {
   }
 
   /**
-   * Adds `subscription` to `watcher`, and returns when the programs that run now count for it. `check` throws if an
-   * expression does not fit one of their tracepoints, and nothing has changed then.
+   * Adds `rule` to `object`, and returns when the running applications count for it. `check` throws if an expression
+   * does not fit one of their tracepoints, and nothing has changed then.
    */
   async activate(
     object: UstObject,
@@ -66,7 +66,7 @@ export class GlobalSessionDaemon {
     this.awake?.close();
     const awake = (this.awake = wakePrograms(this.directory));
     await this.awaitRegistration(daemon, candidates, deadline);
-    // Those that were not waited for may load a matching library later, so they too must get to see the call.
+    // The wake-up stays on a little longer for the applications that match nothing yet: they may load a library later.
     setTimeout(() => awake.close(), STARTING_MS).unref();
     const notices = await this.apply(object, deadline);
     rule.settled = true;
@@ -86,7 +86,7 @@ export class GlobalSessionDaemon {
     await this.apply(object, performance.now() + PATIENCE_MS);
   }
 
-  /** Closes `watcher` when every program has let go of it, and the sockets with the last watcher. */
+  /** Closes `object` once every application has removed it. The sockets close with the last object. */
   remove(object: UstObject): void {
     const daemon = this.open?.daemon;
     object.rules = [];
@@ -143,12 +143,12 @@ export class GlobalSessionDaemon {
       !daemon.dropped.has(peer.id) &&
       peer.isRunning &&
       (peer.hasTracerThread() || msSince(peer.startTicks ?? 0) < STARTING_MS);
-    // The first pause gives those that /proc does not show their chance to wake.
+    // The first pause gives applications that /proc hides the time to register.
     do await sleep(POLL_MS);
     while (candidates.some(mayCome) && performance.now() < deadline);
   }
 
-  /** Returns a notice for each program that did not answer in time. It gets the change when it does. */
+  /** Sends the object's rules to every application. One that answers late gets a notice now, and the change later. */
   private async apply(object: UstObject, deadline: number): Promise<string[]> {
     const apps = [...(this.open?.daemon.apps ?? [])];
     const pending = new Set(apps);

@@ -11,15 +11,15 @@ import type { ActiveRule, UstObject } from "../objects/ust-object.ts";
 
 export interface InstallationHost {
   connection: AppConnection;
-  /** Set once it counts through a pipe, which it can close. */
+  /** Set once the application counts through a notifier's pipe, which it could close. */
   usedNotifiers: boolean;
-  /** As it is now. */
+  /** Finds the tracepoints that the application has at this moment, and what its tracer can do. */
   inspect(rule: ActiveRule): Promise<Omit<AppCapabilities, "takesCounterEvents">>;
-  /** Runs `task` after those before it. */
+  /** Runs `task` once the application's earlier tasks have ended. */
   enqueue(task: () => Promise<void>): Promise<void>;
 }
 
-/** What one subscription has put into the program. */
+/** What one rule has installed in the application. */
 interface InstalledRule {
   enablers: Map<EnablerGroup, number[]>;
   onKey?: KeyHandler;
@@ -35,11 +35,11 @@ const ignoresCounterEvents = (name: string): string =>
 export class Installation {
   private readonly parts = new Map<ActiveRule, InstalledRule>();
   private readonly groups = new Map<string, EnablerGroup>();
-  /** For coalescing: the lane that sends a tracepoint to a cell, and the tracepoints that get counter events. */
+  /** For coalescing: the group that already sends a tracepoint to a cell, and the names that get counter events. */
   private readonly groupOfHit = new Map<string, EnablerGroup>();
   private firstCountingNames: Set<string> | undefined;
   private readonly fallbacks: FallbackNotifiers[] = [];
-  /** What the latest look at a process found of its late libraries. */
+  /** The tracepoints that process `pid` had when it last asked for a key, and the names that it has asked for since. */
   private late: { pid: number; catalog: Catalog; asked: Set<string> } | undefined;
 
   constructor(
@@ -55,7 +55,7 @@ export class Installation {
     return this.object.memory.of(this.host.connection.peer.uid);
   }
 
-  /** Brings the program in line with the watcher's subscriptions. */
+  /** Removes the rules that the object no longer has from the application, and installs the new ones. */
   async sync(): Promise<void> {
     for (const [rule, part] of this.parts) {
       if (!this.object.rules.includes(rule)) await this.remove(rule, part);
@@ -66,7 +66,7 @@ export class Installation {
     }
   }
 
-  /** The program has gone. */
+  /** Frees the slots that the application borrowed, once it has gone. */
   abandon(): void {
     for (const slot of this.fallbacks.splice(0).flatMap(({ borrowed }) => borrowed)) this.slots.giveBack(slot);
   }
@@ -187,7 +187,7 @@ export class Installation {
     await part.fallback?.release();
   }
 
-  /** A provider asks for all its keys in a row, so one look serves until a name is new to it or comes again. */
+  /** A provider asks for all its keys in a row, so the catalog is read again only for an unknown or repeated name. */
   private lateTracepoint(name: string, pid: number): Tracepoint | undefined {
     if (this.late?.pid !== pid || !this.late.catalog.get(name)?.hasProvider || this.late.asked.has(name)) {
       this.late = { pid, catalog: catalogOfProcess(pid).catalog, asked: new Set() };
@@ -196,7 +196,9 @@ export class Installation {
     return this.late.catalog.get(name);
   }
 
-  /** Whether the counter event of a tracepoint that was not planned for is to count. The program waits meanwhile. */
+  /**
+   * Decides whether a tracepoint that loaded late counts through its counter event. The application waits meanwhile.
+   */
   private admitLate(rule: ActiveRule, name: string, senderPid: number, sharesIds: boolean): boolean {
     const { object } = this;
     const { peer } = this.host.connection;

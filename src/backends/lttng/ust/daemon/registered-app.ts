@@ -6,12 +6,12 @@ import { msSince } from "../protocol/peer.ts";
 import { addTracepoint } from "../tracepoints/tracepoint.ts";
 import type { ActiveRule, UstObject } from "../objects/ust-object.ts";
 
-/** The clock of start times is this coarse, and more. */
+/** Allows for the coarse clock of process start times. */
 const CLOCK_MARGIN_MS = 50;
 
 /** A registered program, and all that is installed in it. */
 export class RegisteredApp implements InstallationHost {
-  /** Set once it has been told to go ahead. */
+  /** Set once the application has been told that it may start. */
   isRegistered = false;
   usedNotifiers = false;
   private readonly installations = new Map<UstObject, Installation>();
@@ -39,7 +39,7 @@ export class RegisteredApp implements InstallationHost {
     return { catalog, hasCounterEvents: this.hasCounterEvents, sharesIds: peer.sharesIds() };
   }
 
-  /** Installs `watchers`, then lets the program start. */
+  /** Installs `objects`, then lets the application start. */
   register(objects: ReadonlySet<UstObject>, listeningSince: number): Promise<void> {
     const { connection } = this;
     return this.enqueue(async () => {
@@ -56,7 +56,7 @@ export class RegisteredApp implements InstallationHost {
     return this.enqueue(() => this.install(object));
   }
 
-  /** Leaves the program to itself. */
+  /** Forgets what was installed, once the application has gone. */
   abandon(): void {
     for (const installation of this.installations.values()) installation.abandon();
     this.installations.clear();
@@ -71,14 +71,16 @@ export class RegisteredApp implements InstallationHost {
     this.installations.delete(object);
   }
 
-  /** Whether it must still be waiting to start. */
+  /** Whether the tracer is certain to be still delaying `main`, so that no hit can have been missed. */
   private isHeldBack(listeningSince: number): boolean {
     const { peer } = this.connection;
     if (peer.startTicks === undefined || peer.startTicks < listeningSince) return false;
     return msSince(peer.startTicks) + CLOCK_MARGIN_MS < (peer.registerTimeoutMs() ?? 0);
   }
 
-  /** A provider that is loaded already may have fired. */
+  /**
+   * Reports a gap for each object that matches a tracepoint that was `loaded`, and may have fired, before registration.
+   */
   private reportHeadStart(loaded: readonly string[]): void {
     const { peer } = this.connection;
     const own = loaded.filter((name) => !/^lttng_ust_(statedump|lib):/.test(name));

@@ -1,4 +1,4 @@
-/** Plays the session daemon's part: keeps every registered program in line with every counter and notifier. */
+/** Plays lttng-sessiond's part: installs every counter and notifier in every application that registers. */
 import { ProtocolError } from "../../../../abi/ust/messages.ts";
 import type { Protocol } from "../../../../abi/ust/structs.ts";
 import { explainFailure } from "../../../../common/failure.ts";
@@ -16,7 +16,7 @@ const MAX_REMEMBERED_DROPS = 1024;
 export class SessionDaemon implements AcceptorListener {
   readonly objects = new Set<UstObject>();
   readonly apps = new Set<RegisteredApp>();
-  /** Why each was dropped, by `Peer.id`. */
+  /** The applications that were dropped, by `Peer.id`, with the reason. */
   readonly dropped = new Map<string, string>();
   /** Whether any program has registered. */
   wasReached = false;
@@ -40,7 +40,7 @@ export class SessionDaemon implements AcceptorListener {
     const exitStatus = new ExitStatusProbe(peer);
     const connection = new AppConnection(peer, protocol, command, notify, {
       closed: (error) => {
-        // Its sockets do not show that it closed them, if it ended straight afterwards.
+        // An application that closed the tracer's descriptors and ended at once shows it only by its exit status.
         if (app.usedNotifiers && exitStatus.hasAborted) this.miss(peer, `it ${ABORTED}`);
         exitStatus.close();
         this.departed(app, error);
@@ -62,7 +62,7 @@ export class SessionDaemon implements AcceptorListener {
     this.miss(peer, this.dropped.get(peer.id) ?? reason);
   }
 
-  /** Hears out those that are still registering, and hangs up on all. */
+  /** Handles the messages that have already arrived, then hangs up on every application. */
   close(): void {
     this.acceptor.poll();
     this.acceptor.close();
@@ -79,7 +79,7 @@ export class SessionDaemon implements AcceptorListener {
     if (error)
       this.rejected(peer, error instanceof ProtocolError ? error.message : explainFailure(error).message, true);
     else if (!app.isRegistered) {
-      // The same process may register again after an exec, so this is not held against it.
+      // The process is not added to `dropped`, because it may register again after an exec.
       this.notice(`dropped ${peer.label}: it hung up before it had registered`);
       this.miss(peer, "it hung up before it had registered");
     }
@@ -87,7 +87,7 @@ export class SessionDaemon implements AcceptorListener {
 
   private miss(peer: Peer, reason: string): void {
     for (const object of this.objects) {
-      // One that is gone can no longer be placed in or out of a scope.
+      // A process that has ended can no longer be tested against --pid or --cgroup, so it counts as in scope.
       const isAffected = object.rules.some((one) => one.covers(peer) || (one.isScopedByProcess && !peer.isRunning));
       if (isAffected) object.missed(peer, reason);
     }

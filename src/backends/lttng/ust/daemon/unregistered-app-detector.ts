@@ -32,7 +32,7 @@ export class UnregisteredAppDetector implements ExecListener {
     }
   }
 
-  /** The process waits for an answer, so its latest record is of the program that is registering. */
+  /** Notes a registration. The process is blocked on it, so its latest exec is the program that registers. */
   arrived(pid: number): void {
     this.rings?.catchUp();
     const known = this.processes.get(pid);
@@ -55,7 +55,7 @@ export class UnregisteredAppDetector implements ExecListener {
     this.processes.delete(pid);
   }
 
-  /** Adds the last findings, and returns what could not be checked. */
+  /** Reports the processes that have still not registered, and returns a caveat if some may have gone unseen. */
   finish(): Caveat[] {
     this.rings?.catchUp();
     for (const pid of this.processes.keys()) this.exited(pid);

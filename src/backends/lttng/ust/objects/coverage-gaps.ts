@@ -2,7 +2,7 @@ import type { Caveat } from "../../../../counting/caveats.ts";
 
 const MAX_SHOWN = 8;
 
-/** Why a counter or notifier may have missed hits. */
+/** The reasons why a counter or notifier may have missed some application's hits. */
 export class CoverageGaps {
   /** Each message, with whether its cause still holds. */
   private readonly messages = new Map<string, () => boolean>();
@@ -23,7 +23,7 @@ export class CoverageGaps {
     return [...this.messages.keys(), ...more].map((message) => ({ code: "not_followed", message }));
   }
 
-  /** Returns the step that forgets those whose cause is over by now, and no later one. */
+  /** Returns a step that forgets the gaps that have ended by now. Gaps added in the meantime stay. */
   prepareReset(): () => void {
     const over = [...this.messages].filter(([, stillHolds]) => !stillHolds());
     const unshownOver = this.unshownCount - this.unshown.filter((holds) => holds()).length;

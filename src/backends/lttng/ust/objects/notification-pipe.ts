@@ -6,7 +6,7 @@ import type { Descriptor } from "../../../../sys/descriptor.ts";
 import { watchReadable } from "../../../../sys/ffi.ts";
 import { createLoopPipe } from "../../../../sys/ipc/shared-objects.ts";
 
-/** The most that a user without privilege may ask for. */
+/** The largest pipe that a user without privilege may ask for. */
 const MAX_PIPE_BYTES = 1 << 20;
 
 let scratch: Buffer | undefined;
@@ -25,7 +25,7 @@ export class RecordPipe {
     this.parse = notificationParser(protocol);
   }
 
-  /** Passes on all that the pipe holds. If that is not records, the rest of it is thrown away with a ProtocolError. */
+  /** Passes on every record in the pipe. Damaged data throws a ProtocolError, and what follows it is discarded. */
   drain(onRecord: (record: Notification, size: number) => void): void {
     const buffer = (scratch ??= Buffer.allocUnsafeSlow(MAX_PIPE_BYTES));
     const size = unlessErrno(["EAGAIN"], () => readSync(this.descriptor.fd, buffer)) ?? 0;

@@ -6,7 +6,7 @@ import { MemoryMap } from "../../../../sys/memory-map.ts";
 import { possibleCpuCount } from "../../../../sys/kernel/cpus.ts";
 import { createSealedFile } from "../../../../sys/ipc/shared-objects.ts";
 
-/** For each counter or notifier and each user. A multiple of 64, as the tracer's bitmaps need. */
+/** The slots that each counter or notifier has for each user. A multiple of 64, as the tracer's bitmaps need. */
 export const SLOT_COUNT = 16384;
 /** Never read: for tracepoints that must be given a slot, and are counted elsewhere or not at all. */
 export const SCRATCH_SLOT = 0;
@@ -15,11 +15,11 @@ export type HitHandler = (hits: bigint, cpu: number) => void;
 
 export interface Slot {
   readonly index: number;
-  /** What it had on each CPU when last read. */
+  /** The slot's value on each CPU when it was last read. */
   readonly seen: bigint[];
   /** Slots of one owner are retired together. */
   owner: string;
-  /** With none, gains are thrown away. */
+  /** Without a handler, the slot's hits are discarded. */
   onHits?: HitHandler;
 }
 

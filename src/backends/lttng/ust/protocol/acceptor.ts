@@ -124,7 +124,7 @@ export class Acceptor {
     if (!this.forget(registration)) return;
     const { connection, pid, uid, message } = registration;
     connection.close();
-    // Another daemon that checks whether the socket is taken says nothing.
+    // A peer that sent nothing is no application: other daemons connect to see whether the socket is taken.
     if (!message && connection.unreadBytes === 0) return;
     this.owner.rejected(new Peer(pid, uid, message?.name), reason, message !== undefined);
   }

@@ -1,4 +1,4 @@
-/** The conversation with one registered program. */
+/** The protocol on one application's two sockets: hitctl's commands, and the tracer's requests for keys. */
 import { parseQuestion, ProtocolError, replyParser, type Parser, type Reply } from "../../../../abi/ust/messages.ts";
 import { Requests, type Request } from "../../../../abi/ust/requests.ts";
 import * as ust from "../../../../abi/ust/structs.ts";
@@ -19,7 +19,7 @@ const MAX_LISTED_TRACEPOINTS = 1 << 16;
 /** What a command fails with once the program is gone. */
 export class Disconnected extends Error {}
 
-/** The slot for a tracepoint that a counter event matched, or undefined to leave it to another. */
+/** Gives the slot for a tracepoint that a counter event matched, or undefined to let the next handler decide. */
 export type KeyHandler = (name: string, senderPid: number) => number | undefined;
 
 interface Pending {
@@ -31,9 +31,9 @@ interface Pending {
 }
 
 export interface AppConnectionListener {
-  /** With no error the program has ended, or has replaced itself. */
+  /** Without `error`, the application has exited or called exec. */
   closed(error?: Error): void;
-  /** It goes on, but may not count all that it should. */
+  /** The application is still connected, but may no longer count every hit. */
   impaired(reason: string): void;
 }
 
@@ -89,7 +89,7 @@ export class AppConnection {
     return major > 2 || (major === 2 && minor >= 16);
   }
 
-  /** The tracepoints whose providers have registered. Before its `main` a program has none of its own. */
+  /** The tracepoints whose providers have loaded. An application that is still before `main` lists none of its own. */
   async loadedTracepoints(): Promise<string[]> {
     const list = await this.call(this.requests.plain(ust.Command.TRACEPOINT_LIST));
     const next = this.requests.plain(ust.Command.TRACEPOINT_LIST_GET, list);
@@ -111,7 +111,7 @@ export class AppConnection {
     this.command.poll();
   }
 
-  /** The tracer then removes all that it was told to count. */
+  /** Hangs up, which makes the tracer remove everything that hitctl installed. */
   close(error?: Error): void {
     if (this.closed) return;
     this.closed = true;
@@ -125,7 +125,7 @@ export class AppConnection {
     if (errnoOf(error) === "EPIPE")
       return this.events.impaired("it stopped waiting for hitctl while it loaded a provider");
     if (error) return this.close(error);
-    // The tracer's thread keeps the other socket open by waiting on it, so this one alone shows what happened.
+    // If the application closes both sockets, only this one hangs up: the tracer's thread still waits on the other.
     const goesOn = this.peer.hasTracerThread() && Boolean(procFile(this.peer.pid, "maps"));
     while (this.command.poll());
     if (goesOn && this.command.isOpen) this.events.impaired("it closed the tracer's descriptors");

@@ -8,13 +8,13 @@ const RETRY_MS = 5;
 const MAX_UNSENT_MESSAGES = 1024;
 
 export interface Reader {
-  /** Takes what it can from the connection. Throws a ProtocolError to end it. */
+  /** Consumes the complete messages that have arrived. Throwing a ProtocolError ends the connection. */
   read(): void;
   /** Called once, unless `close` came first. With no error the peer has hung up. */
   ended(error?: Error): void;
 }
 
-/** As few messages as can be. One with a descriptor stays apart, because a plain read of it would drop that. */
+/** Merges adjacent messages. One that carries a descriptor stays apart, as a plain read would drop the descriptor. */
 function joined(messages: readonly Message[]): Message[] {
   const runs: { parts: Buffer[]; file?: Descriptor }[] = [];
   for (const { data, file } of messages) {
@@ -27,7 +27,7 @@ function joined(messages: readonly Message[]): Message[] {
 
 /** One of a program's two sockets. Nothing here ever waits for the program. */
 export class Connection {
-  /** Who wrote the latest bytes. A forked child shares its parent's sockets. */
+  /** The process that wrote the latest bytes, which may be a forked child: it shares its parent's sockets. */
   senderPid = 0;
   private input: Buffer = Buffer.alloc(0);
   private unsent: Message[] = [];
@@ -50,7 +50,7 @@ export class Connection {
     return this.input.length;
   }
 
-  /** Reads once. False if there was nothing. */
+  /** Reads from the socket once. False if nothing had arrived. */
   poll(): boolean {
     if (!this.open) return false;
     try {

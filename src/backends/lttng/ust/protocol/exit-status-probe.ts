@@ -10,7 +10,7 @@ const SIGNAL_BITS = 0x7f;
 
 export const ABORTED = "aborted, as LTTng-UST makes a program do that has closed the tracer's descriptors";
 
-/** How a process that is not hitctl's child ends. Before Linux 6.15 that is known only until its parent reaps it. */
+/** Finds how a process ended that is not hitctl's child. Before Linux 6.15, that works only until it is reaped. */
 export class ExitStatusProbe {
   private readonly pidfd: Descriptor | undefined;
 

@@ -17,7 +17,7 @@ const numbersIn = (directory: string): number[] =>
 
 export const allPids = (): number[] => numbersIn("/proc");
 
-/** The clock that start times are given in. */
+/** The present time, on the clock of `ProcStat.startTicks`. */
 export const nowTicks = (): number => Math.round(uptime() * TICKS_PER_SECOND);
 export const msSince = (ticks: number): number => ((nowTicks() - ticks) * 1000) / TICKS_PER_SECOND;
 
@@ -49,7 +49,7 @@ export function branchUnder(ancestor: number, pid: number): ProcessStatus | unde
   return status?.parent === ancestor ? status : undefined;
 }
 
-/** A process, by the kernel's word and not its own. */
+/** A process, identified by what the kernel says of it and not by what it claims. */
 export class Peer {
   readonly startTicks: number | undefined;
   readonly label: string;
@@ -64,7 +64,7 @@ export class Peer {
     this.label = comm ? `${comm} (pid ${pid})` : `pid ${pid}`;
   }
 
-  /** Tells it from a later process with the same pid. */
+  /** Differs from the id of a later process with the same pid. */
   get id(): string {
     return `${this.pid}@${this.startTicks}`;
   }
@@ -74,13 +74,13 @@ export class Peer {
     return status !== undefined && status.startTicks === this.startTicks && !status.dead;
   }
 
-  /** The environment that it started with. */
+  /** The environment that the process started with. */
   environment(): Map<string, string> | undefined {
     const entries = procFile(this.pid, "environ")?.split("\0");
     return entries && new Map(entries.map((entry) => entry.split(/=(.*)/s, 2) as [string, string]).reverse());
   }
 
-  /** How long its tracer holds `main` back for a daemon. */
+  /** How long the process's tracer delays `main` while it waits for a daemon. */
   registerTimeoutMs(): number | undefined {
     const environment = this.environment();
     if (!environment) return undefined;
@@ -88,14 +88,16 @@ export class Peer {
     return ms < 0 ? Infinity : ms;
   }
 
-  /** Whether its process and user ids mean what ours do. */
+  /** Whether the process is in hitctl's PID and user namespaces, so that ids mean the same to both. */
   sharesIds(): boolean {
     const link = (pid: number | "self", kind: string): string | undefined =>
       visible(() => readlinkSync(`/proc/${pid}/ns/${kind}`));
     return ["pid", "user"].every((kind) => link(this.pid, kind) === link("self", kind));
   }
 
-  /** The tracer names the threads that talk to daemons. A child made by fork has none, unless it registers again. */
+  /**
+   * Whether a tracer thread (named `*-ust`) listens for commands. A forked child has none until it registers itself.
+   */
   hasTracerThread(): boolean {
     const threads = numbersIn(`/proc/${this.pid}/task`);
     return threads.some((thread) => procFile(this.pid, `task/${thread}/comm`)?.endsWith("-ust\n"));

@@ -1,4 +1,4 @@
-/** Where named counters and notifiers meet programs, and how those that already run are found and called there. */
+/** The directory in which applications look for a session daemon, and how to find and wake those that already run. */
 import { constants, fstatSync, openSync, readSync, realpathSync, statSync, writeSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
@@ -11,7 +11,7 @@ import { allPids, Peer, procFile } from "./peer.ts";
 import { wakeFutex } from "../../../../sys/ipc/shared-objects.ts";
 
 export interface RunDirectory {
-  /** Holds the sockets. */
+  /** The directory that holds the sockets. */
   path: string;
   /** Undefined for the system's sockets, which the programs of every user try. */
   home?: string;
@@ -44,7 +44,7 @@ function looksIn({ home }: RunDirectory, peer: Peer): boolean {
   return peer.uid === ownUid() && theirs !== undefined && isSameDirectory(home, peer.pid, theirs);
 }
 
-/** The processes that have the tracer loaded and look for a daemon at `venue`, as far as /proc shows them. */
+/** The processes that have the tracer loaded and look for a daemon in `directory`, as far as /proc shows them. */
 export function processesAt(directory: RunDirectory): Peer[] {
   return allPids().flatMap((pid) => {
     const uid = ifReadable(() => statSync(`/proc/${pid}`).uid);
@@ -55,8 +55,9 @@ export function processesAt(directory: RunDirectory): Peer[] {
 }
 
 /**
- * Wakes the programs that wait for a daemon, and keeps them awake until the result is closed. Their files are shared
- * with every other daemon, so each is left as it was found; a program that starts later tries the socket anyway.
+ * Wakes the applications that wait for a daemon, and keeps them awake until the result is closed. The wait files are
+ * shared with every other daemon, so each is left as it was found; an application that starts later tries the socket
+ * anyway.
  */
 export function wakePrograms({ home }: RunDirectory): Cleanup {
   const cleanup = new Cleanup();

@@ -1,4 +1,4 @@
-/** Taking the sockets that programs look for, without disturbing a daemon that has them. */
+/** Listens on the sockets that applications look for, unless another daemon already does. */
 import { chmodSync, existsSync, lstatSync, mkdirSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { socketGenerations } from "../../../../abi/ust/structs.ts";
@@ -51,7 +51,7 @@ function makeDirectory(path: string, mode: number): void {
   chmodSync(path, mode);
 }
 
-/** A program looks for one of the two names, by its tracer's version. */
+/** The two listening sockets. Which one an application tries depends on its tracer's version. */
 export class Sockets {
   readonly listeners: Descriptor[] = [];
   private readonly identities = new Map<string, string | undefined>();
@@ -73,7 +73,7 @@ export class Sockets {
     }
   }
 
-  /** The paths that no longer lead here. A starting lttng-sessiond takes them without asking. */
+  /** The paths that no longer lead to these sockets. A starting lttng-sessiond replaces them without asking. */
   replaced(): string[] {
     return [...this.identities].flatMap(([path, identity]) => (identityOf(path) === identity ? [] : [path]));
   }
@@ -83,7 +83,7 @@ export class Sockets {
   }
 
   private listen(path: string, mode: number): void {
-    // Nobody listens on it, so it was left by a daemon that was killed.
+    // Nobody listens on the path, so a socket there was left by a daemon that was killed.
     if (lstatSync(path, { throwIfNoEntry: false })?.isSocket()) rmSync(path);
     this.listeners.push(this.cleanup.own(listenOn(path)));
     const identity = identityOf(path);

@@ -8,7 +8,7 @@ import { planCaptures, type CapturePlan } from "../../bytecode/captures.ts";
 import { anyInteger, assumedEvent, eventFor, fieldResolver, type KnownTracepoint } from "./expressions.ts";
 import type { UstField } from "./tracepoint.ts";
 
-/** These format their text with a final NUL. */
+/** The providers whose text fields end in a NUL, although they have a length. */
 const terminatingProviders = /^lttng_ust_trace(f|log)$/;
 
 function capturedTerm(expression: Expression, event: EventInfo<UstField>, sharesIds: boolean): Term<UstField> {
@@ -32,7 +32,7 @@ export class Captures {
     for (const one of this.expressions) capturedTerm(one, assumedEvent(one, "*:*", anyInteger), true);
   }
 
-  /** A capture that does not fit `subject` is null, and is passed to `misfit`. */
+  /** A capture that does not fit the tracepoint yields null, and its error goes to `typeMismatch`. */
   plan(known: KnownTracepoint, sharesIds: boolean, typeMismatch: (error: HitctlError) => void): CapturePlan {
     // Where the fields are not known, a bare name may turn out to be an integer or a string.
     const readings = this.expressions.map((expression) => {

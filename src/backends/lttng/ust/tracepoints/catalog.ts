@@ -43,5 +43,5 @@ export function catalogOfProcess(pid: number, { withTracer = true } = {}): { cat
   return { catalog, complete };
 }
 
-/** For suggestions. */
+/** Every tracepoint name in the files read so far, for "did you mean" hints. */
 export const namesReadSoFar = (): string[] => [...byFile.values()].flatMap((catalog) => [...(catalog?.keys() ?? [])]);

@@ -45,7 +45,7 @@ export class ElfImage {
     return Array.from({ length }, (_, i) => u64.read(data, i * u64.size));
   }
 
-  /** Undefined unless a name that C allows is there. */
+  /** The C identifier at `address`, or undefined if something else is there. */
   identifier(address: bigint): string | undefined {
     const data = this.from(Number(address));
     const text = data && untilNul(data.subarray(0, NAME_BYTES)).toString();
@@ -67,7 +67,7 @@ export class ElfImage {
     return area && this.dataOf(area).subarray(address - area.start);
   }
 
-  /** A large program has a million of these while it waits for hitctl, so they are read without a codec. */
+  /** A large application has a million relocations and waits for hitctl meanwhile, so they are read without a codec. */
   private relocate(section: ElfSection): void {
     if (!(section.flags & SHF_ALLOC)) return;
     const { rela, symbol } = this.elf.layouts;

@@ -12,7 +12,7 @@ import type { FieldResolver } from "../../bytecode/field-resolver.ts";
 import { eventInfo, type UstField } from "./tracepoint.ts";
 
 const contexts: Partial<Record<ContextName, string>> = { vpid: "vpid", vtid: "vtid", comm: "procname", cpu: "cpu_id" };
-/** A program knows these only as its own namespaces see them. */
+/** Adds the ids that mean the same in the application as in hitctl only if the two share their namespaces. */
 const sharedContexts: typeof contexts = { ...contexts, pid: "vpid", tid: "vtid", uid: "vuid" };
 
 /**
@@ -50,7 +50,10 @@ const isPosition = (name: string): boolean => /^arg\d{1,2}$/.test(name);
 const isField = (name: string): boolean =>
   name !== "event" && !name.startsWith("$") && !contextNamed(name) && linuxErrnoNumber(name) === undefined;
 
-/** An event that has just the fields that `expression` uses, as strings or as `otherwise`. */
+/**
+ * Stands in for an event with unknown fields: each name in `expression` is a string if compared with one, else
+ * `otherwise`.
+ */
 export function assumedEvent(expression: Expression, name: string, otherwise: FieldType): EventInfo<UstField> {
   const fields = [...namesIn(expression.root)]
     .filter(([field]) => isField(field))
@@ -85,7 +88,7 @@ export function eventFor(
 export interface CompiledFilter {
   /** The hits that pass. */
   accept: Selector;
-  /** The hits that pass or fail. A tracer takes a filter that does not fit an event to mean that none does. */
+  /** Selects every hit on which the filter can be evaluated. Where a filter does not fit, the tracer selects none. */
   evaluated(): Selector;
 }
 
@@ -101,7 +104,7 @@ export class Filter {
     );
   }
 
-  /** Undefined if too little is known of `subject`. Throws if the filter does not fit it. */
+  /** Undefined if the filter needs more than is `known` of the tracepoint. Throws if it does not fit the fields. */
   compile(known: KnownTracepoint, sharesIds: boolean): CompiledFilter | undefined {
     const event = eventFor(this.expression, known);
     if (!event) return undefined;

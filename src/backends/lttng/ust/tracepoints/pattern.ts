@@ -3,19 +3,19 @@ import { HitctlError } from "../../../../common/errors.ts";
 import { globMatcher, hasWildcard } from "../../../../query/glob.ts";
 import { parseProbe, type Probe } from "../../../../query/probe.ts";
 
-/** The tracer fires these whenever a session starts, hitctl's own included. */
+/** The tracer fires these tracepoints whenever a session starts, hitctl's own included. */
 const BOOKKEEPING = ["lttng_ust_statedump:*", "lttng_ust_lib:*"];
 
-/** A `ust:` probe. Names here and in the rest of this folder are the tracer's: `provider:event`. */
+/** A `ust:` probe. Throughout this back end, a tracepoint's name is the tracer's: `provider:event`. */
 export class Pattern {
   readonly isWildcard: boolean;
-  /** What the tracer is given. It has no `?`. */
+  /** The pattern for the tracer, which has no `?`: a `*` takes its place. */
   readonly glob: string;
   /** Whether `glob` matches just what the probe does. */
   readonly isFaithful: boolean;
   /** What `glob` must leave out in any program. */
   readonly exclusions: readonly string[];
-  /** Whether it could be about a provider in the tracer's own library. */
+  /** Whether the probe could match a provider in the tracer's own library. */
   readonly concernsTracer: boolean;
   readonly globMatches: (name: string) => boolean;
   readonly matches: (name: string) => boolean;

@@ -67,7 +67,7 @@ function readClass(image: ElfImage, address: bigint): Tracepoint {
   };
 }
 
-/** No symbol marks a provider, so they are known by their shape, and by events that point back at them. */
+/** No symbol marks a provider, so it is recognised by its layout, and by events that point back at it. */
 function* providerCandidates(image: ElfImage, section: ElfSection): Generator<bigint> {
   const data = image.contents(section);
   const { size, align, offsets } = abi.probeDesc;

@@ -8,16 +8,16 @@ export interface UstField extends EventField {
 export interface Tracepoint {
   /** False if only a place that fires it was found. */
   hasProvider: boolean;
-  /** Undefined where they are not known. */
+  /** Undefined where the fields are not known. */
   fields?: readonly UstField[];
-  /** Whether its provider is shown to handle counter events. */
+  /** Whether the provider is known to handle counter events. */
   takesCounterEvents: boolean;
 }
 
 /** By `provider:event`. */
 export type Catalog = Map<string, Tracepoint>;
 
-/** Several files may provide one name. What is claimed of it must then hold for all. */
+/** Several files may provide one name. The catalog then keeps only what is true of them all. */
 export function addTracepoint(catalog: Catalog, name: string, tracepoint: Tracepoint): void {
   const known = catalog.get(name);
   if (!known?.hasProvider) {
