@@ -13,7 +13,7 @@ import { resultOf, type ProgramRule } from "./code/program.ts";
 import { ensureRoomFor, Installation } from "./installation.ts";
 import type { Kernel } from "./kernel.ts";
 import { programKindOf } from "./links.ts";
-import { createSavedCalls, loadSource, needsSavedCalls, sourcesOf, type Source } from "./load.ts";
+import { createSavedCalls, loadSource, needsSavedCalls, sourcesOf, type Source, defersCalls } from "./load.ts";
 import type { PinnedCounter } from "./pinned-counter.ts";
 import { pinName, type PinFolder } from "./pins.ts";
 import type { FoundInFiles, Hook } from "./probes/hook.ts";
@@ -58,18 +58,11 @@ async function rulesByHook(pinned: PinnedCounter, rules: Rule[], cleanup: Cleanu
   return [...byHook.values()];
 }
 
-function openOrPin(folder: PinFolder, name: string, create: () => BpfMap, cleanup: Cleanup): BpfMap {
-  const existing = folder.openMap(name);
-  const map = cleanup.own(existing ?? create());
-  if (!existing) folder.pin(name, map);
-  return map;
-}
-
 /** Puts the program in the hook's slot, linking a stub first if there is none. */
 function replaceProgram(folder: PinFolder, hook: Hook, source: Source, installation: Installation): void {
   const { cleanup, kernel } = installation;
   const createSlot = (): BpfMap => BpfMap.create({ type: "PROG_ARRAY", name: "slot", valueSize: 4, entries: 1 });
-  const slot = openOrPin(folder, "slot", createSlot, cleanup);
+  const slot = folder.openOrPin("slot", createSlot, cleanup);
   const program = cleanup.own(loadSource(source, programKindOf(hook, kernel), kernel));
   if (!folder.child("link-0").exists()) {
     const stub = [loadMap("r2", slot), mov("r3", 0), call("tail_call"), mov("r0", resultOf(hook)), exit()];
@@ -85,6 +78,7 @@ export function shareHooks(pinned: PinnedCounter, rules: Rule[], kernel: Kernel,
   return withCleanup(async (cleanup) => {
     const groups = await rulesByHook(pinned, rules, cleanup);
     ensureRoomFor(groups.flatMap((sharing) => sharing[0]?.plan.hook ?? []));
+    const deferredCounts = pinned.stored.deferredCounts(cleanup);
     const caveats: Caveat[] = [];
     const inUse: string[] = [];
     for (const sharing of groups) {
@@ -95,9 +89,12 @@ export function shareHooks(pinned: PinnedCounter, rules: Rule[], kernel: Kernel,
       // A function that was left out is not tried again: its path may name another file by now.
       if (hook.kind === "uprobe" && latest.gate !== newGate && !home.child("link-0").exists()) continue;
       // Once there, the saved calls stay: hits of the remaining rules may be waiting among them.
-      const savesCalls = needsSavedCalls(hook, sharing) || home.child("calls").exists();
-      const calls = savesCalls ? openOrPin(home, "calls", createSavedCalls, cleanup) : undefined;
-      for (const piece of sourcesOf({ hook, rules: sharing, status, labels, calls })) {
+      const formerCalls = defersCalls(hook) ? home.openMap("calls") : undefined;
+      if (formerCalls) cleanup.own(formerCalls);
+      const pin = defersCalls(hook) ? "deferred-calls" : "calls";
+      const savesCalls = needsSavedCalls(hook, sharing) || formerCalls !== undefined || home.child(pin).exists();
+      const calls = savesCalls ? home.openOrPin(pin, () => createSavedCalls(hook), cleanup) : undefined;
+      for (const piece of sourcesOf({ hook, rules: sharing, status, labels, calls, formerCalls, deferredCounts })) {
         const name = pinName(piece.hook.identity);
         inUse.push(name);
         await withCleanup((descriptors) => {

@@ -85,13 +85,13 @@ export class Installation {
     recipe: Recipe,
     plans: Plan[],
     rule: Omit<ProgramRule, "plan">,
-    target: Pick<ProgramSpec, "status" | "labels">,
+    target: Pick<ProgramSpec, "status" | "labels" | "deferredCounts">,
   ): void {
     ensureRoomFor(plans.map(({ hook }) => hook));
     for (const plan of plans) {
       const { hook } = plan;
       const rules = [{ ...rule, plan }];
-      const calls = needsSavedCalls(hook, rules) ? this.cleanup.own(createSavedCalls()) : undefined;
+      const calls = needsSavedCalls(hook, rules) ? this.cleanup.own(createSavedCalls(hook)) : undefined;
       try {
         for (const piece of sourcesOf({ ...target, hook, rules, calls })) this.attach(piece.hook, piece.source);
       } catch (error) {

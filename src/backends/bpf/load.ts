@@ -11,7 +11,7 @@ import {
   type ProgramRule,
   type ProgramSpec,
 } from "./code/program.ts";
-import { isExec, savedCall } from "./code/syscall-frame.ts";
+import { isExec, savedCall, deferredCall } from "./code/syscall-frame.ts";
 import { tooComplex } from "./failures.ts";
 import type { Kernel } from "./kernel.ts";
 import type { Hook } from "./probes/hook.ts";
@@ -71,7 +71,10 @@ export function needsSavedCalls(hook: Hook, rules: readonly ProgramRule[]): bool
   return rules.some(({ plan }) => plan.hook.kind === "syscall" && plan.hook.events.some(isExec));
 }
 
-export const createSavedCalls = (): BpfMap => BpfMap.taskStorage("calls", savedCall.size);
+export const defersCalls = (hook: Hook): boolean => hook.kind === "syscall" && hook.phase === "enter";
+
+export const createSavedCalls = (hook: Hook): BpfMap =>
+  BpfMap.taskStorage("calls", (defersCalls(hook) ? deferredCall : savedCall).size);
 
 /** The programs of `spec`, each with its hook, in the order to attach them. */
 export function sourcesOf(spec: ProgramSpec): { hook: Hook; source: Source }[] {

@@ -82,7 +82,11 @@ export class BpfNotifiers implements Notifiers {
       scope: { ...createScope(notifier.scope, installation, status), ignored: watchers },
       sink: notifierSink(ring, format, status, errorIndex),
     };
-    installation.attachRule(prepared.recipe, prepared.plans, rule, { status, labels: format.labels });
+    installation.attachRule(prepared.recipe, prepared.plans, rule, {
+      status,
+      labels: format.labels,
+      deferredCounts: stored.deferredCounts(cleanup),
+    });
 
     ledger.caveats = [...installation.caveats(), ...siteCaveats(prepared)];
     ledger.files = filesOf(prepared).map((file) => ({ ...file, token: notifier.token }));
@@ -100,7 +104,11 @@ export class BpfNotifiers implements Notifiers {
   status(notifier: Notifier): Promise<NotifierStatus> {
     return this.withNotifier(notifier, (stored, cleanup) => {
       const { ring, status } = open(stored, cleanup);
-      const losses = lossCaveats(stored.folder.skips() + status.read("skipped"), status.read("untracked"));
+      const losses = lossCaveats(
+        stored.folder.skips() + status.read("skipped"),
+        status.read("untracked"),
+        stored.deferredHits([ONLY_GATE]),
+      );
       const standing = standingCaveats(stored.readLedger());
       const [lost, unreadable] = [status.read("lost"), status.read("unreadable")];
       return { ...ring.counts(), lost, unreadable, caveats: [...losses, ...standing] };

@@ -125,10 +125,12 @@ export class PinnedCounter {
   /** `commit` may be called only when `resetting`. */
   read(request: ReadRequest, resetting: boolean): { reading: Reading; commit(): void } {
     const { status, ledger, stored } = this;
+    // Before the rows, so that a call that returns meanwhile is in one or both.
+    const deferred = stored.deferredHits(Object.values(ledger.gates));
     const { rows, commit } = this.rows(request, resetting);
     const [dropped, unreadable] = [status.read("dropped"), status.read("unreadable")];
     const skipped = stored.folder.skips() + status.read("skipped");
-    const caveats = [...lossCaveats(skipped, status.read("untracked")), ...standingCaveats(ledger)];
+    const caveats = [...lossCaveats(skipped, status.read("untracked"), deferred), ...standingCaveats(ledger)];
     return {
       reading: { rows, dropped, unreadable, caveats },
       commit() {

@@ -9,6 +9,7 @@ import { call, cString } from "../../sys/ffi.ts";
 import type { Installation } from "./installation.ts";
 import { hasCapability } from "./privilege.ts";
 import { linkSkips, programSkips } from "./skips.ts";
+import { Cleanup } from "../../common/cleanup.ts";
 
 const MS_NOSUID_NODEV_NOEXEC = 2 | 4 | 8;
 const MNT_DETACH = 2;
@@ -21,7 +22,7 @@ export function pinName(text: string): string {
   return Buffer.from(text).reduce(step, 0xcbf29ce484222325n).toString(16);
 }
 
-function using<T>(object: BpfObject | undefined, action: (object: BpfObject) => T): T | undefined {
+export function using<O extends BpfObject, T>(object: O | undefined, action: (object: O) => T): T | undefined {
   try {
     return object && action(object);
   } finally {
@@ -52,6 +53,13 @@ export class PinFolder {
 
   openMap(name: string): BpfMap | undefined {
     return unlessErrno(["ENOENT"], () => BpfMap.open(`${this.path}/${name}`));
+  }
+
+  openOrPin(name: string, create: () => BpfMap, cleanup: Cleanup): BpfMap {
+    const existing = this.openMap(name);
+    const map = cleanup.own(existing ?? create());
+    if (!existing) this.pin(name, map);
+    return map;
   }
 
   /** Programs are pinned for the sake of their skip counts. */

@@ -8,11 +8,12 @@ import type { Kernel } from "./kernel.ts";
 import type { PinnedCounter } from "./pinned-counter.ts";
 import { changedFileCaveats } from "../../symbols/probed-file.ts";
 import { uniqueBy } from "./probes/hook.ts";
-import { columnWidths } from "./rows.ts";
+import { columnWidths, WORD } from "./rows.ts";
 import { createScope } from "./scope.ts";
 import { GATES } from "./status.ts";
 import type { Ledger } from "./store.ts";
 import { filesOf, siteCaveats, type Prepared } from "./trigger.ts";
+import { u32Bytes } from "../../sys/kernel/bpf.ts";
 
 /** Gates are taken in turn, because the programs of a detached rule may run for a moment longer. */
 function takeGate(ledger: Ledger, token: string): number {
@@ -46,11 +47,19 @@ export async function attachRule(
   const gate = takeGate(ledger, rule.token);
   const folder = pinned.folder("rule", rule.token);
   const caveats = await withCleanup(async (cleanup) => {
+    const deferredCounts = stored.deferredCounts(cleanup);
+    // The gate's last rule may have been detached with hits deferred.
+    deferredCounts.update(u32Bytes(gate), Buffer.alloc(WORD));
     const installation = new Installation(kernel, cleanup);
     const scope = createScope(rule.scope, installation, status);
     if (!counter.coalesceHits) {
       const sink = pinned.sink(rule.keyTemplate !== undefined);
-      installation.attachRule(prepared.recipe, prepared.plans, { gate, scope, sink }, { status, labels });
+      installation.attachRule(
+        prepared.recipe,
+        prepared.plans,
+        { gate, scope, sink },
+        { status, labels, deferredCounts },
+      );
       folder.keep(installation);
       return installation.caveats();
     }
@@ -83,6 +92,9 @@ export async function keepOnlyRules(pinned: PinnedCounter, kept: Rule[], kernel:
   const { counter, stored, status, ledger } = pinned;
   const isKept = (token: string): boolean => kept.some((rule) => rule.token === token);
   for (const [token, gate] of Object.entries(ledger.gates)) status.setGate(gate, isKept(token));
+  const closed = Object.entries(ledger.gates).flatMap(([token, gate]) => (isKept(token) ? [] : gate));
+  // No program will be there to read the strings of these hits.
+  status.add("unreadable", stored.deferredHits(closed));
   forgetRules(ledger, isKept);
   await pinned.retireFolders(
     "rule",

@@ -17,6 +17,7 @@ import { scopeOfChildren } from "./scope.ts";
 import { linkSkips, lossCaveats, programSkips } from "./skips.ts";
 import { Status } from "./status.ts";
 import { filesOf, siteCaveats, prepareRule, type Prepared } from "./trigger.ts";
+import { createDeferredCounts, deferredHits } from "./code/deferred-calls.ts";
 
 interface Cells {
   finder: CellFinder;
@@ -58,20 +59,22 @@ export async function startCounting(
   const labels = new Labels();
   const cells = createCells(prepared, request, labels, cleanup);
   const rule = { gate: undefined, scope: scopeOf(installation, status), sink: counterSink(cells.finder, status) };
-  installation.attachRule(prepared.recipe, prepared.plans, rule, { status, labels });
+  const deferredCounts = cleanup.own(createDeferredCounts());
+  installation.attachRule(prepared.recipe, prepared.plans, rule, { status, labels, deferredCounts });
   for (const notice of prepared.notices) context.notice(notice);
 
   const kernelSkips = (): bigint =>
     [...installation.programs.map(programSkips), ...installation.links.map(linkSkips)].reduce((sum, n) => sum + n, 0n);
   const skipsBefore = kernelSkips();
   return () => {
+    const deferred = deferredHits(deferredCounts, [0]);
     const skipped = kernelSkips() - skipsBefore + status.read("skipped");
     return {
       rows: cells.rows({ perCpu: request.perCpu, zeros: request.zeros }),
       dropped: status.read("dropped"),
       unreadable: status.read("unreadable"),
       caveats: [
-        ...lossCaveats(skipped, status.read("untracked")),
+        ...lossCaveats(skipped, status.read("untracked"), deferred),
         ...installation.caveats(),
         ...siteCaveats(prepared),
         ...changedFileCaveats(filesOf(prepared)),

@@ -29,7 +29,7 @@ export function unreportedSkips(hooks: readonly Hook[]): Caveat[] {
   return [...new Set(messages)].map((message) => ({ code: "skips_unknown", message }));
 }
 
-export function lossCaveats(skipped: bigint, untracked: bigint): Caveat[] {
+export function lossCaveats(skipped: bigint, untracked: bigint, deferred: bigint): Caveat[] {
   const caveats: Caveat[] = [];
   if (skipped > 0n) {
     const message = `the probe was skipped ${plural(skipped, "time")}, on hits that may or may not have been in scope`;
@@ -38,6 +38,10 @@ export function lossCaveats(skipped: bigint, untracked: bigint): Caveat[] {
   if (untracked > 0n) {
     const message = `the kernel had no memory to follow ${plural(untracked, "new process or thread", "new processes or threads")}`;
     caveats.push({ code: "not_followed", message });
+  }
+  if (deferred > 0n) {
+    const message = `${plural(deferred, "hit")} cannot count before a system call returns, since its string was not in memory`;
+    caveats.push({ code: "unreadable", message });
   }
   return caveats;
 }

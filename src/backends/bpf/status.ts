@@ -66,12 +66,12 @@ export class Status {
     return [loadMapValue("r1", this.map), mov("r2", 1), atomicAdd("r1", layout.offsets[tally], "r2")];
   }
 
-  /** Code that goes on only if the object is enabled and, when one is given, the gate is open. */
-  admit(gate: number | undefined, closed: Label): Listing {
-    const switches = [layout.offsets.enabled, ...(gate === undefined ? [] : [layout.offsets.gates + gate])];
+  /** Code that goes on only if all these switches are on: the object's own, or a rule's gate. */
+  admit(switches: ("enabled" | number)[], closed: Label): Listing {
+    const offsets = switches.map((name) => (name === "enabled" ? layout.offsets.enabled : layout.offsets.gates + name));
     return [
       loadMapValue("r1", this.map),
-      switches.map((offset) => [load(1, "r2", "r1", offset), jumpIf("r2", "==", 0, closed)]),
+      offsets.map((offset) => [load(1, "r2", "r1", offset), jumpIf("r2", "==", 0, closed)]),
     ];
   }
 }

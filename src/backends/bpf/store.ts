@@ -4,9 +4,10 @@ import type { Caveat } from "../../counting/caveats.ts";
 import type { Cleanup } from "../../common/cleanup.ts";
 import { HitctlError, unlessErrno } from "../../common/errors.ts";
 import type { BpfMap } from "../../sys/kernel/bpf.ts";
-import { homeOf, livesElsewhere, Pins, type PinFolder, type PinHome } from "./pins.ts";
+import { homeOf, livesElsewhere, Pins, type PinFolder, type PinHome, using } from "./pins.ts";
 import { changedFileCaveats, type ProbedFile } from "../../symbols/probed-file.ts";
 import { Status } from "./status.ts";
+import { createDeferredCounts, deferredHits } from "./code/deferred-calls.ts";
 
 const LEDGER_FORMAT = 1;
 
@@ -93,6 +94,15 @@ export class Stored {
 
   openStatus(cleanup: Cleanup): Status {
     return new Status(this.openMap("status"), cleanup);
+  }
+
+  deferredCounts(cleanup: Cleanup): BpfMap {
+    return this.folder.openOrPin("deferred", createDeferredCounts, cleanup);
+  }
+
+  /** How many hits of the rules with these gates are deferred now. An object of an earlier release may not say. */
+  deferredHits(gates: readonly number[]): bigint {
+    return using(this.folder.openMap("deferred"), (counts) => deferredHits(counts, gates)) ?? 0n;
   }
 
   /** Undefined if there is none, and null if it is not JSON. */

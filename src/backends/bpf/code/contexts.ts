@@ -21,6 +21,7 @@ import type { Member } from "../kernel.ts";
 import { WORD } from "../rows.ts";
 import { readMemory } from "./fields.ts";
 import { FRAME, narrow, SCRATCH, Slot, TASK, type Environment } from "./frame.ts";
+import { deferredCall } from "./syscall-frame.ts";
 
 const INITIAL_PID_NAMESPACE = 0xeffffffc;
 const MAX_PID_NS_LEVEL = 32;
@@ -124,6 +125,9 @@ function idInInitialNamespace(name: keyof typeof taskPaths, { kernel: { offsets 
 }
 
 export function loadContext(name: IntegerContext, environment: Environment, unreadable: Label): Listing {
+  if (environment.phase === "retry") {
+    return [load(8, "r0", FRAME, Slot.savedCall), load(8, "r0", "r0", deferredCall.offsets[name])];
+  }
   const { offsets } = environment.kernel;
   const ids = new ProcessIds(environment, unreadable);
   switch (name) {

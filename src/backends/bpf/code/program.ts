@@ -48,6 +48,7 @@ import {
   restoreExec,
   saveCall,
 } from "./syscall-frame.ts";
+import { deferCall, deferForRule, resumeForRule } from "./deferred-calls.ts";
 
 export interface ProgramRule {
   plan: Plan;
@@ -65,6 +66,9 @@ export interface ProgramSpec {
   labels: Labels;
   /** Task storage for calls on their way from entry to exit, where the rules need that. */
   calls: BpfMap | undefined;
+  /** Where the programs of an earlier release, which these replace, saved the calls that they deferred. */
+  formerCalls?: BpfMap;
+  deferredCounts: BpfMap;
 }
 
 export interface ProgramEnvironment extends Environment {
@@ -106,9 +110,12 @@ class ProgramCode {
   ) {}
 
   generate(): Listing {
-    const { hook, rules, status, calls } = this.spec;
-    const { phase, kernel } = this.environment;
-    const body = rules.length > 1 ? this.coalescedRules() : rules.map((rule) => this.onlyRule(rule));
+    const { hook, rules, status } = this.spec;
+    const body = [
+      rules.length > 1 ? this.coalescedRules() : rules.map((rule) => this.onlyRule(rule)),
+      jump(this.end),
+      this.defer(),
+    ];
     const { size } = this.environment.scratch;
     // The verifier would follow every combination of what coalescing rules left on the stack.
     const isOnStack = rules.length === 1 && fitsOnStack(size);
@@ -117,18 +124,21 @@ class ProgramCode {
       begin,
       this.identify(),
       [isOnStack ? withScratchOnStack(size, body) : body, jump(this.end)],
-      phase === "enter" &&
-        calls !== undefined && [this.tryLater, saveCall(calls, kernel, this.skipped), jump(this.end)],
       [this.skipped, status.count("skipped")],
       [this.end, mov("r0", resultOf(hook)), exit()],
     ];
   }
 
   private identify(): Listing {
-    const { hook, calls } = this.spec;
+    const { hook, calls, formerCalls } = this.spec;
     const { phase, kernel } = this.environment;
-    if (phase === "retry") return calls !== undefined && restoreCall(calls, this.end);
-    if (phase)
+    if (phase === "retry" && calls) {
+      // A call that is only in `formerCalls` does not say which rules wanted it.
+      return formerCalls
+        ? [restoreCall(formerCalls, this.end), restoreCall(calls, this.skipped)]
+        : restoreCall(calls, this.end);
+    }
+    if (phase === "enter" || phase === "exit")
       return [identifyCall(phase, kernel), phase === "exit" && calls !== undefined && restoreExec(calls, this.end)];
     const hasCookie = "sites" in hook && hook.sites.length > 1;
     return hasCookie && [mov("r1", CONTEXT), call("get_attach_cookie"), store(8, FRAME, Slot.selector, "r0")];
@@ -165,6 +175,52 @@ class ProgramCode {
     ];
   }
 
+  private defer(): Listing {
+    const { environment, skipped } = this;
+    const { rules, calls, formerCalls, deferredCounts } = this.spec;
+    if (environment.phase !== "enter" || !calls) return false;
+    const terms = rules.flatMap(({ plan }) => plan.groups.flatMap(termsOf));
+    const contexts = new Set(terms.flatMap((term) => (term.op === "context" ? term.name : [])));
+    return [
+      this.tryLater,
+      formerCalls !== undefined && saveCall(formerCalls, environment.kernel, skipped),
+      deferCall(calls, [...contexts], environment, skipped),
+      rules.map((rule) => {
+        const done = new Label();
+        return [this.admit(rule, done), deferForRule(deferredCounts, rule.gate ?? 0, done), done];
+      }),
+    ];
+  }
+
+  /** Puts the hit's entry of the rule's event table in r1. */
+  private tableEntry({ plan }: ProgramRule, unwanted: Label): Listing {
+    const table = eventTable(plan, this.spec.labels);
+    return [
+      [
+        load(8, "r1", FRAME, Slot.selector),
+        jumpIf("r1", ">=", table.length / ENTRY_SIZE, unwanted),
+        mul("r1", ENTRY_SIZE),
+      ],
+      [loadMapValue("r2", this.environment.constants(table)), add("r2", "r1"), load(ENTRY_SIZE, "r1", "r2", 0)],
+    ];
+  }
+
+  /** Goes on only if the rule wants the hit, with the event's label in its register. */
+  private admit(rule: ProgramRule, unwanted: Label): Listing {
+    const { status, labels, deferredCounts } = this.spec;
+    const { hook, events } = rule.plan;
+    const isRetry = this.environment.phase === "retry";
+    return [
+      hook.kind === "syscall" || events.length > 1
+        ? [this.tableEntry(rule, unwanted), jumpIf("r1", "==", 0, unwanted), mov(LABEL, "r1"), rsh(LABEL, GROUP_BITS)]
+        : mov(LABEL, labels.numberOf(events[0]?.label ?? "")),
+      rule.gate !== undefined && status.admit(isRetry ? [rule.gate] : ["enabled", rule.gate], unwanted),
+      isRetry
+        ? resumeForRule(deferredCounts, rule.gate ?? 0, unwanted)
+        : requireScope(rule.scope, this.environment, unwanted),
+    ];
+  }
+
   /** Runs `setUp`, then what `generate` makes for the hit's group, if the rule wants the hit. */
   private eachGroup(
     rule: ProgramRule,
@@ -172,29 +228,18 @@ class ProgramCode {
     generate: (code: ExpressionCode, done: Label) => Listing,
   ): Listing {
     const { environment } = this;
-    const { groups, hook, events } = rule.plan;
+    const { groups } = rule.plan;
     const done = new Label();
-    const table = hook.kind === "syscall" || events.length > 1 ? eventTable(rule.plan, this.spec.labels) : undefined;
-    const entry: Listing = table !== undefined && [
-      [load(8, "r1", FRAME, Slot.selector), jumpIf("r1", ">=", table.length / ENTRY_SIZE, done), mul("r1", ENTRY_SIZE)],
-      [loadMapValue("r2", environment.constants(table)), add("r2", "r1"), load(ENTRY_SIZE, "r1", "r2", 0)],
-    ];
-    const groupOfEntry = and("r1", (1 << GROUP_BITS) - 1);
     const wanted = argumentsUsed(groups);
     const starts = groups.map(() => new Label());
     return [
-      table
-        ? [entry, jumpIf("r1", "==", 0, done), mov(LABEL, "r1"), rsh(LABEL, GROUP_BITS)]
-        : mov(LABEL, this.spec.labels.numberOf(events[0]?.label ?? "")),
-      rule.gate !== undefined && this.spec.status.admit(rule.gate, done),
-      requireScope(rule.scope, environment, done),
+      this.admit(rule, done),
       setUp,
       environment.phase !== undefined &&
         wanted.length > 0 &&
         fetchArguments(wanted, environment.phase, environment.kernel),
       groups.length > 1 && [
-        entry,
-        groupOfEntry,
+        [this.tableEntry(rule, done), and("r1", (1 << GROUP_BITS) - 1)],
         starts.map((start, group) => group > 0 && jumpIf("r1", "==", group + 1, start)),
       ],
       groups.map((group, i) => [

@@ -75,7 +75,7 @@ export function notifierSink(ring: BpfMap, format: RowFormat, status: Status, er
       [loadMap("r1", ring), pointTo("r2", SCRATCH, row), mov("r3", format.layout.size), mov("r4", 0)],
       [call("ringbuf_output"), jumpIf("r0", "==", 0, done)],
       status.count("lost"),
-      errors.status.admit(undefined, done),
+      errors.status.admit(["enabled"], done),
       [mov("r0", errors.index), errors.cells.findNumber(done), mov("r1", 1), errors.cells.cell.add(false)],
     ];
   }

@@ -7,6 +7,7 @@ import type { Kernel } from "../kernel.ts";
 import type { HookOf } from "../probes/hook.ts";
 import { COMM_WIDTH, WORD } from "../rows.ts";
 import { CONTEXT, copy, copyComm, FRAME, narrow, Slot, TASK, taskValue } from "./frame.ts";
+import { GATES } from "../status.ts";
 
 /** Each ABI has this many selectors: one for each number, and the last for all that lie beyond. */
 const SELECTORS_PER_ABI = 1024;
@@ -14,12 +15,16 @@ const ENOSYS = 38;
 
 const argumentWords = array(u64, 6);
 
-export const savedCall = struct({
-  pending: u64,
-  selector: u64,
-  number: u64,
-  arguments: argumentWords,
-  comm: bytes(COMM_WIDTH),
+const callMembers = { pending: u64, selector: u64, number: u64, arguments: argumentWords, comm: bytes(COMM_WIDTH) };
+
+/** Pinned maps of these two layouts outlive a release. */
+export const savedCall = struct(callMembers);
+export const deferredCall = struct({
+  ...callMembers,
+  ...{ pid: u64, tid: u64, ppid: u64, vpid: u64, vtid: u64, vppid: u64 },
+  ...{ prio: u64, nice: u64, uid: u64, cpu: u64, cgroup: u64 },
+  /** A byte for each gate, set if that rule wanted the call at its entry. */
+  rules: bytes(GATES),
 });
 
 const firstSelector = ({ abi }: SyscallEvent): number => (abi === "compat" ? SELECTORS_PER_ABI : 0);
@@ -134,7 +139,7 @@ export function saveCall(calls: BpfMap, kernel: Kernel, noRoom: Label): Listing 
   const { offsets } = savedCall;
   return [
     fetchArguments([0, 1, 2, 3, 4, 5], "enter", kernel),
-    [mov("r2", TASK), taskValue(calls, true), jumpIf("r0", "==", 0, noRoom)],
+    [mov("r2", TASK), taskValue(calls, true), jumpIf("r0", "==", 0, noRoom), store(8, FRAME, Slot.savedCall, "r0")],
     store(8, "r0", offsets.pending, 1),
     copy(["r0", offsets.selector], [FRAME, Slot.selector], WORD),
     copy(["r0", offsets.number], [FRAME, Slot.syscallNumber], WORD),

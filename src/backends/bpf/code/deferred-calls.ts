@@ -1,0 +1,53 @@
+/**
+ * A system call whose string is not in memory at its entry is deferred until its exit. The entry still decides which
+ * rules it counts for, and with which contexts.
+ */
+import { atomicAdd, jumpIf, load, mov, store, type Label, type Listing } from "../../../abi/bpf-instructions.ts";
+import { i64 } from "../../../abi/layout.ts";
+import type { IntegerContext } from "../../../query/expression/typed.ts";
+import { BpfMap, u32Bytes } from "../../../sys/kernel/bpf.ts";
+import { GATES } from "../status.ts";
+import { loadContext } from "./contexts.ts";
+import { FRAME, lookUpIndex, Slot, zero, type Environment } from "./frame.ts";
+import { deferredCall, saveCall } from "./syscall-frame.ts";
+
+/** For each rule, by its gate: how many of its hits are deferred now. */
+export const createDeferredCounts = (): BpfMap =>
+  BpfMap.create({ type: "ARRAY", name: "deferred", valueSize: i64.size, entries: GATES });
+
+export function deferredHits(counts: BpfMap, gates: readonly number[]): bigint {
+  const value = Buffer.alloc(i64.size);
+  return gates.reduce((sum, gate) => (counts.lookup(u32Bytes(gate), value) ? sum + value.readBigInt64LE() : sum), 0n);
+}
+
+/** At the entry: saves the call and the `contexts`, as yet for no rule. */
+export const deferCall = (
+  calls: BpfMap,
+  contexts: IntegerContext[],
+  environment: Environment,
+  failed: Label,
+): Listing => [
+  saveCall(calls, environment.kernel, failed),
+  [load(8, "r0", FRAME, Slot.savedCall), zero("r0", deferredCall.offsets.rules, GATES)],
+  contexts.map((name) => [
+    loadContext(name, environment, failed),
+    [load(8, "r1", FRAME, Slot.savedCall), store(8, "r1", deferredCall.offsets[name], "r0")],
+  ]),
+];
+
+const addToCount = (counts: BpfMap, gate: number, amount: number, impossible: Label): Listing => [
+  [mov("r0", gate), lookUpIndex(counts), jumpIf("r0", "==", 0, impossible)],
+  [mov("r1", amount), atomicAdd("r0", 0, "r1")],
+];
+
+/** At the entry, after `deferCall`: gives the call to one rule. */
+export const deferForRule = (counts: BpfMap, gate: number, done: Label): Listing => [
+  [load(8, "r1", FRAME, Slot.savedCall), store(1, "r1", deferredCall.offsets.rules + gate, 1)],
+  addToCount(counts, gate, 1, done),
+];
+
+/** At the exit: goes on only if the call was deferred for this rule. */
+export const resumeForRule = (counts: BpfMap, gate: number, done: Label): Listing => [
+  [load(8, "r1", FRAME, Slot.savedCall), load(1, "r1", "r1", deferredCall.offsets.rules + gate)],
+  [jumpIf("r1", "==", 0, done), addToCount(counts, gate, -1, done)],
+];
