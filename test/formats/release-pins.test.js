@@ -148,6 +148,16 @@ describe.each(releases)("the pins of release %s", (commit) => {
     expect((await present.json("counter aggregate wide")).total).toEqual({ digits: "9007199254740995" });
   });
 
+  kernelTest("a counter is found in the bpffs that HITCTL_BPFFS names", async (box) => {
+    const { release, present } = builds(box, commit);
+    const { pid, order } = await onDemand(box);
+    box.env.HITCTL_BPFFS = box.path("bpffs");
+    execFileSync("mount", ["--mkdir", "-t", "bpf", "none", box.path("bpffs")]);
+    await release.json(`counter create seeks -e syscall:lseek --pid ${pid}`);
+    await order("calls", 7);
+    expect(await present.json("counter aggregate seeks")).toMatchObject({ exact: true, total: 7 });
+  });
+
   kernelTest("notifiers deliver what they had queued, and account for every hit", async (box) => {
     const { release, present, expectSameJson, expectSameMetrics } = builds(box, commit);
     const { pid, order } = await onDemand(box);
