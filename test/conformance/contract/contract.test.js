@@ -1,5 +1,5 @@
 import { describe, expect } from "vitest";
-import { isGuest } from "../../support/index.js";
+import { isGuest, isThorough } from "../../support/index.js";
 import { Refusal } from "../subject.js";
 import { bpf, lttng, perf, ptrace, ust } from "./adapters.js";
 import { indexCases } from "./cases/indexes.js";
@@ -10,11 +10,21 @@ import { ContractSubject } from "./subject.js";
 
 const cases = { ...keyCases, ...indexCases, ...lifetimeCases };
 
-/** Checks every case on one back end: it gives the known answers, or refuses just as the table says. */
-function contract(makeAdapter, version) {
+/**
+ * A hitctl process takes seconds in the guest. So in a usual run, the cases that do not depend on how the tracer counts
+ * are shared out between its two versions.
+ */
+const usuallyOnlyOn = {
+  2.13: /^(keys: zeros|indexes:|32 bits: a CPU|lost objects:)/,
+  2.16: /^(keys: hits past|global value:|32 bits: the global|resets:|caveats:)/,
+};
+
+/** Checks the cases on one back end: it gives the known answers, or refuses just as the table says. */
+function contract(makeAdapter, version, leftOut) {
   describe([makeAdapter.name, version].join(" ").trim(), () => {
     const adapter = makeAdapter(version);
     for (const [name, check] of Object.entries(cases)) {
+      if (leftOut?.test(name)) continue;
       const listed = refusals[adapter.backend].find((row) => row.cases.test(name));
       adapter.test(name, async (box) => {
         const checked = check(new ContractSubject(box, adapter));
@@ -26,8 +36,10 @@ function contract(makeAdapter, version) {
   });
 }
 
-if (process.env.HITCTL_TEST_LTTNG) {
-  contract(lttng, process.env.HITCTL_TEST_LTTNG);
+const lttngVersion = process.env.HITCTL_TEST_LTTNG;
+
+if (lttngVersion) {
+  contract(lttng, lttngVersion, isThorough ? undefined : usuallyOnlyOn[lttngVersion === "2.13" ? "2.16" : "2.13"]);
 } else if (isGuest) {
   contract(bpf);
 } else {

@@ -97,15 +97,22 @@ export const lifetimeCases = {
     await target.hit({ a: 300 });
     await subject.counter("enable", "losses");
     await target.hit({ a: 20 });
+    // A disabled notifier keeps its queue, and has no hits to lose.
+    await subject.command("notifier", "disable", "flood");
+    await target.hit({ a: 4 });
 
     const records = jsonLines(await subject.command("notifier", "watch", "flood", "--drain"));
     const room = records.filter(({ type }) => type === "hit").length;
     expect(room).toBeGreaterThan(0);
     expect(records.at(-1)).toMatchObject({ type: "summary", delivered: room, queued: 0, lost: 5320 - room });
-    // No command has seen these losses when the notifier is removed.
+    expect(await subject.aggregate("losses", "--reset")).toEqual({ cells: { 7: 5020 - room } });
+
+    // No command has seen these losses when the notifier is removed. Records that the tracer still has go with the queue.
+    await subject.command("notifier", "enable", "flood");
     await target.hit({ a: 5000 });
     await subject.command("notifier", "remove", "flood");
-    expect(await subject.aggregate("losses")).toEqual({ cells: { 7: 5020 - room + (5000 - room) } });
+    const { cells } = await subject.aggregate("losses");
+    expect(cells).toEqual({ 7: expect.toSatisfy((lost) => lost > 0 && lost <= 5000 - room) });
   },
 
   async "lost objects: reading one fails and never gives 0, until it is made again"(subject) {
