@@ -1,8 +1,9 @@
-/** Writes schemas/ from the definitions in scripts/schemas/. */
+/** Writes schemas/ from the types of the JSON results. */
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { format, resolveConfig } from "prettier";
-import { schemas } from "./schemas/index.mjs";
+import { generateSchemas } from "./schemas/generate.mjs";
 
+const schemas = generateSchemas();
 rmSync("schemas", { recursive: true, force: true });
 mkdirSync("schemas");
 for (const [name, schema] of Object.entries(schemas)) {

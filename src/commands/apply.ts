@@ -1,20 +1,30 @@
 import type { Command } from "commander";
 import { plural } from "../common/text.ts";
 import { table, type Report } from "../output/report.ts";
-import type { Plan } from "../features/apply/plan.ts";
+import type { Plan, Action, Step } from "../features/apply/plan.ts";
 import { defineCommand } from "./framework/define.ts";
 import { backendOf, backendOption, flag, parsePath, type BackendOptions } from "./framework/options.ts";
+import type { BackendName } from "../counting/backend.ts";
 
-function planReport({ counters, notifiers }: Plan, dryRun: boolean): Report {
-  const objects = Object.entries({ counter: counters, notifier: notifiers }).flatMap(([kind, steps]) =>
+type StepJson = {
+  kind: "counter" | "notifier";
+  name: string;
+  backend?: BackendName;
+  action: Action;
+  differences: string[];
+};
+export type ApplyJson = { dry_run: boolean; changed: boolean; objects: StepJson[] };
+
+function planReport({ counters, notifiers }: Plan, dryRun: boolean): Report<ApplyJson> {
+  const stepsJson = (kind: StepJson["kind"], steps: Step<{ name: string }>[]): StepJson[] =>
     steps.map(({ spec: { name }, action, actualBackend: backend, differences }) => ({
       kind,
       name,
       backend,
       action,
       differences,
-    })),
-  );
+    }));
+  const objects = [...stepsJson("counter", counters), ...stepsJson("notifier", notifiers)];
   const changes = objects.filter(({ action }) => action !== "unchanged").length;
   return {
     json: () => ({ dry_run: dryRun, changed: changes > 0, objects }),

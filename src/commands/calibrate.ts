@@ -2,6 +2,11 @@ import type { Command } from "commander";
 import { table } from "../output/report.ts";
 import { defineCommand } from "./framework/define.ts";
 import { backendOf, backendOption, integerOption, type BackendOptions } from "./framework/options.ts";
+import type { Real } from "../output/json-members.ts";
+import type { BackendName } from "../counting/backend.ts";
+
+type CostJson = { probe: string; hits: number; baseline_ns: Real; probed_ns: Real; added_ns: Real };
+export type CalibrateJson = { backend: BackendName; rows: CostJson[] };
 
 const DEFAULT_HITS = 200_000;
 
@@ -35,7 +40,7 @@ export function register(parent: Command): void {
         value: (row: (typeof rows)[number]) => row[title],
       }));
       return {
-        json: () => ({ backend, rows }),
+        json: (): CalibrateJson => ({ backend, rows }),
         tables: () => [
           table(rows, [
             { title: "probe", value: ({ probe }) => probe },

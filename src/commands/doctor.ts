@@ -3,6 +3,11 @@ import { table } from "../output/report.ts";
 import { defineCommand } from "./framework/define.ts";
 import { exitStatuses } from "./framework/exit-status.ts";
 import { backendOption, type BackendOptions } from "./framework/options.ts";
+import type { Diagnosis } from "../counting/backend.ts";
+import type { BackendDiagnosis } from "../features/inspect/diagnosis.ts";
+
+type StateJson = Pick<Diagnosis, "works" | "summary" | "hint"> & { path: string };
+export type DoctorJson = { backends: BackendDiagnosis[]; state: StateJson };
 
 export function register(parent: Command): void {
   defineCommand<BackendOptions>(parent, {
@@ -23,7 +28,7 @@ export function register(parent: Command): void {
         ...features.map((feature) => ({ ...feature, name: `${name}: ${feature.name}` })),
       ]);
       return {
-        json: () => ({ backends, state }),
+        json: (): DoctorJson => ({ backends, state }),
         tables: () => [
           table(checks, [
             { title: "check", value: ({ name }) => name },

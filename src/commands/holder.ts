@@ -4,10 +4,22 @@ import { plural } from "../common/text.ts";
 import { confirmation, table } from "../output/report.ts";
 import type { KnownStatus } from "../objects/holder/control.ts";
 import { defineCommand, defineGroup } from "./framework/define.ts";
+import type { Time } from "../output/json-members.ts";
+import type { HolderStatus } from "../objects/holder/protocol.ts";
 
 const service = () => import("../objects/holder/control.ts");
 
-const holderJson = (running: boolean, status?: KnownStatus): object => ({
+export interface HolderJson {
+  running: boolean;
+  pid: number | null;
+  version: string | null;
+  started_at: Time | null;
+  /** Null if the holder is of another version. */
+  holding: HolderStatus["holding"] | null;
+  log: string[];
+}
+
+const holderJson = (running: boolean, status?: KnownStatus): HolderJson => ({
   running,
   pid: status?.pid ?? null,
   version: status?.version ?? null,

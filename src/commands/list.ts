@@ -4,8 +4,12 @@ import { table } from "../output/report.ts";
 import { workingDirectory } from "./framework/counting-options.ts";
 import { defineCommand } from "./framework/define.ts";
 import { backendOf, backendOption, pathOption, type BackendOptions } from "./framework/options.ts";
+import type { BackendName } from "../counting/backend.ts";
 
-function fieldsOf({ fields, args, ret }: EventInfo): { name: string; type: string }[] {
+type FieldJson = { name: string; type: string };
+export type ListJson = { probes: { name: string; backend: BackendName; fields: FieldJson[] }[] };
+
+function fieldsOf({ fields, args, ret }: EventInfo): FieldJson[] {
   const all: EventField[] = fields.length > 0 ? [...fields] : args.map(({ type }, i) => ({ name: `arg${i}`, type }));
   if (ret && !all.some(({ name }) => name === "ret")) all.push({ name: "ret", type: ret.type });
   return all.map(({ name, type }) => ({ name, type: describeType(type) }));
@@ -31,7 +35,7 @@ export function register(parent: Command): void {
       });
       const probes = listed.map(({ backend, event }) => ({ name: event.name, backend, fields: fieldsOf(event) }));
       return {
-        json: () => ({ probes }),
+        json: (): ListJson => ({ probes }),
         tables: () => [
           table(probes, [
             { title: "probe", value: ({ name }) => name },

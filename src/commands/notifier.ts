@@ -1,7 +1,13 @@
 import type { Command } from "commander";
 import { BUFFER_SIZE_RANGE } from "../common/limits.ts";
 import { notice } from "../output/messages.ts";
-import { matchedText, notifierJson, notifierListReport } from "./framework/object-reports.ts";
+import {
+  matchedText,
+  notifierJson,
+  notifierListReport,
+  type NotifierJson,
+  type MatchedJson,
+} from "./framework/object-reports.ts";
 import { caveatLine } from "../output/print.ts";
 import { confirmation } from "../output/report.ts";
 import type { WatchLimits } from "../features/watch/watch.ts";
@@ -21,6 +27,8 @@ import {
 } from "./framework/options.ts";
 
 const service = () => import("../objects/notifiers.ts");
+
+export type NotifierAddJson = NotifierJson & MatchedJson;
 
 interface AddOptions extends shared.TriggerOptions, BackendOptions {
   capture?: string[];
@@ -54,7 +62,10 @@ function registerAdd(group: Command): void {
       const { backend, notifier, events } = await (await service()).addNotifier(spec, backendOf(options));
       const losses = `losses go to index ${notifier.errorIndex} of counter ${notifier.errorCounter}`;
       const document = { ...notifierJson({ name, state: "enabled", backend, object: notifier }), events };
-      return confirmation(`added notifier ${name} on ${backend}${matchedText(events)}; ${losses}`, document);
+      return confirmation<NotifierAddJson>(
+        `added notifier ${name} on ${backend}${matchedText(events)}; ${losses}`,
+        document,
+      );
     },
   });
 }

@@ -1,5 +1,4 @@
 import type { Command } from "commander";
-import { isExact } from "../counting/caveats.ts";
 import { HitctlError } from "../common/errors.ts";
 import {
   defaultBuffers,
@@ -7,6 +6,7 @@ import {
   parseBufferSize,
   parseContexts,
   type RecordContext,
+  type RecordSummary,
 } from "../counting/recording.ts";
 import { table, type Report } from "../output/report.ts";
 import type { RecordResult } from "../features/record/record.ts";
@@ -21,6 +21,7 @@ import {
   PID_RANGE,
   valueOption,
 } from "./framework/options.ts";
+import { type Exactness, type WorkloadJson, workloadJson, exactnessJson } from "../output/json-members.ts";
 
 interface RecordOptions {
   event?: string[];
@@ -35,6 +36,9 @@ interface RecordOptions {
   systemWide?: boolean;
 }
 
+export type RecordJson = Exactness &
+  Omit<RecordSummary, "caveats"> & { backend: "lttng"; output: string; workload?: WorkloadJson };
+
 function checkCombination({ duration, pid, uid, systemWide }: RecordOptions, hasCommand: boolean): void {
   const refuse = (message: string, hint: string): never => {
     throw new HitctlError("USAGE", message, { hint });
@@ -48,10 +52,10 @@ function checkCombination({ duration, pid, uid, systemWide }: RecordOptions, has
   if (systemWide) refuse(`${scope} contradicts --system-wide`, "give one of them");
 }
 
-function recordReport(output: string, { bytes, discarded, streams, caveats, end }: RecordResult): Report {
-  const workload = end && { exit_code: end.exitCode, signal: end.signal };
+function recordReport(output: string, { bytes, discarded, streams, caveats, end }: RecordResult): Report<RecordJson> {
+  const workload = end && workloadJson(end);
   return {
-    json: () => ({ backend: "lttng", exact: isExact(caveats), caveats, output, bytes, discarded, streams, workload }),
+    json: () => ({ backend: "lttng", ...exactnessJson(caveats), output, bytes, discarded, streams, workload }),
     tables: () => [
       table(streams, [
         { title: "cpu", kind: "number", value: (stream) => stream.cpu },

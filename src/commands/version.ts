@@ -3,6 +3,11 @@ import { VERSION } from "../common/version.ts";
 import { table } from "../output/report.ts";
 import { defineCommand } from "./framework/define.ts";
 import { backendOption, type BackendOptions } from "./framework/options.ts";
+import type { Diagnosis } from "../counting/backend.ts";
+
+export type VersionJson = Record<"version" | "node" | "system", string> & {
+  backends: Record<string, Diagnosis["versions"]>;
+};
 
 export function register(parent: Command): void {
   defineCommand<BackendOptions>(parent, {
@@ -19,7 +24,7 @@ export function register(parent: Command): void {
         Object.entries(versions).map(([part, version]) => [`${name}: ${part}`, version]),
       );
       return {
-        json: () => ({
+        json: (): VersionJson => ({
           version: VERSION,
           ...own,
           backends: Object.fromEntries(backends.map(({ name, versions }) => [name, versions])),

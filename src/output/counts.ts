@@ -1,10 +1,31 @@
 /** The report of `run`, `counter read` and `counter aggregate`. */
 import { keyText } from "../counting/cells.ts";
-import { GLOBAL_CPU, type Dimension, type Row } from "../counting/counter.ts";
+import { GLOBAL_CPU, type Dimension, type Row, type Cell } from "../counting/counter.ts";
 import type { CountResult } from "../counting/result.ts";
 import { plural } from "../common/text.ts";
-import { isUnsafeInteger, jsonString, jsonText, keyMembers, RawJson } from "./json.ts";
+import { isUnsafeInteger, jsonString, jsonText, keyMembers, RawJson, type KeyJson } from "./json.ts";
 import { table, type Column, type Datum, type Report, type Table } from "./report.ts";
+import type { Signed, Exactness } from "./json-members.ts";
+import type { BackendName } from "../counting/backend.ts";
+
+export interface CellJson extends Omit<Cell, "value"> {
+  /** -1 is the global value. @minimum -1 */
+  cpu?: number;
+  value: Signed;
+}
+
+export type PlaceJson = KeyJson | { index: number[] };
+
+export interface CountsJson<Members = CellJson> extends Exactness {
+  backend: BackendName;
+  /** The sum of the selected rows, before any --limit. */
+  total: Signed;
+  /** Hits that found no cell. */
+  dropped: bigint;
+  /** Hits that needed a value that could not be read. */
+  unreadable: bigint;
+  rows: Iterable<(PlaceJson & Members) | RawJson>;
+}
 
 /** A key's values or an index's parts, joined by commas. */
 export const placeText = ({ key, index = [] }: Row): string => (key ? keyText(key) : index.join(","));
@@ -12,10 +33,14 @@ export const placeText = ({ key, index = [] }: Row): string => (key ? keyText(ke
 export const cpuLabel = (cpu: number | undefined): Datum => (cpu === GLOBAL_CPU ? "global" : cpu);
 
 /** A row with whatever members it has. */
-export const rowJson = ({ key, ...members }: Row): object => ({ ...keyMembers(key), ...members });
+export const rowJson = <Wide extends Row>({
+  key,
+  index = [],
+  ...members
+}: Wide): PlaceJson & Omit<Wide, "key" | "index"> => ({ ...(key ? keyMembers(key) : { index }), ...members });
 
 /** The usual row is written by hand, as there may be millions. */
-function* jsonRows(rows: readonly Row[]): Iterable<object> {
+function* jsonRows(rows: readonly Row[]): CountsJson["rows"] {
   const labels = new Map<string, string>();
   for (const { key, index, cpu, value, overflow, underflow } of rows) {
     let members = "";
@@ -35,7 +60,7 @@ function* jsonRows(rows: readonly Row[]): Iterable<object> {
   }
 }
 
-export function countsJson({ backend, exact, caveats, total, dropped, unreadable, rows }: CountResult): object {
+export function countsJson({ backend, exact, caveats, total, dropped, unreadable, rows }: CountResult): CountsJson {
   return { backend, exact, caveats, total, dropped, unreadable, rows: jsonRows(rows) };
 }
 
@@ -96,7 +121,7 @@ export function countsSummary({ total, dropped, rows, selected, exact, backend }
   return `total ${total} in ${plural(selected, "row")}${shown}${lost} (${exact ? "exact" : "inexact"}, ${backend})`;
 }
 
-export const countsReport = (result: CountResult): Report => ({
+export const countsReport = (result: CountResult): Report<CountsJson> => ({
   json: () => countsJson(result),
   tables: () => [countsTable(result)],
   notes: [countsSummary(result)],

@@ -1,13 +1,20 @@
 import type { Key } from "../counting/counter.ts";
 import type { Value } from "../query/value.ts";
 import { UNSAFE_CHARACTERS, unicodeEscape } from "./escape.ts";
+import type { Signed } from "./json-members.ts";
 
-export const SCHEMA_VERSION = 1;
+const SCHEMA_VERSION = 1;
 
-/** Text that is JSON already. */
+/** Text that is JSON already. In the type of a result, `T | RawJson` is a `T` that may have been encoded early. */
 export class RawJson {
   constructor(readonly text: string) {}
 }
+
+/** Named by their expressions. Null could not be read. */
+export type ValuesJson = Record<string, Signed | string | null> | RawJson;
+/** The same with every integer as text, only if one is beyond 2^53. */
+export type ValuesText = Record<string, string | null> | RawJson;
+export type KeyJson = { key: ValuesJson; key_text?: ValuesText };
 
 const plainAscii = /^[ !#-[\]-~]*$/;
 const unsafe = new RegExp(`[${UNSAFE_CHARACTERS}]`, "g");
@@ -52,8 +59,7 @@ export const textTwin = (values: [string, Value][]): RawJson =>
   plainObject(values.map(([name, value]) => [name, typeof value === "bigint" ? String(value) : value]));
 
 /** `key`, and `key_text` if a reader might round one of its values. The user names its members, so none is added. */
-export function keyMembers(key: Key | undefined): { key?: RawJson; key_text?: RawJson } {
-  if (!key) return {};
+export function keyMembers(key: Key): KeyJson {
   const values = Object.entries(key);
   const needsTwin = values.some(([, value]) => isUnsafeInteger(value));
   return { key: plainObject(values), key_text: needsTwin ? textTwin(values) : undefined };
@@ -63,7 +69,6 @@ export function keyMembers(key: Key | undefined): { key?: RawJson; key_text?: Ra
 export function* jsonDocument(document: object): Iterable<string> {
   yield `{"schema":${SCHEMA_VERSION}`;
   for (const [name, member] of membersOf(document)) {
-    if (name === "schema") continue;
     yield `,${jsonString(name)}:`;
     if (!isList(member)) {
       yield jsonText(member);

@@ -4,6 +4,9 @@ import { lineBreak } from "../common/open-line.ts";
 import { printable } from "./escape.ts";
 import { jsonDocument } from "./json.ts";
 import { stderr } from "./sink.ts";
+import type { ErrorJson } from "./json-members.ts";
+
+export type FailureJson = { error: ErrorJson & { excerpt?: string } };
 
 function say(text: string): void {
   try {
@@ -24,7 +27,7 @@ export function printError(error: HitctlError, asJson: boolean): void {
   const { code, message, hint, excerpt } = error;
   startLine();
   if (asJson) {
-    say([...jsonDocument({ error: { code, message, hint, excerpt } })].join(""));
+    say([...jsonDocument({ error: { code, message, hint, excerpt } } satisfies FailureJson)].join(""));
   } else if (excerpt === undefined) {
     notice(`${message}; ${hint} [${code}]`);
   } else {

@@ -10,7 +10,10 @@ import { stderr, stdout, type Sink } from "./sink.ts";
 export const caveatLine = ({ code, message }: Caveat): string =>
   `${caveatCodes[code].inexact ? "inexact" : "note"}: ${message} [${code}]`;
 
-const remarksOf = (report: Report): string[] => [...(report.notes ?? []), ...(report.caveats ?? []).map(caveatLine)];
+const remarksOf = (report: Report<object>): string[] => [
+  ...(report.notes ?? []),
+  ...(report.caveats ?? []).map(caveatLine),
+];
 
 function* separated(tables: Table[], render: (table: Table) => Iterable<string>): Iterable<string> {
   for (const [i, table] of tables.entries()) {
@@ -19,7 +22,7 @@ function* separated(tables: Table[], render: (table: Table) => Iterable<string>)
   }
 }
 
-async function printTables(report: Report, sink: Sink): Promise<void> {
+async function printTables(report: Report<object>, sink: Sink): Promise<void> {
   const tables = report.tables?.() ?? [];
   if (tables.length > 0 && sink.isTerminal) {
     const { colorsFor, terminalTable, terminalWidth } = await import("./terminal.ts");
@@ -38,14 +41,14 @@ async function printTables(report: Report, sink: Sink): Promise<void> {
   else await sink.send(remarksOf(report).map((remark) => `# ${printable(remark)}\n`));
 }
 
-async function printMarkdown(report: Report, sink: Sink): Promise<void> {
+async function printMarkdown(report: Report<object>, sink: Sink): Promise<void> {
   const { markdownTable, markdownText } = await import("./markdown.ts");
   await sink.send(separated(report.tables?.() ?? [], markdownTable));
   await sink.send(remarksOf(report).map((remark) => `\n${markdownText(remark)}\n`));
 }
 
 /** Returns once all of the report is written. */
-export async function printReport(report: Report, format: Format, sink: Sink): Promise<void> {
+export async function printReport(report: Report<object>, format: Format, sink: Sink): Promise<void> {
   if (sink.isTerminal) sink.write(lineBreak());
   const own = report.formats?.[format];
   if (own) {

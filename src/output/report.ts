@@ -46,9 +46,9 @@ export const propertyTable = (properties: Record<string, Datum>): Table =>
   ]);
 
 /** What a command answers. Only the format that was asked for is worked out. */
-export interface Report {
+export interface Report<Json extends object> {
   /** The document, without `schema`. It may hold bigints, and iterables, which are streamed as arrays. */
-  json(): object;
+  json(): Json;
   /** For table, csv and markdown. A confirmation has none. */
   tables?(): Table[];
   /** Lines for people: a total, a confirmation. Not in JSON. */
@@ -60,4 +60,7 @@ export interface Report {
 }
 
 /** The answer of a command that changes something: a line on stderr, or a JSON document. */
-export const confirmation = (line: string, document: object): Report => ({ json: () => document, notes: [line] });
+export const confirmation = <Json extends object>(note: string, document: Json): Report<Json> => ({
+  json: () => document,
+  notes: [note],
+});

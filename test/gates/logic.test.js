@@ -85,7 +85,7 @@ test("the most specific tolerance wins, whatever the order", () => {
   }));
   for (const order of [tolerances, tolerances.toReversed()]) {
     const { baseline } = judge({ limits: [], tolerances: order, baseline: { rows } }, [], { rows, caveats: [] });
-    expect(baseline.keys.map(({ allowed }) => allowed)).toEqual([101n, 102n, 104n, undefined]);
+    expect(baseline.keys.map(({ allowed }) => allowed)).toEqual([101n, 102n, 104n, null]);
   }
 });
 

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { schemas } from "../../scripts/schemas/index.mjs";
+import { generateSchemas } from "../../scripts/schemas/generate.mjs";
 import { buildProgram } from "../../src/commands/program.ts";
 import { checkout, jsonLines, kernelTest } from "../support/index.js";
 import { expectValid, validatorOf } from "../support/schemas.js";
@@ -14,6 +14,7 @@ const commandsUnder = (command, words = []) =>
   ]);
 
 const commands = commandsUnder(await buildProgram());
+const schemas = generateSchemas();
 const otherOutputs = ["error", "baseline-file"];
 
 test("every command with --json has a schema, and every schema an output", () => {
@@ -27,6 +28,33 @@ test("schemas/ is as `npm run schemas` writes it, and is in the package", () => 
     schemas,
   );
   expect(load("package.json").files).toEqual(expect.arrayContaining(["schemas", "systemd"]));
+});
+
+test("every member has a type, which one that the generator cannot follow would lack", () => {
+  const untyped = (schema, path) => [
+    ...(schema.type || schema.anyOf ? [] : [path]),
+    ...[schema.anyOf ?? [], schema.items ?? []].flat().flatMap((part) => untyped(part, path)),
+    ...Object.entries(schema.properties ?? {}).flatMap(([name, member]) => untyped(member, `${path}.${name}`)),
+  ];
+  expect(Object.entries(schemas).flatMap(([name, schema]) => untyped(schema, name))).toEqual([]);
+});
+
+test("a count is an integer from 0 up, a sum may be negative, and a caveat's code may be a new one", () => {
+  const row = { key: { fd: -1, comm: null }, value: -5, overflow: false, underflow: false };
+  const good = {
+    schema: 1,
+    backend: "bpf",
+    exact: true,
+    caveats: [],
+    total: -5,
+    dropped: 0,
+    unreadable: 0,
+    rows: [row],
+  };
+  const fits = (changes) => validatorOf("counter-aggregate")({ ...good, ...changes });
+  const accepted = [{}, { total_text: "-5" }, { caveats: [{ code: "of_a_later_version", message: "" }] }];
+  const refused = [{ dropped: -1 }, { total: 0.5 }, { total_text: "x" }, { rows: [{ ...row, key: undefined }] }];
+  expect([accepted.map(fits), refused.map(fits)]).toEqual([Array(3).fill(true), Array(4).fill(false)]);
 });
 
 test("a schema refuses a missing, mistyped or unknown member", () => {

@@ -5,10 +5,19 @@ import { HitctlError } from "../../common/errors.ts";
 import { table, type Column, type Report, type Table } from "../../output/report.ts";
 import { defineCommand, defineGroup } from "../framework/define.ts";
 import { choiceOption } from "../framework/options.ts";
+import type { Hexadecimal, Signed } from "../../output/json-members.ts";
 
 interface Options {
   dialect?: DialectName;
 }
+
+type RequestJson = Omit<RequestDescription, "number"> & { number: Hexadecimal };
+type EnumJson = { name: string; values: Record<string, Signed<number>> };
+export type DialectJson = Omit<DialectDescription, "requests" | "enums"> & {
+  requests: RequestJson[];
+  enums: EnumJson[];
+};
+export type DecodeJson = { number: Hexadecimal; requests: (RequestJson & Pick<NamedRequest, "dialects">)[] };
 
 const TYPE_AND_COMMAND = 0xffff;
 
@@ -41,7 +50,7 @@ function dialectTables({ requests, structs, enums }: DialectDescription): Table[
   ];
 }
 
-async function decode(text: string, dialect: DialectName | undefined): Promise<Report> {
+async function decode(text: string, dialect: DialectName | undefined): Promise<Report<DecodeJson>> {
   const { findRequests, requestText } = await import("../../abi/lttng/describe.ts");
   const { parseRequestNumber } = await import("./request-number.ts");
   const number = parseRequestNumber(text);
@@ -78,7 +87,7 @@ export function register(parent: Command): void {
     ],
     options: [choiceOption("--dialect <dialect>", "the dialect; by default the latest", dialectNames)],
     formats: ["table", "json", "markdown"],
-    async run({ options: { dialect = "2.16" } }) {
+    async run({ options: { dialect = "2.16" } }): Promise<Report<DialectJson>> {
       const description = (await import("../../abi/lttng/describe.ts")).describeDialect(dialect);
       return { json: () => description, tables: () => dialectTables(description), notes: [`dialect ${dialect}`] };
     },

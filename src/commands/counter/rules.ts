@@ -1,12 +1,19 @@
 /** `counter create`, `attach` and `detach`. */
 import type { Command, Option } from "commander";
-import type { Dimension, Shape } from "../../counting/counter.ts";
+import type { Dimension, Shape, Rule } from "../../counting/counter.ts";
 import { parseDimension } from "../../counting/dimension.ts";
 import { HitctlError } from "../../common/errors.ts";
 import { checkName } from "../../common/limits.ts";
 import { plural } from "../../common/text.ts";
 import { notice } from "../../output/messages.ts";
-import { counterJson, matchedText, ruleJson } from "../framework/object-reports.ts";
+import {
+  counterJson,
+  matchedText,
+  ruleJson,
+  type CounterJson,
+  type MatchedJson,
+  type RuleJson,
+} from "../framework/object-reports.ts";
 import { confirmation } from "../../output/report.ts";
 import type { RuleSpec } from "../../objects/counters.ts";
 import * as shared from "../framework/counting-options.ts";
@@ -22,8 +29,14 @@ import {
   valueOption,
   type BackendOptions,
 } from "../framework/options.ts";
+import type { Token } from "../../output/json-members.ts";
+import type { BackendName } from "../../counting/backend.ts";
 
 const service = () => import("../../objects/counters.ts");
+
+export type CreateJson = CounterJson & { token?: Token } & MatchedJson;
+export type AttachJson = { name: string; backend: BackendName } & RuleJson & MatchedJson;
+export type DetachJson = { name: string; detached: Token[] };
 
 interface RuleOptions extends shared.TriggerOptions, shared.AmountOptions {
   index?: string[];
@@ -104,7 +117,7 @@ function registerCreate(counter: Command): void {
       const token = object.rules[0]?.token;
       const rule = token === undefined ? "" : ` with rule ${token}${matchedText(events)}`;
       const document = { ...counterJson({ name, state: "enabled", backend, object }), token, events };
-      return confirmation(`created counter ${name} on ${backend}${rule}`, document);
+      return confirmation<CreateJson>(`created counter ${name} on ${backend}${rule}`, document);
     },
   });
 }
@@ -122,11 +135,11 @@ export function register(counter: Command): void {
     options: ruleOptions(),
     async run({ args: [name = ""], options, format }) {
       const { backend, counter, events } = await (await service()).attachRule(checkName(name), ruleOf(options));
-      const rule = counter.rules.at(-1);
-      if (format !== "json") notice(`attached rule ${rule?.token} to counter ${name}${matchedText(events)}`);
-      const bareToken = (): string[] => [`${rule?.token}\n`];
+      const rule = counter.rules.at(-1) as Rule;
+      if (format !== "json") notice(`attached rule ${rule.token} to counter ${name}${matchedText(events)}`);
+      const bareToken = (): string[] => [`${rule.token}\n`];
       return {
-        json: () => ({ name, backend, ...(rule && ruleJson(rule)), events }),
+        json: (): AttachJson => ({ name, backend, ...ruleJson(rule), events }),
         formats: { table: bareToken, csv: bareToken, markdown: bareToken },
       };
     },
@@ -143,7 +156,8 @@ export function register(counter: Command): void {
       const tokens = options.all ? "all" : options.token;
       if (!tokens) throw new HitctlError("USAGE", "no rule is given", { hint: "give --token N, or --all" });
       const detached = await (await service()).detachRules(name, tokens);
-      return confirmation(`detached ${plural(detached.length, "rule")} from counter ${name}`, { name, detached });
+      const note = `detached ${plural(detached.length, "rule")} from counter ${name}`;
+      return confirmation<DetachJson>(note, { name, detached });
     },
   });
 }

@@ -4,14 +4,25 @@ import { GLOBAL_CPU, type Selection } from "../../counting/counter.ts";
 import { HitctlError } from "../../common/errors.ts";
 import { I64_RANGE, parseBigInteger, parseInteger } from "../../common/quantities.ts";
 import type { Arrangement, CountResult } from "../../counting/result.ts";
-import { countsReport } from "../../output/counts.ts";
+import { countsReport, type CountsJson } from "../../output/counts.ts";
 import { commonFormats, confirmation, type Format, type Report } from "../../output/report.ts";
 import { ANY_INTEGER, rowOptions } from "../framework/counting-options.ts";
 import { defineCommand } from "../framework/define.ts";
 import { flag, integerOption, valueOption } from "../framework/options.ts";
 import { untilStopped } from "../framework/until-stopped.ts";
+import type { Signed } from "../../output/json-members.ts";
+import type { BackendName } from "../../counting/backend.ts";
 
 const service = () => import("../../objects/counter-values.ts");
+
+export type AddJson = { name: string; index: number[]; added: Signed };
+
+export interface ClearJson {
+  name: string;
+  backend: BackendName;
+  /** How many cells. */
+  cleared: number;
+}
 
 export interface SelectionOptions {
   index?: number[];
@@ -38,7 +49,7 @@ export const selectionOf = ({ index, key }: SelectionOptions): Selection => ({ i
 
 const formats = [...commonFormats, "prometheus"] as const;
 
-async function reportOf(name: string, result: CountResult, format: Format): Promise<Report> {
+async function reportOf(name: string, result: CountResult, format: Format): Promise<Report<CountsJson>> {
   if (format !== "prometheus") return countsReport(result);
   const { counterMetrics } = await import("../../features/metrics/prometheus.ts");
   return { ...countsReport(result), formats: { prometheus: () => counterMetrics(name, result) } };
@@ -93,12 +104,12 @@ export function register(counter: Command): void {
     async run({ args: [name = ""], options }) {
       const { resetCounter } = await service();
       const { index, key } = options;
-      let cleared: object = {};
+      let cleared: ClearJson | undefined;
       await resetCounter(name, selectionOf(options), ({ backend, selected }) => {
         cleared = { name, backend, cleared: selected };
       });
       const part = index ? `index ${index.join()} of ` : key === undefined ? "" : `keys '${key}' of `;
-      return confirmation(`cleared ${part}counter ${name}`, cleared);
+      return cleared && confirmation<ClearJson>(`cleared ${part}counter ${name}`, cleared);
     },
   });
   defineCommand<{ index?: number[]; value?: bigint }>(counter, {
@@ -117,7 +128,8 @@ export function register(counter: Command): void {
         throw new HitctlError("USAGE", "add needs a cell and an amount", { hint: "give --index and --value" });
       }
       await (await service()).addToCounter(name, index, value);
-      return confirmation(`added ${value} at index ${index.join()} of counter ${name}`, { name, index, added: value });
+      const note = `added ${value} at index ${index.join()} of counter ${name}`;
+      return confirmation<AddJson>(note, { name, index, added: value });
     },
   });
 }

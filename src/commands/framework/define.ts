@@ -26,7 +26,7 @@ export interface Invocation<Options> {
   options: Options;
   format: Format;
   /** Writes a report now, by default where a returned one would go. */
-  print(report: Report, sink?: Sink): Promise<void>;
+  print(report: Report<object>, sink?: Sink): Promise<void>;
   /** The exit status, should the command not throw. */
   setStatus(status: number): void;
 }
@@ -38,7 +38,7 @@ export interface CommandSpec<Options> extends Documentation {
   /** It runs a workload: flags end at the first other word, a table goes to stderr, and failures exit with 125. */
   wraps?: boolean;
   /** The process exits as soon as this settles and the report that it returns, if any, is written. */
-  run(invocation: Invocation<Options>): Promise<Report | undefined> | Promise<void>;
+  run(invocation: Invocation<Options>): Promise<Report<object> | undefined> | Promise<void>;
 }
 
 export type CommandFacts = Documentation & { wraps?: boolean };
@@ -83,7 +83,7 @@ export function defineCommand<Options = object>(parent: Command, spec: CommandSp
   return command.action(async () => {
     const format = formatOf(command.opts(), formats[0] ?? "table");
     const usualSink = spec.wraps && format === "table" ? stderr : stdout;
-    const print = (report: Report, sink = usualSink): Promise<void> => printReport(report, format, sink);
+    const print = (report: Report<object>, sink = usualSink): Promise<void> => printReport(report, format, sink);
     const report = await spec.run({
       args: command.args,
       options: command.opts() as Options,

@@ -4,6 +4,8 @@ import type { Names } from "../../objects/objects.ts";
 import { allOption, namesOf } from "./counting-options.ts";
 import { defineCommand, type Documentation } from "./define.ts";
 
+export type NamesJson<Done extends string> = Record<Done, string[]>;
+
 export interface ObjectVerb extends Pick<Documentation, "aliases" | "summary" | "description"> {
   verb: string;
   /** Its past tense, which is also the JSON field that lists the names. */
@@ -26,7 +28,7 @@ export function defineObjectVerb(group: Command, { verb, done, apply, ...documen
         names.length > 0
           ? `${done} ${noun}${names.length > 1 ? "s" : ""} ${names.join(", ")}`
           : `no ${noun} to ${verb}`;
-      return confirmation(line, { [done]: names });
+      return confirmation<NamesJson<string>>(line, { [done]: names });
     },
   });
 }

@@ -1,9 +1,36 @@
 /** How counters and notifiers are described. */
 import { isExact } from "../../counting/caveats.ts";
-import type { Counter, Dimension, Rule, Scope, Shape, EventRule } from "../../counting/counter.ts";
+import type { Counter, Dimension, Rule, Scope, Shape, EventRule, Attached } from "../../counting/counter.ts";
 import type { Listed, ListedNotifier } from "../../objects/listing.ts";
 import { plural } from "../../common/text.ts";
 import { propertyTable, table, type Column, type Report, type Table } from "../../output/report.ts";
+import type { Token, Exactness } from "../../output/json-members.ts";
+import type { NotifierStatus, Notifier } from "../../counting/notifier.ts";
+import type { BackendName } from "../../counting/backend.ts";
+
+interface EventRuleJson extends Pick<EventRule, "probes" | "filter"> {
+  token: Token;
+  /** Empty for the whole system. */
+  scope: Scope;
+}
+
+export interface RuleJson extends EventRuleJson, Pick<Rule, "index" | "sum"> {
+  key_template?: string;
+  ust_mode?: Rule["ustMode"];
+}
+
+type Intact<T> = Exclude<Listed<T>, { state: "damaged" }>;
+type ObjectJson = { name: string; state: Intact<unknown>["state"]; backend: BackendName; enabled: boolean };
+export type DamagedJson = { name: string; state: "damaged" };
+type ShapeJson = { kind: Shape["kind"]; by?: string[]; max_keys?: number; dimensions?: Dimension[] };
+type CountingJson = { bitness: Counter["bitness"]; global_sum_step: number; coalesce_hits: boolean; rules: RuleJson[] };
+export type CounterJson = ObjectJson & ShapeJson & CountingJson;
+export type CounterListJson = { counters: (CounterJson | DamagedJson)[] };
+export type CounterShowJson = CounterJson | DamagedJson | CounterListJson;
+type QueueJson = { captures: string[]; buffer_size?: number; error_counter: string; error_counter_index: number };
+export type NotifierJson = ObjectJson & EventRuleJson & QueueJson;
+export type NotifierListJson = { notifiers: ((NotifierJson & Partial<Exactness & NotifierStatus>) | DamagedJson)[] };
+export type MatchedJson = Pick<Attached, "events">;
 
 const assignments = (values: object): string[] =>
   Object.entries(values).flatMap(([name, value]) => (value === undefined ? [] : [`${name}=${String(value)}`]));
@@ -18,15 +45,19 @@ const scopeText = (scope: Scope): string => assignments(scope).join(",") || "sys
 export const matchedText = (events: number | undefined): string =>
   events === undefined ? "" : `, matching ${plural(events, "event")}`;
 
-const triggerJson = ({ token, probes, filter, scope }: EventRule): object => ({ token, probes, filter, scope });
+const eventRuleJson = ({ token, probes, filter, scope }: EventRule): EventRuleJson => ({
+  token,
+  probes,
+  filter,
+  scope,
+});
 
-export function ruleJson(rule: Rule): object {
+export function ruleJson(rule: Rule): RuleJson {
   const { index, keyTemplate, sum, ustMode } = rule;
-  return { ...triggerJson(rule), index, key_template: keyTemplate, sum, ust_mode: ustMode };
+  return { ...eventRuleJson(rule), index, key_template: keyTemplate, sum, ust_mode: ustMode };
 }
 
-export function counterJson({ name, state, backend, object: counter }: Listed<Counter>): object {
-  if (!counter) return { name, state };
+export function counterJson({ name, state, backend, object: counter }: Intact<Counter>): CounterJson {
   const { shape } = counter;
   return {
     name,
@@ -42,14 +73,17 @@ export function counterJson({ name, state, backend, object: counter }: Listed<Co
   };
 }
 
+const listedCounterJson = (listed: Listed<Counter>): CounterJson | DamagedJson =>
+  listed.object ? counterJson(listed) : { name: listed.name, state: listed.state };
+
 const identityColumns: Column<Listed<unknown>>[] = [
   { title: "name", kind: "name", value: ({ name }) => name },
   { title: "backend", value: ({ backend }) => backend },
   { title: "state", value: ({ state }) => state },
 ];
 
-export const counterListReport = (counters: Listed<Counter>[]): Report => ({
-  json: () => ({ counters: counters.map(counterJson) }),
+export const counterListReport = (counters: Listed<Counter>[]): Report<CounterListJson> => ({
+  json: () => ({ counters: counters.map(listedCounterJson) }),
   tables: () => [
     table<Listed<Counter>>(counters, [
       ...identityColumns,
@@ -91,26 +125,30 @@ function counterTables({ name, state, backend, object: counter }: Listed<Counter
 }
 
 /** With `single`, the document is the one counter's own. */
-export const counterShowReport = (counters: Listed<Counter>[], single: boolean): Report => ({
-  json: () => (single && counters[0] ? counterJson(counters[0]) : { counters: counters.map(counterJson) }),
+export const counterShowReport = (counters: Listed<Counter>[], single: boolean): Report<CounterShowJson> => ({
+  json: () => (single && counters[0] ? listedCounterJson(counters[0]) : { counters: counters.map(listedCounterJson) }),
   tables: () => counters.flatMap(counterTables),
 });
 
-export function notifierJson({ name, state, backend, object: notifier, status }: ListedNotifier): object {
-  const description = notifier && {
-    backend,
-    enabled: notifier.enabled,
-    ...triggerJson(notifier),
-    captures: notifier.captures,
-    buffer_size: notifier.bufferSize,
-    error_counter: notifier.errorCounter,
-    error_counter_index: notifier.errorIndex,
-  };
-  return { name, state, ...description, ...(status && { exact: isExact(status.caveats), ...status }) };
+export const notifierJson = ({ name, state, backend, object: notifier }: Intact<Notifier>): NotifierJson => ({
+  name,
+  state,
+  backend,
+  enabled: notifier.enabled,
+  ...eventRuleJson(notifier),
+  captures: notifier.captures,
+  buffer_size: notifier.bufferSize,
+  error_counter: notifier.errorCounter,
+  error_counter_index: notifier.errorIndex,
+});
+
+function listedNotifierJson({ status, ...listed }: ListedNotifier): NotifierListJson["notifiers"][number] {
+  if (!listed.object) return { name: listed.name, state: listed.state };
+  return { ...notifierJson(listed), ...(status && { exact: isExact(status.caveats), ...status }) };
 }
 
-export const notifierListReport = (notifiers: ListedNotifier[]): Report => ({
-  json: () => ({ notifiers: notifiers.map(notifierJson) }),
+export const notifierListReport = (notifiers: ListedNotifier[]): Report<NotifierListJson> => ({
+  json: () => ({ notifiers: notifiers.map(listedNotifierJson) }),
   tables: () => [
     table<ListedNotifier>(notifiers, [
       ...identityColumns,

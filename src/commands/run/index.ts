@@ -1,15 +1,18 @@
 import type { Command } from "commander";
 import { withCleanup } from "../../common/cleanup.ts";
-import { countsJson, countsReport } from "../../output/counts.ts";
+import { countsJson, countsReport, type CountsJson } from "../../output/counts.ts";
 import { commonFormats, type Report } from "../../output/report.ts";
 import type { RunOutcome } from "../../features/run/run.ts";
 import * as shared from "../framework/counting-options.ts";
 import { defineCommand, type Invocation } from "../framework/define.ts";
 import { backendOf, backendOption, flag, pathOption } from "../framework/options.ts";
 import { gateOptions, prepareRun, requestOf, type RunOptions } from "./options.ts";
+import { type WorkloadJson, workloadJson } from "../../output/json-members.ts";
 
-async function runReport({ result, end }: RunOutcome, wantsMetrics: boolean): Promise<Report> {
-  const json = (): object => ({ ...countsJson(result), workload: { exit_code: end.exitCode, signal: end.signal } });
+export type RunJson = CountsJson & { workload: WorkloadJson };
+
+async function runReport({ result, end }: RunOutcome, wantsMetrics: boolean): Promise<Report<RunJson>> {
+  const json = (): RunJson => ({ ...countsJson(result), workload: workloadJson(end) });
   if (!wantsMetrics) return { ...countsReport(result), json };
   const { runMetrics } = await import("../../features/metrics/prometheus.ts");
   return { json, caveats: result.caveats, formats: { prometheus: () => runMetrics(result, end.status) } };

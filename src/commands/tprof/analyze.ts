@@ -7,6 +7,7 @@ import { commonFormats, type Format, type Report } from "../../output/report.ts"
 import { stderr, stdout } from "../../output/sink.ts";
 import { defineCommand } from "../framework/define.ts";
 import { choiceOption, flag, integerOption, pathOption, PID_RANGE, valueOption } from "../framework/options.ts";
+import type { AnalysisJson } from "../../features/profiler/report/analysis.ts";
 
 interface Options {
   mergeCpus?: boolean;
@@ -46,7 +47,7 @@ async function analyze(path: string, options: Options, wants: AnalysisRequest["w
   }
 }
 
-async function run(path: string, options: Options, format: Format): Promise<Report> {
+async function run(path: string, options: Options, format: Format): Promise<Report<AnalysisJson>> {
   const { flamegraph: page, limit } = options;
   const { refuseToOverwriteProfile, writePage } = await import("../../features/profiler/analysis/request.ts");
   const isPageOnly = page !== undefined && format === "table";

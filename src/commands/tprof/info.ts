@@ -3,6 +3,12 @@ import { plural } from "../../common/text.ts";
 import { propertyTable, table } from "../../output/report.ts";
 import { defineCommand } from "../framework/define.ts";
 import { backendOf, backendOption, type BackendOptions } from "../framework/options.ts";
+import type { SamplingBackend, SamplerInfo } from "../../counting/sampler.ts";
+
+type SamplerJson = { backend: SamplingBackend; counters: number; default_event: string };
+export type InfoJson = SamplerJson &
+  Pick<SamplerInfo, "version" | "ident" | "hardware" | "cpus"> & { record_size: number };
+export type EventListJson = SamplerJson & { events: { name: string; table: string }[] };
 
 export function register(tprof: Command): void {
   defineCommand<BackendOptions>(tprof, {
@@ -16,7 +22,7 @@ export function register(tprof: Command): void {
       const { version, ident, hardware, counters, cpus, recordSize, defaultEvent } = info;
       const facts = { ident, hardware, counters, cpus, record_size: recordSize, default_event: defaultEvent };
       return {
-        json: () => ({ backend, version, ...facts }),
+        json: (): InfoJson => ({ backend, version, ...facts }),
         tables: () => [propertyTable({ backend, version: version ?? undefined, ...facts })],
       };
     },
@@ -33,7 +39,7 @@ export function register(tprof: Command): void {
       const { counters, defaultEvent, tables } = info;
       const events = tables.flatMap(({ title, events: names }) => names.map((name) => ({ name, table: title })));
       return {
-        json: () => ({ backend, counters, default_event: defaultEvent, events }),
+        json: (): EventListJson => ({ backend, counters, default_event: defaultEvent, events }),
         tables: () => [
           table(events, [
             { title: "event", value: ({ name }) => name },

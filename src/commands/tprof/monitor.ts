@@ -18,6 +18,7 @@ import {
   type EventOptions,
   type FileOptions,
 } from "./options.ts";
+import { type WorkloadJson, workloadJson } from "../../output/json-members.ts";
 
 const SCOPE =
   "On Linux this covers the command and all its descendants; on NetBSD, the whole machine while the command runs. " +
@@ -73,9 +74,11 @@ async function follow(
   }
 }
 
-const withEnd = (report: Report, { exitCode, signal }: WorkloadEnd): Report => ({
+export type Ended<Json> = Json & { workload: WorkloadJson };
+
+const withEnd = <Json extends object>(report: Report<Json>, end: WorkloadEnd): Report<Ended<Json>> => ({
   ...report,
-  json: () => ({ ...report.json(), workload: { exit_code: exitCode, signal } }),
+  json: () => ({ ...report.json(), workload: workloadJson(end) }),
 });
 
 export function register(tprof: Command): void {
@@ -123,7 +126,7 @@ export function register(tprof: Command): void {
       const { countsReport } = await import("../../features/profiler/report/status.ts");
       const file = options.output === undefined ? undefined : new ReportFile(options.output);
       let sink: Sink | undefined;
-      const show = (report: Report): Promise<void> => print(report, (sink ??= file?.begin()));
+      const show = (report: Report<object>): Promise<void> => print(report, (sink ??= file?.begin()));
       try {
         const running = await launch(
           invocation,

@@ -9,7 +9,7 @@ export interface GatedOutcome {
   result: Omit<CountResult, "rows"> & { rows: SpreadRow[] };
   /** Of the last run. */
   end: WorkloadEnd;
-  /** Only with --repeat. */
+  /** Only with --repeat, under which each row's value is its median. */
   repeat?: { requested: number; runs: number };
   /** A signal to hitctl that ended --repeat early, though every run succeeded. */
   interruption?: WorkloadEnd;

@@ -4,15 +4,18 @@ import { keyIdentity } from "../../counting/cells.ts";
 import type { Key, Row } from "../../counting/counter.ts";
 import type { CountResult } from "../../counting/result.ts";
 import { ascending } from "../../counting/row-order.ts";
+import type { Signed } from "../../output/json-members.ts";
 
 export const MAX_RUNS = 1000;
 
 export interface Spread {
   key: Key;
   /** The median; of two middle values the lower, so that it is a count that some run had. */
-  value: bigint;
-  min: bigint;
-  max: bigint;
+  value: Signed;
+  /** The least of any run. */
+  min: Signed;
+  /** The most of any run. */
+  max: Signed;
 }
 
 export type SpreadRow = Row & Spread;

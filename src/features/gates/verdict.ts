@@ -9,6 +9,7 @@ import { NO_TOLERANCE, type Tolerance } from "./amounts.ts";
 import type { Baseline } from "./baseline.ts";
 import type { Spread } from "./spread.ts";
 import { undecidedBy } from "./undecided.ts";
+import type { Signed } from "../../output/json-members.ts";
 
 export interface KeyGlob {
   glob: string;
@@ -38,10 +39,11 @@ export type CheckResult = "pass" | "fail" | "undecided";
 
 export interface LimitCheck extends Limit {
   /** The sum of the matching rows, in the run that came off worst. */
-  value: bigint;
+  value: Signed;
+  /** How many rows matched. */
   matched: number;
   /** What rows with an unreadable or cut key would add against the limit, if they matched. */
-  undecided: bigint;
+  undecided: Signed;
   result: CheckResult;
 }
 
@@ -51,9 +53,9 @@ export interface KeyCheck {
   key: Key;
   change: (typeof changeKinds)[number];
   before: Omit<Spread, "key">;
-  value: bigint;
-  /** The most that passes; undefined if anything does. */
-  allowed: bigint | undefined;
+  value: Signed;
+  /** The most that passes; null if anything does. */
+  allowed: Signed | null;
   result: CheckResult;
 }
 
@@ -100,8 +102,8 @@ function toleranceFinder(tolerances: readonly KeyTolerance[]): (key: Key) => Tol
 const magnitude = (value: bigint): bigint => (value < 0n ? -value : value);
 
 /** One more run tops the highest of N with odds of 1 in N + 1, so the spread is allowed once more above that. */
-function allowance({ value, min, max }: KeyCheck["before"], tolerance: Tolerance): bigint | undefined {
-  if (tolerance === "any") return undefined;
+function allowance({ value, min, max }: KeyCheck["before"], tolerance: Tolerance): bigint | null {
+  if (tolerance === "any") return null;
   return max + (max - min) + (magnitude(value) * tolerance.millionths) / 1_000_000n + tolerance.count;
 }
 
@@ -122,7 +124,7 @@ function compareKeys(
   const toleranceOf = toleranceFinder(tolerances);
   const check = (key: Key, before: KeyCheck["before"], value: bigint): KeyCheck => {
     const allowed = allowance(before, toleranceOf(key));
-    const result = allowed === undefined ? "pass" : value > allowed ? "fail" : isInDoubt ? "undecided" : "pass";
+    const result = allowed === null ? "pass" : value > allowed ? "fail" : isInDoubt ? "undecided" : "pass";
     return { key, change: changeOf(before, value), before, value, allowed, result };
   };
   const unseen = new Map(baseline.rows.map((row) => [keyIdentity(row.key), row]));

@@ -1,9 +1,26 @@
 /** What `counter watch` writes for each sample. */
-import type { RateRow, RateSample } from "./rates.ts";
-import { countsJson, countsSummary, cpuLabel, placeText, rowJson } from "../../output/counts.ts";
+import type { RateRow, RateSample, Change } from "./rates.ts";
+import {
+  countsJson,
+  countsSummary,
+  cpuLabel,
+  placeText,
+  rowJson,
+  type CountsJson,
+  type CellJson,
+} from "../../output/counts.ts";
 import { csvLine } from "../../output/csv.ts";
 import type { Column, Datum, Report } from "../../output/report.ts";
 import { widerCountsTable } from "../../output/wider-counts.ts";
+import type { Time, Real } from "../../output/json-members.ts";
+
+export interface SampleJson extends CountsJson<CellJson & Change>, Change, Pick<RateSample, "reset"> {
+  type: "sample";
+  counter: string;
+  time: Time;
+  /** Since the sample before; null in the first. */
+  interval_seconds: Real | null;
+}
 
 export const RESET_TEXT = "the counter was cleared or lowered, so this interval has no rates";
 
@@ -13,19 +30,11 @@ export const roundedRate = (rate: number): number =>
 
 export const clockText = (time: Date): string => time.toTimeString().slice(0, 8);
 
-function sampleJson(name: string, sample: RateSample): object {
+function sampleJson(counter: string, sample: RateSample): SampleJson {
   const { time, seconds, reset, delta, rate } = sample;
-  const interval = seconds === null ? null : Number(seconds.toFixed(6));
-  const head = {
-    type: "sample",
-    counter: name,
-    time: time.toISOString(),
-    interval_seconds: interval,
-    reset,
-    delta,
-    rate,
-  };
-  return { ...head, ...countsJson(sample), rows: sample.rows.map(({ identity, ...row }) => rowJson(row)) };
+  const timing = { time: time.toISOString(), interval_seconds: seconds === null ? null : Number(seconds.toFixed(6)) };
+  const rows = sample.rows.map(({ identity, ...row }) => rowJson(row));
+  return { type: "sample", counter, ...timing, reset, delta, rate, ...countsJson(sample), rows };
 }
 
 const rateColumns: Column<RateRow>[] = [
@@ -43,7 +52,7 @@ function* sampleCsv({ time, rows, exact, perCpu }: RateSample, isFirst: boolean)
   }
 }
 
-export function sampleReport(name: string, sample: RateSample): Report {
+export function sampleReport(name: string, sample: RateSample): Report<SampleJson> {
   const pace = sample.rate === null ? "" : `, ${roundedRate(sample.rate)}/s`;
   return {
     json: () => sampleJson(name, sample),

@@ -3,11 +3,13 @@ import { keyIdentity } from "../../counting/cells.ts";
 import type { Row } from "../../counting/counter.ts";
 import type { CountResult } from "../../counting/result.ts";
 import type { CounterReading } from "../metrics/snapshot.ts";
+import type { Signed, Real } from "../../output/json-members.ts";
 
-/** Both are null where there is no earlier reading to go by. `rate` is per second. */
+/** Both are null where there is no earlier reading to go by. */
 export interface Change {
-  delta: bigint | null;
-  rate: number | null;
+  delta: Signed | null;
+  /** For each second; null when unknown. */
+  rate: Real | null;
 }
 
 export interface RateRow extends Row, Change {

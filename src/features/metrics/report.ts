@@ -2,30 +2,46 @@
 import { isExact, type Caveat } from "../../counting/caveats.ts";
 import type { HitctlError } from "../../common/errors.ts";
 import type { ObservedCounter, ObservedNotifier, ObservedProfile, Snapshot } from "./snapshot.ts";
-import { countsJson, placeText } from "../../output/counts.ts";
+import { countsJson, placeText, type CountsJson } from "../../output/counts.ts";
 import { snapshotMetrics } from "./prometheus.ts";
 import { table, type Format, type Report, type Table } from "../../output/report.ts";
+import { type ErrorJson, type Exactness, exactnessJson } from "../../output/json-members.ts";
+import type { BackendName } from "../../counting/backend.ts";
+import type { Statistics } from "../../counting/sampler.ts";
+import type { NotifierStatus } from "../../counting/notifier.ts";
 
-const errorJson = ({ code, message, hint }: HitctlError): object => ({ error: { code, message, hint } });
+type Failed = { error: ErrorJson };
+type ObjectJson<Read> = { name: string; backend?: BackendName } & (
+  ({ backend: BackendName; enabled: boolean } & Read) | Failed
+);
+type ProfileJson = ({ backend: BackendName; running: boolean } & Exactness & Statistics) | Failed;
 
-const counterJson = (one: ObservedCounter): object => ({
-  name: one.name,
-  backend: one.backend,
-  ...(one.error ? errorJson(one.error) : { enabled: one.counter.enabled, ...countsJson(one.result) }),
-});
+export interface ExportJson {
+  counters: ObjectJson<CountsJson>[];
+  notifiers: ObjectJson<Exactness & NotifierStatus>[];
+  /** Null if no profile has been started. */
+  tprof: ProfileJson | null;
+}
 
-function notifierJson(one: ObservedNotifier): object {
+const failedJson = ({ code, message, hint }: HitctlError): Failed => ({ error: { code, message, hint } });
+
+function counterJson(one: ObservedCounter): ExportJson["counters"][number] {
+  const read = one.error ? failedJson(one.error) : { enabled: one.counter.enabled, ...countsJson(one.result) };
+  return { name: one.name, backend: one.backend, ...read };
+}
+
+function notifierJson(one: ObservedNotifier): ExportJson["notifiers"][number] {
+  if (one.error) return { name: one.name, backend: one.backend, ...failedJson(one.error) };
   const { name, backend } = one;
-  if (one.error) return { name, backend, ...errorJson(one.error) };
   const { delivered, queued, lost, unreadable, caveats } = one.status;
   const exact = isExact(caveats);
   return { name, backend, enabled: one.notifier.enabled, exact, caveats, delivered, queued, lost, unreadable };
 }
 
-function profileJson(profile: ObservedProfile): object {
-  if (profile.error) return errorJson(profile.error);
+function profileJson(profile: ObservedProfile): ProfileJson {
+  if (profile.error) return failedJson(profile.error);
   const { runningMask, statistics, caveats } = profile.status;
-  return { backend: profile.backend, running: runningMask !== 0, exact: isExact(caveats), caveats, ...statistics };
+  return { backend: profile.backend, running: runningMask !== 0, ...exactnessJson(caveats), ...statistics };
 }
 
 function cellsTable(counters: readonly ObservedCounter[]): Table {
@@ -50,7 +66,7 @@ const counterCaveats = (counters: readonly ObservedCounter[]): Caveat[] =>
   );
 
 /** A table has no place for what is wrong, so that goes with it. Metrics have their own, and a timer wants silence. */
-export const snapshotReport = (snapshot: Snapshot, format: Format): Report => ({
+export const snapshotReport = (snapshot: Snapshot, format: Format): Report<ExportJson> => ({
   json: () => ({
     counters: snapshot.counters.map(counterJson),
     notifiers: snapshot.notifiers.map(notifierJson),

@@ -7,7 +7,7 @@ import type { ProfileStatus } from "../../counting/sampler.ts";
 
 /** One object, or why it could not be read. One that fails does not hide the others. */
 export type Observed<T> = { name: string; backend?: BackendName } & (
-  (T & { error?: undefined }) | { error: HitctlError }
+  (T & { backend: BackendName; error?: undefined }) | { error: HitctlError }
 );
 
 export interface CounterReading {

@@ -1,11 +1,23 @@
 /** The stream of `notifier watch`. All that is the same for every hit is worked out once. */
-import { isExact, type Caveat } from "../../counting/caveats.ts";
+import type { Caveat } from "../../counting/caveats.ts";
 import type { Notifier } from "../../counting/notifier.ts";
 import type { HitFormatter, WatchFormat, WatchSummary } from "./lines.ts";
 import { csvLine } from "../../output/csv.ts";
 import { datumText, printable } from "../../output/escape.ts";
-import { jsonString, jsonText, textTwin } from "../../output/json.ts";
+import { jsonString, jsonText, textTwin, type ValuesJson, type ValuesText } from "../../output/json.ts";
 import { LineEncoder, type LineForm } from "./line-encoder.ts";
+import type { BackendName } from "../../counting/backend.ts";
+import { type Token, type Exactness, exactnessJson } from "../../output/json-members.ts";
+
+/** Null if a notifier was removed during the watch. */
+type UnlessGone = bigint | null;
+type TotalsJson = { notifier: string; backend: BackendName } & Record<"delivered" | "queued" | "lost", UnlessGone>;
+type HitJson = { type: "hit"; notifier: string; token: Token; captures: ValuesJson; captures_text?: ValuesText };
+type LostJson = { type: "lost"; notifier: string; count: bigint };
+type SummaryJson = { type: "summary"; queued: UnlessGone; totals: TotalsJson[] } & Omit<WatchSummary, "notifiers">;
+export type WatchJson = HitJson | LostJson | (SummaryJson & Exactness);
+
+const jsonLine = (line: WatchJson): string => `${jsonText(line)}\n`;
 
 /** `labels[i]` goes before capture i. */
 function lineFormatter(head: string, labels: string[], tail: string, form: Omit<LineForm, "separators">): HitFormatter {
@@ -29,7 +41,6 @@ export const watchSummaryText = (summary: WatchSummary): string =>
   `${summary.delivered} delivered, ${summary.lost} lost, ${queuedIn(summary) ?? "an unknown number"} still queued`;
 
 function summaryJson(summary: WatchSummary): string {
-  const caveats = watchCaveats(summary);
   const queued = queuedIn(summary);
   const totals = summary.notifiers.map(({ name, backend, status }) => ({
     notifier: name,
@@ -39,7 +50,7 @@ function summaryJson(summary: WatchSummary): string {
     lost: status?.lost ?? null,
   }));
   const { delivered, lost } = summary;
-  return `${jsonText({ type: "summary", delivered, lost, queued, exact: isExact(caveats), caveats, totals })}\n`;
+  return jsonLine({ type: "summary", delivered, lost, queued, ...exactnessJson(watchCaveats(summary)), totals });
 }
 
 const json = (): WatchFormat => ({
@@ -55,7 +66,7 @@ const json = (): WatchFormat => ({
           `},"captures_text":${textTwin(captures.map((capture, i) => [capture, record[i] ?? null])).text}}\n`,
       },
     ),
-  lost: ({ name }, count) => `${jsonText({ type: "lost", notifier: name, count })}\n`,
+  lost: ({ name }, count) => jsonLine({ type: "lost", notifier: name, count }),
   summary: summaryJson,
 });
 

@@ -1,12 +1,36 @@
 import { keyIdentity } from "../../../counting/cells.ts";
 import { ascending } from "../../../counting/row-order.ts";
 import { BASELINE_VERSION, type Baseline } from "../baseline.ts";
-import { jsonText, plainObject } from "../../../output/json.ts";
+import { jsonText, plainObject, type ValuesJson } from "../../../output/json.ts";
+import type { Signed } from "../../../output/json-members.ts";
+import type { Spread } from "../spread.ts";
+import type { FullCounting } from "../counting.ts";
+import type { BackendName } from "../../../counting/backend.ts";
+
+type RowJson = { key: ValuesJson; value: Signed } & Partial<Pick<Spread, "min" | "max">>;
+type CountingJson = Pick<FullCounting, "filter" | "sum"> & { probes: string[]; by: string[]; max_keys?: number };
+type HeadJson = {
+  version: typeof BASELINE_VERSION;
+  backend: BackendName;
+  exact: boolean;
+  runs: number;
+} & CountingJson;
+export type BaselineJson = HeadJson & { rows: RowJson[] };
 
 /** A line for each key, in a fixed order, so that a diff of two baselines shows just what changed. */
-export function baselineText({ counting, backend, exact, runs, rows }: Baseline): string {
+export function baselineText({ counting, backend, exact, runs, rows }: Required<Baseline>): string {
   const { probes, by, filter, sum, maxKeys } = counting;
-  const head = { version: BASELINE_VERSION, probes, by, filter, sum, max_keys: maxKeys, backend, exact, runs };
+  const head: HeadJson = {
+    version: BASELINE_VERSION,
+    probes,
+    by,
+    filter,
+    sum,
+    max_keys: maxKeys,
+    backend,
+    exact,
+    runs,
+  };
   const fields = Object.entries(head).flatMap(([name, value]) =>
     value === undefined ? [] : `  "${name}": ${jsonText(value)},\n`,
   );
@@ -16,7 +40,7 @@ export function baselineText({ counting, backend, exact, runs, rows }: Baseline)
     .sort((a, b) => ascending(a.identity, b.identity))
     .map(({ key, value, min, max }) => {
       // The file's reader keeps every digit, and refuses a member that it does not know.
-      const members = { key: plainObject(Object.entries(key)), value, ...(min !== max && { min, max }) };
+      const members: RowJson = { key: plainObject(Object.entries(key)), value, ...(min !== max && { min, max }) };
       return `\n    ${plainObject(Object.entries(members)).text}`;
     });
   return `{\n${fields.join("")}  "rows": [${lines.join(",")}\n  ]\n}\n`;

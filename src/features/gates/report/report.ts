@@ -3,17 +3,19 @@ import { keyText } from "../../../counting/cells.ts";
 import type { CountResult } from "../../../counting/result.ts";
 import { labels, metric, type Series } from "../../metrics/exposition.ts";
 import type { GatedOutcome } from "../outcome.ts";
-import type { SpreadRow } from "../spread.ts";
+import type { SpreadRow, Spread } from "../spread.ts";
 import type { CheckResult, KeyCheck, LimitCheck, Verdict } from "../verdict.ts";
 import { plural } from "../../../common/text.ts";
-import { countsJson, countsSummary, rowJson } from "../../../output/counts.ts";
+import { countsJson, countsSummary, rowJson, type CountsJson, type CellJson } from "../../../output/counts.ts";
 import { baselineSummary, changeCounts, endText, failureTexts } from "./wording.ts";
-import { keyMembers } from "../../../output/json.ts";
+import { keyMembers, type KeyJson } from "../../../output/json.ts";
 import { markdownTable, markdownText } from "../../../output/markdown.ts";
 import { caveatLine } from "../../../output/print.ts";
 import { runMetrics } from "../../metrics/prometheus.ts";
 import { table, type Column, type Format, type Report, type Table } from "../../../output/report.ts";
 import { widerCountsTable } from "../../../output/wider-counts.ts";
+import { type Signed, type WorkloadJson, workloadJson } from "../../../output/json-members.ts";
+import type { CaveatCode } from "../../../counting/caveats.ts";
 
 /** What became of --save-baseline. */
 export interface Saving {
@@ -21,50 +23,61 @@ export interface Saving {
   saved: boolean;
 }
 
+export type SpreadJson = Partial<Pick<Spread, "min" | "max">>;
+type ResultJson = { passed: boolean; result: CheckResult };
+type LimitJson = Pick<LimitCheck, "kind" | "glob" | "value" | "matched" | "undecided"> & { limit: Signed } & ResultJson;
+type ChangeJson = KeyJson &
+  Pick<KeyCheck, "change" | "value" | "allowed"> & { baseline: KeyCheck["before"] } & ResultJson;
+
+interface VerdictJson {
+  /** The command succeeded, and every check held. */
+  passed: boolean;
+  /** `caveats` has the codes that make the result inexact. */
+  exactness: { passed: boolean; caveats: CaveatCode[] };
+  limits: LimitJson[];
+  baseline?: { path: string; changes: ChangeJson[] } & Record<KeyCheck["change"], number>;
+}
+
+export interface GatedJson extends CountsJson<CellJson & SpreadJson>, Pick<GatedOutcome, "repeat"> {
+  workload: WorkloadJson;
+  gate?: VerdictJson;
+  save_baseline?: Saving;
+}
+
 const changed = ({ baseline }: Verdict): KeyCheck[] =>
   (baseline?.keys ?? []).filter(({ change }) => change !== "unchanged");
 
 /** A command that broke off early meets any max, and a pipe to jq hides its exit status. */
-const hasPassed = ({ end, interruption, verdict }: GatedOutcome): boolean | undefined =>
-  verdict && verdict.passed && (interruption ?? end).status === 0;
+const hasPassed = ({ end, interruption }: GatedOutcome, { passed }: Verdict): boolean =>
+  passed && (interruption ?? end).status === 0;
 
-const resultMembers = (result: CheckResult): object => ({ passed: result === "pass", result });
+const resultJson = (result: CheckResult): ResultJson => ({ passed: result === "pass", result });
 
-function verdictJson(outcome: GatedOutcome, verdict: Verdict): object {
+function limitJson({ kind, glob, bound, value, matched, undecided, result }: LimitCheck): LimitJson {
+  return { kind, glob, limit: bound, value, matched, undecided, ...resultJson(result) };
+}
+
+function changeJson({ key, change, before: { value: was, min, max }, value, allowed, result }: KeyCheck): ChangeJson {
+  return { ...keyMembers(key), change, baseline: { value: was, min, max }, value, allowed, ...resultJson(result) };
+}
+
+function verdictJson(outcome: GatedOutcome, verdict: Verdict): VerdictJson {
   const { exactness, limits, baseline } = verdict;
+  const changes = changed(verdict).map(changeJson);
   return {
-    passed: hasPassed(outcome),
+    passed: hasPassed(outcome, verdict),
     exactness: { passed: exactness.passed, caveats: exactness.faults.map(({ code }) => code) },
-    limits: limits.map(({ kind, glob, bound, value, matched, undecided, result }) => ({
-      kind,
-      glob,
-      limit: bound,
-      value,
-      matched,
-      undecided,
-      ...resultMembers(result),
-    })),
-    baseline: baseline && {
-      path: baseline.path,
-      ...Object.fromEntries(changeCounts(baseline.keys)),
-      changes: changed(verdict).map(({ key, change, before: { value: was, min, max }, value, allowed, result }) => ({
-        ...keyMembers(key),
-        change,
-        baseline: { value: was, min, max },
-        value,
-        allowed: allowed ?? null,
-        ...resultMembers(result),
-      })),
-    },
+    limits: limits.map(limitJson),
+    baseline: baseline && { path: baseline.path, ...changeCounts(baseline.keys), changes },
   };
 }
 
-function outcomeJson(outcome: GatedOutcome, saving: Saving | undefined): object {
+function outcomeJson(outcome: GatedOutcome, saving: Saving | undefined): GatedJson {
   const { result, end, repeat, verdict } = outcome;
   return {
     ...countsJson(result),
     ...(repeat && { rows: result.rows.map(rowJson) }),
-    workload: { exit_code: end.exitCode, signal: end.signal },
+    workload: workloadJson(end),
     repeat,
     gate: verdict && verdictJson(outcome, verdict),
     save_baseline: saving,
@@ -153,7 +166,7 @@ function* markdownSummary(outcome: GatedOutcome, verdict: Verdict, saving: Savin
 }
 
 /** A CSV file holds one table, so there the verdict is left to stderr. */
-export function gatedReport(outcome: GatedOutcome, saving: Saving | undefined, format: Format): Report {
+export function gatedReport(outcome: GatedOutcome, saving: Saving | undefined, format: Format): Report<GatedJson> {
   const { result, end, verdict } = outcome;
   return {
     json: () => outcomeJson(outcome, saving),
@@ -162,7 +175,7 @@ export function gatedReport(outcome: GatedOutcome, saving: Saving | undefined, f
     caveats: result.caveats,
     formats: {
       prometheus: () =>
-        gatedMetrics(result, end.status, verdict && { ...verdict, passed: hasPassed(outcome) === true }),
+        gatedMetrics(result, end.status, verdict && { ...verdict, passed: hasPassed(outcome, verdict) }),
       ...(verdict && { markdown: () => markdownSummary(outcome, verdict, saving) }),
     },
   };

@@ -1,6 +1,6 @@
 /** A verdict in words, shared by every format. */
 import { keyText } from "../../../counting/cells.ts";
-import { changeKinds, type KeyCheck, type LimitCheck, type Verdict } from "../verdict.ts";
+import type { KeyCheck, LimitCheck, Verdict } from "../verdict.ts";
 import { plural } from "../../../common/text.ts";
 import type { WorkloadEnd } from "../../../workload/workload.ts";
 
@@ -28,7 +28,7 @@ export function changeText({ key, change, before, value, allowed, result }: KeyC
     vanished: `vanished from ${before.value}`,
     unchanged: `is unchanged at ${value}`,
   };
-  const allowance = allowed === undefined ? "" : `; at most ${allowed} passes`;
+  const allowance = allowed === null ? "" : `; at most ${allowed} passes`;
   return `${keyText(key)} ${story[change]}${allowance}${result === "undecided" ? `: ${IN_DOUBT}` : ""}`;
 }
 
@@ -49,10 +49,13 @@ export function failureTexts(verdict: Verdict): string[] {
   return rest.length > 0 ? [...texts, `and ${rest.length} more`] : texts;
 }
 
-export const changeCounts = (keys: readonly KeyCheck[]): [KeyCheck["change"], number][] =>
-  changeKinds.map((kind) => [kind, keys.filter(({ change }) => change === kind).length]);
+export function changeCounts(keys: readonly KeyCheck[]): Record<KeyCheck["change"], number> {
+  const counts = { rose: 0, appeared: 0, fell: 0, vanished: 0, unchanged: 0 };
+  for (const { change } of keys) counts[change]++;
+  return counts;
+}
 
 export function baselineSummary({ path, keys }: NonNullable<Verdict["baseline"]>): string {
-  const parts = changeCounts(keys).flatMap(([kind, count]) => (count > 0 ? `${count} ${kind}` : []));
+  const parts = Object.entries(changeCounts(keys)).flatMap(([kind, count]) => (count > 0 ? `${count} ${kind}` : []));
   return `${plural(keys.length, "key")} compared with ${path}${parts.length > 0 ? ": " : ""}${parts.join(", ")}`;
 }

@@ -55,8 +55,9 @@ export interface Analysis {
   path: string;
   /** Null when nothing but the sample file is known, and it is empty. */
   recordSize: number | null;
+  /** Null for a file without metadata. */
   backend: string | null;
-  /** Those that passed the filter. */
+  /** How many samples passed the filter. */
   samples: number;
   /** By counter, as far as they are known. */
   eventNames: string[];

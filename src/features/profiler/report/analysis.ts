@@ -1,8 +1,19 @@
 import type { Analysis, ProfileRow, StackLabel, StackTree } from "../analysis/analysis.ts";
-import { isExact } from "../../../counting/caveats.ts";
 import { plural } from "../../../common/text.ts";
 import { printable } from "../../../output/escape.ts";
 import type { Column, Report } from "../../../output/report.ts";
+import { type Real, type Hexadecimal, type Exactness, exactnessJson } from "../../../output/json-members.ts";
+
+export type ShareJson = { symbol: string; samples: number; percentage: Real; kernel: boolean };
+type CodeJson = { function: string | null; address: Hexadecimal } & Pick<ProfileRow, "object">;
+type RowJson = ShareJson & CodeJson & Pick<ProfileRow, "pid" | "lwp" | "cpu"> & { event_samples: number[] };
+
+export interface AnalysisJson extends Exactness, Pick<Analysis, "backend" | "samples"> {
+  file: string;
+  record_size: number | null;
+  events: string[];
+  rows: Iterable<RowJson>;
+}
 
 const hexAddress = ({ address }: ProfileRow): string => address.toString(16).padStart(16, "0");
 
@@ -69,7 +80,7 @@ function* foldedStacks(tree: StackTree): Iterable<string> {
   }
 }
 
-function* jsonRows(analysis: Analysis, limit: number): Iterable<object> {
+function* jsonRows(analysis: Analysis, limit: number): Iterable<RowJson> {
   for (const row of firstRows(analysis, limit)) {
     yield {
       symbol: symbolOf(row),
@@ -141,7 +152,7 @@ export function analysisReport(
   limit: number,
   emphasise: (text: string) => string,
   width?: number,
-): Report {
+): Report<AnalysisJson> {
   const { path, backend, recordSize, samples, eventNames, caveats } = analysis;
   const isClassic = width === undefined || fitsIn(classicTable(analysis, limit, String), width);
   const columns = isClassic ? columnsOf(analysis) : narrowColumnsOf(analysis);
@@ -149,8 +160,7 @@ export function analysisReport(
     notes: isClassic ? [] : [`${plural(samples, "sample")} of ${eventNames.join(", ") || "unnamed events"} in ${path}`],
     json: () => ({
       backend,
-      exact: isExact(caveats),
-      caveats,
+      ...exactnessJson(caveats),
       file: path,
       record_size: recordSize,
       events: eventNames,

@@ -1,7 +1,27 @@
 /** The reports of a profile's statistics and counters. */
-import { isExact, type Caveat, type CaveatCode } from "../../../counting/caveats.ts";
-import { statisticNames, type Profile, type ProfileEvent, type ProfileStatus } from "../../../counting/sampler.ts";
+import type { Caveat, CaveatCode } from "../../../counting/caveats.ts";
+import {
+  statisticNames,
+  type Profile,
+  type ProfileEvent,
+  type ProfileStatus,
+  type SamplingBackend,
+  type Statistics,
+} from "../../../counting/sampler.ts";
 import { table, type Column, type Report, type Table } from "../../../output/report.ts";
+import { type Exactness, type Time, exactnessJson } from "../../../output/json-members.ts";
+
+export type EventJson = { counter: number } & ProfileEvent;
+type HeadingJson = {
+  backend: SamplingBackend;
+  running: boolean;
+  events: (EventJson & { running: boolean })[];
+} & Exactness;
+type SampleFileJson = { file: string | null; record_size: number; started_at: Time };
+export type StatisticsJson = HeadingJson & Statistics & Pick<ProfileStatus, "filtered"> & SampleFileJson;
+type TotalJson = { counter: number; event: string; value: bigint };
+export type TotalsJson = { totals: TotalJson[]; rows: ({ cpu: number } & TotalJson)[] };
+export type EventCountsJson = HeadingJson & TotalsJson;
 
 /** These are about samples, and leave the counters' totals alone. */
 const sampleCaveats: readonly CaveatCode[] = ["records_lost", "symbols_unknown", "software_clock"];
@@ -11,13 +31,12 @@ export function eventLabel({ name, user, kernel }: ProfileEvent): string {
   return user && kernel ? name : `${name}:${user ? "u" : "k"}`;
 }
 
-function heading({ backend, status }: Profile, caveats: readonly Caveat[]): object {
+function heading({ backend, status }: Profile, caveats: readonly Caveat[]): HeadingJson {
   const { runningMask, events } = status;
   return {
     backend,
     running: runningMask !== 0,
-    exact: isExact(caveats),
-    caveats,
+    ...exactnessJson(caveats),
     events: events.map((event, counter) => ({ counter, ...event, running: ((runningMask >>> counter) & 1) === 1 })),
   };
 }
@@ -43,18 +62,11 @@ export function countsTable({ counts, events }: Pick<ProfileStatus, "counts" | "
 const totalsOf = ({ counts, events }: ProfileStatus): bigint[] =>
   events.map((_, counter) => counts.reduce((sum, { values }) => sum + (values[counter] ?? 0n), 0n));
 
-export function countsJson(status: ProfileStatus): { totals: object[]; rows: object[] } {
-  const cell = (value: bigint, counter: number): object => ({
-    counter,
-    event: status.events[counter]?.name,
-    value,
-  });
-  return {
-    totals: totalsOf(status).map(cell),
-    rows: status.counts.flatMap(({ cpu, values }) =>
-      values.map((value, counter) => ({ cpu, ...cell(value, counter) })),
-    ),
-  };
+export function totalsJson(status: ProfileStatus): TotalsJson {
+  const named = (values: bigint[]): TotalJson[] =>
+    status.events.map(({ name }, counter) => ({ counter, event: name, value: values[counter] as bigint }));
+  const rows = status.counts.flatMap(({ cpu, values }) => named(values).map((total) => ({ cpu, ...total })));
+  return { totals: named(totalsOf(status)), rows };
 }
 
 function stateLine({ backend, status }: Profile): string {
@@ -65,7 +77,7 @@ function stateLine({ backend, status }: Profile): string {
   return `${status.runningMask === 0 ? "sampled" : "sampling"} ${labels.join(", ")} into ${status.file} (${backend})`;
 }
 
-export function statisticsReport(profile: Profile): Report {
+export function statisticsReport(profile: Profile): Report<StatisticsJson> {
   const { statistics, filtered, file, recordSize, startedAt, caveats } = profile.status;
   return {
     json: () => ({
@@ -82,13 +94,13 @@ export function statisticsReport(profile: Profile): Report {
   };
 }
 
-export function countsReport(profile: Profile): Report {
+export function countsReport(profile: Profile): Report<EventCountsJson> {
   const { backend, status } = profile;
   const caveats = status.caveats.filter(({ code }) => !sampleCaveats.includes(code));
   const totals = totalsOf(status);
   const sums = status.events.map((event, counter) => `${totals[counter]} ${eventLabel(event)}`);
   return {
-    json: () => ({ ...heading(profile, caveats), ...countsJson(status) }),
+    json: () => ({ ...heading(profile, caveats), ...totalsJson(status) }),
     tables: () => [countsTable(status)],
     notes: [`total: ${sums.join(", ")} (${backend})`],
     caveats,
@@ -96,11 +108,11 @@ export function countsReport(profile: Profile): Report {
 }
 
 /** Both, as `monitor` ends with. */
-export function monitorReport(profile: Profile): Report {
+export function monitorReport(profile: Profile): Report<StatisticsJson & TotalsJson> {
   const report = statisticsReport(profile);
   return {
     ...report,
-    json: () => ({ ...report.json(), ...countsJson(profile.status) }),
+    json: () => ({ ...report.json(), ...totalsJson(profile.status) }),
     tables: () => [statisticsTable(profile.status), countsTable(profile.status)],
   };
 }

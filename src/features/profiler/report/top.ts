@@ -1,26 +1,44 @@
 /** The frames of `hitctl tprof top`. */
-import { isExact } from "../../../counting/caveats.ts";
-import { statisticNames, type LiveRow, type Profile, type ProfileStatus } from "../../../counting/sampler.ts";
+import {
+  statisticNames,
+  type LiveRow,
+  type Profile,
+  type ProfileStatus,
+  type Statistics,
+  type SamplingBackend,
+} from "../../../counting/sampler.ts";
 import { plainColumns } from "../../../output/columns.ts";
 import { printable } from "../../../output/escape.ts";
-import { countsJson, countsTable, eventLabel } from "./status.ts";
+import { totalsJson, countsTable, eventLabel, type EventJson, type TotalsJson } from "./status.ts";
 import { table, type Column, type Report, type Table } from "../../../output/report.ts";
 import type { ScreenSize } from "../../../output/screen.ts";
+import type { ShareJson } from "./analysis.ts";
+import { type Exactness, exactnessJson } from "../../../output/json-members.ts";
 
 const MIN_SYMBOL_WIDTH = 32;
 /** Of the columns before the symbol, and of each CPU's. */
 const LEADING_WIDTH = 26;
 const CPU_WIDTH = 8;
 
+type RowJson = ShareJson & { cpus: { cpu: number; samples: number }[] };
+
+export interface TopJson extends Exactness, Statistics {
+  backend: SamplingBackend;
+  events: (EventJson & { samples: number })[];
+  counts?: TotalsJson["rows"];
+  samples: number;
+  rows: RowJson[];
+}
+
 interface Line {
   name: string;
-  kernel?: boolean;
+  kernel: boolean;
   samples: number;
   byCpu: Map<number, number>;
 }
 
-function addTo<Key>(lines: Map<Key, Line>, key: Key, head: Pick<Line, "name" | "kernel">, row: LiveRow): void {
-  const line = lines.get(key) ?? { ...head, samples: 0, byCpu: new Map<number, number>() };
+function addTo<Key>(lines: Map<Key, Line>, key: Key, name: string, row: LiveRow): void {
+  const line = lines.get(key) ?? { name, kernel: row.kernel, samples: 0, byCpu: new Map<number, number>() };
   lines.set(key, line);
   line.samples += row.samples;
   line.byCpu.set(row.cpu, (line.byCpu.get(row.cpu) ?? 0) + row.samples);
@@ -53,9 +71,9 @@ export class TopView {
     const labels = status.events.map(eventLabel);
     for (const row of rows) {
       const { symbol, kernel, counter } = row;
-      addTo(this.symbols, `${kernel} ${symbol}`, { name: symbol, kernel }, row);
-      addTo(this.events, counter, { name: labels[counter] ?? `#${counter}` }, row);
-      addTo(this.modes, kernel, { name: kernel ? "in-kernel" : "userland" }, row);
+      addTo(this.symbols, `${kernel} ${symbol}`, symbol, row);
+      addTo(this.events, counter, labels[counter] ?? `#${counter}`, row);
+      addTo(this.modes, kernel, kernel ? "in-kernel" : "userland", row);
       this.total += row.samples;
     }
   }
@@ -65,10 +83,10 @@ export class TopView {
     this.total = 0;
   }
 
-  report(): Report {
+  report(): Report<TopJson> {
     const { backend, status } = this.profile;
     const { caveats } = status;
-    const rowJson = ({ name, kernel, samples, byCpu }: Line): object => ({
+    const rowJson = ({ name, kernel, samples, byCpu }: Line): RowJson => ({
       symbol: name,
       kernel,
       samples,
@@ -78,11 +96,10 @@ export class TopView {
     return {
       json: () => ({
         backend,
-        exact: isExact(caveats),
-        caveats,
+        ...exactnessJson(caveats),
         events: status.events.map((event, i) => ({ counter: i, ...event, samples: this.events.get(i)?.samples ?? 0 })),
         ...status.statistics,
-        counts: this.settings.counters ? countsJson(this.counterDeltas()).rows : undefined,
+        counts: this.settings.counters ? totalsJson(this.counterDeltas()).rows : undefined,
         samples: this.total,
         rows: this.busiest().map(rowJson),
       }),
