@@ -158,6 +158,11 @@ describe.concurrent("run", () => {
     expect([result.exact, counts(result), result.caveats]).toEqual([false, fired(1), [lost, lost]]);
   });
 
+  ustTest("fails with the remedy when the only program lost LTTNG_HOME", async (box) => {
+    const error = await box.error(["run", ...everything, "--", "env", "-i", program("myapp", "2.13"), "fire 1"]);
+    expect(error).toMatchObject({ code: "KERNEL_REFUSED", hint: expect.stringContaining("pass LTTNG_HOME") });
+  });
+
   ustTest("says that it could not look for such a program where perf events are denied", async (box) => {
     const hitctl = [hitctlPath, "run", ...everything, "--json", "--", program("myapp", "2.13"), "fire 1"];
     const result = JSON.parse((await box.spawn(workload("awkward"), ["deny_perf", ...hitctl]).done).stdout);

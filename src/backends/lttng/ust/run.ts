@@ -10,7 +10,7 @@ import { bareContexts, hiddenFieldNotices } from "../../../query/expression/advi
 import { parseExpression } from "../../../query/expression/parse.ts";
 import { didYouMean, nearNames } from "../../../common/suggest.ts";
 import type { Workload, WorkloadEnd } from "../../../workload/workload.ts";
-import { UnregisteredAppDetector, NEVER_REGISTERED } from "./daemon/unregistered-app-detector.ts";
+import { UnregisteredAppDetector } from "./daemon/unregistered-app-detector.ts";
 import { namesReadSoFar } from "./tracepoints/catalog.ts";
 import { UstCounter } from "./objects/counter.ts";
 import { SessionDaemon } from "./daemon/session-daemon.ts";
@@ -49,12 +49,6 @@ function neverMatched({ probe, glob }: Pattern, wasReached: boolean): HitctlErro
   return new HitctlError("NO_SUCH_PROBE", `nothing in the command matched ${probe.text}`, { hint });
 }
 
-function hintFor(miss: string): string {
-  if (miss.includes(NEVER_REGISTERED)) return "pass LTTNG_HOME and LTTNG_UST_REGISTER_TIMEOUT on to it unchanged";
-  if (miss.includes("descriptors")) return "run the program with LD_PRELOAD=liblttng-ust-fd.so.1";
-  return "leave --ust-mode out, and use a 64-bit program on LTTng-UST 2.13 to 2.16";
-}
-
 /** A program that closes the tracer's descriptors and ends at once looks like one that just ended. */
 function closingCaveats(counter: UstCounter, { caveats }: Reading, { status }: WorkloadEnd): Caveat[] {
   if (!counter.usedNotifiers || caveats.some(({ code }) => code === "not_followed")) return [];
@@ -68,10 +62,10 @@ function checkOutcome(counter: UstCounter, { patterns }: ActiveRule, daemon: Ses
   const [typeMismatch] = counter.typeMismatches.values();
   if (typeMismatch) throw typeMismatch;
   const hadHits = counter.fired.size > 0 || counter.hadUncheckedHits || reading.dropped > 0n;
-  const missed = reading.caveats.find(({ code }) => code === "not_followed");
+  const missed = counter.gaps.first;
   if (missed && !hadHits) {
     throw new HitctlError("KERNEL_REFUSED", `nothing could be counted: ${missed.message}`, {
-      hint: hintFor(missed.message),
+      hint: missed.hint ?? "leave --ust-mode out, and use a 64-bit program on LTTng-UST 2.13 to 2.16",
     });
   }
   if (missed || counter.hadUncheckedHits) return;

@@ -74,7 +74,7 @@ export class GlobalSessionDaemon {
       const isMissing = (): boolean => !isRegistered(daemon, peer) && peer.isRunning;
       if (!isMissing()) continue;
       const reason = daemon.dropped.get(peer.id) ?? whyAbsent(peer);
-      object.missed(peer, reason, isMissing);
+      object.missed(peer, reason, { stillHolds: isMissing });
       notices.push(`${peer.label} is not counted: ${reason}`);
     }
     const matched = new Set(candidates.flatMap(({ names }) => names));
@@ -167,7 +167,7 @@ export class GlobalSessionDaemon {
     return [...pending].flatMap((app) => {
       const { peer } = app.connection;
       if (!object.rules.some((one) => !one.settled && one.covers(peer))) return [];
-      object.missed(peer, "it did not answer in time", () => pending.has(app));
+      object.missed(peer, "it did not answer in time", { stillHolds: () => pending.has(app) });
       return [`${peer.label} did not answer in time`];
     });
   }

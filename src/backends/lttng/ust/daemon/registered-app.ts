@@ -88,7 +88,7 @@ export class RegisteredApp implements InstallationHost {
       const isLate = object.rules.some(
         (one) => one.settled && one.covers(peer) && own.some((name) => one.matches(name)),
       );
-      if (isLate) object.missed(peer, "it was running before it had registered", () => false);
+      if (isLate) object.missed(peer, "it was running before it had registered", { stillHolds: () => false });
     }
   }
 }

@@ -3,7 +3,7 @@ import { ProtocolError } from "../../../../abi/ust/messages.ts";
 import type { Protocol } from "../../../../abi/ust/structs.ts";
 import { explainFailure } from "../../../../common/failure.ts";
 import type { Descriptor } from "../../../../sys/descriptor.ts";
-import { AppConnection } from "../protocol/app-connection.ts";
+import { AppConnection, GUARD_DESCRIPTORS } from "../protocol/app-connection.ts";
 import type { Connection } from "../protocol/connection.ts";
 import { Acceptor, type AcceptorListener } from "../protocol/acceptor.ts";
 import { ABORTED, ExitStatusProbe } from "../protocol/exit-status-probe.ts";
@@ -41,11 +41,11 @@ export class SessionDaemon implements AcceptorListener {
     const connection = new AppConnection(peer, protocol, command, notify, {
       closed: (error) => {
         // An application that closed the tracer's descriptors and ended at once shows it only by its exit status.
-        if (app.usedNotifiers && exitStatus.hasAborted) this.miss(peer, `it ${ABORTED}`);
+        if (app.usedNotifiers && exitStatus.hasAborted) this.miss(peer, `it ${ABORTED}`, GUARD_DESCRIPTORS);
         exitStatus.close();
         this.departed(app, error);
       },
-      impaired: (reason) => this.miss(peer, reason),
+      impaired: (reason, hint) => this.miss(peer, reason, hint),
     });
     const app = new RegisteredApp(connection);
     this.apps.add(app);
@@ -85,11 +85,11 @@ export class SessionDaemon implements AcceptorListener {
     }
   }
 
-  private miss(peer: Peer, reason: string): void {
+  private miss(peer: Peer, reason: string, hint?: string): void {
     for (const object of this.objects) {
       // A process that has ended can no longer be tested against --pid or --cgroup, so it counts as in scope.
       const isAffected = object.rules.some((one) => one.covers(peer) || (one.isScopedByProcess && !peer.isRunning));
-      if (isAffected) object.missed(peer, reason);
+      if (isAffected) object.missed(peer, reason, { hint });
     }
   }
 }

@@ -9,7 +9,8 @@ import { onlineCpus } from "../../../../sys/kernel/cpus.ts";
 import { ExecLog, ExecRings, trackerAttributes, type ExecListener } from "../../../../sys/perf/exec-log.ts";
 import { openPerfEvent } from "../../../../sys/perf/event.ts";
 
-export const NEVER_REGISTERED = "it loaded LTTng-UST and never registered, as when LTTNG_HOME is not passed on";
+const NEVER_REGISTERED = "it loaded LTTng-UST and never registered, as when LTTNG_HOME is not passed on";
+const PASS_ON = "pass LTTNG_HOME and LTTNG_UST_REGISTER_TIMEOUT on to it unchanged";
 
 /** Watches the children that this thread starts from now on. */
 export class UnregisteredAppDetector implements ExecListener {
@@ -51,7 +52,8 @@ export class UnregisteredAppDetector implements ExecListener {
 
   exited(pid: number): void {
     const { name, tracer } = this.processes.get(pid) ?? {};
-    if (tracer === "loaded") this.gaps.add(`${name} (pid ${pid}) was not counted: ${NEVER_REGISTERED}`);
+    if (tracer === "loaded")
+      this.gaps.add(`${name} (pid ${pid}) was not counted: ${NEVER_REGISTERED}`, () => false, PASS_ON);
     this.processes.delete(pid);
   }
 

@@ -8,8 +8,11 @@ export class CoverageGaps {
   private readonly messages = new Map<string, () => boolean>();
   private unshown: (() => boolean)[] = [];
   private unshownCount = 0;
+  /** The first gap ever, with what the user can do about it. */
+  first: { message: string; hint?: string } | undefined;
 
-  add(message: string, stillHolds: () => boolean = () => false): void {
+  add(message: string, stillHolds: () => boolean = () => false, hint?: string): void {
+    this.first ??= { message, hint };
     if (this.messages.size < MAX_SHOWN || this.messages.has(message)) {
       this.messages.set(message, stillHolds);
       return;

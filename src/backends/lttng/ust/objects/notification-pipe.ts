@@ -2,8 +2,7 @@ import { readSync } from "node:fs";
 import { notificationParser, ProtocolError, type Notification, type Parser } from "../../../../abi/ust/messages.ts";
 import type { Protocol } from "../../../../abi/ust/structs.ts";
 import { unlessErrno } from "../../../../common/errors.ts";
-import type { Descriptor } from "../../../../sys/descriptor.ts";
-import { watchReadable } from "../../../../sys/ffi.ts";
+import { watchReadable, type Descriptor } from "../../../../sys/descriptor.ts";
 import { createLoopPipe } from "../../../../sys/ipc/shared-objects.ts";
 
 /** The largest pipe that a user without privilege may ask for. */

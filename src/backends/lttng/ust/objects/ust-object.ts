@@ -103,8 +103,12 @@ export abstract class UstObject {
   }
 
   /** Says that hits of a process were missed, and that more will be for as long as `stillHolds`. */
-  missed(peer: Peer, reason: string, stillHolds = (): boolean => peer.isRunning): void {
-    this.gaps.add(`${peer.label} was not fully counted: ${reason}`, stillHolds);
+  missed(
+    peer: Peer,
+    reason: string,
+    { stillHolds = (): boolean => peer.isRunning, hint }: { stillHolds?: () => boolean; hint?: string } = {},
+  ): void {
+    this.gaps.add(`${peer.label} was not fully counted: ${reason}`, stillHolds, hint);
   }
 
   /** Throws if one of its own expressions does not fit a tracepoint. */

@@ -2,8 +2,7 @@
 import { parseRegistration, ProtocolError, type Registration } from "../../../../abi/ust/messages.ts";
 import { protocols, type Protocol } from "../../../../abi/ust/structs.ts";
 import { explainFailure } from "../../../../common/failure.ts";
-import type { Descriptor } from "../../../../sys/descriptor.ts";
-import { watchReadable } from "../../../../sys/ffi.ts";
+import { watchReadable, type Descriptor } from "../../../../sys/descriptor.ts";
 import { peerCredentials } from "../../../../sys/portable.ts";
 import { Connection } from "./connection.ts";
 import { Peer } from "./peer.ts";

@@ -16,6 +16,8 @@ const MAX_BYTES_IN_FLIGHT = 32 << 10;
 const LIST_BATCH = 16;
 const MAX_LISTED_TRACEPOINTS = 1 << 16;
 
+export const GUARD_DESCRIPTORS = "run the program with LD_PRELOAD=liblttng-ust-fd.so.1";
+
 /** What a command fails with once the program is gone. */
 export class Disconnected extends Error {}
 
@@ -34,7 +36,7 @@ export interface AppConnectionListener {
   /** Without `error`, the application has exited or called exec. */
   closed(error?: Error): void;
   /** The application is still connected, but may no longer count every hit. */
-  impaired(reason: string): void;
+  impaired(reason: string, hint?: string): void;
 }
 
 export class AppConnection {
@@ -128,7 +130,7 @@ export class AppConnection {
     // If the application closes both sockets, only this one hangs up: the tracer's thread still waits on the other.
     const goesOn = this.peer.hasTracerThread() && Boolean(procFile(this.peer.pid, "maps"));
     while (this.command.poll());
-    if (goesOn && this.command.isOpen) this.events.impaired("it closed the tracer's descriptors");
+    if (goesOn && this.command.isOpen) this.events.impaired("it closed the tracer's descriptors", GUARD_DESCRIPTORS);
   }
 
   private sendWaiting(): void {

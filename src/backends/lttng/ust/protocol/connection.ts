@@ -1,7 +1,6 @@
 import { ProtocolError, type Parser } from "../../../../abi/ust/messages.ts";
 import { errnoOf } from "../../../../common/errors.ts";
-import type { Descriptor } from "../../../../sys/descriptor.ts";
-import { watchReadable } from "../../../../sys/ffi.ts";
+import { watchReadable, type Descriptor } from "../../../../sys/descriptor.ts";
 import { receiveFrom, sendMessages, type Message } from "../../../../sys/ipc/unix-socket.ts";
 
 const RETRY_MS = 5;

@@ -1,10 +1,9 @@
 import { constants } from "node:os";
-import { PIDFD_GET_INFO, PIDFD_INFO_EXIT, pidfdInfo } from "../../../../abi/pidfd.ts";
 import { ifReadable } from "../../../../symbols/input-file.ts";
-import { Descriptor } from "../../../../sys/descriptor.ts";
-import { syscall } from "../../../../sys/ffi.ts";
-import { ioctl } from "../../../../sys/portable.ts";
-import { statusOf, type Peer } from "./peer.ts";
+import type { Descriptor } from "../../../../sys/descriptor.ts";
+import type { Peer } from "./peer.ts";
+import { openPidfd } from "../../../../sys/process.ts";
+import { waitStatusOfReaped } from "../../../../sys/exit-status.ts";
 
 const SIGNAL_BITS = 0x7f;
 
@@ -15,23 +14,16 @@ export class ExitStatusProbe {
   private readonly pidfd: Descriptor | undefined;
 
   constructor(private readonly peer: Peer) {
-    this.pidfd = ifReadable(() => new Descriptor(syscall("pidfd_open", peer.pid, 0)));
+    this.pidfd = ifReadable(() => openPidfd(peer.pid));
   }
 
   get hasAborted(): boolean {
-    const status = statusOf(this.peer.pid);
-    const waitStatus = status && status.startTicks === this.peer.startTicks ? status.waitStatus : this.statusOfReaped();
-    return (waitStatus & SIGNAL_BITS) === constants.signals.SIGABRT;
+    const { peer, pidfd } = this;
+    const waitStatus = peer.stat?.waitStatus ?? (pidfd && ifReadable(() => waitStatusOfReaped(pidfd)));
+    return waitStatus !== undefined && (waitStatus & SIGNAL_BITS) === constants.signals.SIGABRT;
   }
 
   close(): void {
     this.pidfd?.close();
-  }
-
-  private statusOfReaped(): number {
-    const { pidfd } = this;
-    const info = pidfdInfo.encode({ mask: PIDFD_INFO_EXIT });
-    if (pidfd) ifReadable(() => ioctl(pidfd.fd, PIDFD_GET_INFO.number, info));
-    return pidfdInfo.decode(info).exit_code;
   }
 }

@@ -3,6 +3,7 @@ import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { uptime } from "node:os";
 import { unlessErrno } from "../../../../common/errors.ts";
 import { textFromBytes } from "../../../../common/text.ts";
+import { type ProcStat, readStat } from "../../../../sys/process.ts";
 
 const TICKS_PER_SECOND = 100;
 const DEFAULT_REGISTER_TIMEOUT_MS = 3000;
@@ -21,32 +22,11 @@ export const allPids = (): number[] => numbersIn("/proc");
 export const nowTicks = (): number => Math.round(uptime() * TICKS_PER_SECOND);
 export const msSince = (ticks: number): number => ((nowTicks() - ticks) * 1000) / TICKS_PER_SECOND;
 
-export interface ProcessStatus {
-  parent: number;
-  startTicks: number;
-  /** A zombie whose other threads go on is not dead. */
-  dead: boolean;
-  /** 0 until it begins to end. */
-  waitStatus: number;
-}
-
-export function statusOf(pid: number): ProcessStatus | undefined {
-  const text = procFile(pid, "stat");
-  if (!text) return undefined;
-  const fields = text.slice(text.lastIndexOf(")") + 2).split(" ");
-  return {
-    parent: Number(fields[1]),
-    startTicks: Number(fields[19]),
-    dead: fields[0] === "Z" && fields[17] === "1",
-    waitStatus: Number(fields[49]),
-  };
-}
-
 /** The child of `ancestor` that `pid` is, or descends from. */
-export function branchUnder(ancestor: number, pid: number): ProcessStatus | undefined {
-  let status = statusOf(pid);
-  for (let depth = 0; status && status.parent !== ancestor && depth < 1024; depth++) status = statusOf(status.parent);
-  return status?.parent === ancestor ? status : undefined;
+export function branchUnder(ancestor: number, pid: number): ProcStat | undefined {
+  let status = readStat(pid);
+  for (let depth = 0; status && status.ppid !== ancestor && depth < 1024; depth++) status = readStat(status.ppid);
+  return status?.ppid === ancestor ? status : undefined;
 }
 
 /** A process, identified by what the kernel says of it and not by what it claims. */
@@ -59,7 +39,7 @@ export class Peer {
     readonly uid: number,
     name?: Buffer,
   ) {
-    this.startTicks = statusOf(pid)?.startTicks;
+    this.startTicks = readStat(pid)?.startTicks;
     const comm = name ? textFromBytes(name) : procFile(pid, "comm")?.trimEnd();
     this.label = comm ? `${comm} (pid ${pid})` : `pid ${pid}`;
   }
@@ -69,9 +49,16 @@ export class Peer {
     return `${this.pid}@${this.startTicks}`;
   }
 
+  /** Undefined once the process has been reaped. */
+  get stat(): ProcStat | undefined {
+    const stat = readStat(this.pid);
+    return stat?.startTicks === this.startTicks ? stat : undefined;
+  }
+
   get isRunning(): boolean {
-    const status = statusOf(this.pid);
-    return status !== undefined && status.startTicks === this.startTicks && !status.dead;
+    const { stat } = this;
+    // A process whose first thread has ended shows as a zombie while its other threads go on.
+    return stat !== undefined && !(stat.state === "Z" && stat.threads === 1);
   }
 
   /** The environment that the process started with. */
