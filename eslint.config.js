@@ -8,14 +8,14 @@ import tseslint from "typescript-eslint";
 const base = ["abi", "common"];
 const core = [...base, "query", "workload", "counting"];
 const forBackends = [...core, "sys", "symbols"];
-const forFeatures = [...forBackends, "output", "objects"];
+const forFeatures = [...forBackends, "output", "objects", "backends/registry.ts"];
 const allowedImports = {
   abi: [],
   common: [],
   sys: base,
   query: base,
   workload: [...base, "sys"],
-  counting: core,
+  counting: [...core, "sys"],
   symbols: [...core, "sys"],
   output: core,
   "backends/sampling": forBackends,

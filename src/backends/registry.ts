@@ -2,13 +2,23 @@
 import type { Backend, BackendContext, BackendName } from "../counting/backend.ts";
 import type { ProbeKind } from "../query/probe.ts";
 
-export type Ability = "run" | "counters" | "notifiers" | "list";
+export type Ability = "run" | "counters" | "notifiers" | "list" | "calibrate";
 
 export interface BackendEntry {
   kinds: readonly ProbeKind[];
   abilities: readonly Ability[];
   /** Its named objects die with their descriptors, so they live in the holder. */
   held: boolean;
+  /** Its named objects are pinned in a BPF file system, which HITCTL_BPFFS may name. */
+  pinsObjects?: true;
+  /** The name of its default error counter, where that is not `errors-NAME`. */
+  errorCounter?: string;
+  /** A cgroup scope is its path, and so covers a cgroup that is made anew there. */
+  followsCgroupPaths?: true;
+  /** Its events are those of the command's own programs, so `list` cannot tell them before a run. */
+  learnsEventsLate?: true;
+  /** It needs no privilege but slows the command down, so `auto` says when it falls back on it. */
+  isLastResort?: true;
   load(): Promise<{ createBackend(context: BackendContext): Backend }>;
 }
 
@@ -19,13 +29,33 @@ const everything = ["run", "counters", "notifiers", "list"] as const;
 export const registry: Record<BackendName, BackendEntry> = {
   bpf: {
     kinds: [...kernelKinds, "uretprobe", "usdt"],
-    abilities: everything,
+    abilities: [...everything, "calibrate"],
     held: false,
+    pinsObjects: true,
+    errorCounter: "errors",
     load: () => import("./bpf/index.ts"),
   },
-  lttng: { kinds: kernelKinds, abilities: everything, held: true, load: () => import("./lttng/kernel/index.ts") },
-  ust: { kinds: ["ust"], abilities: everything, held: true, load: () => import("./lttng/ust/index.ts") },
+  lttng: {
+    kinds: kernelKinds,
+    abilities: [...everything, "calibrate"],
+    held: true,
+    load: () => import("./lttng/kernel/index.ts"),
+  },
+  ust: {
+    kinds: ["ust"],
+    abilities: everything,
+    held: true,
+    followsCgroupPaths: true,
+    learnsEventsLate: true,
+    load: () => import("./lttng/ust/index.ts"),
+  },
   perf: { kinds: ["perf"], abilities: ["run", "counters", "list"], held: true, load: () => import("./perf/index.ts") },
   tprof: { kinds: [], abilities: [], held: true, load: () => import("./tprof/index.ts") },
-  ptrace: { kinds: syscalls, abilities: ["run", "list"], held: false, load: () => import("./ptrace/index.ts") },
+  ptrace: {
+    kinds: syscalls,
+    abilities: ["run", "list"],
+    held: false,
+    isLastResort: true,
+    load: () => import("./ptrace/index.ts"),
+  },
 };

@@ -1,26 +1,18 @@
-import type { Counters, KeyedShape, Reading, Rule } from "./counter.ts";
+import type { Counters, KeyedShape, Reading, Rule, ReadRequest } from "./counter.ts";
 import type { EventInfo } from "../query/event.ts";
 import type { Notifiers } from "./notifier.ts";
 import type { Probe } from "../query/probe.ts";
+import type { Diagnosis } from "./diagnosis.ts";
 import type { Sampler } from "./sampler.ts";
 import type { Workload, WorkloadEnd } from "../workload/workload.ts";
+import type { Query } from "../query/query.ts";
 
 /** In the order that `auto` tries them. */
 export const backendNames = ["bpf", "lttng", "ust", "perf", "tprof", "ptrace"] as const;
 export type BackendName = (typeof backendNames)[number];
 export type BackendChoice = BackendName | "auto";
 
-export interface Diagnosis {
-  works: boolean;
-  /** One line: what was found, or what is missing. */
-  summary: string;
-  /** How to get what is missing. */
-  hint?: string;
-  /** Optional abilities, each tried. */
-  features: { name: string; works: boolean; detail: string }[];
-  /** Of the tracer, its ABI or the kernel, for `hitctl version`. */
-  versions: Record<string, string>;
-}
+export type { Diagnosis };
 
 export interface RunRequest {
   shape: KeyedShape;
@@ -29,6 +21,22 @@ export interface RunRequest {
   /** Per-CPU rows in place of aggregates. */
   perCpu: boolean;
   zeros: boolean;
+}
+
+export interface CountRequest {
+  shape: KeyedShape;
+  /** Its scope is empty: the workload's tree takes that place. */
+  query: Query;
+  /** Whether readings will be by CPU. */
+  perCpu: boolean;
+}
+
+/** A count that lasts as long as one command of hitctl's, and leaves nothing behind. */
+export interface Measurement {
+  /** Lets the workload run, and waits for its end. */
+  run(): Promise<WorkloadEnd>;
+  read(request: ReadRequest): Reading;
+  close(): void | Promise<void>;
 }
 
 export interface RunResult {
@@ -59,12 +67,14 @@ export interface BackendContext {
 
 /** Each src/backends/NAME/index.ts exports `createBackend(context): Backend`, which does no work of its own. */
 export interface Backend {
-  /** Never throws, and changes nothing on the machine. */
+  /** Changes nothing on the machine. An error that it throws becomes a `failedDiagnosis`. */
   diagnose(): Promise<Diagnosis>;
   /** Throws a declining error if named objects cannot work here. Asked before a holder is started for them. */
   ensureAvailable?(): Promise<void>;
   /** The events that `probe` matches; none is not an error. */
   list(probe: Probe, options: ListOptions): Promise<EventInfo[]>;
+  /** Gets ready to count. Only this step may decline; none of the workload has run when it returns. */
+  open?(request: CountRequest, workload: Workload): Promise<Measurement>;
   /** A declining error may only come before the workload starts. */
   run?(request: RunRequest, workload: Workload): Promise<RunResult>;
   /** The mean cost of one hit, without and with a probe. */

@@ -23,6 +23,7 @@ export const caveatCodes = {
     meaning: "An attach did not finish, and its rule may have counted until the next command.",
   },
   cells_merged: { inexact: true, meaning: "Hits that belong in different cells were counted in one." },
+  keys_undecided: { inexact: true, meaning: "A key that was cut or unreadable may belong to the selection." },
   skips_unknown: { inexact: false, meaning: "The kernel may skip this kind of probe, and cannot report it." },
   names_unknown: { inexact: false, meaning: "Some hits are in the total, but their event's name is not known." },
   names_shared: { inexact: false, meaning: "If a 32-bit program ran, some of its calls took another call's name." },
@@ -40,3 +41,8 @@ export interface Caveat {
 }
 
 export const isExact = (caveats: readonly Caveat[]): boolean => !caveats.some(({ code }) => caveatCodes[code].inexact);
+
+/** Each message once. */
+export const distinctCaveats = (caveats: readonly Caveat[]): Caveat[] => [
+  ...new Map(caveats.map((caveat) => [caveat.message, caveat])).values(),
+];

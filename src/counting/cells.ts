@@ -1,6 +1,7 @@
-import { GLOBAL_CPU, type Cell, type Dimension, type Key, type ReadRequest, type Row } from "./counter.ts";
-import type { EventInfo } from "../query/event.ts";
+import { GLOBAL_CPU, type Cell, type Dimension, type Key, type ReadRequest, type Row, type Place } from "./counter.ts";
 import { globMatcher } from "../query/glob.ts";
+import { Selector, keyText } from "./selection.ts";
+import { possibleCpuCount } from "../sys/kernel/cpus.ts";
 
 export const emptyCell = (): Cell => ({ value: 0n, overflow: false, underflow: false });
 
@@ -24,7 +25,7 @@ export function mergeCell(cell: Cell, other: Cell): void {
 /** Appends the rows that `request` wants of one cell, given its value on each possible CPU and its global value. */
 export function pushRows(
   rows: Row[],
-  place: { key: Key } | { index: number[] },
+  place: Place,
   values: { cpus: readonly Cell[]; global?: Cell },
   request: ReadRequest,
 ): void {
@@ -48,8 +49,38 @@ export function pushRows(
   push(total);
 }
 
-/** What globs match: a key's values joined by commas. */
-export const keyText = (key: Key): string => Object.values(key).map(String).join(",");
+/** Equal for equal places. A key's names take part, since a template's `name` may have the text of an `event`. */
+export function placeId(place: Place | Row): string {
+  if ("index" in place && place.index) return place.index.join();
+  let id = "";
+  for (const [name, value] of Object.entries((place as Row).key ?? {})) {
+    id += `${name}=${typeof value === "string" ? JSON.stringify(value) : value},`;
+  }
+  return id;
+}
+
+/**
+ * Under `--zeros`, appends a row of 0 for each selected place in `known` that has no row. After hits were dropped for
+ * want of room it adds no key, since those hits may have had any key that is missing.
+ */
+export function withZeros(rows: Row[], known: () => Iterable<Place>, request: ReadRequest, dropped: bigint): Row[] {
+  if (!request.zeros) return rows;
+  const present = new Set(rows.map(placeId));
+  const selector = new Selector(request);
+  const zero = {
+    cpus: request.perCpu ? Array.from({ length: possibleCpuCount() }, emptyCell) : [],
+    global: emptyCell(),
+  };
+  for (const place of known()) {
+    if ("key" in place && dropped !== 0n) break;
+    const id = placeId(place);
+    if (!present.has(id) && selector.has(place)) pushRows(rows, place, zero, request);
+    if ("key" in place) present.add(id);
+  }
+  return rows;
+}
+
+export { keyText };
 
 export function keySelector(keyGlob: string | undefined): (key: Key) => boolean {
   if (keyGlob === undefined) return () => true;
@@ -73,10 +104,7 @@ export function cellIndex(dimensions: readonly Dimension[], number: number): num
   return index;
 }
 
-export const expandKeyTemplate = (template: string, event: Pick<EventInfo, "provider" | "shortName">): string =>
-  template.replace(/\{(event_name|provider_name)\}/g, (_, name) =>
-    name === "event_name" ? event.shortName : event.provider,
-  );
+export { expandKeyTemplate } from "../query/plan.ts";
 
 /** Equal for equal keys, even if a file has quoted a number. */
 export const keyIdentity = (key: Key): string =>

@@ -1,18 +1,13 @@
 import type { Caveat } from "./caveats.ts";
+import { parseQuery, type Query, type Scope, type UstMode } from "../query/query.ts";
 import type { Value } from "../query/value.ts";
 
-/** Conditions that must all hold. An empty scope is the whole system. */
-export interface Scope {
-  pid?: number;
-  /** An absolute path in a cgroup2 mount; its descendants are included. */
-  cgroup?: string;
-  uid?: number;
-}
+export type { Scope };
 
 /** What counters and notifiers share: which hits they are about. Probes and expressions are kept as typed. */
 export interface EventRule {
   probes: string[];
-  /** The folder that relative paths in `probes` start from. */
+  /** The directory that relative paths in `probes` start from. */
   directory: string;
   filter?: string;
   scope: Scope;
@@ -29,7 +24,7 @@ export interface Rule extends EventRule {
   /** What a hit adds, in place of 1. */
   sum?: string;
   /** The `--ust-mode` that forces one way of counting. */
-  ustMode?: "counter-events" | "notifiers";
+  ustMode?: UstMode;
 }
 
 export interface Dimension {
@@ -41,6 +36,9 @@ export interface Dimension {
 export type KeyedShape = { kind: "keyed"; by: string[]; maxKeys: number };
 export type IndexedShape = { kind: "indexed"; dimensions: Dimension[] };
 export type Shape = KeyedShape | IndexedShape;
+
+export const queryOf = (rule: Rule, shape: Shape): Query =>
+  shape.kind === "keyed" ? parseQuery(rule, "key", shape.by) : parseQuery(rule, "index", rule.index ?? []);
 
 /** A named counter, as stored: plain JSON. */
 export interface Counter {
@@ -64,6 +62,9 @@ export interface Cell {
 
 /** Named by the counter's `by` expressions, in their order. */
 export type Key = Record<string, Value>;
+
+/** Which cell of a counter. */
+export type Place = { key: Key } | { index: number[] };
 
 /** Has `key` or `index`. */
 export interface Row extends Cell {
@@ -110,10 +111,10 @@ export interface Attached {
  * A call that fails changes nothing. One about an object that is gone fails with OBJECT_LOST, but for `destroy`.
  */
 export interface Counters {
-  /** Makes the cells and attaches `counter.rules`. */
-  create(counter: Counter): Promise<Attached>;
-  /** `counter.rules` already ends with `rule`. */
-  attach(counter: Counter, rule: Rule): Promise<Attached>;
+  /** Makes the cells and attaches `counter.rules`, which `queries` were parsed from. */
+  create(counter: Counter, queries: Query[]): Promise<Attached>;
+  /** `counter.rules` already ends with `rule`, which `query` was parsed from. */
+  attach(counter: Counter, rule: Rule, query: Query): Promise<Attached>;
   /** Detaches the rules that `counter.rules` no longer has. */
   detach(counter: Counter): Promise<void>;
   /** Applies `counter.enabled`. */

@@ -1,6 +1,7 @@
 import type { Caveat } from "./caveats.ts";
 import type { Attached, Counter, EventRule } from "./counter.ts";
 import type { Value } from "../query/value.ts";
+import { type Query, parseQuery } from "../query/query.ts";
 
 /** A named notifier, as stored: plain JSON. */
 export interface Notifier extends EventRule {
@@ -15,6 +16,9 @@ export interface Notifier extends EventRule {
   errorCounter: string;
   errorIndex: number;
 }
+
+export const notifierQuery = (notifier: EventRule & Pick<Notifier, "captures">): Query =>
+  parseQuery(notifier, "capture", notifier.captures);
 
 /** hits = delivered + queued + lost, over the notifier's whole life. */
 export interface NotifierStatus {
@@ -35,7 +39,7 @@ export interface Batch {
 
 /** A back end's notifiers, under the same terms as its `Counters`. The service admits one watcher to each. */
 export interface Notifiers {
-  add(notifier: Notifier, errorCounter: Counter): Promise<Attached>;
+  add(notifier: Notifier, errorCounter: Counter, query: Query): Promise<Attached>;
   /** Applies `notifier.enabled`. */
   setEnabled(notifier: Notifier): Promise<void>;
   status(notifier: Notifier): Promise<NotifierStatus>;

@@ -1,8 +1,10 @@
 import type { BackendName } from "./backend.ts";
 import { isExact, type Caveat } from "./caveats.ts";
-import type { Reading, Row, Rule, Shape } from "./counter.ts";
+import type { Reading, Row, Shape } from "./counter.ts";
 import { sortRows } from "./row-order.ts";
 import { plural } from "../common/text.ts";
+import type { QueryColumn } from "../query/columns.ts";
+import { TEMPLATE_COLUMN } from "../query/query.ts";
 
 /** What `run`, `counter read` and `counter aggregate` answer. */
 export interface CountResult extends Reading {
@@ -14,9 +16,11 @@ export interface CountResult extends Reading {
   selected: number;
   shape: Shape;
   perCpu: boolean;
-  /** For each key or dimension, whether it is a `log2(...)`. */
-  logarithmic: boolean[];
+  /** One for each part of the rows' keys or indexes. */
+  columns: ResultColumn[];
 }
+
+export type ResultColumn = Pick<QueryColumn, "name" | "logarithmic"> & { type: NonNullable<QueryColumn["type"]> };
 
 export interface Arrangement {
   /** By default keys go by value, most first; indexes, histograms and per-CPU rows go by key. */
@@ -24,18 +28,33 @@ export interface Arrangement {
   limit?: number;
 }
 
-export interface Source {
+export interface Origin {
   backend: BackendName;
   shape: Shape;
-  rules: readonly Rule[];
+  /** Those of the key. For an indexed counter, of each rule's index. */
+  columns: readonly (readonly QueryColumn[])[];
   perCpu: boolean;
 }
 
-const isLog2 = (expression = ""): boolean => /^log2\s*\(.*\)$/s.test(expression);
-
-function logarithmicParts({ shape, rules }: Source): boolean[] {
-  if (shape.kind === "keyed") return shape.by.map(isLog2);
-  return shape.dimensions.map((_, i) => rules.length > 0 && rules.every(({ index }) => isLog2(index?.[i])));
+function resultColumns({ shape, columns }: Origin, rows: readonly Row[]): ResultColumn[] {
+  if (shape.kind === "indexed") {
+    return shape.dimensions.map((_, i, { length }) => ({
+      name: length === 1 ? "index" : `index${i}`,
+      type: "integer",
+      logarithmic: columns.length > 0 && columns.every((index) => index[i]?.logarithmic),
+    }));
+  }
+  const [keyColumns = []] = columns;
+  // The counts of a rule with a key template outlast the rule, so only the rows tell whether that column is in use.
+  const template = { name: TEMPLATE_COLUMN, type: "string", logarithmic: false } as const;
+  const inUse = (shape.by.join() === "event" ? [...keyColumns, template] : []).filter(({ name }) =>
+    rows.some(({ key }) => key?.[name] !== undefined),
+  );
+  return (inUse.length > 0 ? inUse : keyColumns).map(({ name, type, logarithmic }) => ({
+    name,
+    type: type ?? (rows.some(({ key }) => typeof key?.[name] === "string") ? "string" : "integer"),
+    logarithmic,
+  }));
 }
 
 export const unreadableCaveat = (hits: bigint): Caveat => ({
@@ -60,15 +79,16 @@ function impliedCaveats({ rows, dropped, unreadable }: Reading, shape: Shape): C
 /** Totals and sorts a reading, and adds the caveats that follow from its numbers and flags. */
 export function countResult<Wide extends Row>(
   reading: Omit<Reading, "rows"> & { rows: Wide[] },
-  source: Source,
+  origin: Origin,
   { sort, limit }: Arrangement = {},
 ): Omit<CountResult, "rows"> & { rows: Wide[] } {
-  const { backend, shape, perCpu } = source;
-  const logarithmic = logarithmicParts(source);
+  const { backend, shape, perCpu } = origin;
+  const columns = resultColumns(origin, reading.rows);
   const stated = new Set(reading.caveats.map(({ code }) => code));
   const caveats = [...reading.caveats, ...impliedCaveats(reading, shape).filter(({ code }) => !stated.has(code))];
-  const isRanking = shape.kind === "keyed" && !perCpu && !logarithmic.includes(true);
-  const rows = limit === 0 ? [] : sortRows(reading.rows, shape, sort ?? (isRanking ? "value" : "key"));
+  const isRanking = shape.kind === "keyed" && !perCpu && !columns.some(({ logarithmic }) => logarithmic);
+  const rows =
+    limit === 0 ? [] : sortRows(reading.rows, { shape, columns, perCpu }, sort ?? (isRanking ? "value" : "key"));
   return {
     ...reading,
     backend,
@@ -79,6 +99,6 @@ export function countResult<Wide extends Row>(
     rows: limit === undefined ? rows : rows.slice(0, limit),
     shape,
     perCpu,
-    logarithmic,
+    columns,
   };
 }

@@ -27,18 +27,19 @@ function sortKeys(rows: readonly Row[], column: Column): Float64Array {
   return keys;
 }
 
-function placeColumns(rows: readonly Row[], shape: Shape): Column[] {
-  if (shape.kind === "indexed") return shape.dimensions.map((_, i) => (row) => row.index?.[i]);
-  // A key template gives the key `name`.
-  const names = rows.some(({ key }) => key?.name !== undefined) ? [...shape.by, "name"] : shape.by;
-  return names.map((name) => (row) => row.key?.[name]);
+interface Layout {
+  shape: Shape;
+  columns: readonly { name: string }[];
+  perCpu: boolean;
 }
 
 /** By key or index, then by CPU. With "value" the largest value comes first, and that order settles ties. */
-export function sortRows<Wide extends Row>(rows: readonly Wide[], shape: Shape, order: "key" | "value"): Wide[] {
-  const columns = placeColumns(rows, shape);
+export function sortRows<Wide extends Row>(rows: readonly Wide[], layout: Layout, order: "key" | "value"): Wide[] {
+  const columns = layout.columns.map(({ name }, i): Column =>
+    layout.shape.kind === "keyed" ? ({ key }) => key?.[name] : ({ index }) => index?.[i],
+  );
   if (order === "value") columns.unshift(({ value }) => -value);
-  if (rows[0]?.cpu !== undefined) columns.push(({ cpu }) => cpu);
+  if (layout.perCpu) columns.push(({ cpu }) => cpu);
   const width = columns.length;
   const keys = new Float64Array(rows.length * width);
   columns.forEach((column, at) => sortKeys(rows, column).forEach((key, row) => (keys[row * width + at] = key)));

@@ -4,6 +4,7 @@ import type { BackendName } from "../counting/backend.ts";
 import type { Caveat } from "../counting/caveats.ts";
 import type { Scope } from "../counting/counter.ts";
 import { unlessErrno } from "../common/errors.ts";
+import { registry } from "../backends/registry.ts";
 
 /** A rule or notifier, with the cgroup that its path named when it was made. */
 export interface Scoped {
@@ -16,10 +17,9 @@ export function cgroupIdOf({ cgroup }: Scope): string | undefined {
   return unlessErrno(["ENOENT", "ENOTDIR", "EACCES"], () => String(statSync(cgroup, { bigint: true }).ino));
 }
 
-export function cgroupCaveats(backend: BackendName, triggers: readonly Scoped[]): Caveat[] {
-  // It compares paths.
-  if (backend === "ust") return [];
-  return triggers.flatMap(({ scope, cgroupId }): Caveat | [] => {
+export function cgroupCaveats(backend: BackendName, rules: readonly Scoped[]): Caveat[] {
+  if (registry[backend].followsCgroupPaths) return [];
+  return rules.flatMap(({ scope, cgroupId }): Caveat | [] => {
     const now = cgroupIdOf(scope);
     if (cgroupId === undefined || now === cgroupId) return [];
     return now === undefined

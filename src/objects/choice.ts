@@ -19,6 +19,7 @@ const abilityTexts: Record<Ability, string> = {
   counters: "keep named counters",
   notifiers: "keep notifiers",
   list: "list probes",
+  calibrate: "measure the cost of its probes",
 };
 
 export const isDeclining = (error: unknown): error is HitctlError =>
@@ -55,18 +56,18 @@ export function candidatesFor(choice: BackendChoice, need: Need): BackendName[] 
   });
 }
 
-/** The first real objection leads; that ptrace, the last resort, cannot help is always worth knowing. */
+/** The first refusal that is more than absence leads. Why the last resort cannot help is always worth knowing too. */
 function summarize(refusals: [Refusal, ...Refusal[]], need: Need): HitctlError {
   const lead = refusals.find(({ error }) => error.code !== "BACKEND_UNAVAILABLE") ?? refusals[0];
   const { code, excerpt } = lead.error;
   let { message, hint } = lead.error;
-  const lastResort = refusals.find((refusal) => refusal.backend === "ptrace" && refusal !== lead);
+  const lastResort = refusals.find((refusal) => registry[refusal.backend].isLastResort && refusal !== lead);
   if (lastResort) {
     message += `, and ${lastResort.error.message}`;
-    hint += `; for ptrace, ${lastResort.error.hint}`;
+    hint += `; for ${lastResort.backend}, ${lastResort.error.hint}`;
   }
   const untried = capable(need).filter((name) => !refusals.some(({ backend }) => backend === name));
-  const other = code === "PERMISSION_DENIED" ? untried.find((name) => name === "ptrace") : untried[0];
+  const other = code === "PERMISSION_DENIED" ? untried.find((name) => registry[name].isLastResort) : untried[0];
   if (other && !hint.includes("--backend")) hint += `; or try --backend ${other}`;
   return new HitctlError(code, message, { hint, excerpt, cause: lead.error });
 }

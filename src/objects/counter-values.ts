@@ -1,5 +1,5 @@
 /** Reading, resetting and adding to the values of named counters. */
-import type { Caveat } from "../counting/caveats.ts";
+import { type Caveat, distinctCaveats } from "../counting/caveats.ts";
 import { cellCount } from "../counting/cells.ts";
 import { GLOBAL_CPU, type Counter, type ReadRequest, type Reading, type Selection } from "../counting/counter.ts";
 import { HitctlError } from "../common/errors.ts";
@@ -11,6 +11,8 @@ import { counterObjects } from "./counters.ts";
 import { objectLock, removeObjectLock, withLock } from "./state/locks.ts";
 import { counterRecords, hasCode, type CounterRecord, type Stored } from "./state/records.ts";
 import { checkIndex, checkIndexCount, cpuCount, notIndexed } from "./validation.ts";
+import { columnOf } from "../query/columns.ts";
+import { isWhole } from "../counting/selection.ts";
 
 export interface CounterQuery extends Selection, Arrangement {
   perCpu?: boolean;
@@ -43,10 +45,11 @@ function requestFor(counter: Counter, query: CounterQuery): ReadRequest {
 
 function resultOf(reading: Reading, { backend, object }: Stored<CounterRecord>, query: CounterQuery): CountResult {
   const rows = query.cpu === undefined ? reading.rows : reading.rows.filter(({ cpu }) => cpu === query.cpu);
-  const source = { backend, shape: object.shape, rules: object.rules, perCpu: query.perCpu ?? false };
-  const all = [...reading.caveats, ...(object.caveats ?? []), ...cgroupCaveats(backend, object.rules)];
-  const caveats = [...new Map(all.map((caveat) => [caveat.message, caveat])).values()];
-  return countResult({ ...reading, rows, caveats }, source, query);
+  const { shape, rules } = object;
+  const sources = shape.kind === "keyed" ? [shape.by] : rules.map(({ index = [] }) => index);
+  const columns = sources.map((texts) => texts.map((text) => columnOf(text)));
+  const caveats = distinctCaveats([...reading.caveats, ...(object.caveats ?? []), ...cgroupCaveats(backend, rules)]);
+  return countResult({ ...reading, rows, caveats }, { backend, shape, columns, perCpu: query.perCpu ?? false }, query);
 }
 
 /** Needs the state lock held. The slow work of sorting is left to the function that it returns. */
@@ -65,7 +68,7 @@ export async function readCounter(name: string, query: CounterQuery = {}): Promi
   return finish();
 }
 
-/** Once the counts that the record's first caveats were about are gone. On a full disk they stay. */
+/** Takes the caveats about counts that were just reset out of the record. If the disk is full, the caveats stay. */
 function forgetCaveats(stored: Stored<CounterRecord>, spent: readonly Caveat[]): void {
   if (spent.length === 0) return;
   const caveats = stored.object.caveats?.slice(spent.length);
@@ -103,7 +106,7 @@ export async function resetCounter(
       const stored = ifUnchanged();
       if (!stored) return;
       await (await counterObjects.reach(stored)).commitReset(stored.object);
-      if (query.index === undefined && query.keyGlob === undefined) forgetCaveats(stored, begun.caveats);
+      if (isWhole(query)) forgetCaveats(stored, begun.caveats);
     });
     return true;
   });

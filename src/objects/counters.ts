@@ -14,7 +14,8 @@ import { candidatesFor, checkCapable, firstToServe } from "./choice.ts";
 import { Objects, type Names } from "./objects.ts";
 import { counterRecords, newId, notifierRecords, type Stored } from "./state/records.ts";
 import { changingState, transact } from "./state/transaction.ts";
-import { checkRule, checkShape, checkTrigger, nextToken, resolveScope } from "./validation.ts";
+import { checkRule, checkShape, nextToken, resolveScope, checkProbeCount } from "./validation.ts";
+import type { Query } from "../query/query.ts";
 
 /** A token is chosen when it is left out. */
 export type RuleSpec = Omit<Rule, "token"> & { token?: string };
@@ -40,12 +41,12 @@ export const counterObjects = new Objects<Counter, Counters>({
   remove: (part, counter) => part.destroy(counter),
 });
 
-/** `rules` and the rule that `spec` describes, checked. */
-function withRule(rules: readonly Rule[], spec: RuleSpec, shape: Shape): (Rule & Scoped)[] {
+/** The rule that `spec` describes, checked for a counter that has `rules` already. */
+function newRule(rules: readonly Rule[], spec: RuleSpec, shape: Shape): { rule: Rule & Scoped; query: Query } {
   const hasOneCell = shape.kind === "indexed" && cellCount(shape.dimensions) === 1;
   const index = spec.index ?? (hasOneCell ? shape.dimensions.map(() => "0") : undefined);
   const rule = { ...spec, index, token: spec.token ?? nextToken(rules) };
-  checkRule(rule, shape);
+  const query = checkRule(rule, shape);
   checkLimit(rules.length + 1, MAX_RULES, "rules fit on a counter", "give one rule several -e, or a glob");
   if (rules.some(({ token }) => token === rule.token)) {
     throw new HitctlError("NAME_IN_USE", `the counter has a rule with token ${rule.token} already`, {
@@ -53,62 +54,72 @@ function withRule(rules: readonly Rule[], spec: RuleSpec, shape: Shape): (Rule &
     });
   }
   const scope = resolveScope(rule.scope);
-  return [...rules, { ...rule, scope, cgroupId: cgroupIdOf(scope) }];
+  return { rule: { ...rule, scope, cgroupId: cgroupIdOf(scope) }, query: { ...query, scope } };
+}
+
+interface NewCounter {
+  counter: Counter;
+  queries: Query[];
 }
 
 /** The counter that `spec` describes, checked. It touches neither state nor back end. */
-export function newCounter(spec: CounterSpec): Counter {
+export function newCounter(spec: CounterSpec): NewCounter {
   const { name, shape, bitness, globalSumStep } = spec;
   checkName(name);
   checkShape(shape, bitness);
   const largestStep = bitness === 32 ? 2 ** 31 - 1 : Number.MAX_SAFE_INTEGER;
   checkRange(globalSumStep, "--global-sum-step", { min: 0, max: largestStep });
-  const rules = spec.rules.reduce<Rule[]>((earlier, rule) => withRule(earlier, rule, shape), []);
-  return { ...spec, id: newId(), enabled: true, rules };
+  const counter: Counter = { ...spec, id: newId(), enabled: true, rules: [] };
+  const queries = spec.rules.map((wanted) => {
+    const { rule, query } = newRule(counter.rules, wanted, shape);
+    counter.rules.push(rule);
+    return query;
+  });
+  return { counter, queries };
 }
 
 async function changeOf(
   { backend, object }: Stored<Counter>,
-  added: Rule[],
+  added: Query[],
   { events, notices }: Attached,
 ): Promise<CounterChange> {
   notices.forEach(announce);
   const { adviceOn } = await import("./advice.ts");
-  const keys = object.shape.kind === "keyed" ? object.shape.by : [];
-  for (const rule of added) (await adviceOn(backend, rule, keys)).forEach(announceOnce);
+  for (const query of added) (await adviceOn(backend, query)).forEach(announceOnce);
   return { backend, counter: object, events };
 }
 
 /** Needs the state lock held, and the name claimed. */
-export async function makeCounter(backend: BackendName, counter: Counter): Promise<CounterChange> {
+export async function makeCounter(backend: BackendName, { counter, queries }: NewCounter): Promise<CounterChange> {
   const part = counterObjects.partIn(await startedParts(backend), backend);
   const stored = { backend, object: counter };
-  return changeOf(stored, counter.rules, await counterObjects.store(stored, () => part.create(counter)));
+  return changeOf(stored, queries, await counterObjects.store(stored, () => part.create(counter, queries)));
 }
 
 export async function createCounter(spec: CounterSpec, choice: BackendChoice): Promise<CounterChange> {
-  const counter = newCounter(spec);
-  const need = { ability: "counters", probes: counter.rules.flatMap(checkTrigger) } as const;
+  const made = newCounter(spec);
+  const need = { ability: "counters", probes: made.queries.flatMap(({ probes }) => probes) } as const;
   const likely = candidatesFor(choice, need).slice(0, 1);
   const create = async (): Promise<CounterChange> => {
-    await counterObjects.claim(counter.name);
-    return firstToServe(choice, need, (backend) => makeCounter(backend, counter));
+    await counterObjects.claim(spec.name);
+    return firstToServe(choice, need, (backend) => makeCounter(backend, made));
   };
-  return changingState(create, [...likely, ...counterObjects.backendsOf([counter.name])]);
+  return changingState(create, [...likely, ...counterObjects.backendsOf([spec.name])]);
 }
 
 /** The new rule is the counter's last. */
 export async function attachRule(name: string, spec: RuleSpec): Promise<CounterChange> {
-  const probes = checkTrigger(spec);
+  checkProbeCount(spec);
   return counterObjects.locked([name], async () => {
     const stored = counterRecords.get(name);
     const { backend, object } = stored;
-    const counter = { ...object, rules: withRule(object.rules, spec, object.shape) };
-    checkCapable(backend, { ability: "counters", probes }, "attach it to a counter created with");
+    const { rule, query } = newRule(object.rules, spec, object.shape);
+    const counter = { ...object, rules: [...object.rules, rule] };
+    checkCapable(backend, { ability: "counters", probes: query.probes }, "attach it to a counter created with");
     const part = await counterObjects.reach(stored);
     const changed = { backend, object: counter };
-    const attach = (): Promise<Attached> => part.attach(counter, counter.rules.at(-1) as Rule);
-    return changeOf(changed, counter.rules.slice(-1), await counterObjects.store(changed, attach));
+    const attach = (): Promise<Attached> => part.attach(counter, rule, query);
+    return changeOf(changed, [query], await counterObjects.store(changed, attach));
   });
 }
 

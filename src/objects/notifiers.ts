@@ -1,12 +1,11 @@
 /** Making, changing and removing notifiers. */
 import { announce, announceOnce } from "../common/announce.ts";
 import { backendNames, type BackendChoice, type BackendName } from "../counting/backend.ts";
-import type { Counter, Dimension } from "../counting/counter.ts";
+import { type Counter, type Dimension, queryOf } from "../counting/counter.ts";
 import { HitctlError } from "../common/errors.ts";
-import { parseExpression } from "../query/expression/parse.ts";
 import { BUFFER_SIZE_RANGE, checkName, ERROR_COUNTER_SIZE, MAX_CAPTURES } from "../common/limits.ts";
 import type { ListedNotifier } from "./listing.ts";
-import type { Notifier, Notifiers, NotifierStatus } from "../counting/notifier.ts";
+import { type Notifier, type Notifiers, type NotifierStatus, notifierQuery } from "../counting/notifier.ts";
 import { checkRange } from "../common/quantities.ts";
 import { unreadableCaveat } from "../counting/result.ts";
 import { startedParts } from "./backends.ts";
@@ -16,12 +15,16 @@ import { counterObjects, makeCounter, newCounter } from "./counters.ts";
 import { Objects, type Names } from "./objects.ts";
 import { counterRecords, newId, notifierRecords, type Stored } from "./state/records.ts";
 import { changingState } from "./state/transaction.ts";
-import { checkExpressionList, checkTrigger, nextToken, resolveScope } from "./validation.ts";
+import { checkExpressionList, nextToken, resolveScope, checkProbeCount } from "./validation.ts";
+import type { Query } from "../query/query.ts";
+import { registry } from "../backends/registry.ts";
 
 type Chosen = "enabled" | "token" | "errorCounter" | "errorIndex";
 
 /** What is left out is chosen. */
 export type NotifierSpec = Omit<Notifier, "id" | Chosen> & Partial<Pick<Notifier, Chosen>>;
+
+type CheckedSpec = NotifierSpec & { query: Query };
 
 export interface NotifierChange {
   backend: BackendName;
@@ -37,7 +40,7 @@ export const notifierObjects = new Objects<Notifier, Notifiers>({
 });
 
 export const defaultErrorCounter = (backend: BackendName): string =>
-  backend === "bpf" ? "errors" : `errors-${backend}`;
+  registry[backend].errorCounter ?? `errors-${backend}`;
 
 function onlyDimension({ name, shape }: Counter): Dimension {
   const [dimension, another] = shape.kind === "indexed" ? shape.dimensions : [];
@@ -47,10 +50,11 @@ function onlyDimension({ name, shape }: Counter): Dimension {
   });
 }
 
-function indexesOfRules({ name, rules }: Counter): number[] {
-  return rules.map(({ token, index }) => {
-    const { root } = parseExpression(index?.[0] ?? "");
-    if (root.kind === "integer") return Number(root.value);
+function indexesOfRules({ name, rules, shape }: Counter): number[] {
+  return rules.map((rule) => {
+    const { token, columns } = queryOf(rule, shape);
+    const root = columns[0]?.expression.root;
+    if (root?.kind === "integer") return Number(root.value);
     throw new HitctlError("IN_USE", `rule ${token} of error counter '${name}' may count at any index`, {
       hint: "share one with --error-counter-index, or name another --error-counter",
     });
@@ -78,7 +82,7 @@ async function freeIndex(stored: Stored<Counter>, { size, underflow, overflow }:
 const checkErrorIndex = ({ errorIndex = 0 }: NotifierSpec, size: number): number =>
   checkRange(errorIndex, "--error-counter-index", { min: 0, max: size - 1 });
 
-async function addWith(spec: NotifierSpec, errors: Stored<Counter>): Promise<NotifierChange> {
+async function addWith({ query: parsed, ...spec }: CheckedSpec, errors: Stored<Counter>): Promise<NotifierChange> {
   const { backend, object: counter } = errors;
   const dimension = onlyDimension(counter);
   checkErrorIndex(spec, dimension.size);
@@ -92,16 +96,17 @@ async function addWith(spec: NotifierSpec, errors: Stored<Counter>): Promise<Not
     errorCounter: counter.name,
     errorIndex: spec.errorIndex ?? (await freeIndex(errors, dimension)),
   };
+  const query = { ...parsed, token: notifier.token, scope: notifier.scope };
   const part = notifierObjects.partIn(await startedParts(backend), backend);
-  const add = (): ReturnType<Notifiers["add"]> => part.add(notifier, counter);
+  const add = (): ReturnType<Notifiers["add"]> => part.add(notifier, counter, query);
   const { events, notices } = await notifierObjects.store({ backend, object: notifier }, add);
   notices.forEach(announce);
-  (await (await import("./advice.ts")).adviceOn(backend, notifier, notifier.captures)).forEach(announceOnce);
+  (await (await import("./advice.ts")).adviceOn(backend, query)).forEach(announceOnce);
   return { backend, notifier, events };
 }
 
 /** Makes the back end's default error counter if need be, and takes it back if the notifier fails. */
-async function addWithDefault(spec: NotifierSpec, backend: BackendName): Promise<NotifierChange> {
+async function addWithDefault(spec: CheckedSpec, backend: BackendName): Promise<NotifierChange> {
   const name = defaultErrorCounter(backend);
   const existing = counterRecords.find(name);
   if (existing && !(await counterObjects.isLost(existing))) {
@@ -114,10 +119,10 @@ async function addWithDefault(spec: NotifierSpec, backend: BackendName): Promise
   checkErrorIndex(spec, ERROR_COUNTER_SIZE);
   await counterObjects.claim(name);
   const shape = { kind: "indexed" as const, dimensions: [{ size: ERROR_COUNTER_SIZE }] };
-  const counter = newCounter({ name, shape, bitness: 64, globalSumStep: 0, coalesceHits: false, rules: [] });
-  await makeCounter(backend, counter);
+  const made = newCounter({ name, shape, bitness: 64, globalSumStep: 0, coalesceHits: false, rules: [] });
+  await makeCounter(backend, made);
   try {
-    return await addWith(spec, { backend, object: counter });
+    return await addWith(spec, { backend, object: made.counter });
   } catch (error) {
     await counterObjects.remove(name);
     throw error;
@@ -125,7 +130,7 @@ async function addWithDefault(spec: NotifierSpec, backend: BackendName): Promise
 }
 
 async function addWithNamed(
-  spec: NotifierSpec,
+  spec: CheckedSpec,
   name: string,
   choice: BackendChoice,
   need: Need,
@@ -143,18 +148,20 @@ async function addWithNamed(
 }
 
 /** Checks what needs neither state nor back end. */
-export function checkNotifier(spec: NotifierSpec): Need {
+export function checkNotifier(spec: NotifierSpec): Need & { query: Query } {
   checkName(spec.name);
   if (spec.errorCounter !== undefined) checkName(spec.errorCounter);
   checkExpressionList(spec.captures, "--capture", MAX_CAPTURES);
   if (spec.bufferSize !== undefined) checkRange(spec.bufferSize, "--buffer-size", BUFFER_SIZE_RANGE);
-  return { ability: "notifiers", probes: checkTrigger(spec) };
+  checkProbeCount(spec);
+  const query = notifierQuery({ token: "", ...spec });
+  return { ability: "notifiers", probes: query.probes, query };
 }
 
 export async function addNotifier(given: NotifierSpec, choice: BackendChoice): Promise<NotifierChange> {
   const need = checkNotifier(given);
   const likely = candidatesFor(choice, need).slice(0, 1);
-  const spec = { ...given, scope: resolveScope(given.scope) };
+  const spec = { ...given, scope: resolveScope(given.scope), query: need.query };
   const add = async (): Promise<NotifierChange> => {
     await notifierObjects.claim(spec.name);
     if (spec.errorCounter !== undefined) return addWithNamed(spec, spec.errorCounter, choice, need);

@@ -9,6 +9,7 @@ import { removeObjectLock } from "./state/locks.ts";
 import { hasCode, type RecordStore, type Stored } from "./state/records.ts";
 import { existingStateFolder } from "./state/directory.ts";
 import { markChanging, recover, transact, withState } from "./state/transaction.ts";
+import { registry } from "../backends/registry.ts";
 
 interface Named {
   id: string;
@@ -19,7 +20,7 @@ interface Named {
 }
 
 const bpffsOf = (backend: BackendName): string | undefined =>
-  (backend === "bpf" && process.env.HITCTL_BPFFS) || undefined;
+  (registry[backend].pinsObjects && process.env.HITCTL_BPFFS) || undefined;
 
 interface Keeper<T> {
   setEnabled(object: T): Promise<void>;

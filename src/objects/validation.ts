@@ -2,7 +2,7 @@
 import { realpathSync, statfsSync } from "node:fs";
 import { join } from "node:path";
 import { cellCount } from "../counting/cells.ts";
-import type { Dimension, Rule, Scope, Shape, EventRule } from "../counting/counter.ts";
+import { type Dimension, type Rule, type Scope, type Shape, type EventRule, queryOf } from "../counting/counter.ts";
 import { errnoOf, HitctlError, unlessErrno } from "../common/errors.ts";
 import { parseExpression } from "../query/expression/parse.ts";
 import * as limits from "../common/limits.ts";
@@ -10,6 +10,8 @@ import { parseProbe, type Probe } from "../query/probe.ts";
 import { checkRange, sizeText } from "../common/quantities.ts";
 import { plural } from "../common/text.ts";
 import { possibleCpuCount } from "../sys/kernel/cpus.ts";
+import type { QueryColumn } from "../query/columns.ts";
+import type { Query } from "../query/query.ts";
 
 const { checkLimit } = limits;
 const CGROUP2_MAGIC = 0x63677270;
@@ -22,7 +24,6 @@ const usage = (message: string, hint: string): HitctlError => new HitctlError("U
 /** For --by and --capture, whose expressions name the members of an object. */
 export function checkExpressionList(expressions: readonly string[], flag: string, limit: number): void {
   checkLimit(expressions.length, limit, `expressions fit in ${flag}`, "leave some out");
-  expressions.forEach(parseExpression);
   const repeated = expressions.find((expression, i) => expressions.indexOf(expression) !== i);
   if (repeated !== undefined) throw usage(`${flag} has ${repeated} twice`, "give it once");
 }
@@ -50,16 +51,21 @@ export function checkShape(shape: Shape, bitness: 32 | 64 = 64): void {
   if (shape.kind === "indexed") return checkDimensions(shape.dimensions, bitness);
   if (shape.by.length === 0) throw usage("a keyed counter needs a key", "give --by event");
   checkExpressionList(shape.by, "--by", limits.MAX_KEY_PARTS);
+  shape.by.forEach(parseExpression);
   checkRange(shape.maxKeys, "--max-keys", { min: 1, max: Number.MAX_SAFE_INTEGER });
   checkLimit(shape.maxKeys, limits.MAX_KEYS, "keys fit in a counter", "lower --max-keys, and narrow with --filter");
 }
 
-/** Returns the parsed probes. */
-export function checkTrigger({ probes, filter }: Pick<EventRule, "probes" | "filter">): Probe[] {
+export function checkProbeCount({ probes }: Pick<EventRule, "probes">): void {
   if (probes.length === 0) throw usage("no probe is given", "give one with -e, such as -e syscall:write");
   checkLimit(probes.length, limits.MAX_PROBES, "probes may be given", "use a glob");
-  const parsed = probes.map(parseProbe);
-  if (filter !== undefined) parseExpression(filter);
+}
+
+/** For where there is no counter or notifier to check against. Returns the parsed probes. */
+export function checkTrigger(rule: Pick<EventRule, "probes" | "filter">): Probe[] {
+  checkProbeCount(rule);
+  const parsed = rule.probes.map(parseProbe);
+  if (rule.filter !== undefined) parseExpression(rule.filter);
   return parsed;
 }
 
@@ -73,10 +79,10 @@ export function checkIndex(index: bigint | number, { size }: Dimension): void {
   checkRange(BigInt(index), "index", { min: 0n, max: BigInt(size - 1) });
 }
 
-function checkIndexExpressions(expressions: readonly string[], dimensions: readonly Dimension[]): void {
-  checkIndexCount(expressions.length, dimensions);
+function checkIndexColumns(columns: readonly QueryColumn[], dimensions: readonly Dimension[]): void {
+  checkIndexCount(columns.length, dimensions);
   dimensions.forEach((dimension, i) => {
-    const { root } = parseExpression(expressions[i] ?? "");
+    const { root } = (columns[i] as QueryColumn).expression;
     if (root.kind !== "integer") return;
     const spareIndex = root.value < 0n ? dimension.underflow : dimension.overflow;
     if (spareIndex === undefined) checkIndex(root.value, dimension);
@@ -96,17 +102,17 @@ function checkKeyTemplate(template: string, shape: Shape): void {
 export const notIndexed = (): HitctlError =>
   usage("--index needs an indexed counter, and this one is keyed", "--size or --dimension makes an indexed counter");
 
-/** Checks that a rule fits the counter's shape, and returns its parsed probes. */
-export function checkRule(rule: Omit<Rule, "token">, shape: Shape): Probe[] {
-  const probes = checkTrigger(rule);
-  if (rule.sum !== undefined) parseExpression(rule.sum);
+/** Parses a rule, and checks that it fits the counter's shape. */
+export function checkRule({ token = "", ...rule }: Omit<Rule, "token"> & { token?: string }, shape: Shape): Query {
+  checkProbeCount(rule);
+  const query = queryOf({ ...rule, token }, shape);
   if (rule.keyTemplate !== undefined) checkKeyTemplate(rule.keyTemplate, shape);
-  if (rule.ustMode && !probes.some(({ kind }) => kind === "ust")) {
+  if (rule.ustMode && !query.probes.some(({ kind }) => kind === "ust")) {
     throw usage("--ust-mode is only for ust: probes", "leave it out");
   }
-  if (shape.kind === "indexed") checkIndexExpressions(rule.index ?? [], shape.dimensions);
+  if (shape.kind === "indexed") checkIndexColumns(query.columns, shape.dimensions);
   else if (rule.index) throw notIndexed();
-  return probes;
+  return query;
 }
 
 /** A cgroup may also be given as /proc/PID/cgroup spells it. */
@@ -116,7 +122,7 @@ function realCgroup(path: string): string {
   const found = cgroupRoots.map((root) => join(root, path)).find(isCgroup);
   if (found) return realpathSync(found);
   throw new HitctlError("NO_SUCH_FILE", `${path} is not a cgroup`, {
-    hint: "give a folder in a cgroup2 mount, such as /sys/fs/cgroup/system.slice",
+    hint: "give a directory in a cgroup2 mount, such as /sys/fs/cgroup/system.slice",
   });
 }
 
@@ -135,7 +141,7 @@ export function resolveScope(scope: Scope): Scope {
   return scope.cgroup === undefined ? scope : { ...scope, cgroup: realCgroup(scope.cgroup) };
 }
 
-/** The lowest token from 1 up that is above the small ones in use. */
+/** One more than the largest token in use. Tokens from 2^32 up are passed over, so that the result stays short. */
 export function nextToken(used: readonly { token: string }[]): string {
   const tokens = new Set(used.map(({ token }) => Number(token)));
   let next = 1;

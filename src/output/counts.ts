@@ -79,22 +79,13 @@ function bucketRange(bucket: Datum, dimension?: Dimension): Datum {
   return `${range}${exponent === dimension?.underflow ? "+underflow" : ""}${exponent === dimension?.overflow ? "+overflow" : ""}`;
 }
 
-function placeColumns({ shape, rows, logarithmic }: CountResult): Column<Row>[] {
-  const withRange = (column: Column<Row>, i: number, dimension?: Dimension): Column<Row>[] =>
-    logarithmic[i] ? [column, { title: "range", value: (row) => bucketRange(column.value(row), dimension) }] : [column];
-  if (shape.kind === "indexed") {
-    return shape.dimensions.flatMap((dimension, i, { length }) => {
-      const title = length === 1 ? "index" : `index${i}`;
-      return withRange({ title, kind: "number", value: ({ index }) => index?.[i] }, i, dimension);
-    });
-  }
-  // A key template gives the key `name`, in place of `event`.
-  const names = [...new Set([...shape.by, "name"])].filter((name) => rows.some(({ key }) => key?.[name] !== undefined));
-  return (names.length > 0 ? names : shape.by).flatMap((title, i) => {
-    const kind = typeof rows[0]?.key?.[title] === "bigint" ? "number" : "text";
-    return withRange({ title, kind, value: ({ key }) => key?.[title] }, i);
+const placeColumns = ({ shape, columns }: CountResult): Column<Row>[] =>
+  columns.flatMap(({ name, type, logarithmic }, i) => {
+    const value = ({ key, index }: Row): Datum => (key ? key[name] : index?.[i]);
+    const column: Column<Row> = { title: name, kind: type === "integer" ? "number" : "text", value };
+    const dimension = shape.kind === "indexed" ? shape.dimensions[i] : undefined;
+    return logarithmic ? [column, { title: "range", value: (row) => bucketRange(value(row), dimension) }] : column;
   });
-}
 
 const flagsText = (row: Row): Datum =>
   (["overflow", "underflow"] as const).filter((flag) => row[flag]).join("+") || undefined;
@@ -108,7 +99,7 @@ export function countsTable(result: CountResult): Table {
   }
   columns.push({ title: "value", kind: "count", value: ({ value }) => value });
   if (rows.some(({ overflow, underflow }) => overflow || underflow)) columns.push({ title: "flags", value: flagsText });
-  if (result.logarithmic.includes(true)) {
+  if (result.columns.some(({ logarithmic }) => logarithmic)) {
     const largest = rows.reduce((most, { value }) => Math.max(most, Number(value)), 1);
     columns.push({ title: "histogram", kind: "bar", value: ({ value }) => Math.max(0, Number(value)) / largest });
   }

@@ -2,12 +2,12 @@ import { release } from "node:os";
 import { AttrFlag, dummyEvent, USER_MODE } from "../../abi/perf-event.ts";
 import type { Diagnosis } from "../../counting/backend.ts";
 import { unlessErrno } from "../../common/errors.ts";
-import { explainFailure } from "../../common/failure.ts";
 import { plural } from "../../common/text.ts";
 import { onlineCpus } from "../../sys/kernel/cpus.ts";
 import { openPerfEvent } from "../../sys/perf/event.ts";
 import { ensureUsable, howToAllow, mayWatchKernel, paranoidLevel } from "./access.ts";
 import { availableEvents, isHardware, reportsLoss } from "./events.ts";
+import { feature } from "../../counting/diagnosis.ts";
 
 function mayWatchEveryone(): boolean {
   const attributes = { ...dummyEvent, flags: USER_MODE | AttrFlag.disabled };
@@ -18,33 +18,19 @@ function mayWatchEveryone(): boolean {
   return event !== undefined;
 }
 
-function feature(name: string, works: boolean, yes: string, no: string): Diagnosis["features"][number] {
-  return { name, works, detail: works ? yes : no };
-}
-
 export function diagnose(): Diagnosis {
-  try {
-    ensureUsable();
-    const events = availableEvents();
-    const hardware = events.filter(isHardware).length;
-    return {
-      works: true,
-      summary: `${plural(events.length, "event")}; perf_event_paranoid is ${paranoidLevel()}`,
-      features: [
-        feature(
-          "hardware events",
-          hardware > 0,
-          plural(hardware, "event"),
-          "none here, so cpu-clock takes the samples",
-        ),
-        feature("kernel mode", mayWatchKernel(), "allowed", howToAllow(1)),
-        feature("whole system", mayWatchEveryone(), "allowed", howToAllow(0)),
-        feature("lost sample count", reportsLoss(), "always known", "unknown while a ring is full, before Linux 6.0"),
-      ],
-      versions: { kernel: release() },
-    };
-  } catch (error) {
-    const { message, hint } = explainFailure(error);
-    return { works: false, summary: message, hint, features: [], versions: {} };
-  }
+  ensureUsable();
+  const events = availableEvents();
+  const hardware = events.filter(isHardware).length;
+  return {
+    works: true,
+    summary: `${plural(events.length, "event")}; perf_event_paranoid is ${paranoidLevel()}`,
+    features: [
+      feature("hardware events", hardware > 0, plural(hardware, "event"), "none here, so cpu-clock takes the samples"),
+      feature("kernel mode", mayWatchKernel(), "allowed", howToAllow(1)),
+      feature("whole system", mayWatchEveryone(), "allowed", howToAllow(0)),
+      feature("lost sample count", reportsLoss(), "always known", "unknown while a ring is full, before Linux 6.0"),
+    ],
+    versions: { kernel: release() },
+  };
 }

@@ -3,10 +3,11 @@ import type { Caveat } from "../../counting/caveats.ts";
 import { onlineCpus, possibleCpuCount } from "../../sys/kernel/cpus.ts";
 import { userOnlyCaveat } from "./access.ts";
 import { Attachment, multiplexedCaveat, TIMES, wasMultiplexed, type Target } from "./attach.ts";
-import { placeId, type Cells } from "./cells.ts";
 import { isClock, isHardware, type PerfEvent } from "./events.ts";
 import type { Routes } from "./routes.ts";
 import { isInherited } from "./setuid.ts";
+import { CellStore } from "../../counting/cell-store.ts";
+import { placeId } from "../../counting/cells.ts";
 
 /** One event counted over one scope, and the rules that its hits go to. */
 export class Feed {
@@ -34,7 +35,7 @@ export class Feed {
   }
 
   /** Adds the hits since the last call to `cells`. */
-  collect(cells: Cells): void {
+  collect(cells: CellStore): void {
     const readings = this.attachment.events.flatMap((event) => event.read());
     this.multiplexed ||= isHardware(this.event) && wasMultiplexed(readings);
     for (const { fd, cpu, value } of readings) {
@@ -45,7 +46,7 @@ export class Feed {
       for (const routes of this.rules.values()) {
         const route = routes[cpu];
         const id = route?.place && placeId(route.place);
-        if (route && !(id && reached.has(id))) cells.count(route, cpu, hits);
+        if (route && !(id && reached.has(id))) cells.count(route.place, cpu, hits, route.amount);
         if (id) reached.add(id);
       }
     }

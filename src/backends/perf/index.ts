@@ -1,11 +1,21 @@
-import type { Backend, BackendContext } from "../../counting/backend.ts";
+import type { Backend, BackendContext, CountRequest, Measurement } from "../../counting/backend.ts";
 import { ThreadedSampler } from "../sampling/sampler.ts";
 import { ensureUsable } from "./access.ts";
-import { PerfCounters, run } from "./counters.ts";
 import { eventInfo, matchingEvents } from "./routes.ts";
+import type { Workload } from "../../workload/workload.ts";
+import { runSettings, LiveCounter } from "../../counting/live-counter.ts";
+import { PerfSource } from "./source.ts";
+import { HeldCounters } from "../../counting/held.ts";
+
+async function open({ shape, query }: CountRequest, workload: Workload): Promise<Measurement> {
+  const settings = runSettings(shape);
+  const counter = new LiveCounter(settings, (cells) => new PerfSource(settings, cells));
+  counter.source.attach(query, { kind: "command" });
+  return { run: () => workload.start().wait(), read: (request) => counter.read(request), close: () => counter.close() };
+}
 
 export function createBackend(context: BackendContext): Backend {
-  const counters = new PerfCounters();
+  const counters = new HeldCounters((counter, cells) => new PerfSource(counter, cells));
   const sampler = new ThreadedSampler(
     "perf",
     () => import("./driver.ts"),
@@ -15,10 +25,10 @@ export function createBackend(context: BackendContext): Backend {
     diagnose: async () => (await import("./diagnose.ts")).diagnose(),
     ensureAvailable: async () => ensureUsable(),
     list: async (probe) => matchingEvents(probe).map(eventInfo),
-    run,
+    open,
     counters,
     sampler,
-    holding: () => [...counters.names().map((name) => `counter ${name}`), ...sampler.holding()],
+    holding: () => [...counters.labels(), ...sampler.holding()],
     shutDown: () => counters.reconcile([]).then(() => sampler.shutDown()),
   };
 }

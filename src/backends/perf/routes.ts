@@ -1,26 +1,16 @@
 /** Turns a rule into the events to open, and the cell that each event's hits on each CPU go to. */
-import { expandKeyTemplate } from "../../counting/cells.ts";
-import type { Dimension, Key, Rule, Scope, Shape } from "../../counting/counter.ts";
+import type { Scope, Shape } from "../../counting/counter.ts";
 import { HitctlError } from "../../common/errors.ts";
-import type { EventField, EventInfo } from "../../query/event.ts";
-import { checkInteger, checkValue } from "../../query/expression/check.ts";
-import { evaluateInteger, evaluateValue, type Hit } from "../../query/expression/evaluate.ts";
-import { parseExpression } from "../../query/expression/parse.ts";
-import { subterms, type Term } from "../../query/expression/typed.ts";
+import type { EventInfo } from "../../query/event.ts";
+import { checkInteger } from "../../query/expression/check.ts";
+import { evaluateInteger } from "../../query/expression/evaluate.ts";
 import { globMatcher, hasWildcard } from "../../query/glob.ts";
-import { noSuchProbe, parseProbe, type Probe } from "../../query/probe.ts";
-import { possibleCpuCount } from "../../sys/kernel/cpus.ts";
+import { noSuchProbe, type Probe } from "../../query/probe.ts";
 import { missingEvent } from "./access.ts";
 import type { Target } from "./attach.ts";
 import { availableEvents, findEvent, isAvailable, knownEvents, type PerfEvent } from "./events.ts";
-
-export type Place = { key: Key } | { index: number[] };
-
-/** Without a place the hits are dropped. */
-export interface Route {
-  place: Place | undefined;
-  amount: bigint;
-}
+import { type Route, routesOfTotals, needsHit, hitOnCpu } from "../../counting/routes.ts";
+import type { Query } from "../../query/query.ts";
 
 /** One for each possible CPU; undefined where the filter rejects the hits. */
 export type Routes = (Route | undefined)[];
@@ -39,16 +29,6 @@ export function matchingEvents(probe: Probe): PerfEvent[] {
   if (exact) return isAvailable(exact) ? [exact] : [];
   const matches = globMatcher(probe.name);
   return knownEvents().filter((event) => matches(event.name) && isAvailable(event));
-}
-
-export function parsePerfProbes({ probes }: Rule): Probe[] {
-  return probes.map((text) => {
-    const probe = parseProbe(text);
-    if (probe.kind === "perf") return probe;
-    throw new HitctlError("UNSUPPORTED", `the perf back end counts only perf: events, not ${text}`, {
-      hint: `count it separately, with --backend ${probe.kind === "ust" ? "ust" : "bpf"}`,
-    });
-  });
 }
 
 /** Each event once. Those in `named` were asked for by name, and not through a glob. */
@@ -80,48 +60,17 @@ export function targetOf({ pid, cgroup, uid }: Scope): Target {
   return cgroup === undefined ? { kind: "system" } : { kind: "cgroup", path: cgroup };
 }
 
-/** The kernel gives totals by event and CPU, so nothing else about a hit can be known. */
-function knowable<T extends Term>(source: string, term: T): T {
-  const needsMore = (part: Term): boolean =>
-    part.op === "context" ? part.name !== "cpu" : ["comm", "field", "string-at"].includes(part.op);
-  if (!subterms(term).some(needsMore)) return term;
-  throw new HitctlError("UNSUPPORTED", `perf: events are counted by event and cpu only, not by '${source}'`, {
+const refusal = (source: string): HitctlError =>
+  new HitctlError("UNSUPPORTED", `perf: events are counted by event and cpu only, not by '${source}'`, {
     hint: "hitctl tprof monitor -e EVENT,=1 samples every hit with its process and address",
   });
-}
 
-const unknown = (): null => null;
-
-const hitOn = (cpu: number): Hit<EventField> => ({
-  context: () => BigInt(cpu),
-  integerField: unknown,
-  stringField: unknown,
-  comm: unknown,
-  stringAt: unknown,
-});
-
-function clamp(value: bigint, { size, underflow, overflow }: Dimension): number | undefined {
-  if (value < 0n) return underflow;
-  return value >= size ? overflow : Number(value);
-}
-
-export function routesOf(shape: Shape, rule: Rule, perfEvent: PerfEvent): Routes {
+/** The kernel gives totals by event and CPU, so the filter too can ask nothing else about a hit. */
+export function routesOf(shape: Shape, query: Query, perfEvent: PerfEvent): Routes {
   const event = eventInfo(perfEvent);
-  const integer = (source: string, cpu: number): bigint =>
-    evaluateInteger(knowable(source, checkInteger(parseExpression(source), event)), hitOn(cpu)) ?? 0n;
-
-  function placeOn(cpu: number): Place | undefined {
-    if (shape.kind === "indexed") {
-      const index = shape.dimensions.map((dimension, i) => clamp(integer(rule.index?.[i] ?? "0", cpu), dimension));
-      return index.every((i) => i !== undefined) ? { index } : undefined;
-    }
-    if (rule.keyTemplate !== undefined) return { key: { name: expandKeyTemplate(rule.keyTemplate, event) } };
-    const valueOf = (source: string): Term => knowable(source, checkValue(parseExpression(source), event));
-    return { key: Object.fromEntries(shape.by.map((source) => [source, evaluateValue(valueOf(source), hitOn(cpu))])) };
-  }
-
-  return Array.from({ length: possibleCpuCount() }, (_, cpu) => {
-    const route = { place: placeOn(cpu), amount: integer(rule.sum ?? "1", cpu) };
-    return integer(rule.filter ?? "1", cpu) === 0n ? undefined : route;
-  });
+  const routes = routesOfTotals(shape, query, event, refusal);
+  if (!query.filter) return routes;
+  const filter = checkInteger(query.filter, event);
+  if (needsHit(filter)) throw refusal(query.filter.source);
+  return routes.map((route, cpu) => (evaluateInteger(filter, hitOnCpu(cpu)) === 0n ? undefined : route));
 }

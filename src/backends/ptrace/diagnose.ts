@@ -4,6 +4,7 @@ import { HitctlError } from "../../common/errors.ts";
 import { killChild, openPipe, procMatchesPids, readProc } from "../../sys/process.ts";
 import { seize } from "../../sys/child/seize.ts";
 import { hasTrampoline, Trampoline } from "../../sys/child/trampoline.ts";
+import { feature, failedDiagnosis } from "../../counting/diagnosis.ts";
 
 /** PTRACE_GET_SYSCALL_INFO came with 5.3. */
 const OLDEST_KERNEL = 5003;
@@ -43,18 +44,13 @@ function features(): Diagnosis["features"] {
   const hasSeccomp = /\btrace\b/.test(readProc("sys/kernel/seccomp/actions_avail") ?? "");
   const hasProc = procMatchesPids();
   return [
-    {
-      name: "seccomp",
-      works: hasSeccomp,
-      detail: hasSeccomp
-        ? "--wait-tree stops only on the counted calls"
-        : "every call is stopped, even with --wait-tree",
-    },
-    {
-      name: "contexts",
-      works: hasProc,
-      detail: hasProc ? "read from /proc" : "/proc is not mounted for this PID namespace",
-    },
+    feature(
+      "seccomp",
+      hasSeccomp,
+      "--wait-tree stops only on the counted calls",
+      "every call is stopped, even with --wait-tree",
+    ),
+    feature("contexts", hasProc, "read from /proc", "/proc is not mounted for this PID namespace"),
   ];
 }
 
@@ -66,7 +62,6 @@ export function diagnose(): Diagnosis {
     const summary = "counts the system calls of hitctl run's command, slowly; other probes need bpf";
     return { works: true, summary, features: features(), versions };
   } catch (error) {
-    const hint = error instanceof HitctlError ? error.hint : undefined;
-    return { works: false, summary: (error as Error).message, hint, features: [], versions };
+    return failedDiagnosis(error, versions);
   }
 }

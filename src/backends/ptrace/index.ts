@@ -1,7 +1,7 @@
 import type { Backend, BackendContext } from "../../counting/backend.ts";
 import { syscallEvents } from "../../query/syscall-events.ts";
 import { diagnose, ensureSupported } from "./diagnose.ts";
-import { runTraced } from "./run.ts";
+import { openTraced } from "./run.ts";
 import { isSyscallProbe } from "./sites.ts";
 
 export function createBackend(_context: BackendContext): Backend {
@@ -13,9 +13,9 @@ export function createBackend(_context: BackendContext): Backend {
       // A name that both ABIs have is listed once, in its native form.
       return events.filter((event) => events.find(({ name }) => name === event.name) === event);
     },
-    async run(request, workload) {
+    async open(request, workload) {
       ensureSupported();
-      return runTraced(request, workload);
+      return openTraced(request, workload);
     },
   };
 }

@@ -1,7 +1,6 @@
-import type { RunRequest, RunResult } from "../../counting/backend.ts";
+import type { CountRequest, Measurement } from "../../counting/backend.ts";
 import { HitctlError } from "../../common/errors.ts";
-import { subterms } from "../../query/expression/typed.ts";
-import type { Workload } from "../../workload/workload.ts";
+import type { Workload, WorkloadBeforeExec, WorkloadEnd } from "../../workload/workload.ts";
 import { procMatchesPids } from "../../sys/process.ts";
 import { PtraceOption } from "../../sys/child/ptrace.ts";
 import { seize } from "../../sys/child/seize.ts";
@@ -13,15 +12,14 @@ import { seccompFilter } from "./seccomp.ts";
 import { Sites, type Plan } from "./sites.ts";
 import { Tally } from "./tally.ts";
 import { Tracer } from "./tracer.ts";
+import { termsOf } from "../../query/plan.ts";
 
 const { TRACESYSGOOD, TRACEFORK, TRACEVFORK, TRACECLONE, TRACEEXEC, TRACEEXIT, TRACESECCOMP, EXITKILL } = PtraceOption;
 const FOLLOW_TREE = TRACESYSGOOD | TRACEFORK | TRACEVFORK | TRACECLONE | TRACEEXEC | TRACEEXIT;
 
 /** Declines expressions whose values could never be read here. */
 function checkReadable(plans: Plan[], perCpu: boolean): void {
-  const terms = plans
-    .flatMap(({ filter, key, sum }) => [filter, sum, ...key])
-    .flatMap((term) => (term ? subterms(term) : []));
+  const terms = plans.flatMap(termsOf);
   const refuse = (message: string, remedy: string): never => {
     throw new HitctlError("UNSUPPORTED", `the ptrace back end ${message}`, {
       hint: `${remedy}, or use --backend bpf as root`,
@@ -40,8 +38,8 @@ function checkReadable(plans: Plan[], perCpu: boolean): void {
   }
 }
 
-export async function runTraced(request: RunRequest, workload: Workload): Promise<RunResult> {
-  const sites = new Sites(request);
+export function openTraced(request: CountRequest, workload: Workload): Measurement {
+  const sites = new Sites(request.query);
   const plans = sites.plans();
   checkReadable(plans, request.perCpu);
   const books = { sites, tally: new Tally(request), disturbances: new Disturbances() };
@@ -54,7 +52,14 @@ export async function runTraced(request: RunRequest, workload: Workload): Promis
     command.abandon();
     throw error;
   }
-  const tracer = new Tracer(command, books, workload.waitTree);
+  return {
+    run: () => trace(command, new Tracer(command, books, workload.waitTree)),
+    read: (wanted) => ({ ...books.tally.read(wanted, plans), caveats: books.disturbances.caveats() }),
+    close: () => undefined,
+  };
+}
+
+async function trace(command: WorkloadBeforeExec, tracer: Tracer): Promise<WorkloadEnd> {
   const changes = new Changes();
   command.release(() => {
     tracer.stopWaitingForTree();
@@ -66,8 +71,5 @@ export async function runTraced(request: RunRequest, workload: Workload): Promis
   changes.round(tracer, false);
   const survivors = tracer.survivors();
   await (command.isFiltered() ? terminate : release)(survivors, changes);
-  return {
-    reading: { ...books.tally.reading(plans), caveats: books.disturbances.caveats() },
-    end: command.finish(survivors.running.length + survivors.stopped.length > 0),
-  };
+  return command.finish(survivors.running.length + survivors.stopped.length > 0);
 }

@@ -21,9 +21,8 @@ async function runReport({ result, end }: RunOutcome, wantsMetrics: boolean): Pr
 async function runPlain(invocation: Invocation<RunOptions>): Promise<void> {
   const { options, format, print, setStatus } = invocation;
   const { checkRun, countWorkload } = await import("../../features/run/run.ts");
-  const request = requestOf(options);
   const backend = backendOf(options);
-  checkRun(request, backend);
+  const request = checkRun(requestOf(options), backend);
   await withCleanup(async (cleanup) => {
     const { workload, file } = await prepareRun(invocation, cleanup);
     const outcome = await countWorkload(request, workload, backend, options);

@@ -8,7 +8,7 @@ import type { Expression } from "../../query/expression/syntax.ts";
 import { isInteger, type IntegerTerm, type Term } from "../../query/expression/typed.ts";
 import { probeForms, type Probe } from "../../query/probe.ts";
 import { didYouMean, nearNames } from "../../common/suggest.ts";
-import { ANY_TEXT, GlobWalker, type Domain } from "./glob-walker.ts";
+import { ANY_TEXT, GlobWalker, type Domain } from "../../query/glob-walker.ts";
 import type { KeyGlob } from "./verdict.ts";
 
 const MAX_COMM_BYTES = 15;

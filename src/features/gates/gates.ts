@@ -10,15 +10,16 @@ import type { GatedOutcome } from "./outcome.ts";
 import { caveatsOfAll, spreadRows } from "./spread.ts";
 import { judge, type Gates, type KeyGlob, type KeyTolerance, type Limit } from "./verdict.ts";
 import { globMatcher } from "../../query/glob.ts";
-import { ownSpelling } from "../../query/probe.ts";
+import { ownSpelling, parseProbe } from "../../query/probe.ts";
 import { countResult, type Arrangement, type CountResult } from "../../counting/result.ts";
 import type { Workload, WorkloadEnd } from "../../workload/workload.ts";
 import { localBackend } from "../../objects/backends.ts";
 import { firstToServe } from "../../objects/choice.ts";
 import type { Places } from "../user-files/places.ts";
-import { checkRun, countWorkload } from "../run/run.ts";
+import { checkRun, countWorkload, type CheckedRun, needOf } from "../run/run.ts";
 import { endBySignal } from "../../workload/end.ts";
 import { inheritance } from "../../workload/inheritance.ts";
+import { registry } from "../../backends/registry.ts";
 
 export interface GateRequest {
   counting: Counting;
@@ -81,24 +82,27 @@ export async function planGates(request: GateRequest): Promise<{ counting: Count
  * LTTng-UST tracepoints are known only once the command has run. So each limit's events are named as a probe of
  * their own: where another probe covers them that adds no hit, and the back end refuses it if it matched nothing.
  */
-function withLimitsAsProbes(request: RunRequest, limits: readonly Limit[]): RunRequest {
-  const { rule, shape } = request;
+function withLimitsAsProbes(request: CheckedRun, limits: readonly Limit[]): CheckedRun {
+  const { rule, shape, query } = request;
   const covering = rule.probes.filter((probe) => !probe.includes("?")).map(globMatcher);
   const added = limits
     .map(({ glob }) => glob.split(",")[shape.by.indexOf("event")] ?? "")
     .filter((event) => /^ust:[^:]+:[^:]+$/.test(event) && covering.some((covers) => covers(event)));
-  return { ...request, rule: { ...rule, probes: [...new Set([...rule.probes, ...added])] } };
+  const fresh = [...new Set(added)].filter((probe) => !rule.probes.includes(probe));
+  const probes = [...query.probes, ...fresh.map(parseProbe)];
+  return { ...request, query: { ...query, probes }, rule: { ...rule, probes: [...rule.probes, ...fresh] } };
 }
 
 /** Refuses a limit or tolerance that no key of this run can match. Returns the request to run. */
-export async function checkCounted(gates: Gates, request: RunRequest, choice: BackendChoice): Promise<RunRequest> {
-  const need = checkRun(request, choice);
+export async function checkCounted(gates: Gates, given: RunRequest, choice: BackendChoice): Promise<CheckedRun> {
+  const request = checkRun(given, choice);
+  const need = needOf(request);
   const globs = [...gates.limits, ...gates.tolerances];
   if (globs.length === 0) return request;
   const { probes } = need;
   const { directory, filter } = request.rule;
   const events = await firstToServe(choice, need, async (name) => {
-    if (name === "ust") return undefined;
+    if (registry[name].learnsEventsLate) return undefined;
     const backend = await localBackend(name);
     const found: EventInfo[][] = [];
     for (const probe of probes) found.push(await backend.list(probe, { directory }));
@@ -112,7 +116,7 @@ export async function checkCounted(gates: Gates, request: RunRequest, choice: Ba
 
 function summarize(
   runs: [CountResult, ...CountResult[]],
-  request: RunRequest,
+  request: CheckedRun,
   { sort }: Arrangement,
 ): GatedOutcome["result"] {
   const [{ backend, caveats }] = runs;
@@ -124,12 +128,12 @@ function summarize(
     unreadable: sum("unreadable"),
     caveats: runs.length > 1 ? caveatsOfAll(runs) : caveats,
   };
-  const source = { backend, shape: request.shape, rules: [request.rule], perCpu: false };
+  const source = { backend, shape: request.shape, columns: [request.query.columns], perCpu: false };
   return countResult(reading, source, { sort });
 }
 
 export interface GatedRun extends Pick<Arrangement, "sort"> {
-  request: RunRequest;
+  request: CheckedRun;
   backend: BackendChoice;
   gates: Gates | undefined;
   repeat: number | undefined;

@@ -1,22 +1,17 @@
 import { accessSync, constants } from "node:fs";
 import { dirname } from "node:path";
 import { backendNames, type BackendChoice, type BackendName, type Diagnosis } from "../../counting/backend.ts";
-import { explainFailure } from "../../common/failure.ts";
 import { localBackend } from "../../objects/backends.ts";
 import { existingStateFolder, stateDirectoryPath, usingState } from "../../objects/state/directory.ts";
+import { failedDiagnosis } from "../../counting/diagnosis.ts";
 
 export type BackendDiagnosis = Diagnosis & { name: BackendName };
-
-function failed(thrown: unknown): Diagnosis {
-  const { message, hint } = explainFailure(thrown);
-  return { works: false, summary: message, hint, features: [], versions: {} };
-}
 
 export async function diagnoseBackends(choice: BackendChoice): Promise<BackendDiagnosis[]> {
   const diagnoses = [];
   for (const name of choice === "auto" ? backendNames : [choice]) {
     const diagnosis = localBackend(name).then((backend) => backend.diagnose());
-    diagnoses.push({ name, ...(await diagnosis.catch(failed)) });
+    diagnoses.push({ name, ...(await diagnosis.catch(failedDiagnosis)) });
   }
   return diagnoses;
 }
@@ -28,7 +23,7 @@ export function diagnoseState(): Pick<Diagnosis, "works" | "summary" | "hint"> &
     if (locks) usingState(() => accessSync(dirname(locks), constants.W_OK));
     return { path, works: true, summary: locks ? `${path} is private and writable` : `${path} holds no objects yet` };
   } catch (error) {
-    const { works, summary, hint } = failed(error);
+    const { works, summary, hint } = failedDiagnosis(error);
     return { path, works, summary, hint };
   }
 }

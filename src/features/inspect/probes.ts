@@ -26,8 +26,9 @@ function eventsOf(probe: Probe, choice: BackendChoice, options: ListOptions): Pr
 }
 
 async function browse(choice: BackendChoice, options: ListOptions): Promise<ListedEvent[]> {
-  const all = options.binary !== undefined || choice === "ust" ? (["ust"] as const) : browsableKinds;
-  const kinds = all.filter((kind) => choice === "auto" || registry[choice].kinds.includes(kind));
+  const own = choice === "auto" ? browsableKinds : registry[choice].kinds;
+  const all = options.binary !== undefined || own.includes("ust") ? (["ust"] as const) : browsableKinds;
+  const kinds = all.filter((kind) => own.includes(kind));
   const found: ListedEvent[][] = [];
   const refusals = new Map<ProbeKind, HitctlError>();
   for (const kind of kinds.length > 0 ? kinds : all) {

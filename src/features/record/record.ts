@@ -19,6 +19,7 @@ import type { WorkloadEnd } from "../../workload/workload.ts";
 import { Descriptor } from "../../sys/descriptor.ts";
 import { syscall, watchReadable } from "../../sys/ffi.ts";
 import { adviceOn } from "../../objects/advice.ts";
+import { parseQuery } from "../../query/query.ts";
 import { checkCapable } from "../../objects/choice.ts";
 import { checkTrigger } from "../../objects/validation.ts";
 import { prepareWorkload } from "../../workload/create.ts";
@@ -63,7 +64,7 @@ async function recording(
   action: (cleanup: Cleanup) => Promise<RecordResult>,
 ): Promise<RecordResult> {
   try {
-    (await adviceOn("lttng", request)).forEach(announce);
+    (await adviceOn("lttng", parseQuery({ ...request, scope: {}, token: "" }, "capture", []))).forEach(announce);
     return await withCleanup(action);
   } catch (error) {
     if (!(error instanceof HitctlError)) throw error;

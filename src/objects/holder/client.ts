@@ -19,6 +19,7 @@ import {
   type PartCall,
   type Request,
   type Response,
+  queryArguments,
 } from "./protocol.ts";
 
 const HANG_UP_PATIENCE_MS = 3000;
@@ -131,7 +132,10 @@ export class HolderConnection {
           );
         }
         this.isWatching ||= method === "beginWatch";
-        return this.request({ backend, part, method, args }, role);
+        return this.request(
+          { backend, part, method, args: args.slice(0, queryArguments[`${part}.${method}`]?.position) },
+          role,
+        );
       };
     };
     const parts = (Object.keys(methods) as (keyof BackendParts)[]).map((part) => [

@@ -9,6 +9,9 @@ import type { BackendName, BackendParts } from "../../counting/backend.ts";
 import { HitctlError, type ErrorCode } from "../../common/errors.ts";
 import { VERSION } from "../../common/version.ts";
 import { peerCredentials } from "../../sys/portable.ts";
+import type { Query } from "../../query/query.ts";
+import { type Counter, queryOf, type Rule } from "../../counting/counter.ts";
+import { notifierQuery, type Notifier } from "../../counting/notifier.ts";
 
 /** Raised only when a holder of an earlier release could not serve this one: its objects must outlive an upgrade. */
 const PROTOCOL = 1;
@@ -40,6 +43,19 @@ export const methods: Methods = {
   ],
   notifiers: ["add", "setEnabled", "status", "remove", "beginWatch", "peek", "acknowledge", "endWatch", "reconcile"],
   sampler: ["info", "start", "resume", "status", "stop"],
+};
+
+/**
+ * A query never crosses the socket, since its form may change from one release to the next. For the calls that take
+ * one: how many arguments come before it, and how the holder parses it from them.
+ */
+export const queryArguments: Record<string, { position: number; parse(args: unknown[]): Query | Query[] }> = {
+  "counters.create": {
+    position: 1,
+    parse: ([counter]) => (counter as Counter).rules.map((rule) => queryOf(rule, (counter as Counter).shape)),
+  },
+  "counters.attach": { position: 2, parse: ([counter, rule]) => queryOf(rule as Rule, (counter as Counter).shape) },
+  "notifiers.add": { position: 2, parse: ([notifier]) => notifierQuery(notifier as Notifier) },
 };
 
 export interface PartCall {

@@ -22,6 +22,7 @@ import {
   type PartCall,
   type Request,
   type Response,
+  queryArguments,
 } from "./protocol.ts";
 
 const MAX_REQUEST_BYTES = 64 * 1024 ** 2;
@@ -155,7 +156,8 @@ export class HolderServer {
     const backend = await this.load(name);
     this.backends.set(name, backend);
     const part = backend[partName] as Record<string, (...args: unknown[]) => unknown> | undefined;
-    if (part || method === "reconcile") return part?.[method]?.(...args);
+    const query = queryArguments[`${partName}.${method}`]?.parse(args);
+    if (part || method === "reconcile") return part?.[method]?.(...args, ...(query ? [query] : []));
     throw new HitctlError("UNSUPPORTED", `the ${name} back end has no ${partName}`, { hint: "use another --backend" });
   }
 }

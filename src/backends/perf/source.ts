@@ -1,50 +1,46 @@
 import type { Caveat } from "../../counting/caveats.ts";
 import { Cleanup } from "../../common/cleanup.ts";
-import type { Counter, Reading, ReadRequest, Rule } from "../../counting/counter.ts";
+import type { Attached, Place } from "../../counting/counter.ts";
 import { HitctlError } from "../../common/errors.ts";
 import { ensureUsable, howToAllow, kernelDenied, mayWatchKernel } from "./access.ts";
 import type { Target } from "./attach.ts";
-import { Cells, type Arithmetic, type Snapshot } from "./cells.ts";
 import { isKernelOnly, type PerfEvent } from "./events.ts";
 import { Feed } from "./feed.ts";
-import { eventsOf, parsePerfProbes, routesOf } from "./routes.ts";
+import { eventsOf, routesOf, targetOf } from "./routes.ts";
 import { isInherited, SetuidWatch } from "./setuid.ts";
-
-type Settings = Arithmetic & Pick<Counter, "coalesceHits" | "enabled">;
+import type { HitSource, CounterSettings } from "../../counting/live-counter.ts";
+import { CellStore } from "../../counting/cell-store.ts";
+import type { Query } from "../../query/query.ts";
 
 const scopeId = (target: Target): string => JSON.stringify(target);
 
-/** One counter: its rules' events in the kernel, and its cells here. */
-export class Tally {
-  readonly cells: Cells;
+/** One counter's events in the kernel. */
+export class PerfSource implements HitSource {
   private feeds: Feed[] = [];
   /** By `scopeId`. */
   private readonly watches = new Map<string, SetuidWatch>();
   private enabled: boolean;
   /** By token: events that a rule's globs match, but that this user cannot count. */
   private readonly leftOut = new Map<string, Caveat[]>();
-  /** Of detached rules, whose hits are still in the cells. */
-  private pastCaveats: Caveat[] = [];
-  private pendingReset: { snapshot: Snapshot; explained: Caveat[] } | undefined;
 
-  constructor(private readonly settings: Settings) {
-    this.cells = new Cells(settings);
+  constructor(
+    private readonly settings: CounterSettings,
+    private readonly cells: CellStore,
+  ) {
     this.enabled = settings.enabled;
   }
 
-  /** Returns how many events the rule counts. If it fails, nothing has changed. */
-  attach(rule: Rule, target: Target): number {
-    const probes = parsePerfProbes(rule);
+  attach(query: Query, target = targetOf(query.scope)): Attached {
     ensureUsable();
     const withKernel = mayWatchKernel();
-    const { events, named } = eventsOf(probes);
+    const { events, named } = eventsOf(query.probes);
     const hidden = withKernel ? [] : events.filter(isKernelOnly);
     const refused = hidden.find(({ name }) => named.has(name) || hidden.length === events.length);
     if (refused) throw kernelDenied(`perf:${refused.name}`);
 
     const routed = events
       .filter((event) => !hidden.includes(event))
-      .map((event) => ({ event, routes: routesOf(this.settings.shape, rule, event) }));
+      .map((event) => ({ event, routes: routesOf(this.settings.shape, query, event) }));
     const opened = new Cleanup();
     try {
       const needsWatch = isInherited(target) && !this.watches.has(scopeId(target));
@@ -57,7 +53,7 @@ export class Tally {
       opened.move();
       if (watch) this.watches.set(scopeId(target), watch);
       for (const { feed, routes } of planned) {
-        feed.rules.set(rule.token, routes);
+        feed.rules.set(query.token, routes);
         if (this.feeds.includes(feed)) continue;
         this.feeds.push(feed);
         if (this.enabled && target.kind !== "command") feed.setEnabled(true);
@@ -67,63 +63,41 @@ export class Tally {
     }
     const names = hidden.map(({ name }) => `perf:${name}`).join(", ");
     const message = `${names} happen in kernel mode alone, and are left out; to include them, ${howToAllow(1)}`;
-    this.leftOut.set(rule.token, hidden.length > 0 ? [{ code: "user_only", message }] : []);
-    return routed.length;
+    this.leftOut.set(query.token, hidden.length > 0 ? [{ code: "user_only", message }] : []);
+    return { events: routed.length, notices: [] };
   }
 
-  /** Detaches every rule but those with these tokens. */
-  keepRules(tokens: string[]): void {
+  detach(token: string): Caveat[] {
     this.collect();
-    for (const [token, caveats] of this.leftOut) {
-      if (tokens.includes(token)) continue;
-      this.pastCaveats.push(...caveats);
-      this.leftOut.delete(token);
-      for (const feed of this.feeds) feed.rules.delete(token);
-    }
-    for (const feed of this.feeds.filter(({ rules }) => rules.size === 0)) {
-      this.pastCaveats.push(...feed.caveats());
-      feed.close();
-    }
+    const caveats = [...(this.leftOut.get(token) ?? [])];
+    this.leftOut.delete(token);
+    for (const feed of this.feeds) feed.rules.delete(token);
+    const unused: (Feed | SetuidWatch)[] = this.feeds.filter(({ rules }) => rules.size === 0);
     this.feeds = this.feeds.filter(({ rules }) => rules.size > 0);
     for (const [id, watch] of this.watches) {
       if (this.feeds.some(({ target }) => scopeId(target) === id)) continue;
-      this.pastCaveats.push(...watch.caveats());
-      watch.close();
+      unused.push(watch);
       this.watches.delete(id);
     }
+    for (const one of unused) {
+      caveats.push(...one.caveats());
+      one.close();
+    }
+    return caveats;
   }
 
   setEnabled(enabled: boolean): void {
-    if (enabled !== this.enabled) for (const feed of this.feeds) feed.setEnabled(enabled);
+    for (const feed of this.feeds) feed.setEnabled(enabled);
     this.enabled = enabled;
   }
 
-  read(request: ReadRequest): Reading {
-    this.collect();
-    const routes = this.feeds.flatMap(({ rules }) => [...rules.values()].flat());
-    const rows = this.cells.rows(
-      request,
-      routes.flatMap((route) => route?.place ?? []),
-    );
-    const present = [...this.feeds, ...this.watches.values()].flatMap((source) => source.caveats());
-    const all = [...this.pastCaveats, ...[...this.leftOut.values()].flat(), ...present];
-    const caveats = [...new Map(all.map((caveat) => [caveat.message, caveat])).values()];
-    return { rows, dropped: this.cells.dropped, unreadable: 0n, caveats };
+  knownKeys(): Place[] {
+    return this.feeds.flatMap(({ rules }) => [...rules.values()].flat()).flatMap((route) => route?.place ?? []);
   }
 
-  beginReset(request: ReadRequest): Reading {
-    const reading = this.read(request);
-    const whole = request.index === undefined && request.keyGlob === undefined;
-    this.pendingReset = { snapshot: this.cells.snapshot(request), explained: whole ? [...this.pastCaveats] : [] };
-    return reading;
-  }
-
-  commitReset(): void {
-    if (!this.pendingReset) return;
-    const { snapshot, explained } = this.pendingReset;
-    this.cells.subtract(snapshot);
-    this.pastCaveats = this.pastCaveats.filter((caveat) => !explained.includes(caveat));
-    this.pendingReset = undefined;
+  caveats(): Caveat[] {
+    const present = [...this.feeds, ...this.watches.values()].flatMap((one) => one.caveats());
+    return [...[...this.leftOut.values()].flat(), ...present];
   }
 
   close(): void {
@@ -132,7 +106,7 @@ export class Tally {
     this.watches.clear();
   }
 
-  private collect(): void {
+  collect(): void {
     for (const feed of this.feeds) feed.collect(this.cells);
   }
 

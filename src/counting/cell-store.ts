@@ -1,0 +1,108 @@
+/** A counter's cells in hitctl's own memory, for the back ends whose tracers give hits or totals. */
+import { possibleCpuCount } from "../sys/kernel/cpus.ts";
+import {
+  type Counter,
+  type Place,
+  type Cell,
+  GLOBAL_CPU,
+  type ReadRequest,
+  type Reading,
+  type Row,
+  type Selection,
+} from "./counter.ts";
+import { addToCell, pushRows, withZeros, isEmpty, placeId, emptyCell, cellCount, cellIndex } from "./cells.ts";
+import { Selector, isWhole } from "./selection.ts";
+
+export type Arithmetic = Pick<Counter, "shape" | "bitness" | "globalSumStep">;
+
+interface CellValues {
+  place: Place;
+  cpus: Cell[];
+  global: Cell;
+}
+
+const partsOf = ({ cpus, global }: CellValues): Cell[] => [global, ...cpus];
+
+export class CellStore {
+  dropped = 0n;
+  unreadable = 0n;
+  private readonly cells = new Map<string, CellValues>();
+
+  constructor(private readonly arithmetic: Arithmetic) {}
+
+  /** Adds `hits` hits of `amount` each on one CPU, or on `GLOBAL_CPU`. With no place, or no room, they are dropped. */
+  count(place: Place | undefined, cpu: number, hits = 1n, amount = 1n): void {
+    if (hits === 0n) return;
+    const values = place && this.valuesAt(place);
+    const cell = cpu === GLOBAL_CPU ? values?.global : values?.cpus[cpu];
+    if (!values || !cell) {
+      this.dropped += hits;
+      return;
+    }
+    const moved = cpu === GLOBAL_CPU ? 0n : this.movedToGlobal(cell.value + hits * amount, hits);
+    addToCell(cell, hits * amount - moved, this.arithmetic.bitness);
+    if (moved !== 0n) addToCell(values.global, moved, this.arithmetic.bitness);
+  }
+
+  /** `knownKeys` are those that an attached rule is known to count under, which `--zeros` shows. */
+  read(request: ReadRequest, knownKeys: () => Iterable<Place>): Reading {
+    const { dropped, unreadable } = this;
+    const selector = new Selector(request);
+    const rows: Row[] = [];
+    for (const values of this.cells.values())
+      if (selector.has(values.place)) pushRows(rows, values.place, values, request);
+    withZeros(rows, () => this.indexes(request) ?? knownKeys(), request, dropped);
+    return { rows, dropped, unreadable, caveats: selector.caveats() };
+  }
+
+  /** Returns the step that takes away what the selected cells hold now, and leaves whatever comes meanwhile. */
+  prepareReset(selection: Selection): () => void {
+    const selector = new Selector(selection);
+    const taken = [...this.cells]
+      .filter(([, { place }]) => selector.has(place))
+      .map(([id, values]) => ({ id, parts: partsOf(values).map((cell) => ({ cell, before: { ...cell } })) }));
+    const { dropped, unreadable } = isWhole(selection) ? this : { dropped: 0n, unreadable: 0n };
+    return () => {
+      this.dropped -= dropped;
+      this.unreadable -= unreadable;
+      for (const { id, parts } of taken) {
+        for (const { cell, before } of parts) {
+          cell.value = BigInt.asIntN(this.arithmetic.bitness, cell.value - before.value);
+          cell.overflow &&= !before.overflow;
+          cell.underflow &&= !before.underflow;
+        }
+        if (parts.every(({ cell }) => isEmpty(cell))) this.cells.delete(id);
+      }
+    };
+  }
+
+  /** What `hits` single additions that lead to `total` move, half a step each time that the step is passed. */
+  private movedToGlobal(total: bigint, hits: bigint): bigint {
+    if (this.arithmetic.globalSumStep < 2) return 0n;
+    const step = BigInt(this.arithmetic.globalSumStep);
+    const half = step / 2n;
+    const sign = total < 0n ? -1n : 1n;
+    const excess = sign * total - step;
+    if (excess <= 0n) return 0n;
+    const moves = (excess + half - 1n) / half;
+    return sign * half * (moves < hits ? moves : hits);
+  }
+
+  private valuesAt(place: Place): CellValues | undefined {
+    const { shape } = this.arithmetic;
+    const id = placeId(place);
+    let values = this.cells.get(id);
+    if (!values && (shape.kind === "indexed" || this.cells.size < shape.maxKeys)) {
+      values = { place, cpus: Array.from({ length: possibleCpuCount() }, emptyCell), global: emptyCell() };
+      this.cells.set(id, values);
+    }
+    return values;
+  }
+
+  private indexes({ index }: Selection): Place[] | undefined {
+    const { shape } = this.arithmetic;
+    if (shape.kind === "keyed") return undefined;
+    if (index) return [{ index }];
+    return Array.from({ length: cellCount(shape.dimensions) }, (_, n) => ({ index: cellIndex(shape.dimensions, n) }));
+  }
+}

@@ -1,0 +1,87 @@
+/** From a hit to its cell. */
+import { evaluateInteger, evaluateValue, type Hit } from "../query/expression/evaluate.ts";
+import { possibleCpuCount } from "../sys/kernel/cpus.ts";
+import type { Place, Dimension, Shape, Key } from "./counter.ts";
+import type { EventField, EventInfo } from "../query/event.ts";
+import type { Query } from "../query/query.ts";
+import { type EventPlan, planEvent, termsOf } from "../query/plan.ts";
+import type { QueryColumn } from "../query/columns.ts";
+import { isInteger, type Term, subterms } from "../query/expression/typed.ts";
+
+/** Where hits go and what each adds. With no place their index is out of range, and they are dropped. */
+export interface Route {
+  place: Place | undefined;
+  amount: bigint;
+}
+
+function clamp(value: bigint, { size, underflow, overflow }: Dimension): number | undefined {
+  if (value < 0n) return underflow;
+  return value >= size ? overflow : Number(value);
+}
+
+/** Undefined if the sum or an index needs a value that cannot be read. The filter is the caller's business. */
+export function routeOf<Field extends EventField>(
+  shape: Shape,
+  { columns }: Query,
+  { values, sum }: EventPlan<Field>,
+  hit: Hit<Field>,
+): Route | undefined {
+  const amount = sum ? evaluateInteger(sum, hit) : 1n;
+  if (amount === null) return undefined;
+  if (shape.kind === "keyed") {
+    const key: Key = {};
+    values.forEach((term, i) => (key[(columns[i] as QueryColumn).name] = evaluateValue(term, hit)));
+    return { place: { key }, amount };
+  }
+  const numbers = values.filter(isInteger).map((term) => evaluateInteger(term, hit));
+  if (numbers.includes(null)) return undefined;
+  const index = shape.dimensions.map((dimension, i) => clamp(numbers[i] as bigint, dimension));
+  return { place: index.every((at) => at !== undefined) ? { index } : undefined, amount };
+}
+
+const unknown = (): null => null;
+
+/** All that a per-CPU total tells of its hits. */
+export const hitOnCpu = (cpu: number): Hit<EventField> => ({
+  context: () => BigInt(cpu),
+  integerField: unknown,
+  stringField: unknown,
+  comm: unknown,
+  stringAt: unknown,
+});
+
+/** Whether the term reads more of a hit than its event and its CPU. */
+export const needsHit = (term: Term): boolean =>
+  subterms(term).some((part) =>
+    part.op === "context" ? part.name !== "cpu" : ["comm", "field", "string-at"].includes(part.op),
+  );
+
+/**
+ * For a tracer that gives only a total for each event and CPU: the route of one event's hits on each possible CPU. The
+ * filter is left to the tracer. `refusal` words the error for a key, index or sum that needs more of a hit.
+ */
+export function routesOfTotals(
+  shape: Shape,
+  query: Query,
+  event: EventInfo,
+  refusal: (source: string) => Error,
+): Route[] {
+  const plan = planEvent({ ...query, filter: undefined }, event);
+  const tooRich = query.columns.find((_, i) => needsHit(plan.values[i] as Term))?.expression;
+  const refused = tooRich ?? (plan.sum && needsHit(plan.sum) ? query.sum : undefined);
+  if (refused) throw refusal(refused.source);
+  const on = (cpu: number): Route => routeOf(shape, query, plan, hitOnCpu(cpu)) as Route;
+  const shared = termsOf(plan).some(({ op }) => op === "context") ? undefined : on(0);
+  return Array.from({ length: possibleCpuCount() }, (_, cpu) => shared ?? on(cpu));
+}
+
+/** The key that all of an event's hits have, if it is known before any of them: as under `--by event`. */
+export function knownKey<Field extends EventField>(
+  { columns, role }: Query,
+  { values }: EventPlan<Field>,
+): Place | undefined {
+  if (role !== "key" || termsOf({ values, filter: undefined, sum: undefined }).some(({ op }) => op === "context"))
+    return undefined;
+  if (values.some(needsHit)) return undefined;
+  return { key: Object.fromEntries(values.map((term, i) => [columns[i]?.name, evaluateValue(term, hitOnCpu(0))])) };
+}

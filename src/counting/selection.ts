@@ -1,0 +1,54 @@
+/** Which cells `--index` and `--key` select. */
+import { CUT_MARK, plural } from "../common/text.ts";
+import { globMatcher } from "../query/glob.ts";
+import { ANY_TEXT, GlobWalker, type Domain } from "../query/glob-walker.ts";
+import type { Value } from "../query/value.ts";
+import type { Caveat } from "./caveats.ts";
+import type { Key, Place, Selection } from "./counter.ts";
+
+/** What globs match: a key's values joined by commas. */
+export const keyText = (key: Key): string => Object.values(key).map(String).join(",");
+
+export const isWhole = ({ index, keyGlob }: Selection): boolean => index === undefined && keyGlob === undefined;
+
+/** A whole string has its backslashes doubled, so the mark counts only where its backslash is single. */
+const isCut = (value: Value): value is string =>
+  typeof value === "string" && value.endsWith(CUT_MARK) && value.replaceAll("\\\\", "").endsWith(CUT_MARK);
+
+/** What the value may have been, had it been read whole. */
+export function domainOf(value: Value): Domain {
+  if (value === null) return [[ANY_TEXT]];
+  if (!isCut(value)) return [[String(value)]];
+  // The cut may have split a character.
+  return [[value.slice(0, -CUT_MARK.length).replace(/(?:\\x[\da-f]{2}){1,3}$/, ""), ANY_TEXT]];
+}
+
+export const isPartial = (value: Value): boolean => value === null || isCut(value);
+
+/** Tests places against a selection, and notes the keys that it turns away but might have taken, were they whole. */
+export class Selector {
+  private readonly matches: ((text: string) => boolean) | undefined;
+  private walker: GlobWalker | undefined;
+  private undecided = 0;
+
+  constructor(private readonly selection: Selection) {
+    this.matches = selection.keyGlob === undefined ? undefined : globMatcher(selection.keyGlob);
+  }
+
+  has(place: Place): boolean {
+    const { index, keyGlob = "" } = this.selection;
+    if ("index" in place) return index?.every((at, i) => at === place.index[i]) ?? true;
+    if (!this.matches || this.matches(keyText(place.key))) return true;
+    const values = Object.values(place.key);
+    if (values.some(isPartial) && (this.walker ??= new GlobWalker(keyGlob)).meets(values.map(domainOf)))
+      this.undecided++;
+    return false;
+  }
+
+  /** About the places that it has tested. */
+  caveats(): Caveat[] {
+    if (this.undecided === 0) return [];
+    const keys = `${plural(this.undecided, "cut or unreadable key")} may match ${this.selection.keyGlob} too`;
+    return [{ code: "keys_undecided", message: `${keys}; read without --key to see every key` }];
+  }
+}

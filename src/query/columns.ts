@@ -1,0 +1,29 @@
+import { contextNamed } from "./expression/names.ts";
+import { parseExpression } from "./expression/parse.ts";
+import type { Expression, Node } from "./expression/syntax.ts";
+
+/** One part of a key or an index, or one capture. */
+export interface QueryColumn {
+  /** Its name in a key or a record. */
+  name: string;
+  expression: Expression;
+  /** Of its values as they are shown. Undefined for a field, whose type may differ from one event to the next. */
+  type: "integer" | "string" | undefined;
+  /** Its values are the buckets of a histogram. */
+  logarithmic: boolean;
+}
+
+function typeOf(node: Node): QueryColumn["type"] {
+  if (node.kind === "string") return "string";
+  if (node.kind === "call") return node.name === "str" || node.name === "kstr" ? "string" : "integer";
+  if (node.kind !== "name") return "integer";
+  const context = contextNamed(node.name);
+  if (node.name === "event" || context === "comm") return "string";
+  return context && "integer";
+}
+
+export function columnOf(source: string, name = source): QueryColumn {
+  const expression = parseExpression(source);
+  const { root } = expression;
+  return { name, expression, type: typeOf(root), logarithmic: root.kind === "call" && root.name === "log2" };
+}

@@ -1,0 +1,51 @@
+/** A rule's or notifier's text, parsed: what back ends are given. */
+import { columnOf, type QueryColumn } from "./columns.ts";
+import { parseExpression } from "./expression/parse.ts";
+import type { Expression } from "./expression/syntax.ts";
+import { parseProbe, type Probe } from "./probe.ts";
+
+/** Conditions that must all hold. An empty scope is the whole system. */
+export interface Scope {
+  pid?: number;
+  /** An absolute path in a cgroup2 mount; its descendants are included. */
+  cgroup?: string;
+  uid?: number;
+}
+
+export type UstMode = "counter-events" | "notifiers";
+
+export interface Query {
+  probes: Probe[];
+  /** The directory that relative paths in `probes` start from. */
+  directory: string;
+  scope: Scope;
+  token: string;
+  filter?: Expression;
+  /** What a hit adds, in place of 1. */
+  sum?: Expression;
+  /** What the columns' values make up. */
+  role: "key" | "index" | "capture";
+  columns: QueryColumn[];
+  /** With one, the only column is `event` under the name `name`, and its value is the expanded template. */
+  keyTemplate?: string;
+  ustMode?: UstMode;
+}
+
+type QueryText = Omit<Query, "probes" | "filter" | "sum" | "role" | "columns"> & {
+  probes: readonly string[];
+  filter?: string;
+  sum?: string;
+};
+
+export const TEMPLATE_COLUMN = "name";
+
+export function parseQuery(text: QueryText, role: Query["role"], sources: readonly string[]): Query {
+  const { directory, scope, token, keyTemplate, ustMode } = text;
+  const probes = text.probes.map(parseProbe);
+  const [filter, sum] = [text.filter, text.sum].map((one) => (one === undefined ? one : parseExpression(one)));
+  const columns = sources.map((source) => columnOf(source, keyTemplate === undefined ? source : TEMPLATE_COLUMN));
+  return { probes, directory, scope, token, filter, sum, role, columns, keyTemplate, ustMode };
+}
+
+export const expressionsOf = ({ filter, sum, columns }: Query): Expression[] =>
+  [filter, sum, ...columns.map(({ expression }) => expression)].filter((one) => one !== undefined);
