@@ -123,6 +123,7 @@ const helpers = {
   probe_read_kernel_str: 115,
   ringbuf_output: 130,
   task_storage_get: 156,
+  task_storage_delete: 157,
   get_current_task_btf: 158,
   get_attach_cookie: 174,
 };

@@ -86,3 +86,21 @@ guestTest("values span the possible CPUs, and survive one going offline mid-coun
   await puppet.tell("cpu 1", call(3, "getppid"));
   expect(await box.json(["counter", "aggregate", "c"])).toMatchObject({ total: 123, exact: true });
 });
+
+guestTest("a hit that interrupts another program's test of the scope is still placed rightly", async (box) => {
+  const [inside, outside] = [await startPuppet(box), await startPuppet(box)];
+  const timer = "tracepoint:irq_vectors:local_timer_entry";
+  // One counter, so that its rules stop at the same moment. Each puppet has task storage, and keeps its lock busy.
+  for (const verb of ["create", "disable"]) await box.ok(["counter", verb, "c"]);
+  const attach = (key, ...flags) => box.ok(["counter", "attach", "c", "--key-template", key, ...flags]);
+  await attach("scoped", "-e", timer, "--pid", inside.pid);
+  await attach("filtered", "-e", timer, "--filter", `pid == ${inside.pid}`);
+  for (const { pid } of [inside, outside]) await attach("calls", "-e", "syscall:getppid", "--pid", pid);
+  await box.ok(["counter", "enable", "c"]);
+  await Promise.all([inside, outside].map(({ tell }) => tell(call(1_000_000, "getppid"))));
+  await box.ok(["counter", "disable", "c"]);
+  const result = await box.json(["counter", "aggregate", "c"]);
+  const { filtered } = valuesOf(result);
+  expect(filtered).toBeGreaterThan(100);
+  expect([valuesOf(result), result.exact]).toEqual([{ calls: 2_000_000, scoped: filtered, filtered }, true]);
+});

@@ -26,9 +26,18 @@ const members = [
   "ns_common.inum",
 ] as const;
 
+/** Only where `lookupsMayFail`. */
+const storageMembers = [
+  "task_struct.bpf_storage",
+  "bpf_local_storage.list",
+  "bpf_local_storage_elem.snode",
+  "bpf_local_storage_elem.sdata",
+  "bpf_local_storage_data.data",
+] as const;
+
 const typedTracepoints = ["sys_enter", "sys_exit", "sched_process_fork", "sched_process_exec"] as const;
 
-export type Member = (typeof members)[number];
+export type Member = (typeof members | typeof storageMembers)[number];
 export type TypedTracepoint = (typeof typedTracepoints)[number];
 
 /** What programs need to know of the running kernel. */
@@ -45,6 +54,11 @@ export function kernelAtLeast(major: number, minor: number): boolean {
   const [ownMajor = 0, ownMinor = 0] = release().split(/\D/, 2).map(Number);
   return ownMajor > major || (ownMajor === major && ownMinor >= minor);
 }
+
+/** Whether a lookup in task storage finds nothing while the storage's lock is held. */
+export const lookupsMayFail = (): boolean => !kernelAtLeast(6, 2);
+
+const neededMembers = (): Member[] => [...members, ...(lookupsMayFail() ? storageMembers : [])];
 
 export function registerLayout(): RegisterLayout {
   const layout = process.platform === "linux" ? registerLayouts[process.arch] : undefined;
@@ -79,7 +93,7 @@ function measure(registers: RegisterLayout): Omit<Kernel, "registers"> {
     return required(btf.memberOffset(id, member), path);
   };
   const idOf = (name: string): number => required(btf.find(BtfKind.TYPEDEF, `btf_trace_${name}`), `tracepoint ${name}`);
-  const offsets = Object.fromEntries(members.map((path) => [path, offsetOf(path)])) as Record<Member, number>;
+  const offsets = Object.fromEntries(neededMembers().map((path) => [path, offsetOf(path)])) as Record<Member, number>;
   const compatFlag = offsets["task_struct.thread_info"] + offsetOf(`thread_info.${registers.compatFlag.member}`);
   const tracepointIds = Object.fromEntries(typedTracepoints.map((name) => [name, idOf(name)]));
   return { offsets: { ...offsets, compatFlag }, tracepointIds: tracepointIds as Kernel["tracepointIds"] };
@@ -98,7 +112,7 @@ function withoutFailing<T>(action: () => T): T | undefined {
 export function describeKernel(context: BackendContext): Kernel {
   const registers = registerLayout();
   const bootId = readFileSync("/proc/sys/kernel/random/boot_id", "latin1").trim();
-  const validFor = [bootId, ...members, ...typedTracepoints].join();
+  const validFor = [bootId, ...neededMembers(), ...typedTracepoints].join();
   const path = withoutFailing(() => `${context.stateFolder()}/kernel.cache`);
   if (path === undefined) return { registers, ...measure(registers) };
 

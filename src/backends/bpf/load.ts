@@ -15,6 +15,7 @@ import { isExec, savedCall, deferredCall } from "./code/syscall-frame.ts";
 import { tooComplex } from "./failures.ts";
 import type { Kernel } from "./kernel.ts";
 import type { Hook } from "./probes/hook.ts";
+import { WORD } from "./rows.ts";
 
 /** A program that is yet to be generated. */
 export interface Source {
@@ -36,6 +37,7 @@ export function loadSource(source: Source, kind: ProgramKind, kernel: Kernel): B
   // A loaded program holds its maps, so the descriptors are needed only until then.
   const maps = new Cleanup();
   const constants = new Map<string, BpfMap>();
+  let empty: BpfMap | undefined;
   const environment: ProgramEnvironment = {
     kernel,
     scratch: new Scratch(),
@@ -50,6 +52,7 @@ export function loadSource(source: Source, kind: ProgramKind, kernel: Kernel): B
       }
       return map;
     },
+    emptyTaskStorage: () => (empty ??= maps.own(BpfMap.taskStorage("empty", WORD))),
     scratchMap: (per, valueSize) =>
       maps.own(
         per === "per-task"

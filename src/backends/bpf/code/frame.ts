@@ -77,6 +77,7 @@ export interface Environment {
   phase: "enter" | "exit" | "retry" | undefined;
   /** A read-only array map with this content, which lives as long as the program. */
   constants(content: Buffer): BpfMap;
+  emptyTaskStorage(): BpfMap;
 }
 
 export const begin: Listing = [mov(CONTEXT, "r1"), call("get_current_task_btf"), mov(TASK, "r0")];

@@ -139,7 +139,10 @@ class ProgramCode {
         : restoreCall(calls, this.end);
     }
     if (phase === "enter" || phase === "exit")
-      return [identifyCall(phase, kernel), phase === "exit" && calls !== undefined && restoreExec(calls, this.end)];
+      return [
+        identifyCall(phase, kernel),
+        phase === "exit" && calls !== undefined && restoreExec(calls, this.environment, this.end, this.skipped),
+      ];
     const hasCookie = "sites" in hook && hook.sites.length > 1;
     return hasCookie && [mov("r1", CONTEXT), call("get_attach_cookie"), store(8, FRAME, Slot.selector, "r0")];
   }
@@ -217,7 +220,7 @@ class ProgramCode {
       rule.gate !== undefined && status.admit(isRetry ? [rule.gate] : ["enabled", rule.gate], unwanted),
       isRetry
         ? resumeForRule(deferredCounts, rule.gate ?? 0, unwanted)
-        : requireScope(rule.scope, this.environment, unwanted),
+        : requireScope(rule.scope, this.environment, unwanted, this.skipped),
     ];
   }
 
@@ -274,7 +277,7 @@ export function execSaverProgram({ rules, status }: ProgramSpec, calls: BpfMap, 
     [begin, identifyCall("enter", environment.kernel), onlyExec(end)],
     rules.map(({ scope }) => {
       const outside = new Label();
-      return [requireScope(scope, environment, outside), jump(save), outside];
+      return [requireScope(scope, environment, outside, noRoom), jump(save), outside];
     }),
     jump(end),
     [save, saveCall(calls, environment.kernel, noRoom), jump(end)],

@@ -17,6 +17,7 @@ import type { BpfMap } from "../../../sys/kernel/bpf.ts";
 import type { Status } from "../status.ts";
 import { loadContext } from "./contexts.ts";
 import { begin, CONTEXT, LABEL, TASK, taskValue, withScratchOnStack, type Environment } from "./frame.ts";
+import { loadMark } from "./task-storage.ts";
 
 /** A process's place in a followed tree. `run` marks itself as the launcher; its child is in scope from its exec on. */
 export const Mark = { IN_SCOPE: 1, LAUNCHER: 2, BEFORE_EXEC: 3 } as const;
@@ -38,11 +39,6 @@ export interface ProcessIdentity {
 
 const NANOSECONDS_PER_TICK = 10_000_000;
 
-const leaderValue = (map: BpfMap, { kernel }: Environment): Listing => [
-  load(8, "r2", TASK, kernel.offsets["task_struct.group_leader"]),
-  taskValue(map),
-];
-
 const requireEqual = (value: bigint, otherwise: Label): Listing => [
   loadConstant("r1", value),
   jumpIf("r0", "!=", "r1", otherwise),
@@ -52,40 +48,38 @@ export function requireScope(
   { marks, cgroup, uid, ignored }: ScopeMaps,
   environment: Environment,
   outside: Label,
+  unknown: Label,
 ): Listing {
+  const notIgnored = new Label();
   return [
-    marks !== undefined && [
-      [leaderValue(marks, environment), jumpIf("r0", "==", 0, outside)],
-      [load(4, "r0", "r0", 0), jumpIf("r0", "!=", Mark.IN_SCOPE, outside)],
-    ],
+    marks !== undefined && [loadMark(marks, environment, outside, unknown), jumpIf("r0", "!=", Mark.IN_SCOPE, outside)],
     uid !== undefined && [loadContext("uid", environment, outside), requireEqual(BigInt(uid), outside)],
     cgroup !== undefined && [
       [loadMap("r1", cgroup), mov("r2", 0), call("current_task_under_cgroup")],
       jumpIf("r0", "!=", 1, outside),
     ],
-    ignored !== undefined && [leaderValue(ignored, environment), jumpIf("r0", "!=", 0, outside)],
+    ignored !== undefined && [loadMark(ignored, environment, notIgnored, unknown), jump(outside), notIgnored],
   ];
 }
 
 /** Gives the task in r2 the mark in r8, and ends the program. */
-function markAndExit(marks: BpfMap, status: Status, done: Label): Listing {
-  const noRoom = new Label();
+function markAndExit(marks: BpfMap, status: Status, done: Label, failed: Label): Listing {
   return [
-    [taskValue(marks, true), jumpIf("r0", "==", 0, noRoom), store(4, "r0", 0, LABEL), jump(done)],
-    [noRoom, status.count("untracked")],
+    [taskValue(marks, true), jumpIf("r0", "==", 0, failed), store(4, "r0", 0, LABEL), jump(done)],
+    [failed, status.count("untracked")],
     [done, mov("r0", 0), exit()],
   ];
 }
 
 /** For sched_process_fork. Threads are marked too, because one that calls exec becomes the leader. */
 export function followFork(marks: BpfMap, status: Status, environment: Environment): Listing {
-  const [inherit, done] = [new Label(), new Label()];
+  const [inherit, done, failed] = [new Label(), new Label(), new Label()];
   return [
     begin,
-    [leaderValue(marks, environment), jumpIf("r0", "==", 0, done), load(4, LABEL, "r0", 0)],
+    [loadMark(marks, environment, done, failed), mov(LABEL, "r0")],
     [jumpIf(LABEL, "!=", Mark.LAUNCHER, inherit), mov(LABEL, Mark.BEFORE_EXEC)],
     [inherit, load(8, "r2", CONTEXT, 8)],
-    markAndExit(marks, status, done),
+    markAndExit(marks, status, done, failed),
   ];
 }
 
@@ -94,7 +88,7 @@ export function followFork(marks: BpfMap, status: Status, environment: Environme
  * again, since a thread that is older than the scope has no mark to take along when it replaces the leader.
  */
 export function followExec(marks: BpfMap, status: Status, environment: Environment, root?: ProcessIdentity): Listing {
-  const done = new Label();
+  const [done, failed] = [new Label(), new Label()];
   const { offsets } = environment.kernel;
   const isRoot = ({ pid, startTicks }: ProcessIdentity): Listing => {
     const loadPid = loadContext("pid", environment, done);
@@ -106,9 +100,6 @@ export function followExec(marks: BpfMap, status: Status, environment: Environme
   };
   const recognise = root
     ? isRoot(root)
-    : [
-        [leaderValue(marks, environment), jumpIf("r0", "==", 0, done)],
-        [load(4, "r0", "r0", 0), jumpIf("r0", "!=", Mark.BEFORE_EXEC, done)],
-      ];
-  return [begin, recognise, mov(LABEL, Mark.IN_SCOPE), mov("r2", TASK), markAndExit(marks, status, done)];
+    : [loadMark(marks, environment, done, failed), jumpIf("r0", "!=", Mark.BEFORE_EXEC, done)];
+  return [begin, recognise, mov(LABEL, Mark.IN_SCOPE), mov("r2", TASK), markAndExit(marks, status, done, failed)];
 }

@@ -6,8 +6,9 @@ import type { BpfMap } from "../../../sys/kernel/bpf.ts";
 import type { Kernel } from "../kernel.ts";
 import type { HookOf } from "../probes/hook.ts";
 import { COMM_WIDTH, WORD } from "../rows.ts";
-import { CONTEXT, copy, copyComm, FRAME, narrow, Slot, TASK, taskValue } from "./frame.ts";
+import { CONTEXT, copy, copyComm, FRAME, narrow, Slot, TASK, taskValue, type Environment } from "./frame.ts";
 import { GATES } from "../status.ts";
+import { jumpIfLocked } from "./task-storage.ts";
 
 /** Each ABI has this many selectors: one for each number, and the last for all that lie beyond. */
 const SELECTORS_PER_ABI = 1024;
@@ -165,11 +166,12 @@ export function restoreCall(calls: BpfMap, none: Label): Listing {
  * A successful exec clears the registers and returns as execve, whichever call it was, so its exit is known only by
  * what its entry saved. One whose entry was outside the scope, like the first of `run`'s command, does not count.
  */
-export function restoreExec(calls: BpfMap, uncounted: Label): Listing {
+export function restoreExec(calls: BpfMap, environment: Environment, uncounted: Label, unknown: Label): Listing {
   const other = new Label();
   return [
     [load(8, "r1", FRAME, Slot.returnValue), jumpIf("r1", "!=", 0, other)],
     onlyExec(other),
+    jumpIfLocked(environment, unknown),
     restoreCall(calls, uncounted),
     other,
   ];
