@@ -4,7 +4,7 @@ import type { SyscallField } from "../../query/syscall-events.ts";
 import { MAX_STRING_BYTES } from "../../common/text.ts";
 import { readMemory } from "../../sys/child/ptrace.ts";
 import { readComm, readContext } from "./contexts.ts";
-import type { Site } from "./sites.ts";
+import type { Syscall } from "./call-table.ts";
 
 const execCalls = ["execve", "execveat"];
 
@@ -22,28 +22,28 @@ export class Call implements Hit<SyscallField> {
 
   constructor(
     public tid: number,
-    readonly site: Site,
+    readonly syscall: Syscall,
     readonly number: number,
     private readonly registers: BigInt64Array,
   ) {
-    if (site.name === "execve") this.execPath = this.stringAt("user", this.register(0));
+    if (syscall.name === "execve") this.execPath = this.stringAt("user", this.register(0));
   }
 
   /** Whether EINTR from this call means that it was interrupted, and did nothing. */
   get isRestartable(): boolean {
-    return !unrepeatableCalls.includes(this.site.name);
+    return !unrepeatableCalls.includes(this.syscall.name);
   }
 
   /** The same call as it returns in the child that it made. */
   inChild(tid: number): Call {
-    const call = new Call(tid, this.site, this.number, this.registers);
+    const call = new Call(tid, this.syscall, this.number, this.registers);
     call.ret = 0n;
     return call;
   }
 
   /** Unsigned. */
   register(position: number): bigint {
-    return BigInt.asUintN(this.site.abi === "compat" ? 32 : 64, this.registers[position] ?? 0n);
+    return BigInt.asUintN(this.syscall.abi === "compat" ? 32 : 64, this.registers[position] ?? 0n);
   }
 
   integerField({ source, type }: SyscallField): bigint | null {
@@ -60,7 +60,7 @@ export class Call implements Hit<SyscallField> {
   }
 
   stringAt(memory: "user" | "kernel", address: bigint): Buffer | null {
-    if (memory === "kernel" || (this.ret === 0n && execCalls.includes(this.site.name))) return null;
+    if (memory === "kernel" || (this.ret === 0n && execCalls.includes(this.syscall.name))) return null;
     const bytes = readMemory(this.tid, address, MAX_STRING_BYTES + 1);
     const end = bytes.indexOf(0);
     if (end >= 0) return bytes.subarray(0, end);

@@ -12,7 +12,7 @@ import {
   stopSignal,
   SYSCALL_TRAP,
 } from "../../sys/child/ptrace.ts";
-import type { ChangeHandler, Changes } from "./changes.ts";
+import type { ChangeHandler, WaitLoop } from "./wait-loop.ts";
 import { SyscallStop } from "../../sys/child/syscall-stop.ts";
 
 /** A thread in an uninterruptible sleep cannot stop. The kernel lets it go when hitctl exits. */
@@ -69,17 +69,17 @@ class Releaser implements ChangeHandler {
 }
 
 /** Lets threads go on untraced. */
-export async function release({ running, stopped, restartable }: Survivors, changes: Changes): Promise<void> {
+export async function release({ running, stopped, restartable }: Survivors, waitLoop: WaitLoop): Promise<void> {
   for (const tid of stopped) ptrace(PtraceRequest.DETACH, tid);
   const releaser = new Releaser(new Set(running.filter((tid) => ptrace(PtraceRequest.INTERRUPT, tid))), restartable);
   for (const deadline = Date.now() + PATIENCE_MS; !releaser.isDone() && Date.now() < deadline;) {
-    if (changes.round(releaser, false) === 0) await sleep(1);
+    if (waitLoop.round(releaser, false) === 0) await sleep(1);
   }
 }
 
 /** For threads under the seccomp filter, whose counted calls would all fail without a tracer. */
-export async function terminate({ running, stopped }: Survivors, changes: Changes): Promise<void> {
+export async function terminate({ running, stopped }: Survivors, waitLoop: WaitLoop): Promise<void> {
   const all = [...running, ...stopped];
   for (const tid of all) unlessErrno(["ESRCH"], () => process.kill(tid, "SIGKILL"));
-  await release({ running: all, stopped: [], restartable: [] }, changes);
+  await release({ running: all, stopped: [], restartable: [] }, waitLoop);
 }

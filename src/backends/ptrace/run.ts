@@ -4,13 +4,13 @@ import type { Workload, WorkloadBeforeExec, WorkloadEnd } from "../../workload/w
 import { procMatchesPids } from "../../sys/process.ts";
 import { PtraceOption } from "../../sys/child/ptrace.ts";
 import { seize } from "../../sys/child/seize.ts";
-import { Changes } from "./changes.ts";
+import { WaitLoop } from "./wait-loop.ts";
 import { cgroupId } from "./contexts.ts";
-import { Disturbances } from "./disturbances.ts";
+import { SideEffects } from "./side-effects.ts";
 import { release, terminate } from "./release.ts";
 import { seccompFilter } from "./seccomp.ts";
-import { Sites, type Plan } from "./sites.ts";
-import { Tally } from "./tally.ts";
+import { CallTable, type CallPlan } from "./call-table.ts";
+import { CallCounter } from "./counter.ts";
 import { Tracer } from "./tracer.ts";
 import { termsOf } from "../../query/plan.ts";
 
@@ -18,7 +18,7 @@ const { TRACESYSGOOD, TRACEFORK, TRACEVFORK, TRACECLONE, TRACEEXEC, TRACEEXIT, T
 const FOLLOW_TREE = TRACESYSGOOD | TRACEFORK | TRACEVFORK | TRACECLONE | TRACEEXEC | TRACEEXIT;
 
 /** Declines expressions whose values could never be read here. */
-function checkReadable(plans: Plan[], perCpu: boolean): void {
+function checkReadable(plans: CallPlan[], perCpu: boolean): void {
   const terms = plans.flatMap(termsOf);
   const refuse = (message: string, remedy: string): never => {
     throw new HitctlError("UNSUPPORTED", `the ptrace back end ${message}`, {
@@ -39,11 +39,11 @@ function checkReadable(plans: Plan[], perCpu: boolean): void {
 }
 
 export function openTraced(request: CountRequest, workload: Workload): Measurement {
-  const sites = new Sites(request.query);
-  const plans = sites.plans();
+  const table = new CallTable(request.query);
+  const plans = table.plans();
   checkReadable(plans, request.perCpu);
-  const books = { sites, tally: new Tally(request), disturbances: new Disturbances() };
-  const filter = workload.waitTree ? seccompFilter(sites.all()) : undefined;
+  const state = { table, counter: new CallCounter(request), sideEffects: new SideEffects() };
+  const filter = workload.waitTree ? seccompFilter(table.all()) : undefined;
 
   const command = workload.startBeforeExec({ seccompFilter: filter });
   try {
@@ -53,23 +53,23 @@ export function openTraced(request: CountRequest, workload: Workload): Measureme
     throw error;
   }
   return {
-    run: () => trace(command, new Tracer(command, books, workload.waitTree)),
-    read: (wanted) => ({ ...books.tally.read(wanted, plans), caveats: books.disturbances.caveats() }),
+    run: () => trace(command, new Tracer(command, state, workload.waitTree)),
+    read: (wanted) => ({ ...state.counter.read(wanted, plans), caveats: state.sideEffects.caveats() }),
     close: () => undefined,
   };
 }
 
 async function trace(command: WorkloadBeforeExec, tracer: Tracer): Promise<WorkloadEnd> {
-  const changes = new Changes();
+  const waitLoop = new WaitLoop();
   command.release(() => {
     tracer.stopWaitingForTree();
-    changes.nudge();
+    waitLoop.nudge();
   });
-  await changes.feed(tracer);
+  await waitLoop.feed(tracer);
 
   // Descendants that are on their way out at this moment are not left running.
-  changes.round(tracer, false);
+  waitLoop.round(tracer, false);
   const survivors = tracer.survivors();
-  await (command.isFiltered() ? terminate : release)(survivors, changes);
+  await (command.isFiltered() ? terminate : release)(survivors, waitLoop);
   return command.finish(survivors.running.length + survivors.stopped.length > 0);
 }

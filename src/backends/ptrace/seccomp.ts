@@ -1,7 +1,7 @@
 import { array, encodeValue, struct, u16, u32, u8, type InputOf } from "../../abi/layout.ts";
 import { auditArchitectures } from "../../abi/ptrace.ts";
-import { forkCalls } from "./disturbances.ts";
-import type { Site } from "./sites.ts";
+import { forkCalls } from "./side-effects.ts";
+import type { Syscall } from "./call-table.ts";
 
 /** Past this many names, every call is stopped. */
 export const MAX_FILTERED_CALLS = 64;
@@ -24,9 +24,9 @@ const load = (offset: number): Instruction => ({ code: 0x20, k: offset });
 const skipUnless = (value: number, count: number): Instruction => ({ code: 0x15, jf: count, k: value });
 const answer = (action: number): Instruction => ({ code: 0x06, k: action });
 
-function forArchitecture(architecture: number | undefined, sites: Site[]): Instruction[] {
+function forArchitecture(architecture: number | undefined, table: Syscall[]): Instruction[] {
   if (architecture === undefined) return [];
-  const tests = sites.flatMap(({ number }) =>
+  const tests = table.flatMap(({ number }) =>
     number === undefined ? [] : [skipUnless(number, 1), answer(SECCOMP_RET_TRACE)],
   );
   const body = [load(NUMBER_OFFSET), ...tests, answer(SECCOMP_RET_ALLOW)];
@@ -34,11 +34,11 @@ function forArchitecture(architecture: number | undefined, sites: Site[]): Instr
 }
 
 /** A filter that sends just the counted calls to the tracer; undefined if it has to see them all. */
-export function seccompFilter(sites: Site[]): Buffer | undefined {
-  const counted = new Set(sites.filter(({ entry, exit }) => entry ?? exit).map(({ name }) => name));
+export function seccompFilter(table: Syscall[]): Buffer | undefined {
+  const counted = new Set(table.filter(({ entry, exit }) => entry ?? exit).map(({ name }) => name));
   if (counted.size > MAX_FILTERED_CALLS || needEveryCall.some((name) => counted.has(name))) return undefined;
-  const stopped = (wanted: Site["abi"]): Site[] =>
-    sites.filter(({ name, abi }) => abi === wanted && (counted.has(name) || alwaysWatched.includes(name)));
+  const stopped = (wanted: Syscall["abi"]): Syscall[] =>
+    table.filter(({ name, abi }) => abi === wanted && (counted.has(name) || alwaysWatched.includes(name)));
   const architectures = auditArchitectures[process.arch];
   const program = [
     load(ARCHITECTURE_OFFSET),

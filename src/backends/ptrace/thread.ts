@@ -2,20 +2,20 @@ import { constants } from "node:os";
 import { returnValueAtDeath } from "../../sys/child/ptrace.ts";
 import { Call } from "./call.ts";
 import { ignoresSignal } from "./contexts.ts";
-import type { Disturbances } from "./disturbances.ts";
-import type { Sites } from "./sites.ts";
+import type { SideEffects } from "./side-effects.ts";
+import type { CallTable } from "./call-table.ts";
 import type { SyscallStop } from "../../sys/child/syscall-stop.ts";
-import type { Tally } from "./tally.ts";
+import type { CallCounter } from "./counter.ts";
 
 /** ERESTARTSYS, ERESTARTNOINTR, ERESTARTNOHAND and ERESTART_RESTARTBLOCK. */
 const restartResults = [-512n, -513n, -514n, -516n];
 const EINTR_RESULT = BigInt(-constants.errno.EINTR);
 const callsWithoutReturn = ["exit", "exit_group"];
 
-export interface Books {
-  sites: Sites;
-  tally: Tally;
-  disturbances: Disturbances;
+export interface TraceState {
+  table: CallTable;
+  counter: CallCounter;
+  sideEffects: SideEffects;
 }
 
 /**
@@ -37,7 +37,7 @@ export class Thread {
 
   constructor(
     private tid: number,
-    private readonly books: Books,
+    private readonly state: TraceState,
   ) {}
 
   /** Under a seccomp filter: whether the next entry or exit has to be seen, whatever the call. */
@@ -46,18 +46,18 @@ export class Thread {
   }
 
   entered(stop: SyscallStop): void {
-    const { interrupted, books } = this;
-    const site = books.sites.find(stop.architecture, stop.number);
-    if (!site) return books.disturbances.unknownAbi(this.tid);
+    const { interrupted, state } = this;
+    const syscall = state.table.find(stop.architecture, stop.number);
+    if (!syscall) return state.sideEffects.unknownAbi(this.tid);
     this.failed = undefined;
-    if (interrupted && (site === interrupted.site || site.name === "restart_syscall")) {
+    if (interrupted && (syscall === interrupted.syscall || syscall.name === "restart_syscall")) {
       this.call = interrupted;
       this.interrupted = undefined;
       return;
     }
     this.settle();
-    this.call = new Call(this.tid, site, stop.number, stop.copyArguments());
-    if (site.entry) books.tally.count(site.entry, this.call);
+    this.call = new Call(this.tid, syscall, stop.number, stop.copyArguments());
+    if (syscall.entry) state.counter.count(syscall.entry, this.call);
   }
 
   returned(ret: bigint | null): void {
@@ -70,7 +70,7 @@ export class Thread {
       return;
     }
     if (ret === EINTR_RESULT && call.isRestartable) this.failed = call;
-    this.books.disturbances.afterReturn(call);
+    this.state.sideEffects.afterReturn(call);
     this.countExit(call);
   }
 
@@ -82,7 +82,7 @@ export class Thread {
   signalled(signal: number): void {
     if (!this.interrupted && !this.failed) return;
     if (!ignoresSignal(this.tid, signal)) this.settle();
-    else if (this.failed) this.books.disturbances.needlessEintr(this.failed);
+    else if (this.failed) this.state.sideEffects.needlessEintr(this.failed);
   }
 
   /** Something with a real effect has happened, so the interrupted call did return. */
@@ -100,7 +100,7 @@ export class Thread {
   /** A call that is cut short by a fatal signal returns, but makes no stop. */
   dying({ isStopped }: { isStopped: boolean }): void {
     this.exiting = true;
-    if (this.call && !callsWithoutReturn.includes(this.call.site.name)) {
+    if (this.call && !callsWithoutReturn.includes(this.call.syscall.name)) {
       this.returned(isStopped ? returnValueAtDeath(this.tid) : null);
     }
     this.call = undefined;
@@ -108,6 +108,6 @@ export class Thread {
   }
 
   private countExit(call: Call): void {
-    if (call.site.exit) this.books.tally.count(call.site.exit, call);
+    if (call.syscall.exit) this.state.counter.count(call.syscall.exit, call);
   }
 }

@@ -10,20 +10,20 @@ import {
   stopSignal,
   SYSCALL_TRAP,
 } from "../../sys/child/ptrace.ts";
-import { Births } from "./births.ts";
+import { NewTracees } from "./new-tracees.ts";
 import type { Call } from "./call.ts";
-import type { ChangeHandler } from "./changes.ts";
-import { forkCalls } from "./disturbances.ts";
+import type { ChangeHandler } from "./wait-loop.ts";
+import { forkCalls } from "./side-effects.ts";
 import type { Survivors } from "./release.ts";
 import { SyscallStop } from "../../sys/child/syscall-stop.ts";
-import { Thread, type Books } from "./thread.ts";
+import { Thread, type TraceState } from "./thread.ts";
 
 const JOB_STOP_PATIENCE_MS = 500;
 
 /** Follows a command's threads and descendants through their stops, and sends each on its way again. */
 export class Tracer implements ChangeHandler {
   private readonly threads = new Map<number, Thread>();
-  private readonly births = new Births();
+  private readonly newTracees = new NewTracees();
   /** The call that made each thread whose first stop is still to be handled. */
   private readonly expected = new Map<number, Call | undefined>();
   private readonly stop = new SyscallStop();
@@ -35,10 +35,10 @@ export class Tracer implements ChangeHandler {
 
   constructor(
     private readonly command: WorkloadBeforeExec,
-    private readonly books: Books,
+    private readonly state: TraceState,
     private waitTree: boolean,
   ) {
-    this.threads.set(command.pid, new Thread(command.pid, books));
+    this.threads.set(command.pid, new Thread(command.pid, state));
   }
 
   hasSeveral(): boolean {
@@ -59,7 +59,7 @@ export class Tracer implements ChangeHandler {
   survivors(): Survivors {
     const running = [...this.threads].filter(([, thread]) => !thread.exiting).map(([tid]) => tid);
     const restartable = running.filter((tid) => this.threads.get(tid)?.call?.isRestartable);
-    return { running, stopped: this.births.heldThreads, restartable };
+    return { running, stopped: this.newTracees.heldThreads, restartable };
   }
 
   handle(tid: number, status: number): void {
@@ -67,7 +67,7 @@ export class Tracer implements ChangeHandler {
     if (!thread) this.unannounced(tid, status);
     else if (isStopStatus(status)) this.stopped(tid, thread, status);
     else this.ended(tid, thread, status);
-    for (const orphan of this.births.takeOrphans()) this.adopt(orphan.tid, orphan.call, orphan.status);
+    for (const orphan of this.newTracees.takeOrphans()) this.adopt(orphan.tid, orphan.call, orphan.status);
   }
 
   private stopped(tid: number, thread: Thread, status: number): void {
@@ -101,9 +101,9 @@ export class Tracer implements ChangeHandler {
     const side = this.stop.read(tid);
     if (side === "entry") {
       thread.entered(this.stop);
-      if (thread.call && forkCalls.has(thread.call.site.name)) this.births.began(thread, thread.call);
+      if (thread.call && forkCalls.has(thread.call.syscall.name)) this.newTracees.began(thread, thread.call);
     } else if (side === "exit") {
-      this.births.finished(thread);
+      this.newTracees.finished(thread);
       thread.returned(this.stop.returnValue);
     }
   }
@@ -142,7 +142,7 @@ export class Tracer implements ChangeHandler {
       this.threads.set(tid, thread);
       thread.renumber(tid);
     }
-    this.books.disturbances.afterExec(tid, this.counting ? (thread.call?.execPath ?? null) : this.command.path);
+    this.state.sideEffects.afterExec(tid, this.counting ? (thread.call?.execPath ?? null) : this.command.path);
     if (!this.counting) this.stopsAtEveryCall = !this.command.isFiltered();
     this.counting = true;
     this.resume(tid, thread);
@@ -152,30 +152,30 @@ export class Tracer implements ChangeHandler {
     const child = eventMessage(tid, event);
     // Killed since, it is on its way to its last stop.
     if (child === undefined) return;
-    this.births.finished(parent);
+    this.newTracees.finished(parent);
     if (parent.call) parent.call.forked = true;
-    const status = this.births.take(child);
+    const status = this.newTracees.take(child);
     if (!this.threads.has(child) && canWaitFor(child)) this.adopt(child, parent.call, status);
     this.resume(tid, parent);
   }
 
   /** A change of a thread that no fork event has named yet, or the end of another child of hitctl. */
   private unannounced(tid: number, status: number): void {
-    this.births.take(tid);
+    this.newTracees.take(tid);
     if (!isStopStatus(status)) return;
     if (stopEvent(status) === PtraceEvent.EXIT) ptrace(PtraceRequest.CONT, tid);
-    else this.births.hold(tid, status);
+    else this.newTracees.hold(tid, status);
   }
 
   private adopt(tid: number, call: Call | undefined, firstStop: number | undefined): void {
-    const thread = new Thread(tid, this.books);
+    const thread = new Thread(tid, this.state);
     this.threads.set(tid, thread);
     this.expected.set(tid, call);
     if (firstStop !== undefined) this.stopped(tid, thread, firstStop);
   }
 
   private dying(thread: Thread, state: { isStopped: boolean }): void {
-    this.births.died(thread);
+    this.newTracees.died(thread);
     thread.dying(state);
   }
 

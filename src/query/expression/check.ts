@@ -2,7 +2,7 @@ import { linuxErrnoNumber } from "../../abi/errno.ts";
 import { integerType, type EventField, type EventInfo } from "../event.ts";
 import { matchParts, type GlobPart } from "../glob.ts";
 import { textFromBytes } from "../../common/text.ts";
-import { refuseSignSlip, refuseSlip } from "./mistakes.ts";
+import { rejectNeverNegative, rejectAlwaysFalse } from "./lint.ts";
 import { constant, resolveName } from "./names.ts";
 import { expressionError, type Comparison, type Expression, type Node } from "./syntax.ts";
 import { isInteger, type IntegerTerm, type Term } from "./typed.ts";
@@ -88,8 +88,8 @@ class Checker<Field extends EventField> {
   private comparison(node: Node & { kind: "binary" }, operator: Comparison): IntegerTerm<Field> {
     const isEquality = operator === "==" || operator === "!=";
     if (isEquality) {
-      refuseSlip(this.source, node.left, node.right, this.event);
-      refuseSlip(this.source, node.right, node.left, this.event);
+      rejectAlwaysFalse(this.source, node.left, node.right, this.event);
+      rejectAlwaysFalse(this.source, node.right, node.left, this.event);
     }
     const [subject, literal] = node.left.kind === "string" ? [node.right, node.left] : [node.left, node.right];
     if (isEquality && literal.kind === "string") {
@@ -105,7 +105,7 @@ class Checker<Field extends EventField> {
     const right = this.integer(node.right);
     const operands = isEquality ? { left: withBitsOf(left, right), right: withBitsOf(right, left) } : { left, right };
     const term = { op: "compare", operator, ...operands, type: conditionType } as const;
-    refuseSignSlip(this.source, node, term, this.event);
+    rejectNeverNegative(this.source, node, term, this.event);
     return term;
   }
 

@@ -41,7 +41,7 @@ function withheldPrivilege(tid: number, path: Buffer): string | undefined {
   return hasFileCapabilities(path) && /^0+$/.test(own("CapPrm", 0) ?? "") ? "has file capabilities" : undefined;
 }
 
-export class Disturbances {
+export class SideEffects {
   private readonly found = new Map<string, CaveatCode>();
 
   caveats(): Caveat[] {
@@ -63,13 +63,13 @@ export class Disturbances {
   }
 
   afterReturn(call: Call): void {
-    const { site, ret, tid } = call;
-    if (site.name === "ptrace" && ret === -EPERM && ATTACHING_REQUESTS.includes(call.register(0))) {
+    const { syscall, ret, tid } = call;
+    if (syscall.name === "ptrace" && ret === -EPERM && ATTACHING_REQUESTS.includes(call.register(0))) {
       this.add(
         "workload_altered",
         `${nameOf(tid)} uses ptrace itself, which failed because a process can have only one tracer; ${REMEDY}`,
       );
-    } else if (!call.forked && forkCalls.has(site.name) && ret !== null && ret > 0n) {
+    } else if (!call.forked && forkCalls.has(syscall.name) && ret !== null && ret > 0n) {
       this.add(
         "not_followed",
         `${nameOf(tid)} started a child with CLONE_UNTRACED, as tools that use ptrace do; --backend bpf, as root, follows it`,
@@ -77,10 +77,10 @@ export class Disturbances {
     }
   }
 
-  needlessEintr({ tid, site }: Call): void {
+  needlessEintr({ tid, syscall }: Call): void {
     this.add(
       "workload_altered",
-      `${site.name} in ${nameOf(tid)} failed with EINTR for an ignored signal, which only a traced process receives; ${REMEDY}`,
+      `${syscall.name} in ${nameOf(tid)} failed with EINTR for an ignored signal, which only a traced process receives; ${REMEDY}`,
     );
   }
 

@@ -1,21 +1,21 @@
 import { CellStore } from "../../counting/cell-store.ts";
 import type { CountRequest } from "../../counting/backend.ts";
 import { runSettings } from "../../counting/live-counter.ts";
-import type { Plan } from "./sites.ts";
+import type { CallPlan } from "./call-table.ts";
 import { type Hit, evaluateInteger } from "../../query/expression/evaluate.ts";
 import type { SyscallField } from "../../query/syscall-events.ts";
 import { routeOf, knownKey } from "../../counting/routes.ts";
 import type { ReadRequest, Reading } from "../../counting/counter.ts";
 
 /** The counter of one run. */
-export class Tally {
+export class CallCounter {
   private readonly cells: CellStore;
 
   constructor(private readonly request: CountRequest) {
     this.cells = new CellStore(runSettings(request.shape));
   }
 
-  count(plan: Plan, hit: Hit<SyscallField>): void {
+  count(plan: CallPlan, hit: Hit<SyscallField>): void {
     const { shape, query, perCpu } = this.request;
     const passes = plan.filter ? evaluateInteger(plan.filter, hit) : 1n;
     if (passes === 0n) return;
@@ -26,7 +26,7 @@ export class Tally {
     else this.cells.unreadable++;
   }
 
-  read(request: ReadRequest, plans: readonly Plan[]): Reading {
+  read(request: ReadRequest, plans: readonly CallPlan[]): Reading {
     return this.cells.read(request, () => plans.flatMap((plan) => knownKey(this.request.query, plan) ?? []));
   }
 }

@@ -4,16 +4,16 @@ import { syscallEvents, syscallNames, type SyscallEvent, type SyscallField } fro
 import { type EventPlan, planEvent } from "../../query/plan.ts";
 import type { Query } from "../../query/query.ts";
 
-export type Plan = EventPlan<SyscallField>;
+export type CallPlan = EventPlan<SyscallField>;
 
 /** One system call of one ABI, and the plans for its two ends. */
-export interface Site {
+export interface Syscall {
   name: string;
   abi: SyscallEvent["abi"];
   /** Undefined for `unknown`. */
   number: number | undefined;
-  entry?: Plan;
-  exit?: Plan;
+  entry?: CallPlan;
+  exit?: CallPlan;
 }
 
 type SyscallProbe = ProbeOf<"syscall" | "syscall-exit">;
@@ -28,10 +28,10 @@ function matchedEvents(probe: SyscallProbe): SyscallEvent[] {
 }
 
 /** Every system call, with a plan where the query counts it. Making it checks the probes and expressions. */
-export class Sites {
+export class CallTable {
   private readonly tables = {
-    native: new Map<number | undefined, Site>(),
-    compat: new Map<number | undefined, Site>(),
+    native: new Map<number | undefined, Syscall>(),
+    compat: new Map<number | undefined, Syscall>(),
   };
   private readonly nativeArchitecture = auditArchitectures[process.arch]?.native;
 
@@ -41,22 +41,22 @@ export class Sites {
       this.tables[abi].set(number, { name: shortName, abi, number });
     }
     for (const event of events) {
-      const site = this.tables[event.abi].get(event.number);
-      if (site) site[event.ret ? "exit" : "entry"] ??= planEvent(query, event);
+      const syscall = this.tables[event.abi].get(event.number);
+      if (syscall) syscall[event.ret ? "exit" : "entry"] ??= planEvent(query, event);
     }
   }
 
   /** Undefined for an ABI that has no table, as 32-bit Arm has none. */
-  find(architecture: number, number: number): Site | undefined {
+  find(architecture: number, number: number): Syscall | undefined {
     const table = architecture === this.nativeArchitecture ? this.tables.native : this.tables.compat;
     return table.get(number) ?? table.get(undefined);
   }
 
-  all(): Site[] {
+  all(): Syscall[] {
     return [...this.tables.native.values(), ...this.tables.compat.values()];
   }
 
-  plans(): Plan[] {
+  plans(): CallPlan[] {
     return this.all().flatMap(({ entry, exit }) => [entry, exit].filter((plan) => plan !== undefined));
   }
 }

@@ -19,7 +19,7 @@ export interface ChangeHandler {
  * fastest way, and gives the event loop a turn on every tick so that signals are passed on. When they cease, it sleeps
  * in the event loop.
  */
-export class Changes {
+export class WaitLoop {
   private readonly waiter = new ThreadWaiter();
   private wake: (() => void) | undefined;
 

@@ -1,4 +1,4 @@
-/** Comparisons that are well typed but could never hold, so that a filter would give an exact 0 for a slip. */
+/** Comparisons that are well typed but could never hold, so that a filter would give an exact 0 for a typing mistake. */
 import { linuxErrnoNumber } from "../../abi/errno.ts";
 import type { EventInfo } from "../event.ts";
 import { matchParts, type GlobPart } from "../glob.ts";
@@ -19,8 +19,8 @@ function couldMatchEvent(glob: readonly GlobPart[]): boolean {
   });
 }
 
-/** Refuses an `==` or `!=` between `name` and `other` that is such a slip. */
-export function refuseSlip(source: string, name: Node, other: Node, event: EventInfo): void {
+/** Refuses an `==` or `!=` between `name` and `other` whose two sides can never be equal. */
+export function rejectAlwaysFalse(source: string, name: Node, other: Node, event: EventInfo): void {
   if (name.kind !== "name") return;
   if (other.kind === "string" && name.name === "event" && !couldMatchEvent(other.parts)) {
     throw expressionError(source, other, "no event has such a name", `write its kind too, as in "${event.name}"`);
@@ -45,7 +45,7 @@ function asksForNegative(operator: Comparison, value: bigint): boolean {
 }
 
 /** Refuses a comparison that asks whether an unsigned field, or `errno`, is negative. */
-export function refuseSignSlip(
+export function rejectNeverNegative(
   source: string,
   node: Node & { kind: "binary" },
   { operator, left, right }: IntegerTerm & { op: "compare" },

@@ -12,7 +12,7 @@ export interface Newborn {
  * A new thread's first stop and its parent's fork event come in either order, so one that stops first is held here.
  * A parent that is killed makes no event: its child is an orphan once no living thread could still name it.
  */
-export class Births {
+export class NewTracees {
   private readonly held = new Map<number, number>();
   /** In a call that forks, and has named no child yet. */
   private readonly forking = new Map<Thread, Call>();
