@@ -1,7 +1,9 @@
+import { readFileSync } from "node:fs";
 import { join, relative } from "node:path";
 import { fileURLToPath } from "node:url";
 import js from "@eslint/js";
 import globals from "globals";
+import ts from "typescript";
 import tseslint from "typescript-eslint";
 
 /** What each folder of src/ may import besides itself. docs/architecture.md explains the layers. */
@@ -40,16 +42,40 @@ const allowedImports = {
   commands: [...core, "output", "objects", "features"],
 };
 
+const importsByFile = new Map();
+function importsOf(file) {
+  if (!importsByFile.has(file)) {
+    const names = ts.preProcessFile(readFileSync(file, "utf8")).importedFiles.map(({ fileName }) => fileName);
+    importsByFile.set(
+      file,
+      names.filter((name) => /^\..*\.ts$/.test(name)).map((name) => join(file, "..", name)),
+    );
+  }
+  return importsByFile.get(file);
+}
+
+/** Whether `to` is `from` or is imported by it, however indirectly. Imports of types and lazy ones count too. */
+function leadsTo(from, to) {
+  const reached = new Set([from]);
+  for (const file of reached) for (const next of importsOf(file)) reached.add(next);
+  return reached.has(to);
+}
+
 const oneWayImports = {
   create(context) {
     const inSource = (path) => relative(join(fileURLToPath(new URL(".", import.meta.url)), "src"), path);
     const isUnder = (path, folder) => `${path}/`.startsWith(`${folder}/`);
     const own = Object.keys(allowedImports).find((folder) => isUnder(inSource(context.filename), folder));
     const check = ({ source }) => {
-      if (!own || !source?.value?.startsWith(".")) return;
-      const target = inSource(join(context.filename, "..", source.value));
-      if (target.startsWith("..") || [own, ...allowedImports[own]].some((folder) => isUnder(target, folder))) return;
-      context.report({ node: source, message: `Imports point one way: ${own} may not import ${target}.` });
+      if (!source?.value?.startsWith(".") || !source.value.endsWith(".ts")) return;
+      const path = join(context.filename, "..", source.value);
+      const target = inSource(path);
+      const report = (message) => context.report({ node: source, message });
+      if (leadsTo(path, context.filename)) report(`Imports form no circle, but ${target} leads back here.`);
+      if (target === "sys/ffi.ts" && own !== "sys") report("Native calls are made in src/sys alone.");
+      if (own && ![own, ...allowedImports[own]].some((folder) => isUnder(target, folder))) {
+        report(`Imports point one way: ${own} may not import ${target}.`);
+      }
     };
     return { "ImportDeclaration, ImportExpression, ExportNamedDeclaration, ExportAllDeclaration": check };
   },

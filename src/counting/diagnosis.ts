@@ -9,7 +9,7 @@ export interface Diagnosis {
   hint?: string;
   /** Optional abilities, each tried. */
   features: Feature[];
-  /** Of the tracer, its ABI or the kernel, for `hitctl version`. */
+  /** The versions of the tracer, its ABI or the kernel, for `hitctl version`. */
   versions: Record<string, string>;
 }
 

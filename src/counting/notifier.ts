@@ -33,7 +33,7 @@ export interface NotifierStatus {
 export interface Batch {
   /** The oldest queued records, each with a value for every capture. */
   records: Value[][];
-  /** As in `NotifierStatus`. */
+  /** The hits lost over the notifier's whole life. */
   lost: bigint;
 }
 
@@ -43,7 +43,7 @@ export interface Notifiers {
   /** Applies `notifier.enabled`. */
   setEnabled(notifier: Notifier): Promise<void>;
   status(notifier: Notifier): Promise<NotifierStatus>;
-  /** As in `Counters`. */
+  /** Fails with IN_USE if the notifier lives on out of this process's reach, where it seems lost. */
   checkGone?(notifier: Notifier): void;
   remove(notifier: Notifier): Promise<void>;
   /** From now on the hits of process `watcherPid` are ignored. */

@@ -10,7 +10,7 @@ import { TEMPLATE_COLUMN } from "../query/query.ts";
 export interface CountResult extends Reading {
   backend: BackendName;
   exact: boolean;
-  /** Of the selected rows, before any limit. */
+  /** The sum of the selected rows, before any limit. */
   total: bigint;
   /** How many rows there were before any limit. */
   selected: number;
@@ -31,7 +31,7 @@ export interface Arrangement {
 export interface Origin {
   backend: BackendName;
   shape: Shape;
-  /** Those of the key. For an indexed counter, of each rule's index. */
+  /** One list for a keyed counter: its key's columns. For an indexed counter, a list for each rule's index. */
   columns: readonly (readonly QueryColumn[])[];
   perCpu: boolean;
 }

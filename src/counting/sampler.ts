@@ -69,7 +69,7 @@ export interface ProfileStatus {
   statistics: Statistics;
   /** Samples of other processes that hitctl left out, where the driver cannot select a process. */
   filtered: bigint;
-  /** Of one sample in the file, in bytes. */
+  /** The size of one sample in the file, in bytes. */
   recordSize: number;
   counts: CpuCounts[];
   caveats: Caveat[];
@@ -88,7 +88,7 @@ export interface EventTable {
 }
 
 export interface SamplerInfo {
-  /** Of the driver's ABI, where it has one. */
+  /** The version of the driver's ABI, where it has one. */
   version: number | null;
   /** What takes the samples, such as "Intel" or "software". */
   ident: string;
@@ -128,7 +128,7 @@ export interface Sampler {
   abandon(): Promise<void>;
   /** Starts more of the profile's counters. */
   resume(mask: number): Promise<ProfileStatus>;
-  /** Of the running profile, or else of the last that `start` began in this state directory; null if none has. */
+  /** The status of the running profile, or else of the last that `start` began in this state directory; null if none has. */
   status(): Promise<ProfileStatus | null>;
   /** Stopping the last counter flushes the file and releases the device. */
   stop(mask: number): Promise<ProfileStatus>;

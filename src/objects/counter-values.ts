@@ -7,12 +7,12 @@ import { checkLimit, MAX_CELLS } from "../common/limits.ts";
 import { checkRange } from "../common/quantities.ts";
 import { countResult, type Arrangement, type CountResult } from "../counting/result.ts";
 import { cgroupCaveats } from "./cgroups.ts";
-import { counterObjects } from "./counters.ts";
 import { objectLock, removeObjectLock, withLock } from "./state/locks.ts";
 import { counterRecords, hasCode, type CounterRecord, type Stored } from "./state/records.ts";
 import { checkIndex, checkIndexCount, cpuCount, notIndexed } from "./validation.ts";
 import { columnOf } from "../query/columns.ts";
 import { isWhole } from "../counting/selection.ts";
+import { counterObjects } from "./kinds.ts";
 
 export interface CounterQuery extends Selection, Arrangement {
   perCpu?: boolean;

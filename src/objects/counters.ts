@@ -3,7 +3,7 @@ import { announce, announceOnce } from "../common/announce.ts";
 import type { BackendChoice, BackendName } from "../counting/backend.ts";
 import { isExact } from "../counting/caveats.ts";
 import { cellCount } from "../counting/cells.ts";
-import type { Attached, Counter, Counters, Rule, Shape } from "../counting/counter.ts";
+import type { Attached, Counter, Rule, Shape } from "../counting/counter.ts";
 import { HitctlError } from "../common/errors.ts";
 import { checkLimit, checkName, MAX_RULES } from "../common/limits.ts";
 import type { Listed } from "./listing.ts";
@@ -11,11 +11,12 @@ import { checkRange } from "../common/quantities.ts";
 import { startedParts } from "./backends.ts";
 import { cgroupCaveats, cgroupIdOf, type Scoped } from "./cgroups.ts";
 import { candidatesFor, checkCapable, firstToServe } from "./choice.ts";
-import { Objects, type Names } from "./objects.ts";
+import type { Names } from "./objects.ts";
 import { counterRecords, newId, notifierRecords, type Stored } from "./state/records.ts";
 import { changingState, transact } from "./state/transaction.ts";
 import { checkRule, checkShape, nextToken, resolveScope, checkProbeCount } from "./validation.ts";
 import type { Query } from "../query/query.ts";
+import { counterObjects, notifierObjects } from "./kinds.ts";
 
 /** A token is chosen when it is left out. */
 export type RuleSpec = Omit<Rule, "token"> & { token?: string };
@@ -28,18 +29,6 @@ export interface CounterChange {
   /** How many events the new rules matched, where the back end knows. */
   events?: number;
 }
-
-export const counterObjects = new Objects<Counter, Counters>({
-  records: counterRecords,
-  partOf: (parts) => parts.counters,
-  verify(part, counter) {
-    if (part.verify) return part.verify(counter);
-    const { shape } = counter;
-    const selection = shape.kind === "keyed" ? { keyGlob: "" } : { index: shape.dimensions.map(() => 0) };
-    return part.read(counter, { ...selection, perCpu: false, zeros: false });
-  },
-  remove: (part, counter) => part.destroy(counter),
-});
 
 /** The rule that `spec` describes, checked for a counter that has `rules` already. */
 function newRule(rules: readonly Rule[], spec: RuleSpec, shape: Shape): { rule: Rule & Scoped; query: Query } {
@@ -154,8 +143,6 @@ export const setCountersEnabled = (names: Names, enabled: boolean): Promise<stri
 
 async function checkUnused(name: string): Promise<void> {
   const users = notifierRecords.all().filter(({ object }) => object.errorCounter === name);
-  if (users.length === 0) return;
-  const { notifierObjects } = await import("./notifiers.ts");
   for (const user of users) {
     if (await notifierObjects.isLost(user)) continue;
     throw new HitctlError("IN_USE", `counter '${name}' is the error counter of notifier '${user.object.name}'`, {

@@ -11,13 +11,14 @@ import { unreadableCaveat } from "../counting/result.ts";
 import { startedParts } from "./backends.ts";
 import { cgroupCaveats, cgroupIdOf, type Scoped } from "./cgroups.ts";
 import { candidatesFor, checkCapable, firstToServe, type Need } from "./choice.ts";
-import { counterObjects, makeCounter, newCounter } from "./counters.ts";
-import { Objects, type Names } from "./objects.ts";
+import { makeCounter, newCounter } from "./counters.ts";
+import type { Names } from "./objects.ts";
 import { counterRecords, newId, notifierRecords, type Stored } from "./state/records.ts";
 import { changingState } from "./state/transaction.ts";
 import { checkExpressionList, nextToken, resolveScope, checkProbeCount } from "./validation.ts";
 import type { Query } from "../query/query.ts";
 import { registry } from "../backends/registry.ts";
+import { notifierObjects, counterObjects } from "./kinds.ts";
 
 type Chosen = "enabled" | "token" | "errorCounter" | "errorIndex";
 
@@ -31,13 +32,6 @@ export interface NotifierChange {
   notifier: Notifier;
   events?: number;
 }
-
-export const notifierObjects = new Objects<Notifier, Notifiers>({
-  records: notifierRecords,
-  partOf: (parts) => parts.notifiers,
-  verify: (part, notifier) => part.status(notifier),
-  remove: (part, notifier) => part.remove(notifier),
-});
 
 export const defaultErrorCounter = (backend: BackendName): string =>
   registry[backend].errorCounter ?? `errors-${backend}`;

@@ -57,7 +57,7 @@ export class Objects<T extends Named, Part extends Keeper<T>> {
     });
   }
 
-  /** The same, once the back end has said that it still has the object. */
+  /** As `reach`, once the back end has said that it still has the object. */
   async reachVerified(stored: Stored<T>): Promise<Part> {
     const part = await this.reach(stored);
     await this.kind.verify(part, stored.object);
@@ -78,7 +78,7 @@ export class Objects<T extends Named, Part extends Keeper<T>> {
     return names === "all" ? this.kind.records.names() : [...new Set(names)];
   }
 
-  /** A name without a readable record has none; the command says so once it has the lock. */
+  /** A name without a readable record has no back end; the command says so once it has the lock. */
   backendsOf(names: Names): BackendName[] {
     return this.resolve(names).flatMap((name) => {
       try {
@@ -217,7 +217,7 @@ export class Objects<T extends Named, Part extends Keeper<T>> {
     });
   }
 
-  /** Its back end is not known, so each one that has been used drops what has no record. */
+  /** A damaged record does not tell its back end, so every back end that has been used drops what has no record. */
   private async removeDamaged(name: string): Promise<void> {
     const wasUsed = (backend: BackendName): boolean =>
       existingStateFolder(isHeld(backend) ? "holder" : backend) !== undefined;

@@ -4,12 +4,12 @@ import type { Expression, Node } from "./expression/syntax.ts";
 
 /** One part of a key or an index, or one capture. */
 export interface QueryColumn {
-  /** Its name in a key or a record. */
+  /** What a key or a record calls this column. */
   name: string;
   expression: Expression;
-  /** Of its values as they are shown. Undefined for a field, whose type may differ from one event to the next. */
+  /** How the values are shown. Undefined for a field, whose type may differ from one event to the next. */
   type: "integer" | "string" | undefined;
-  /** Its values are the buckets of a histogram. */
+  /** Whether the values are the buckets of a histogram. */
   logarithmic: boolean;
 }
 

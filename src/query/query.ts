@@ -26,7 +26,7 @@ export interface Query {
   /** What the columns' values make up. */
   role: "key" | "index" | "capture";
   columns: QueryColumn[];
-  /** With one, the only column is `event` under the name `name`, and its value is the expanded template. */
+  /** With a template, the only column is called `name`, and its value is the template expanded for the event. */
   keyTemplate?: string;
   ustMode?: UstMode;
 }

@@ -25,7 +25,7 @@ export interface Survivors {
   running: number[];
   /** Waiting for their tracer. */
   stopped: number[];
-  /** Those in a call that may be made again if it fails with EINTR. */
+  /** Threads in a call that may be made again if it fails with EINTR. */
   restartable: number[];
 }
 

@@ -24,9 +24,9 @@ const load = (offset: number): Instruction => ({ code: 0x20, k: offset });
 const skipUnless = (value: number, count: number): Instruction => ({ code: 0x15, jf: count, k: value });
 const answer = (action: number): Instruction => ({ code: 0x06, k: action });
 
-function forArchitecture(architecture: number | undefined, table: Syscall[]): Instruction[] {
+function forArchitecture(architecture: number | undefined, syscalls: Syscall[]): Instruction[] {
   if (architecture === undefined) return [];
-  const tests = table.flatMap(({ number }) =>
+  const tests = syscalls.flatMap(({ number }) =>
     number === undefined ? [] : [skipUnless(number, 1), answer(SECCOMP_RET_TRACE)],
   );
   const body = [load(NUMBER_OFFSET), ...tests, answer(SECCOMP_RET_ALLOW)];
@@ -34,11 +34,11 @@ function forArchitecture(architecture: number | undefined, table: Syscall[]): In
 }
 
 /** A filter that sends just the counted calls to the tracer; undefined if it has to see them all. */
-export function seccompFilter(table: Syscall[]): Buffer | undefined {
-  const counted = new Set(table.filter(({ entry, exit }) => entry ?? exit).map(({ name }) => name));
+export function seccompFilter(syscalls: Syscall[]): Buffer | undefined {
+  const counted = new Set(syscalls.filter(({ entry, exit }) => entry ?? exit).map(({ name }) => name));
   if (counted.size > MAX_FILTERED_CALLS || needEveryCall.some((name) => counted.has(name))) return undefined;
   const stopped = (wanted: Syscall["abi"]): Syscall[] =>
-    table.filter(({ name, abi }) => abi === wanted && (counted.has(name) || alwaysWatched.includes(name)));
+    syscalls.filter(({ name, abi }) => abi === wanted && (counted.has(name) || alwaysWatched.includes(name)));
   const architectures = auditArchitectures[process.arch];
   const program = [
     load(ARCHITECTURE_OFFSET),

@@ -28,11 +28,11 @@ export interface TraceState {
 export class Thread {
   /** Between an entry and its exit. */
   call: Call | undefined;
-  /** It is past its last call. */
+  /** The thread is past its last call. */
   exiting = false;
   isJobStopped = false;
   private interrupted: Call | undefined;
-  /** Has just failed with EINTR, for a signal that is yet to be seen. */
+  /** The call that has just failed with EINTR, for a signal that is yet to be seen. */
   private failed: Call | undefined;
 
   constructor(

@@ -12,10 +12,11 @@ import type {
 } from "./snapshot.ts";
 import { HolderObserver } from "../../objects/backends.ts";
 import { readCounter, type CounterQuery } from "../../objects/counter-values.ts";
-import { notifierObjects, notifierStatus } from "../../objects/notifiers.ts";
+import { notifierStatus } from "../../objects/notifiers.ts";
 import { asReading } from "./observer.ts";
 import { latestProfile, usedSamplers } from "../profiler/profiler.ts";
 import { counterRecords, notifierRecords, type RecordStore } from "../../objects/state/records.ts";
+import { notifierObjects } from "../../objects/kinds.ts";
 
 /** An object that is removed meanwhile is left out. */
 async function observeEach<T extends { id: string; name: string }, Seen extends object>(

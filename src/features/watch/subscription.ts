@@ -6,9 +6,10 @@ import type { Notifier, Notifiers, NotifierStatus } from "../../counting/notifie
 import { Descriptor } from "../../sys/descriptor.ts";
 import { tryLock } from "../../sys/waiting/file-lock.ts";
 import { lockPath, objectLock } from "../../objects/state/locks.ts";
-import { notifierObjects, notifierStatus } from "../../objects/notifiers.ts";
+import { notifierStatus } from "../../objects/notifiers.ts";
 import { notifierRecords, type Stored } from "../../objects/state/records.ts";
 import { usingState } from "../../objects/state/directory.ts";
+import { notifierObjects } from "../../objects/kinds.ts";
 
 /** The one watcher's hold on a notifier. Its lock file also keeps how many losses watchers have reported. */
 export class Subscription {

@@ -8,9 +8,9 @@ import type { Value } from "../../query/value.ts";
 import type { HitFormatter, WatchedNotifier, WatchFormat, WatchSummary } from "./lines.ts";
 import { pause } from "../../sys/waiting/file-lock.ts";
 import { NonBlockingWriter } from "../../sys/ipc/non-blocking-writer.ts";
-import { notifierObjects } from "../../objects/notifiers.ts";
 import type { Names } from "../../objects/objects.ts";
 import { Subscription } from "./subscription.ts";
+import { notifierObjects } from "../../objects/kinds.ts";
 
 /** About what an empty pipe takes in one write. */
 const BATCH_RECORDS = 512;

@@ -35,7 +35,7 @@ const callsWithPids = ["counters.create", "counters.attach", "notifiers.add", "s
 export class HolderConnection {
   private readonly greeted: Promise<Greeting | undefined>;
   private readonly closed: Promise<void>;
-  /** As this PID namespace sees it. */
+  /** The holder's id in this process's PID namespace. */
   private readonly holderPid: number | undefined;
   private readonly pending = new Map<number, (response?: Response) => void>();
   private nextId = 0;
@@ -172,7 +172,7 @@ export interface GreetedHolder {
 
 /** A new connection to a holder of any version; undefined if none runs. */
 export async function greetHolder(folder: string, role?: ClientRole): Promise<GreetedHolder | undefined> {
-  // One that hangs up is ending, or is out of descriptors and still has its objects. Only the first stops listening.
+  // A holder that hangs up is ending, and will soon stop listening, or is out of descriptors and still has its objects.
   for (let waited = 0; waited < HANG_UP_PATIENCE_MS; waited += HANG_UP_RETRY_MS) {
     const socket = await openSocket(folder);
     if (!socket) return undefined;

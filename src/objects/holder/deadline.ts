@@ -5,11 +5,11 @@ import { Deadline, type Overdue, type WaitLimits } from "../../sys/waiting/deadl
 const holderLimits = {
   /** A holder that works gets long, since the kernel takes minutes to attach or remove thousands of probes. */
   user: { stopped: 2000, asleep: 20_000, total: 600_000 },
-  /** It can show the other objects without the holder's. Prometheus waits 10 s for a scrape by default. */
+  /** A listing or a scrape can show the other objects without the holder's. Prometheus waits 10 s for a scrape by default. */
   observer: { stopped: 2000, asleep: 5000, total: 5000 },
   /** An observer whose request has been taken up. Reading millions of cells is slow work. */
   reader: { stopped: 2000, asleep: 5000, total: 600_000 },
-  /** It would only tidy up after another command. */
+  /** A command that needs the holder only to tidy up after another command. */
   bystander: { stopped: 100, asleep: 500, total: 2000 },
 } satisfies Record<string, WaitLimits>;
 

@@ -61,7 +61,7 @@ export class HolderServer {
     );
     chmodSync(socketPath, 0o700);
     this.survive();
-    // Without its socket nobody could ever name what it holds.
+    // The holder ends if its socket is deleted, since nobody could then reach the objects that it holds.
     unlessErrno(["EMFILE", "ENOSPC", "ENOSYS"], () => watch(this.folder, () => existsSync(socketPath) || this.end()));
     setTimeout(() => this.endIfIdle(), FIRST_CLIENT_MS);
     onListening();

@@ -16,7 +16,7 @@ const STAGED_SUFFIX = ".staged";
 export interface Stored<T> {
   backend: BackendName;
   object: T;
-  /** It was made before the machine last started, so nothing of it is left but this record. */
+  /** The object was made before the machine last started, so nothing of it is left but this record. */
   stale?: boolean;
 }
 
