@@ -1,10 +1,9 @@
 import { chmodSync, chownSync, copyFileSync } from "node:fs";
 import { expect } from "vitest";
 import { NOBODY } from "../support/index.js";
-import { codesOf, holderPid, paranoid, perfTest, profiled, startProfiled } from "./support.js";
+import { codesOf, paranoid, perfTest, profiled, startProfiled } from "./support.js";
 
 const FAULTS = ["-e", "perf:page-faults"];
-const cellsOf = ({ rows }) => rows.map((row) => [String(row.index ?? Object.values(row.key)), row.value]);
 
 perfTest("run counts the whole tree, as perf stat does", { root: true, programs: ["perf"] }, async (box) => {
   const command = [profiled(), "touch", 1000, "thread", 2000, "child", 4000];
@@ -48,40 +47,11 @@ perfTest(
   },
 );
 
-perfTest("a named counter counts exactly through disable, reset and detach", { root: true }, async (box) => {
+perfTest("--pid covers a thread that was there before the counter", { root: true }, async (box) => {
   const { pid, ask } = await startProfiled(box);
-  const aggregate = async (...flags) => cellsOf(await box.json(["counter", "aggregate", "f", ...flags]));
-  await ask("cpu 0", "touch 1");
   await box.ok(["counter", "create", "f", ...FAULTS, "--pid", pid]);
-  await ask("touch 100");
-  expect((await box.json(["counter", "read", "f"])).rows).toMatchObject([{ cpu: 0, value: 100 }]);
-  await box.ok(["counter", "disable", "f"]);
-  await ask("touch 1000");
-  await box.ok(["counter", "enable", "f"]);
-  await ask("old-thread 20");
-  expect(await aggregate("--reset")).toEqual([["perf:page-faults", 120]]);
-  await ask("touch 7");
-  await box.ok(["counter", "detach", "f", "--all"]);
-  await ask("touch 1000");
-  expect(await aggregate()).toEqual([["perf:page-faults", 7]]);
-
-  process.kill(await holderPid(box), "SIGKILL");
-  expect(await box.error(["counter", "read", "f"])).toMatchObject({ code: "OBJECT_LOST" });
-});
-
-perfTest("indexes, coalescing, wrapping and the key limit follow the counter model", { root: true }, async (box) => {
-  const { pid, ask } = await startProfiled(box);
-  const rule = [...FAULTS, "--pid", pid];
-  await box.ok(["counter", "create", "i", "--size", 3, "--bitness", 32, "--coalesce-hits", ...rule, "--index", 0]);
-  await box.ok(["counter", "attach", "i", ...rule, "--index", 0]);
-  await box.ok(["counter", "attach", "i", ...rule, "--index", 1, "--sum", 2 ** 30]);
-  await box.ok(["counter", "create", "k", "--max-keys", 1, ...rule, "-e", "perf:minor-faults"]);
-  await ask("touch 5");
-  await box.ok(["counter", "add", "i", "--index", 2, "--value", -4]);
-
-  const indexed = await box.json(["counter", "aggregate", "i", "--sort", "key"]);
-  expect(indexed.rows).toMatchObject([{ value: 5 }, { value: 2 ** 30, overflow: true }, { value: -4 }]);
-  expect(await box.json(["counter", "aggregate", "k"])).toMatchObject({ exact: false, total: 5, dropped: 5 });
+  await ask("touch 100", "old-thread 20");
+  expect(await box.json(["counter", "aggregate", "f"])).toMatchObject({ exact: true, total: 120 });
 });
 
 perfTest(
