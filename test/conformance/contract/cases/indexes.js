@@ -15,9 +15,11 @@ export const indexCases = {
     const zeros = Object.fromEntries(indexes.map((index) => [index, 0]));
     expect(await subject.aggregate("grid", "--zeros")).toEqual({ cells: { ...zeros, "0,2,0,0": 5 } });
 
-    // The last dimension has no underflow index, so this rule's hits could only be dropped.
-    const refused = await subject.box.error(["counter", "attach", "grid", ...rule("a", "0,0,0,log2(-1)")]);
-    expect(refused.code).toBe("OUT_OF_RANGE");
+    // The last dimension has no underflow index. Only a literal is refused for that; these hits are dropped.
+    await subject.counter("attach", "grid", ...rule("a", "0,0,0,log2(-1)"));
+    await target.hit({ a: 2 });
+    const { dropped, caveats } = await subject.aggregate("grid");
+    expect({ dropped, caveats }).toEqual({ dropped: 2, caveats: ["dropped"] });
   },
 
   async "indexes: a hit out of range is dropped"(subject) {
