@@ -81,11 +81,6 @@ const oneWayImports = {
   },
 };
 
-const noMutableExport = {
-  selector: "ExportNamedDeclaration > VariableDeclaration[kind!=const]",
-  message: "scripts/link.mjs copies each export once.",
-};
-
 export default tseslint.config(
   { ignores: ["dist", "build"] },
   js.configs.recommended,
@@ -96,7 +91,6 @@ export default tseslint.config(
     plugins: { local: { rules: { "one-way-imports": oneWayImports } } },
     rules: {
       "local/one-way-imports": "error",
-      "no-restricted-syntax": ["error", noMutableExport],
       "@typescript-eslint/explicit-function-return-type": [
         "error",
         { allowExpressions: true, allowedNames: ["service"] },

@@ -1,9 +1,9 @@
+import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { basename } from "node:path";
 import "./dependencies.mjs";
-import { link } from "./link.mjs";
 
-const { build, transform } = await import("esbuild");
+const { build } = await import("esbuild");
 
 /** Stand-ins for built-in modules that are slow to load, where the bundle has no real use for them. */
 const standIns = {
@@ -28,10 +28,14 @@ const quickStart = {
 
 const common = {
   outdir: "dist",
+  outExtension: { ".js": ".cjs" },
   write: false,
   bundle: true,
   platform: "node",
   target: "node20",
+  format: "cjs",
+  // A module behind import() is in the bundle, but its top level runs only when it is imported.
+  supported: { "dynamic-import": false },
   external: ["koffi", "yaml", "cli-table3", "string-width", "@msgpack/msgpack"],
   define: { "import.meta.url": "__filename" },
   plugins: [quickStart],
@@ -47,19 +51,29 @@ function replace(path, text) {
 
 mkdirSync("dist", { recursive: true });
 
-const chunks = await build({ ...common, entryPoints: ["src/main.ts"], format: "esm", splitting: true });
-// Names are kept, for the sake of stack traces.
-const compact = async (script) => (await transform(script, { minifyWhitespace: true, lineLimit: 200 })).code;
-replace("dist/main.cjs", await link(chunks.outputFiles, "main.js", compact));
+const main = await build({
+  ...common,
+  entryPoints: ["src/main.ts"],
+  // bin/hitctl.cjs gets this function as the value of a script, or as an export of a module.
+  banner: { js: "this.hitctl = function (require, __filename) {" },
+  footer: { js: "};" },
+  // Short names make the bundle and its code cache quicker to load. The source map has the real ones.
+  minify: true,
+  lineLimit: 200,
+  sourcemap: true,
+  sourcesContent: false,
+});
+const [map, script] = main.outputFiles;
+// esbuild escapes all but regular expressions and comments.
+const ascii = script.text.replace(/[\x80-\uffff]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
+replace(map.path, map.text);
+replace(script.path, `${ascii}// ${createHash("sha256").update(ascii).digest("hex").slice(0, 16)}\n`);
 
 const workers = await build({
   ...common,
   entryPoints: readdirSync("src", { recursive: true })
     .filter((path) => path.endsWith(".worker.ts"))
     .map((path) => ({ in: `src/${path}`, out: basename(path, ".ts") })),
-  outExtension: { ".js": ".cjs" },
-  format: "cjs",
-  supported: { "dynamic-import": false },
 });
 for (const { path, text } of workers.outputFiles) replace(path, text);
 

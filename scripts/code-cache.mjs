@@ -1,23 +1,52 @@
-/** Compiles every chunk of dist/main.cjs for this Node, ahead of time. */
-import { existsSync, readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
+/**
+ * Makes the V8 code cache of dist/main.cjs for this Node. V8 compiles a function when it is first called, so a cache that
+ * is taken after some common commands holds what they need, and loads much sooner than one of the whole bundle.
+ */
+import { spawnSync } from "node:child_process";
+import { existsSync, mkdtempSync, readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { setFlagsFromString } from "node:v8";
+import { fileURLToPath } from "node:url";
 import entry from "../bin/hitctl.cjs";
 
-const { bundle, cachePath, compile } = entry;
+const { cachePath, compile, digest, run } = entry;
 
-if (!existsSync(cachePath)) {
-  setFlagsFromString("--no-lazy");
-  const scripts = Array.from({ length: bundle.count }, (_, chunk) => compile(chunk));
-  // V8 rejects a cache that was made under other flags.
-  setFlagsFromString("--lazy");
-  const pieces = scripts.map((script) => script.createCachedData());
-  const index = Buffer.from(`// ${bundle.digest} ${pieces.map(({ length }) => length).join(" ")}\n`);
-  writeFileSync(`${cachePath}.${process.pid}`, Buffer.concat([index, ...pieces]), { flush: true });
-  renameSync(`${cachePath}.${process.pid}`, cachePath);
+/** These leave nothing behind. One that fails on this machine still adds the functions that it reached. */
+const trainingCommands = ["--version", "counter list", "run --backend bpf -- true", "run --backend ptrace -- true"];
+
+/** Runs the command line in `process.argv`, and adds the functions that it calls to the cache at `draft`. */
+function trainOne(draft) {
+  const script = compile(draft);
+  process.on("exit", () => writeFileSync(draft, script.createCachedData(), { flush: true }));
+  run(script);
 }
 
-const dist = dirname(cachePath);
-for (const name of readdirSync(dist)) {
-  if (name.includes(".cache") && !name.startsWith(bundle.digest)) rmSync(join(dist, name), { force: true });
+function trainAll() {
+  const draft = `${cachePath}.${process.pid}`;
+  const state = mkdtempSync(join(tmpdir(), "hitctl-training-"));
+  // V8 rejects a cache that was made under other flags, so NODE_OPTIONS is left out, as bin/hitctl leaves it out.
+  const options = { env: { PATH: process.env.PATH, HITCTL_STATE_DIR: state }, stdio: "ignore" };
+  try {
+    for (const command of trainingCommands) {
+      spawnSync(process.execPath, [fileURLToPath(import.meta.url), draft, ...command.split(" ")], options);
+    }
+    renameSync(draft, cachePath);
+  } finally {
+    rmSync(state, { recursive: true });
+  }
+}
+
+function removeStaleCaches() {
+  const dist = dirname(cachePath);
+  for (const name of readdirSync(dist)) {
+    if (name.includes(".cache") && !name.startsWith(digest)) rmSync(join(dist, name), { force: true });
+  }
+}
+
+const [draft] = process.argv.splice(2, 1);
+if (draft) {
+  trainOne(draft);
+} else {
+  if (!existsSync(cachePath)) trainAll();
+  removeStaleCaches();
 }

@@ -6,7 +6,7 @@ const { dependencies, devDependencies } = JSON.parse(readFileSync("package.json"
 const names = Object.keys({ ...dependencies, ...devDependencies });
 
 if (!names.every((name) => existsSync(`node_modules/${name}/package.json`))) {
-  // `npm install -g GIT_URL` builds in a clone, but passes its --global on, so that the clone gets no dependencies.
+  // `npm install -g .` runs the build with --global in its environment, which this npm must not inherit.
   const here = ["--global=false", "--location=project", "--prefix=.", "--dry-run=false"];
   const flags = ["--include=dev", "--include=optional", "--ignore-scripts", "--no-audit", "--no-fund"];
   execFileSync("npm", ["ci", ...here, ...flags], { stdio: ["ignore", 2, 2] });

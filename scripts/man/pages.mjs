@@ -25,11 +25,15 @@ function topicPage(topic) {
   return { name: `hitctl-${topic}`, section: 7, summary: title, lines: body };
 }
 
+const files = (pages) => new Map(pages.map((each) => [`${each.name}.${each.section}`, page(each)]));
+
+export const topicFiles = () => files(topics.map(topicPage));
+
 const paragraphs = (text) => text.split("\n\n").flatMap((paragraph) => [".PP", ...filled(escape(paragraph))]);
 const tagged = (tag, text) => [".TP 4", tag, ...filled(escape(text))];
 
 /** `source` has the exports of src/commands/program.ts and src/commands/framework/. */
-export async function manPages({ buildProgram, factsOf, commandPath, exitStatusMeanings }) {
+export async function commandFiles({ buildProgram, factsOf, commandPath, exitStatusMeanings }) {
   const program = await buildProgram();
   const help = program.createHelp();
   const children = (command) => command.commands.filter((child) => !factsOf(child).hidden);
@@ -63,7 +67,6 @@ export async function manPages({ buildProgram, factsOf, commandPath, exitStatusM
   }
 
   const commandPages = children(program).map(commandPage);
-  const topicPages = topics.map(topicPage);
   const index = (pages) => pages.flatMap((each) => tagged(mention(each.name, each.section), each.summary));
   const lines = [
     ...section("SYNOPSIS", synopsis(program)),
@@ -72,8 +75,8 @@ export async function manPages({ buildProgram, factsOf, commandPath, exitStatusM
     ...section("COMMANDS", index(commandPages)),
     ...section("EXIT STATUS", [...exitStatusMeanings].flatMap(([status, meaning]) => tagged(bold(`${status}`), meaning))),
     ...section("EXAMPLES", examples(program)),
-    ...section("SEE ALSO", index(topicPages)),
+    ...section("SEE ALSO", index(topics.map(topicPage))),
   ];
   const main = { name: "hitctl", section: 1, summary: program.summary(), lines };
-  return new Map([main, ...commandPages, ...topicPages].map((each) => [`${each.name}.${each.section}`, page(each)]));
+  return files([main, ...commandPages]);
 }

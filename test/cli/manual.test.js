@@ -9,15 +9,29 @@ import { checkout, cliTest } from "../support/index.js";
 const pagesIn = (folder) =>
   Object.fromEntries(readdirSync(folder).map((name) => [name, readFileSync(join(folder, name), "utf8")]));
 
-cliTest("the man pages are current: npm run man rewrites them", async (box) => {
-  const written = await box.spawn(process.execPath, ["scripts/man/write.mjs", box.path("man")], { cwd: checkout }).done;
-  expect(written).toMatchObject({ status: 0, stderr: "" });
+async function writeSection(box, section) {
+  const words = ["scripts/man/write.mjs", section, box.path("man")];
+  expect(await box.spawn(process.execPath, words, { cwd: checkout }).done).toMatchObject({ status: 0, stderr: "" });
+}
+
+cliTest("the man pages and their list in package.json are current: npm run man rewrites them", async (box) => {
+  await writeSection(box, "1");
   const [fresh, committed] = [box.path("man"), join(checkout, "man")].map(pagesIn);
-  expect(Object.keys({ ...fresh, ...committed }).filter((name) => fresh[name] !== committed[name])).toEqual([]);
+  const commandPages = Object.keys({ ...fresh, ...committed }).filter((name) => name.endsWith(".1"));
+  expect(commandPages.filter((name) => fresh[name] !== committed[name])).toEqual([]);
+
+  await writeSection(box, "7");
+  const { man } = JSON.parse(readFileSync(join(checkout, "package.json"), "utf8"));
+  expect(man).toEqual(
+    readdirSync(box.path("man"))
+      .sort()
+      .map((name) => `man/${name}`),
+  );
 });
 
 cliTest("the man pages pass mandoc's lint", { programs: ["mandoc"] }, async (box) => {
-  const linted = await box.sh("mandoc -T lint man/*", { cwd: checkout });
+  for (const section of ["1", "7"]) await writeSection(box, section);
+  const linted = await box.sh("mandoc -T lint man/*", { cwd: box.path(".") });
   expect(linted).toMatchObject({ status: 0, stdout: "", stderr: "" });
 });
 

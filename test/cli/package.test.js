@@ -18,6 +18,49 @@ async function install(box) {
   return files.map(({ path }) => path);
 }
 
+/** What a clone has, with the checkout's dependencies in place of the ones that the build would download. */
+function freshClone(box) {
+  const clone = box.path("clone");
+  for (const name of [
+    "bin",
+    "docs",
+    "man",
+    "native",
+    "scripts",
+    "src",
+    ".gitignore",
+    "package.json",
+    "tsconfig.json",
+  ]) {
+    cpSync(join(checkout, name), join(clone, name), { recursive: true, filter: (path) => !path.endsWith(".7") });
+  }
+  symlinkSync(join(checkout, "node_modules"), join(clone, "node_modules"));
+  return clone;
+}
+
+cliTest("npm install -g . in a clone puts hitctl and its manual on PATH", { programs: ["man"] }, async (box) => {
+  const flags = ["--offline", "--no-audit", "--prefix", box.path("prefix")];
+  expect(await box.spawn("npm", ["install", "-g", ...flags, "."], { cwd: freshClone(box) }).done).toMatchObject({
+    status: 0,
+  });
+
+  const withPath = (script) => box.sh(`unset MANPATH; PATH='${box.path("prefix/bin")}':$PATH; ${script}`);
+  expect((await withPath("command -v hitctl")).stdout).toBe(`${box.path("prefix/bin/hitctl")}\n`);
+  expect(JSON.parse((await withPath("hitctl run -e syscall:exit_group --json -- true")).stdout).total).toBe(1);
+  expect((await withPath("man -w hitctl && man -w 7 hitctl-gates")).stdout).toMatch(
+    /\/hitctl\.1\n.*\/hitctl-gates\.7\n$/,
+  );
+});
+
+cliTest("packing a clone makes every man page that package.json lists", async (box) => {
+  const clone = freshClone(box);
+  const packed = await box.spawn("npm", ["pack", "--dry-run", "--json", "--silent"], { cwd: clone }).done;
+  const paths = JSON.parse(packed.stdout)[0].files.map(({ path }) => path);
+  const { man } = JSON.parse(readFileSync(join(clone, "package.json"), "utf8"));
+  expect(paths.filter((path) => path.startsWith("man/")).sort()).toEqual(man);
+  expect(man).toContain("man/hitctl-gates.7");
+});
+
 cliTest("the package runs outside the checkout, and without koffi says what is missing", async (box) => {
   const files = await install(box);
   expect(files).toContain("man/hitctl.1");
