@@ -233,6 +233,29 @@ describe.concurrent("named counters", () => {
     expect(error).toMatchObject({ status: 2, message: expect.stringContaining("the same --ust-mode") });
   });
 
+  ustTest("coalesce rules that agree on each cell, and refuse those that share one in part", async (box) => {
+    const rule = (index, sum) => [...tick, "--index", index, "--sum", sum];
+    await create(box, "joined", "--size", "9", "--coalesce-hits", ...rule("cpu & 1", 2));
+    await attach(box, "joined", ...rule("cpu & 1", 2));
+    await attach(box, "joined", ...rule("5", 100));
+    for (const other of [rule("0", 2), rule("5", 1)]) {
+      expect((await box.error(["counter", "attach", "joined", ...other])).code).toBe("UNSUPPORTED");
+    }
+    for (const build of ["2.13", "2.16"]) await box.fire(build, ["cpu 0", "tick 3", "cpu 1", "tick 4"]);
+    expect(await exactCounts(box, "joined")).toEqual({ 0: 12, 1: 16, 5: 1400 });
+  });
+
+  ustTest("cannot place a hit by a name that they never learnt, and say so", async (box) => {
+    const probes = ["-e", "ust:myapp:tick", "-e", "ust:plugin:*"];
+    await create(box, "named", "--size", "2", ...probes, "--index", 'event == "*:tick"');
+    await box.fire("2.13", ["tick 5", `load ${plugin("2.13")} 1`]);
+    const result = await box.aggregate("named", "--reset");
+    expect([counts(result), caveatCodes(result)]).toEqual([{ 1: 5 }, ["unreadable"]]);
+    expect(result.caveats[0].message).toMatch(/^3 hits/);
+    await box.fire("2.16", ["tick 5", `load ${plugin("2.16")} 1`]);
+    expect(await exactCounts(box, "named")).toEqual({ 0: 3, 1: 5 });
+  });
+
   ustTest("have constant indexes, 32 bits and a global sum step", async (box) => {
     await create(box, "cells", "--backend", "ust", "--size", "3", "--bitness", "32", "--global-sum-step", "10");
     await attach(box, "cells", ...tick, "--index", "2");
@@ -241,7 +264,7 @@ describe.concurrent("named counters", () => {
     expect(Object.fromEntries(rows.map(({ cpu, value }) => [cpu, value]))).toEqual({ "-1": 20, 0: 7 });
     await box.ok(["counter", "add", "cells", "--index", "2", "--value", String(2 ** 31 - 1)]);
     expect(caveatCodes(await box.aggregate("cells"))).toEqual(["overflow"]);
-    expect((await box.error(["counter", "attach", "cells", ...tick, "--index", "cpu"])).code).toBe("UNSUPPORTED");
+    expect((await box.error(["counter", "attach", "cells", ...tick, "--index", "pid"])).code).toBe("UNSUPPORTED");
   });
 
   ustTest("name a late library in the next program, once one has shown it", async (box) => {

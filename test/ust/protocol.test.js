@@ -7,9 +7,9 @@ import * as messages from "../../src/abi/ust/messages.ts";
 import * as provider from "../../src/abi/ust/provider.ts";
 import { Requests } from "../../src/abi/ust/requests.ts";
 import * as ust from "../../src/abi/ust/structs.ts";
-import { Cells } from "../../src/backends/lttng/ust/objects/cells.ts";
 import { tracepointsOf } from "../../src/backends/lttng/ust/tracepoints/providers.ts";
 import { HitctlError } from "../../src/common/errors.ts";
+import { CellStore } from "../../src/counting/cell-store.ts";
 import { ElfFile } from "../../src/symbols/elf.ts";
 import { includeFlags, plugin, program, ustTest } from "./support.js";
 
@@ -188,19 +188,19 @@ test("a batch of hits spills into the global value as single hits would", () => 
     fc.integer({ min: 2, max: 40 }),
     fc.array(fc.nat(100), { maxLength: 5 }),
     (step, batches) => {
-      const cells = new Cells({
+      const cells = new CellStore({
         shape: { kind: "indexed", dimensions: [{ size: 1 }] },
         bitness: 64,
         globalSumStep: step,
       });
       const model = { global: 0, cpu: 0 };
       for (const hits of batches) {
-        cells.count({ index: [0] }, BigInt(hits), 0);
+        cells.count({ index: [0] }, 0, BigInt(hits));
         for (let i = 0; i < hits; i++) {
           if (++model.cpu > step) [model.cpu, model.global] = [model.cpu - (step >> 1), model.global + (step >> 1)];
         }
       }
-      const [global, cpu] = cells.rows({ perCpu: true, zeros: true }, [{ index: [0] }]);
+      const [global, cpu] = cells.read({ perCpu: true, zeros: true }, () => []).rows;
       return Number(global.value) === model.global && Number(cpu.value) === model.cpu;
     },
   );

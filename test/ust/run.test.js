@@ -50,6 +50,14 @@ describe.concurrent.each(Object.keys(builds))("run on %s", (build) => {
     expect([cramped.exact, cramped.rows.length, cramped.total + cramped.dropped]).toEqual([false, 10, 5050]);
   });
 
+  ustTest("takes keys and sums that need only the event and the CPU", async (box) => {
+    const command = [myapp(), "cpu 0", "tick 3", "cpu 1", "tick 4", `load ${plugin(build)} 1`];
+    const { exact, rows } = await run(box, ["-e", "ust:*", "--by", "event,cpu", "--sum", "10"], command);
+    const late = namesLateLibraries ? { "ust:plugin:open,1": 10, "ust:plugin:close,1": 20 } : { "null,1": 30 };
+    const cells = Object.fromEntries(rows.map(({ key, value }) => [`${key.event},${key.cpu}`, value]));
+    expect([exact, cells]).toEqual([true, { "ust:myapp:tick,0": 30, "ust:myapp:tick,1": 40, ...late }]);
+  });
+
   ustTest("fails afterwards for a pattern that never matched, but not for one that never fired", async (box) => {
     const error = await box.error(["run", ...everything, "-e", "ust:myapp:tock", "--", myapp(), "fire 1"]);
     expect(error).toMatchObject({ status: 125, code: "NO_SUCH_PROBE", message: expect.stringContaining("myapp:tock") });

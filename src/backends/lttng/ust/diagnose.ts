@@ -2,12 +2,12 @@ import { readFileSync } from "node:fs";
 import { protocols } from "../../../abi/ust/structs.ts";
 import type { Diagnosis } from "../../../counting/backend.ts";
 import { HitctlError } from "../../../common/errors.ts";
-import { explainFailure } from "../../../common/failure.ts";
 import { findBinary } from "../../../symbols/find-binary.ts";
 import { ifReadable } from "../../../symbols/input-file.ts";
 import { socketPaths } from "./protocol/sockets.ts";
 import { defaultRunDirectory } from "./protocol/run-directory.ts";
 import { createSealedFile } from "../../../sys/ipc/shared-objects.ts";
+import { feature } from "../../../counting/diagnosis.ts";
 
 export function ensureAvailable(): void {
   if (process.platform !== "linux") {
@@ -16,34 +16,27 @@ export function ensureAvailable(): void {
   createSealedFile("hitctl-check", 0).close();
 }
 
-function features(): Diagnosis["features"] {
-  const library = ifReadable(() => findBinary("liblttng-ust.so.1", "/"));
-  const { path: directory } = defaultRunDirectory();
-  const sockets = ifReadable(() => readFileSync("/proc/net/unix", "utf8")) ?? "";
-  const isTaken = socketPaths(directory).some((path) => sockets.includes(` ${path}\n`));
-  return [
-    {
-      name: "tracer library",
-      works: library !== undefined,
-      detail: library ?? "liblttng-ust.so.1 is not installed; a program may bring its own",
-    },
-    {
-      name: "named objects",
-      works: true,
-      detail: isTaken
-        ? `${directory} has a daemon; they are refused unless it is this holder`
-        : `programs meet them in ${directory}`,
-    },
-  ];
-}
-
 export function diagnose(): Diagnosis {
-  const versions = { protocols: protocols.join(", ") };
-  try {
-    ensureAvailable();
-    return { works: true, summary: "counts programs that use LTTng-UST 2.13 to 2.16", features: features(), versions };
-  } catch (error) {
-    const { message, hint } = explainFailure(error);
-    return { works: false, summary: message, hint, features: [], versions };
-  }
+  ensureAvailable();
+  const library = ifReadable(() => findBinary("liblttng-ust.so.1", "/"));
+  const { path } = defaultRunDirectory();
+  const sockets = ifReadable(() => readFileSync("/proc/net/unix", "utf8")) ?? "";
+  const isTaken = socketPaths(path).some((socket) => sockets.includes(` ${socket}\n`));
+  const detail = isTaken
+    ? `${path} has a daemon; they are refused unless it is this holder`
+    : `programs meet them in ${path}`;
+  return {
+    works: true,
+    summary: "counts programs that use LTTng-UST 2.13 to 2.16",
+    features: [
+      feature(
+        "tracer library",
+        !!library,
+        library ?? "",
+        "liblttng-ust.so.1 is not installed; a program may bring its own",
+      ),
+      { name: "named objects", works: true, detail },
+    ],
+    versions: { protocols: protocols.join(", ") },
+  };
 }

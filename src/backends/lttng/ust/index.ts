@@ -1,24 +1,40 @@
 import type { Backend, BackendContext } from "../../../counting/backend.ts";
+import { HeldCounters, HeldNotifiers } from "../../../counting/held.ts";
+import { GlobalSessionDaemon } from "./daemon/global-session-daemon.ts";
 import { diagnose, ensureAvailable } from "./diagnose.ts";
 import { list } from "./list.ts";
-import { NamedObjects } from "./named.ts";
+import { hitSource, recordSource } from "./named.ts";
+import { UstCounter } from "./objects/counter.ts";
+import { open } from "./run.ts";
 import { patternsOf } from "./tracepoints/pattern.ts";
-import { run } from "./run.ts";
 
 export function createBackend(context: BackendContext): Backend {
-  const named = new NamedObjects(context);
+  const daemon = new GlobalSessionDaemon((message) => context.notice(message));
+  const noticesOf = (label: string) => (message: string) => context.notice(`${label}: ${message}`);
+  const counters = new HeldCounters((counter, cells) =>
+    hitSource(daemon, new UstCounter(counter, cells, noticesOf(`counter ${counter.name}`)), counter.enabled),
+  );
+  const notifiers = new HeldNotifiers(counters, async ({ name, enabled }, query, queue) => {
+    // Notifiers bring in the MessagePack decoder, which would slow the start of every `run`.
+    const { UstNotifier } = await import("./objects/notifier.ts");
+    return recordSource(daemon, new UstNotifier(query, queue, noticesOf(`notifier ${name}`)), query, enabled);
+  });
   return {
     diagnose: async () => diagnose(),
     ensureAvailable: async () => ensureAvailable(),
-    list: async (probe, options) => (probe.kind === "ust" ? list(probe, options) : []),
-    async run(request, workload) {
-      patternsOf(request.rule.probes);
+    list: async (probe, options) => patternsOf([probe]).flatMap((pattern) => list(pattern, options)),
+    async open(request, workload) {
       ensureAvailable();
-      return run(context, request, workload);
+      return open(context, request, workload);
     },
-    counters: named.counters,
-    notifiers: named.notifiers,
-    holding: () => named.holding(),
-    shutDown: async () => named.shutDown(),
+    counters,
+    notifiers,
+    holding: () => [...counters.labels(), ...notifiers.labels()],
+    async shutDown() {
+      // Hanging up first spares the wait for each application to remove its rules.
+      daemon.close();
+      await notifiers.reconcile([]);
+      await counters.reconcile([]);
+    },
   };
 }

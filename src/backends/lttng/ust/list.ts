@@ -1,11 +1,10 @@
 import type { ListOptions } from "../../../counting/backend.ts";
 import { HitctlError } from "../../../common/errors.ts";
 import type { EventInfo } from "../../../query/event.ts";
-import type { Probe } from "../../../query/probe.ts";
 import { withElf } from "../../../symbols/elf.ts";
 import { findBinary, neededLibraries } from "../../../symbols/find-binary.ts";
 import { catalogOfProcess, isTracerLibrary } from "./tracepoints/catalog.ts";
-import { Pattern } from "./tracepoints/pattern.ts";
+import type { Pattern } from "./tracepoints/pattern.ts";
 import { tracepointsOf } from "./tracepoints/providers.ts";
 import { addTracepoint, eventInfo, type Catalog } from "./tracepoints/tracepoint.ts";
 import { defaultRunDirectory, processesAt } from "./protocol/run-directory.ts";
@@ -38,8 +37,7 @@ function catalogsOfProgram(program: string): Catalog[] {
 }
 
 /** With no binary, the tracepoints of the running programs that a named counter would reach. */
-export function list(probe: Probe, { binary, directory }: ListOptions): EventInfo[] {
-  const pattern = new Pattern(probe);
+export function list(pattern: Pattern, { binary, directory }: ListOptions): EventInfo[] {
   const catalogs =
     binary === undefined
       ? processesAt(defaultRunDirectory()).map(({ pid }) => catalogOfProcess(pid).catalog)

@@ -1,13 +1,11 @@
 import { chmodSync, mkdtempSync, rmSync } from "node:fs";
 import { constants, tmpdir } from "node:os";
 import { join, resolve } from "node:path";
-import type { BackendContext, RunRequest, RunResult } from "../../../counting/backend.ts";
+import type { BackendContext, CountRequest, Measurement } from "../../../counting/backend.ts";
 import type { Caveat } from "../../../counting/caveats.ts";
 import { withCleanup, type Cleanup } from "../../../common/cleanup.ts";
-import type { Reading } from "../../../counting/counter.ts";
 import { HitctlError } from "../../../common/errors.ts";
 import { bareContexts, hiddenFieldNotices } from "../../../query/expression/advice.ts";
-import { parseExpression } from "../../../query/expression/parse.ts";
 import { didYouMean, nearNames } from "../../../common/suggest.ts";
 import type { Workload, WorkloadEnd } from "../../../workload/workload.ts";
 import { UnregisteredAppDetector } from "./daemon/unregistered-app-detector.ts";
@@ -18,7 +16,11 @@ import { ABORTED } from "./protocol/exit-status-probe.ts";
 import type { Pattern } from "./tracepoints/pattern.ts";
 import { branchUnder, type Peer } from "./protocol/peer.ts";
 import { Sockets, socketsFit } from "./protocol/sockets.ts";
-import { ActiveRule } from "./objects/ust-object.ts";
+import { ownUid } from "./protocol/run-directory.ts";
+import { CellStore } from "../../../counting/cell-store.ts";
+import { runSettings } from "../../../counting/live-counter.ts";
+import { expressionsOf } from "../../../query/query.ts";
+import { ActiveRule } from "./objects/active-rule.ts";
 
 /** The longest that a program waits for hitctl: once as it starts, and once as it loads a provider. */
 const REGISTER_TIMEOUT_MS = 10_000;
@@ -35,9 +37,9 @@ function makeHome(cleanup: Cleanup, forAllUsers: boolean): string {
   return home;
 }
 
-/** Root's command may go on as another user. Nobody else's can. */
+/** Only root's command can go on as another user, whose processes must then descend from hitctl. */
 function rejectReason({ pid, uid }: Peer): string | undefined {
-  if (uid === process.getuid?.() || branchUnder(process.pid, pid)) return undefined;
+  if (uid === ownUid() || branchUnder(process.pid, pid)) return undefined;
   return `it runs as user ${uid}, and does not descend from the command`;
 }
 
@@ -49,19 +51,19 @@ function neverMatched({ probe, glob }: Pattern, wasReached: boolean): HitctlErro
   return new HitctlError("NO_SUCH_PROBE", `nothing in the command matched ${probe.text}`, { hint });
 }
 
-/** A program that closes the tracer's descriptors and ends at once looks like one that just ended. */
-function closingCaveats(counter: UstCounter, { caveats }: Reading, { status }: WorkloadEnd): Caveat[] {
-  if (!counter.usedNotifiers || caveats.some(({ code }) => code === "not_followed")) return [];
+/** An application that closes the tracer's descriptors and exits at once cannot be told from one that just exits. */
+function closingCaveats(counter: UstCounter, { status }: WorkloadEnd): Caveat[] {
+  if (!counter.usedNotifiers || counter.gaps.first) return [];
   if (status === ABORT_STATUS) return [{ code: "not_followed", message: `the command ${ABORTED}` }];
   const message = "a program that closed the tracer's descriptors just before it ended would also count nothing";
   return counter.fired.size === 0 ? [{ code: "skips_unknown", message }] : [];
 }
 
 /** Throws where the reading would pass "could not measure" off as a count. */
-function checkOutcome(counter: UstCounter, { patterns }: ActiveRule, daemon: SessionDaemon, reading: Reading): void {
+function checkOutcome(counter: UstCounter, { patterns }: ActiveRule, daemon: SessionDaemon, cells: CellStore): void {
   const [typeMismatch] = counter.typeMismatches.values();
   if (typeMismatch) throw typeMismatch;
-  const hadHits = counter.fired.size > 0 || counter.hadUncheckedHits || reading.dropped > 0n;
+  const hadHits = counter.fired.size > 0 || counter.hadUncheckedHits || cells.dropped > 0n;
   const missed = counter.gaps.first;
   if (missed && !hadHits) {
     throw new HitctlError("KERNEL_REFUSED", `nothing could be counted: ${missed.message}`, {
@@ -76,19 +78,23 @@ function checkOutcome(counter: UstCounter, { patterns }: ActiveRule, daemon: Ses
   if (unmatched) throw neverMatched(unmatched, daemon.wasReached);
 }
 
-export function run(context: BackendContext, request: RunRequest, workload: Workload): Promise<RunResult> {
-  const { shape, perCpu, zeros } = request;
-  return withCleanup(async (cleanup) => {
-    const options = { shape, bitness: 64, globalSumStep: 0, coalesceHits: false } as const;
-    const counter = cleanup.own(new UstCounter("run", options, () => undefined));
-    const rule = new ActiveRule(request.rule, counter.routeOf(request.rule));
+export function open(
+  context: BackendContext,
+  { shape, query }: CountRequest,
+  workload: Workload,
+): Promise<Measurement> {
+  return withCleanup((cleanup) => {
+    const settings = runSettings(shape);
+    const cells = new CellStore(settings);
+    const counter = cleanup.own(new UstCounter(settings, cells, () => undefined));
+    const rule = counter.ruleFor(query);
     rule.settled = true;
     counter.rules = [rule];
 
-    const isRoot = process.getuid?.() === 0;
+    const isRoot = ownUid() === 0;
     const home = makeHome(cleanup, isRoot);
     const { listeners } = cleanup.own(new Sockets(socketDirectory(home), isRoot));
-    // Told at the end, when the command no longer writes to the same stream.
+    // Notices wait for the end, when the command no longer writes to the same stream.
     const notices: string[] = [];
     const unregistered = cleanup.own(new UnregisteredAppDetector(counter.gaps));
     const admit = (peer: Peer): string | undefined => {
@@ -103,15 +109,25 @@ export function run(context: BackendContext, request: RunRequest, workload: Work
       LTTNG_UST_REGISTER_TIMEOUT: String(REGISTER_TIMEOUT_MS),
       ...(process.env.LTTNG_UST_APP_PATH !== undefined && { LTTNG_UST_APP_PATH: socketDirectory(home) }),
     };
-    const end = await workload.start({ env }).wait();
-    daemon.close();
-    const unchecked = unregistered.finish();
-    const contexts = bareContexts(request.rule.filter === undefined ? [] : [parseExpression(request.rule.filter)]);
-    notices.push(...hiddenFieldNotices(contexts, [...counter.described.values()]));
-    for (const message of new Set(notices)) context.notice(message);
-    const reading = counter.read({ perCpu, zeros });
-    checkOutcome(counter, rule, daemon, reading);
-    reading.caveats.push(...unchecked, ...closingCaveats(counter, reading, end));
-    return { reading, end };
+    const resources = cleanup.move();
+    const finalCaveats: Caveat[] = [];
+    return {
+      async run() {
+        const end = await workload.start({ env }).wait();
+        daemon.close();
+        counter.collect();
+        finalCaveats.push(...unregistered.finish(), ...closingCaveats(counter, end));
+        notices.push(...hiddenFieldNotices(bareContexts(expressionsOf(query)), [...counter.described.values()]));
+        for (const message of new Set(notices)) context.notice(message);
+        checkOutcome(counter, rule, daemon, cells);
+        return end;
+      },
+      read(request) {
+        counter.collect();
+        const reading = cells.read(request, () => counter.knownKeys([rule]));
+        return { ...reading, caveats: [...counter.caveats(), ...reading.caveats, ...finalCaveats] };
+      },
+      close: () => resources.close(),
+    };
   });
 }

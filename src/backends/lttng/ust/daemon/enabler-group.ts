@@ -7,6 +7,7 @@ import type { Descriptor } from "../../../../sys/descriptor.ts";
 import type { AppConnection, KeyHandler } from "../protocol/app-connection.ts";
 import { SCRATCH_SLOT, SLOT_COUNT, type UserSlots } from "../objects/slots.ts";
 import { createLoopPipe } from "../../../../sys/ipc/shared-objects.ts";
+import type { RecordFormat } from "../objects/active-rule.ts";
 
 /** Switches on the tracepoints that match its pattern, now or when they load. */
 export interface Enabler {
@@ -16,7 +17,7 @@ export interface Enabler {
   /** For a notifier: where a hit counts when the pipe is full. */
   slot?: number;
   /** For a notifier whose records are read. */
-  records?: { token: number; captures: readonly Bytecode[] };
+  records?: RecordFormat;
 }
 
 const PIPE_PAGE = 4096;

@@ -1,10 +1,11 @@
 /** Decides which enablers one application needs to count one rule's hits. */
 import type { Bytecode } from "../../../../abi/lttng/bytecode.ts";
 import { HitctlError } from "../../../../common/errors.ts";
-import type { KnownTracepoint, CompiledFilter } from "../tracepoints/expressions.ts";
+import type { KnownTracepoint, FilterSelectors } from "../tracepoints/expressions.ts";
 import type { Pattern } from "../tracepoints/pattern.ts";
 import { eventInfo, type Catalog } from "../tracepoints/tracepoint.ts";
-import type { ActiveRule, UstObject } from "../objects/ust-object.ts";
+import type { UstObject } from "../objects/ust-object.ts";
+import { ActiveRule } from "../objects/active-rule.ts";
 
 /** Adding a notifier gets slower with each one, so tracepoints beyond this many are counted without their names. */
 export const MAX_NAMED_NOTIFIERS = 1024;
@@ -37,7 +38,7 @@ export interface AppCapabilities {
   sharesIds: boolean;
 }
 
-const passesAll: CompiledFilter = { accept: true, evaluated: () => true };
+const passesAll: FilterSelectors = { accept: true, evaluated: () => true };
 
 function push(entries: PlannedEnabler[], entry: PlannedEnabler, selector: Bytecode | boolean): void {
   if (selector !== false) entries.push(selector === true ? entry : { ...entry, filter: selector });
@@ -56,7 +57,7 @@ class Planner {
   private readonly forced: boolean;
   private readonly mayCount: boolean;
   /** The filter for tracepoints of which nothing is known. */
-  private readonly lateFilter: CompiledFilter | undefined;
+  private readonly lateFilter: FilterSelectors | undefined;
   /** Whether wildcards are counter events, whose tracepoints give their names as they load. */
   private readonly usesKeys: boolean;
   /** The names that have an enabler of their own. */
@@ -67,7 +68,8 @@ class Planner {
     private readonly object: UstObject,
     private readonly app: AppCapabilities,
   ) {
-    const { mode, records, coalescingGroup } = rule.route;
+    const { records, coalescingGroup } = rule.delivery;
+    const mode = rule.query.ustMode;
     this.wildcards = rule.patterns.filter(({ isWildcard }) => isWildcard);
     this.forced = mode === "counter-events";
     this.mayCount = app.hasCounterEvents && !records && mode !== "notifiers";
@@ -90,7 +92,7 @@ class Planner {
     return new Set([...exact, ...found, ...this.object.learnt].filter((name) => this.rule.matches(name)));
   }
 
-  private filterFor(known: KnownTracepoint): CompiledFilter | undefined {
+  private filterFor(known: KnownTracepoint): FilterSelectors | undefined {
     const { filter } = this.rule;
     try {
       return filter ? filter.compile(known, this.app.sharesIds) : passesAll;
@@ -138,7 +140,7 @@ class Planner {
     if (!compiled || this.rule.filter) this.shadow(entry, compiled);
   }
 
-  private shadow(entry: PlannedEnabler, compiled: CompiledFilter | undefined): void {
+  private shadow(entry: PlannedEnabler, compiled: FilterSelectors | undefined): void {
     this.plan.unchecked.push(entry);
     if (compiled) push(this.plan.evaluated, entry, compiled.evaluated());
   }

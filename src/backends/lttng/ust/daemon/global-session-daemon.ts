@@ -7,7 +7,6 @@ import { HitctlError } from "../../../../common/errors.ts";
 import { didYouMean, nearNames } from "../../../../common/suggest.ts";
 import { catalogOfProcess } from "../tracepoints/catalog.ts";
 import { SessionDaemon } from "./session-daemon.ts";
-import type { KnownTracepoint } from "../tracepoints/expressions.ts";
 import { msSince, type Peer } from "../protocol/peer.ts";
 import { Sockets } from "../protocol/sockets.ts";
 import {
@@ -17,7 +16,8 @@ import {
   wakePrograms,
   type RunDirectory,
 } from "../protocol/run-directory.ts";
-import type { ActiveRule, UstObject } from "../objects/ust-object.ts";
+import type { UstObject } from "../objects/ust-object.ts";
+import { ActiveRule } from "../objects/active-rule.ts";
 
 /** How long a change waits for an application. A tracer that has lost a daemon before may sleep 5 s when woken. */
 export const PATIENCE_MS = 7000;
@@ -43,14 +43,10 @@ export class GlobalSessionDaemon {
   }
 
   /**
-   * Adds `rule` to `object`, and returns when the running applications count for it. `check` throws if an expression
-   * does not fit one of their tracepoints, and nothing has changed then.
+   * Adds `rule` to `object`, and returns when the running applications count for it. With `isNew`, an expression that
+   * does not fit one of their tracepoints is an error, and nothing has changed then.
    */
-  async activate(
-    object: UstObject,
-    rule: ActiveRule,
-    check: (known: KnownTracepoint, sharesIds: boolean) => void,
-  ): Promise<Attached> {
+  async activate(object: UstObject, rule: ActiveRule, isNew: boolean): Promise<Attached> {
     const daemon = this.listen(object);
     const known = new Set<string>();
     const candidates = processesAt(this.directory).flatMap((peer): Candidate[] => {
@@ -58,7 +54,7 @@ export class GlobalSessionDaemon {
       const { catalog, complete } = catalogOfProcess(peer.pid);
       for (const name of catalog.keys()) known.add(name);
       const names = [...catalog.keys()].filter((name) => rule.matches(name));
-      for (const name of names) check({ name, fields: catalog.get(name)?.fields }, peer.sharesIds());
+      for (const name of isNew ? names : []) rule.check({ name, fields: catalog.get(name)?.fields }, peer.sharesIds());
       return names.length > 0 || !complete ? [{ peer, names }] : [];
     });
     const deadline = performance.now() + PATIENCE_MS;
@@ -82,8 +78,10 @@ export class GlobalSessionDaemon {
   }
 
   async deactivate(object: UstObject, rules: readonly ActiveRule[]): Promise<void> {
+    if (!rules.some((rule) => object.rules.includes(rule))) return;
     object.rules = object.rules.filter((one) => !rules.includes(one));
     await this.apply(object, performance.now() + PATIENCE_MS);
+    object.retireUnused();
   }
 
   /** Closes `object` once every application has removed it. The sockets close with the last object. */

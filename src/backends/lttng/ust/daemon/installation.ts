@@ -7,7 +7,8 @@ import { planFor, type AppCapabilities, type PlannedEnabler } from "./enabler-pl
 import { SCRATCH_SLOT, type UserSlots } from "../objects/slots.ts";
 import { FallbackNotifiers } from "./fallback-notifiers.ts";
 import type { Catalog, Tracepoint } from "../tracepoints/tracepoint.ts";
-import type { ActiveRule, UstObject } from "../objects/ust-object.ts";
+import type { UstObject } from "../objects/ust-object.ts";
+import { ActiveRule } from "../objects/active-rule.ts";
 
 export interface InstallationHost {
   connection: AppConnection;
@@ -52,7 +53,7 @@ export class Installation {
   }
 
   private get slots(): UserSlots {
-    return this.object.memory.of(this.host.connection.peer.uid);
+    return this.object.slotsOf(this.host.connection.peer.uid);
   }
 
   /** Removes the rules that the object no longer has from the application, and installs the new ones. */
@@ -73,16 +74,16 @@ export class Installation {
 
   private async install(rule: ActiveRule): Promise<void> {
     const { connection } = this.host;
-    const { route } = rule;
+    const { delivery } = rule;
     const part: InstalledRule = { enablers: new Map() };
     this.parts.set(rule, part);
     const inspected = await this.host.inspect(rule);
-    if (route.mode === "counter-events" && !inspected.hasCounterEvents) {
+    if (rule.query.ustMode === "counter-events" && !inspected.hasCounterEvents) {
       this.object.missed(connection.peer, "its tracer is older than LTTng-UST 2.16, and has no counter events");
       return;
     }
     const current = countingNames(inspected.catalog);
-    const counting = route.coalescingGroup === undefined ? current : (this.firstCountingNames ??= current);
+    const counting = delivery.coalescingGroup === undefined ? current : (this.firstCountingNames ??= current);
     const takesCounterEvents = (name: string): boolean => counting.has(name);
     const plan = planFor(rule, this.object, { ...inspected, takesCounterEvents });
 
@@ -99,7 +100,7 @@ export class Installation {
     const notifiers = plan.notifiers.map((entry) => ({
       ...entry,
       slot: this.slotFor(rule, entry.known.name),
-      records: route.records?.format(entry.known, inspected.sharesIds),
+      records: delivery.records?.format(entry.known, inspected.sharesIds),
     }));
     if (notifiers.length > 0) this.host.usedNotifiers = this.object.usedNotifiers = true;
     await this.addShadowNotifiers(rule, part, "evaluated", plan.evaluated, -1n);
@@ -109,7 +110,7 @@ export class Installation {
   }
 
   private slotFor(rule: ActiveRule, name: string | undefined): number {
-    const { id, onHits } = rule.route.destination(name);
+    const { id, onHits } = rule.delivery.destination(name);
     return this.slots.shared(rule.slotOwner, id, onHits);
   }
 
@@ -125,7 +126,7 @@ export class Installation {
   }
 
   private async addCounting(
-    { id, route }: ActiveRule,
+    { id, delivery }: ActiveRule,
     part: InstalledRule,
     kind: EnablerGroup["kind"],
     entries: readonly (PlannedEnabler & Enabler)[],
@@ -137,15 +138,15 @@ export class Installation {
         : EnablerGroup.forNotifiers(
             connection,
             this.slots,
-            route.records?.pipe(connection.peer.uid, connection.protocol),
+            delivery.records?.pipe(connection.peer.uid, connection.protocol),
           );
     const byGroup = new Map<EnablerGroup, Enabler[]>();
     for (const entry of entries) {
       const { name } = entry.known;
-      const coalesces = route.coalescingGroup !== undefined && name !== undefined;
-      const hit = coalesces ? `${kind} ${name} ${route.destination(name).id}` : undefined;
+      const coalesces = delivery.coalescingGroup !== undefined && name !== undefined;
+      const hit = coalesces ? `${kind} ${name} ${delivery.destination(name).id}` : undefined;
       const shared = hit === undefined ? undefined : this.groupOfHit.get(hit);
-      const group = shared ?? (await this.group(`${kind} ${route.coalescingGroup ?? id}`, open));
+      const group = shared ?? (await this.group(`${kind} ${delivery.coalescingGroup ?? id}`, open));
       if (hit !== undefined) this.groupOfHit.set(hit, group);
       byGroup.set(group, byGroup.get(group) ?? []);
       byGroup.get(group)?.push(entry);
@@ -214,12 +215,13 @@ export class Installation {
       }
       return true;
     }
-    if (rule.route.mode === "counter-events") {
+    if (rule.query.ustMode === "counter-events") {
       object.missed(peer, ignoresCounterEvents(name.replace(/:.*/, ":*")));
       return true;
     }
     if (!tracepoint?.takesCounterEvents) object.learnt.add(name);
-    if (isCovered && fallback.adopt(senderPid, rule.slotOwner, rule.route.destination(undefined).onHits)) return false;
+    if (isCovered && fallback.adopt(senderPid, rule.slotOwner, rule.delivery.destination(undefined).onHits))
+      return false;
     object.missed(peer, `${ignoresCounterEvents(name.replace(/:.*/, ":*"))}; --ust-mode notifiers counts it`);
     return false;
   }

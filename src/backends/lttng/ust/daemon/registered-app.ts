@@ -4,7 +4,8 @@ import { catalogOfProcess } from "../tracepoints/catalog.ts";
 import { Installation, type InstallationHost } from "./installation.ts";
 import { msSince } from "../protocol/peer.ts";
 import { addTracepoint } from "../tracepoints/tracepoint.ts";
-import type { ActiveRule, UstObject } from "../objects/ust-object.ts";
+import type { UstObject } from "../objects/ust-object.ts";
+import { ActiveRule } from "../objects/active-rule.ts";
 
 /** Allows for the coarse clock of process start times. */
 const CLOCK_MARGIN_MS = 50;

@@ -88,7 +88,9 @@ export class SessionDaemon implements AcceptorListener {
   private miss(peer: Peer, reason: string, hint?: string): void {
     for (const object of this.objects) {
       // A process that has ended can no longer be tested against --pid or --cgroup, so it counts as in scope.
-      const isAffected = object.rules.some((one) => one.covers(peer) || (one.isScopedByProcess && !peer.isRunning));
+      const isAffected = object.rules.some(
+        (one) => one.covers(peer) || ((one.query.scope.pid ?? one.query.scope.cgroup) !== undefined && !peer.isRunning),
+      );
       if (isAffected) object.missed(peer, reason, { hint });
     }
   }

@@ -53,7 +53,7 @@ export class UnregisteredAppDetector implements ExecListener {
   exited(pid: number): void {
     const { name, tracer } = this.processes.get(pid) ?? {};
     if (tracer === "loaded")
-      this.gaps.add(`${name} (pid ${pid}) was not counted: ${NEVER_REGISTERED}`, () => false, PASS_ON);
+      this.gaps.add(`${name} (pid ${pid}) was not counted: ${NEVER_REGISTERED}`, { hint: PASS_ON });
     this.processes.delete(pid);
   }
 

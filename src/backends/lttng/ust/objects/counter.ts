@@ -1,134 +1,126 @@
-import type { Caveat } from "../../../../counting/caveats.ts";
-import { cellCount, cellIndex, expandKeyTemplate } from "../../../../counting/cells.ts";
-import type { Counter, Dimension, ReadRequest, Reading, Rule, Selection } from "../../../../counting/counter.ts";
 import { HitctlError } from "../../../../common/errors.ts";
-import { parseExpression } from "../../../../query/expression/parse.ts";
-import { Cells, placeId, type CellOptions, type Place } from "./cells.ts";
+import type { Caveat } from "../../../../counting/caveats.ts";
+import type { CellStore } from "../../../../counting/cell-store.ts";
+import type { Place, Row } from "../../../../counting/counter.ts";
+import type { CounterSettings } from "../../../../counting/live-counter.ts";
+import { routesOfTotals, type Route, knownKey } from "../../../../counting/routes.ts";
+import { namesIn, type Expression } from "../../../../query/expression/syntax.ts";
+import { expandKeyTemplate, planEvent } from "../../../../query/plan.ts";
+import { expressionsOf, type Query } from "../../../../query/query.ts";
+import { assumedEvent } from "../tracepoints/expressions.ts";
+import { ActiveRule, type Destination } from "./active-rule.ts";
+import { UstObject } from "./ust-object.ts";
+import { placeId } from "../../../../counting/cells.ts";
 import { eventInfo } from "../tracepoints/tracepoint.ts";
-import { UstObject, type Route } from "./ust-object.ts";
+import { contextNamed } from "../../../../query/expression/names.ts";
 
-const onlyCounts = (message: string, hint: string): HitctlError =>
-  new HitctlError("UNSUPPORTED", `an LTTng-UST counter ${message}`, { hint });
-
-const useNotifier = "a notifier can capture fields: hitctl notifier add --capture";
-
-/** Undefined for an index that is out of range with nowhere to go. */
-function constantIndex(dimensions: readonly Dimension[], sources: readonly string[]): number[] | undefined {
-  const index = dimensions.map(({ size, underflow, overflow }, i) => {
-    const { root } = parseExpression(sources[i] ?? "0");
-    if (root.kind !== "integer")
-      throw onlyCounts("takes constant indexes only", "attach a rule with a --filter for each index");
-    if (root.value < 0n) return underflow;
-    return root.value >= size ? overflow : Number(root.value);
+const refusal = (source: string): HitctlError =>
+  new HitctlError("UNSUPPORTED", `LTTng-UST counts hits by event and cpu only, and cannot evaluate '${source}'`, {
+    hint: "attach a rule with a --filter for each cell, or capture fields with hitctl notifier add --capture",
   });
-  return index.every((at) => at !== undefined) ? index : undefined;
-}
 
-/** The cell for a tracepoint, or for those of unknown name. Undefined if its hits are dropped. */
-type Placer = (name: string | undefined) => Place | undefined;
+const namesOf = (...expressions: (Expression | undefined)[]): string[] =>
+  expressions.flatMap((expression) => (expression ? namesIn(expression.root) : []));
 
-function placerOf({ shape }: CellOptions, { index = [], keyTemplate, sum }: Rule): Placer {
-  if (sum !== undefined) throw onlyCounts("adds 1 for a hit, and has no --sum", useNotifier);
-  if (shape.kind === "indexed") {
-    const fixed = constantIndex(shape.dimensions, index);
-    return () => fixed && { index: fixed };
-  }
-  if (keyTemplate === undefined) return (name) => ({ key: { event: name === undefined ? null : `ust:${name}` } });
-  const isConstant = expandKeyTemplate(keyTemplate, eventInfo(":")) === keyTemplate;
-  return (name) => ({
-    key: { name: name === undefined && !isConstant ? null : expandKeyTemplate(keyTemplate, eventInfo(name ?? ":")) },
-  });
-}
+/** The expressions that decide where a hit goes and what it adds. */
+const routing = (query: Query): Expression[] => expressionsOf({ ...query, filter: undefined });
+const routingText = (query: Query): string => JSON.stringify(routing(query).map(({ source }) => source));
 
-const isNameless = (place: Partial<{ key: object }>): boolean => Object.values(place.key ?? {}).includes(null);
+const routeId = ({ place, amount }: Route): string => `${amount} ${place && placeId(place)}`;
+const isNameless = (place: Place | Row): boolean => "key" in place && Object.values(place.key ?? {}).includes(null);
 
 export class UstCounter extends UstObject {
-  readonly cells: Cells;
-  /** The names that have had hits; undefined stands for the unknown ones. */
+  /** The tracepoints that have had hits; undefined stands for those of unknown name. */
   readonly fired = new Set<string | undefined>();
-  /** Each brings the losses of a notifier up to date. */
-  readonly feeders = new Set<() => void>();
-  private readonly placers = new WeakMap<Route, Placer>();
-  private pendingReset: (() => void)[] = [];
 
   constructor(
-    label: string,
-    private readonly options: CellOptions & Pick<Counter, "coalesceHits">,
+    private readonly settings: CounterSettings,
+    private readonly cells: CellStore,
     notice: (message: string) => void,
   ) {
-    super(label, notice);
-    const { shape } = options;
-    if (shape.kind === "keyed" && shape.by.join() !== "event") throw onlyCounts("is keyed by event alone", useNotifier);
-    this.cells = new Cells(options);
+    super(notice, (hits, cpu) => cells.count(undefined, cpu, hits));
   }
 
-  /** Throws for a rule that cannot be served. */
-  routeOf(rule: Rule): Route {
-    const placer = placerOf(this.options, rule);
-    const route: Route = {
-      mode: rule.ustMode,
-      coalescingGroup: this.options.coalesceHits ? JSON.stringify([rule.keyTemplate, placer(undefined)]) : undefined,
-      destination: (name) => {
-        const place = placer(name);
-        const onHits = (hits: bigint, cpu: number): void => {
-          this.fired.add(name);
-          if (!place || !this.cells.count(place, hits, cpu)) this.dropped += hits;
-        };
-        return { id: place ? placeId(place) : "dropped", onHits };
+  /** Throws for a rule that cannot be served, or cannot coalesce with the `others` of this counter. */
+  ruleFor(query: Query, others: readonly ActiveRule[] = []): ActiveRule {
+    const destination = (name: string | undefined): Destination => this.destination(query, name);
+    const routes = this.routes(query);
+    if (!this.settings.coalesceHits) return new ActiveRule(query, { destination });
+    for (const other of others) this.checkCoalescing(query, other.query);
+    const coalescingGroup = JSON.stringify([query.keyTemplate, routes?.map(routeId) ?? routingText(query)]);
+    return new ActiveRule(query, { destination, coalescingGroup });
+  }
+
+  override collect(): void {
+    super.collect();
+    const net = this.cells.unreadable + this.unevaluated;
+    [this.cells.unreadable, this.unevaluated] = net > 0n ? [net, 0n] : [0n, net];
+  }
+
+  *knownKeys(rules: readonly ActiveRule[]): Generator<Place> {
+    for (const rule of rules) {
+      const query = { ...rule.query, filter: undefined };
+      for (const name of this.seen) {
+        const key = rule.matches(name) && knownKey(query, planEvent(query, eventInfo(name)));
+        if (key) yield key;
+      }
+    }
+  }
+
+  caveats(): Caveat[] {
+    const caveats = this.coverageCaveats(this.cells.unreadable);
+    const { rows = [] } = this.fired.has(undefined) ? this.cells.read({ perCpu: false, zeros: false }, () => []) : {};
+    if (!rows.some(isNameless)) return caveats;
+    const message =
+      "some hits are under the key null, because their tracepoints' names could not be learnt in time, " +
+      "as for a library that loads late; a probe that spells out such a name gives it a row";
+    return [...caveats, { code: "names_unknown", message }];
+  }
+
+  /**
+   * The route on each CPU of a tracepoint's hits. If `name` is not known, the parts of the key that depend on it are
+   * null, and an index or sum that depends on it gives no routes.
+   */
+  private routes(query: Query, name?: string): Route[] | undefined {
+    const { columns, keyTemplate, role, sum } = query;
+    const event = assumedEvent(routing(query), name);
+    const routes = routesOfTotals(this.settings.shape, query, event, refusal);
+    if (name !== undefined) return routes;
+    const isFixed = keyTemplate !== undefined && expandKeyTemplate(keyTemplate, event) === keyTemplate;
+    const unknown = isFixed ? [] : columns.filter(({ expression }) => namesOf(expression).includes("event"));
+    if (namesOf(sum).includes("event") || (role === "index" && unknown.length > 0)) return undefined;
+    for (const { place } of routes) if (place && "key" in place) for (const { name } of unknown) place.key[name] = null;
+    return routes;
+  }
+
+  private destination(query: Query, name: string | undefined): Destination {
+    const routes = this.routes(query, name);
+    return {
+      id: routes?.map(routeId).join() ?? "unreadable",
+      onHits: (hits, cpu) => {
+        const route = routes?.[cpu];
+        this.fired.add(name);
+        if (route) this.cells.count(route.place, cpu, hits, route.amount);
+        else this.unevaluated += hits;
       },
     };
-    this.placers.set(route, placer);
-    return route;
   }
 
-  read(request: ReadRequest): Reading {
-    for (const feed of this.feeders) feed();
-    this.memory.harvest();
-    const rows = this.cells.rows(request, this.knownPlaces(request));
-    const caveats = [...this.caveats(), ...this.namelessCaveats()];
-    return { rows, dropped: this.dropped, unreadable: this.unreadable, caveats };
-  }
-
-  beginReset(request: ReadRequest): Reading {
-    const reading = this.read(request);
-    this.pendingReset = [this.cells.prepareReset(request)];
-    if (request.index === undefined && request.keyGlob === undefined) {
-      this.pendingReset.push(this.gaps.prepareReset(), () => {
-        this.dropped -= reading.dropped;
-        this.unevaluated -= reading.unreadable;
+  /** Hits coalesce in the tracer, where two rules share one event and its slot, or nothing at all. */
+  private checkCoalescing(a: Query, b: Query): void {
+    const hint = "hitctl counter show lists the rules";
+    if (a.ustMode !== b.ustMode) {
+      throw new HitctlError("USAGE", "the rules of a counter that coalesces hits must all have the same --ust-mode", {
+        hint,
       });
     }
-    return reading;
-  }
-
-  commitReset(): void {
-    for (const step of this.pendingReset.splice(0)) step();
-  }
-
-  private namelessCaveats(): Caveat[] {
-    if (!this.fired.has(undefined)) return [];
-    const nameless = this.cells.rows({ perCpu: false, zeros: false }, []).find(isNameless);
-    if (!nameless) return [];
-    const message =
-      `${nameless.value} hits are under the key null, because their tracepoints' names could not be learnt in time, ` +
-      "as for a library that loads late; a probe that spells out such a name gives it a row";
-    return [{ code: "names_unknown", message }];
-  }
-
-  private *knownPlaces({ index }: Selection): Generator<Place> {
-    const { shape } = this.options;
-    if (shape.kind === "keyed") {
-      for (const rule of this.rules) {
-        const placer = this.placers.get(rule.route);
-        for (const name of this.seen) {
-          const place = rule.matches(name) && placer?.(name);
-          if (place) yield place;
-        }
-      }
-    } else if (index?.length === shape.dimensions.length) {
-      yield { index };
-    } else {
-      for (let i = 0; i < cellCount(shape.dimensions); i++) yield { index: cellIndex(shape.dimensions, i) };
-    }
+    const usesCpu = namesOf(...routing(a), ...routing(b)).some((name) => contextNamed(name) === "cpu");
+    if (usesCpu ? routingText(a) === routingText(b) : a.sum?.source === b.sum?.source) return;
+    const [ours, theirs] = [this.routes(a), this.routes(b)];
+    const mayMeet = (x?: Place, y?: Place): boolean =>
+      !!x && !!y && ([x, y].some(isNameless) || placeId(x) === placeId(y));
+    if (ours && theirs && !ours.some(({ place }, cpu) => mayMeet(place, theirs[cpu]?.place))) return;
+    const message = "LTTng-UST cannot coalesce rules that share a cell on some CPUs only, or differ in --sum";
+    throw new HitctlError("UNSUPPORTED", message, { hint });
   }
 }

@@ -2,6 +2,13 @@ import type { Caveat } from "../../../../counting/caveats.ts";
 
 const MAX_SHOWN = 8;
 
+export interface GapDetails {
+  /** Whether hits are still being missed. By default the gap is over. */
+  stillHolds?: () => boolean;
+  /** What the user can do about it. */
+  hint?: string;
+}
+
 /** The reasons why a counter or notifier may have missed some application's hits. */
 export class CoverageGaps {
   /** Each message, with whether its cause still holds. */
@@ -11,7 +18,7 @@ export class CoverageGaps {
   /** The first gap ever, with what the user can do about it. */
   first: { message: string; hint?: string } | undefined;
 
-  add(message: string, stillHolds: () => boolean = () => false, hint?: string): void {
+  add(message: string, { stillHolds = () => false, hint }: GapDetails): void {
     this.first ??= { message, hint };
     if (this.messages.size < MAX_SHOWN || this.messages.has(message)) {
       this.messages.set(message, stillHolds);

@@ -11,7 +11,7 @@ const MAX_PIPE_BYTES = 1 << 20;
 let scratch: Buffer | undefined;
 
 /** The pipe on which one user's programs of one protocol send a notifier's records. */
-export class RecordPipe {
+export class NotificationPipe {
   readonly descriptor: Descriptor;
   readonly capacity: number;
   private readonly parse: Parser<Notification>;

@@ -1,145 +1,88 @@
-import { ProtocolError, type Notification } from "../../../../abi/ust/messages.ts";
+import { ProtocolError } from "../../../../abi/ust/messages.ts";
 import type { Protocol } from "../../../../abi/ust/structs.ts";
 import type { Caveat } from "../../../../counting/caveats.ts";
-import { GLOBAL_CPU } from "../../../../counting/counter.ts";
 import type { CapturePlan } from "../../bytecode/captures.ts";
-import type { Batch, Notifier, NotifierStatus } from "../../../../counting/notifier.ts";
+import type { NotifierStatus } from "../../../../counting/notifier.ts";
 import type { Value } from "../../../../query/value.ts";
 import type { Descriptor } from "../../../../sys/descriptor.ts";
 import { Captures } from "../tracepoints/captures.ts";
-import type { UstCounter } from "./counter.ts";
 import type { KnownTracepoint } from "../tracepoints/expressions.ts";
-import type { Enabler } from "../daemon/enabler-group.ts";
-import { RecordPipe } from "./notification-pipe.ts";
-import { UstObject, type Route } from "./ust-object.ts";
-
-const DEFAULT_BUFFER_BYTES = 1 << 20;
-
-interface Queued {
-  values: Value[];
-  size: number;
-}
+import { NotificationPipe } from "./notification-pipe.ts";
+import { UstObject } from "./ust-object.ts";
+import type { Delivery, RecordFormat } from "./active-rule.ts";
+import type { Query } from "../../../../query/query.ts";
+import { RecordQueue } from "../../../../counting/record-queue.ts";
+import type { HitHandler } from "./slots.ts";
 
 export class UstNotifier extends UstObject {
-  private readonly captures: Captures;
-  readonly route: Route;
-  /** Set while it is disabled, when only forked children, which cannot be told, still send records. */
+  readonly delivery: Delivery;
+  /** Set while the notifier is disabled, when only forked children, which cannot be told, still send records. */
   private isMuted = false;
-  private readonly capacity: number;
-  private readonly pipes = new Map<string, RecordPipe>();
-  /** A record's token says how to read its captures. */
-  private readonly formats = new Map<string, NonNullable<Enabler["records"]>>();
+  private readonly captures: Captures;
+  /** By user and protocol. */
+  private readonly pipes = new Map<string, NotificationPipe>();
+  private readonly formats = new Map<string, RecordFormat>();
+  /** By the token of the format. */
   private readonly plans = new Map<bigint, CapturePlan>();
-  private queue: Queued[] = [];
-  private head = 0;
-  private queuedBytes = 0;
-  private delivered = 0n;
-  private lost = 0n;
-  private garbled: Caveat | undefined;
-  private wake: (() => void) | undefined;
-  private readonly feed = (): void => this.settle();
+  private damage: Caveat[] = [];
 
   constructor(
-    private readonly notifier: Notifier,
-    private readonly errors: UstCounter,
+    query: Query,
+    private readonly queue: RecordQueue,
     notice: (message: string) => void,
   ) {
-    super(`notifier ${notifier.name}`, notice);
-    this.captures = new Captures(notifier.captures);
-    this.capacity = notifier.bufferSize ?? DEFAULT_BUFFER_BYTES;
-    this.route = {
-      destination: () => ({ id: "lost", onHits: (hits, cpu) => this.lose(hits, cpu) }),
+    const lose: HitHandler = (hits, cpu) => queue.lose(cpu, hits);
+    super(notice, lose);
+    this.captures = new Captures(query.columns.map(({ expression }) => expression));
+    this.delivery = {
+      destination: () => ({ id: "lost", onHits: lose }),
       records: {
         pipe: (uid, protocol) => this.pipe(uid, protocol),
         format: (tracepoint, sharesIds) => this.format(tracepoint, sharesIds),
+        check: (tracepoint, sharesIds) => void this.captures.plan(tracepoint, sharesIds),
       },
     };
   }
 
-  open(): void {
-    this.errors.feeders.add(this.feed);
+  /** Empties every pipe into the queue. */
+  drain(): void {
+    for (const pipe of this.pipes.values()) this.drainPipe(pipe);
   }
 
-  /** Takes in all that the programs have sent or lost. */
-  settle(): void {
-    for (const pipe of this.pipes.values()) this.drain(pipe);
-    this.memory.harvest();
-  }
-
-  status(): NotifierStatus {
-    this.settle();
-    const { delivered, lost, unreadable } = this;
-    const caveats = [...this.caveats(), ...(this.garbled ? [this.garbled] : [])];
-    return { delivered, queued: BigInt(this.queue.length - this.head), lost, unreadable, caveats };
-  }
-
-  async peek(limit: number, waitMs: number): Promise<Batch> {
-    if (this.head === this.queue.length) this.settle();
-    if (this.head === this.queue.length && waitMs > 0) {
-      await new Promise<void>((resolve) => {
-        const timer = setTimeout(resolve, waitMs);
-        this.wake = () => resolve(clearTimeout(timer));
-      });
+  /** Reads ahead while any pipeful would fit, or nothing is queued. Otherwise applications count their own losses. */
+  listen(): void {
+    const { bytes, capacity } = this.queue;
+    for (const pipe of this.pipes.values()) {
+      pipe.whenReadable(bytes === 0 || bytes + pipe.capacity <= capacity ? () => this.drainPipe(pipe) : undefined);
     }
-    this.memory.harvest();
-    return { records: this.queue.slice(this.head, this.head + limit).map(({ values }) => values), lost: this.lost };
   }
 
-  acknowledge(count: number): void {
-    const taken = this.queue.slice(this.head, this.head + count);
-    for (const { size } of taken) this.queuedBytes -= size;
-    this.delivered += BigInt(taken.length);
-    this.head += taken.length;
-    if (this.head * 2 >= this.queue.length) [this.queue, this.head] = [this.queue.slice(this.head), 0];
-    this.listen();
+  /** Takes the records sent so far, and then ignores or accepts those that follow. */
+  setMuted(isMuted: boolean): void {
+    this.drain();
+    this.isMuted = isMuted;
   }
 
-  override check(tracepoint: KnownTracepoint, sharesIds: boolean): void {
-    this.captures.plan(tracepoint, sharesIds, (error) => {
-      throw error;
-    });
-  }
-
-  override resume(): void {
-    this.settle();
-    this.isMuted = false;
-  }
-
-  override retireUnused(): void {
-    this.settle();
-    this.isMuted = true;
-    super.retireUnused();
-  }
-
-  override stop(): void {
-    this.errors.feeders.delete(this.feed);
-    for (const pipe of this.pipes.values()) pipe.whenReadable(undefined);
-    this.wake?.();
+  status(): Pick<NotifierStatus, "unreadable" | "caveats"> {
+    const unreadable = this.unevaluated > 0n ? this.unevaluated : 0n;
+    return { unreadable, caveats: [...this.coverageCaveats(unreadable), ...this.damage] };
   }
 
   override close(): void {
-    this.stop();
     for (const pipe of this.pipes.values()) pipe.close();
     this.pipes.clear();
     super.close();
   }
 
-  private lose(hits: bigint, cpu: number): void {
-    const place = { index: [this.notifier.errorIndex] };
-    this.lost += hits;
-    if (cpu === GLOBAL_CPU) this.errors.cells.addToGlobal(place, hits);
-    else this.errors.cells.count(place, hits, cpu);
-  }
-
   private pipe(uid: number, protocol: Protocol): Descriptor {
     const id = `${uid} ${protocol}`;
-    const pipe = this.pipes.get(id) ?? new RecordPipe(protocol, this.capacity);
+    const pipe = this.pipes.get(id) ?? new NotificationPipe(protocol, this.queue.capacity);
     this.pipes.set(id, pipe);
     this.listen();
     return pipe.descriptor;
   }
 
-  private format(tracepoint: KnownTracepoint, sharesIds: boolean): NonNullable<Enabler["records"]> {
+  private format(tracepoint: KnownTracepoint, sharesIds: boolean): RecordFormat {
     const id = JSON.stringify([tracepoint, sharesIds]);
     const known = this.formats.get(id);
     if (known) return known;
@@ -150,36 +93,18 @@ export class UstNotifier extends UstObject {
     return format;
   }
 
-  /** Reads ahead while any pipeful would fit, or nothing is queued. Otherwise the programs count their own losses. */
-  private listen(): void {
-    for (const pipe of this.pipes.values()) {
-      const hasRoom = this.queuedBytes === 0 || this.queuedBytes + pipe.capacity <= this.capacity;
-      pipe.whenReadable(hasRoom ? () => this.drain(pipe) : undefined);
-    }
-  }
-
-  private drain(pipe: RecordPipe): void {
-    let refused = 0;
+  private drainPipe(pipe: NotificationPipe): void {
     try {
-      pipe.drain((record, size) => {
-        if (this.isMuted) return;
-        if (this.queuedBytes > 0 && this.queuedBytes + size > this.capacity) refused++;
-        else this.accept(record, size);
+      pipe.drain(({ token, captures }, size) => {
+        const plan = this.plans.get(token);
+        if (!plan) throw new ProtocolError(`it wrote a record with the unknown token ${token}`);
+        if (!this.isMuted) this.queue.offer(size, () => decodeOrNull(plan, captures));
       });
     } catch (error) {
       if (!(error instanceof ProtocolError)) throw error;
-      this.garbled = { code: "records_lost", message: `a program damaged the stream of records: ${error.message}` };
+      this.damage = [{ code: "records_lost", message: `a program damaged the stream of records: ${error.message}` }];
     }
-    if (refused > 0) this.lose(BigInt(refused), GLOBAL_CPU);
     this.listen();
-    if (this.head < this.queue.length) this.wake?.();
-  }
-
-  private accept({ token, captures }: Notification, size: number): void {
-    const plan = this.plans.get(token);
-    if (!plan) throw new ProtocolError(`it wrote a record with the unknown token ${token}`);
-    this.queue.push({ values: decodeOrNull(plan, captures), size });
-    this.queuedBytes += size;
   }
 }
 

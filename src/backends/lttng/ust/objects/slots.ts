@@ -33,7 +33,7 @@ export class UserSlots {
   private readonly overflow: Slot;
   private readonly cleanup = new Cleanup();
 
-  constructor(dropped: HitHandler) {
+  constructor(onOverflow: HitHandler) {
     try {
       for (let cpu = 0; cpu < possibleCpuCount(); cpu++) {
         const size = counterFileSize(SLOT_COUNT);
@@ -46,7 +46,7 @@ export class UserSlots {
       this.cleanup.close();
       throw error;
     }
-    this.overflow = { index: SCRATCH_SLOT + 1, seen: [], owner: "overflow", onHits: dropped };
+    this.overflow = { index: SCRATCH_SLOT + 1, seen: [], owner: "overflow", onHits: onOverflow };
     this.slots.push(this.overflow);
   }
 
@@ -65,25 +65,25 @@ export class UserSlots {
   }
 
   adopt(slot: Slot, owner: string, onHits: HitHandler): void {
-    this.collect(slot);
+    this.collectSlot(slot);
     Object.assign(slot, { owner, onHits });
   }
 
   giveBack(slot: Slot): void {
-    this.collect(slot);
+    this.collectSlot(slot);
     slot.onHits = undefined;
     this.spare.push(slot);
   }
 
   /** A forked child cannot be told to stop, so a retired slot is never used again. */
   retire(isRetired: (owner: string) => boolean): void {
-    this.harvest();
+    this.collect();
     for (const slot of this.slots) if (slot !== this.overflow && isRetired(slot.owner)) slot.onHits = undefined;
     for (const [name, slot] of this.named) if (!slot.onHits) this.named.delete(name);
   }
 
-  harvest(): void {
-    for (const slot of this.slots) if (slot.onHits) this.collect(slot);
+  collect(): void {
+    for (const slot of this.slots) if (slot.onHits) this.collectSlot(slot);
   }
 
   close(): void {
@@ -99,38 +99,12 @@ export class UserSlots {
     return slot;
   }
 
-  private collect(slot: Slot): void {
+  private collectSlot(slot: Slot): void {
     this.values.forEach((values, cpu) => {
       const value = Atomics.load(values, slot.index);
       const gain = BigInt.asIntN(64, value - (slot.seen[cpu] ?? 0n));
       slot.seen[cpu] = value;
       if (gain !== 0n) slot.onHits?.(gain, cpu);
     });
-  }
-}
-
-/** A program can write anywhere in the memory that it is given, so each user has memory of their own. */
-export class SlotMemory {
-  private readonly users = new Map<number, UserSlots>();
-
-  constructor(private readonly dropped: HitHandler) {}
-
-  of(uid: number): UserSlots {
-    const slots = this.users.get(uid) ?? new UserSlots(this.dropped);
-    this.users.set(uid, slots);
-    return slots;
-  }
-
-  harvest(): void {
-    for (const slots of this.users.values()) slots.harvest();
-  }
-
-  retire(isRetired: (owner: string) => boolean): void {
-    for (const slots of this.users.values()) slots.retire(isRetired);
-  }
-
-  close(): void {
-    for (const slots of this.users.values()) slots.close();
-    this.users.clear();
   }
 }

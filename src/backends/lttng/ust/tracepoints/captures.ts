@@ -1,7 +1,6 @@
 import { HitctlError } from "../../../../common/errors.ts";
 import { stringType, type EventInfo } from "../../../../query/event.ts";
 import { checkValue } from "../../../../query/expression/check.ts";
-import { parseExpression } from "../../../../query/expression/parse.ts";
 import type { Expression } from "../../../../query/expression/syntax.ts";
 import { subterms, type Term } from "../../../../query/expression/typed.ts";
 import { planCaptures, type CapturePlan } from "../../bytecode/captures.ts";
@@ -24,16 +23,13 @@ function capturedTerm(expression: Expression, event: EventInfo<UstField>, shares
 }
 
 export class Captures {
-  private readonly expressions: Expression[];
-
   /** Throws for a mistake that no tracepoint's fields could put right. */
-  constructor(sources: readonly string[]) {
-    this.expressions = sources.map(parseExpression);
-    for (const one of this.expressions) capturedTerm(one, assumedEvent(one, "*:*", anyInteger), true);
+  constructor(private readonly expressions: readonly Expression[]) {
+    for (const one of this.expressions) capturedTerm(one, assumedEvent([one]), true);
   }
 
-  /** A capture that does not fit the tracepoint yields null, and its error goes to `typeMismatch`. */
-  plan(known: KnownTracepoint, sharesIds: boolean, typeMismatch: (error: HitctlError) => void): CapturePlan {
+  /** A capture that does not fit the tracepoint throws. Given `typeMismatch`, it is reported there and yields null. */
+  plan(known: KnownTracepoint, sharesIds: boolean, typeMismatch?: (error: HitctlError) => void): CapturePlan {
     // Where the fields are not known, a bare name may turn out to be an integer or a string.
     const readings = this.expressions.map((expression) => {
       const types = !known.fields && expression.root.kind === "name" ? [anyInteger, stringType] : [anyInteger];
@@ -41,7 +37,7 @@ export class Captures {
         const events = types.flatMap((type) => eventFor(expression, known, type) ?? []);
         return events.map((event) => capturedTerm(expression, event, sharesIds));
       } catch (error) {
-        if (!(error instanceof HitctlError)) throw error;
+        if (!(error instanceof HitctlError && typeMismatch)) throw error;
         typeMismatch(error);
         return [];
       }

@@ -4,7 +4,6 @@ import { HitctlError } from "../../../../common/errors.ts";
 import { integerType, stringType, type EventInfo, type FieldType } from "../../../../query/event.ts";
 import { checkInteger } from "../../../../query/expression/check.ts";
 import { contextNamed } from "../../../../query/expression/names.ts";
-import { parseExpression } from "../../../../query/expression/parse.ts";
 import type { Expression, Node } from "../../../../query/expression/syntax.ts";
 import type { ContextName, IntegerTerm } from "../../../../query/expression/typed.ts";
 import { compileFilter, type Selector } from "../../bytecode/filter.ts";
@@ -46,16 +45,23 @@ function* namesIn(node: Node, besideString = false): Generator<[string, boolean]
   yield* namesIn(node.right, node.left.kind === "string");
 }
 
+export const anyInteger: FieldType = integerType(64, true);
+
 const isPosition = (name: string): boolean => /^arg\d{1,2}$/.test(name);
 const isField = (name: string): boolean =>
   name !== "event" && !name.startsWith("$") && !contextNamed(name) && linuxErrnoNumber(name) === undefined;
 
 /**
- * Stands in for an event with unknown fields: each name in `expression` is a string if compared with one, else
+ * Stands in for an event with unknown fields: each name in `expressions` is a string if compared with one, else
  * `otherwise`.
  */
-export function assumedEvent(expression: Expression, name: string, otherwise: FieldType): EventInfo<UstField> {
-  const fields = [...namesIn(expression.root)]
+export function assumedEvent(
+  expressions: readonly Expression[],
+  name = "*:*",
+  otherwise = anyInteger,
+): EventInfo<UstField> {
+  const fields = expressions
+    .flatMap(({ root }) => [...namesIn(root)])
     .filter(([field]) => isField(field))
     .map(([field, isString]) => ({ name: field.replace(/^args\./, ""), type: isString ? stringType : otherwise }));
   const event = eventInfo(name, fields);
@@ -63,8 +69,6 @@ export function assumedEvent(expression: Expression, name: string, otherwise: Fi
     fields.find(({ name }) => name === `arg${i}`) ?? { name, type: otherwise };
   return { ...event, args: Array.from({ length: 6 }, (_, i) => positional(i)) };
 }
-
-export const anyInteger = integerType(64, true);
 
 /** What is known of a tracepoint: its name and fields, its name alone, or nothing. */
 export interface KnownTracepoint {
@@ -76,16 +80,16 @@ export interface KnownTracepoint {
 export function eventFor(
   expression: Expression,
   known: KnownTracepoint,
-  otherwise = anyInteger as FieldType,
+  otherwise = anyInteger,
 ): EventInfo<UstField> | undefined {
   const { name, fields } = known;
   if (name !== undefined && fields) return eventInfo(name, fields);
   const needs = (used: string): boolean => isPosition(used) || (used === "event" && name === undefined);
   if ([...namesIn(expression.root)].some(([used]) => needs(used))) return undefined;
-  return assumedEvent(expression, name ?? "*:*", otherwise);
+  return assumedEvent([expression], name, otherwise);
 }
 
-export interface CompiledFilter {
+export interface FilterSelectors {
   /** The hits that pass. */
   accept: Selector;
   /** Selects every hit on which the filter can be evaluated. Where a filter does not fit, the tracer selects none. */
@@ -93,19 +97,13 @@ export interface CompiledFilter {
 }
 
 export class Filter {
-  private readonly expression: Expression;
-
   /** Throws for a mistake that no tracepoint's fields could put right. */
-  constructor(source: string) {
-    this.expression = parseExpression(source);
-    compileFilter(
-      [checkInteger(this.expression, assumedEvent(this.expression, "*:*", anyInteger))],
-      fieldResolver("field", true),
-    );
+  constructor(private readonly expression: Expression) {
+    compileFilter([checkInteger(expression, assumedEvent([expression]))], fieldResolver("field", true));
   }
 
   /** Undefined if the filter needs more than is `known` of the tracepoint. Throws if it does not fit the fields. */
-  compile(known: KnownTracepoint, sharesIds: boolean): CompiledFilter | undefined {
+  compile(known: KnownTracepoint, sharesIds: boolean): FilterSelectors | undefined {
     const event = eventFor(this.expression, known);
     if (!event) return undefined;
     const term = checkInteger(this.expression, event);

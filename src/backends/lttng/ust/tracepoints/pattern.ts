@@ -1,7 +1,7 @@
 import { NAME_BYTES } from "../../../../abi/ust/structs.ts";
 import { HitctlError } from "../../../../common/errors.ts";
 import { globMatcher, hasWildcard } from "../../../../query/glob.ts";
-import { parseProbe, type Probe } from "../../../../query/probe.ts";
+import type { Probe } from "../../../../query/probe.ts";
 
 /** The tracer fires these tracepoints whenever a session starts, hitctl's own included. */
 const BOOKKEEPING = ["lttng_ust_statedump:*", "lttng_ust_lib:*"];
@@ -20,12 +20,7 @@ export class Pattern {
   readonly globMatches: (name: string) => boolean;
   readonly matches: (name: string) => boolean;
 
-  constructor(readonly probe: Probe) {
-    if (probe.kind !== "ust") {
-      throw new HitctlError("UNSUPPORTED", `the ust back end has no ${probe.kind} probes`, {
-        hint: "it counts ust:PROVIDER:EVENT alone; try --backend bpf",
-      });
-    }
+  constructor(readonly probe: Probe & { provider: string; name: string }) {
     const text = `${probe.provider}:${probe.name}`;
     if (Buffer.byteLength(text) >= NAME_BYTES || /[\\\0]/.test(text)) {
       throw new HitctlError("BAD_PROBE", `'${probe.text.slice(0, 80)}' cannot name an LTTng-UST tracepoint`, {
@@ -44,5 +39,7 @@ export class Pattern {
   }
 }
 
-export const patternsOf = (probes: readonly string[]): Pattern[] =>
-  [...new Set(probes)].map((text) => new Pattern(parseProbe(text)));
+export const patternsOf = (probes: readonly Probe[]): Pattern[] =>
+  [...new Map(probes.map((probe) => [probe.text, probe])).values()].flatMap((probe) =>
+    probe.kind === "ust" ? new Pattern(probe) : [],
+  );
