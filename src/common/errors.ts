@@ -60,21 +60,25 @@ export interface ErrorDetails {
   hint: string;
   /** Lines shown as they are, between message and hint: an expression and a caret under its mistake. */
   excerpt?: string;
+  /** The probe or expression that is at fault, so that the line of a file which holds it can be named. */
+  subject?: string;
   cause?: unknown;
 }
 
 export class HitctlError extends Error {
   readonly hint: string;
   readonly excerpt: string | undefined;
+  readonly subject: string | undefined;
 
   constructor(
     readonly code: ErrorCode,
     message: string,
-    { hint, excerpt, cause }: ErrorDetails,
+    { hint, excerpt, subject, cause }: ErrorDetails,
   ) {
     super(message, { cause });
     this.hint = hint;
     this.excerpt = excerpt;
+    this.subject = subject;
   }
 }
 

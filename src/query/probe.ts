@@ -135,5 +135,6 @@ export function noSuchProbe(probe: Probe, known: Iterable<string>, spell?: (name
   const all = "path" in probe ? `${probe.kind}:${probe.path}:*` : `${probe.kind}:*`;
   return new HitctlError("NO_SUCH_PROBE", `nothing matches ${probe.text}`, {
     hint: `${didYouMean(near)}hitctl list '${all}' shows what there is`,
+    subject: probe.text,
   });
 }

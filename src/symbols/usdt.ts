@@ -91,6 +91,7 @@ export function noSuchMarker(elf: ElfFile, probe: ProbeOf<"usdt">): HitctlError 
   if (markers.length === 0) {
     return new HitctlError("NO_SUCH_PROBE", `${probe.path} has no USDT markers`, {
       hint: `they may be in one of its libraries; hitctl list 'uprobe:${probe.path}:*' shows its functions`,
+      subject: probe.text,
     });
   }
   const providers = new Map(markers.map(({ name, provider }) => [name, provider]));

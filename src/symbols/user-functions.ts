@@ -185,7 +185,8 @@ function libraryThatDefines(elf: ElfFile, pattern: string): string | undefined {
 
 /** Says why a probe matched no function. */
 export function noSuchFunction(elf: ElfFile, probe: FunctionProbe): HitctlError {
-  const miss = (message: string, hint: string): HitctlError => new HitctlError("NO_SUCH_PROBE", message, { hint });
+  const miss = (message: string, hint: string): HitctlError =>
+    new HitctlError("NO_SUCH_PROBE", message, { hint, subject: probe.text });
   if (elf.section(".text")?.type === SectionType.NOBITS) {
     return miss(`${probe.path} is a debug file, and holds no code`, "name the program itself; its debug file is found");
   }

@@ -35,10 +35,14 @@ export const expressionsIn = (entry: Entry): string[] =>
 
 export const maxKeysIn = (entry: Entry): number => entry.integer({ min: 1, max: MAX_KEYS });
 
+const placesOf = (entry: Entry | undefined, textsIn: (item: Entry) => string[]): Places =>
+  (entry?.items() ?? []).flatMap((item): Places => textsIn(item).map((text) => [text, item.place]));
+
 /** Where each probe and expression is written. */
 export const placesIn = ({ probes, by, filter, sum }: Fields<(typeof countingFields)[number]>): Places => [
-  ...(probes?.items() ?? []).flatMap((item): Places => splitProbes(item.text()).map((probe) => [probe, item.place])),
-  ...[by, filter, sum].flatMap((entry): Places => (entry?.items() ?? []).map((item) => [item.text(), item.place])),
+  ...placesOf(probes, probesIn),
+  ...placesOf(by, expressionsIn),
+  ...[filter, sum].flatMap((entry) => placesOf(entry, (item) => [expressionIn(item)])),
 ];
 
 export function countingIn({ probes, by, filter, sum, max_keys }: Fields<(typeof countingFields)[number]>): Counting {

@@ -14,15 +14,13 @@ export function placed(error: unknown, place: string, code?: ErrorCode): unknown
   return new HitctlError(code ?? error.code, `${place}: ${message}`, { hint, excerpt, cause: error });
 }
 
-function isAbout({ code, message, excerpt }: HitctlError, text: string): boolean {
-  if (code === "NO_SUCH_PROBE") return message.endsWith(` ${text}`);
-  const shown = excerpt?.split("\n", 1)[0]?.replace(/^\.{3}|\.{3}$/g, "");
-  return shown !== undefined && text.includes(shown);
-}
+/** An error that was reworded on its way up has the first one as its cause. */
+const subjectOf = (error: unknown): string | undefined =>
+  error instanceof HitctlError ? (error.subject ?? subjectOf(error.cause)) : undefined;
 
 /** Only a back end can tell that a probe matches nothing, or an event lacks a field. This adds the line to blame. */
 export const blamingLines = <T>(places: Places, work: Promise<T>): Promise<T> =>
   work.catch((error: unknown) => {
-    const [, place] = places.find(([text]) => error instanceof HitctlError && isAbout(error, text)) ?? [];
+    const [, place] = places.find(([text]) => text === subjectOf(error)) ?? [];
     throw place === undefined ? error : placed(error, place);
   });

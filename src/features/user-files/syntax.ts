@@ -1,6 +1,7 @@
 /** Turns a YAML or JSON file, however an editor saved it, into a tree of text that knows its lines. */
 import { isUtf8 } from "node:buffer";
 import { closeSync, openSync, readSync } from "node:fs";
+import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
 import { isAlias, isMap, isScalar, isSeq, LineCounter, parseAllDocuments, type YAMLError } from "yaml";
 import type { HitctlError } from "../../common/errors.ts";
 import { explainFailure } from "../../common/failure.ts";
@@ -30,19 +31,6 @@ function readBytes(path: string): Buffer {
   }
   checkFileSize(path, length);
   return bytes.subarray(0, length);
-}
-
-/** Windows PowerShell and Notepad write UTF-16. The first character of any of these files is ASCII. */
-function decode(bytes: Buffer): { text: string; isLossy: boolean } {
-  const [first, second] = bytes;
-  const even = bytes.subarray(0, bytes.length & ~1);
-  if ((first === 0xff && second === 0xfe) || (first !== 0 && second === 0)) {
-    return { text: even.toString("utf16le"), isLossy: false };
-  }
-  if ((first === 0xfe && second === 0xff) || (first === 0 && second !== 0)) {
-    return { text: even.swap16().toString("utf16le"), isLossy: false };
-  }
-  return { text: bytes.toString(), isLossy: !isUtf8(bytes) };
 }
 
 /** A comment starts only where a token could. YAML's own strings and comments are tokens, as a glob may hold `/*`. */
@@ -126,10 +114,13 @@ class TreeBuilder {
 }
 
 export function readTree(path: string): Tree {
-  const { text, isLossy } = decode(readBytes(path));
-  // A DOS editor may end the file with Ctrl-Z.
+  const bytes = readBytes(path);
+  // A byte order mark decides. Without one, YAML 1.2 (section 5.2) knows UTF-16 by the zero byte of the first character.
+  const text = legacyHookDecode(bytes, ["utf-16be", "utf-16le"][bytes.subarray(0, 2).indexOf(0)]);
+  const isLossy = !bytes.includes(0) && !isUtf8(bytes);
+  // A DOS editor may end the file with Ctrl-Z, and a shell's >> leaves half a character at the end of UTF-16.
   // eslint-disable-next-line no-control-regex
-  const source = withoutJsonComments(text.replace(/^\ufeff+|\x1a$/g, "").replace(/\r\r?\n|\r/g, "\n"));
+  const source = withoutJsonComments(text.replace(/^\ufeff+|\x1a$|(?<=\n)\ufffd$/g, "").replace(/\r\r?\n|\r/g, "\n"));
   return (isLossy ? undefined : jsonTree(source)) ?? yamlTree(path, source, isLossy);
 }
 

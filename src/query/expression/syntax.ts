@@ -44,5 +44,5 @@ export function expressionError(source: string, span: Span, message: string, hin
   const after = span.start + EXCERPT_MARGIN < source.length ? "..." : "";
   const carets = "^".repeat(Math.min(Math.max(1, span.end - span.start), EXCERPT_MARGIN));
   const excerpt = `${before}${rest}${after}\n${" ".repeat([...before].length)}${carets}`;
-  return new HitctlError("BAD_EXPRESSION", message, { hint, excerpt });
+  return new HitctlError("BAD_EXPRESSION", message, { hint, excerpt, subject: source });
 }

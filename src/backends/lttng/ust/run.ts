@@ -48,7 +48,10 @@ function neverMatched({ probe, glob }: Pattern, wasReached: boolean): HitctlErro
   const hint = wasReached
     ? `${didYouMean(near)}hitctl list 'ust:*' --binary PROGRAM shows what there is`
     : "no LTTng-UST program registered: it must load liblttng-ust 2.13 or later, and keep LTTNG_HOME in its environment";
-  return new HitctlError("NO_SUCH_PROBE", `nothing in the command matched ${probe.text}`, { hint });
+  return new HitctlError("NO_SUCH_PROBE", `nothing in the command matched ${probe.text}`, {
+    hint,
+    subject: probe.text,
+  });
 }
 
 /** An application that closes the tracer's descriptors and exits at once cannot be told from one that just exits. */
