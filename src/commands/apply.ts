@@ -3,7 +3,7 @@ import { plural } from "../common/text.ts";
 import { table, type Report } from "../output/report.ts";
 import type { Plan, Action, Step } from "../features/apply/plan.ts";
 import { defineCommand } from "./framework/define.ts";
-import { backendOf, backendOption, flag, parsePath, type BackendOptions } from "./framework/options.ts";
+import { backendOf, backendOption, flag, parsePath } from "./framework/options.ts";
 import type { BackendName } from "../counting/backend.ts";
 
 type StepJson = {
@@ -42,7 +42,7 @@ function planReport({ counters, notifiers }: Plan, dryRun: boolean): Report<Appl
 }
 
 export function register(parent: Command): void {
-  defineCommand<BackendOptions & { replace?: boolean; dryRun?: boolean }>(parent, {
+  defineCommand(parent, {
     usage: "apply <file>",
     summary: "make the counters and notifiers in a YAML or JSON file exist",
     description:

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { table } from "../output/report.ts";
 import { defineCommand } from "./framework/define.ts";
-import { backendOf, backendOption, integerOption, type BackendOptions } from "./framework/options.ts";
+import { backendOf, backendOption, integerOption } from "./framework/options.ts";
 import type { Real } from "../output/json-members.ts";
 import type { BackendName } from "../counting/backend.ts";
 
@@ -13,7 +13,7 @@ const DEFAULT_HITS = 200_000;
 const tenths = (value: number): number => Math.round(value * 10) / 10;
 
 export function register(parent: Command): void {
-  defineCommand<BackendOptions & { hits?: number }>(parent, {
+  defineCommand(parent, {
     usage: "calibrate",
     summary: "measure what a probe adds to each hit on this machine",
     description:

@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { table } from "../output/report.ts";
 import { defineCommand } from "./framework/define.ts";
 import { exitStatuses } from "./framework/exit-status.ts";
-import { backendOption, type BackendOptions } from "./framework/options.ts";
+import { backendOption } from "./framework/options.ts";
 import type { Diagnosis } from "../counting/backend.ts";
 import type { BackendDiagnosis } from "../features/inspect/diagnosis.ts";
 
@@ -10,7 +10,7 @@ type StateJson = Pick<Diagnosis, "works" | "summary" | "hint"> & { path: string 
 export type DoctorJson = { backends: BackendDiagnosis[]; state: StateJson };
 
 export function register(parent: Command): void {
-  defineCommand<BackendOptions>(parent, {
+  defineCommand(parent, {
     usage: "doctor",
     summary: "say for each back end whether it works, or what is missing and how to get it",
     description:

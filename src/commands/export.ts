@@ -1,12 +1,13 @@
-import type { Command, Option } from "commander";
+import type { Command } from "commander";
 import { commonFormats } from "../output/report.ts";
 import { defineCommand } from "./framework/define.ts";
-import { flag, pathOption } from "./framework/options.ts";
+import { flag, pathOption, type Flag } from "./framework/options.ts";
 
-export const zerosOption = (): Option => flag("--zeros", "give a series for each cell that is 0, too");
+export const zerosOption = (): Flag<"--zeros", boolean> =>
+  flag("--zeros", "give a series for each cell that is 0, too");
 
 export function register(parent: Command): void {
-  defineCommand<{ output?: string; zeros?: boolean }>(parent, {
+  defineCommand(parent, {
     usage: "export",
     summary: "write the state of every counter, notifier and profile, once",
     description:

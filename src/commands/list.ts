@@ -3,7 +3,7 @@ import { describeType, type EventField, type EventInfo } from "../query/event.ts
 import { table } from "../output/report.ts";
 import { workingDirectory } from "./framework/counting-options.ts";
 import { defineCommand } from "./framework/define.ts";
-import { backendOf, backendOption, pathOption, type BackendOptions } from "./framework/options.ts";
+import { backendOf, backendOption, pathOption } from "./framework/options.ts";
 import type { BackendName } from "../counting/backend.ts";
 
 type FieldJson = { name: string; type: string };
@@ -16,7 +16,7 @@ function fieldsOf({ fields, args, ret }: EventInfo): FieldJson[] {
 }
 
 export function register(parent: Command): void {
-  defineCommand<BackendOptions & { binary?: string }>(parent, {
+  defineCommand(parent, {
     usage: "list [glob]",
     summary: "list probes and their fields",
     description: "A glob that names no kind of probe looks through system calls, tracepoints and perf events.",

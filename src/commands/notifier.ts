@@ -10,7 +10,6 @@ import {
 } from "./framework/object-reports.ts";
 import { caveatLine } from "../output/print.ts";
 import { confirmation } from "../output/report.ts";
-import type { WatchLimits } from "../features/watch/watch.ts";
 import * as shared from "./framework/counting-options.ts";
 import { defineCommand, defineGroup } from "./framework/define.ts";
 import { defineObjectVerb } from "./framework/each-object.ts";
@@ -23,22 +22,14 @@ import {
   scopeOptions,
   sizeOption,
   valueOption,
-  type BackendOptions,
 } from "./framework/options.ts";
 
 const service = () => import("../objects/notifiers.ts");
 
 export type NotifierAddJson = NotifierJson & MatchedJson;
 
-interface AddOptions extends shared.TriggerOptions, BackendOptions {
-  capture?: string[];
-  bufferSize?: number;
-  errorCounter?: string;
-  errorCounterIndex?: number;
-}
-
 function registerAdd(group: Command): void {
-  defineCommand<AddOptions>(group, {
+  defineCommand(group, {
     usage: "add <name>",
     aliases: ["create"],
     summary: "make a notifier, which queues one record for each hit",
@@ -71,7 +62,7 @@ function registerAdd(group: Command): void {
 }
 
 function registerWatch(group: Command): void {
-  defineCommand<WatchLimits & { all?: boolean }>(group, {
+  defineCommand(group, {
     usage: "watch [names...]",
     summary: "stream the records of notifiers; of all, if none is named",
     description:
@@ -115,7 +106,7 @@ export function register(parent: Command): void {
   });
   registerAdd(group);
   registerWatch(group);
-  defineCommand<{ all?: boolean }>(group, {
+  defineCommand(group, {
     usage: "list [names...]",
     aliases: ["ls"],
     summary: "list the notifiers, with what each has delivered, queued and lost",

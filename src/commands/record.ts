@@ -5,8 +5,8 @@ import {
   parseBufferCount,
   parseBufferSize,
   parseContexts,
-  type RecordContext,
   type RecordSummary,
+  type RecordScope,
 } from "../counting/recording.ts";
 import { table, type Report } from "../output/report.ts";
 import type { RecordResult } from "../features/record/record.ts";
@@ -20,26 +20,17 @@ import {
   pathOption,
   PID_RANGE,
   valueOption,
+  uidOption,
 } from "./framework/options.ts";
 import { type Exactness, type WorkloadJson, workloadJson, exactnessJson } from "../output/json-members.ts";
-
-interface RecordOptions {
-  event?: string[];
-  filter?: string;
-  context?: RecordContext[];
-  output?: string;
-  bufferSize?: number;
-  bufferCount?: number;
-  duration?: number;
-  pid?: number;
-  uid?: number;
-  systemWide?: boolean;
-}
 
 export type RecordJson = Exactness &
   Omit<RecordSummary, "caveats"> & { backend: "lttng"; output: string; workload?: WorkloadJson };
 
-function checkCombination({ duration, pid, uid, systemWide }: RecordOptions, hasCommand: boolean): void {
+function checkCombination(
+  { duration, pid, uid, systemWide }: RecordScope & { duration?: number; systemWide?: boolean },
+  hasCommand: boolean,
+): void {
   const refuse = (message: string, hint: string): never => {
     throw new HitctlError("USAGE", message, { hint });
   };
@@ -69,7 +60,7 @@ function recordReport(output: string, { bytes, discarded, streams, caveats, end 
 }
 
 export function register(parent: Command): void {
-  defineCommand<RecordOptions>(parent, {
+  defineCommand(parent, {
     usage: "record [command...]",
     summary: "record events with the LTTng kernel tracer, as a trace for babeltrace2",
     description:
@@ -89,17 +80,17 @@ export function register(parent: Command): void {
         "add to every event: pid, tid, ppid, vpid, vtid, vppid, comm, prio, nice, perf:NAME",
         parseContexts,
       ),
-      pathOption("-o, --output <folder>", "where the trace goes; it must be new or empty"),
+      pathOption("-o, --output <directory>", "where the trace goes; it must be new or empty"),
       valueOption("--buffer-size <bytes>", "the size of each buffer, a power of two; by default 1M", parseBufferSize),
       valueOption("--buffer-count <n>", "buffers for each CPU, a power of two; by default 4", parseBufferCount),
       durationOption("--duration <time>", "stop after this long"),
       integerOption("--pid <pid>", "only this process and its threads, until it exits", PID_RANGE),
-      integerOption("--uid <uid>", "only processes of this user", { min: 0, max: 2 ** 32 - 2 }),
+      uidOption(),
       flag("--system-wide", "with a command: record every process while it runs"),
     ],
     async run({ args, options, format, setStatus }) {
       const { event: probes = [], output, filter, duration, pid, uid } = options;
-      if (!output) throw new HitctlError("USAGE", "the trace has nowhere to go", { hint: "name a folder with -o" });
+      if (!output) throw new HitctlError("USAGE", "the trace has nowhere to go", { hint: "name a directory with -o" });
       checkCombination(options, args.length > 0);
       const buffers = {
         size: options.bufferSize ?? defaultBuffers.size,

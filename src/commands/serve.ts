@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { explainFailure } from "../common/failure.ts";
-import { DEFAULT_LISTEN, parseListenAddress, type ListenAddress } from "../features/metrics/listen-address.ts";
+import { DEFAULT_LISTEN, parseListenAddress } from "../features/metrics/listen-address.ts";
 import { notice } from "../output/messages.ts";
 import type { Metrics } from "../features/metrics/server.ts";
 import { zerosOption } from "./export.ts";
@@ -38,7 +38,7 @@ async function metricsSource(zeros: boolean): Promise<Metrics> {
 
 export function register(parent: Command): void {
   const { host, port } = DEFAULT_LISTEN;
-  defineCommand<{ listen?: ListenAddress; zeros?: boolean }>(parent, {
+  defineCommand(parent, {
     usage: "serve",
     summary: "answer Prometheus's scrapes with every counter, notifier and profile",
     description:

@@ -1,19 +1,21 @@
 import type { Command } from "commander";
 import { HitctlError } from "../common/errors.ts";
 import { stdout } from "../output/sink.ts";
-import type { TopOrder } from "../features/live/top-view.ts";
 import { DEFAULT_INTERVAL_MS, intervalOption } from "./counter/watch.ts";
 import { defineCommand, type Invocation } from "./framework/define.ts";
-import { choiceOption, flag } from "./framework/options.ts";
+import { choiceOption, flag, type OptionsOf } from "./framework/options.ts";
 
 /** How soon a key that needs a new reading gets it. */
 const POLL_MS = 100;
 
-interface TopOptions {
-  interval?: number;
-  sort?: TopOrder;
-  perCpu?: boolean;
-}
+const topOptions = () =>
+  [
+    intervalOption(),
+    choiceOption("--sort <order>", "the order to begin with; by default rate", ["rate", "value", "key"]),
+    flag("--per-cpu", "begin with a row for each CPU"),
+  ] as const;
+
+type TopOptions = OptionsOf<typeof topOptions>;
 
 async function top({ args, options }: Invocation<TopOptions>): Promise<void> {
   const { listCounters } = await import("../objects/counters.ts");
@@ -54,7 +56,7 @@ async function top({ args, options }: Invocation<TopOptions>): Promise<void> {
 }
 
 export function register(parent: Command): void {
-  defineCommand<TopOptions>(parent, {
+  defineCommand(parent, {
     usage: "top [names...]",
     summary: "show the busiest keys of the counters, full screen",
     description:
@@ -62,11 +64,7 @@ export function register(parent: Command): void {
       "c gives a row for each CPU; p pauses; the arrows and page keys scroll; q quits.",
     examples: ["hitctl counter create calls -e 'syscall:*' --by comm,event && hitctl top"],
     formats: [],
-    options: [
-      intervalOption(),
-      choiceOption("--sort <order>", "the order to begin with; by default rate", ["rate", "value", "key"]),
-      flag("--per-cpu", "begin with a row for each CPU"),
-    ],
+    options: topOptions(),
     run: top,
   });
 }

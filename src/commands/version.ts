@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { VERSION } from "../common/version.ts";
 import { table } from "../output/report.ts";
 import { defineCommand } from "./framework/define.ts";
-import { backendOption, type BackendOptions } from "./framework/options.ts";
+import { backendOption } from "./framework/options.ts";
 import type { Diagnosis } from "../counting/backend.ts";
 
 export type VersionJson = Record<"version" | "node" | "system", string> & {
@@ -10,7 +10,7 @@ export type VersionJson = Record<"version" | "node" | "system", string> & {
 };
 
 export function register(parent: Command): void {
-  defineCommand<BackendOptions>(parent, {
+  defineCommand(parent, {
     usage: "version",
     summary: "show the versions of hitctl, Node, the kernel and the tracers",
     examples: ["hitctl version --json"],

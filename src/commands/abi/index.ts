@@ -7,10 +7,6 @@ import { defineCommand, defineGroup } from "../framework/define.ts";
 import { choiceOption } from "../framework/options.ts";
 import type { Hexadecimal, Signed } from "../../output/json-members.ts";
 
-interface Options {
-  dialect?: DialectName;
-}
-
 type RequestJson = Omit<RequestDescription, "number"> & { number: Hexadecimal };
 type EnumJson = { name: string; values: Record<string, Signed<number>> };
 export type DialectJson = Omit<DialectDescription, "requests" | "enums"> & {
@@ -77,7 +73,7 @@ async function decode(text: string, dialect: DialectName | undefined): Promise<R
 export function register(parent: Command): void {
   const abi = defineGroup(parent, { usage: "abi", summary: "look up the ioctls of the LTTng kernel tracer" });
 
-  defineCommand<Options>(abi, {
+  defineCommand(abi, {
     usage: "show",
     summary: "print a dialect's requests, structs and enums",
     description: "Sizes and offsets are in bytes. Names drop the headers' lttng_kernel_abi_ prefix.",
@@ -93,7 +89,7 @@ export function register(parent: Command): void {
     },
   });
 
-  defineCommand<Options>(abi, {
+  defineCommand(abi, {
     usage: "decode <request>",
     summary: "name an ioctl request, given its number",
     description: "The request is a number, or the _IOC(...) form that strace prints.",

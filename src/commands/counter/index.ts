@@ -24,7 +24,7 @@ export function register(parent: Command): void {
   registerRules(counter);
   registerValues(counter);
   registerWatch(counter);
-  defineCommand<{ all?: boolean }>(counter, {
+  defineCommand(counter, {
     usage: "list [names...]",
     aliases: ["ls"],
     summary: "list the counters",
@@ -33,7 +33,7 @@ export function register(parent: Command): void {
     run: async ({ args, options }) =>
       counterListReport(await (await service()).listCounters(namesOf(args, options.all ?? args.length === 0))),
   });
-  defineCommand<{ all?: boolean }>(counter, {
+  defineCommand(counter, {
     usage: "show [names...]",
     summary: "show the settings and rules of counters",
     examples: ["hitctl counter show io"],

@@ -1,6 +1,6 @@
 /** `counter create`, `attach` and `detach`. */
-import type { Command, Option } from "commander";
-import type { Dimension, Shape, Rule } from "../../counting/counter.ts";
+import type { Command } from "commander";
+import type { Rule } from "../../counting/counter.ts";
 import { parseDimension } from "../../counting/dimension.ts";
 import { HitctlError } from "../../common/errors.ts";
 import { checkName } from "../../common/limits.ts";
@@ -15,7 +15,7 @@ import {
   type RuleJson,
 } from "../framework/object-reports.ts";
 import { confirmation } from "../../output/report.ts";
-import type { RuleSpec } from "../../objects/counters.ts";
+import type { RuleSpec, CounterSpec } from "../../objects/counters.ts";
 import * as shared from "../framework/counting-options.ts";
 import { defineCommand } from "../framework/define.ts";
 import {
@@ -27,7 +27,7 @@ import {
   listOption,
   scopeOptions,
   valueOption,
-  type BackendOptions,
+  type OptionsOf,
 } from "../framework/options.ts";
 import type { Token } from "../../output/json-members.ts";
 import type { BackendName } from "../../counting/backend.ts";
@@ -38,39 +38,24 @@ export type CreateJson = CounterJson & { token?: Token } & MatchedJson;
 export type AttachJson = { name: string; backend: BackendName } & RuleJson & MatchedJson;
 export type DetachJson = { name: string; detached: Token[] };
 
-interface RuleOptions extends shared.TriggerOptions, shared.AmountOptions {
-  index?: string[];
-  keyTemplate?: string;
-}
+type RuleOptions = OptionsOf<typeof ruleOptions>;
 
-const ruleOptions = (): Option[] => [
-  ...shared.probeOptions(),
-  shared.expressionsOption("--index <expressions>", "the cell of an indexed counter: one for each dimension"),
-  valueOption("--key-template <template>", "name the key: text with {event_name} and {provider_name}"),
-  ...shared.amountOptions(),
-  valueOption("--token <n>", "the number that names the rule; by default the next free one", shared.parseToken),
-  ...scopeOptions(),
-];
+const ruleOptions = () =>
+  [
+    ...shared.probeOptions(),
+    shared.expressionsOption("--index <expressions>", "the cell of an indexed counter: one for each dimension"),
+    valueOption("--key-template <template>", "name the key: text with {event_name} and {provider_name}"),
+    ...shared.amountOptions(),
+    valueOption("--token <n>", "the number that names the rule; by default the next free one", shared.parseToken),
+    ...scopeOptions(),
+  ] as const;
 
 function ruleOf(options: RuleOptions): RuleSpec {
   const { index, keyTemplate, sum, ustMode } = options;
   return { ...shared.triggerOf(options), index, keyTemplate, sum, ustMode };
 }
 
-interface CreateOptions extends RuleOptions, shared.KeyOptions, BackendOptions {
-  dimension?: Dimension[];
-  size?: number;
-  bitness?: "32" | "64";
-  globalSumStep?: number;
-  coalesceHits?: boolean;
-}
-
-function shapeOf(options: CreateOptions): Shape {
-  const dimensions = options.size === undefined ? options.dimension : [{ size: options.size }];
-  return dimensions ? { kind: "indexed", dimensions } : shared.keyedShapeOf(options);
-}
-
-function rulesOf(options: CreateOptions): RuleSpec[] {
+function rulesOf(options: RuleOptions): RuleSpec[] {
   if (options.event) return [ruleOf(options)];
   const stray = ruleOptions().find((option) => option.attributeName() in options);
   if (!stray) return [];
@@ -80,7 +65,7 @@ function rulesOf(options: CreateOptions): RuleSpec[] {
 }
 
 function registerCreate(counter: Command): void {
-  defineCommand<CreateOptions>(counter, {
+  defineCommand(counter, {
     usage: "create <name>",
     summary: "make a counter, and attach a first rule if a probe is given",
     description:
@@ -105,10 +90,11 @@ function registerCreate(counter: Command): void {
       backendOption(),
     ],
     async run({ args: [name = ""], options }) {
-      const spec = {
+      const dimensions = options.size === undefined ? options.dimension : [{ size: options.size }];
+      const spec: CounterSpec = {
         name,
-        shape: shapeOf(options),
-        bitness: options.bitness === "32" ? (32 as const) : (64 as const),
+        shape: dimensions ? { kind: "indexed", dimensions } : shared.keyedShapeOf(options),
+        bitness: options.bitness === "32" ? 32 : 64,
         globalSumStep: options.globalSumStep ?? 0,
         coalesceHits: options.coalesceHits ?? false,
         rules: rulesOf(options),
@@ -124,7 +110,7 @@ function registerCreate(counter: Command): void {
 
 export function register(counter: Command): void {
   registerCreate(counter);
-  defineCommand<RuleOptions>(counter, {
+  defineCommand(counter, {
     usage: "attach <name>",
     summary: "add a rule to a counter, and print its token",
     description: "The counts of the other rules have no gap and no overlap.",
@@ -144,7 +130,7 @@ export function register(counter: Command): void {
       };
     },
   });
-  defineCommand<{ token?: string[]; all?: boolean }>(counter, {
+  defineCommand(counter, {
     usage: "detach <name>",
     summary: "remove rules from a counter, and keep their counts",
     examples: ["hitctl counter detach io --token 2", "hitctl counter detach io --all"],

@@ -1,14 +1,14 @@
 /** `counter read`, `aggregate`, `clear` and `add`. */
-import type { Command, Option } from "commander";
+import type { Command } from "commander";
 import { GLOBAL_CPU, type Selection } from "../../counting/counter.ts";
 import { HitctlError } from "../../common/errors.ts";
 import { I64_RANGE, parseBigInteger, parseInteger } from "../../common/quantities.ts";
-import type { Arrangement, CountResult } from "../../counting/result.ts";
+import type { CountResult } from "../../counting/result.ts";
 import { countsReport, type CountsJson } from "../../output/counts.ts";
 import { commonFormats, confirmation, type Format, type Report } from "../../output/report.ts";
 import { ANY_INTEGER, rowOptions } from "../framework/counting-options.ts";
 import { defineCommand } from "../framework/define.ts";
-import { flag, integerOption, valueOption } from "../framework/options.ts";
+import { flag, integerOption, valueOption, type Flag, type OptionsOf } from "../framework/options.ts";
 import { untilStopped } from "../framework/until-stopped.ts";
 import type { Signed } from "../../output/json-members.ts";
 import type { BackendName } from "../../counting/backend.ts";
@@ -24,28 +24,18 @@ export interface ClearJson {
   cleared: number;
 }
 
-export interface SelectionOptions {
-  index?: number[];
-  key?: string;
-}
-
-interface ReadOptions extends SelectionOptions, Arrangement {
-  zeros?: boolean;
-  cpu?: number;
-  reset?: boolean;
-}
-
-const indexOption = (): Option =>
+const indexOption = (): Flag<"--index", number[]> =>
   valueOption("--index <i,...>", "one cell of an indexed counter", (text, what) =>
     text.split(",").map((part) => parseInteger(part.trim(), what, ANY_INTEGER)),
   );
 
-export const selectionOptions = (): Option[] => [
-  indexOption(),
-  valueOption("--key <glob>", "the keys whose values, joined by commas, match").conflicts("index"),
-];
+export const selectionOptions = () =>
+  [
+    indexOption(),
+    valueOption("--key <glob>", "the keys whose values, joined by commas, match").conflicts("index"),
+  ] as const;
 
-export const selectionOf = ({ index, key }: SelectionOptions): Selection => ({ index, keyGlob: key });
+export const selectionOf = ({ index, key }: OptionsOf<typeof selectionOptions>): Selection => ({ index, keyGlob: key });
 
 const formats = [...commonFormats, "prometheus"] as const;
 
@@ -56,7 +46,7 @@ async function reportOf(name: string, result: CountResult, format: Format): Prom
 }
 
 export function register(counter: Command): void {
-  defineCommand<ReadOptions>(counter, {
+  defineCommand(counter, {
     usage: "read <name>",
     summary: "show a counter's values on each CPU",
     examples: ["hitctl counter read io", "hitctl counter read errors --index 7 --cpu 0"],
@@ -71,7 +61,7 @@ export function register(counter: Command): void {
       return reportOf(name, await (await service()).readCounter(name, query), format);
     },
   });
-  defineCommand<ReadOptions>(counter, {
+  defineCommand(counter, {
     usage: "aggregate <name>",
     summary: "show a counter's values, summed over the CPUs",
     description:
@@ -96,7 +86,7 @@ export function register(counter: Command): void {
       });
     },
   });
-  defineCommand<SelectionOptions>(counter, {
+  defineCommand(counter, {
     usage: "clear <name>",
     summary: "set a counter's values and flags to 0",
     examples: ["hitctl counter clear io", "hitctl counter clear errors --index 7"],
@@ -112,7 +102,7 @@ export function register(counter: Command): void {
       return cleared && confirmation<ClearJson>(`cleared ${part}counter ${name}`, cleared);
     },
   });
-  defineCommand<{ index?: number[]; value?: bigint }>(counter, {
+  defineCommand(counter, {
     usage: "add <name>",
     summary: "add to the global value of one cell of an indexed counter",
     description: "With no --value it is another name for hitctl counter create, and takes that command's flags.",

@@ -1,10 +1,18 @@
-import type { Command, Option } from "commander";
+import type { Command } from "commander";
 import { HitctlError } from "../../common/errors.ts";
 import { parseDuration } from "../../common/quantities.ts";
-import { selectionOf, selectionOptions, type SelectionOptions } from "./values.ts";
+import { selectionOf, selectionOptions } from "./values.ts";
 import { POSITIVE } from "../framework/counting-options.ts";
 import { defineCommand, type Invocation } from "../framework/define.ts";
-import { choiceOption, durationOption, flag, integerOption, valueOption } from "../framework/options.ts";
+import {
+  choiceOption,
+  durationOption,
+  flag,
+  integerOption,
+  valueOption,
+  type Flag,
+  type OptionsOf,
+} from "../framework/options.ts";
 import { dieIfStalled, untilStopped } from "../framework/until-stopped.ts";
 
 export const DEFAULT_INTERVAL_MS = 1000;
@@ -16,18 +24,22 @@ function parseInterval(text: string, what: string): number {
   throw new HitctlError("OUT_OF_RANGE", `${what} ${text} is too short`, { hint: `use ${MIN_INTERVAL_MS}ms or more` });
 }
 
-export const intervalOption = (): Option =>
+export const intervalOption = (): Flag<"--interval", number> =>
   valueOption("--interval <time>", "the time between readings, such as 500ms or 5s; by default 1s", parseInterval);
 
-interface WatchOptions extends SelectionOptions {
-  interval?: number;
-  count?: number;
-  duration?: number;
-  sort?: "key" | "value" | "rate";
-  limit?: number;
-  zeros?: boolean;
-  perCpu?: boolean;
-}
+const watchOptions = () =>
+  [
+    intervalOption(),
+    integerOption("--count <n>", "end after this many samples", POSITIVE),
+    durationOption("--duration <time>", "end with a sample after this long"),
+    ...selectionOptions(),
+    flag("--per-cpu", "give a row for each CPU"),
+    choiceOption("--sort <order>", "order the rows by key, value or rate", ["key", "value", "rate"]),
+    integerOption("--limit <n>", "show only the first rows; the total still covers all", { ...POSITIVE, min: 0 }),
+    flag("--zeros", "keep rows that are 0"),
+  ] as const;
+
+type WatchOptions = OptionsOf<typeof watchOptions>;
 
 async function watch({ args: [name = ""], options, print }: Invocation<WatchOptions>): Promise<void> {
   const { setTimeout } = await import("node:timers/promises");
@@ -58,7 +70,7 @@ async function watch({ args: [name = ""], options, print }: Invocation<WatchOpti
 }
 
 export function register(counter: Command): void {
-  defineCommand<WatchOptions>(counter, {
+  defineCommand(counter, {
     usage: "watch <name>",
     summary: "show a counter's values and rates, again and again",
     description:
@@ -69,16 +81,7 @@ export function register(counter: Command): void {
       "hitctl counter watch io --json | jq .rate",
     ],
     formats: ["table", "json", "csv"],
-    options: [
-      intervalOption(),
-      integerOption("--count <n>", "end after this many samples", POSITIVE),
-      durationOption("--duration <time>", "end with a sample after this long"),
-      ...selectionOptions(),
-      flag("--per-cpu", "give a row for each CPU"),
-      choiceOption("--sort <order>", "order the rows by key, value or rate", ["key", "value", "rate"]),
-      integerOption("--limit <n>", "show only the first rows; the total still covers all", { ...POSITIVE, min: 0 }),
-      flag("--zeros", "keep rows that are 0"),
-    ],
+    options: watchOptions(),
     run: watch,
   });
 }

@@ -1,33 +1,38 @@
 /** The flags that `run`, `counter` and `notifier` share. */
-import type { Option } from "commander";
-import type { KeyedShape, Rule, Scope, EventRule } from "../../counting/counter.ts";
+import type { KeyedShape, Scope, EventRule } from "../../counting/counter.ts";
 import { HitctlError } from "../../common/errors.ts";
 import { splitExpressions } from "../../query/expression/parse.ts";
 import { checkName, DEFAULT_MAX_KEYS } from "../../common/limits.ts";
 import { splitProbes } from "../../query/probe.ts";
 import { MAX_U64, parseBigInteger } from "../../common/quantities.ts";
 import type { Names } from "../../objects/objects.ts";
-import { choiceOption, flag, integerOption, listOption, scopeOf, valueOption } from "./options.ts";
+import {
+  choiceOption,
+  flag,
+  integerOption,
+  listOption,
+  scopeOf,
+  valueOption,
+  type OptionsOf,
+  type Flag,
+} from "./options.ts";
 
 /** For a number whose real range depends on an object. */
 export const ANY_INTEGER = { min: Number.MIN_SAFE_INTEGER, max: Number.MAX_SAFE_INTEGER };
 export const POSITIVE = { min: 1, max: Number.MAX_SAFE_INTEGER };
 
-export interface TriggerOptions extends Scope {
-  event?: string[];
-  filter?: string;
-  token?: string;
-}
-
-export const probeOptions = (): Option[] => [
-  listOption("-e, --event <probe>", "a probe, such as syscall:write; it repeats, and names take globs", splitProbes),
-  valueOption("--filter <expression>", `only hits that pass, such as 'fd == 3 && comm == "ngin*"'`),
-];
+export const probeOptions = () =>
+  [
+    listOption("-e, --event <probe>", "a probe, such as syscall:write; it repeats, and names take globs", splitProbes),
+    valueOption("--filter <expression>", `only hits that pass, such as 'fd == 3 && comm == "ngin*"'`),
+  ] as const;
 
 export const parseToken = (text: string, what: string): string =>
   parseBigInteger(text, what, { min: 0n, max: MAX_U64 }).toString();
 
-export const triggerOf = (options: TriggerOptions): Omit<EventRule, "token"> & { token?: string } => ({
+export const triggerOf = (
+  options: OptionsOf<typeof probeOptions> & Scope & { token?: string },
+): Omit<EventRule, "token"> & { token?: string } => ({
   probes: options.event ?? [],
   directory: workingDirectory(),
   filter: options.filter,
@@ -44,38 +49,38 @@ export function workingDirectory(): string {
   }
 }
 
-export const expressionsOption = (flags: string, help: string): Option => listOption(flags, help, splitExpressions);
+export const expressionsOption = <U extends string>(flags: U, help: string): Flag<U, string[]> =>
+  listOption(flags, help, splitExpressions);
 
-export interface KeyOptions {
-  by?: string[];
-  maxKeys?: number;
-}
+export const keyOptions = () =>
+  [
+    expressionsOption("--by <keys>", "what to count by, such as comm,fd or log2(count); by default event"),
+    integerOption("--max-keys <n>", `room for this many keys; by default ${DEFAULT_MAX_KEYS}`, POSITIVE),
+  ] as const;
 
-export const keyOptions = (): Option[] => [
-  expressionsOption("--by <keys>", "what to count by, such as comm,fd or log2(count); by default event"),
-  integerOption("--max-keys <n>", `room for this many keys; by default ${DEFAULT_MAX_KEYS}`, POSITIVE),
-];
-
-export const keyedShapeOf = ({ by = ["event"], maxKeys = DEFAULT_MAX_KEYS }: KeyOptions): KeyedShape => ({
+export const keyedShapeOf = ({
+  by = ["event"],
+  maxKeys = DEFAULT_MAX_KEYS,
+}: OptionsOf<typeof keyOptions>): KeyedShape => ({
   kind: "keyed",
   by,
   maxKeys,
 });
 
-export type AmountOptions = Pick<Rule, "sum" | "ustMode">;
+export const amountOptions = () =>
+  [
+    valueOption("--sum <expression>", "add this for each hit, in place of 1"),
+    choiceOption("--ust-mode <mode>", "force one way of counting ust: probes", ["counter-events", "notifiers"]),
+  ] as const;
 
-export const amountOptions = (): Option[] => [
-  valueOption("--sum <expression>", "add this for each hit, in place of 1"),
-  choiceOption("--ust-mode <mode>", "force one way of counting ust: probes", ["counter-events", "notifiers"]),
-];
+export const rowOptions = () =>
+  [
+    choiceOption("--sort <order>", "order the rows by key, or by value with the most first", ["key", "value"]),
+    integerOption("--limit <n>", "show only the first rows; the total still covers all", { ...POSITIVE, min: 0 }),
+    flag("--zeros", "keep rows that are 0"),
+  ] as const;
 
-export const rowOptions = (): Option[] => [
-  choiceOption("--sort <order>", "order the rows by key, or by value with the most first", ["key", "value"]),
-  integerOption("--limit <n>", "show only the first rows; the total still covers all", { ...POSITIVE, min: 0 }),
-  flag("--zeros", "keep rows that are 0"),
-];
-
-export const allOption = (noun: string): Option => flag("--all", `every ${noun}`);
+export const allOption = (noun: string): Flag<"--all", boolean> => flag("--all", `every ${noun}`);
 
 /** For `NAME...|--all`. */
 export function namesOf(args: string[], all: boolean | undefined): Names {

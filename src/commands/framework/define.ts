@@ -3,7 +3,7 @@ import { HitctlError } from "../../common/errors.ts";
 import { printReport } from "../../output/print.ts";
 import { commonFormats, type Format, type Report } from "../../output/report.ts";
 import { stderr, stdout, type Sink } from "../../output/sink.ts";
-import { choiceOption, flag } from "./options.ts";
+import { choiceOption, flag, type OptionsOf } from "./options.ts";
 
 /** What --help and the man page say. */
 export interface Documentation {
@@ -31,14 +31,14 @@ export interface Invocation<Options> {
   setStatus(status: number): void;
 }
 
-export interface CommandSpec<Options> extends Documentation {
-  options?: Option[];
+export interface CommandSpec<Flags extends readonly Option[]> extends Documentation {
+  options?: Flags;
   /** For --format; the first is the default. Table, json, csv and markdown unless given; none for no such flag. */
   formats?: readonly Format[];
   /** It runs a workload: flags end at the first other word, a table goes to stderr, and failures exit with 125. */
   wraps?: boolean;
   /** The process exits as soon as this settles and the report that it returns, if any, is written. */
-  run(invocation: Invocation<Options>): Promise<Report<object> | undefined> | Promise<void>;
+  run(invocation: Invocation<OptionsOf<() => Flags>>): Promise<Report<object> | undefined> | Promise<void>;
 }
 
 export type CommandFacts = Documentation & { wraps?: boolean };
@@ -72,7 +72,10 @@ function formatOf({ json, format }: { json?: boolean; format?: Format }, fallbac
   return json ? "json" : (format ?? fallback);
 }
 
-export function defineCommand<Options = object>(parent: Command, spec: CommandSpec<Options>): Command {
+export function defineCommand<const Flags extends readonly Option[]>(
+  parent: Command,
+  spec: CommandSpec<Flags>,
+): Command {
   const command = defineGroup(parent, spec).passThroughOptions(spec.wraps ?? false);
   const formats: readonly Format[] = spec.formats ?? commonFormats;
   for (const option of spec.options ?? []) command.addOption(option);
@@ -86,7 +89,7 @@ export function defineCommand<Options = object>(parent: Command, spec: CommandSp
     const print = (report: Report<object>, sink = usualSink): Promise<void> => printReport(report, format, sink);
     const report = await spec.run({
       args: command.args,
-      options: command.opts() as Options,
+      options: command.opts(),
       format,
       print,
       setStatus: (status) => (process.exitCode = status),

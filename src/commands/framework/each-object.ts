@@ -17,7 +17,7 @@ export interface ObjectVerb extends Pick<Documentation, "aliases" | "summary" | 
 /** A verb of `counter` or `notifier` that takes `NAME...|--all`. */
 export function defineObjectVerb(group: Command, { verb, done, apply, ...documentation }: ObjectVerb): void {
   const noun = group.name();
-  defineCommand<{ all?: boolean }>(group, {
+  defineCommand(group, {
     usage: `${verb} [names...]`,
     ...documentation,
     examples: [`hitctl ${noun} ${verb} ${noun === "counter" ? "io" : "opens"}`, `hitctl ${noun} ${verb} --all`],

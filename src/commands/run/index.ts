@@ -5,8 +5,8 @@ import { commonFormats, type Report } from "../../output/report.ts";
 import type { RunOutcome } from "../../features/run/run.ts";
 import * as shared from "../framework/counting-options.ts";
 import { defineCommand, type Invocation } from "../framework/define.ts";
-import { backendOf, backendOption, flag, pathOption } from "../framework/options.ts";
-import { gateOptions, prepareRun, requestOf, type RunOptions } from "./options.ts";
+import { backendOf } from "../framework/options.ts";
+import { gateOptions, prepareRun, requestOf, type RunOptions, runOptions } from "./options.ts";
 import { type WorkloadJson, workloadJson } from "../../output/json-members.ts";
 
 export type RunJson = CountsJson & { workload: WorkloadJson };
@@ -32,8 +32,7 @@ async function runPlain(invocation: Invocation<RunOptions>): Promise<void> {
 }
 
 export function register(parent: Command): void {
-  const gates = gateOptions();
-  defineCommand<RunOptions>(parent, {
+  defineCommand(parent, {
     usage: "run <command...>",
     summary: "run a command, and count its events and those of all it starts",
     description:
@@ -52,19 +51,9 @@ export function register(parent: Command): void {
     ],
     wraps: true,
     formats: [...commonFormats, "prometheus"],
-    options: [
-      ...shared.probeOptions(),
-      ...shared.keyOptions(),
-      ...shared.amountOptions(),
-      flag("--wait-tree", "wait for every process that the command started"),
-      flag("--per-cpu", "give a row for each CPU"),
-      ...shared.rowOptions(),
-      pathOption("-o, --output <file>", "write the report there, and leave the command's streams alone"),
-      backendOption(),
-      ...gates,
-    ],
+    options: runOptions(),
     async run(invocation) {
-      const isGated = gates.some((option) => option.attributeName() in invocation.options);
+      const isGated = gateOptions().some((option) => option.attributeName() in invocation.options);
       await (isGated ? (await import("./gated.ts")).runWithGates(invocation) : runPlain(invocation));
     },
   });

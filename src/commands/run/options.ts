@@ -1,36 +1,14 @@
 /** The flags of `run`, and what a plain run and a gated one both do with them. */
-import type { Option } from "commander";
 import type { RunRequest } from "../../counting/backend.ts";
 import type { Cleanup } from "../../common/cleanup.ts";
-import type { Arrangement } from "../../counting/result.ts";
 import type { Workload } from "../../workload/workload.ts";
 import { ReportFile } from "../../output/report-file.ts";
 import * as shared from "../framework/counting-options.ts";
 import type { Invocation } from "../framework/define.ts";
-import { flag, listOption, pathOption, valueOption, type BackendOptions } from "../framework/options.ts";
+import { flag, listOption, pathOption, valueOption, backendOption, type OptionsOf } from "../framework/options.ts";
 
-/** Kept as typed, so that a plain run loads nothing that parses them. */
-export interface GateOptions {
-  max?: string[];
-  min?: string[];
-  budget?: string;
-  baseline?: string;
-  tolerance?: string[];
-  saveBaseline?: string;
-  repeat?: string;
-  allowInexact?: boolean;
-  junit?: string;
-}
-
-export interface RunOptions
-  extends shared.TriggerOptions, shared.KeyOptions, shared.AmountOptions, Arrangement, BackendOptions, GateOptions {
-  output?: string;
-  waitTree?: boolean;
-  perCpu?: boolean;
-  zeros?: boolean;
-}
-
-export const gateOptions = (): Option[] =>
+/** The gates' values stay as typed, so that a plain run loads nothing that parses them. */
+export const gateOptions = () =>
   [
     listOption("--max <glob=n>", "fail if the rows whose keys match sum to more; it repeats"),
     listOption("--min <glob=n>", "fail if they sum to less; it repeats"),
@@ -44,7 +22,22 @@ export const gateOptions = (): Option[] =>
     valueOption("--repeat <n>", "run the command this many times, and give each key's median and spread"),
     flag("--allow-inexact", "let an inexact result pass the gates"),
     pathOption("--junit <file>", "also write the verdict there, as JUnit XML"),
-  ].map((option) => option.helpGroup("Gates:").conflicts("perCpu"));
+  ] as const;
+
+export const runOptions = () =>
+  [
+    ...shared.probeOptions(),
+    ...shared.keyOptions(),
+    ...shared.amountOptions(),
+    flag("--wait-tree", "wait for every process that the command started"),
+    flag("--per-cpu", "give a row for each CPU"),
+    ...shared.rowOptions(),
+    pathOption("-o, --output <file>", "write the report there, and leave the command's streams alone"),
+    backendOption(),
+    ...gateOptions().map((option) => option.helpGroup("Gates:").conflicts("perCpu")),
+  ] as const;
+
+export type RunOptions = OptionsOf<typeof runOptions>;
 
 export function requestOf(options: RunOptions): RunRequest {
   const { event = ["syscall:*"], sum, ustMode, perCpu = false, zeros = false } = options;

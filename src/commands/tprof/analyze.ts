@@ -6,22 +6,33 @@ import { plural } from "../../common/text.ts";
 import { commonFormats, type Format, type Report } from "../../output/report.ts";
 import { stderr, stdout } from "../../output/sink.ts";
 import { defineCommand } from "../framework/define.ts";
-import { choiceOption, flag, integerOption, pathOption, PID_RANGE, valueOption } from "../framework/options.ts";
+import {
+  choiceOption,
+  flag,
+  integerOption,
+  pathOption,
+  PID_RANGE,
+  valueOption,
+  type OptionsOf,
+} from "../framework/options.ts";
 import type { AnalysisJson } from "../../features/profiler/report/analysis.ts";
 
-interface Options {
-  mergeCpus?: boolean;
-  kernel?: boolean;
-  mergeThreads?: boolean;
-  mergeProcesses?: boolean;
-  bySymbol?: boolean;
-  pid?: number;
-  event?: string;
-  limit?: number;
-  flamegraph?: string;
-  recordSize?: string;
-  ksyms?: string;
-}
+const analyzeOptions = () =>
+  [
+    flag("-C, --merge-cpus", "do not set CPUs apart"),
+    flag("-k, --kernel", "only samples in the kernel"),
+    flag("-L, --merge-threads", "do not set threads (LWPs) apart"),
+    flag("-P, --merge-processes", "do not set processes apart"),
+    integerOption("-p, --pid <pid>", "only samples of this process", { ...PID_RANGE, min: 0 }),
+    flag("-s, --by-symbol", "merge the addresses of each function"),
+    valueOption("-e, --event <event>", "only samples of this event, by name or counter number"),
+    integerOption("--limit <rows>", "print at most this many rows", { min: 0, max: Number.MAX_SAFE_INTEGER }),
+    pathOption("--flamegraph <file>", "write a self-contained flame graph page in place of the table"),
+    choiceOption("--record-size <bytes>", "20 for a 32-bit machine's file, 24 for a 64-bit one's", ["20", "24"]),
+    pathOption("--ksyms <file>", "kernel symbols: a copy of /dev/ksyms or /proc/kallsyms, or the kernel's ELF file"),
+  ] as const;
+
+type Options = OptionsOf<typeof analyzeOptions>;
 
 async function analyze(path: string, options: Options, wants: AnalysisRequest["wants"]): Promise<Analysis> {
   const { analyzeProfile } = await import("../../features/profiler/analysis/request.ts");
@@ -71,7 +82,7 @@ async function run(path: string, options: Options, format: Format): Promise<Repo
 }
 
 export function register(parent: Command): void {
-  defineCommand<Options>(parent, {
+  defineCommand(parent, {
     usage: "analyze <file>",
     summary: "report where a profile's samples fell",
     description:
@@ -85,19 +96,7 @@ export function register(parent: Command): void {
       "hitctl tprof analyze --format folded prof.out > stacks.txt",
       "hitctl tprof analyze -k --ksyms netbsd.ksyms tprof.out   # a profile from another machine",
     ],
-    options: [
-      flag("-C, --merge-cpus", "do not set CPUs apart"),
-      flag("-k, --kernel", "only samples in the kernel"),
-      flag("-L, --merge-threads", "do not set threads (LWPs) apart"),
-      flag("-P, --merge-processes", "do not set processes apart"),
-      integerOption("-p, --pid <pid>", "only samples of this process", { ...PID_RANGE, min: 0 }),
-      flag("-s, --by-symbol", "merge the addresses of each function"),
-      valueOption("-e, --event <event>", "only samples of this event, by name or counter number"),
-      integerOption("--limit <rows>", "print at most this many rows", { min: 0, max: Number.MAX_SAFE_INTEGER }),
-      pathOption("--flamegraph <file>", "write a self-contained flame graph page in place of the table"),
-      choiceOption("--record-size <bytes>", "20 for a 32-bit machine's file, 24 for a 64-bit one's", ["20", "24"]),
-      pathOption("--ksyms <file>", "kernel symbols: a copy of /dev/ksyms or /proc/kallsyms, or the kernel's ELF file"),
-    ],
+    options: analyzeOptions(),
     formats: [...commonFormats, "folded"],
     run: ({ args: [path = ""], options, format }) => run(path, options, format),
   });

@@ -3,7 +3,7 @@ import type { Command } from "commander";
 import { HitctlError } from "../../common/errors.ts";
 import { ALL_COUNTERS, type Profile } from "../../counting/sampler.ts";
 import { defineCommand } from "../framework/define.ts";
-import { backendOf, backendOption, integerOption, type BackendOptions } from "../framework/options.ts";
+import { backendOf, backendOption, integerOption } from "../framework/options.ts";
 import {
   EVENT_SYNTAX,
   eventOption,
@@ -13,8 +13,6 @@ import {
   pidOption,
   sampleFileOf,
   targetOf,
-  type EventOptions,
-  type FileOptions,
 } from "./options.ts";
 
 function onCpu({ backend, status }: Profile, cpu: number): Profile {
@@ -26,7 +24,7 @@ function onCpu({ backend, status }: Profile, cpu: number): Profile {
 }
 
 export function register(tprof: Command): void {
-  defineCommand<EventOptions & FileOptions & { mask?: number; pid?: number }>(tprof, {
+  defineCommand(tprof, {
     usage: "start",
     summary: "start a profile that goes on in the background",
     description:
@@ -54,7 +52,7 @@ export function register(tprof: Command): void {
     },
   });
 
-  defineCommand<BackendOptions & { mask?: number }>(tprof, {
+  defineCommand(tprof, {
     usage: "stop",
     summary: "stop the profile, or some of its counters",
     description: "Stopping the last counter flushes the file and releases the device.",
@@ -67,7 +65,7 @@ export function register(tprof: Command): void {
     },
   });
 
-  defineCommand<BackendOptions>(tprof, {
+  defineCommand(tprof, {
     usage: "stat",
     summary: "show how many samples were taken and lost",
     description:
@@ -83,7 +81,7 @@ export function register(tprof: Command): void {
     },
   });
 
-  defineCommand<BackendOptions & { cpu?: number }>(tprof, {
+  defineCommand(tprof, {
     usage: "counts",
     summary: "show the totals of the profile's events on each CPU",
     description: "After tprof stop the final figures are shown, until the next start.",

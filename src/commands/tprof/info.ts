@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { plural } from "../../common/text.ts";
 import { propertyTable, table } from "../../output/report.ts";
 import { defineCommand } from "../framework/define.ts";
-import { backendOf, backendOption, type BackendOptions } from "../framework/options.ts";
+import { backendOf, backendOption } from "../framework/options.ts";
 import type { SamplingBackend, SamplerInfo } from "../../counting/sampler.ts";
 
 type SamplerJson = { backend: SamplingBackend; counters: number; default_event: string };
@@ -11,7 +11,7 @@ export type InfoJson = SamplerJson &
 export type EventListJson = SamplerJson & { events: { name: string; table: string }[] };
 
 export function register(tprof: Command): void {
-  defineCommand<BackendOptions>(tprof, {
+  defineCommand(tprof, {
     usage: "info",
     summary: "show what takes the samples on this machine",
     examples: ["hitctl tprof info"],
@@ -28,7 +28,7 @@ export function register(tprof: Command): void {
     },
   });
 
-  defineCommand<BackendOptions>(tprof, {
+  defineCommand(tprof, {
     usage: "list",
     summary: "list the events that can be sampled here",
     examples: ["hitctl tprof list"],

@@ -1,42 +1,30 @@
 /** The commands that profile or count a command of their own, with no holder. */
 import { constants } from "node:os";
-import type { Command, Option } from "commander";
-import { ALL_COUNTERS, type Profile, type ProfileRequest } from "../../counting/sampler.ts";
+import type { Command } from "commander";
+import { ALL_COUNTERS, type EventSpec, type Profile, type ProfileRequest } from "../../counting/sampler.ts";
 import type { WorkloadEnd } from "../../workload/workload.ts";
 import { ReportFile } from "../../output/report-file.ts";
 import type { Report } from "../../output/report.ts";
 import type { Sink } from "../../output/sink.ts";
 import type { CommandProfile } from "../../features/profiler/profile-command.ts";
 import { defineCommand, type Invocation } from "../framework/define.ts";
-import { backendOf, backendOption, durationOption, flag, pathOption } from "../framework/options.ts";
-import {
-  EVENT_SYNTAX,
-  eventOption,
-  eventsOf,
-  fileOptions,
-  sampleFileOf,
-  type EventOptions,
-  type FileOptions,
-} from "./options.ts";
+import { backendOf, backendOption, durationOption, flag, pathOption, type OptionsOf } from "../framework/options.ts";
+import { EVENT_SYNTAX, eventOption, eventsOf, fileOptions, sampleFileOf } from "./options.ts";
 import { type WorkloadJson, workloadJson } from "../../output/json-members.ts";
 
 const SCOPE =
   "On Linux this covers the command and all its descendants; on NetBSD, the whole machine while the command runs. " +
   "The exit status is the command's.";
 
-interface CommandOptions extends EventOptions {
-  wholeSystem?: boolean;
-  waitTree?: boolean;
-}
-
-const commandOptions = (): Option[] => [
-  flag("-a, --whole-system", "cover every process while the command runs, as NetBSD always does"),
-  flag("--wait-tree", "also wait for the processes that the command leaves running"),
-  backendOption(),
-];
+const commandOptions = () =>
+  [
+    flag("-a, --whole-system", "cover every process while the command runs, as NetBSD always does"),
+    flag("--wait-tree", "also wait for the processes that the command leaves running"),
+    backendOption(),
+  ] as const;
 
 async function launch(
-  { args, options }: Invocation<CommandOptions>,
+  { args, options }: Invocation<OptionsOf<typeof commandOptions> & { event?: EventSpec[] }>,
   request: Pick<ProfileRequest, "output" | "stacks" | "bufferSize">,
   stdoutToStderr: boolean,
 ): Promise<CommandProfile> {
@@ -82,7 +70,7 @@ const withEnd = <Json extends object>(report: Report<Json>, end: WorkloadEnd): R
 });
 
 export function register(tprof: Command): void {
-  defineCommand<CommandOptions & FileOptions>(tprof, {
+  defineCommand(tprof, {
     usage: "monitor <command...>",
     summary: "run a command and sample it into a file",
     description: `${SCOPE}\n\n${EVENT_SYNTAX}`,
@@ -109,7 +97,7 @@ export function register(tprof: Command): void {
     },
   });
 
-  defineCommand<CommandOptions & { interval?: number; output?: string }>(tprof, {
+  defineCommand(tprof, {
     usage: "count <command...>",
     summary: "run a command and count events on each CPU, without samples",
     description: `${SCOPE}\n\nAn event is NAME[:uk]; the letters pick user mode, kernel mode or both.`,

@@ -1,58 +1,40 @@
 /** The flags that the profiler's commands share. */
 import { realpathSync } from "node:fs";
 import { resolve } from "node:path";
-import type { Option } from "commander";
 import { HitctlError, unlessErrno } from "../../common/errors.ts";
 import { parseEventSpec } from "../../counting/event-spec.ts";
 import { ALL_COUNTERS, type EventSpec, type ProfileOutput, type ProfileTarget } from "../../counting/sampler.ts";
-import {
-  flag,
-  integerOption,
-  listOption,
-  pathOption,
-  PID_RANGE,
-  sizeOption,
-  type BackendOptions,
-} from "../framework/options.ts";
+import { flag, integerOption, listOption, pathOption, PID_RANGE, sizeOption, type Flag } from "../framework/options.ts";
 
 const DEFAULT_FILE = "tprof.out";
-
-export interface EventOptions extends BackendOptions {
-  event?: EventSpec[];
-}
-
-export interface FileOptions {
-  output?: string;
-  callGraph?: boolean;
-  bufferSize?: number;
-}
 
 export const EVENT_SYNTAX =
   "An event is NAME[:uk][,SCALE]. The letters pick user mode, kernel mode or both. A busy CPU gives about 10,000 " +
   "samples a second; a SCALE multiplies that, and =N in its place takes a sample every N events. The nth -e is " +
   "counter n-1.";
 
-export const eventOption = (): Option =>
+export const eventOption = (): Flag<"--event", EventSpec[]> =>
   listOption("-e, --event <event>", "an event, as NAME[:uk][,SCALE]; may be repeated", parseEventSpec);
 
-export const eventsOf = ({ event }: EventOptions): EventSpec[] => event ?? [{}];
+export const eventsOf = ({ event }: { event?: EventSpec[] }): EventSpec[] => event ?? [{}];
 
-export const maskOption = (verb: string): Option =>
+export const maskOption = (verb: string): Flag<"--mask", number> =>
   integerOption("--mask <mask>", `${verb} only these counters: bit n is the (n+1)th -e`, { min: 1, max: ALL_COUNTERS });
 
-export const pidOption = (): Option =>
+export const pidOption = (): Flag<"--pid", number> =>
   integerOption("--pid <pid>", "only this process and, on Linux, the children that it starts from now on", PID_RANGE);
 
 export const targetOf = (pid: number | undefined): ProfileTarget =>
   pid === undefined ? { kind: "system" } : { kind: "process", pid };
 
-export const fileOptions = (): Option[] => [
-  pathOption("-o, --output <file>", `the sample file; by default ${DEFAULT_FILE}`),
-  flag("-g, --call-graph", "take call stacks too, by frame pointers (Linux)"),
-  sizeOption("--buffer-size <bytes>", "the size of each CPU's ring (Linux)", { min: 4096, max: 2 ** 30 }),
-];
+export const fileOptions = () =>
+  [
+    pathOption("-o, --output <file>", `the sample file; by default ${DEFAULT_FILE}`),
+    flag("-g, --call-graph", "take call stacks too, by frame pointers (Linux)"),
+    sizeOption("--buffer-size <bytes>", "the size of each CPU's ring (Linux)", { min: 4096, max: 2 ** 30 }),
+  ] as const;
 
-export function sampleFileOf({ output = DEFAULT_FILE }: FileOptions): ProfileOutput {
+export function sampleFileOf({ output = DEFAULT_FILE }: { output?: string }): ProfileOutput {
   if (output === "-") {
     throw new HitctlError("USAGE", "samples cannot go to stdout", { hint: "name a file; ./- is one called -" });
   }

@@ -4,21 +4,12 @@ import type { TopView } from "../../features/profiler/report/top.ts";
 import { stdout } from "../../output/sink.ts";
 import { defineCommand } from "../framework/define.ts";
 import { backendOf, backendOption, durationOption, flag } from "../framework/options.ts";
-import { EVENT_SYNTAX, eventOption, eventsOf, pidOption, targetOf, type EventOptions } from "./options.ts";
+import { EVENT_SYNTAX, eventOption, eventsOf, pidOption, targetOf } from "./options.ts";
 
 const DEFAULT_INTERVAL_MS = 1000;
 
-interface TopOptions extends EventOptions {
-  accumulate?: boolean;
-  counters?: boolean;
-  user?: boolean;
-  kernel?: boolean;
-  interval?: number;
-  pid?: number;
-}
-
 /** For the events that name none of their own. */
-function modesFor(backend: SamplingBackend, { user = false, kernel = false }: TopOptions): Modes | undefined {
+function modesFor(backend: SamplingBackend, { user = false, kernel = false }: Partial<Modes>): Modes | undefined {
   return backend === "tprof" || kernel ? { user, kernel: true } : undefined;
 }
 
@@ -44,7 +35,7 @@ async function showLive(view: TopView, interval: number, refresh: () => Promise<
 }
 
 export function register(tprof: Command): void {
-  defineCommand<TopOptions>(tprof, {
+  defineCommand(tprof, {
     usage: "top",
     summary: "show the busiest functions, live",
     description:
