@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { plural } from "../common/text.ts";
-import { table, type Report } from "../output/report.ts";
+import { table, type Report, memberColumns } from "../output/report.ts";
 import type { Plan, Action, Step } from "../features/apply/plan.ts";
 import { defineCommand } from "./framework/define.ts";
 import { backendOf, backendOption, flag, parsePath } from "./framework/options.ts";
@@ -30,10 +30,7 @@ function planReport({ counters, notifiers }: Plan, dryRun: boolean): Report<Appl
     json: () => ({ dry_run: dryRun, changed: changes > 0, objects }),
     tables: () => [
       table(objects, [
-        { title: "kind", value: ({ kind }) => kind },
-        { title: "name", value: ({ name }) => name },
-        { title: "backend", value: ({ backend }) => backend },
-        { title: "action", value: ({ action }) => action },
+        ...memberColumns({ kind: "text", name: "text", backend: "text", action: "text" }),
         { title: "differences", kind: "prose", value: ({ differences }) => differences.join(", ") || undefined },
       ]),
     ],

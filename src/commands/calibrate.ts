@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { table } from "../output/report.ts";
+import { table, memberColumns } from "../output/report.ts";
 import { defineCommand } from "./framework/define.ts";
 import { backendOf, backendOption, integerOption } from "./framework/options.ts";
 import type { Real } from "../output/json-members.ts";
@@ -34,20 +34,10 @@ export function register(parent: Command): void {
         probed_ns: tenths(probedNs),
         added_ns: tenths(probedNs - baselineNs),
       }));
-      const times = (["baseline_ns", "probed_ns", "added_ns"] as const).map((title) => ({
-        title,
-        kind: "number" as const,
-        value: (row: (typeof rows)[number]) => row[title],
-      }));
+      const times = memberColumns({ baseline_ns: "number", probed_ns: "number", added_ns: "number" });
       return {
         json: (): CalibrateJson => ({ backend, rows }),
-        tables: () => [
-          table(rows, [
-            { title: "probe", value: ({ probe }) => probe },
-            { title: "hits", kind: "count", value: ({ hits }) => hits },
-            ...times,
-          ]),
-        ],
+        tables: () => [table(rows, [...memberColumns({ probe: "text", hits: "count" }), ...times])],
         notes: [`measured on the ${backend} back end`],
       };
     },

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { table } from "../output/report.ts";
+import { table, memberColumns } from "../output/report.ts";
 import { defineCommand } from "./framework/define.ts";
 import { exitStatuses } from "./framework/exit-status.ts";
 import { backendOption } from "./framework/options.ts";
@@ -24,15 +24,14 @@ export function register(parent: Command): void {
       if (!backends.some(({ works }) => works)) setStatus(exitStatuses.failure);
       const parts = [...backends, { ...state, name: "state", features: [] }];
       const checks = parts.flatMap(({ name, works, summary, hint, features }) => [
-        { name, works, detail: hint ? `${summary}; ${hint}` : summary },
-        ...features.map((feature) => ({ ...feature, name: `${name}: ${feature.name}` })),
+        { check: name, works, detail: hint ? `${summary}; ${hint}` : summary },
+        ...features.map((feature) => ({ ...feature, check: `${name}: ${feature.name}` })),
       ]);
       return {
         json: (): DoctorJson => ({ backends, state }),
         tables: () => [
           table(checks, [
-            { title: "check", value: ({ name }) => name },
-            { title: "works", value: ({ works }) => works },
+            ...memberColumns({ check: "text", works: "text" }),
             { title: "detail", kind: "prose", value: ({ detail }) => detail || undefined },
           ]),
         ],

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { parseInteger } from "../common/quantities.ts";
 import { plural } from "../common/text.ts";
-import { confirmation, table } from "../output/report.ts";
+import { confirmation, table, memberColumns } from "../output/report.ts";
 import type { KnownStatus } from "../objects/holder/control.ts";
 import { defineCommand, defineGroup } from "./framework/define.ts";
 import type { Time } from "../output/json-members.ts";
@@ -47,12 +47,7 @@ export function register(parent: Command): void {
         : "no holder is running";
       return {
         json: () => holderJson(status !== undefined, status),
-        tables: () => [
-          table(status?.holding ?? [], [
-            { title: "backend", value: ({ backend }) => backend },
-            { title: "object", value: ({ object }) => object },
-          ]),
-        ],
+        tables: () => [table(status?.holding ?? [], memberColumns({ backend: "text", object: "text" }))],
         notes: [line, ...(status?.log ?? [])],
       };
     },

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { describeType, type EventField, type EventInfo } from "../query/event.ts";
-import { table } from "../output/report.ts";
+import { table, memberColumns } from "../output/report.ts";
 import { workingDirectory } from "./framework/counting-options.ts";
 import { defineCommand } from "./framework/define.ts";
 import { backendOf, backendOption, pathOption } from "./framework/options.ts";
@@ -29,25 +29,16 @@ export function register(parent: Command): void {
     options: [pathOption("--binary <path>", "the program whose ust: tracepoints to list"), backendOption()],
     async run({ args: [glob = "*"], options }) {
       const { listEvents } = await import("../features/inspect/probes.ts");
-      const listed = await listEvents(glob, backendOf(options), {
-        directory: workingDirectory(),
-        binary: options.binary,
-      });
+      const where = { directory: workingDirectory(), binary: options.binary };
+      const listed = await listEvents(glob, backendOf(options), where);
       const probes = listed.map(({ backend, event }) => ({ name: event.name, backend, fields: fieldsOf(event) }));
-      return {
-        json: (): ListJson => ({ probes }),
-        tables: () => [
-          table(probes, [
-            { title: "probe", value: ({ name }) => name },
-            { title: "backend", value: ({ backend }) => backend },
-            {
-              title: "fields",
-              kind: "prose",
-              value: ({ fields }) => fields.map(({ name, type }) => `${name}:${type}`).join(", ") || undefined,
-            },
-          ]),
-        ],
-      };
+      const rows = probes.map(({ name, backend, fields }) => ({
+        probe: name,
+        backend,
+        fields: fields.map((field) => `${field.name}:${field.type}`).join(", ") || undefined,
+      }));
+      const columns = memberColumns({ probe: "text", backend: "text", fields: "prose" });
+      return { json: (): ListJson => ({ probes }), tables: () => [table(rows, columns)] };
     },
   });
 }

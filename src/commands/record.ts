@@ -8,7 +8,7 @@ import {
   type RecordSummary,
   type RecordScope,
 } from "../counting/recording.ts";
-import { table, type Report } from "../output/report.ts";
+import { table, type Report, memberColumns } from "../output/report.ts";
 import type { RecordResult } from "../features/record/record.ts";
 import { probeOptions, workingDirectory } from "./framework/counting-options.ts";
 import { defineCommand } from "./framework/define.ts";
@@ -47,13 +47,7 @@ function recordReport(output: string, { bytes, discarded, streams, caveats, end 
   const workload = end && workloadJson(end);
   return {
     json: () => ({ backend: "lttng", ...exactnessJson(caveats), output, bytes, discarded, streams, workload }),
-    tables: () => [
-      table(streams, [
-        { title: "cpu", kind: "number", value: (stream) => stream.cpu },
-        { title: "bytes", kind: "count", value: (stream) => stream.bytes },
-        { title: "discarded", kind: "count", value: (stream) => stream.discarded },
-      ]),
-    ],
+    tables: () => [table(streams, memberColumns({ cpu: "number", bytes: "count", discarded: "count" }))],
     notes: [`lttng wrote ${bytes} bytes to ${output}, metadata included, and discarded ${discarded} events`],
     caveats,
   };

@@ -2,14 +2,12 @@ import type { Command } from "commander";
 import { explainFailure } from "../common/failure.ts";
 import { DEFAULT_LISTEN, parseListenAddress } from "../features/metrics/listen-address.ts";
 import { notice } from "../output/messages.ts";
-import type { Metrics } from "../features/metrics/server.ts";
 import { zerosOption } from "./export.ts";
 import { defineCommand } from "./framework/define.ts";
 import { valueOption } from "./framework/options.ts";
 import { untilStopped } from "./framework/until-stopped.ts";
 
-async function metricsSource(zeros: boolean): Promise<Metrics> {
-  const { EXPOSITION_TYPE } = await import("../features/metrics/exposition.ts");
+async function metricsSource(zeros: boolean): Promise<() => Promise<Buffer>> {
   const { snapshotMetrics } = await import("../features/metrics/prometheus.ts");
   const { snapshotProblems } = await import("../features/metrics/report.ts");
   const { takeSnapshot } = await import("../features/metrics/observe.ts");
@@ -21,18 +19,15 @@ async function metricsSource(zeros: boolean): Promise<Metrics> {
   };
   // A state directory that cannot be used is an error now, and not a server that fails every scrape.
   log(snapshotProblems(await takeSnapshot(zeros)));
-  return {
-    contentType: EXPOSITION_TYPE,
-    async collect() {
-      try {
-        const snapshot = await takeSnapshot(zeros);
-        log(snapshotProblems(snapshot));
-        return Buffer.from([...snapshotMetrics(snapshot)].join(""));
-      } catch (error) {
-        log([`a scrape failed: ${explainFailure(error).message}`]);
-        throw error;
-      }
-    },
+  return async () => {
+    try {
+      const snapshot = await takeSnapshot(zeros);
+      log(snapshotProblems(snapshot));
+      return Buffer.from([...snapshotMetrics(snapshot)].join(""));
+    } catch (error) {
+      log([`a scrape failed: ${explainFailure(error).message}`]);
+      throw error;
+    }
   };
 }
 

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { VERSION } from "../common/version.ts";
-import { table } from "../output/report.ts";
+import { propertyTable } from "../output/report.ts";
 import { defineCommand } from "./framework/define.ts";
 import { backendOption } from "./framework/options.ts";
 import type { Diagnosis } from "../counting/backend.ts";
@@ -20,23 +20,14 @@ export function register(parent: Command): void {
       const { diagnoseBackends } = await import("../features/inspect/diagnosis.ts");
       const backends = await diagnoseBackends(options.backend ?? "auto");
       const own = { node: process.versions.node, system: `${type()} ${release()} ${process.arch}` };
+      const versions = Object.fromEntries(backends.map((backend) => [backend.name, backend.versions]));
       const tracers = backends.flatMap(({ name, versions }) =>
-        Object.entries(versions).map(([part, version]) => [`${name}: ${part}`, version]),
+        Object.entries(versions).map(([part, version]) => [`${name}: ${part}`, version] as const),
       );
       return {
-        json: (): VersionJson => ({
-          version: VERSION,
-          ...own,
-          backends: Object.fromEntries(backends.map(({ name, versions }) => [name, versions])),
-        }),
+        json: (): VersionJson => ({ version: VERSION, ...own, backends: versions }),
         tables: () => [
-          table(
-            [["hitctl", VERSION], ...Object.entries(own), ...tracers],
-            [
-              { title: "component", value: ([name]) => name },
-              { title: "version", value: ([, version]) => version },
-            ],
-          ),
+          propertyTable({ hitctl: VERSION, ...own, ...Object.fromEntries(tracers) }, "component", "version"),
         ],
       };
     },

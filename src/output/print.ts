@@ -10,6 +10,10 @@ import { stderr, stdout, type Sink } from "./sink.ts";
 export const caveatLine = ({ code, message }: Caveat): string =>
   `${caveatCodes[code].inexact ? "inexact" : "note"}: ${message} [${code}]`;
 
+/** For a report on several objects, where each caveat has to name its own. */
+export const caveatsAbout = (name: string, caveats: readonly Caveat[]): Caveat[] =>
+  caveats.map(({ code, message }) => ({ code, message: `${name}: ${message}` }));
+
 const remarksOf = (report: Report<object>): string[] => [
   ...(report.notes ?? []),
   ...(report.caveats ?? []).map(caveatLine),

@@ -1,26 +1,31 @@
 /** Files that readers must see whole, old or new: a baseline, a text file for node_exporter. */
 import * as fs from "node:fs";
-import { basename, dirname, isAbsolute, join } from "node:path";
+import { basename, dirname, isAbsolute, join, resolve } from "node:path";
 import { HitctlError, unlessErrno } from "../common/errors.ts";
 import { explainFailure } from "../common/failure.ts";
 import { checkOutputName, namesDescriptor, standardDescriptor } from "./report-file.ts";
 import { Sink } from "./sink.ts";
 
 /** The file that a write to `path` reaches, even if it does not exist yet. Links stay links. */
-export function finalPath(path: string): string {
+function finalPath(path: string): string {
   // Node's own realpath and join drop `link/..` without following the link.
   const real = unlessErrno(["ENOENT"], () => fs.realpathSync.native(path));
   if (real !== undefined) return real;
-  const folder = fs.realpathSync.native(dirname(path));
+  const directory = fs.realpathSync.native(dirname(path));
   const link = unlessErrno(["ENOENT", "EINVAL"], () => fs.readlinkSync(path));
-  return link === undefined ? join(folder, basename(path)) : finalPath(isAbsolute(link) ? link : `${folder}/${link}`);
+  return link === undefined
+    ? join(directory, basename(path))
+    : finalPath(isAbsolute(link) ? link : `${directory}/${link}`);
 }
 
-function writing<T>(path: string, action: () => T): T {
+/** Equal for two paths that reach one file. Undefined for what many may write to, such as /dev/null. */
+export function fileIdentity(path: string): string | undefined {
   try {
-    return action();
-  } catch (error) {
-    throw explainFailure(error, `write to ${path}`);
+    const stats = fs.statSync(path, { bigint: true, throwIfNoEntry: false });
+    if (!stats) return finalPath(path);
+    return stats.isFile() ? `${stats.dev}:${stats.ino}` : undefined;
+  } catch {
+    return resolve(path);
   }
 }
 
@@ -32,14 +37,16 @@ const isStream = (path: string, stats: fs.Stats | undefined): boolean =>
 export function checkReplaceable(path: string): void {
   checkOutputName(path);
   if (standardDescriptor(path) !== undefined) return;
-  writing(path, () => {
+  try {
     const stats = fs.statSync(path, { throwIfNoEntry: false });
     if (stats?.isDirectory() || path.endsWith("/")) {
-      throw new HitctlError("IO_ERROR", `cannot write to ${path}: it is a folder`, { hint: "name a file" });
+      throw new HitctlError("IO_ERROR", `cannot write to ${path}: it is a directory`, { hint: "name a file" });
     }
     if (stats) fs.accessSync(path, fs.constants.W_OK);
     if (!isStream(path, stats)) fs.accessSync(dirname(finalPath(path)), fs.constants.W_OK | fs.constants.X_OK);
-  });
+  } catch (error) {
+    throw explainFailure(error, `write to ${path}`);
+  }
 }
 
 async function withFile(path: string, flags: string, use: (fd: number) => void | Promise<void>): Promise<void> {

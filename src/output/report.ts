@@ -1,8 +1,7 @@
 import type { Caveat } from "../counting/caveats.ts";
 
 export const commonFormats = ["table", "json", "csv", "markdown"] as const;
-export type ExtraFormat = "prometheus" | "folded";
-export type Format = (typeof commonFormats)[number] | ExtraFormat;
+export type Format = (typeof commonFormats)[number] | "prometheus" | "folded";
 
 /** null could not be read; undefined does not apply. */
 export type Datum = bigint | number | string | boolean | null | undefined;
@@ -21,6 +20,12 @@ export interface Column<Row> extends Heading {
   value(row: Row): Datum;
 }
 
+/** Columns that show members of each row as they are, under the members' names. */
+export const memberColumns = <Name extends string>(
+  kinds: Record<Name, Heading["kind"]>,
+): Column<Partial<Record<Name, Datum>>>[] =>
+  (Object.keys(kinds) as Name[]).map((title) => ({ title, kind: kinds[title], value: (row) => row[title] }));
+
 export interface Table {
   headings: Heading[];
   rowCount: number;
@@ -28,7 +33,8 @@ export interface Table {
   rows(): Iterable<Datum[]>;
 }
 
-export function table<Row>(rows: readonly Row[], columns: readonly Column<Row>[]): Table {
+/** `rows` is an array, or anything else that can be iterated more than once. */
+export function table<Row>(rows: Iterable<Row> & { length: number }, columns: readonly Column<NoInfer<Row>>[]): Table {
   return {
     headings: [...columns],
     rowCount: rows.length,
@@ -39,10 +45,10 @@ export function table<Row>(rows: readonly Row[], columns: readonly Column<Row>[]
 }
 
 /** One row for each property. */
-export const propertyTable = (properties: Record<string, Datum>): Table =>
+export const propertyTable = (properties: Record<string, Datum>, nameTitle = "property", valueTitle = "value"): Table =>
   table(Object.entries(properties), [
-    { title: "property", value: ([name]) => name },
-    { title: "value", value: ([, value]) => value },
+    { title: nameTitle, value: ([name]) => name },
+    { title: valueTitle, value: ([, value]) => value },
   ]);
 
 /** What a command answers. Only the format that was asked for is worked out. */

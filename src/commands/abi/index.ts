@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import type { DialectDescription, NamedRequest, RequestDescription } from "../../abi/lttng/describe.ts";
 import { dialectNames, type DialectName } from "../../abi/lttng/dialect-names.ts";
 import { HitctlError } from "../../common/errors.ts";
-import { table, type Column, type Report, type Table } from "../../output/report.ts";
+import { table, type Column, type Report, type Table, memberColumns } from "../../output/report.ts";
 import { defineCommand, defineGroup } from "../framework/define.ts";
 import { choiceOption } from "../framework/options.ts";
 import type { Hexadecimal, Signed } from "../../output/json-members.ts";
@@ -19,30 +19,22 @@ const TYPE_AND_COMMAND = 0xffff;
 
 const requestColumns: Column<RequestDescription>[] = [
   { title: "request", value: ({ name }) => name },
-  { title: "number", value: ({ number }) => number },
-  { title: "direction", value: ({ direction }) => direction },
-  { title: "size", kind: "number", value: ({ size }) => size },
+  ...memberColumns({ number: "text", direction: "text", size: "number" }),
   { title: "argument", value: ({ argument }) => argument ?? undefined },
 ];
 
 function dialectTables({ requests, structs, enums }: DialectDescription): Table[] {
-  const fields = structs.flatMap((struct) => struct.fields.map((field) => ({ struct, field })));
-  const members = enums.flatMap(({ name, values }) => Object.entries(values).map((member) => ({ name, member })));
+  const fields = structs.flatMap(({ name: struct, size, fields }) =>
+    fields.map((field) => ({ struct, struct_size: size, field: field.name, ...field })),
+  );
+  const members = enums.flatMap(({ name, values }) =>
+    Object.entries(values).map(([member, value]) => ({ enum: name, member, value })),
+  );
+  const fieldColumns = memberColumns({ field: "text", offset: "number", size: "number", type: "text" });
   return [
     table(requests, requestColumns),
-    table(fields, [
-      { title: "struct", value: ({ struct }) => struct.name },
-      { title: "struct_size", kind: "number", value: ({ struct }) => struct.size },
-      { title: "field", value: ({ field }) => field.name },
-      { title: "offset", kind: "number", value: ({ field }) => field.offset },
-      { title: "size", kind: "number", value: ({ field }) => field.size },
-      { title: "type", value: ({ field }) => field.type },
-    ]),
-    table(members, [
-      { title: "enum", value: ({ name }) => name },
-      { title: "member", value: ({ member }) => member[0] },
-      { title: "value", kind: "number", value: ({ member }) => member[1] },
-    ]),
+    table(fields, [...memberColumns({ struct: "text", struct_size: "number" }), ...fieldColumns]),
+    table(members, memberColumns({ enum: "text", member: "text", value: "number" })),
   ];
 }
 
@@ -59,14 +51,10 @@ async function decode(text: string, dialect: DialectName | undefined): Promise<R
     const hint = near.length > 0 ? near.join("; ") : "hitctl abi show lists them; the third byte of each is F6";
     throw new HitctlError("OUT_OF_RANGE", message, { hint });
   }
+  const dialects: Column<NamedRequest> = { title: "dialects", value: (request) => request.dialects.join(" ") };
   return {
     json: () => ({ number: requestText(number), requests }),
-    tables: () => [
-      table<NamedRequest>(requests, [
-        ...requestColumns,
-        { title: "dialects", value: ({ dialects }) => dialects.join(" ") },
-      ]),
-    ],
+    tables: () => [table(requests, [...requestColumns, dialects])],
   };
 }
 

@@ -15,8 +15,8 @@ export type Completion =
 
 /** The kinds whose names can be listed quickly, and without a path. */
 const listableKinds = ["syscall", "syscall-exit", "tracepoint", "perf"];
-const pathPlaceholders = /^(?:files?|path|folder|dir|directory|binary|program)$/;
-/** Their name is a new one. */
+const pathPlaceholders = /^(?:files?|path|directory)$/;
+/** These commands take a new name, so those that exist are not offered. */
 const makingCommands = ["hitctl counter create", "hitctl notifier add"];
 
 const plain = (words: readonly string[]): Completion => ({

@@ -3,10 +3,11 @@ import { isExact } from "../../counting/caveats.ts";
 import type { Counter, Dimension, Rule, Scope, Shape, EventRule, Attached } from "../../counting/counter.ts";
 import type { Listed, ListedNotifier } from "../../objects/listing.ts";
 import { plural } from "../../common/text.ts";
-import { propertyTable, table, type Column, type Report, type Table } from "../../output/report.ts";
+import { propertyTable, table, type Column, type Report, type Table, memberColumns } from "../../output/report.ts";
 import type { Token, Exactness } from "../../output/json-members.ts";
 import type { NotifierStatus, Notifier } from "../../counting/notifier.ts";
 import type { BackendName } from "../../counting/backend.ts";
+import { caveatsAbout } from "../../output/print.ts";
 
 interface EventRuleJson extends Pick<EventRule, "probes" | "filter"> {
   token: Token;
@@ -76,16 +77,12 @@ export function counterJson({ name, state, backend, object: counter }: Intact<Co
 const listedCounterJson = (listed: Listed<Counter>): CounterJson | DamagedJson =>
   listed.object ? counterJson(listed) : { name: listed.name, state: listed.state };
 
-const identityColumns: Column<Listed<unknown>>[] = [
-  { title: "name", kind: "name", value: ({ name }) => name },
-  { title: "backend", value: ({ backend }) => backend },
-  { title: "state", value: ({ state }) => state },
-];
+const identityColumns = memberColumns({ name: "name", backend: "text", state: "text" });
 
 export const counterListReport = (counters: Listed<Counter>[]): Report<CounterListJson> => ({
   json: () => ({ counters: counters.map(listedCounterJson) }),
   tables: () => [
-    table<Listed<Counter>>(counters, [
+    table(counters, [
       ...identityColumns,
       { title: "shape", value: ({ object }) => object && shapeText(object.shape) },
       { title: "rules", kind: "number", value: ({ object }) => object?.rules.length },
@@ -117,8 +114,7 @@ function counterTables({ name, state, backend, object: counter }: Listed<Counter
     { title: "scope", value: ({ scope }) => scopeText(scope) },
     { title: "index", value: ({ index }) => index?.join(",") },
     { title: "key_template", value: ({ keyTemplate }) => keyTemplate },
-    { title: "sum", value: ({ sum }) => sum },
-    { title: "filter", kind: "prose", value: ({ filter }) => filter },
+    ...memberColumns({ sum: "text", filter: "prose" }),
   ];
   const used = columns.filter((column) => rules.some((rule) => column.value(rule) !== undefined));
   return rules.length > 0 ? [properties, table(rules, used)] : [properties];
@@ -150,7 +146,7 @@ function listedNotifierJson({ status, ...listed }: ListedNotifier): NotifierList
 export const notifierListReport = (notifiers: ListedNotifier[]): Report<NotifierListJson> => ({
   json: () => ({ notifiers: notifiers.map(listedNotifierJson) }),
   tables: () => [
-    table<ListedNotifier>(notifiers, [
+    table(notifiers, [
       ...identityColumns,
       { title: "token", kind: "number", value: ({ object }) => object?.token },
       { title: "delivered", kind: "count", value: ({ status }) => status?.delivered },
@@ -161,7 +157,5 @@ export const notifierListReport = (notifiers: ListedNotifier[]): Report<Notifier
     ]),
   ],
   notes: notifiers.length > 0 ? [] : ["there are no notifiers"],
-  caveats: notifiers.flatMap(({ name, status }) =>
-    (status?.caveats ?? []).map(({ code, message }) => ({ code, message: `${name}: ${message}` })),
-  ),
+  caveats: notifiers.flatMap(({ name, status }) => caveatsAbout(name, status?.caveats ?? [])),
 });

@@ -1,25 +1,13 @@
 /** The checks on a gated run's files, before its command starts. */
 import { readFileSync, statSync } from "node:fs";
-import { resolve } from "node:path";
 import { HitctlError } from "../../common/errors.ts";
 import { explainFailure } from "../../common/failure.ts";
-import { checkReplaceable, finalPath } from "../../output/replace-file.ts";
+import { checkReplaceable, fileIdentity } from "../../output/replace-file.ts";
 import { namesDescriptor } from "../../output/report-file.ts";
 import type { RunOptions } from "./options.ts";
 
 /** No baseline or report comes near this. */
 const MAX_INSPECTED_BYTES = 256 * 1024 ** 2;
-
-/** Undefined for what many may write to, such as /dev/null. */
-function fileIdentity(path: string): string | undefined {
-  try {
-    const stats = statSync(path, { throwIfNoEntry: false });
-    if (!stats) return finalPath(path);
-    return stats.isFile() ? `${stats.dev}:${stats.ino}` : undefined;
-  } catch {
-    return resolve(path);
-  }
-}
 
 /** `signs` are loose, so that a file of the right kind may be replaced even when it is damaged or in UTF-16. */
 function checkOutput(flag: string, path: string | undefined, kind: string, signs: RegExp[]): void {

@@ -35,7 +35,7 @@ const analyzeOptions = () =>
 type Options = OptionsOf<typeof analyzeOptions>;
 
 async function analyze(path: string, options: Options, wants: AnalysisRequest["wants"]): Promise<Analysis> {
-  const { analyzeProfile } = await import("../../features/profiler/analysis/request.ts");
+  const { analyzeProfile } = await import("../../features/profiler/analysis/analyze.ts");
   const { Progress } = await import("../../output/progress.ts");
   const progress = new Progress(stderr, "hitctl: analysing");
   try {
@@ -60,16 +60,15 @@ async function analyze(path: string, options: Options, wants: AnalysisRequest["w
 
 async function run(path: string, options: Options, format: Format): Promise<Report<AnalysisJson>> {
   const { flamegraph: page, limit } = options;
-  const { refuseToOverwriteProfile, writePage } = await import("../../features/profiler/analysis/request.ts");
   const isPageOnly = page !== undefined && format === "table";
   const wants = { rows: format !== "folded" && !isPageOnly, stacks: format === "folded" || page !== undefined };
   if (limit !== undefined && !wants.rows) {
     throw new HitctlError("USAGE", "--limit applies to rows, not to stacks", { hint: "leave it out" });
   }
-  if (page !== undefined) refuseToOverwriteProfile(page, path);
+  const service = () => import("../../features/profiler/report/flame-graph/index.ts");
+  if (page !== undefined) (await service()).refuseToOverwriteProfile(page, path);
   const analysis = await analyze(path, options, wants);
-  if (page !== undefined)
-    writePage(page, (await import("../../features/profiler/report/flame-graph/index.ts")).flameGraphPage(analysis));
+  if (page !== undefined) await (await service()).writeFlameGraph(page, analysis);
 
   const { analysisReport } = await import("../../features/profiler/report/analysis.ts");
   const isOnTerminal = wants.rows && format === "table" && stdout.isTerminal;

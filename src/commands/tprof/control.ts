@@ -2,6 +2,7 @@
 import type { Command } from "commander";
 import { HitctlError } from "../../common/errors.ts";
 import { ALL_COUNTERS, type Profile } from "../../counting/sampler.ts";
+import { countsReport, statisticsReport } from "../../features/profiler/report/status.ts";
 import { defineCommand } from "../framework/define.ts";
 import { backendOf, backendOption, integerOption } from "../framework/options.ts";
 import {
@@ -13,6 +14,7 @@ import {
   pidOption,
   sampleFileOf,
   targetOf,
+  service,
 } from "./options.ts";
 
 function onCpu({ backend, status }: Profile, cpu: number): Profile {
@@ -36,8 +38,6 @@ export function register(tprof: Command): void {
     ],
     options: [eventOption(), maskOption("start"), pidOption(), ...fileOptions(), backendOption()],
     async run({ options }) {
-      const { startProfile } = await import("../../features/profiler/profiler.ts");
-      const { statisticsReport } = await import("../../features/profiler/report/status.ts");
       const { event, mask, pid, output, callGraph, bufferSize } = options;
       const request = {
         events: eventsOf(options),
@@ -48,7 +48,8 @@ export function register(tprof: Command): void {
         bufferSize,
       };
       const maskAlone = mask !== undefined && (event ?? pid ?? output ?? callGraph ?? bufferSize) === undefined;
-      return { ...statisticsReport(await startProfile(backendOf(options), request, maskAlone)), tables: undefined };
+      const profile = await (await service()).startProfile(backendOf(options), request, maskAlone);
+      return { ...statisticsReport(profile), tables: undefined };
     },
   });
 
@@ -59,9 +60,7 @@ export function register(tprof: Command): void {
     examples: ["hitctl tprof stop", "hitctl tprof stop --mask 0x2  # only the second -e"],
     options: [maskOption("stop"), backendOption()],
     async run({ options }) {
-      const { stopProfile } = await import("../../features/profiler/profiler.ts");
-      const { statisticsReport } = await import("../../features/profiler/report/status.ts");
-      return statisticsReport(await stopProfile(backendOf(options), options.mask ?? ALL_COUNTERS));
+      return statisticsReport(await (await service()).stopProfile(backendOf(options), options.mask ?? ALL_COUNTERS));
     },
   });
 
@@ -75,9 +74,7 @@ export function register(tprof: Command): void {
     examples: ["hitctl tprof stat --json | jq .dropbuf_sample"],
     options: [backendOption()],
     async run({ options }) {
-      const { requireProfile } = await import("../../features/profiler/profiler.ts");
-      const { statisticsReport } = await import("../../features/profiler/report/status.ts");
-      return statisticsReport(await requireProfile(backendOf(options)));
+      return statisticsReport(await (await service()).requireProfile(backendOf(options)));
     },
   });
 
@@ -88,9 +85,7 @@ export function register(tprof: Command): void {
     examples: ["hitctl tprof counts --cpu 0"],
     options: [integerOption("--cpu <cpu>", "only this CPU", { min: 0, max: 2 ** 31 - 1 }), backendOption()],
     async run({ options }) {
-      const { requireProfile } = await import("../../features/profiler/profiler.ts");
-      const { countsReport } = await import("../../features/profiler/report/status.ts");
-      const profile = await requireProfile(backendOf(options));
+      const profile = await (await service()).requireProfile(backendOf(options));
       return countsReport(options.cpu === undefined ? profile : onCpu(profile, options.cpu));
     },
   });

@@ -1,9 +1,10 @@
 import type { Command } from "commander";
 import { plural } from "../../common/text.ts";
-import { propertyTable, table } from "../../output/report.ts";
+import { propertyTable, table, memberColumns } from "../../output/report.ts";
 import { defineCommand } from "../framework/define.ts";
 import { backendOf, backendOption } from "../framework/options.ts";
 import type { SamplingBackend, SamplerInfo } from "../../counting/sampler.ts";
+import { service } from "./options.ts";
 
 type SamplerJson = { backend: SamplingBackend; counters: number; default_event: string };
 export type InfoJson = SamplerJson &
@@ -17,8 +18,7 @@ export function register(tprof: Command): void {
     examples: ["hitctl tprof info"],
     options: [backendOption()],
     async run({ options }) {
-      const { profilerInfo } = await import("../../features/profiler/profiler.ts");
-      const { backend, info } = await profilerInfo(backendOf(options));
+      const { backend, info } = await (await service()).profilerInfo(backendOf(options));
       const { version, ident, hardware, counters, cpus, recordSize, defaultEvent } = info;
       const facts = { ident, hardware, counters, cpus, record_size: recordSize, default_event: defaultEvent };
       return {
@@ -34,18 +34,13 @@ export function register(tprof: Command): void {
     examples: ["hitctl tprof list"],
     options: [backendOption()],
     async run({ options }) {
-      const { profilerInfo } = await import("../../features/profiler/profiler.ts");
-      const { backend, info } = await profilerInfo(backendOf(options));
+      const { backend, info } = await (await service()).profilerInfo(backendOf(options));
       const { counters, defaultEvent, tables } = info;
       const events = tables.flatMap(({ title, events: names }) => names.map((name) => ({ name, table: title })));
+      const rows = events.map(({ name, table }) => ({ event: name, table }));
       return {
         json: (): EventListJson => ({ backend, counters, default_event: defaultEvent, events }),
-        tables: () => [
-          table(events, [
-            { title: "event", value: ({ name }) => name },
-            { title: "table", value: (event) => event.table },
-          ]),
-        ],
+        tables: () => [table(rows, memberColumns({ event: "text", table: "text" }))],
         notes: [`${plural(counters, "counter")}; the default event is ${defaultEvent} (${backend})`],
       };
     },

@@ -7,9 +7,10 @@ import { ReportFile } from "../../output/report-file.ts";
 import type { Report } from "../../output/report.ts";
 import type { Sink } from "../../output/sink.ts";
 import type { CommandProfile } from "../../features/profiler/profile-command.ts";
+import { countsReport, monitorReport } from "../../features/profiler/report/status.ts";
 import { defineCommand, type Invocation } from "../framework/define.ts";
 import { backendOf, backendOption, durationOption, flag, pathOption, type OptionsOf } from "../framework/options.ts";
-import { EVENT_SYNTAX, eventOption, eventsOf, fileOptions, sampleFileOf } from "./options.ts";
+import { EVENT_SYNTAX, eventOption, eventsOf, fileOptions, sampleFileOf, service } from "./options.ts";
 import { type WorkloadJson, workloadJson } from "../../output/json-members.ts";
 
 const SCOPE =
@@ -24,13 +25,14 @@ const commandOptions = () =>
   ] as const;
 
 async function launch(
-  { args, options }: Invocation<OptionsOf<typeof commandOptions> & { event?: EventSpec[] }>,
+  { args, options, format }: Invocation<OptionsOf<typeof commandOptions> & { event?: EventSpec[] }>,
   request: Pick<ProfileRequest, "output" | "stacks" | "bufferSize">,
-  stdoutToStderr: boolean,
+  reportFile?: ReportFile,
 ): Promise<CommandProfile> {
   const { prepareWorkload } = await import("../../workload/create.ts");
   const { profileCommand } = await import("../../features/profiler/profile-command.ts");
   const backend = backendOf(options);
+  const stdoutToStderr = format !== "table" && !reportFile;
   const workload = prepareWorkload({ argumentCount: args.length, waitTree: options.waitTree ?? false, stdoutToStderr });
   const target = { kind: options.wholeSystem ? "system" : "command" } as const;
   return profileCommand(backend, { ...request, events: eventsOf(options), mask: ALL_COUNTERS, target }, workload);
@@ -81,17 +83,11 @@ export function register(tprof: Command): void {
     options: [eventOption(), ...fileOptions(), ...commandOptions()],
     wraps: true,
     async run(invocation) {
-      const { options, format, print, setStatus } = invocation;
-      const { countsReport, monitorReport } = await import("../../features/profiler/report/status.ts");
-      const { checkCompleted } = await import("../../features/profiler/profiler.ts");
+      const { options, print, setStatus } = invocation;
       const { callGraph: stacks = false, bufferSize } = options;
-      const running = await launch(
-        invocation,
-        { output: sampleFileOf(options), stacks, bufferSize },
-        format !== "table",
-      );
+      const running = await launch(invocation, { output: sampleFileOf(options), stacks, bufferSize });
       const { profile, end } = await follow(running, (now) => print(countsReport(now)));
-      checkCompleted(profile);
+      (await service()).checkCompleted(profile);
       setStatus(end.status);
       return withEnd(monitorReport(profile), end);
     },
@@ -110,17 +106,12 @@ export function register(tprof: Command): void {
     ],
     wraps: true,
     async run(invocation) {
-      const { options, format, print, setStatus } = invocation;
-      const { countsReport } = await import("../../features/profiler/report/status.ts");
+      const { options, print, setStatus } = invocation;
       const file = options.output === undefined ? undefined : new ReportFile(options.output);
       let sink: Sink | undefined;
       const show = (report: Report<object>): Promise<void> => print(report, (sink ??= file?.begin()));
       try {
-        const running = await launch(
-          invocation,
-          { output: { kind: "none" }, stacks: false },
-          format !== "table" && !file,
-        );
+        const running = await launch(invocation, { output: { kind: "none" }, stacks: false }, file);
         const { profile, end } = await follow(running, (now) => show(countsReport(now)), options.interval);
         await show(withEnd(countsReport(profile), end));
         setStatus(end.status);

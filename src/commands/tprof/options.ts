@@ -6,6 +6,8 @@ import { parseEventSpec } from "../../counting/event-spec.ts";
 import { ALL_COUNTERS, type EventSpec, type ProfileOutput, type ProfileTarget } from "../../counting/sampler.ts";
 import { flag, integerOption, listOption, pathOption, PID_RANGE, sizeOption, type Flag } from "../framework/options.ts";
 
+export const service = () => import("../../features/profiler/profiler.ts");
+
 const DEFAULT_FILE = "tprof.out";
 
 export const EVENT_SYNTAX =
@@ -39,7 +41,7 @@ export function sampleFileOf({ output = DEFAULT_FILE }: { output?: string }): Pr
     throw new HitctlError("USAGE", "samples cannot go to stdout", { hint: "name a file; ./- is one called -" });
   }
   let path = resolve(output);
-  // These would mean another file in the holder.
+  // In the holder, a path such as /dev/stdout would name a file of the holder's own.
   if (/^\/(dev\/(std|fd\/)|proc\/self\/)/.test(path)) path = unlessErrno(["ENOENT"], () => realpathSync(path)) ?? path;
   return { kind: "file", path, mode: 0o666 & ~process.umask() };
 }

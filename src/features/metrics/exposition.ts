@@ -12,7 +12,7 @@ export type Series = [labels: string, value: bigint | number | boolean];
 const UNREADABLE = "\\null";
 const needsNoEscape = /^[ !#-[\]-~]*$/;
 
-export function labelValue(value: Value | number): string {
+function labelValue(value: Value | number): string {
   if (typeof value === "bigint" || typeof value === "number") return `"${value}"`;
   if (value !== null && needsNoEscape.test(value)) return `"${value}"`;
   return `"${printable(value ?? UNREADABLE).replace(/[\\"]/g, "\\$&")}"`;

@@ -9,6 +9,7 @@ import { type ErrorJson, type Exactness, exactnessJson } from "../../output/json
 import type { BackendName } from "../../counting/backend.ts";
 import type { Statistics } from "../../counting/sampler.ts";
 import type { NotifierStatus } from "../../counting/notifier.ts";
+import { caveatsAbout } from "../../output/print.ts";
 
 type Failed = { error: ErrorJson };
 type ObjectJson<Read> = { name: string; backend?: BackendName } & (
@@ -61,11 +62,9 @@ export const snapshotProblems = ({ counters, notifiers, profile }: Snapshot): st
   );
 
 const counterCaveats = (counters: readonly ObservedCounter[]): Caveat[] =>
-  counters.flatMap((one) =>
-    one.error ? [] : one.result.caveats.map(({ code, message }) => ({ code, message: `${one.name}: ${message}` })),
-  );
+  counters.flatMap((one) => (one.error ? [] : caveatsAbout(one.name, one.result.caveats)));
 
-/** A table has no place for what is wrong, so that goes with it. Metrics have their own, and a timer wants silence. */
+/** A table comes with its caveats on stderr. Metrics have series for them, so a timer that exports logs nothing. */
 export const snapshotReport = (snapshot: Snapshot, format: Format): Report<ExportJson> => ({
   json: () => ({
     counters: snapshot.counters.map(counterJson),

@@ -5,6 +5,7 @@ import { isIP, type AddressInfo, type Socket } from "node:net";
 import { errnoOf, HitctlError, type ErrorCode } from "../../common/errors.ts";
 import { explainFailure } from "../../common/failure.ts";
 import type { ListenAddress } from "./listen-address.ts";
+import { EXPOSITION_TYPE } from "./exposition.ts";
 
 const MAX_CONNECTIONS = 64;
 /** For a client to send its request, and to take some more of the answer. */
@@ -12,11 +13,6 @@ const STALL_MS = 5000;
 /** Longer than the usual scrape intervals, so that Prometheus keeps its connection. */
 const IDLE_TIMEOUT_MS = 120_000;
 const PLAIN_TEXT = "text/plain; charset=utf-8";
-
-export interface Metrics {
-  contentType: string;
-  collect(): Promise<Buffer>;
-}
 
 export interface MetricsServer {
   url: string;
@@ -45,12 +41,10 @@ function shared<T>(read: () => Promise<T>): () => Promise<T> {
   return () => {
     if (next) return next;
     next = running.then(begin);
-    running = next.then(ignore, ignore);
+    running = Promise.allSettled([next]);
     return next;
   };
 }
-
-function ignore(): void {}
 
 /** A new connection pushes out the one that has been idle longest, so idle clients cannot lock a scraper out. */
 function limitConnections(server: Server): void {
@@ -82,18 +76,18 @@ function explainListening(cause: unknown, { host, port }: ListenAddress): Hitctl
   return new HitctlError(known[0], `cannot ${doing}: ${known[1]}`, { hint: known[2], cause });
 }
 
-export async function serveMetrics(address: ListenAddress, metrics: Metrics): Promise<MetricsServer> {
+export async function serveMetrics(address: ListenAddress, readMetrics: () => Promise<Buffer>): Promise<MetricsServer> {
   // Node would take it for a host name, and look it up.
   if (!isIP(address.host)) {
     throw new HitctlError("USAGE", `'${address.host}' is not an IP address`, { hint: "write it like [::1]:9464" });
   }
-  const collect = shared(() => metrics.collect());
+  const collect = shared(readMetrics);
   function answer({ method, url = "" }: IncomingMessage, response: ServerResponse): void {
     const [path] = url.split("?", 1);
     if (method !== "GET" && method !== "HEAD") return reply(response, 405, "hitctl serve is read-only\n");
     if (path !== "/metrics") return reply(response, path === "/" ? 200 : 404, "hitctl's metrics are at /metrics\n");
     collect().then(
-      (body) => reply(response, 200, body, metrics.contentType),
+      (body) => reply(response, 200, body, EXPOSITION_TYPE),
       (error: unknown) => reply(response, 500, `${explainFailure(error).code}; the log of hitctl serve says more\n`),
     );
   }

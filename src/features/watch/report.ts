@@ -8,6 +8,7 @@ import { jsonString, jsonText, textTwin, type ValuesJson, type ValuesText } from
 import { LineEncoder, type LineForm } from "./line-encoder.ts";
 import type { BackendName } from "../../counting/backend.ts";
 import { type Token, type Exactness, exactnessJson } from "../../output/json-members.ts";
+import { caveatsAbout } from "../../output/print.ts";
 
 /** Null if a notifier was removed during the watch. */
 type UnlessGone = bigint | null;
@@ -29,9 +30,7 @@ function lineFormatter(head: string, labels: string[], tail: string, form: Omit<
 const GONE: Caveat = { code: "cut_short", message: "it is gone or out of reach, so its queue and losses are unknown" };
 
 export const watchCaveats = ({ notifiers }: WatchSummary): Caveat[] =>
-  notifiers.flatMap(({ name, status }) =>
-    (status?.caveats ?? [GONE]).map(({ code, message }) => ({ code, message: `${name}: ${message}` })),
-  );
+  notifiers.flatMap(({ name, status }) => caveatsAbout(name, status?.caveats ?? [GONE]));
 
 /** Null if a notifier is gone. */
 const queuedIn = ({ notifiers }: WatchSummary): bigint | null =>

@@ -1,6 +1,5 @@
 /** The report of `run` with gates or --repeat. */
 import { keyText } from "../../../counting/cells.ts";
-import type { CountResult } from "../../../counting/result.ts";
 import { labels, metric, type Series } from "../../metrics/exposition.ts";
 import type { GatedOutcome } from "../outcome.ts";
 import type { SpreadRow, Spread } from "../spread.ts";
@@ -12,7 +11,7 @@ import { keyMembers, type KeyJson } from "../../../output/json.ts";
 import { markdownTable, markdownText } from "../../../output/markdown.ts";
 import { caveatLine } from "../../../output/print.ts";
 import { runMetrics } from "../../metrics/prometheus.ts";
-import { table, type Column, type Format, type Report, type Table } from "../../../output/report.ts";
+import { table, type Column, type Format, type Report, type Table, memberColumns } from "../../../output/report.ts";
 import { widerCountsTable } from "../../../output/wider-counts.ts";
 import { type Signed, type WorkloadJson, workloadJson } from "../../../output/json-members.ts";
 import type { CaveatCode } from "../../../counting/caveats.ts";
@@ -85,8 +84,7 @@ function outcomeJson(outcome: GatedOutcome, saving: Saving | undefined): GatedJs
 }
 
 const spreadColumns: Column<SpreadRow>[] = [
-  { title: "min", kind: "count", value: ({ min }) => min },
-  { title: "max", kind: "count", value: ({ max }) => max },
+  ...memberColumns({ min: "count", max: "count" }),
   { title: "spread", kind: "count", value: ({ min, max }) => max - min },
 ];
 
@@ -97,17 +95,14 @@ const resultColumn = {
   value: ({ result }: { result: CheckResult }) => (result === "fail" ? "FAIL" : result),
 };
 
-const undecidedColumn: Column<LimitCheck> = { title: "undecided", kind: "count", value: ({ undecided }) => undecided };
-
 const limitsTable = (limits: readonly LimitCheck[]): Table =>
-  table<LimitCheck>(limits, [
+  table(limits, [
     resultColumn,
     { title: "keys", value: ({ glob }) => glob },
     { title: "gate", value: ({ kind }) => kind },
     { title: "limit", kind: "count", value: ({ bound }) => bound },
-    { title: "value", kind: "count", value: ({ value }) => value },
-    { title: "matched", kind: "count", value: ({ matched }) => matched },
-    ...(limits.some(({ undecided }) => undecided !== 0n) ? [undecidedColumn] : []),
+    ...memberColumns({ value: "count", matched: "count" }),
+    ...(limits.some(({ undecided }) => undecided !== 0n) ? memberColumns({ undecided: "count" }) : []),
   ]);
 
 function differenceText({ before, value }: KeyCheck): string {
@@ -118,7 +113,7 @@ function differenceText({ before, value }: KeyCheck): string {
 }
 
 const changesTable = (keys: readonly KeyCheck[]): Table =>
-  table<KeyCheck>(keys, [
+  table(keys, [
     resultColumn,
     { title: "key", value: ({ key }) => keyText(key) },
     { title: "change", value: ({ change }) => change },
@@ -152,10 +147,8 @@ export function verdictLines(
 
 /** For a job summary: the verdict first, and the counts folded away. */
 function* markdownSummary(outcome: GatedOutcome, verdict: Verdict, saving: Saving | undefined): Iterable<string> {
-  const title =
-    (outcome.interruption ?? outcome.end).status !== 0
-      ? "the command failed"
-      : `gate ${verdict.passed ? "passed" : "failed"}`;
+  const hasFailed = (outcome.interruption ?? outcome.end).status !== 0;
+  const title = hasFailed ? "the command failed" : `gate ${verdict.passed ? "passed" : "failed"}`;
   yield `### hitctl: ${title}\n\n`;
   const lines = [...verdictLines(outcome, saving), ...outcome.result.caveats.map(caveatLine), ...summaryLines(outcome)];
   for (const line of lines) if (line !== title) yield `- ${markdownText(line)}\n`;
@@ -167,25 +160,25 @@ function* markdownSummary(outcome: GatedOutcome, verdict: Verdict, saving: Savin
 
 /** A CSV file holds one table, so there the verdict is left to stderr. */
 export function gatedReport(outcome: GatedOutcome, saving: Saving | undefined, format: Format): Report<GatedJson> {
-  const { result, end, verdict } = outcome;
+  const { result, verdict } = outcome;
   return {
     json: () => outcomeJson(outcome, saving),
     tables: () => [spreadTable(outcome), ...(format === "csv" ? [] : verdictTables(verdict))],
     notes: summaryLines(outcome),
     caveats: result.caveats,
     formats: {
-      prometheus: () =>
-        gatedMetrics(result, end.status, verdict && { ...verdict, passed: hasPassed(outcome, verdict) }),
+      prometheus: () => gatedMetrics(outcome),
       ...(verdict && { markdown: () => markdownSummary(outcome, verdict, saving) }),
     },
   };
 }
 
-function* gatedMetrics(result: CountResult, workloadStatus: number, verdict?: Verdict): Iterable<string> {
+function* gatedMetrics(outcome: GatedOutcome): Iterable<string> {
+  const { result, end, verdict } = outcome;
   const common = labels({ backend: result.backend });
-  yield* runMetrics(result, workloadStatus);
+  yield* runMetrics(result, end.status);
   if (!verdict) return;
-  yield* metric("hitctl_run_gate_passed", "1 if every gate passed.", [[common, verdict.passed]]);
+  yield* metric("hitctl_run_gate_passed", "1 if every gate passed.", [[common, hasPassed(outcome, verdict)]]);
   const limits = verdict.limits.map(
     ({ kind, glob, bound, result }) => `${common},${labels({ kind, glob, limit: bound, result })}`,
   );

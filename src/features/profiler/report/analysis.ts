@@ -1,7 +1,7 @@
 import type { Analysis, ProfileRow, StackLabel, StackTree } from "../analysis/analysis.ts";
 import { plural } from "../../../common/text.ts";
 import { printable } from "../../../output/escape.ts";
-import type { Column, Report } from "../../../output/report.ts";
+import { type Column, type Report, memberColumns, table } from "../../../output/report.ts";
 import { type Real, type Hexadecimal, type Exactness, exactnessJson } from "../../../output/json-members.ts";
 
 export type ShareJson = { symbol: string; samples: number; percentage: Real; kernel: boolean };
@@ -15,6 +15,7 @@ export interface AnalysisJson extends Exactness, Pick<Analysis, "backend" | "sam
   rows: Iterable<RowJson>;
 }
 
+const shareOf = (row: ProfileRow, { samples }: Analysis): number => (100 * row.samples) / samples;
 const hexAddress = ({ address }: ProfileRow): string => address.toString(16).padStart(16, "0");
 
 function symbolOf(row: ProfileRow): string {
@@ -32,7 +33,7 @@ export function percentageText(samples: number, total: number): string {
 const eventHeading = (counter: number): string => `event#${String(counter).padStart(2, "0")}`;
 const countersOf = ({ counters }: Analysis): number[] => Array.from({ length: counters }, (_, counter) => counter);
 
-function* firstRows(analysis: Analysis, limit: number): Iterable<ProfileRow> {
+function* firstRows(analysis: Analysis, limit: number): Generator<ProfileRow> {
   let count = 0;
   for (const row of analysis.rows()) {
     if (count++ === limit) return;
@@ -53,15 +54,8 @@ function* classicTable(analysis: Analysis, limit: number, emphasise: (text: stri
   yield `${widths.map((width) => "-".repeat(width)).join(" ")}\n`;
   for (const row of firstRows(analysis, limit)) {
     const { samples, samplesByEvent, pid, lwp, cpu, kernel } = row;
-    const cells = [
-      percentageText(samples, analysis.samples),
-      samples,
-      ...samplesByEvent,
-      pid,
-      lwp,
-      cpu,
-      Number(kernel),
-    ];
+    const share = percentageText(samples, analysis.samples);
+    const cells = [share, samples, ...samplesByEvent, pid, lwp, cpu, Number(kernel)];
     const numbers = cells.map((cell, i) => String(cell).padStart(widths[i] ?? 0)).join(" ");
     yield `${numbers} ${hexAddress(row)} ${printable(symbolOf(row))}\n`;
   }
@@ -85,7 +79,7 @@ function* jsonRows(analysis: Analysis, limit: number): Iterable<RowJson> {
     yield {
       symbol: symbolOf(row),
       samples: row.samples,
-      percentage: (100 * row.samples) / analysis.samples,
+      percentage: shareOf(row, analysis),
       function: row.name ?? null,
       object: row.object,
       address: `0x${row.address.toString(16)}`,
@@ -105,19 +99,11 @@ const eventColumns = (analysis: Analysis): Column<ProfileRow>[] =>
     value: (row) => row.samplesByEvent[counter],
   }));
 
-const placeColumns: Column<ProfileRow>[] = [
-  { title: "pid", kind: "number", value: (row) => row.pid },
-  { title: "lwp", kind: "number", value: (row) => row.lwp },
-  { title: "cpu", kind: "number", value: (row) => row.cpu },
-];
+const placeColumns = memberColumns({ pid: "number", lwp: "number", cpu: "number" });
 
 function columnsOf(analysis: Analysis): Column<ProfileRow>[] {
   return [
-    {
-      title: "percentage",
-      kind: "number",
-      value: (row) => Number(((100 * row.samples) / analysis.samples).toFixed(6)),
-    },
+    { title: "percentage", kind: "number", value: (row) => Number(shareOf(row, analysis).toFixed(6)) },
     { title: "samples", kind: "count", value: (row) => row.samples },
     ...eventColumns(analysis),
     ...placeColumns,
@@ -132,7 +118,7 @@ function columnsOf(analysis: Analysis): Column<ProfileRow>[] {
 function narrowColumnsOf(analysis: Analysis): Column<ProfileRow>[] {
   const byEvent = analysis.counters > 1 ? eventColumns(analysis) : [];
   return [
-    { title: "share", kind: "number", value: (row) => `${((100 * row.samples) / analysis.samples).toFixed(2)}%` },
+    { title: "share", kind: "number", value: (row) => `${shareOf(row, analysis).toFixed(2)}%` },
     { title: "samples", kind: "count", value: (row) => row.samples },
     ...byEvent,
     ...placeColumns,
@@ -155,6 +141,7 @@ export function analysisReport(
 ): Report<AnalysisJson> {
   const { path, backend, recordSize, samples, eventNames, caveats } = analysis;
   const isClassic = width === undefined || fitsIn(classicTable(analysis, limit, String), width);
+  const rows = { length: Math.min(limit, analysis.rowCount), [Symbol.iterator]: () => firstRows(analysis, limit) };
   const columns = isClassic ? columnsOf(analysis) : narrowColumnsOf(analysis);
   return {
     notes: isClassic ? [] : [`${plural(samples, "sample")} of ${eventNames.join(", ") || "unnamed events"} in ${path}`],
@@ -167,15 +154,7 @@ export function analysisReport(
       samples,
       rows: jsonRows(analysis, limit),
     }),
-    tables: () => [
-      {
-        headings: columns,
-        rowCount: Math.min(limit, analysis.rowCount),
-        *rows() {
-          for (const row of firstRows(analysis, limit)) yield columns.map((column) => column.value(row));
-        },
-      },
-    ],
+    tables: () => [table(rows, columns)],
     caveats,
     formats: {
       ...(isClassic && { table: () => classicTable(analysis, limit, emphasise) }),

@@ -1,10 +1,13 @@
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import type { Analysis, StackTree } from "../../analysis/analysis.ts";
+import { metadataPath } from "../../../../backends/sampling/metadata-format.ts";
 import { printable } from "../../../../output/escape.ts";
+import { fileIdentity, replaceFile } from "../../../../output/replace-file.ts";
+import { HitctlError } from "../../../../common/errors.ts";
 
 /** A browser slows down past this many, so the narrowest frames are merged into their callers. */
-export const MAX_PAGE_FRAMES = 100_000;
+const MAX_PAGE_FRAMES = 100_000;
 
 /** Each node's samples with those of all that it calls. */
 function totalsOf(tree: StackTree): Float64Array {
@@ -43,10 +46,16 @@ function pageData({ path, stacks: tree, samples, eventNames, caveats }: Analysis
   };
 }
 
+export function refuseToOverwriteProfile(page: string, profile: string): void {
+  const identity = fileIdentity(page);
+  if (identity === undefined || ![profile, metadataPath(profile)].map(fileIdentity).includes(identity)) return;
+  throw new HitctlError("USAGE", `${page} is the profile itself`, { hint: "name another file for the page" });
+}
+
 /** One HTML file that needs nothing else. The build puts its template beside the bundle. */
-export function flameGraphPage(analysis: Analysis): string {
+export function writeFlameGraph(path: string, analysis: Analysis): Promise<void> {
   const template = readFileSync(createRequire(import.meta.url).resolve("./flame-graph.html"), "utf8");
   // With no "<" in it, the data cannot end its script element.
   const data = JSON.stringify(pageData(analysis)).replaceAll("<", "\\u003c");
-  return template.replace("{{profile}}", () => data);
+  return replaceFile(path, (sink) => sink.write(template.replace("{{profile}}", () => data)));
 }
