@@ -2,7 +2,7 @@
 import type { Backend, BackendContext, BackendName } from "../counting/backend.ts";
 import type { ProbeKind } from "../query/probe.ts";
 
-export type Ability = "run" | "counters" | "notifiers" | "list" | "calibrate";
+export type Ability = "run" | "counters" | "notifiers" | "list" | "calibrate" | "sample";
 
 export interface BackendEntry {
   kinds: readonly ProbeKind[];
@@ -19,12 +19,18 @@ export interface BackendEntry {
   learnsEventsLate?: true;
   /** It needs no privilege but slows the command down, so `auto` says when it falls back on it. */
   isLastResort?: true;
+  /** `tprof top` samples only the kernel unless asked for more, as NetBSD's own does. */
+  samplesKernelFirst?: true;
+  /** The most digits of a pid in its profiles, where that is more than NetBSD's six. */
+  pidDigits?: number;
   load(): Promise<{ createBackend(context: BackendContext): Backend }>;
 }
 
 const syscalls = ["syscall", "syscall-exit"] as const;
 const kernelKinds = [...syscalls, "tracepoint", "kprobe", "kretprobe", "function", "uprobe"] as const;
 const everything = ["run", "counters", "notifiers", "list"] as const;
+/** NetBSD has no perf events, so `auto` goes straight to its own driver. */
+const perfSampling = process.platform === "netbsd" ? [] : (["sample"] as const);
 
 export const registry: Record<BackendName, BackendEntry> = {
   bpf: {
@@ -49,8 +55,20 @@ export const registry: Record<BackendName, BackendEntry> = {
     learnsEventsLate: true,
     load: () => import("./lttng/ust/index.ts"),
   },
-  perf: { kinds: ["perf"], abilities: ["run", "counters", "list"], held: true, load: () => import("./perf/index.ts") },
-  tprof: { kinds: [], abilities: [], held: true, load: () => import("./tprof/index.ts") },
+  perf: {
+    kinds: ["perf"],
+    abilities: ["run", "counters", "list", ...perfSampling],
+    held: true,
+    pidDigits: 7,
+    load: () => import("./perf/index.ts"),
+  },
+  tprof: {
+    kinds: [],
+    abilities: ["sample"],
+    held: true,
+    samplesKernelFirst: true,
+    load: () => import("./tprof/index.ts"),
+  },
   ptrace: {
     kinds: syscalls,
     abilities: ["run", "list"],

@@ -49,7 +49,7 @@ function registerAdd(group: Command): void {
     ],
     async run({ args: [name = ""], options }) {
       const { capture: captures = [], bufferSize, errorCounter, errorCounterIndex: errorIndex } = options;
-      const spec = { name, ...shared.triggerOf(options), captures, bufferSize, errorCounter, errorIndex };
+      const spec = { name, ...shared.eventRuleOf(options), captures, bufferSize, errorCounter, errorIndex };
       const { backend, notifier, events } = await (await service()).addNotifier(spec, backendOf(options));
       const losses = `losses go to index ${notifier.errorIndex} of counter ${notifier.errorCounter}`;
       const document = { ...notifierJson({ name, state: "enabled", backend, object: notifier }), events };

@@ -25,7 +25,7 @@ async function top({ args, options }: Invocation<TopOptions>): Promise<void> {
       hint: "make one, such as with: hitctl counter create calls -e 'syscall:*' --by comm,event",
     });
   }
-  if (!stdout.isTerminal || process.env.TERM === "dumb") {
+  if (!stdout.takesEscapes) {
     throw new HitctlError("USAGE", "top needs a terminal", {
       hint: "hitctl counter watch NAME writes rates to a pipe",
     });
@@ -44,15 +44,12 @@ async function top({ args, options }: Invocation<TopOptions>): Promise<void> {
   };
   await refresh();
   const screen = new Screen(view, betweenReadings);
-  try {
-    while (await screen.pause(view.isPaused ? POLL_MS : Math.min(POLL_MS, Math.max(1, due - performance.now())))) {
-      if (!view.isStale && (view.isPaused || performance.now() < due)) continue;
-      await refresh();
-      screen.draw();
-    }
-  } finally {
-    screen.close();
-  }
+  const delay = (): number => (view.isPaused ? POLL_MS : Math.min(POLL_MS, Math.max(1, due - performance.now())));
+  await screen.refreshUntilQuit(delay, async () => {
+    if (!view.isStale && (view.isPaused || performance.now() < due)) return;
+    await refresh();
+    screen.draw();
+  });
 }
 
 export function register(parent: Command): void {

@@ -20,6 +20,7 @@ const abilityTexts: Record<Ability, string> = {
   notifiers: "keep notifiers",
   list: "list probes",
   calibrate: "measure the cost of its probes",
+  sample: "take samples",
 };
 
 export const isDeclining = (error: unknown): error is HitctlError =>

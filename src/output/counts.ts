@@ -33,11 +33,10 @@ export const placeText = ({ key, index = [] }: Row): string => (key ? keyText(ke
 export const cpuLabel = (cpu: number | undefined): Datum => (cpu === GLOBAL_CPU ? "global" : cpu);
 
 /** A row with whatever members it has. */
-export const rowJson = <Wide extends Row>({
-  key,
-  index = [],
-  ...members
-}: Wide): PlaceJson & Omit<Wide, "key" | "index"> => ({ ...(key ? keyMembers(key) : { index }), ...members });
+export function rowJson<Wide extends Row>(row: Wide): PlaceJson & Omit<Wide, "key" | "index"> {
+  const { key, index = [], ...members } = row;
+  return { ...(key ? keyMembers(key) : { index }), ...members };
+}
 
 /** The usual row is written by hand, as there may be millions. */
 function* jsonRows(rows: readonly Row[]): CountsJson["rows"] {
@@ -90,14 +89,18 @@ const placeColumns = ({ shape, columns }: CountResult): Column<Row>[] =>
 const flagsText = (row: Row): Datum =>
   (["overflow", "underflow"] as const).filter((flag) => row[flag]).join("+") || undefined;
 
-export function countsTable(result: CountResult): Table {
-  const { rows } = result;
-  const columns = placeColumns(result);
+/** The `added` columns follow the value. */
+export function countsTable<Wide extends Row>(
+  result: CountResult & { rows: Wide[] },
+  added: Column<Wide>[] = [],
+): Table {
+  const rows: Wide[] = result.rows;
+  const columns: Column<Wide>[] = placeColumns(result);
   if (result.perCpu) {
     const title = columns.some((column) => column.title === "cpu") ? "on_cpu" : "cpu";
     columns.push({ title, kind: "number", value: ({ cpu }) => cpuLabel(cpu) });
   }
-  columns.push({ title: "value", kind: "count", value: ({ value }) => value });
+  columns.push({ title: "value", kind: "count", value: ({ value }) => value }, ...added);
   if (rows.some(({ overflow, underflow }) => overflow || underflow)) columns.push({ title: "flags", value: flagsText });
   if (result.columns.some(({ logarithmic }) => logarithmic)) {
     const largest = rows.reduce((most, { value }) => Math.max(most, Number(value)), 1);

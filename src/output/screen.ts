@@ -30,7 +30,7 @@ export interface ScreenView {
 }
 
 /**
- * A full-screen view on stdout, which must be a terminal. The terminal is restored by `close`, at exit, on a signal
+ * A full-screen view on stdout, which must be a terminal. The terminal is restored on quitting, at exit, on a signal
  * that ends the process, and for as long as the process is suspended.
  */
 export class Screen {
@@ -61,14 +61,17 @@ export class Screen {
     process.stdout.write(HOME + lines.map((line) => CLEAR_LINE + line).join("\r\n") + rest);
   }
 
-  /** Waits that long. False, and at once, if the screen is closed: by `close`, q or Ctrl-C. */
-  async pause(milliseconds: number): Promise<boolean> {
+  /** Calls `refresh` after each `delay()` milliseconds, until q or Ctrl-C. An error is thrown on the normal screen. */
+  async refreshUntilQuit(delay: () => number, refresh: () => Promise<void>): Promise<void> {
     const { setTimeout } = await import("node:timers/promises");
-    return setTimeout(milliseconds, true, { signal: this.closing.signal }).catch(() => false);
+    try {
+      while (await setTimeout(delay(), true, { signal: this.closing.signal }).catch(() => false)) await refresh();
+    } finally {
+      this.close();
+    }
   }
 
-  /** Call it in a `finally`, so that an error is printed on the normal screen. */
-  close(): void {
+  private close(): void {
     this.leave();
     for (const remove of this.listeners.splice(0)) remove();
     this.closing.abort();

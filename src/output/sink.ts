@@ -56,8 +56,9 @@ export class Sink {
     return (this.terminal ??= isTerminal(this.fd));
   }
 
-  get wantsColor(): boolean {
-    return this.isTerminal && !process.env.NO_COLOR && process.env.TERM !== "dumb";
+  /** Whether this is a terminal that understands colours and cursor movement. */
+  get takesEscapes(): boolean {
+    return this.isTerminal && process.env.TERM !== "dumb";
   }
 
   /** Returns when all of it is written. */

@@ -16,7 +16,8 @@ const ROOMY_WIDTH = 24;
 const GAP = "  ";
 const CUT_NOTE = "… marks text that was cut; --json gives it whole";
 
-export const colorsFor = (sink: Sink): ChalkInstance => new Chalk({ level: sink.wantsColor ? 1 : 0 });
+export const colorsFor = (sink: Sink): ChalkInstance =>
+  new Chalk({ level: sink.takesEscapes && !process.env.NO_COLOR ? 1 : 0 });
 
 /** A serial line, or a pseudo-terminal that nobody has sized, reports 0 columns. */
 export const terminalWidth = (sink: Sink): number =>

@@ -23,7 +23,7 @@ export function register(program: Command): void {
   });
   for (const argument of command.registeredArguments) argument.argChoices = [...shells];
 
-  // No module has this name, so the whole tree is loaded for it.
+  // `__complete` is not among the modules of program.ts, so every command is loaded when it runs.
   defineCommand(program, {
     usage: "__complete [words...]",
     summary: "answer a completion script",

@@ -52,7 +52,7 @@ const ruleOptions = () =>
 
 function ruleOf(options: RuleOptions): RuleSpec {
   const { index, keyTemplate, sum, ustMode } = options;
-  return { ...shared.triggerOf(options), index, keyTemplate, sum, ustMode };
+  return { ...shared.eventRuleOf(options), index, keyTemplate, sum, ustMode };
 }
 
 function rulesOf(options: RuleOptions): RuleSpec[] {

@@ -81,7 +81,7 @@ export function register(counter: Command): void {
       if (!options.reset) return show(await readCounter(name, query));
       await resetCounter(name, query, async (result) => {
         await show(result);
-        // What has been shown must now be taken away, so one signal to stop is outlasted.
+        // What has been shown must now be subtracted, so the first SIGINT or SIGTERM no longer ends the process.
         void untilStopped();
       });
     },

@@ -30,7 +30,7 @@ export const probeOptions = () =>
 export const parseToken = (text: string, what: string): string =>
   parseBigInteger(text, what, { min: 0n, max: MAX_U64 }).toString();
 
-export const triggerOf = (
+export const eventRuleOf = (
   options: OptionsOf<typeof probeOptions> & Scope & { token?: string },
 ): Omit<EventRule, "token"> & { token?: string } => ({
   probes: options.event ?? [],
@@ -40,7 +40,7 @@ export const triggerOf = (
   token: options.token,
 });
 
-/** Only relative paths in probes need it, so one that has been removed is no error. */
+/** Only relative paths in probes need the working directory, so it is no error if that has been removed. */
 export function workingDirectory(): string {
   try {
     return process.cwd();

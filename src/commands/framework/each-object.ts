@@ -24,10 +24,8 @@ export function defineObjectVerb(group: Command, { verb, done, apply, ...documen
     options: [allOption(noun)],
     async run({ args, options }) {
       const names = await apply(namesOf(args, options.all));
-      const line =
-        names.length > 0
-          ? `${done} ${noun}${names.length > 1 ? "s" : ""} ${names.join(", ")}`
-          : `no ${noun} to ${verb}`;
+      const objects = `${noun}${names.length > 1 ? "s" : ""} ${names.join(", ")}`;
+      const line = names.length > 0 ? `${done} ${objects}` : `no ${noun} to ${verb}`;
       return confirmation<NamesJson<string>>(line, { [done]: names });
     },
   });

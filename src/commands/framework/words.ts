@@ -22,7 +22,7 @@ function withHelpAsFlag(parent: Command, words: readonly string[], wantsHelp = f
   return wantsHelp && !isUnknownCommand ? ["--help"] : [...words];
 }
 
-/** `counter add` adds to a cell if it is given --value or a slip for it, or a cell and no probe. Otherwise it is `counter create`. */
+/** `counter add` is `counter create`, unless it has a flag that starts like --value, or --index and no probe. */
 function meansCreate([noun, verb, ...rest]: readonly string[]): boolean {
   const has = (flag: RegExp): boolean => rest.some((word) => flag.test(word));
   const addsToCell = has(/^--v/) || (has(/^--index(=|$)/) && !has(/^(-e|--event(=|$))/));

@@ -4,7 +4,7 @@ import { withCleanup, type Cleanup } from "../../common/cleanup.ts";
 import { HitctlError } from "../../common/errors.ts";
 import { explainFailure } from "../../common/failure.ts";
 import { parseTolerance, splitAssignment } from "../../features/gates/amounts.ts";
-import type { GatedOutcome } from "../../features/gates/outcome.ts";
+import { type GatedOutcome, checkCounted, planGates, runGated, type GateRequest } from "../../features/gates/gates.ts";
 import { MAX_RUNS } from "../../features/gates/spread.ts";
 import type { Gates, KeyTolerance, Limit } from "../../features/gates/verdict.ts";
 import { DEFAULT_MAX_KEYS } from "../../common/limits.ts";
@@ -17,7 +17,6 @@ import { notice, startLine } from "../../output/messages.ts";
 import { replaceFile } from "../../output/replace-file.ts";
 import type { ReportFile } from "../../output/report-file.ts";
 import { blamingLines } from "../../features/user-files/places.ts";
-import { checkCounted, planGates, runGated, type GateRequest } from "../../features/gates/gates.ts";
 import type { Invocation } from "../framework/define.ts";
 import { exitStatuses } from "../framework/exit-status.ts";
 import { backendOf } from "../framework/options.ts";
@@ -77,11 +76,7 @@ async function saveBaseline(
   await replaceFile(path, (sink) => sink.write(text));
 }
 
-interface Finished {
-  outcome: GatedOutcome;
-  request: RunRequest;
-  file: ReportFile | undefined;
-}
+type Finished = { outcome: GatedOutcome; request: RunRequest; file: ReportFile | undefined };
 
 async function runAndJudge(invocation: Invocation<RunOptions>, cleanup: Cleanup): Promise<Finished> {
   const { options } = invocation;
@@ -102,7 +97,7 @@ async function runAndJudge(invocation: Invocation<RunOptions>, cleanup: Cleanup)
   return { outcome: await blamingLines(places, runGated(run, workload)), request, file };
 }
 
-/** An earlier run's report must not stand for this one. */
+/** Writes the error as the JUnit report, so that an earlier run's report does not stand for this run. */
 async function failInJunit(path: string | undefined, error: unknown): Promise<never> {
   if (path !== undefined) {
     await replaceFile(path, (sink) => sink.writeAll(junitFailure(explainFailure(error)))).catch(() => {});

@@ -41,7 +41,7 @@ export type RunOptions = OptionsOf<typeof runOptions>;
 
 export function requestOf(options: RunOptions): RunRequest {
   const { event = ["syscall:*"], sum, ustMode, perCpu = false, zeros = false } = options;
-  const rule = { ...shared.triggerOf({ ...options, event }), token: "1", sum, ustMode };
+  const rule = { ...shared.eventRuleOf({ ...options, event }), token: "1", sum, ustMode };
   return { shape: shared.keyedShapeOf(options), rule, perCpu, zeros };
 }
 

@@ -1,17 +1,12 @@
 import type { Command } from "commander";
-import { ALL_COUNTERS, type Modes, type SamplingBackend } from "../../counting/sampler.ts";
+import { ALL_COUNTERS } from "../../counting/sampler.ts";
 import type { TopView } from "../../features/profiler/report/top.ts";
 import { stdout } from "../../output/sink.ts";
 import { defineCommand } from "../framework/define.ts";
 import { backendOf, backendOption, durationOption, flag } from "../framework/options.ts";
-import { EVENT_SYNTAX, eventOption, eventsOf, pidOption, targetOf } from "./options.ts";
+import { EVENT_SYNTAX, eventOption, eventsOf, pidOption, targetOf, service } from "./options.ts";
 
 const DEFAULT_INTERVAL_MS = 1000;
-
-/** For the events that name none of their own. */
-function modesFor(backend: SamplingBackend, { user = false, kernel = false }: Partial<Modes>): Modes | undefined {
-  return backend === "tprof" || kernel ? { user, kernel: true } : undefined;
-}
 
 async function showLive(view: TopView, interval: number, refresh: () => Promise<void>): Promise<void> {
   const { Screen } = await import("../../output/screen.ts");
@@ -24,14 +19,8 @@ async function showLive(view: TopView, interval: number, refresh: () => Promise<
       if (key === "z") view.clear();
     },
   });
-  try {
-    while (await screen.pause(interval)) {
-      await refresh();
-      screen.draw();
-    }
-  } finally {
-    screen.close();
-  }
+  const delay = (): number => interval;
+  await screen.refreshUntilQuit(delay, () => refresh().then(() => screen.draw()));
 }
 
 export function register(tprof: Command): void {
@@ -54,11 +43,11 @@ export function register(tprof: Command): void {
       backendOption(),
     ],
     async run({ options, format }) {
-      const { checkCompleted, prepareProfile } = await import("../../features/profiler/profiler.ts");
+      const { checkCompleted, liveModes, prepareProfile } = await service();
       const { TopView } = await import("../../features/profiler/report/top.ts");
       const { accumulate = false, counters = false, interval = DEFAULT_INTERVAL_MS } = options;
       const { sampler, ...profile } = await prepareProfile(backendOf(options), (backend) => ({
-        events: eventsOf(options).map((event) => ({ modes: modesFor(backend, options), ...event })),
+        events: eventsOf(options).map((event) => ({ modes: liveModes(backend, options), ...event })),
         mask: ALL_COUNTERS,
         target: targetOf(options.pid),
         output: { kind: "live" },
@@ -73,7 +62,7 @@ export function register(tprof: Command): void {
         view.update(rows, status);
       }
 
-      const isLive = format === "table" && stdout.isTerminal && process.env.TERM !== "dumb";
+      const isLive = format === "table" && stdout.takesEscapes;
       try {
         if (isLive) await showLive(view, interval, refresh);
         else await new Promise((resolve) => setTimeout(resolve, interval)).then(refresh);

@@ -16,6 +16,7 @@ import { placed } from "../user-files/places.ts";
 import { withLock } from "../../objects/state/locks.ts";
 import { addNotifier, removeNotifiers, setNotifiersEnabled, type NotifierSpec } from "../../objects/notifiers.ts";
 import { counterRecords, notifierRecords } from "../../objects/state/records.ts";
+import type { Rule } from "../../counting/counter.ts";
 
 /** A replacement is first made under this name, to learn that it can be before the old object is destroyed. */
 const TRIAL = "_apply-trial";
@@ -45,7 +46,7 @@ async function tryCounter(step: Step<CounterSpec>): Promise<void> {
   step.actualBackend = (await createCounter({ ...step.spec, name: TRIAL }, step.backend).finally(clearTrials)).backend;
 }
 
-/** A named error counter fixes the back end. Those of the file must have been made or tried. */
+/** A named error counter fixes the back end. The file's counters must have been made or tried by now. */
 function backendOf({ spec: { errorCounter: name }, backend }: Step<NotifierSpec>, { counters }: Plan): BackendChoice {
   if (name === undefined) return backend;
   const fixed = counters.find(({ spec }) => spec.name === name)?.actualBackend ?? counterRecords.find(name)?.backend;
@@ -55,7 +56,7 @@ function backendOf({ spec: { errorCounter: name }, backend }: Step<NotifierSpec>
   });
 }
 
-/** Its losses go to a counter of its own, whose rule puts it on a back end that has these probes. */
+/** The trial notifier gets a trial error counter, whose rule makes `auto` choose a back end that has these probes. */
 async function tryNotifier(spec: NotifierSpec, backend: BackendChoice): Promise<void> {
   const { probes, directory, scope } = spec;
   const shape = { kind: "indexed" as const, dimensions: [{ size: 1 }] };
@@ -87,7 +88,7 @@ async function makeNotifier(step: Step<NotifierSpec>, undo: Undo[] = []): Promis
   undo.push(() => removeNotifiers([name]));
 }
 
-/** It switches first, or a counter that is to be disabled would count with its new rules. */
+/** `enabled` is set first, or a counter that is to be disabled would count with its new rules. */
 async function updateCounter(
   { spec: { name }, missingRules, switches, enabled }: Step<CounterSpec>,
   undo: Undo[],
@@ -97,7 +98,7 @@ async function updateCounter(
     undo.push(() => setCountersEnabled([name], !enabled));
   }
   for (const rule of missingRules) {
-    const token = (await attachRule(name, rule)).counter.rules.at(-1)?.token ?? "";
+    const { token } = (await attachRule(name, rule)).counter.rules.at(-1) as Rule;
     undo.push(() => detachRules(name, [token]));
   }
 }
@@ -113,15 +114,13 @@ async function carryOut(plan: Plan, undo: Undo[]): Promise<void> {
   const waiting = notifiers.filter(
     ({ action, spec }) => action === "replace" || (action === "create" && needsReplaced(spec)),
   );
+  const ready = only("create", notifiers).filter((step) => !waiting.includes(step));
 
   await clearTrials();
   await each(only("replace", counters), tryCounter);
   await each(only("create", counters), (step) => makeCounter(step, undo));
   await each(waiting, async (step) => tryNotifier(step.spec, backendOf(step, plan)));
-  await each(
-    only("create", notifiers).filter((step) => !waiting.includes(step)),
-    (step) => makeNotifier(step, undo),
-  );
+  await each(ready, (step) => makeNotifier(step, undo));
   await each(only("update", counters), (step) => updateCounter(step, undo));
 
   // From here on the old objects are gone, so a failure leaves what there is for the next apply to complete.

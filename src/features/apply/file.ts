@@ -32,8 +32,8 @@ export interface ApplyFile {
 }
 
 const objectFields = ["backend", "enabled"] as const;
-const triggerFields = ["probes", "filter", "token", "pid", "cgroup", "uid"] as const;
-const ruleFields = [...triggerFields, "index", "key_template", "sum", "ust_mode"] as const;
+const eventRuleFields = ["probes", "filter", "token", "pid", "cgroup", "uid"] as const;
+const ruleFields = [...eventRuleFields, "index", "key_template", "sum", "ust_mode"] as const;
 const shapeFields = ["by", "max_keys", "size", "dimensions"] as const;
 const counterFields = [...shapeFields, "bitness", "global_sum_step", "coalesce_hits", "rules"] as const;
 const notifierFields = ["capture", "buffer_size", "error_counter", "error_counter_index"] as const;
@@ -61,7 +61,7 @@ function shapeIn({ by, max_keys, size, dimensions }: Fields<(typeof shapeFields)
 const bufferSizeIn = (entry: Entry): number =>
   entry.parse((text, what) => parseSize(text.replace(/(?<=\d)(?:_(?=\d)| (?=[a-z]))/gi, ""), what, BUFFER_SIZE_RANGE));
 
-/** So that a rule which names no token neither gets, nor is taken for, the one that another rule names. */
+/** Rules that name a token go first, so that no other rule takes their token or is mistaken for them. */
 const tokensFirst = (rules: RuleSpec[]): RuleSpec[] =>
   rules.toSorted((a, b) => Number(a.token === undefined) - Number(b.token === undefined));
 
@@ -82,25 +82,19 @@ class ApplyReader {
     const rules = tokensFirst(hasOwnRule ? [this.rule(entry, fields, shape), ...listed] : listed);
     const largestStep = bitness === 32 ? 2 ** 31 - 1 : NATURAL.max;
     const globalSumStep = fields.global_sum_step?.integer({ min: 0, max: largestStep }) ?? 0;
-    const spec = {
-      name,
-      shape,
-      bitness,
-      globalSumStep,
-      coalesceHits: fields.coalesce_hits?.boolean() ?? false,
-      rules,
-    } as const;
-    const wanted = this.wanted<CounterSpec>(spec, entry, fields);
+    const coalesceHits = fields.coalesce_hits?.boolean() ?? false;
+    const spec: CounterSpec = { name, shape, bitness, globalSumStep, coalesceHits, rules };
+    const wanted = this.wanted(spec, entry, fields);
     entry.check(() => checkName(name));
     entry.check(() => candidatesFor(wanted.backend, { ability: "counters", probes: rules.flatMap(checkTrigger) }));
     return wanted;
   }
 
   notifier(name: string, entry: Entry): Wanted<NotifierSpec> {
-    const fields = entry.fields([...objectFields, ...triggerFields, ...notifierFields]);
+    const fields = entry.fields([...objectFields, ...eventRuleFields, ...notifierFields]);
     const spec = {
       name,
-      ...this.trigger(entry, fields),
+      ...this.eventRule(entry, fields),
       captures: fields.capture?.items().flatMap(expressionsIn) ?? [],
       bufferSize: fields.buffer_size && bufferSizeIn(fields.buffer_size),
       errorCounter: fields.error_counter?.parse(checkName),
@@ -116,9 +110,9 @@ class ApplyReader {
     return { spec, backend, enabled: fields.enabled?.boolean(), place };
   }
 
-  private trigger(
+  private eventRule(
     entry: Entry,
-    fields: Fields<(typeof triggerFields)[number]>,
+    fields: Fields<(typeof eventRuleFields)[number]>,
   ): Pick<RuleSpec, "probes" | "directory" | "filter" | "scope" | "token"> {
     const { directory } = this;
     const scope: Scope = {
@@ -135,7 +129,7 @@ class ApplyReader {
     const hasOneCell = shape.kind === "indexed" && shape.dimensions.every(({ size }) => size === 1);
     const onlyIndex = hasOneCell ? shape.dimensions.map(() => "0") : undefined;
     const rule = {
-      ...this.trigger(entry, fields),
+      ...this.eventRule(entry, fields),
       index: fields.index ? expressionsIn(fields.index) : onlyIndex,
       keyTemplate: fields.key_template?.exactText(),
       sum: fields.sum && expressionIn(fields.sum),

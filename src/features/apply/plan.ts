@@ -17,7 +17,7 @@ export type Action = "unchanged" | "create" | "update" | "replace";
 
 export interface Step<Spec> extends Wanted<Spec> {
   action: Action;
-  /** Of the object as it is; once the step is done, as it has become. */
+  /** The existing object's back end; once the step is done, the new object's. */
   actualBackend: BackendName | undefined;
   /** What is not as the file says, in words. */
   differences: string[];
@@ -43,9 +43,10 @@ const hasRelativePath = (text: string): boolean => {
   return "path" in probe && probe.path.indexOf("/") > 0;
 };
 
-function triggerDifferences(wanted: Omit<EventRule, "token"> & { token?: string }, actual: EventRule): string[] {
+function eventRuleDifferences(wanted: Omit<EventRule, "token"> & { token?: string }, actual: EventRule): string[] {
   return differing({
     probes: [wanted.probes.toSorted(), actual.probes.toSorted()],
+    // `folder` is the released name of this difference.
     folder: [wanted.probes.some(hasRelativePath) ? wanted.directory : undefined, actual.directory],
     filter: [wanted.filter ?? null, actual.filter ?? null],
     token: [wanted.token, actual.token],
@@ -58,7 +59,7 @@ function triggerDifferences(wanted: Omit<EventRule, "token"> & { token?: string 
 function isSameRule(wanted: RuleSpec, actual: Rule): boolean {
   const effect = ({ index, keyTemplate, sum, ustMode }: RuleSpec): string =>
     JSON.stringify([index, keyTemplate, sum, ustMode]);
-  return effect(wanted) === effect(actual) && triggerDifferences(wanted, actual).length === 0;
+  return effect(wanted) === effect(actual) && eventRuleDifferences(wanted, actual).length === 0;
 }
 
 const dimensionsOf = (shape: Shape): unknown =>
@@ -67,7 +68,7 @@ const dimensionsOf = (shape: Shape): unknown =>
     : null;
 
 interface Comparison {
-  /** What only a new object can mend. */
+  /** The differences that only a new object can mend. */
   conflicts: string[];
   missingRules: RuleSpec[];
 }
@@ -101,7 +102,16 @@ function compareNotifier(spec: NotifierSpec, notifier: Notifier): Comparison {
     error_counter: [spec.errorCounter, notifier.errorCounter],
     error_counter_index: [spec.errorIndex, notifier.errorIndex],
   });
-  return { conflicts: [...triggerDifferences(spec, notifier), ...settings], missingRules: [] };
+  return { conflicts: [...eventRuleDifferences(spec, notifier), ...settings], missingRules: [] };
+}
+
+/** Blames a failure of `action` on the line at `place`. */
+function at<T>(place: string, action: () => T): T {
+  try {
+    return action();
+  } catch (error) {
+    throw placed(error, place);
+  }
 }
 
 function stepFor<Spec, T extends { enabled: boolean }>(
@@ -114,16 +124,12 @@ function stepFor<Spec, T extends { enabled: boolean }>(
     return { ...anew, action: "create", differences: existing ? ["lost"] : [] };
   if (existing.state === "unreachable") throw existing.error;
   if (existing.state === "damaged") return { ...anew, action: "replace", differences: ["its damaged record"] };
-  try {
-    const { conflicts, missingRules } = compare(wanted.spec, existing.object);
-    if (wanted.backend !== "auto" && wanted.backend !== existing.backend) conflicts.unshift("backend");
-    if (conflicts.length > 0) return { ...anew, action: "replace", differences: conflicts };
-    const switches = wanted.enabled === !existing.object.enabled;
-    const differences = [...(missingRules.length > 0 ? ["rules"] : []), ...(switches ? ["enabled"] : [])];
-    return { ...anew, action: differences.length > 0 ? "update" : "unchanged", differences, missingRules, switches };
-  } catch (error) {
-    throw placed(error, wanted.place);
-  }
+  const { conflicts, missingRules } = at(wanted.place, () => compare(wanted.spec, existing.object));
+  if (wanted.backend !== "auto" && wanted.backend !== existing.backend) conflicts.unshift("backend");
+  if (conflicts.length > 0) return { ...anew, action: "replace", differences: conflicts };
+  const switches = wanted.enabled === !existing.object.enabled;
+  const differences = [...(missingRules.length > 0 ? ["rules"] : []), ...(switches ? ["enabled"] : [])];
+  return { ...anew, action: differences.length > 0 ? "update" : "unchanged", differences, missingRules, switches };
 }
 
 function checkNothingLost({ counters, notifiers }: Plan): void {
@@ -148,16 +154,11 @@ function replaceUsers(plan: Plan, notifiers: readonly Listed<Notifier>[]): void 
     if (!counter || state === "lost") continue;
     const step = plan.notifiers.find(({ spec }) => spec.name === name);
     if (!step) {
-      throw new HitctlError(
-        "IN_USE",
-        `${counter.place}: '${counter.spec.name}' is the error counter of notifier '${name}'`,
-        {
-          hint: `add the notifier to the file, or run hitctl notifier remove ${name}`,
-        },
-      );
+      const message = `${counter.place}: '${counter.spec.name}' is the error counter of notifier '${name}'`;
+      const hint = `add the notifier to the file, or run hitctl notifier remove ${name}`;
+      throw new HitctlError("IN_USE", message, { hint });
     }
-    if (step.action === "replace") continue;
-    Object.assign(step, { action: "replace", differences: ["error_counter"] });
+    if (step.action !== "replace") Object.assign(step, { action: "replace", differences: ["error_counter"] });
   }
 }
 
@@ -181,19 +182,15 @@ function checkErrorCounter({ errorCounter: name, errorIndex = 0 }: NotifierSpec,
   checkRange(errorIndex, "error_counter_index", { min: 0, max: dimension.size - 1 });
 }
 
-/** What would fail for certain, found before an old object has made way. */
+/** Refuses a step that is certain to fail, before any old object is destroyed. */
 function checkMakeable(plan: Plan, counters: readonly Listed<Counter>[]): void {
   const shapes = new Map<string, Shape>();
   for (const { name, state, object } of counters) if (object && state !== "lost") shapes.set(name, object.shape);
   for (const { spec } of plan.counters) shapes.set(spec.name, spec.shape);
   function checkNew<Spec>(steps: readonly Step<Spec>[], check: (spec: Spec) => unknown): void {
     for (const { action, spec, missingRules, place } of steps) {
-      try {
-        if (action === "create" || action === "replace") check(spec);
-        for (const { scope } of missingRules) resolveScope(scope);
-      } catch (error) {
-        throw placed(error, place);
-      }
+      if (action === "create" || action === "replace") at(place, () => check(spec));
+      for (const { scope } of missingRules) at(place, () => resolveScope(scope));
     }
   }
   checkNew(plan.counters, newCounter);

@@ -6,7 +6,7 @@ export const BASELINE_VERSION = 1;
 
 export interface Baseline {
   counting: FullCounting;
-  /** For the reader alone: counts from different back ends compare. */
+  /** Only for people who read the file: counts from different back ends may be compared. */
   backend?: BackendName;
   exact: boolean;
   runs: number;

@@ -6,9 +6,8 @@ import type { EventInfo } from "../../query/event.ts";
 import type { Counting } from "../user-files/counting-fields.ts";
 import { withBaseline, withBudget } from "./counting.ts";
 import { findUncounted } from "./coverage.ts";
-import type { GatedOutcome } from "./outcome.ts";
-import { caveatsOfAll, spreadRows } from "./spread.ts";
-import { judge, type Gates, type KeyGlob, type KeyTolerance, type Limit } from "./verdict.ts";
+import { caveatsOfAll, spreadRows, type SpreadRow } from "./spread.ts";
+import { judge, type Gates, type KeyGlob, type KeyTolerance, type Limit, type Verdict } from "./verdict.ts";
 import { globMatcher } from "../../query/glob.ts";
 import { ownSpelling, parseProbe } from "../../query/probe.ts";
 import { countResult, type Arrangement, type CountResult } from "../../counting/result.ts";
@@ -30,6 +29,21 @@ export interface GateRequest {
   allowInexact: boolean;
 }
 
+/** What `run` answers when it has gates or --repeat. */
+export interface GatedOutcome {
+  /** Each key's median, before any --limit. */
+  result: Omit<CountResult, "rows"> & { rows: SpreadRow[] };
+  /** Of the last run. */
+  end: WorkloadEnd;
+  /** Only with --repeat, under which each row's value is its median. */
+  repeat?: { requested: number; runs: number };
+  /** A signal to hitctl that ended --repeat early, though every run succeeded. */
+  interruption?: WorkloadEnd;
+  /** Undefined when --repeat is all that was asked for. */
+  verdict?: Verdict;
+  seconds: number;
+}
+
 function checkConsistent(limits: readonly Limit[]): void {
   const maxima = new Map(limits.filter(({ kind }) => kind === "max").map((limit) => [limit.glob, limit]));
   for (const { kind, glob, bound, origin } of limits) {
@@ -41,7 +55,7 @@ function checkConsistent(limits: readonly Limit[]): void {
   }
 }
 
-/** Keys have hitctl's own spelling of an event, so a glob that names one as perf or bpftrace does is put into that. */
+/** Keys spell events in hitctl's own way, so a glob in the spelling of perf or bpftrace is translated. */
 function withOwnSpelling<T extends KeyGlob>(gate: T, by: readonly string[]): T {
   const parts = gate.glob.split(",");
   if (parts.length !== by.length) return gate;
@@ -117,18 +131,12 @@ export async function checkCounted(gates: Gates, given: RunRequest, choice: Back
 function summarize(
   runs: [CountResult, ...CountResult[]],
   request: CheckedRun,
-  { sort }: Arrangement,
+  sort: Arrangement["sort"],
 ): GatedOutcome["result"] {
-  const [{ backend, caveats }] = runs;
   const sum = (name: "dropped" | "unreadable"): bigint => runs.reduce((total, run) => total + run[name], 0n);
-  const rows = spreadRows(runs);
-  const reading = {
-    rows,
-    dropped: sum("dropped"),
-    unreadable: sum("unreadable"),
-    caveats: runs.length > 1 ? caveatsOfAll(runs) : caveats,
-  };
-  const source = { backend, shape: request.shape, columns: [request.query.columns], perCpu: false };
+  const caveats = runs.length > 1 ? caveatsOfAll(runs) : runs[0].caveats;
+  const reading = { rows: spreadRows(runs), dropped: sum("dropped"), unreadable: sum("unreadable"), caveats };
+  const source = { backend: runs[0].backend, shape: request.shape, columns: [request.query.columns], perCpu: false };
   return countResult(reading, source, { sort });
 }
 
@@ -139,7 +147,7 @@ export interface GatedRun extends Pick<Arrangement, "sort"> {
   repeat: number | undefined;
 }
 
-/** The signal, if any has come, that asked hitctl to end. The command may have taken it calmly. */
+/** Returns a way to ask whether a signal has told hitctl to end. The command may have caught it and succeeded. */
 function watchForInterruption(): () => WorkloadEnd | undefined {
   let interruption: WorkloadEnd | undefined;
   for (const signal of ["SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM"] as const) {
@@ -164,7 +172,7 @@ export async function runGated(run: GatedRun, workload: Workload): Promise<Gated
     end = next.end;
   }
   const seconds = (performance.now() - began) / 1000;
-  const result = summarize(runs, request, run);
+  const result = summarize(runs, request, run.sort);
   const repeat = requested === undefined ? undefined : { requested, runs: runs.length };
   return { result, end, repeat, interruption: interrupted(), verdict: gates && judge(gates, runs, result), seconds };
 }

@@ -22,25 +22,20 @@ export type SpreadRow = Row & Spread;
 
 /** A key that a run lacks was 0 in that run. */
 export function spreadRows(runs: readonly CountResult[]): SpreadRow[] {
-  const rowsByKey = new Map<string, Row[]>();
-  for (const { rows } of runs) {
-    for (const row of rows) {
-      const identity = keyIdentity(row.key ?? {});
-      const same = rowsByKey.get(identity);
-      if (same) same.push(row);
-      else rowsByKey.set(identity, [row]);
+  const found = new Map<string, { key: Key; values: bigint[]; overflow: boolean; underflow: boolean }>();
+  runs.forEach(({ rows }, run) => {
+    for (const { key = {}, value, overflow, underflow } of rows) {
+      const seen = found.get(keyIdentity(key)) ?? { key, values: runs.map(() => 0n), overflow, underflow };
+      seen.values[run] = value;
+      seen.overflow ||= overflow;
+      seen.underflow ||= underflow;
+      found.set(keyIdentity(key), seen);
     }
-  }
-  return Array.from(rowsByKey.values(), (rows) => {
-    const values = runs.map((_, i) => rows[i]?.value ?? 0n).sort(ascending);
-    return {
-      key: rows[0]?.key ?? {},
-      value: values[(values.length - 1) >> 1] ?? 0n,
-      min: values[0] ?? 0n,
-      max: values.at(-1) ?? 0n,
-      overflow: rows.some(({ overflow }) => overflow),
-      underflow: rows.some(({ underflow }) => underflow),
-    };
+  });
+  return Array.from(found.values(), ({ key, values, ...flags }) => {
+    values.sort(ascending);
+    const nth = (place: number): bigint => values.at(place) as bigint;
+    return { key, value: nth((runs.length - 1) >> 1), min: nth(0), max: nth(-1), ...flags };
   });
 }
 

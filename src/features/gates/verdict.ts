@@ -28,7 +28,7 @@ export interface KeyTolerance extends KeyGlob {
 
 export interface Gates {
   limits: Limit[];
-  /** Of two that are as specific, the later wins. */
+  /** Where two globs are equally specific, the later one wins. */
   tolerances: KeyTolerance[];
   baseline?: Baseline & { path: string };
   allowInexact: boolean;

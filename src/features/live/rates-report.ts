@@ -3,6 +3,7 @@ import type { RateRow, RateSample, Change } from "./rates.ts";
 import {
   countsJson,
   countsSummary,
+  countsTable,
   cpuLabel,
   placeText,
   rowJson,
@@ -11,7 +12,6 @@ import {
 } from "../../output/counts.ts";
 import { csvLine } from "../../output/csv.ts";
 import type { Column, Datum, Report } from "../../output/report.ts";
-import { widerCountsTable } from "../../output/wider-counts.ts";
 import type { Time, Real } from "../../output/json-members.ts";
 
 export interface SampleJson extends CountsJson<CellJson & Change>, Change, Pick<RateSample, "reset"> {
@@ -56,7 +56,7 @@ export function sampleReport(name: string, sample: RateSample): Report<SampleJso
   const pace = sample.rate === null ? "" : `, ${roundedRate(sample.rate)}/s`;
   return {
     json: () => sampleJson(name, sample),
-    tables: () => [widerCountsTable(sample, rateColumns)],
+    tables: () => [countsTable(sample, rateColumns)],
     notes: [`${clockText(sample.time)} ${countsSummary(sample)}${pace}`, ...(sample.reset ? [RESET_TEXT] : [])],
     caveats: sample.caveats,
     formats: { csv: () => sampleCsv(sample, sample.seconds === null) },

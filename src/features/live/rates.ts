@@ -2,7 +2,7 @@
 import { keyIdentity } from "../../counting/cells.ts";
 import type { Row } from "../../counting/counter.ts";
 import type { CountResult } from "../../counting/result.ts";
-import type { CounterReading } from "../metrics/snapshot.ts";
+import type { CounterReading } from "../metrics/observe.ts";
 import type { Signed, Real } from "../../output/json-members.ts";
 
 /** Both are null where there is no earlier reading to go by. */
@@ -34,11 +34,12 @@ export class RateMeter {
 
   /** `result` must have every selected row. */
   sample({ counter, result }: CounterReading, at = performance.now()): RateSample {
-    const identities = result.rows.map(identityOf);
-    const values = new Map(result.rows.map(({ value }, i) => [identities[i] ?? "", value]));
+    const identified = result.rows.map((row) => ({ ...row, identity: identityOf(row) }));
+    const values = new Map(identified.map(({ identity, value }) => [identity, value]));
     // A sum can fall by itself, and so can a CPU's value that moves into the global one.
     const canFall = counter.rules.some(({ sum }) => sum !== undefined) || (result.perCpu && counter.globalSumStep > 0);
     const wasCleared = ([identity, before]: [string, bigint]): boolean => {
+      // A row that is left out is 0.
       const now = values.get(identity) ?? 0n;
       return canFall ? now === 0n && before !== 0n : now < before;
     };
@@ -50,10 +51,7 @@ export class RateMeter {
         ? { delta: null, rate: null }
         : { delta: value - before, rate: Number((Number(value - before) / seconds).toFixed(3)) };
     this.last = { id: counter.id, at, total: result.total, values };
-    const rows = result.rows.map((row, i) => {
-      const identity = identities[i] ?? "";
-      return { ...row, identity, ...changeTo(row.value, last?.values.get(identity)) };
-    });
+    const rows = identified.map((row) => Object.assign(row, changeTo(row.value, last?.values.get(row.identity))));
     return { ...result, ...changeTo(result.total, last?.total), rows, time: new Date(), seconds, reset };
   }
 }

@@ -3,7 +3,7 @@ import type { ChalkInstance } from "chalk";
 import { isExact } from "../../counting/caveats.ts";
 import { ascending } from "../../counting/row-order.ts";
 import { byRate, RateMeter, type RateRow } from "./rates.ts";
-import type { ObservedCounter } from "../metrics/snapshot.ts";
+import type { ObservedCounter } from "../metrics/observe.ts";
 import { plural } from "../../common/text.ts";
 import { cpuLabel, placeText } from "../../output/counts.ts";
 import { datumText, printable } from "../../output/escape.ts";
@@ -77,7 +77,7 @@ export class TopView implements ScreenView {
 
   /** `names` are those that were asked for, if any. */
   update(counters: readonly ObservedCounter[], names: readonly string[] = []): void {
-    // A reading that was under way when the toggle was pressed.
+    // Drop a reading that was already under way when the per-CPU key was pressed.
     if (counters.some((one) => !one.error && one.result.perCpu !== this.perCpu)) return;
     const histories = new Map(this.lines.map((line) => [`${line.counter} ${line.identity}`, line.history]));
     const meters = new Map<string, RateMeter>();
@@ -107,10 +107,11 @@ export class TopView implements ScreenView {
     }
     this.meters = meters;
     this.isStale = false;
-    // Only the first few are shown.
+    // Only the first few warnings are shown, so those that put the numbers in doubt lead.
     this.warnings = [...doubts, ...remarks];
-    const isKnown = rates.length > 0 && gone.length === 0 && !rates.includes(null);
-    const pace = rateText(isKnown ? rates.reduce((sum: number, rate) => sum + (rate ?? 0), 0) : null);
+    const known = rates.filter((rate) => rate !== null);
+    const isKnown = known.length > 0 && known.length === rates.length && gone.length === 0;
+    const pace = rateText(isKnown ? known.reduce((sum, rate) => sum + rate) : null);
     this.summary = `${clockText(new Date())}  ${plural(counters.length, "counter")}  ${plural(this.lines.length, "row")}  ${pace}/s`;
     this.sort();
   }

@@ -1,15 +1,7 @@
 /** Reading every named object at once, for `export`, `serve` and `top`. Nothing here changes a count. */
 import type { BackendName } from "../../counting/backend.ts";
-import { LockTimeout } from "../../common/errors.ts";
+import { LockTimeout, HitctlError } from "../../common/errors.ts";
 import { explainFailure } from "../../common/failure.ts";
-import type {
-  CounterReading,
-  Observed,
-  ObservedCounter,
-  ObservedNotifier,
-  ObservedProfile,
-  Snapshot,
-} from "./snapshot.ts";
 import { HolderObserver } from "../../objects/backends.ts";
 import { readCounter, type CounterQuery } from "../../objects/counter-values.ts";
 import { notifierStatus } from "../../objects/notifiers.ts";
@@ -17,6 +9,32 @@ import { asReading } from "./observer.ts";
 import { latestProfile, usedSamplers } from "../profiler/profiler.ts";
 import { counterRecords, notifierRecords, type RecordStore } from "../../objects/state/records.ts";
 import { notifierObjects } from "../../objects/kinds.ts";
+import type { Counter } from "../../counting/counter.ts";
+import type { CountResult } from "../../counting/result.ts";
+import type { Notifier, NotifierStatus } from "../../counting/notifier.ts";
+import type { ProfileStatus } from "../../counting/sampler.ts";
+
+/** One object, or why it could not be read. One that fails does not hide the others. */
+export type Observed<T> = { name: string; backend?: BackendName } & (
+  (T & { backend: BackendName; error?: undefined }) | { error: HitctlError }
+);
+
+export interface CounterReading {
+  counter: Counter;
+  result: CountResult;
+}
+
+export type ObservedCounter = Observed<CounterReading>;
+export type ObservedNotifier = Observed<{ notifier: Notifier; status: NotifierStatus }>;
+export type ObservedProfile = Observed<{ status: ProfileStatus }>;
+
+/** Everything in a state directory, as `export` and `serve` show it. */
+export interface Snapshot {
+  counters: ObservedCounter[];
+  notifiers: ObservedNotifier[];
+  /** The running profile, or else the last one. */
+  profile: ObservedProfile | undefined;
+}
 
 /** An object that is removed meanwhile is left out. */
 async function observeEach<T extends { id: string; name: string }, Seen extends object>(

@@ -2,7 +2,7 @@
 import { isExact, type Caveat } from "../../counting/caveats.ts";
 import type { CountResult } from "../../counting/result.ts";
 import { statisticNames, type Statistics } from "../../counting/sampler.ts";
-import type { ObservedCounter, ObservedNotifier, ObservedProfile, Snapshot } from "./snapshot.ts";
+import type { ObservedCounter, ObservedNotifier, ObservedProfile, Snapshot } from "./observe.ts";
 import { VERSION } from "../../common/version.ts";
 import { labels, metric, rowSeries, type Series } from "./exposition.ts";
 import { totalsJson } from "../profiler/report/status.ts";

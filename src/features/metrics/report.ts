@@ -1,7 +1,7 @@
 /** The report of `export`. */
 import { isExact, type Caveat } from "../../counting/caveats.ts";
 import type { HitctlError } from "../../common/errors.ts";
-import type { ObservedCounter, ObservedNotifier, ObservedProfile, Snapshot } from "./snapshot.ts";
+import type { ObservedCounter, ObservedNotifier, ObservedProfile, Snapshot } from "./observe.ts";
 import { countsJson, placeText, type CountsJson } from "../../output/counts.ts";
 import { snapshotMetrics } from "./prometheus.ts";
 import { table, type Format, type Report, type Table } from "../../output/report.ts";

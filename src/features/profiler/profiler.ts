@@ -1,45 +1,33 @@
 /** The profiler: which back end samples, and the one profile that a state directory's holder keeps. */
 import type { BackendChoice, BackendParts } from "../../counting/backend.ts";
 import { HitctlError, type ErrorCode } from "../../common/errors.ts";
-import type { Profile, ProfileRequest, Sampler, SamplerInfo, SamplingBackend } from "../../counting/sampler.ts";
+import type { Profile, ProfileRequest, Sampler, SamplerInfo, SamplingBackend, Modes } from "../../counting/sampler.ts";
 import { localBackend, runningParts, startedParts } from "../../objects/backends.ts";
-import { isDeclining } from "../../objects/choice.ts";
+import { firstToServe, candidatesFor } from "../../objects/choice.ts";
 import { withLock } from "../../objects/state/locks.ts";
 import { existingStateFolder } from "../../objects/state/directory.ts";
+import { registry } from "../../backends/registry.ts";
 
 const LOCK = "profile";
 
 /** Reasons why the last profile's figures cannot be had, which need not keep a new one from starting. */
 const unreadable: readonly ErrorCode[] = ["OBJECT_LOST", "STATE_DAMAGED", "NEWER_FORMAT"];
 
-function candidates(choice: BackendChoice): SamplingBackend[] {
-  if (choice === "perf" || choice === "tprof") return [choice];
-  if (choice === "auto") return process.platform === "netbsd" ? ["tprof"] : ["perf", "tprof"];
-  throw new HitctlError("UNSUPPORTED", `the ${choice} back end takes no samples`, {
-    hint: "use --backend perf on Linux, or --backend tprof on NetBSD",
-  });
-}
+const sampling = { ability: "sample", probes: [] } as const;
 
-/** If every back end declines, the first one's reason is the one to give: it is this system's own. */
-async function firstToSample<T>(choice: BackendChoice, attempt: (backend: SamplingBackend) => Promise<T>): Promise<T> {
-  const refusals: HitctlError[] = [];
-  for (const backend of candidates(choice)) {
-    try {
-      return await attempt(backend);
-    } catch (error) {
-      if (!isDeclining(error)) throw error;
-      refusals.push(error);
-    }
-  }
-  throw refusals[0];
-}
+const firstToSample = <T>(choice: BackendChoice, attempt: (backend: SamplingBackend) => Promise<T>): Promise<T> =>
+  firstToServe(choice, sampling, (backend) => attempt(backend as SamplingBackend));
+
+/** The modes in which `tprof top` samples an event that names none; undefined for the back end's default. */
+export const liveModes = (backend: SamplingBackend, { user = false, kernel }: Partial<Modes>): Modes | undefined =>
+  kernel || registry[backend].samplesKernelFirst ? { user, kernel: true } : undefined;
 
 function samplerOf({ sampler }: BackendParts): Sampler {
   if (!sampler) throw new Error("the back end has no sampler");
   return sampler;
 }
 
-/** In the holder if one runs, which may have the device; else here. */
+/** The holder's sampler if a holder runs, since that may have the device open; else this process's. */
 const reachSampler = async (backend: SamplingBackend): Promise<Sampler> =>
   samplerOf((await runningParts(backend)) ?? (await localBackend(backend)));
 
@@ -48,7 +36,7 @@ export const profilerInfo = (choice: BackendChoice): Promise<{ backend: Sampling
 
 /** The back ends with which this state directory has taken a profile. */
 export const usedSamplers = (choice: BackendChoice = "auto"): SamplingBackend[] =>
-  candidates(choice).filter((name) => existingStateFolder(name) !== undefined);
+  (candidatesFor(choice, sampling) as SamplingBackend[]).filter((name) => existingStateFolder(name) !== undefined);
 
 /** The running profile, or else the latest; undefined if there has been none. OBJECT_LOST if its holder was killed. */
 export async function latestProfile(choice: BackendChoice = "auto"): Promise<Profile | undefined> {

@@ -57,7 +57,7 @@ export class LineEncoder {
     this.put(this.lastBytes[column] as Buffer);
   }
 
-  /** The result is good until the next call. */
+  /** The next call reuses the buffer that this returns. */
   encode(records: readonly Value[][]): Buffer {
     const captures = this.separators.length - 1;
     this.at = 0;

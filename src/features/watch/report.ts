@@ -1,7 +1,6 @@
 /** The stream of `notifier watch`. All that is the same for every hit is worked out once. */
 import type { Caveat } from "../../counting/caveats.ts";
-import type { Notifier } from "../../counting/notifier.ts";
-import type { HitFormatter, WatchFormat, WatchSummary } from "./lines.ts";
+import type { Notifier, NotifierStatus } from "../../counting/notifier.ts";
 import { csvLine } from "../../output/csv.ts";
 import { datumText, printable } from "../../output/escape.ts";
 import { jsonString, jsonText, textTwin, type ValuesJson, type ValuesText } from "../../output/json.ts";
@@ -9,6 +8,33 @@ import { LineEncoder, type LineForm } from "./line-encoder.ts";
 import type { BackendName } from "../../counting/backend.ts";
 import { type Token, type Exactness, exactnessJson } from "../../output/json-members.ts";
 import { caveatsAbout } from "../../output/print.ts";
+import type { Value } from "../../query/value.ts";
+
+export interface WatchedNotifier {
+  name: string;
+  backend: BackendName;
+  /** Over the notifier's whole life; undefined if it is gone. */
+  status: NotifierStatus | undefined;
+}
+
+export interface WatchSummary {
+  /** By this watch. */
+  delivered: bigint;
+  /** What no earlier watch has reported, so that successive summaries add up. */
+  lost: bigint;
+  notifiers: WatchedNotifier[];
+}
+
+/** Gives the lines of some records, in a buffer that the next call reuses. */
+export type HitFormatter = (records: readonly Value[][]) => Buffer;
+
+/** The text of a stream. Each record is exactly one line; what has no place in the stream is "". */
+export interface WatchFormat {
+  header: string;
+  hitFormatter(notifier: Notifier): HitFormatter;
+  lost(notifier: Notifier, count: bigint): string;
+  summary(summary: WatchSummary): string;
+}
 
 /** Null if a notifier was removed during the watch. */
 type UnlessGone = bigint | null;

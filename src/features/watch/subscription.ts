@@ -19,7 +19,7 @@ export class Subscription {
   budget = Infinity;
   private readonly path: string;
   private reported = 0n;
-  /** Undefined on a read-only disk. */
+  /** The lock file, open for writing; undefined on a read-only disk. */
   private memo: Descriptor | undefined;
 
   private constructor(
@@ -56,14 +56,14 @@ export class Subscription {
     return notifierStatus(this.part, { backend: this.backend, object: this.notifier });
   }
 
-  /** How many of the notifier's `lost` are news. They count as reported from now on. */
+  /** Returns how many of `lost` no watcher has reported yet, and counts those as reported. */
   takeLosses(lost: bigint): bigint {
     const news = lost > this.reported ? lost - this.reported : 0n;
     this.reported += news;
     return news;
   }
 
-  /** Should this fail, the next watcher reports the same losses again. */
+  /** Saves the reported count in the lock file. If that fails, the next watcher reports the same losses again. */
   rememberLosses(): void {
     const { memo, reported } = this;
     if (memo && reported > 0n) unlessErrno(["ENOSPC", "EROFS", "EDQUOT"], () => writeSync(memo.fd, `${reported}\n`, 0));

@@ -5,7 +5,7 @@ import { HitctlError } from "../../common/errors.ts";
 import { explainFailure } from "../../common/failure.ts";
 import type { Notifier, NotifierStatus } from "../../counting/notifier.ts";
 import type { Value } from "../../query/value.ts";
-import type { HitFormatter, WatchedNotifier, WatchFormat, WatchSummary } from "./lines.ts";
+import type { HitFormatter, WatchedNotifier, WatchFormat, WatchSummary } from "./report.ts";
 import { pause } from "../../sys/waiting/file-lock.ts";
 import { NonBlockingWriter } from "../../sys/ipc/non-blocking-writer.ts";
 import type { Names } from "../../objects/objects.ts";
@@ -52,7 +52,7 @@ class Watch {
   private readonly formatters: Map<Subscription, HitFormatter>;
   private delivered = 0;
   private lost = 0n;
-  /** What a stop left unwritten of a line that has to be in the stream. */
+  /** The rest of a header or loss line that a stop cut off. It is written before the summary. */
   private owed = Buffer.alloc(0);
   private failure: unknown;
   private readonly checkedAt = new Map<Subscription, number>();
@@ -205,7 +205,7 @@ function subscribe(names: Names, cleanup: Cleanup): Promise<Subscription[]> {
   });
 }
 
-/** Streams to stdout. It throws only before the stream begins; a later failure is in the outcome. */
+/** Streams to stdout. Only a failure before the stream begins is thrown; a later one is in the outcome. */
 export function watchNotifiers(
   names: Names,
   formatFor: (notifiers: Notifier[]) => WatchFormat,

@@ -1,7 +1,7 @@
 /** A verdict as a JUnit XML report: a test case for the command, for exactness, for each limit and for each key. */
 import { keyText } from "../../../counting/cells.ts";
 import type { HitctlError } from "../../../common/errors.ts";
-import type { GatedOutcome } from "../outcome.ts";
+import type { GatedOutcome } from "../gates.ts";
 import type { CheckResult, Verdict } from "../verdict.ts";
 import { printable, unicodeEscape } from "../../../output/escape.ts";
 import { changeText, endText, inexactText, limitText } from "./wording.ts";

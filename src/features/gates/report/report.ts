@@ -1,18 +1,24 @@
 /** The report of `run` with gates or --repeat. */
 import { keyText } from "../../../counting/cells.ts";
 import { labels, metric, type Series } from "../../metrics/exposition.ts";
-import type { GatedOutcome } from "../outcome.ts";
+import type { GatedOutcome } from "../gates.ts";
 import type { SpreadRow, Spread } from "../spread.ts";
 import type { CheckResult, KeyCheck, LimitCheck, Verdict } from "../verdict.ts";
 import { plural } from "../../../common/text.ts";
-import { countsJson, countsSummary, rowJson, type CountsJson, type CellJson } from "../../../output/counts.ts";
+import {
+  countsJson,
+  countsSummary,
+  countsTable,
+  rowJson,
+  type CountsJson,
+  type CellJson,
+} from "../../../output/counts.ts";
 import { baselineSummary, changeCounts, endText, failureTexts } from "./wording.ts";
 import { keyMembers, type KeyJson } from "../../../output/json.ts";
 import { markdownTable, markdownText } from "../../../output/markdown.ts";
 import { caveatLine } from "../../../output/print.ts";
 import { runMetrics } from "../../metrics/prometheus.ts";
 import { table, type Column, type Format, type Report, type Table, memberColumns } from "../../../output/report.ts";
-import { widerCountsTable } from "../../../output/wider-counts.ts";
 import { type Signed, type WorkloadJson, workloadJson } from "../../../output/json-members.ts";
 import type { CaveatCode } from "../../../counting/caveats.ts";
 
@@ -88,7 +94,7 @@ const spreadColumns: Column<SpreadRow>[] = [
   { title: "spread", kind: "count", value: ({ min, max }) => max - min },
 ];
 
-const spreadTable = ({ result, repeat }: GatedOutcome): Table => widerCountsTable(result, repeat ? spreadColumns : []);
+const spreadTable = ({ result, repeat }: GatedOutcome): Table => countsTable(result, repeat ? spreadColumns : []);
 
 const resultColumn = {
   title: "result",

@@ -1,6 +1,6 @@
 import type { Caveat } from "../../../counting/caveats.ts";
 import type { RecordSize } from "../../../counting/sampler.ts";
-import type { CodeKind } from "../../../symbols/addresses/symbolizer.ts";
+import { StackTree } from "./stack-tree.ts";
 
 export interface AnalysisRequest {
   path: string;
@@ -32,23 +32,6 @@ export interface ProfileRow {
   offset: number;
   /** A path, or a label such as `[kernel]`. */
   object: string;
-}
-
-export interface StackLabel {
-  name: string;
-  /** A "group" is an event or a process, which stacks are gathered under. */
-  kind: CodeKind | "group";
-}
-
-/** Stacks with their common callers merged. Node 0 is the root, and a parent comes before its children. */
-export interface StackTree {
-  nodeCount: number;
-  labels: readonly StackLabel[];
-  parentOf(node: number): number;
-  /** An index into `labels`. */
-  labelOf(node: number): number;
-  /** The samples that end at this node. */
-  samplesOf(node: number): number;
 }
 
 export interface Analysis {

@@ -2,12 +2,12 @@ import { TPROF_MAXCOUNTERS } from "../../../abi/tprof.ts";
 import type { Analysis, AnalysisRequest } from "./analysis.ts";
 import { withCleanup } from "../../../common/cleanup.ts";
 import { HitctlError } from "../../../common/errors.ts";
-import { analysisCaveats, type Tally } from "./caveats.ts";
+import { analysisCaveats, type SampleCounts } from "./caveats.ts";
 import type { MetadataRecord } from "../../../backends/sampling/metadata-format.ts";
 import { timelineOf } from "./metadata-reader.ts";
 import { functionSources, openProfile, type Profile } from "./open-profile.ts";
 import { RowCounter } from "./row-counter.ts";
-import { StackCounter } from "./stack-counter.ts";
+import { StackTree } from "./stack-tree.ts";
 import { Symbolizer } from "../../../symbols/addresses/symbolizer.ts";
 
 function counterOf(event: string, names: readonly string[]): number {
@@ -15,15 +15,11 @@ function counterOf(event: string, names: readonly string[]): number {
   const [counter = /^\d{1,2}$/.test(event) ? Number(event) : Infinity] = matching;
   if (matching.length <= 1 && counter < (names.length || TPROF_MAXCOUNTERS)) return counter;
   const known = names.map((name, number) => `${number} (${name})`).join(", ");
-  throw new HitctlError(
-    "USAGE",
-    `the profile has ${matching.length > 1 ? "several events named" : "no event"} '${event}'`,
-    {
-      hint: known
-        ? `its events are ${known}`
-        : `it has no event names; give a number from 0 to ${TPROF_MAXCOUNTERS - 1}`,
-    },
-  );
+  const hint = known
+    ? `its events are ${known}`
+    : `it has no event names; give a number from 0 to ${TPROF_MAXCOUNTERS - 1}`;
+  const problem = matching.length > 1 ? "several events named" : "no event";
+  throw new HitctlError("USAGE", `the profile has ${problem} '${event}'`, { hint });
 }
 
 /** One pass over the samples, in step with the metadata. Memory grows with the result, not with the samples. */
@@ -32,8 +28,8 @@ class Analyzer {
   private readonly counter: number | undefined;
   private readonly symbolizer: Symbolizer;
   private readonly rows: RowCounter;
-  private readonly stacks: StackCounter;
-  private readonly tally: Tally = { kept: 0, unnamedKernel: 0, unnamedUser: 0, damagedAfter: undefined };
+  private readonly stacks: StackTree;
+  private readonly counts: SampleCounts = { kept: 0, unnamedKernel: 0, unnamedUser: 0, damagedAfter: undefined };
 
   constructor(
     private readonly request: AnalysisRequest,
@@ -45,16 +41,14 @@ class Analyzer {
     this.symbolizer = new Symbolizer(functionSources(profile.metadata, kernelSymbols));
     this.rows = new RowCounter(this.symbolizer, ignore);
     const mixesEvents = this.eventNames.length > 1 && this.counter === undefined;
-    this.stacks = new StackCounter(this.symbolizer, {
-      eventNames: mixesEvents ? this.eventNames : [],
-      showsPid: !ignore.pid,
-    });
+    const eventNames = mixesEvents ? this.eventNames : [];
+    this.stacks = new StackTree(this.symbolizer, { eventNames, showsPid: !ignore.pid });
   }
 
   run(): Analysis {
-    const { profile, rows, tally } = this;
+    const { profile, rows, counts } = this;
     for (const record of profile.metadata ? timelineOf(profile.metadata) : []) {
-      if (record === "damaged") tally.damagedAfter = profile.samples.count;
+      if (record === "damaged") counts.damagedAfter = profile.samples.count;
       else this.apply(record);
     }
     this.readSamples(Infinity);
@@ -62,13 +56,13 @@ class Analyzer {
       path: this.request.path,
       recordSize: profile.recordSize ?? null,
       backend: profile.metadata?.header.backend ?? null,
-      samples: tally.kept,
+      samples: counts.kept,
       eventNames: this.eventNames,
       counters: rows.counters,
       rowCount: rows.size,
       rows: () => rows.rows(),
       stacks: this.stacks,
-      caveats: analysisCaveats(profile, tally, this.symbolizer.problems),
+      caveats: analysisCaveats(profile, counts, this.symbolizer.problems),
     };
   }
 
@@ -91,7 +85,7 @@ class Analyzer {
   }
 
   private readSamples(count: number, stackIds?: readonly number[]): void {
-    const { tally, counter } = this;
+    const { counts, counter } = this;
     const { samples, recordSize = 24 } = this.profile;
     const { filter, wants } = this.request;
     const { sample } = samples;
@@ -100,9 +94,9 @@ class Analyzer {
       if (filter.pid !== undefined && sample.pid !== filter.pid) continue;
       if (counter !== undefined && sample.counter !== counter) continue;
       const frame = this.symbolizer.frameAt(sample.pid, sample.address, sample.kernel);
-      tally.kept++;
-      if (frame.name === undefined && sample.kernel) tally.unnamedKernel++;
-      else if (frame.name === undefined) tally.unnamedUser++;
+      counts.kept++;
+      if (frame.name === undefined && sample.kernel) counts.unnamedKernel++;
+      else if (frame.name === undefined) counts.unnamedUser++;
       if (wants.rows) this.rows.add(sample, frame);
       if (wants.stacks) this.stacks.add(sample, frame, stackIds?.[i]);
     }

@@ -3,7 +3,7 @@ import { plural } from "../../../common/text.ts";
 import type { Profile } from "./open-profile.ts";
 import type { Symbolizer } from "../../../symbols/addresses/symbolizer.ts";
 
-export interface Tally {
+export interface SampleCounts {
   /** The samples that passed the filter, and those of them that have no function's name. */
   kept: number;
   unnamedKernel: number;
@@ -12,7 +12,7 @@ export interface Tally {
   damagedAfter: number | undefined;
 }
 
-function completeness({ samples, metadata }: Profile, { damagedAfter }: Tally): string[] {
+function completeness({ samples, metadata }: Profile, { damagedAfter }: SampleCounts): string[] {
   const problems: string[] = [];
   const { path, count, leftOver } = samples;
   if (leftOver > 0)
@@ -33,26 +33,26 @@ function completeness({ samples, metadata }: Profile, { damagedAfter }: Tally): 
   return problems;
 }
 
-function whyUnnamed({ metadata, ignored }: Profile, tally: Tally, problems: Symbolizer["problems"]): string[] {
+function whyUnnamed({ metadata, ignored }: Profile, counts: SampleCounts, problems: Symbolizer["problems"]): string[] {
   const reasons = [...problems]
     .slice(0, 3)
     .map(([path, problem]) => `${path} ${problem === "changed" ? "has changed since" : "is gone or unreadable"}`);
   if (problems.size > reasons.length)
     reasons.push(`${plural(problems.size - reasons.length, "more file")} gave no names`);
   if (ignored) reasons.push(ignored);
-  else if (!metadata && tally.unnamedUser > 0) reasons.push("user addresses need the .meta file that hitctl writes");
-  if (tally.unnamedKernel > 0 && !metadata?.functions.has(null)) reasons.push("--ksyms gives the kernel's symbols");
+  else if (!metadata && counts.unnamedUser > 0) reasons.push("user addresses need the .meta file that hitctl writes");
+  if (counts.unnamedKernel > 0 && !metadata?.functions.has(null)) reasons.push("--ksyms gives the kernel's symbols");
   return reasons;
 }
 
-export function analysisCaveats(profile: Profile, tally: Tally, problems: Symbolizer["problems"]): Caveat[] {
+export function analysisCaveats(profile: Profile, counts: SampleCounts, problems: Symbolizer["problems"]): Caveat[] {
   const recorded = (profile.metadata?.end?.caveats ?? []).filter(({ code }) => Object.hasOwn(caveatCodes, code));
   const caveats: Caveat[] = [
     ...recorded.map(({ code, message }) => ({ code, message })),
-    ...completeness(profile, tally).map((message): Caveat => ({ code: "cut_short", message })),
+    ...completeness(profile, counts).map((message): Caveat => ({ code: "cut_short", message })),
   ];
-  const unnamed = tally.unnamedKernel + tally.unnamedUser;
-  const count = unnamed > 0 ? [`no function is known for ${unnamed} of ${plural(tally.kept, "sample")}`] : [];
-  const message = [...count, ...whyUnnamed(profile, tally, problems)].join("; ");
+  const unnamed = counts.unnamedKernel + counts.unnamedUser;
+  const count = unnamed > 0 ? [`no function is known for ${unnamed} of ${plural(counts.kept, "sample")}`] : [];
+  const message = [...count, ...whyUnnamed(profile, counts, problems)].join("; ");
   return message ? [...caveats, { code: "symbols_unknown", message }] : caveats;
 }

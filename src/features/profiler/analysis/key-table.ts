@@ -1,7 +1,7 @@
 /** Tables for millions of entries, which objects in a Map would need ten times the memory for. */
 import { HitctlError } from "../../../common/errors.ts";
 
-export const MAX_ENTRIES = 2 ** 24;
+const MAX_ENTRIES = 2 ** 24;
 
 const PAGE_BITS = 14;
 const PAGE_MASK = (1 << PAGE_BITS) - 1;
@@ -67,7 +67,7 @@ export class KeyTable {
     }
   }
 
-  /** Ends `intern`, and gives its memory away: a word for each entry. */
+  /** Gives the hash index's memory away for reuse, a word for each entry. `intern` cannot be called afterwards. */
   surrenderIndex(): Uint32Array {
     return this.slots.subarray(0, this.size);
   }

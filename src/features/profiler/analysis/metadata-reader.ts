@@ -13,7 +13,7 @@ import { linesOf, parseLine, parseRecord } from "./metadata-records.ts";
 export interface Metadata {
   file: InputFile;
   header: HeaderRecord;
-  /** Of the first sample. It shows whether the two files belong together. */
+  /** The first sample's address, which shows whether the two files belong together. */
   firstAddress: bigint | undefined;
   /** By pid; the kernel's are under null. */
   functions: Map<number | null, FunctionRange[]>;
@@ -25,13 +25,9 @@ function headerOf(file: InputFile): HeaderRecord | undefined {
   const [line = ""] = linesOf(file);
   const { type, version } = parseLine(line) ?? {};
   if (type === "hitctl-profile" && typeof version === "number" && version > METADATA_VERSION) {
-    throw new HitctlError(
-      "NEWER_FORMAT",
-      `${file.path} has format ${version}, and this hitctl reads up to ${METADATA_VERSION}`,
-      {
-        hint: "upgrade hitctl, or move that file away to analyse the samples without it",
-      },
-    );
+    const message = `${file.path} has format ${version}, and this hitctl reads up to ${METADATA_VERSION}`;
+    const hint = "upgrade hitctl, or move that file away to analyse the samples without it";
+    throw new HitctlError("NEWER_FORMAT", message, { hint });
   }
   const record = parseRecord(line);
   return typeof record === "object" && record.type === "hitctl-profile" ? record : undefined;
@@ -58,7 +54,7 @@ export function readMetadata(file: InputFile): Metadata | undefined {
   return metadata;
 }
 
-/** The records in order. It ends with "damaged" at a line that cannot be understood. */
+/** The records in order, ending with "damaged" at the first line that cannot be understood. */
 export function* timelineOf({ file }: Metadata): Generator<MetadataRecord | "damaged"> {
   for (const line of linesOf(file)) {
     const record = parseRecord(line);

@@ -17,10 +17,12 @@ export interface Profile {
   samples: SampleFile;
   /** Undefined if nothing says, and there is no whole record to tell by. */
   recordSize: RecordSize | undefined;
-  metadata: Metadata | undefined;
+  metadata?: Metadata;
   /** Why the metadata file was not used, if there is one. */
-  ignored: string | undefined;
+  ignored?: string;
 }
+
+type Found = Pick<Profile, "metadata" | "ignored">;
 
 function belongsTo(samples: SampleFile, { header, firstAddress, end }: Metadata): boolean {
   const first = samples.firstAddress(header.record_size);
@@ -28,20 +30,17 @@ function belongsTo(samples: SampleFile, { header, firstAddress, end }: Metadata)
   return firstAddress === undefined ? end === undefined : first === firstAddress;
 }
 
-function findMetadata(samples: SampleFile, cleanup: Cleanup): Pick<Profile, "metadata" | "ignored"> {
+function findMetadata(samples: SampleFile, cleanup: Cleanup): Found {
   const path = [samples.path, ifReadable(() => realpathSync(samples.path)) ?? samples.path]
     .map(metadataPath)
     .find(existsSync);
-  if (path === undefined) return { metadata: undefined, ignored: undefined };
-  const ignoring = (reason: string): Pick<Profile, "metadata" | "ignored"> => ({
-    metadata: undefined,
-    ignored: `${path} ${reason}, and was not used`,
-  });
+  if (path === undefined) return {};
+  const ignoring = (reason: string): Found => ({ ignored: `${path} ${reason}, and was not used` });
   const file = ifReadable(() => cleanup.own(new InputFile(path)));
   if (!file) return ignoring("cannot be read");
   const metadata = readMetadata(file);
   if (!metadata) return ignoring("is not a profile's metadata");
-  return belongsTo(samples, metadata) ? { metadata, ignored: undefined } : ignoring("belongs to another profile");
+  return belongsTo(samples, metadata) ? { metadata } : ignoring("belongs to another profile");
 }
 
 export function openProfile(request: AnalysisRequest, cleanup: Cleanup): Profile {
@@ -56,7 +55,7 @@ export function openProfile(request: AnalysisRequest, cleanup: Cleanup): Profile
   return { samples, recordSize: stated ?? request.recordSize ?? samples.guessRecordSize(), metadata, ignored };
 }
 
-/** Names saved with the profile come first. This machine's serve only if it may still be as it was. */
+/** Names saved with the profile come first. This machine's names are used only within the boot that took the profile. */
 export function functionSources(metadata: Metadata | undefined, kernelSymbols: string | undefined): FunctionSources {
   const given = kernelSymbols === undefined ? undefined : kernelFunctionsIn(kernelSymbols);
   const isSameBoot = metadata === undefined || metadata.header.boot_id === bootId();

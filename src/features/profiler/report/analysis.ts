@@ -1,8 +1,10 @@
-import type { Analysis, ProfileRow, StackLabel, StackTree } from "../analysis/analysis.ts";
+import type { Analysis, ProfileRow } from "../analysis/analysis.ts";
 import { plural } from "../../../common/text.ts";
 import { printable } from "../../../output/escape.ts";
 import { type Column, type Report, memberColumns, table } from "../../../output/report.ts";
 import { type Real, type Hexadecimal, type Exactness, exactnessJson } from "../../../output/json-members.ts";
+import { registry } from "../../../backends/registry.ts";
+import { type StackLabel, StackTree } from "../analysis/stack-tree.ts";
 
 export type ShareJson = { symbol: string; samples: number; percentage: Real; kernel: boolean };
 type CodeJson = { function: string | null; address: Hexadecimal } & Pick<ProfileRow, "object">;
@@ -46,8 +48,7 @@ function* classicTable(analysis: Analysis, limit: number, emphasise: (text: stri
   yield `File: ${printable(analysis.path)}\nNumber of samples: ${analysis.samples}\n`;
   for (const [counter, name] of analysis.eventNames.entries()) yield `${eventHeading(counter)}: ${printable(name)}\n`;
   const events = countersOf(analysis).map(eventHeading);
-  // Linux's ids have up to seven digits, where NetBSD's fit in six.
-  const idWidth = analysis.backend === "perf" ? 7 : 6;
+  const idWidth = Object.entries(registry).find(([name]) => name === analysis.backend)?.[1].pidDigits ?? 6;
   const titles = ["percentage", "nsamples", ...events, "pid", "lwp", "cpu", "k", "address", "symbol"];
   const widths = [12, 8, ...events.map(() => 8), idWidth, idWidth, 4, 1, 16, 6];
   yield `\n${emphasise(titles.map((title, i) => title.padEnd(widths[i] ?? 0)).join(" "))}\n`;

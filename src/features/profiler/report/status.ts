@@ -23,7 +23,7 @@ type TotalJson = { counter: number; event: string; value: bigint };
 export type TotalsJson = { totals: TotalJson[]; rows: ({ cpu: number } & TotalJson)[] };
 export type EventCountsJson = HeadingJson & TotalsJson;
 
-/** These are about samples, and leave the counters' totals alone. */
+/** The caveats that concern samples only, and so do not go with the counters' totals. */
 const sampleCaveats: readonly CaveatCode[] = ["records_lost", "symbols_unknown", "software_clock"];
 
 /** An event as `-e` would name it. */
@@ -31,14 +31,11 @@ export function eventLabel({ name, user, kernel }: ProfileEvent): string {
   return user && kernel ? name : `${name}:${user ? "u" : "k"}`;
 }
 
+const isRunning = ({ runningMask }: ProfileStatus, counter: number): boolean => ((runningMask >>> counter) & 1) === 1;
+
 function heading({ backend, status }: Profile, caveats: readonly Caveat[]): HeadingJson {
-  const { runningMask, events } = status;
-  return {
-    backend,
-    running: runningMask !== 0,
-    ...exactnessJson(caveats),
-    events: events.map((event, counter) => ({ counter, ...event, running: ((runningMask >>> counter) & 1) === 1 })),
-  };
+  const events = status.events.map((event, counter) => ({ counter, ...event, running: isRunning(status, counter) }));
+  return { backend, running: status.runningMask !== 0, ...exactnessJson(caveats), events };
 }
 
 function statisticsTable({ statistics, filtered }: ProfileStatus): Table {
@@ -59,19 +56,18 @@ export function countsTable({ counts, events }: Pick<ProfileStatus, "counts" | "
   return table(counts, [{ title: "cpu", kind: "number", value: ({ cpu }) => cpu }, ...columns]);
 }
 
-const totalsOf = ({ counts, events }: ProfileStatus): bigint[] =>
-  events.map((_, counter) => counts.reduce((sum, { values }) => sum + (values[counter] ?? 0n), 0n));
-
-export function totalsJson(status: ProfileStatus): TotalsJson {
-  const named = (values: bigint[]): TotalJson[] =>
-    status.events.map(({ name }, counter) => ({ counter, event: name, value: values[counter] as bigint }));
-  const rows = status.counts.flatMap(({ cpu, values }) => named(values).map((total) => ({ cpu, ...total })));
-  return { totals: named(totalsOf(status)), rows };
+export function totalsJson({ events, counts }: ProfileStatus): TotalsJson {
+  const rows = counts.flatMap(({ cpu, values }) =>
+    values.map((value, counter) => ({ cpu, counter, event: (events[counter] as ProfileEvent).name, value })),
+  );
+  const sumOf = (counter: number): bigint =>
+    rows.reduce((sum, row) => (row.counter === counter ? sum + row.value : sum), 0n);
+  return { totals: events.map(({ name }, counter) => ({ counter, event: name, value: sumOf(counter) })), rows };
 }
 
 function stateLine({ backend, status }: Profile): string {
   const labels = status.events.map((event, counter) => {
-    const paused = status.runningMask !== 0 && !((status.runningMask >>> counter) & 1);
+    const paused = status.runningMask !== 0 && !isRunning(status, counter);
     return eventLabel(event) + (paused ? " (stopped)" : "");
   });
   return `${status.runningMask === 0 ? "sampled" : "sampling"} ${labels.join(", ")} into ${status.file} (${backend})`;
@@ -79,15 +75,9 @@ function stateLine({ backend, status }: Profile): string {
 
 export function statisticsReport(profile: Profile): Report<StatisticsJson> {
   const { statistics, filtered, file, recordSize, startedAt, caveats } = profile.status;
+  const sampleFile = { file, record_size: recordSize, started_at: new Date(startedAt).toISOString() };
   return {
-    json: () => ({
-      ...heading(profile, caveats),
-      ...statistics,
-      filtered,
-      file,
-      record_size: recordSize,
-      started_at: new Date(startedAt).toISOString(),
-    }),
+    json: () => ({ ...heading(profile, caveats), ...statistics, filtered, ...sampleFile }),
     tables: () => [statisticsTable(profile.status)],
     notes: [stateLine(profile)],
     caveats,
@@ -97,17 +87,17 @@ export function statisticsReport(profile: Profile): Report<StatisticsJson> {
 export function countsReport(profile: Profile): Report<EventCountsJson> {
   const { backend, status } = profile;
   const caveats = status.caveats.filter(({ code }) => !sampleCaveats.includes(code));
-  const totals = totalsOf(status);
-  const sums = status.events.map((event, counter) => `${totals[counter]} ${eventLabel(event)}`);
+  const counted = totalsJson(status);
+  const sums = status.events.map((event, counter) => `${counted.totals[counter]?.value} ${eventLabel(event)}`);
   return {
-    json: () => ({ ...heading(profile, caveats), ...totalsJson(status) }),
+    json: () => ({ ...heading(profile, caveats), ...counted }),
     tables: () => [countsTable(status)],
     notes: [`total: ${sums.join(", ")} (${backend})`],
     caveats,
   };
 }
 
-/** Both, as `monitor` ends with. */
+/** The statistics and the counters, with which `monitor` ends. */
 export function monitorReport(profile: Profile): Report<StatisticsJson & TotalsJson> {
   const report = statisticsReport(profile);
   return {

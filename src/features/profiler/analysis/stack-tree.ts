@@ -1,17 +1,28 @@
-import type { StackLabel, StackTree } from "./analysis.ts";
 import { addressOf, type Address, type Hex } from "../../../symbols/addresses/function-table.ts";
 import { KeyTable, NumberList } from "./key-table.ts";
 import type { Sample } from "./sample-file.ts";
-import { frameLabel, type Frame, type ProcessSpace, type Symbolizer } from "../../../symbols/addresses/symbolizer.ts";
+import {
+  frameLabel,
+  type Frame,
+  type ProcessSpace,
+  type Symbolizer,
+  type CodeKind,
+} from "../../../symbols/addresses/symbolizer.ts";
 
 const [PARENT, LABEL] = [0, 1];
 const NO_PARENT = 0xffffffff;
+
+export interface StackLabel {
+  name: string;
+  /** A "group" is an event or a process, which stacks are gathered under. */
+  kind: CodeKind | "group";
+}
 
 interface Stack {
   /** Innermost first; the first `kernel` of them are kernel addresses. */
   callers: Address[];
   kernel: number;
-  /** The node that it last led to, and what that depended on. */
+  /** The node at which this stack last ended, and the inputs for which that holds. */
   last?: { pid: number; space: ProcessSpace; base: number; kernel: boolean; node: number };
 }
 
@@ -22,8 +33,11 @@ export interface StackGrouping {
   showsPid: boolean;
 }
 
-/** Gathers stacks by name, under their event and their thread's name. */
-export class StackCounter implements StackTree {
+/**
+ * Stacks by name, with their common callers merged, under their event and their thread's name. Node 0 is the root, and
+ * a parent comes before its children.
+ */
+export class StackTree {
   readonly labels: StackLabel[] = [];
   private readonly nodes = new KeyTable(2, { noun: "stack frames", hint: "select fewer samples with -p or --event" });
   private readonly counts = new NumberList();
@@ -50,10 +64,12 @@ export class StackCounter implements StackTree {
     return this.nodes.word(node, PARENT);
   }
 
+  /** An index into `labels`. */
   labelOf(node: number): number {
     return this.nodes.word(node, LABEL);
   }
 
+  /** The samples that end at this node. */
   samplesOf(node: number): number {
     return this.counts.get(node);
   }
