@@ -46,8 +46,11 @@ export interface Notifiers {
   /** Fails with IN_USE if the notifier lives on out of this process's reach, where it seems lost. */
   checkGone?(notifier: Notifier): void;
   remove(notifier: Notifier): Promise<void>;
-  /** From now on the hits of process `watcherPid` are ignored. */
-  beginWatch(notifier: Notifier, watcherPid: number): Promise<void>;
+  /**
+   * From now on the hits of process `watcherPid` are ignored. That is its number in `pidNamespace`, the link text of
+   * its /proc/self/ns/pid, which need not be the holder's. Older releases send no namespace.
+   */
+  beginWatch(notifier: Notifier, watcherPid: number, pidNamespace?: string): Promise<void>;
   /** Up to `limit` records, which stay queued. With none queued it waits up to `waitMs` for one. */
   peek(notifier: Notifier, limit: number, waitMs: number): Promise<Batch>;
   /** Counts the oldest `count` records as delivered and frees their room. */

@@ -192,14 +192,6 @@ usuallyOn("2.16", kernelTest)(
   },
 );
 
-kernelTest("run says what it did not follow, and hands on none of its descriptors", inGuest, async (box) => {
-  const script = `ls -l /proc/$$/fd > fds; ${workload("known")} hundred; true`;
-  const report = await box.json(["run", ...lttng, "-e", "syscall:getppid", "--", "sh", "-c", script]);
-  expect(report).toMatchObject({ exact: false, caveats: [{ code: "not_followed" }] });
-  expect(report.caveats[0].message).toContain("2 new processes");
-  expect(execFileSync("cat", [box.path("fds")], { encoding: "utf8" })).not.toContain("lttng");
-});
-
 kernelTest("calibrate times the tracer's own request", inGuest, async (box) => {
   const { backend, rows } = await box.json(["calibrate", ...lttng, "--hits", 500]);
   expect(backend).toBe("lttng");

@@ -8,9 +8,10 @@ import type { EventField } from "../../../../query/event.ts";
 import type { Events } from "../events/events.ts";
 import { unsupported } from "../tracer/refusal.ts";
 import { returnSkipRules } from "./return-skips.ts";
-import { escapesFrom, scopeTerms, trackedFor } from "../events/scope.ts";
+import { escapesFrom, scopeTerms, trackedFor, type TracerScope } from "../events/scope.ts";
 import { eventOf, integerTerm, selectHits, coverageCaveats } from "../events/selection.ts";
 import type { CounterRule } from "./cell-totals.ts";
+import { takesBytecode } from "../tracer/target.ts";
 import type { TracerEvent } from "../events/tracer-event.ts";
 import type { Tracer } from "../tracer/tracer.ts";
 
@@ -71,6 +72,7 @@ function cellFor(shape: Shape, rule: Rule, event: TracerEvent): string {
 
 export interface RulePlan {
   taps: CounterRule[];
+  matched: TracerEvent[];
   /** How many events the probes matched. */
   events: number;
   notices: string[];
@@ -79,7 +81,7 @@ export interface RulePlan {
   mixedCells: { cell: string; proper: string[] }[];
 }
 
-export function planRule(events: Events, shape: Shape, rule: Rule): RulePlan {
+export function planRule(events: Events, shape: Shape, rule: Rule & { scope: TracerScope }): RulePlan {
   const { tracer } = events;
   const { scope } = rule;
   if (rule.sum !== undefined) throw unsupported("LTTng's counters add 1 for each hit, and cannot sum a value");
@@ -98,9 +100,11 @@ export function planRule(events: Events, shape: Shape, rule: Rule): RulePlan {
     if (selected.unreadable) taps.push({ ...selected.unreadable, cell: sideCells.unreadable, tracked });
   }
   taps.push(...returnSkipRules(tracer, taps));
-  if (scope.pid !== undefined) taps.push(escapeRule(tracer, scope.pid));
+  const goesById = scope.timeNamespace === undefined || resolved.events.some(({ target }) => !takesBytecode(target));
+  if (scope.pid !== undefined && goesById) taps.push(escapeRule(tracer, scope.pid));
   return {
     taps,
+    matched: resolved.events,
     events: new Set(resolved.events.map(({ info }) => info.name)).size,
     notices: resolved.notices,
     caveats: coverageCaveats(tracer, resolved),

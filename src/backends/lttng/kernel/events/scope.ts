@@ -1,4 +1,7 @@
-/** The tracer knows processes by id alone, so it cannot follow a tree. What it misses is counted, and reported. */
+/**
+ * The tracer knows no ancestry. A command's tree is known by a time namespace that only its members have; any other
+ * process by its id, and the children that this misses are counted and reported.
+ */
 import type { Caveat } from "../../../../counting/caveats.ts";
 import type { Scope } from "../../../../counting/counter.ts";
 import { HitctlError } from "../../../../common/errors.ts";
@@ -9,13 +12,17 @@ import { plural } from "../../../../common/text.ts";
 import { readProc, statusField } from "../../../../sys/process.ts";
 import { loadModules } from "../tracer/modules.ts";
 import { unsupported } from "../tracer/refusal.ts";
-import { comparing, joined, processId, type TracerRule } from "./selection.ts";
+import { comparing, joined, ownSources, processId, timeNamespace, type TracerRule } from "./selection.ts";
 import { takesBytecode } from "../tracer/target.ts";
 import { contextSource, ensureInitialPidNamespace, type TracerEvent } from "./tracer-event.ts";
 import type { Tracer } from "../tracer/tracer.ts";
 
 /** The only process and user whose hits a session sees. */
 export type Tracked = Pick<Scope, "pid" | "uid">;
+
+/** Process `pid` and its descendants, which alone are in the time namespace with this inode number. */
+export type TreeScope = { pid: number; timeNamespace: number };
+export type TracerScope = Scope & Partial<TreeScope>;
 
 /** No hit has a thread's id for its process id, so such a scope would count 0. */
 function refuseThread(pid: number): void {
@@ -26,11 +33,17 @@ function refuseThread(pid: number): void {
   });
 }
 
-/** The part of a scope that a filter can test. */
-export function scopeTerms({ pid }: Scope): IntegerTerm[] {
-  if (pid === undefined) return [];
+export const inTimeNamespace = (inode: number): IntegerTerm => comparing(timeNamespace, "==", inode);
+
+/** The part of a scope that a filter can test, for each event. */
+export function scopeTerms({ pid, timeNamespace: inode }: TracerScope): (event: TracerEvent) => IntegerTerm[] {
+  if (pid === undefined) return () => [];
   refuseThread(pid);
-  return [comparing(processId, "==", pid)];
+  const isProcess = comparing(processId, "==", pid);
+  if (inode === undefined) return () => [isProcess];
+  // Late in its exit a process has no namespaces, and still hits tracepoints. The command itself is then known by its id.
+  const ending = joined("and", [inTimeNamespace(0), isProcess]);
+  return ({ target }) => [joined("or", [inTimeNamespace(inode), ...(target.kind === "tracepoint" ? [ending] : [])])];
 }
 
 /** The rest of it, which takes a session's trackers; refused where there are none. */
@@ -44,23 +57,28 @@ export function trackedFor(event: TracerEvent, scope: Scope, hasTrackers: boolea
   return { uid: scope.uid, pid: scope.pid };
 }
 
+/** The hits of a scheduler tracepoint that pass `terms`, whose fields go by the tracer's names. */
+export function ownTracepoint(tracer: Tracer, name: string, terms: readonly IntegerTerm[]): TracerRule {
+  loadModules(["lttng-probe-sched"]);
+  const { accept } = compileFilter(terms, {
+    field: (field) => ownSources.get(field) ?? { root: "payload", name: field.name },
+    context: (context) => contextSource(tracer, context),
+  });
+  if (typeof accept === "boolean") throw new Error("a test of ids cannot be constant");
+  return { target: { kind: "tracepoint", name }, filter: accept };
+}
+
 /** Process `pid` starts another, or has ended and its id is given to a new one. */
 export function escapesFrom(tracer: Tracer, pid: number): TracerRule {
-  loadModules(["lttng-probe-sched"]);
   const type = integerType(32, true);
   const field = (name: string): IntegerTerm => ({ op: "field", field: { name, type }, type });
   const forks = joined("and", [comparing(processId, "==", pid), comparing(field("child_pid"), "!=", pid)]);
-  const { accept } = compileFilter([joined("or", [forks, comparing(field("child_tid"), "==", pid)])], {
-    field: ({ name }) => ({ root: "payload", name }),
-    context: (name) => contextSource(tracer, name),
-  });
-  if (typeof accept === "boolean") throw new Error("a test of process ids cannot be constant");
-  return { target: { kind: "tracepoint", name: "sched_process_fork" }, filter: accept };
+  return ownTracepoint(tracer, "sched_process_fork", [joined("or", [forks, comparing(field("child_tid"), "==", pid)])]);
 }
 
 export function notFollowedCaveats(count: bigint): Caveat[] {
   const message =
-    `${plural(count, "new process", "new processes")} could not be followed: LTTng counts one process id, ` +
+    `${plural(count, "new process", "new processes")} could not be followed: here LTTng counts one process id, ` +
     "with its threads but not its children; --backend bpf follows the whole tree";
   return count > 0n ? [{ code: "not_followed", message }] : [];
 }

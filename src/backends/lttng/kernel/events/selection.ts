@@ -24,12 +24,18 @@ const numberType = integerType(32, true);
 const callNumber: EventField = { name: "the call's number", type: numberType };
 
 const firstArgument: EventField = { name: "the call's first argument", type: integerType(64, true) };
-const unlistedSources = new Map<EventField, Source>([
+const inodeType = integerType(32, false);
+const timeNamespaceInode: EventField = { name: "the time namespace", type: inodeType };
+
+/** Values that the tracer has and hitctl's expressions have no name for. */
+export const ownSources = new Map<EventField, Source>([
+  [timeNamespaceInode, { root: "context", name: "time_ns" }],
   [callNumber, UNLISTED_NUMBER],
   [firstArgument, { root: "payload", name: "args", index: 0 }],
 ]);
 
 export const unlistedNumber: IntegerTerm = { op: "field", field: callNumber, type: numberType };
+export const timeNamespace: IntegerTerm = { op: "field", field: timeNamespaceInode, type: inodeType };
 export const processId: IntegerTerm = { op: "context", name: "pid", type: numberType };
 
 export const comparing = (left: IntegerTerm, operator: "==" | "!=", value: number): IntegerTerm => ({
@@ -45,7 +51,7 @@ export const joined = (op: "and" | "or", terms: readonly IntegerTerm[]): Integer
 
 export function resolverFor(tracer: Tracer, event: TracerEvent): FieldResolver<EventField> {
   return {
-    field: (field) => unlistedSources.get(field) ?? event.sourceOf(field),
+    field: (field) => ownSources.get(field) ?? event.sourceOf(field),
     context(name) {
       if (!takesBytecode(event.target)) throw noValuesOn(event.info);
       return contextSource(tracer, name);
@@ -139,17 +145,17 @@ function grouped(events: readonly TracerEvent[]): Selected["events"][] {
   return [...events.filter(({ pooled }) => !pooled).map((event): [TracerEvent] => [event]), ...together];
 }
 
-/** `scope` holds conditions on contexts, which apply to every event that takes a filter. */
+/** `scope` gives conditions on contexts, which apply to every event that takes a filter. */
 export function selectHits(
   tracer: Tracer,
   events: readonly TracerEvent[],
   filter: string | undefined,
-  scope: readonly IntegerTerm[],
+  scope: (event: TracerEvent) => readonly IntegerTerm[] = () => [],
 ): Selected[] {
   const expression = filter === undefined ? undefined : parseExpression(filter);
   return grouped(events).map((group) => {
     const [first] = group;
-    const own = [...(takesBytecode(first.target) ? scope : []), ...(first.numbers ? [onUnlistedOnly()] : [])];
+    const own = [...(takesBytecode(first.target) ? scope(first) : []), ...(first.numbers ? [onUnlistedOnly()] : [])];
     const compile = (termOf: (event: TracerEvent) => IntegerTerm): CompiledFilter => {
       const each = group.map((event) => judged(event, termOf(event)));
       const forAny = (terms: IntegerTerm[]): CompiledFilter =>

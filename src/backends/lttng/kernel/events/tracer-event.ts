@@ -1,6 +1,5 @@
-import { readlinkSync } from "node:fs";
 import type { DeclaredType } from "../../../../abi/lttng/metadata.ts";
-import { unlessErrno } from "../../../../common/errors.ts";
+import { pidNamespaceOf } from "../../../../sys/child/namespaces.ts";
 import { describeType, type EventField, type EventInfo } from "../../../../query/event.ts";
 import type { ContextName } from "../../../../query/expression/typed.ts";
 import type { Source } from "../../bytecode/field-resolver.ts";
@@ -32,8 +31,7 @@ const INITIAL_PID_NAMESPACE = "pid:[4026531836]";
 
 /** The tracer's `pid` and its trackers use the ids of the initial PID namespace. */
 export function ensureInitialPidNamespace(): void {
-  const namespace = unlessErrno(["ENOENT"], () => readlinkSync("/proc/self/ns/pid")) ?? INITIAL_PID_NAMESPACE;
-  if (namespace === INITIAL_PID_NAMESPACE) return;
+  if ((pidNamespaceOf("self") ?? INITIAL_PID_NAMESPACE) === INITIAL_PID_NAMESPACE) return;
   throw unsupported("LTTng knows processes by their ids outside this PID namespace", "run hitctl on the host");
 }
 

@@ -4,7 +4,7 @@ import { planCaptures, type CapturePlan } from "../../bytecode/captures.ts";
 import type { FieldResolver } from "../../bytecode/field-resolver.ts";
 import { HitctlError } from "../../../../common/errors.ts";
 import type { EventField } from "../../../../query/event.ts";
-import type { Term } from "../../../../query/expression/typed.ts";
+import type { IntegerTerm, Term } from "../../../../query/expression/typed.ts";
 import type { Notifier } from "../../../../counting/notifier.ts";
 import type { Value } from "../../../../query/value.ts";
 import type { Events } from "../events/events.ts";
@@ -94,7 +94,11 @@ export function planNotifier(events: Events, notifier: Notifier): NotifierPlan {
   const resolved = events.resolve(notifier.probes, notifier.directory);
   for (const event of resolved.events) trackedFor(event, scope, false);
   // This process reads the records on the watcher's behalf, and each read would otherwise make another.
-  const conditions = [...scopeTerms(scope), comparing(processId, "!=", process.pid)];
+  const inScope = scopeTerms(scope);
+  const conditions = (event: TracerEvent): IntegerTerm[] => [
+    ...inScope(event),
+    comparing(processId, "!=", process.pid),
+  ];
   const selections = selectHits(tracer, resolved.events, notifier.filter, conditions);
   const expressions = notifier.captures.map(parseExpression);
 

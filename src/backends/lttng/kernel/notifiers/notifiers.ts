@@ -1,5 +1,6 @@
 import type { Attached, Counter } from "../../../../counting/counter.ts";
 import type { Batch, Notifier, Notifiers, NotifierStatus } from "../../../../counting/notifier.ts";
+import { translatePid } from "../../../../sys/child/namespaces.ts";
 import { objectLost, type LttngCounters } from "../counters/counters.ts";
 import type { Events } from "../events/events.ts";
 import { LiveNotifier } from "./live-notifier.ts";
@@ -47,8 +48,8 @@ export class LttngNotifiers implements Notifiers {
     held?.live.close();
   }
 
-  async beginWatch(notifier: Notifier, watcherPid: number): Promise<void> {
-    this.live(notifier).ignoreProcess(watcherPid);
+  async beginWatch(notifier: Notifier, watcherPid: number, pidNamespace?: string): Promise<void> {
+    this.live(notifier).ignoreProcess(pidNamespace ? translatePid(watcherPid, pidNamespace) : watcherPid);
   }
 
   async peek(notifier: Notifier, limit: number, waitMs: number): Promise<Batch> {

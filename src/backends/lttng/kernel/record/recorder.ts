@@ -77,7 +77,7 @@ export class Recorder {
   ) {
     const tracer = (this.tracer = cleanup.own(openTracer([modules.channels, modules.metadata])));
     const { events, notices } = (this.resolved = new Events(tracer, true).resolve(request.probes, request.directory));
-    const selection = selectHits(tracer, events, request.filter, []);
+    const selection = selectHits(tracer, events, request.filter);
     this.session = cleanup.own(tracer.control.open(requests.SESSION));
     this.metadata = cleanup.own(this.session.open(requests.METADATA, channelFor(METADATA_BUFFERS)));
     this.channel = cleanup.own(openChannel(this.session, request.buffers));
