@@ -33,7 +33,7 @@ const allowedImports = {
   "features/inspect": [...forFeatures, "backends/registry.ts"],
   "features/run": [...forFeatures, "backends/registry.ts"],
   "features/watch": forFeatures,
-  "features/record": [...forFeatures, "backends/lttng/kernel", "backends/perf"],
+  "features/record": forFeatures,
   "features/profiler": [...forFeatures, "backends/registry.ts", "backends/sampling"],
   "features/metrics": [...forFeatures, "features/profiler"],
   "features/live": [...forFeatures, "features/metrics"],

@@ -2,7 +2,7 @@
 import type { Backend, BackendContext, BackendName } from "../counting/backend.ts";
 import type { ProbeKind } from "../query/probe.ts";
 
-export type Ability = "run" | "counters" | "notifiers" | "list" | "calibrate" | "sample";
+export type Ability = "run" | "counters" | "notifiers" | "list" | "calibrate" | "sample" | "record";
 
 export interface BackendEntry {
   kinds: readonly ProbeKind[];
@@ -43,7 +43,7 @@ export const registry: Record<BackendName, BackendEntry> = {
   },
   lttng: {
     kinds: kernelKinds,
-    abilities: [...everything, "calibrate"],
+    abilities: [...everything, "calibrate", "record"],
     held: true,
     load: () => import("./lttng/kernel/index.ts"),
   },

@@ -6,6 +6,8 @@ import type { Diagnosis } from "./diagnosis.ts";
 import type { Sampler } from "./sampler.ts";
 import type { Workload, WorkloadEnd } from "../workload/workload.ts";
 import type { Query } from "../query/query.ts";
+import type { RecordRequest, Recorder } from "./recording.ts";
+import type { Cleanup } from "../common/cleanup.ts";
 
 /** In the order that `auto` tries them. */
 export const backendNames = ["bpf", "lttng", "ust", "perf", "tprof", "ptrace"] as const;
@@ -77,6 +79,8 @@ export interface Backend {
   open?(request: CountRequest, workload: Workload): Promise<Measurement>;
   /** A declining error may only come before the workload starts. */
   run?(request: RunRequest, workload: Workload): Promise<RunResult>;
+  /** Whatever it sets up is undone when `cleanup` closes. */
+  record?: (request: RecordRequest, cleanup: Cleanup) => Recorder;
   /** The mean cost of one hit, without and with a probe. */
   calibrate?(hits: number): Promise<Calibration[]>;
   counters?: Counters;

@@ -5,6 +5,7 @@ import { CellStore } from "./cell-store.ts";
 import type { Query } from "../query/query.ts";
 import { LiveNotifier, type OpenRecordSource } from "./live-notifier.ts";
 import type { Notifiers, Notifier, NotifierStatus, Batch } from "./notifier.ts";
+import { translatePid } from "../sys/child/namespaces.ts";
 
 /** The named counters and notifiers of a back end whose objects live in the holder. */
 
@@ -129,8 +130,8 @@ export class HeldNotifiers extends HeldObjects<LiveNotifier> implements Notifier
     return this.release(id);
   }
 
-  async beginWatch(notifier: Notifier, watcherPid: number): Promise<void> {
-    this.get(notifier).source.ignoreProcess?.(watcherPid);
+  async beginWatch(notifier: Notifier, watcherPid: number, pidNamespace?: string): Promise<void> {
+    this.get(notifier).source.ignoreProcess?.(pidNamespace ? translatePid(watcherPid, pidNamespace) : watcherPid);
   }
 
   async peek(notifier: Notifier, limit: number, waitMs: number): Promise<Batch> {

@@ -3,15 +3,18 @@ import { HitctlError } from "../common/errors.ts";
 import { contextNamed } from "../query/expression/names.ts";
 import { parseInteger, parseSize, sizeText } from "../common/quantities.ts";
 import { didYouMean, nearNames } from "../common/suggest.ts";
+import { hardwareEvents, softwareEvents, eventAliases } from "../abi/perf-event-names.ts";
+import { PerfType } from "../abi/perf-event.ts";
 
 const taskContexts = ["pid", "tid", "ppid", "vpid", "vtid", "vppid", "comm", "prio", "nice"] as const;
 export type TaskContext = (typeof taskContexts)[number];
 
 /** A value that is recorded with every event. */
-export type RecordContext<Counter = unknown> = { kind: TaskContext } | ({ kind: "perf"; name: string } & Counter);
+export type RecordContext = { kind: TaskContext } | ({ kind: "perf" } & PerfCounter);
 
 /** What `perf_event_open` calls an event. */
 export interface PerfCounter {
+  name: string;
   type: number;
   config: number;
 }
@@ -27,10 +30,10 @@ const MAX_BYTES_PER_CPU = 2 ** 30;
 
 export interface RecordRequest {
   probes: string[];
-  /** The folder that relative paths in probes start from. */
+  /** The directory that relative paths in probes start from. */
   directory: string;
   filter?: string;
-  contexts: RecordContext<PerfCounter>[];
+  contexts: RecordContext[];
   buffers: Buffers;
   output: string;
 }
@@ -55,8 +58,39 @@ export interface RecordSummary {
   caveats: Caveat[];
 }
 
+/** A recording under way. */
+export interface Recording {
+  /** Resolves if it has ended by itself, because the trace could not be written. */
+  failed: Promise<void>;
+  /** Throws if the trace could not be written; what was written until then still opens. */
+  stop(): RecordSummary;
+}
+
+/** Ready to record. Whatever the tracer refuses has been refused by now, and nothing has been written. */
+export interface Recorder {
+  start(scope: RecordScope): Recording;
+}
+
+function perfCounterNamed(text: string): PerfCounter {
+  const numbered = (names: string[], type: number): PerfCounter[] =>
+    names.map((name, config) => ({ name, type, config }));
+  const counters = [
+    ...numbered(hardwareEvents, PerfType.HARDWARE),
+    ...numbered(softwareEvents, PerfType.SOFTWARE),
+  ].filter(({ name }) => name !== "-");
+  const counter = counters.find(({ name }) => name === (eventAliases.get(text) ?? text));
+  if (counter) return counter;
+  const near = nearNames(
+    text,
+    counters.map(({ name }) => name),
+  ).map((name) => `perf:${name}`);
+  throw new HitctlError("USAGE", `there is no perf counter '${text}'`, {
+    hint: `${didYouMean(near)}hitctl list 'perf:*' shows what there is`,
+  });
+}
+
 function parseContext(text: string): RecordContext {
-  if (text.startsWith("perf:")) return { kind: "perf", name: text.slice("perf:".length) };
+  if (text.startsWith("perf:")) return { kind: "perf", ...perfCounterNamed(text.slice("perf:".length)) };
   const name = contextNamed(text);
   const kind = taskContexts.find((known) => known === name);
   if (kind) return { kind };

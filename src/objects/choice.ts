@@ -21,6 +21,7 @@ const abilityTexts: Record<Ability, string> = {
   list: "list probes",
   calibrate: "measure the cost of its probes",
   sample: "take samples",
+  record: "record a trace",
 };
 
 export const isDeclining = (error: unknown): error is HitctlError =>

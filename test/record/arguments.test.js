@@ -27,7 +27,7 @@ cliTest("record refuses bad arguments before it touches the tracer or the disk",
   expect(existsSync(box.path("trace"))).toBe(false);
 });
 
-cliTest("record refuses an output folder that is not empty, and leaves it alone", async (box) => {
+cliTest("record refuses an output directory that is not empty, and leaves it alone", async (box) => {
   mkdirSync(box.path("trace"));
   writeFileSync(box.path("trace/metadata"), "earlier");
   expect(await box.error(["record", ...valid, "--", "touch", "ran"])).toMatchObject({ status: 125, code: "IN_USE" });

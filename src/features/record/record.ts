@@ -1,32 +1,26 @@
 /** Recording a trace: for a command, or until it is told to stop. */
 import { constants } from "node:os";
-import { Recorder } from "../../backends/lttng/kernel/record/recorder.ts";
-import { checkOutputDirectory } from "../../backends/lttng/kernel/record/trace-directory.ts";
-import { findEvent, availableEvents } from "../../backends/perf/events.ts";
 import { announce } from "../../common/announce.ts";
 import { withCleanup, type Cleanup } from "../../common/cleanup.ts";
-import { HitctlError, unlessErrno } from "../../common/errors.ts";
+import { HitctlError } from "../../common/errors.ts";
 import {
   checkBuffers,
-  type PerfCounter,
-  type RecordContext,
   type RecordRequest,
   type RecordScope,
   type RecordSummary,
+  type Recorder,
 } from "../../counting/recording.ts";
-import { didYouMean, nearNames } from "../../common/suggest.ts";
 import type { WorkloadEnd } from "../../workload/workload.ts";
-import { Descriptor } from "../../sys/descriptor.ts";
-import { syscall, watchReadable } from "../../sys/ffi.ts";
+import { watchReadable } from "../../sys/descriptor.ts";
 import { adviceOn } from "../../objects/advice.ts";
-import { parseQuery } from "../../query/query.ts";
-import { checkCapable } from "../../objects/choice.ts";
+import { checkCapable, candidatesFor, required } from "../../objects/choice.ts";
 import { checkTrigger } from "../../objects/validation.ts";
 import { prepareWorkload } from "../../workload/create.ts";
 import { inheritance } from "../../workload/inheritance.ts";
-
-/** A request whose perf counters have only their names. */
-export type RecordPlan = Omit<RecordRequest, "contexts"> & { contexts: RecordContext[] };
+import type { BackendName } from "../../counting/backend.ts";
+import { localBackend } from "../../objects/backends.ts";
+import { openPidfd } from "../../sys/process.ts";
+import { parseQuery } from "../../query/query.ts";
 
 export interface RecordResult extends RecordSummary {
   end?: WorkloadEnd;
@@ -38,46 +32,34 @@ export interface RecordedCommand {
   systemWide: boolean;
 }
 
-function withCounter(context: RecordContext): RecordContext<PerfCounter> {
-  if (context.kind !== "perf") return context;
-  const counter = findEvent(context.name);
-  if (counter) return { kind: "perf", ...counter };
-  const names = availableEvents().map(({ name }) => name);
-  const near = nearNames(context.name, names).map((name) => `perf:${name}`);
-  throw new HitctlError("USAGE", `there is no perf counter '${context.name}'`, {
-    hint: `${didYouMean(near)}hitctl list 'perf:*' shows what there is`,
-  });
-}
-
-/** Checks all that needs no tracer. */
-function checked(plan: RecordPlan): RecordRequest {
-  checkCapable("lttng", { ability: "run", probes: checkTrigger(plan) }, "they can be counted with hitctl run");
-  checkBuffers(plan.buffers);
-  const contexts = plan.contexts.map(withCounter);
-  checkOutputDirectory(plan.output);
-  return { ...plan, contexts };
-}
-
-/** The advice of the code that is shared with counting names a flag that `record` does not have. */
-async function recording(
+/** Checks all that needs no tracer, then runs `action` with a way to open the recorder. */
+async function withRecorder(
   request: RecordRequest,
-  action: (cleanup: Cleanup) => Promise<RecordResult>,
+  action: (open: () => Recorder, cleanup: Cleanup) => Promise<RecordResult>,
 ): Promise<RecordResult> {
+  const [name] = candidatesFor("auto", { ability: "record", probes: [] }) as [BackendName];
+  const query = parseQuery({ ...request, scope: {}, token: "" }, "capture", []);
+  checkCapable(name, { ability: "run", probes: checkTrigger(request) }, "they can be counted with hitctl run");
+  checkBuffers(request.buffers);
   try {
-    (await adviceOn("lttng", parseQuery({ ...request, scope: {}, token: "" }, "capture", []))).forEach(announce);
-    return await withCleanup(action);
+    const record = required((await localBackend(name)).record, name, "record");
+    (await adviceOn(name, query)).forEach(announce);
+    return await withCleanup((cleanup) => action(() => record(request, cleanup), cleanup));
   } catch (error) {
+    // The advice of the code that is shared with counting names a flag that `record` does not have.
     if (!(error instanceof HitctlError)) throw error;
     const hint = error.hint.replace("use --backend bpf", "use hitctl run or notifier with --backend bpf");
     throw new HitctlError(error.code, error.message, { hint, excerpt: error.excerpt, cause: error });
   }
 }
 
-export function recordCommand(plan: RecordPlan, { systemWide, ...options }: RecordedCommand): Promise<RecordResult> {
-  const request = checked(plan);
-  return recording(request, async (cleanup) => {
+export function recordCommand(
+  request: RecordRequest,
+  { systemWide, ...options }: RecordedCommand,
+): Promise<RecordResult> {
+  return withRecorder(request, async (open, cleanup) => {
     const workload = prepareWorkload({ ...options, waitTree: false });
-    const recorder = new Recorder(request, cleanup);
+    const recorder = open();
     const command = await workload.startStopped();
     let underWay;
     try {
@@ -103,13 +85,13 @@ function endingSignal(): Promise<void> {
 }
 
 function exitOf(pid: number, cleanup: Cleanup): Promise<void> {
-  const fd = unlessErrno(["ESRCH", "EINVAL", "ENOENT"], () => syscall("pidfd_open", pid, 0));
-  if (fd === undefined) {
+  const pidfd = openPidfd(pid);
+  if (!pidfd) {
     throw new HitctlError("NO_SUCH_PROCESS", `there is no process ${pid}`, {
       hint: "give the id of a running process, not of one of its threads",
     });
   }
-  cleanup.own(new Descriptor(fd));
+  const { fd } = cleanup.own(pidfd);
   return new Promise((resolve) => cleanup.own(watchReadable(fd, resolve)));
 }
 
@@ -120,11 +102,14 @@ const timeout = (milliseconds: number, cleanup: Cleanup): Promise<void> =>
   });
 
 /** Ends at a signal, after `duration` milliseconds, or with the process in `scope`. */
-export function recordUntilStopped(plan: RecordPlan, scope: RecordScope, duration?: number): Promise<RecordResult> {
-  const request = checked(plan);
-  return recording(request, async (cleanup) => {
+export function recordUntilStopped(
+  request: RecordRequest,
+  scope: RecordScope,
+  duration?: number,
+): Promise<RecordResult> {
+  return withRecorder(request, async (open, cleanup) => {
     const ends = scope.pid === undefined ? [] : [exitOf(scope.pid, cleanup)];
-    const recorder = new Recorder(request, cleanup);
+    const recorder = open();
     ends.push(endingSignal());
     const underWay = recorder.start(scope);
     announce(`recording to ${request.output}; Ctrl-C ends it`);

@@ -83,8 +83,8 @@ if (version === "2.16") {
 
 kernelTest("a watcher in another PID namespace drops its own hits, and no others", inGuest, async (box) => {
   const target = await onDemand(box);
-  const filter = `vpid == ${target.pid} && (fd == -1 || fd == 1)`;
-  const rule = ["-e", "syscall:lseek", "-e", "syscall:write", "--filter", filter, "--capture", "pid,fd"];
+  const filter = `vpid == ${target.pid} && (event == "syscall:lseek" && fd == -1 || comm != "on-demand")`;
+  const rule = ["-e", "syscall:lseek", "-e", "syscall:write", "--filter", filter, "--capture", "pid"];
   await box.ok(["notifier", "add", "n", ...lttng, ...rule]);
   // In its namespace the watcher gets the number that the target has outside.
   const watch = `echo ${target.pid - 1} > /proc/sys/kernel/ns_last_pid; hitctl notifier watch n --json & wait`;
@@ -92,9 +92,10 @@ kernelTest("a watcher in another PID namespace drops its own hits, and no others
   const hits = () => jsonLines(watcher.output.stdout.replace(/[^\n]*$/, "")).flatMap(({ captures }) => captures ?? []);
   for (const total of [3, 6, 9]) {
     await target.order("calls", 3);
-    await until(() => hits().filter(({ fd }) => fd === -1).length === total, `${total} records of the target`);
+    await until(() => watcher.exitCode !== null || hits().length >= total, `${total} records`);
+    expect(watcher.exitCode, watcher.output.stderr).toBe(null);
   }
   // Each line that the watcher writes is a hit of its own.
-  expect(new Set(hits().map(({ pid }) => pid))).toEqual(new Set([target.pid]));
+  expect(hits()).toEqual(Array(9).fill({ pid: target.pid }));
   watcher.kill("SIGKILL");
 });

@@ -6,6 +6,7 @@ import { Events } from "./events/events.ts";
 import { LttngNotifiers } from "./notifiers/notifiers.ts";
 import { runCounted } from "./run.ts";
 import { openTracer } from "./tracer/tracer.ts";
+import { SessionRecorder } from "./record/recorder.ts";
 
 export function createBackend(context: BackendContext): Backend {
   let opened: Events | undefined;
@@ -19,6 +20,7 @@ export function createBackend(context: BackendContext): Backend {
     ensureAvailable: async () => openTracer().close(),
     list: async (probe, { directory }) => events().list(probe, directory),
     run: async (request, workload) => runCounted(context, events(), request, workload),
+    record: (request, cleanup) => new SessionRecorder(request, cleanup),
     calibrate: async (hits) => calibrate(events().tracer, hits),
     holding: () => [
       ...counters.names().map((name) => `counter ${name}`),

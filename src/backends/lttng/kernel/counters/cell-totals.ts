@@ -3,7 +3,7 @@ import { Cleanup } from "../../../../common/cleanup.ts";
 import type { CounterMap } from "./counter-map.ts";
 import { CounterEventMap } from "./counter-event-map.ts";
 import { FullBufferMap } from "./full-buffer-map.ts";
-import type { Handle } from "../tracer/handle.ts";
+import type { Handle } from "../../../../sys/kernel/lttng.ts";
 import { addTo, type PerCpu } from "../tracer/kernel-counter.ts";
 import { countingModules, loadModules } from "../tracer/modules.ts";
 import { GROUP_SLOTS, inGroups } from "../tracer/notifier-group.ts";

@@ -1,20 +1,16 @@
-import { encodeValue, u64, untilNul } from "../../../../abi/layout.ts";
 import { extensible } from "../../../../abi/lttng/counter-structs.ts";
-import { CounterAction, CounterConfFlag, KeyTokenType, KeyType, TrackerType } from "../../../../abi/lttng/enums.ts";
+import { CounterAction, KeyTokenType, KeyType, TrackerType } from "../../../../abi/lttng/enums.ts";
 import { extensibleRequests, requests } from "../../../../abi/lttng/requests.ts";
-import { SYM_NAME_LEN, trackerArgs } from "../../../../abi/lttng/structs.ts";
+import { trackerArgs } from "../../../../abi/lttng/structs.ts";
 import { Cleanup } from "../../../../common/cleanup.ts";
 import { HitctlError } from "../../../../common/errors.ts";
-import { addressOf } from "../../../../sys/ffi.ts";
 import type { CounterMap } from "./counter-map.ts";
-import type { Handle } from "../tracer/handle.ts";
+import { type Handle, openSessionCounter, readCounterIndexes } from "../../../../sys/kernel/lttng.ts";
 import { KernelCounter, type PerCpu } from "../tracer/kernel-counter.ts";
 import { unsupported } from "../tracer/refusal.ts";
 import type { Tracked } from "../events/scope.ts";
 import { openTarget, switchTo, type EventDescription, type Programs, type Target } from "../tracer/target.ts";
 import type { Tracer } from "../tracer/tracer.ts";
-
-const { counter_conf, counter_dimension, counter_event, counter_map_descriptor } = extensible;
 
 /** A tracker's ids are signed: it refuses negative ones, except -1, which means all. */
 const MAX_TRACKED_ID = 2 ** 31 - 1;
@@ -29,7 +25,7 @@ export function track(session: Handle, { pid, uid }: Tracked): void {
 
 /** A counter event whose key is one piece of text. */
 function keyedEvent({ name, instrumentation, token, u }: EventDescription, key: string): Buffer {
-  const { counter_key_dimension_tokens: dimension, key_token_string: text } = extensible;
+  const { counter_event, counter_key_dimension_tokens: dimension, key_token_string: text } = extensible;
   const bytes = Buffer.from(`${key}\0`);
   return Buffer.concat([
     counter_event.encode({
@@ -49,7 +45,7 @@ export class CounterEventMap implements CounterMap {
   private readonly cleanup = new Cleanup();
   private readonly session: Handle;
   private readonly counter: KernelCounter;
-  private readonly indexes = new Map<number, number>();
+  private indexes = new Map<string, number>();
   private enabled = false;
 
   constructor(
@@ -59,18 +55,9 @@ export class CounterEventMap implements CounterMap {
   ) {
     // A full counter drops new events in silence, even those of a key that it has.
     const size = slots + 1;
-    const dimension = counter_dimension.encode({ key_type: KeyType.KEY_TYPE_TOKENS, size });
     this.session = this.cleanup.own(tracer.control.open(requests.SESSION));
     try {
-      const configuration = counter_conf.encode({
-        len: counter_conf.size,
-        flags: CounterConfFlag.COUNTER_CONF_FLAG_COALESCE_HITS,
-        arithmetic: tracer.dialect.arithmetic.COUNTER_ARITHMETIC_MODULAR,
-        bitness: tracer.dialect.bitness.COUNTER_BITNESS_64,
-        dimension_array: { number_dimensions: 1, elem_len: counter_dimension.size, ptr: addressOf(dimension) },
-      });
-      const counter = this.cleanup.own(this.session.open(extensibleRequests.COUNTER, configuration));
-      this.counter = new KernelCounter(counter, size);
+      this.counter = this.cleanup.own(new KernelCounter(openSessionCounter(this.session, tracer.dialect, size), size));
       track(this.session, tracked);
     } catch (error) {
       this.close();
@@ -96,22 +83,7 @@ export class CounterEventMap implements CounterMap {
 
   prepare(): void {
     this.session.send(requests.SESSION_START);
-    const count = encodeValue(u64, 0);
-    this.counter.handle.send(extensibleRequests.COUNTER_MAP_NR_DESCRIPTORS, count);
-    const key = Buffer.alloc(SYM_NAME_LEN);
-    const index = encodeValue(u64, 0);
-    for (let descriptor = u64.read(count, 0) - 1n; descriptor >= 0n; descriptor--) {
-      const argument = counter_map_descriptor.encode({
-        len: counter_map_descriptor.size,
-        descriptor_index: descriptor,
-        key_string: addressOf(key),
-        key_string_len: key.length,
-        array_indexes: addressOf(index),
-        array_indexes_len: 1,
-      });
-      this.counter.handle.send(extensibleRequests.COUNTER_MAP_DESCRIPTOR, argument);
-      this.indexes.set(Number(untilNul(key).toString()), Number(u64.read(index, 0)));
-    }
+    this.indexes = readCounterIndexes(this.counter.handle);
     if (this.indexes.size < this.slots) {
       const message = `the tracer accepted ${this.slots} events, but made only ${this.indexes.size}`;
       throw new HitctlError("KERNEL_REFUSED", message, { hint: "dmesg may say why" });
@@ -124,7 +96,7 @@ export class CounterEventMap implements CounterMap {
   }
 
   read(slot: number): PerCpu {
-    const index = this.indexes.get(slot);
+    const index = this.indexes.get(`${slot}`);
     if (index === undefined) throw new RangeError(`the map has no slot ${slot}`);
     return this.counter.perCpu(index);
   }

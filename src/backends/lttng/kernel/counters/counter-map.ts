@@ -1,4 +1,4 @@
-import type { Handle } from "../tracer/handle.ts";
+import type { Handle } from "../../../../sys/kernel/lttng.ts";
 import type { PerCpu } from "../tracer/kernel-counter.ts";
 import type { Programs, Target } from "../tracer/target.ts";
 

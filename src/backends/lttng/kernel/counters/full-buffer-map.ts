@@ -1,6 +1,6 @@
 import { HitctlError } from "../../../../common/errors.ts";
 import type { CounterMap } from "./counter-map.ts";
-import type { Handle } from "../tracer/handle.ts";
+import type { Handle } from "../../../../sys/kernel/lttng.ts";
 import type { PerCpu } from "../tracer/kernel-counter.ts";
 import { NotifierGroup } from "../tracer/notifier-group.ts";
 import type { Programs, Target } from "../tracer/target.ts";

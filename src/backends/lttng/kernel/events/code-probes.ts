@@ -1,12 +1,9 @@
 /** Probes on kernel and user code. The tracer sees no more of them than that they were hit. */
-import { readFileSync } from "node:fs";
 import { SYM_NAME_LEN } from "../../../../abi/lttng/structs.ts";
 import type { EventInfo } from "../../../../query/event.ts";
-import { globMatcher, hasWildcard } from "../../../../query/glob.ts";
 import type { ProbeOf } from "../../../../query/probe.ts";
-import { isFragment, parseKallsyms, type KernelFunction } from "../../../../symbols/kallsyms.ts";
+import { matchKernelFunctions } from "../../../../symbols/kallsyms.ts";
 import type { UserTarget } from "../../../../symbols/user-probes.ts";
-import { traceableFunctions } from "../../../../sys/kernel/tracefs.ts";
 import { unsupported } from "../tracer/refusal.ts";
 import type { Target } from "../tracer/target.ts";
 import type { TracerEvent } from "./tracer-event.ts";
@@ -27,29 +24,6 @@ function codeEvent(names: Pick<EventInfo, "name" | "provider" | "shortName">, ta
   return { info, target, sourceOf };
 }
 
-/** Parses only the lines that could match, because all of them would leave the holder 30 MB larger. */
-function candidateFunctions(glob: string): KernelFunction[] {
-  const literal = glob.split(/[*?\\]/).reduce((longest, part) => (part.length > longest.length ? part : longest));
-  const symbols = readFileSync("/proc/kallsyms");
-  let lines = "";
-  for (let at = symbols.indexOf(literal); at >= 0 && at < symbols.length;) {
-    const end = symbols.indexOf("\n", at) + 1 || symbols.length;
-    lines += symbols.toString("latin1", symbols.lastIndexOf("\n", at) + 1, end);
-    at = symbols.indexOf(literal, end);
-  }
-  return parseKallsyms(lines).functions;
-}
-
-function functionsMatching(glob: string): KernelFunction[] {
-  const matches = globMatcher(glob);
-  const named = candidateFunctions(glob).filter(({ name }) => matches(name));
-  if (!hasWildcard(glob)) return named;
-  const traceable = traceableFunctions();
-  const whole = named.filter(({ name }) => !isFragment(name) && (traceable?.has(name) ?? true));
-  // Two names for one address are one place, whose hits count once.
-  return [...new Map(whole.toReversed().map((found) => [found.address || found.name, found])).values()];
-}
-
 /** A name that several functions share, or that is too long for the tracer, gets a probe at each one's address. */
 export function kernelFunctionEvents(probe: KernelProbe): TracerEvent[] {
   const { offset } = probe;
@@ -61,14 +35,8 @@ export function kernelFunctionEvents(probe: KernelProbe): TracerEvent[] {
       { kind, name, offset, address },
     );
   if (probe.address !== undefined) return [event(probe.name, probe.address)];
-  const addresses = new Map<string, Set<bigint>>();
-  for (const { name, address } of functionsMatching(probe.name)) {
-    addresses.set(name, (addresses.get(name) ?? new Set<bigint>()).add(address));
-  }
-  return [...addresses].flatMap(([name, all]) =>
-    all.size === 1 && name.length < SYM_NAME_LEN
-      ? [event(name, undefined)]
-      : [...all].map((address) => event(name, address)),
+  return matchKernelFunctions(probe.name).map(({ name, address, hasNamesake }) =>
+    event(name, hasNamesake || name.length >= SYM_NAME_LEN ? address : undefined),
   );
 }
 

@@ -1,14 +1,6 @@
 /** Matches the kernel's tracepoints and their fields with the tracer's, which renames many of both. */
 import type { DeclaredFields, DeclaredType } from "../../../../abi/lttng/metadata.ts";
-import type { TraceField } from "../../../../abi/trace-format.ts";
-import {
-  addressType,
-  integerType,
-  stringType,
-  type EventField,
-  type EventInfo,
-  type FieldType,
-} from "../../../../query/event.ts";
+import { integerType, stringType, type EventField, type EventInfo, type FieldType } from "../../../../query/event.ts";
 import { globMatcher } from "../../../../query/glob.ts";
 import type { Source } from "../../bytecode/field-resolver.ts";
 import type { ProbeOf } from "../../../../query/probe.ts";
@@ -18,6 +10,7 @@ import { installedModules, loadModules } from "../tracer/modules.ts";
 import type { Target } from "../tracer/target.ts";
 import { payloadSource, PRIO_BIAS, type TracerEvent } from "./tracer-event.ts";
 import type { Tracer } from "../tracer/tracer.ts";
+import { traceFieldType, tracepointMatcher } from "../../../../symbols/tracepoints.ts";
 
 /** The group under which the tracer's own events, such as `lttng_logger`, are offered. */
 const OWN_GROUP = "lttng";
@@ -49,20 +42,11 @@ function tracerNames({ group, name }: Tracepoint): string[] {
   return [name, ...prefixed, name.replace(/^mm_shrink_/, "mm_vmscan_shrink_")];
 }
 
-function integerOf(bits: number, signed: boolean): FieldType {
-  const known = bits === 8 || bits === 16 || bits === 32 || bits === 64;
-  return known ? integerType(bits, signed) : { kind: "opaque", description: `${bits} bits` };
-}
-
-function kernelType({ cType, size, signed, storage }: TraceField): FieldType {
-  if (storage !== "scalar")
-    return /^(const )?char$/.test(cType) ? stringType : { kind: "opaque", description: "array" };
-  return cType.endsWith("*") ? addressType : integerOf(size * 8, signed);
-}
-
 function ownType(declared: DeclaredType): FieldType {
-  if (declared.kind === "integer") return integerOf(declared.bits, declared.signed);
-  return declared.kind === "string" ? stringType : { kind: "opaque", description: "compound" };
+  if (declared.kind !== "integer")
+    return declared.kind === "string" ? stringType : { kind: "opaque", description: "compound" };
+  const bits = ([8, 16, 32, 64] as const).find((width) => width === declared.bits);
+  return bits ? integerType(bits, declared.signed) : { kind: "opaque", description: `${declared.bits} bits` };
 }
 
 /** The kernel's `pid` fields hold thread ids. The tracer calls most of them `tid`, and may add a true `pid`. */
@@ -79,7 +63,7 @@ function tracepointEvent(tracepoint: Tracepoint, name: string, declarations: Dec
   const readFields = (): EventField[] =>
     tracepoint.group === OWN_GROUP
       ? [...declared()].map(([field, type]) => ({ name: field, type: ownType(type) }))
-      : tracepointFormat(tracepoint).fields.map((field) => ({ name: field.name, type: kernelType(field) }));
+      : tracepointFormat(tracepoint).fields.map((field) => ({ name: field.name, type: traceFieldType(field) }));
   let fields: EventField[] | undefined;
   const info: EventInfo = {
     name: `tracepoint:${tracepoint.group}:${tracepoint.name}`,
@@ -109,10 +93,11 @@ export function matchTracepoints(
   declarations: Declarations,
   probe: ProbeOf<"tracepoint">,
 ): TracepointMatch {
-  const [groupMatches, nameMatches] = [globMatcher(probe.provider), globMatcher(probe.name)];
-  const matches = ({ group, name }: Tracepoint): boolean => groupMatches(group) && nameMatches(name);
+  const matches = tracepointMatcher(probe);
   const kernel = listTracepoints();
-  loadProbes(new Set([...kernel.filter(matches).map(({ group }) => group), ...[OWN_GROUP].filter(groupMatches)]));
+  loadProbes(
+    new Set([...kernel.filter(matches).map(({ group }) => group), ...[OWN_GROUP].filter(globMatcher(probe.provider))]),
+  );
   const offered = new Set(tracer.tracepoints());
   const own = [...offered]
     .filter((name) => name.startsWith(`${OWN_GROUP}_`))

@@ -1,5 +1,5 @@
 import type { Value } from "../../../../query/value.ts";
-import type { Handle } from "../tracer/handle.ts";
+import type { Handle } from "../../../../sys/kernel/lttng.ts";
 import type { PerCpu } from "../tracer/kernel-counter.ts";
 import { NotificationStream } from "../tracer/notification-stream.ts";
 import { NotifierGroup } from "../tracer/notifier-group.ts";

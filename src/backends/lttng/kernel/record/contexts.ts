@@ -9,7 +9,7 @@ import type { PerfCounter, RecordContext, TaskContext } from "../../../../counti
 import { onlineCpus } from "../../../../sys/kernel/cpus.ts";
 import type { Descriptor } from "../../../../sys/descriptor.ts";
 import { openPerfEvent } from "../../../../sys/perf/event.ts";
-import type { Handle } from "../tracer/handle.ts";
+import type { Handle } from "../../../../sys/kernel/lttng.ts";
 import type { Tracer } from "../tracer/tracer.ts";
 
 const contextTypes: Record<TaskContext, number> = {
@@ -24,8 +24,6 @@ const contextTypes: Record<TaskContext, number> = {
   nice: ContextType.CONTEXT_NICE,
 };
 
-type NamedCounter = PerfCounter & { name: string };
-
 /** The `pinned` flag of perf_event_attr. */
 const PINNED = 1n << 2n;
 
@@ -37,7 +35,7 @@ function canCount({ type, config }: PerfCounter, cpu: number, cleanup: Cleanup):
 }
 
 /** When the tracer fails to open a counter on some CPU, it releases a null pointer, and the kernel crashes. */
-function tryCounters(counters: NamedCounter[]): void {
+function tryCounters(counters: PerfCounter[]): void {
   for (const cpu of onlineCpus()) {
     const cleanup = new Cleanup();
     try {
@@ -53,7 +51,7 @@ function tryCounters(counters: NamedCounter[]): void {
   }
 }
 
-function describe(context: RecordContext<PerfCounter>): Buffer {
+function describe(context: RecordContext): Buffer {
   if (context.kind !== "perf") return contextStruct.encode({ ctx: contextTypes[context.kind] });
   const { type, config, name } = context;
   // The field has the name that lttng-tools gives it, which viewers know.
@@ -62,7 +60,7 @@ function describe(context: RecordContext<PerfCounter>): Buffer {
 }
 
 /** Adds each context once, however often it is named. */
-export function addContexts(tracer: Tracer, channel: Handle, contexts: RecordContext<PerfCounter>[]): void {
+export function addContexts(tracer: Tracer, channel: Handle, contexts: RecordContext[]): void {
   const distinct = new Map(contexts.map((context) => [context.kind === "perf" ? context.name : context.kind, context]));
   if (distinct.has("prio") && !tracer.prioIsSafe) {
     throw new HitctlError("UNSUPPORTED", `the context prio crashes the kernel under ${tracer.name}`, {

@@ -1,17 +1,10 @@
-import { struct, i32, i16 } from "../../../../abi/layout.ts";
 import { requests } from "../../../../abi/lttng/requests.ts";
 import type { Cleanup } from "../../../../common/cleanup.ts";
 import { unlessErrno } from "../../../../common/errors.ts";
 import type { StreamSummary } from "../../../../counting/recording.ts";
-import { call } from "../../../../sys/ffi.ts";
-import type { Handle } from "../tracer/handle.ts";
+import { type Handle, readyDescriptors } from "../../../../sys/kernel/lttng.ts";
 import { Stream } from "../tracer/stream.ts";
 import type { PacketFile, TraceDirectory } from "./trace-directory.ts";
-
-const pollDescriptor = struct({ fd: i32, events: i16, revents: i16 });
-const POLLIN = 1;
-/** A full buffer reports this alone. */
-const POLLPRI = 2;
 
 interface Copy {
   stream: Stream;
@@ -21,16 +14,6 @@ interface Copy {
 interface CpuCopy extends Copy {
   cpu: number;
   discarded: bigint;
-}
-
-/** Asking an empty buffer for a packet interrupts its CPU; poll(2) does not. */
-function readyDescriptors(descriptors: number[]): Set<number> {
-  const table = Buffer.alloc(descriptors.length * pollDescriptor.size);
-  descriptors.forEach((fd, i) =>
-    pollDescriptor.write(table, i * pollDescriptor.size, { fd, events: POLLIN | POLLPRI }),
-  );
-  call("poll", table, descriptors.length, 0);
-  return new Set(descriptors.filter((_, i) => pollDescriptor.read(table, i * pollDescriptor.size).revents !== 0));
 }
 
 /** Copies packets from the kernel's buffers to the files of a trace. */
@@ -64,6 +47,7 @@ export class Copier {
   /** At most one packet for each CPU, so that a busy one starves no other. */
   private copyRound(): boolean {
     const streams = [this.metadata, ...this.cpus].map(({ stream }) => stream.fd);
+    // Asking an empty buffer for a packet interrupts its CPU; poll(2) does not.
     const ready = readyDescriptors([this.channel.fd, ...streams]);
     if (ready.has(this.channel.fd)) this.openNewStreams();
     if (ready.has(this.metadata.stream.fd)) this.copyMetadata();

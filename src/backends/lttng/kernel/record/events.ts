@@ -1,7 +1,7 @@
 import { KretprobeEntryExit } from "../../../../abi/lttng/enums.ts";
 import { requests } from "../../../../abi/lttng/requests.ts";
 import { event } from "../../../../abi/lttng/structs.ts";
-import type { Handle } from "../tracer/handle.ts";
+import type { Handle } from "../../../../sys/kernel/lttng.ts";
 import type { Selected } from "../events/selection.ts";
 import {
   isUnlisted,

@@ -7,12 +7,19 @@ import { Cleanup } from "../../../../common/cleanup.ts";
 import { errnoOf, HitctlError } from "../../../../common/errors.ts";
 import { explainFailure } from "../../../../common/failure.ts";
 import { sizeText } from "../../../../common/quantities.ts";
-import type { Buffers, RecordRequest, RecordScope, RecordSummary } from "../../../../counting/recording.ts";
+import type {
+  Buffers,
+  RecordRequest,
+  RecordScope,
+  RecordSummary,
+  Recorder,
+  Recording,
+} from "../../../../counting/recording.ts";
 import { plural } from "../../../../common/text.ts";
 import { pageSize } from "../../../../sys/memory-map.ts";
 import { track } from "../counters/counter-event-map.ts";
 import { Events, type Resolved } from "../events/events.ts";
-import type { Handle } from "../tracer/handle.ts";
+import type { Handle } from "../../../../sys/kernel/lttng.ts";
 import { modules } from "../tracer/modules.ts";
 import { selectHits } from "../events/selection.ts";
 import { ensureInitialPidNamespace } from "../events/tracer-event.ts";
@@ -21,7 +28,7 @@ import { addContexts } from "./contexts.ts";
 import { Copier } from "./copier.ts";
 import { addEvents } from "./events.ts";
 import { Omissions } from "./omissions.ts";
-import { TraceDirectory } from "./trace-directory.ts";
+import { TraceDirectory, checkOutputDirectory } from "./trace-directory.ts";
 
 const METADATA_BUFFERS: Buffers = { size: 65536, count: 2 };
 
@@ -55,16 +62,8 @@ function discardedCaveats(discarded: bigint): Caveat[] {
   return discarded > 0n ? [{ code: "records_lost", message }] : [];
 }
 
-/** A recording under way. */
-export interface Recording {
-  /** Resolves if it has ended by itself, because the trace could not be written. */
-  failed: Promise<void>;
-  /** Throws if the trace could not be written; what was written until then still opens. */
-  stop(): RecordSummary;
-}
-
 /** A session with one channel. Making it brings out every refusal of the tracer, and writes nothing. */
-export class Recorder {
+export class SessionRecorder implements Recorder {
   private readonly tracer: Tracer;
   private readonly resolved: Resolved;
   private readonly session: Handle;
@@ -75,6 +74,7 @@ export class Recorder {
     private readonly request: RecordRequest,
     private readonly cleanup: Cleanup,
   ) {
+    checkOutputDirectory(request.output);
     const tracer = (this.tracer = cleanup.own(openTracer([modules.channels, modules.metadata])));
     const { events, notices } = (this.resolved = new Events(tracer, true).resolve(request.probes, request.directory));
     const selection = selectHits(tracer, events, request.filter);

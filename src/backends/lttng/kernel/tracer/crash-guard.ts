@@ -7,7 +7,7 @@ import type * as ChildProcess from "node:child_process";
 import { createRequire } from "node:module";
 import { HitctlError } from "../../../../common/errors.ts";
 import { DescriptorStore } from "../../../../sys/ipc/descriptor-store.ts";
-import type { Handle } from "./handle.ts";
+import type { Handle } from "../../../../sys/kernel/lttng.ts";
 
 const WAIT_FOR_END = `trap '' HUP INT QUIT TERM; read -r _; exec "$1" "$2"`;
 

@@ -1,7 +1,7 @@
 import { fixed } from "../../../../abi/lttng/counter-structs.ts";
 import { requests } from "../../../../abi/lttng/requests.ts";
 import { possibleCpuCount } from "../../../../sys/kernel/cpus.ts";
-import type { Handle } from "./handle.ts";
+import type { Handle } from "../../../../sys/kernel/lttng.ts";
 
 /** A count for each possible CPU. */
 export type PerCpu = readonly bigint[];

@@ -1,14 +1,11 @@
 import { readSync } from "node:fs";
 import { notification } from "../../../../abi/lttng/structs.ts";
 import { unlessErrno } from "../../../../common/errors.ts";
-import { call, watchReadable } from "../../../../sys/ffi.ts";
-import type { Handle } from "./handle.ts";
+import { watchReadable } from "../../../../sys/descriptor.ts";
+import { type Handle, setNonBlocking } from "../../../../sys/kernel/lttng.ts";
 
 /** A group's buffer: 16 pages of 4,096 bytes, fixed in the tracer. */
 export const KERNEL_BUFFER_BYTES = 65536;
-
-const F_SETFL = 4;
-const O_NONBLOCK = 0o4000;
 
 export interface Notification {
   token: number;
@@ -36,7 +33,7 @@ export class NotificationStream {
   private rest: Buffer = Buffer.alloc(0);
 
   constructor(private readonly handle: Handle) {
-    call("fcntl", handle.fd, F_SETFL, O_NONBLOCK);
+    setNonBlocking(handle);
   }
 
   /** At least every record that was in the buffer when the call began. */

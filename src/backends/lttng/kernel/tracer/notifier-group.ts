@@ -1,6 +1,6 @@
 import { requests } from "../../../../abi/lttng/requests.ts";
 import { Cleanup } from "../../../../common/cleanup.ts";
-import type { Handle } from "./handle.ts";
+import type { Handle } from "../../../../sys/kernel/lttng.ts";
 import { KernelCounter } from "./kernel-counter.ts";
 import { isUnlisted, openTarget, switchTo, type Programs, type Target } from "./target.ts";
 import type { Tracer } from "./tracer.ts";

@@ -4,7 +4,7 @@ import { requests } from "../../../../abi/lttng/requests.ts";
 import { ringBufferRequests } from "../../../../abi/lttng/ring-buffer.ts";
 import { unlessErrno } from "../../../../common/errors.ts";
 import { MemoryMap } from "../../../../sys/memory-map.ts";
-import type { Handle } from "./handle.ts";
+import type { Handle } from "../../../../sys/kernel/lttng.ts";
 
 /** The ring buffer of one CPU, or of the metadata, of a channel with mmap output. */
 export class Stream {

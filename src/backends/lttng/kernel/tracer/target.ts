@@ -8,7 +8,7 @@ import { Cleanup } from "../../../../common/cleanup.ts";
 import { errnoOf, HitctlError } from "../../../../common/errors.ts";
 import { explainFailure } from "../../../../common/failure.ts";
 import { Descriptor } from "../../../../sys/descriptor.ts";
-import type { Handle } from "./handle.ts";
+import type { Handle } from "../../../../sys/kernel/lttng.ts";
 
 /** What the tracer instruments, in its own terms. */
 export type Target =

@@ -5,7 +5,7 @@ import { requests } from "../../../../abi/lttng/requests.ts";
 import { calibrate, tracerAbiVersion, tracerVersion } from "../../../../abi/lttng/structs.ts";
 import { errnoOf, HitctlError, unlessErrno } from "../../../../common/errors.ts";
 import { CrashGuard } from "./crash-guard.ts";
-import { KernelHandle, readList, type Handle } from "./handle.ts";
+import { KernelHandle, readList, type Handle } from "../../../../sys/kernel/lttng.ts";
 import { INSTALL_HINT, loadModules, modules } from "./modules.ts";
 
 const CONTROL_FILE = "/proc/lttng";
