@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { expect } from "vitest";
 import { BpfCounters } from "../../src/backends/bpf/counters.ts";
+import { queryOf } from "../../src/counting/counter.ts";
 import { isGuest, kernelTest } from "../support/index.js";
 import { call, inProcess, startPuppet } from "./puppet.js";
 
@@ -90,7 +91,10 @@ kernelTest("indexed counters agree with a plain model", async (box) => {
     const shape = { kind: "indexed", dimensions };
     const counter = { id: `c${serial++}`, name: "c", shape, bitness, globalSumStep, enabled: true, rules };
     const model = new Model(counter);
-    await counters.create(counter);
+    await counters.create(
+      counter,
+      rules.map((rule) => queryOf(rule, shape)),
+    );
     for (const { kind, index, cpu, amount } of steps) {
       const inRange = dimensions.map(({ size }, i) => Math.abs(index[i]) % size);
       if (kind === "hit") {

@@ -1,6 +1,7 @@
 import { copyFileSync, mkdirSync, readFileSync, rmdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { expect, onTestFinished } from "vitest";
 import { BpfCounters } from "../../src/backends/bpf/counters.ts";
+import { queryOf } from "../../src/counting/counter.ts";
 import { kernelTest, mountsUnder, skipBecause, workload } from "../support/index.js";
 import { call, caveatsOf, inProcess, startPuppet, string, untouchedString, valuesOf } from "./puppet.js";
 
@@ -11,12 +12,12 @@ async function keyedCounter(box, puppet, { by = ["event"], maxKeys = 100, ...set
   const counters = new BpfCounters(inProcess(box).context);
   const shape = { kind: "keyed", by, maxKeys };
   const counter = { id: "c", name: "c", shape, bitness: 64, globalSumStep: 0, enabled: true, rules: [], ...settings };
-  await counters.create(counter);
+  await counters.create(counter, []);
   let tokens = 0;
   return {
     async attach(probe, more) {
       const rule = { probes: [probe], directory: "/", scope: { pid: puppet.pid }, token: `${++tokens}`, ...more };
-      await counters.attach({ ...counter, rules: [...counter.rules, rule] }, rule);
+      await counters.attach({ ...counter, rules: [...counter.rules, rule] }, rule, queryOf(rule, shape));
       counter.rules.push(rule);
       return rule;
     },

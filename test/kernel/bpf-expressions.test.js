@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { expect } from "vitest";
 import { startCounting } from "../../src/backends/bpf/run.ts";
-import { createScope } from "../../src/backends/bpf/scope.ts";
 import { withCleanup } from "../../src/common/cleanup.ts";
+import { queryOf } from "../../src/counting/counter.ts";
 import { checkInteger } from "../../src/query/expression/check.ts";
 import { evaluateInteger } from "../../src/query/expression/evaluate.ts";
 import { parseExpression } from "../../src/query/expression/parse.ts";
@@ -68,10 +68,10 @@ kernelTest("compiled expressions agree with the plain evaluator, as filters and 
   const agrees = (filter, key) =>
     withCleanup(async (cleanup) => {
       const shape = { kind: "keyed", by: ["arg5", key], maxKeys: calls.length };
-      const request = { shape, rule: { probes: [PROBE], directory: "/", filter, scope }, perCpu: false, zeros: false };
-      const read = await startCounting(request, (...rest) => createScope(scope, ...rest), context, cleanup);
+      const query = queryOf({ probes: [PROBE], directory: "/", filter, scope }, shape);
+      const read = await startCounting({ shape, query }, scope, context, cleanup);
       await puppet.tell(...orders);
-      const { rows, unreadable } = read();
+      const { rows, unreadable } = read({ perCpu: false, zeros: false });
       const verdicts = calls.map((args) => evaluate(filter, args));
       const expected = calls.flatMap((args, id) => (verdicts[id] ? [[id, evaluate(key, args)]] : []));
       const seen = rows.map((row) => [Number(row.key.arg5), row.key[key] === null ? null : BigInt(row.key[key])]);

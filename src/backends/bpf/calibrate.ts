@@ -1,9 +1,9 @@
-import type { BackendContext, Calibration, RunRequest } from "../../counting/backend.ts";
+import type { BackendContext, Calibration } from "../../counting/backend.ts";
 import { withCleanup } from "../../common/cleanup.ts";
 import { HitctlError } from "../../common/errors.ts";
 import { callUnchecked } from "../../sys/ffi.ts";
 import { startCounting } from "./run.ts";
-import { createScope } from "./scope.ts";
+import { type KeyedShape, queryOf } from "../../counting/counter.ts";
 
 const PROBE = "syscall:getppid";
 const BATCHES = 20;
@@ -21,19 +21,15 @@ function timeCalls(perBatch: number): number {
 
 /** Times a system call of this process, alone and then counted as `run` would count it. */
 export function calibrate(wantedHits: number, context: BackendContext): Promise<Calibration[]> {
-  const request: RunRequest = {
-    shape: { kind: "keyed", by: ["event"], maxKeys: 1 },
-    rule: { probes: [PROBE], directory: "/", scope: { pid: process.pid }, token: "0" },
-    perCpu: false,
-    zeros: true,
-  };
+  const shape: KeyedShape = { kind: "keyed", by: ["event"], maxKeys: 1 };
+  const query = queryOf({ probes: [PROBE], directory: "/", scope: { pid: process.pid }, token: "0" }, shape);
   const perBatch = Math.ceil(wantedHits / BATCHES);
   const hits = perBatch * BATCHES;
   return withCleanup(async (cleanup) => {
     const baselineNs = timeCalls(perBatch);
-    const read = await startCounting(request, (...rest) => createScope(request.rule.scope, ...rest), context, cleanup);
+    const read = await startCounting({ shape, query }, query.scope, context, cleanup);
     const probedNs = timeCalls(perBatch);
-    const counted = read().rows[0]?.value;
+    const counted = read({ perCpu: false, zeros: true }).rows[0]?.value;
     if (counted === BigInt(hits)) return [{ probe: PROBE, hits, baselineNs, probedNs }];
     throw new HitctlError("KERNEL_REFUSED", `the probe saw ${counted} of ${hits} calls, so its cost is not known`, {
       hint: "try again on a quieter machine",

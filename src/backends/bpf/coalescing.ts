@@ -6,7 +6,7 @@
 import { call, exit, loadMap, mov } from "../../abi/bpf-instructions.ts";
 import type { Caveat } from "../../counting/caveats.ts";
 import { withCleanup, type Cleanup } from "../../common/cleanup.ts";
-import type { Rule } from "../../counting/counter.ts";
+import { type Rule, queryOf } from "../../counting/counter.ts";
 import { HitctlError } from "../../common/errors.ts";
 import { BpfMap, u32Bytes } from "../../sys/kernel/bpf.ts";
 import { resultOf, type ProgramRule } from "./code/program.ts";
@@ -39,7 +39,7 @@ async function rulesByHook(pinned: PinnedCounter, rules: Rule[], cleanup: Cleanu
   const byHook = new Map<string, ProgramRule[]>();
   const sinks = { plain: pinned.sink(false), templated: pinned.sink(true) };
   for (const rule of rules) {
-    const { plans } = await prepareRule(rule, pinned.counter.shape, true, foundFor(pinned, rule));
+    const { plans } = await prepareRule(queryOf(rule, pinned.counter.shape), true, foundFor(pinned, rule));
     const [marks, cgroup] = ["marks", "cgroup"].map((name) => {
       const map = pinned.folder("rule", rule.token).openMap(name);
       return map && cleanup.own(map);

@@ -9,6 +9,7 @@ import { COMM_WIDTH, columnWidths, STRING_WIDTH, WORD } from "./rows.ts";
 import { attachRule, keepOnlyRules } from "./rules.ts";
 import { Store } from "./store.ts";
 import { attachedOf, prepareRule, type Prepared } from "./trigger.ts";
+import type { Query } from "../../query/query.ts";
 
 /** With no rule to go by, a key that is a field gets room for a string. */
 function keyWidths({ shape }: Counter, prepared: readonly Prepared[]): number[] {
@@ -34,13 +35,11 @@ export class BpfCounters implements Counters {
     );
   }
 
-  create(counter: Counter): Promise<Attached> {
+  create(counter: Counter, queries: Query[]): Promise<Attached> {
     return explained(async () => {
       ensurePermitted();
       const kernel = describeKernel(this.context);
-      const prepared = await Promise.all(
-        counter.rules.map((rule) => prepareRule(rule, counter.shape, counter.coalesceHits)),
-      );
+      const prepared = await Promise.all(queries.map((query) => prepareRule(query, counter.coalesceHits)));
       const notices = await this.store.create(counter, (stored) =>
         withCleanup(async (cleanup) => {
           const pinned = PinnedCounter.create(counter, keyWidths(counter, prepared), stored, cleanup);
@@ -55,10 +54,10 @@ export class BpfCounters implements Counters {
     });
   }
 
-  attach(counter: Counter, rule: Rule): Promise<Attached> {
+  attach(counter: Counter, _rule: Rule, query: Query): Promise<Attached> {
     return this.withCounter(counter, async (pinned) => {
       ensurePermitted();
-      const prepared = await prepareRule(rule, counter.shape, counter.coalesceHits);
+      const prepared = await prepareRule(query, counter.coalesceHits);
       try {
         pinned.status.setGate(await attachRule(pinned, counter.rules, prepared, describeKernel(this.context)), true);
       } catch (error) {

@@ -1,11 +1,12 @@
+import { failedDiagnosis, feature, type Diagnosis, type Feature } from "../../counting/diagnosis.ts";
 import { existsSync } from "node:fs";
 import { release } from "node:os";
 import { AttachType, kprobeMultiAttr, uprobeMultiAttr } from "../../abi/bpf.ts";
 import { exit, mov } from "../../abi/bpf-instructions.ts";
-import type { BackendContext, Diagnosis } from "../../counting/backend.ts";
+import type { BackendContext } from "../../counting/backend.ts";
 import { withCleanup } from "../../common/cleanup.ts";
 import { errnoOf, HitctlError } from "../../common/errors.ts";
-import { bpf, type ProgramKind } from "../../sys/kernel/bpf.ts";
+import { bpf } from "../../sys/kernel/bpf.ts";
 import { addressOf, cString } from "../../sys/ffi.ts";
 import { hidesKernel } from "../../sys/kernel/lockdown.ts";
 import { tracefsIsReadable, tracefsUnreadable } from "../../sys/kernel/tracefs.ts";
@@ -14,16 +15,9 @@ import { describeKernel, kernelAtLeast, kernelTypes, type Kernel } from "./kerne
 import { loadSource } from "./load.ts";
 import { Pins } from "./pins.ts";
 import { hasKprobes } from "./probes/kernel-functions.ts";
-
-type Feature = Diagnosis["features"][number];
+import { typedProgramKind } from "./links.ts";
 
 const emptyProgram = { name: "trial", generate: () => [mov("r0", 0), exit()] };
-
-const feature = (name: string, works: boolean, ifSo: string, ifNot: string): Feature => ({
-  name,
-  works,
-  detail: works ? ifSo : ifNot,
-});
 
 /** Asks for a link to something that cannot be probed: a kernel with such links objects to the target, not the kind. */
 async function hasMultiLinks(probe: "kprobe" | "uprobe", kernel: Kernel): Promise<boolean> {
@@ -110,23 +104,12 @@ async function features(context: BackendContext, kernel: Kernel): Promise<Featur
   ];
 }
 
-export async function diagnose(context: BackendContext): Promise<Diagnosis> {
+export function diagnose(context: BackendContext): Promise<Diagnosis> {
   const versions = { kernel: release() };
-  try {
-    return await explained(async () => {
-      ensurePermitted();
-      const kernel = describeKernel(context);
-      const kind: ProgramKind = { type: "TRACING", attachType: "TRACE_RAW_TP", btfId: kernel.tracepointIds.sys_enter };
-      loadSource(emptyProgram, kind, kernel).close();
-      return {
-        works: true,
-        summary: `eBPF on Linux ${release()}`,
-        features: await features(context, kernel),
-        versions,
-      };
-    });
-  } catch (error) {
-    const hint = error instanceof HitctlError ? error.hint : undefined;
-    return { works: false, summary: (error as Error).message, hint, features: [], versions };
-  }
+  return explained(async () => {
+    ensurePermitted();
+    const kernel = describeKernel(context);
+    loadSource(emptyProgram, typedProgramKind("sys_enter", kernel), kernel).close();
+    return { works: true, summary: `eBPF on Linux ${release()}`, features: await features(context, kernel), versions };
+  }).catch((error: unknown) => failedDiagnosis(error, versions));
 }

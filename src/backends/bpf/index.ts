@@ -4,7 +4,7 @@ import { ensurePermitted, explained } from "./failures.ts";
 import { BpfNotifiers } from "./notifiers.ts";
 import { Pins } from "./pins.ts";
 import { listEvents } from "./probes/resolve.ts";
-import { runWorkload } from "./run.ts";
+import { openMeasurement } from "./run.ts";
 
 export function createBackend(context: BackendContext): Backend {
   return {
@@ -15,7 +15,7 @@ export function createBackend(context: BackendContext): Backend {
         new Pins(context).ensureAvailable();
       }),
     list: (probe, options) => listEvents(probe, options, context.notice),
-    run: (request, workload) => explained(() => runWorkload(request, workload, context)),
+    open: (request, workload) => explained(() => openMeasurement(request, workload, context)),
     calibrate: (hits) => explained(async () => (await import("./calibrate.ts")).calibrate(hits, context)),
     counters: new BpfCounters(context),
     notifiers: new BpfNotifiers(context),

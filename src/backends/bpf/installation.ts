@@ -1,6 +1,6 @@
 import { readdirSync } from "node:fs";
 import { struct, u64 } from "../../abi/layout.ts";
-import type { Caveat } from "../../counting/caveats.ts";
+import { type Caveat, distinctCaveats } from "../../counting/caveats.ts";
 import type { Cleanup } from "../../common/cleanup.ts";
 import { errnoOf, HitctlError } from "../../common/errors.ts";
 import { plural } from "../../common/text.ts";
@@ -10,11 +10,12 @@ import { hidesKernel } from "../../sys/kernel/lockdown.ts";
 import type { ProgramRule, ProgramSpec } from "./code/program.ts";
 import { fentryForbidden, kprobesForbidden } from "./failures.ts";
 import type { Kernel, TypedTracepoint } from "./kernel.ts";
-import { linkDirectly, linkProgram, linksNeeded, programKindOf } from "./links.ts";
+import { linkDirectly, linkProgram, linksNeeded, programKindOf, typedProgramKind } from "./links.ts";
 import { createSavedCalls, loadSource, needsSavedCalls, sourcesOf, type Source } from "./load.ts";
-import { planHook, type Plan, type Recipe } from "./plan.ts";
+import { planHook } from "./plan.ts";
 import type { Hook } from "./probes/hook.ts";
 import { unreportedSkips } from "./skips.ts";
+import type { Prepared } from "./trigger.ts";
 
 /** The kernel takes tens of milliseconds to remove each link that has a perf event. */
 const MAX_LINKS = 4096;
@@ -74,16 +75,14 @@ export class Installation {
   }
 
   attachTyped(tracepoint: TypedTracepoint, source: Source): void {
-    const kind = { type: "TRACING", attachType: "TRACE_RAW_TP", btfId: this.kernel.tracepointIds[tracepoint] } as const;
-    const program = this.cleanup.own(loadSource(source, kind, this.kernel));
+    const program = this.cleanup.own(loadSource(source, typedProgramKind(tracepoint, this.kernel), this.kernel));
     this.programs.push(program);
     this.links.push(this.cleanup.own(linkDirectly(program)));
   }
 
   /** Gives one rule programs of its own on all its hooks. */
   attachRule(
-    recipe: Recipe,
-    plans: Plan[],
+    { query, plans }: Pick<Prepared, "query" | "plans">,
     rule: Omit<ProgramRule, "plan">,
     target: Pick<ProgramSpec, "status" | "labels" | "deferredCounts">,
   ): void {
@@ -98,14 +97,14 @@ export class Installation {
         if (hook.kind === "fentry" && errnoOf(error) === "EPERM") throw fentryForbidden(hook.event.name, error);
         if (hook.kind === "kprobe" && errnoOf(error) === "EPERM" && hidesKernel()) throw kprobesForbidden(error);
         if (!hook.fallback || !FALLBACK_ERRNOS.includes(errnoOf(error) ?? "")) throw error;
-        this.attachRule(recipe, [planHook(recipe, hook.fallback())], rule, target);
+        this.attachRule({ query, plans: [planHook(query, hook.fallback())] }, rule, target);
       }
     }
   }
 
   /** What holds for all results from these programs. */
   caveats(): Caveat[] {
-    const caveats = unreportedSkips(this.hooks);
+    const caveats = distinctCaveats(unreportedSkips(this.hooks));
     if (this.leftOut.length === 0) return caveats;
     const names = `${this.leftOut.slice(0, 3).join(", ")}${this.leftOut.length > 3 ? " and more" : ""}`;
     const message = `the kernel cannot probe ${plural(this.leftOut.length, "matched function")}: ${names}`;

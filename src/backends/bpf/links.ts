@@ -15,7 +15,7 @@ import { bpf, BpfObject, type ProgramKind } from "../../sys/kernel/bpf.ts";
 import { onlineCpus } from "../../sys/kernel/cpus.ts";
 import { addressOf, call, callLong, cString } from "../../sys/ffi.ts";
 import { openPerfEvent } from "../../sys/perf/event.ts";
-import type { Kernel } from "./kernel.ts";
+import type { Kernel, TypedTracepoint } from "./kernel.ts";
 import type { Hook, HookOf, Site } from "./probes/hook.ts";
 
 export interface LinkCollector {
@@ -23,10 +23,16 @@ export interface LinkCollector {
   leaveOut(site: Site): void;
 }
 
+export const typedProgramKind = (tracepoint: TypedTracepoint, kernel: Kernel): ProgramKind => ({
+  type: "TRACING",
+  attachType: "TRACE_RAW_TP",
+  btfId: kernel.tracepointIds[tracepoint],
+});
+
 export function programKindOf(hook: Hook, kernel: Kernel): ProgramKind {
   switch (hook.kind) {
     case "syscall":
-      return { type: "TRACING", attachType: "TRACE_RAW_TP", btfId: kernel.tracepointIds[`sys_${hook.phase}`] };
+      return typedProgramKind(`sys_${hook.phase}`, kernel);
     case "raw-tracepoint":
       return { type: "RAW_TRACEPOINT" };
     case "tracepoint":

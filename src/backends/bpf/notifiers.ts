@@ -9,14 +9,14 @@ import { ensurePermitted, explained } from "./failures.ts";
 import { Installation } from "./installation.ts";
 import { describeKernel } from "./kernel.ts";
 import { PinnedCounter } from "./pinned-counter.ts";
-import { recipeOf } from "./plan.ts";
 import { createRing, DEFAULT_RING_BYTES, Ring, ringSizeFor } from "./ring.ts";
 import { columnWidths, Labels, RowLayout } from "./rows.ts";
 import { createMarks, createScope, markProcess } from "./scope.ts";
 import { lossCaveats } from "./skips.ts";
 import { Status } from "./status.ts";
 import { newLedger, standingCaveats, Store, type Stored } from "./store.ts";
-import { attachedOf, filesOf, siteCaveats, prepareTrigger, type Prepared } from "./trigger.ts";
+import { attachedOf, filesOf, siteCaveats, type Prepared, prepareRule } from "./trigger.ts";
+import type { Query } from "../../query/query.ts";
 
 const ONLY_GATE = 0;
 
@@ -47,10 +47,10 @@ export class BpfNotifiers implements Notifiers {
     return explained(() => withCleanup((cleanup) => action(this.store.of(notifier), cleanup)));
   }
 
-  add(notifier: Notifier, errorCounter: Counter): Promise<Attached> {
+  add(notifier: Notifier, errorCounter: Counter, query: Query): Promise<Attached> {
     return explained(async () => {
       ensurePermitted();
-      const prepared = await prepareTrigger(notifier, recipeOf({ filter: notifier.filter, values: notifier.captures }));
+      const prepared = await prepareRule(query);
       const notices = await this.store.create(notifier, (stored) =>
         withCleanup((cleanup) => this.install(notifier, errorCounter, prepared, stored, cleanup)),
       );
@@ -82,7 +82,7 @@ export class BpfNotifiers implements Notifiers {
       scope: { ...createScope(notifier.scope, installation, status), ignored: watchers },
       sink: notifierSink(ring, format, status, errorIndex),
     };
-    installation.attachRule(prepared.recipe, prepared.plans, rule, {
+    installation.attachRule(prepared, rule, {
       status,
       labels: format.labels,
       deferredCounts: stored.deferredCounts(cleanup),

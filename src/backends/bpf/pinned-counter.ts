@@ -11,6 +11,7 @@ import { Labels, RowLayout } from "./rows.ts";
 import { lossCaveats } from "./skips.ts";
 import { Status } from "./status.ts";
 import { newLedger, standingCaveats, type Ledger, type Stored } from "./store.ts";
+import { Selector, isWhole } from "../../counting/selection.ts";
 
 /** After a reset, forgets why the counts of rules that were detached before it were inexact. */
 function forgetDetached(stored: Stored, atReset: Ledger): void {
@@ -110,11 +111,11 @@ export class PinnedCounter {
     return counterSink(new HashCells(this.cell, shape, this.layout).finder({ selector }, format), this.status);
   }
 
-  private rows(request: ReadRequest, resetting: boolean): Taken<Row[]> {
+  private rows(request: ReadRequest, selector: Selector, resetting: boolean): Taken<Row[]> {
     const { shape } = this.counter;
     if (shape.kind === "indexed") return this.indexedCells().take(request);
     const cells = new HashCells(this.cell, shape, this.layout);
-    const reader = { request, labelOf: this.stored.labelReader(this.ledger) };
+    const reader = { request, selector, labelOf: this.stored.labelReader(this.ledger) };
     const banks = this.banks(shape);
     if (!resetting) return { rows: cells.read(banks, reader), commit: () => undefined };
     const idle = banks.idle ?? this.cleanup.own(cells.createBank());
@@ -127,15 +128,20 @@ export class PinnedCounter {
     const { status, ledger, stored } = this;
     // Before the rows, so that a call that returns meanwhile is in one or both.
     const deferred = stored.deferredHits(Object.values(ledger.gates));
-    const { rows, commit } = this.rows(request, resetting);
+    const selector = new Selector(request);
+    const { rows, commit } = this.rows(request, selector, resetting);
     const [dropped, unreadable] = [status.read("dropped"), status.read("unreadable")];
     const skipped = stored.folder.skips() + status.read("skipped");
-    const caveats = [...lossCaveats(skipped, status.read("untracked"), deferred), ...standingCaveats(ledger)];
+    const caveats = [
+      ...lossCaveats(skipped, status.read("untracked"), deferred),
+      ...standingCaveats(ledger),
+      ...selector.caveats(),
+    ];
     return {
       reading: { rows, dropped, unreadable, caveats },
       commit() {
         commit();
-        if (request.index !== undefined || request.keyGlob !== undefined) return;
+        if (!isWhole(request)) return;
         status.add("dropped", -dropped);
         status.add("unreadable", -unreadable);
         status.add("skipped", -skipped);

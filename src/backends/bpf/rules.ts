@@ -6,12 +6,10 @@ import { encodeFound, shareHooks } from "./coalescing.ts";
 import { Installation } from "./installation.ts";
 import type { Kernel } from "./kernel.ts";
 import type { PinnedCounter } from "./pinned-counter.ts";
-import { changedFileCaveats } from "../../symbols/probed-file.ts";
-import { uniqueBy } from "./probes/hook.ts";
 import { columnWidths, WORD } from "./rows.ts";
 import { createScope } from "./scope.ts";
 import { GATES } from "./status.ts";
-import type { Ledger } from "./store.ts";
+import { type Ledger, standingCaveats } from "./store.ts";
 import { filesOf, siteCaveats, type Prepared } from "./trigger.ts";
 import { u32Bytes } from "../../sys/kernel/bpf.ts";
 
@@ -54,12 +52,7 @@ export async function attachRule(
     const scope = createScope(rule.scope, installation, status);
     if (!counter.coalesceHits) {
       const sink = pinned.sink(rule.keyTemplate !== undefined);
-      installation.attachRule(
-        prepared.recipe,
-        prepared.plans,
-        { gate, scope, sink },
-        { status, labels, deferredCounts },
-      );
+      installation.attachRule(prepared, { gate, scope, sink }, { status, labels, deferredCounts });
       folder.keep(installation);
       return installation.caveats();
     }
@@ -81,9 +74,11 @@ function forgetRules(ledger: Ledger, isKept: (token: string) => boolean): void {
     Object.fromEntries(Object.entries(byToken).filter(([token]) => isKept(token)));
   ledger.gates = keptOf(ledger.gates);
   ledger.found = keptOf(ledger.found);
-  for (const caveat of ledger.caveats) if (!isKept(caveat.token ?? "")) delete caveat.token;
-  ledger.caveats.push(...changedFileCaveats(ledger.files.filter(({ token }) => !isKept(token))));
-  ledger.caveats = uniqueBy(ledger.caveats, ({ token, message }) => `${token} ${message}`);
+  const detached = standingCaveats({
+    caveats: ledger.caveats.filter(({ token = "" }) => !isKept(token)),
+    files: ledger.files.filter(({ token }) => !isKept(token)),
+  });
+  ledger.caveats = [...detached, ...ledger.caveats.filter(({ token = "" }) => isKept(token))];
   ledger.files = ledger.files.filter(({ token }) => isKept(token));
 }
 

@@ -1,6 +1,6 @@
 /** Sets up the maps and programs by which a rule knows its scope. */
 import { closeSync, openSync } from "node:fs";
-import type { Scope } from "../../counting/counter.ts";
+import type { Scope } from "../../query/query.ts";
 import { errnoOf, HitctlError, unlessErrno } from "../../common/errors.ts";
 import { BpfMap, u32Bytes } from "../../sys/kernel/bpf.ts";
 import { Descriptor } from "../../sys/descriptor.ts";
@@ -75,15 +75,13 @@ function cgroupMap(path: string, installation: Installation): BpfMap {
   return map;
 }
 
-export function createScope({ pid, cgroup, uid }: Scope, installation: Installation, status: Status): ScopeMaps {
+/** "children" are those that this process starts from now on, each from its exec, with all their descendants. */
+export function createScope(scope: Scope | "children", installation: Installation, status: Status): ScopeMaps {
+  if (scope === "children") return { marks: followTree(installation, status) };
+  const { pid, cgroup, uid } = scope;
   return {
     cgroup: cgroup === undefined ? undefined : cgroupMap(cgroup, installation),
     marks: pid === undefined ? undefined : followTree(installation, status, identify(pid)),
     uid,
   };
 }
-
-/** The children that this process starts from now on, each from its exec, with all their descendants. */
-export const scopeOfChildren = (installation: Installation, status: Status): ScopeMaps => ({
-  marks: followTree(installation, status),
-});

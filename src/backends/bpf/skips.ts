@@ -26,7 +26,7 @@ export function unreportedSkips(hooks: readonly Hook[]): Caveat[] {
     const countsOnlyLately = hook.kind === "kprobe" || hook.kind === "tracepoint";
     return countsOnlyLately && !kernelAtLeast(6, 7) ? [`kernels before 6.7 do not report skipped ${hook.kind}s`] : [];
   });
-  return [...new Set(messages)].map((message) => ({ code: "skips_unknown", message }));
+  return messages.map((message) => ({ code: "skips_unknown", message }));
 }
 
 export function lossCaveats(skipped: bigint, untracked: bigint, deferred: bigint): Caveat[] {

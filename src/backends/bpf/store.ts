@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import type { BackendContext } from "../../counting/backend.ts";
-import type { Caveat } from "../../counting/caveats.ts";
+import { type Caveat, distinctCaveats } from "../../counting/caveats.ts";
 import type { Cleanup } from "../../common/cleanup.ts";
 import { HitctlError, unlessErrno } from "../../common/errors.ts";
 import type { BpfMap } from "../../sys/kernel/bpf.ts";
@@ -41,10 +41,8 @@ export const newLedger = (widths: number[], status: Status): Ledger => ({
 });
 
 /** The caveats that hold for every result of an object. */
-export function standingCaveats({ caveats, files }: Ledger): Caveat[] {
-  const all = [...caveats, ...changedFileCaveats(files)];
-  return [...new Map(all.map(({ code, message }) => [message, { code, message }])).values()];
-}
+export const standingCaveats = ({ caveats, files }: Pick<Ledger, "caveats" | "files">): Caveat[] =>
+  distinctCaveats([...caveats, ...changedFileCaveats(files)]).map(({ code, message }) => ({ code, message }));
 
 function isLedger(value: Partial<Ledger> | null): value is Ledger {
   const isWidth = (width: unknown): boolean => Number.isInteger(width) && Number(width) > 0;

@@ -1,14 +1,16 @@
 import type { Caveat } from "../../counting/caveats.ts";
-import type { Attached, Rule, Shape, EventRule } from "../../counting/counter.ts";
+import type { Attached } from "../../counting/counter.ts";
 import type { Term } from "../../query/expression/typed.ts";
-import { needsFields, planHook, recipeOf, termsOf, type Plan, type Recipe } from "./plan.ts";
+import { needsFields, planHook, type Plan } from "./plan.ts";
 import type { ProbedFile } from "../../symbols/probed-file.ts";
 import { eventsOf, type Field, type FoundInFiles } from "./probes/hook.ts";
 import { resolveHooks } from "./probes/resolve.ts";
+import type { Query } from "../../query/query.ts";
+import { termsOf } from "../../query/plan.ts";
 
 /** A rule or notifier whose probes have been found and whose expressions have been checked. Nothing is attached yet. */
 export interface Prepared {
-  recipe: Recipe;
+  query: Query;
   plans: Plan[];
   notices: string[];
   found: FoundInFiles;
@@ -25,27 +27,16 @@ function testsSignOfRegister(term: Term<Field>): boolean {
   return [term.left, term.right].some((side) => side.op === "constant" && side.value < (isEquality ? 0n : 1n));
 }
 
-export async function prepareTrigger(
-  trigger: EventRule,
-  recipe: Recipe,
-  shareable = false,
-  found: FoundInFiles = {},
-): Promise<Prepared> {
+export async function prepareRule(query: Query, shareable = false, found: FoundInFiles = {}): Promise<Prepared> {
   const notices: string[] = [];
-  const options = { directory: trigger.directory, needsFields: needsFields(recipe), shareable, found, notices };
-  const hooks = await resolveHooks(trigger.probes, options);
-  const plans = hooks.map((hook) => planHook(recipe, hook));
+  const options = { directory: query.directory, needsFields: needsFields(query), shareable, found, notices };
+  const plans = (await resolveHooks(query.probes, options)).map((hook) => planHook(query, hook));
   if (plans.some(({ groups }) => groups.flatMap(termsOf).some(testsSignOfRegister))) {
     notices.push(
       "the type of this value is unknown, so it is read as 64 bits; for an int, write i32(ret) or i32(arg0)",
     );
   }
-  return { recipe, plans, notices, found };
-}
-
-export function prepareRule(rule: Rule, shape: Shape, shareable = false, found?: FoundInFiles): Promise<Prepared> {
-  const values = shape.kind === "keyed" ? shape.by : (rule.index ?? []);
-  return prepareTrigger(rule, recipeOf({ ...rule, values, areIndexes: shape.kind === "indexed" }), shareable, found);
+  return { query, plans, notices, found };
 }
 
 export const filesOf = ({ found }: Prepared): ProbedFile[] => Object.values(found).map(({ file }) => file);

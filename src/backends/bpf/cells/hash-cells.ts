@@ -1,6 +1,6 @@
 import { BPF_NOEXIST, mapInfo } from "../../../abi/bpf.ts";
 import { call, jumpIf, Label, load, loadMap, mov, store, type Listing } from "../../../abi/bpf-instructions.ts";
-import { keySelector, pushRows } from "../../../counting/cells.ts";
+import { pushRows } from "../../../counting/cells.ts";
 import type { Key, KeyedShape, ReadRequest, Row } from "../../../counting/counter.ts";
 import { checkLimit } from "../../../common/limits.ts";
 import { sizeText } from "../../../common/quantities.ts";
@@ -11,6 +11,8 @@ import { buildRow, type RowFormat } from "../code/row.ts";
 import type { CellFinder, Hit } from "../code/sinks.ts";
 import { Tag, WORD, type RowLayout } from "../rows.ts";
 import type { CellLayout, Taken } from "./cell-layout.ts";
+import { TEMPLATE_COLUMN } from "../../../query/query.ts";
+import { isWhole, Selector } from "../../../counting/selection.ts";
 
 /**
  * Programs count into the `active` bank, which they find through `selector`. Changing that map returns only when every
@@ -111,18 +113,17 @@ export class HashCells {
   private collect(
     bank: BpfMap,
     leftovers: Contents,
-    { request, labelOf }: Reader,
+    { request, selector, labelOf }: Reader,
     onSelected?: (keys: Buffer, keyAt: number) => void,
   ): { rows: Row[]; selectedLeftovers: Contents } {
     const { layout, cell, shape } = this;
-    const isSelected = keySelector(request.keyGlob);
     const rows: Row[] = [];
     const selectedLeftovers: Contents = new Map();
     const push = (keys: Buffer, keyAt: number, words: BigInt64Array, at: number): boolean => {
       const key: Key = {};
-      const names = keys[keyAt] === Tag.TEMPLATE ? ["name"] : shape.by;
+      const names = keys[keyAt] === Tag.TEMPLATE ? [TEMPLATE_COLUMN] : shape.by;
       layout.decode(keys, keyAt, labelOf).forEach((value, column) => (key[names[column] ?? ""] = value));
-      if (!isSelected(key)) return false;
+      if (!selector.has({ key })) return false;
       pushRows(rows, { key }, cell.decodeAll(words, at, this.cpuCount), request);
       return true;
     };
@@ -156,7 +157,7 @@ export class HashCells {
     });
     const commit = (): void => {
       active.deleteAll(selectedKeys, selected);
-      if (reader.request.keyGlob === undefined && selectedLeftovers.size === 0) return;
+      if (isWhole(reader.request) && selectedLeftovers.size === 0) return;
       selector.update(ONLY_ENTRY, u32Bytes(active.fd));
       this.subtract(idle, selectedLeftovers);
     };
@@ -179,5 +180,6 @@ export class HashCells {
 
 export interface Reader {
   request: ReadRequest;
+  selector: Selector;
   labelOf(number: number): string;
 }

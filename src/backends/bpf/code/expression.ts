@@ -18,7 +18,7 @@ import {
 import { MAX_ERRNO } from "../../../abi/errno.ts";
 import type { Comparison } from "../../../query/expression/syntax.ts";
 import { isInteger, subterms, type IntegerTerm, type StringTerm } from "../../../query/expression/typed.ts";
-import { fingerprint, termsOf, type Group } from "../plan.ts";
+import { fingerprint, type Group } from "../plan.ts";
 import type { Field } from "../probes/hook.ts";
 import { WORD } from "../rows.ts";
 import { loadContext } from "./contexts.ts";
@@ -26,6 +26,7 @@ import { loadInteger } from "./fields.ts";
 import { SCRATCH, type Environment } from "./frame.ts";
 import { matchGlob, type Outcomes } from "./glob.ts";
 import { readString, type StringBuffer } from "./strings.ts";
+import { termsOf } from "../../../query/plan.ts";
 
 type Integer = IntegerTerm<Field>;
 

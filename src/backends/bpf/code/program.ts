@@ -17,7 +17,7 @@ import {
 } from "../../../abi/bpf-instructions.ts";
 import type { BpfMap } from "../../../sys/kernel/bpf.ts";
 import { tooComplex } from "../failures.ts";
-import { readsUserString, termsOf, type Group, type Plan } from "../plan.ts";
+import { readsUserString, type Group, type Plan } from "../plan.ts";
 import type { Hook } from "../probes/hook.ts";
 import { WORD, type Labels } from "../rows.ts";
 import type { Status } from "../status.ts";
@@ -49,6 +49,7 @@ import {
   saveCall,
 } from "./syscall-frame.ts";
 import { deferCall, deferForRule, resumeForRule } from "./deferred-calls.ts";
+import { termsOf } from "../../../query/plan.ts";
 
 export interface ProgramRule {
   plan: Plan;

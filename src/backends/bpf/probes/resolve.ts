@@ -1,21 +1,13 @@
 /** From probes to hooks and events. The code for each kind is loaded only when that kind is asked for. */
 import type { ListOptions } from "../../../counting/backend.ts";
-import { HitctlError } from "../../../common/errors.ts";
-import { parseProbe, type Probe, type ProbeKind, type ProbeOf } from "../../../query/probe.ts";
+import type { Probe, ProbeKind, ProbeOf } from "../../../query/probe.ts";
 import { syscallEvents } from "../../../query/syscall-events.ts";
 import { uniqueBy, type Hook, type HookEvent, type ResolveOptions } from "./hook.ts";
 import { syscallHooks } from "./syscalls.ts";
 
-export async function resolveHooks(texts: readonly string[], options: ResolveOptions): Promise<Hook[]> {
-  const probes = texts.map(parseProbe);
+export async function resolveHooks(probes: readonly Probe[], options: ResolveOptions): Promise<Hook[]> {
   const ofKind = <Kind extends ProbeKind>(...kinds: Kind[]): ProbeOf<Kind>[] =>
     probes.filter((probe): probe is ProbeOf<Kind> => kinds.some((kind) => kind === probe.kind));
-  const [foreign] = ofKind("ust", "perf");
-  if (foreign) {
-    throw new HitctlError("UNSUPPORTED", `the bpf back end has no ${foreign.kind}: probes`, {
-      hint: `use --backend ${foreign.kind}`,
-    });
-  }
   const tracepoints = ofKind("tracepoint");
   const kernel = ofKind("kprobe", "kretprobe", "function");
   const user = ofKind("uprobe", "uretprobe", "usdt");
