@@ -189,3 +189,18 @@ kernelTest("a coalescing rule outlasts its file, whose change is told until a re
   expect([totalOf(reading), caveatsOf(reading)]).toEqual([3n, ["file_changed"]]);
   expect((await counter.read()).caveats).toEqual([]);
 });
+
+for (const coalesceHits of [false, true]) {
+  kernelTest(`zeros show the constant keys of what is probed (coalescing: ${coalesceHits})`, async (box) => {
+    const counter = await keyedCounter(box, await startPuppet(box), { by: ["event", "log2(128)"], coalesceHits });
+    const prefix = `uprobe:${workload("probed")}:`;
+    await counter.attach("syscall:fsync", { filter: "fd == 3" });
+    const glob = await counter.attach(`${prefix}odd_*`);
+    const reading = await counter.read({ zeros: true });
+    expect(caveatsOf(reading)).toContain("probes_left_out");
+    expect(valuesOf(reading)).toMatchObject({ "syscall:fsync,7": 0n });
+    expect(valuesOf(reading)).not.toHaveProperty([`${prefix}odd_locked,7`]);
+    await counter.detach(glob);
+    expect(valuesOf(await counter.read({ zeros: true }))).toEqual({ "syscall:fsync,7": 0n });
+  });
+}

@@ -157,3 +157,8 @@ kernelTest("keys that would take gigabytes are refused before the command starts
   const flags = ["-e", "syscall:rename", "--by", "oldname,newname", "--max-keys", "4M"];
   expect(await box.error(["run", ...flags, "--", "true"])).toMatchObject({ code: "LIMIT_EXCEEDED" });
 });
+
+kernelTest("--zeros shows a constant key of several parts, and no key that a hit decides", async (box) => {
+  const zeros = async (by) => valuesOf(await run(box, ["-e", "syscall:fsync", "--zeros", "--by", by], "nice 1"));
+  expect([await zeros('event,"all"'), await zeros("event,fd")]).toEqual([{ "syscall:fsync,all": 0 }, {}]);
+});

@@ -4,7 +4,6 @@
  * leaves no gap and no overlap.
  */
 import { call, exit, loadMap, mov } from "../../abi/bpf-instructions.ts";
-import type { Caveat } from "../../counting/caveats.ts";
 import { withCleanup, type Cleanup } from "../../common/cleanup.ts";
 import { type Rule, queryOf } from "../../counting/counter.ts";
 import { HitctlError } from "../../common/errors.ts";
@@ -21,25 +20,13 @@ import { prepareRule } from "./trigger.ts";
 
 const MAX_RULES_ON_A_HOOK = 32;
 
-/** Each change compiles all the rules again, by when the files that they name may be gone or rebuilt. */
-export const encodeFound = (found: FoundInFiles): string =>
-  JSON.stringify(found, (_, value: unknown) => (typeof value === "bigint" ? { bigint: `${value}` } : value));
-
-function foundFor({ ledger, stored }: PinnedCounter, { token }: Rule): FoundInFiles {
-  const revive = (_: string, value: { bigint?: string } | null): unknown =>
-    value?.bigint ? BigInt(value.bigint) : value;
-  try {
-    return JSON.parse(ledger.found[token] ?? "", revive) as FoundInFiles;
-  } catch {
-    throw stored.damaged();
-  }
-}
-
 async function rulesByHook(pinned: PinnedCounter, rules: Rule[], cleanup: Cleanup): Promise<ProgramRule[][]> {
   const byHook = new Map<string, ProgramRule[]>();
   const sinks = { plain: pinned.sink(false), templated: pinned.sink(true) };
   for (const rule of rules) {
-    const { plans } = await prepareRule(queryOf(rule, pinned.counter.shape), true, foundFor(pinned, rule));
+    // The files that the rule names may be gone or rebuilt by now.
+    const found = pinned.stored.decodeMember<FoundInFiles>(pinned.ledger.found[rule.token]);
+    const { plans } = await prepareRule(queryOf(rule, pinned.counter.shape), true, found);
     const [marks, cgroup] = ["marks", "cgroup"].map((name) => {
       const map = pinned.folder("rule", rule.token).openMap(name);
       return map && cleanup.own(map);
@@ -72,14 +59,19 @@ function replaceProgram(folder: PinFolder, hook: Hook, source: Source, installat
   slot.update(u32Bytes(0), u32Bytes(program.fd));
 }
 
-/** Makes the counter's hooks run just `rules`, of which one may be new, and returns the caveats of new hooks. */
-export function shareHooks(pinned: PinnedCounter, rules: Rule[], kernel: Kernel, newGate?: number): Promise<Caveat[]> {
+/** Makes the counter's hooks run just `rules`, of which one may be new, and returns what was attached for it. */
+export function shareHooks(
+  pinned: PinnedCounter,
+  rules: Rule[],
+  kernel: Kernel,
+  newGate?: number,
+): Promise<Installation[]> {
   const { status, labels } = pinned;
   return withCleanup(async (cleanup) => {
     const groups = await rulesByHook(pinned, rules, cleanup);
     ensureRoomFor(groups.flatMap((sharing) => sharing[0]?.plan.hook ?? []));
     const deferredCounts = pinned.stored.deferredCounts(cleanup);
-    const caveats: Caveat[] = [];
+    const attached: Installation[] = [];
     const inUse: string[] = [];
     for (const sharing of groups) {
       const latest = sharing.at(-1);
@@ -100,11 +92,11 @@ export function shareHooks(pinned: PinnedCounter, rules: Rule[], kernel: Kernel,
         await withCleanup((descriptors) => {
           const installation = new Installation(kernel, descriptors);
           replaceProgram(pinned.folder("hook", name), piece.hook, piece.source, installation);
-          caveats.push(...installation.caveats());
+          attached.push(installation);
         });
       }
     }
     await pinned.retireFolders("hook", inUse);
-    return caveats;
+    return attached;
   });
 }

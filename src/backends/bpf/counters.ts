@@ -87,13 +87,13 @@ export class BpfCounters implements Counters {
   }
 
   read(counter: Counter, request: ReadRequest): Promise<Reading> {
-    return this.withCounter(counter, (pinned) => pinned.read(request, false).reading);
+    return this.withCounter(counter, async (pinned) => (await pinned.read(request, false)).reading);
   }
 
   beginReset(counter: Counter, request: ReadRequest): Promise<Reading> {
     this.resets.get(counter.id)?.maps.close();
-    return this.withCounter(counter, (pinned) => {
-      const { reading, commit } = pinned.read(request, true);
+    return this.withCounter(counter, async (pinned) => {
+      const { reading, commit } = await pinned.read(request, true);
       this.resets.set(counter.id, { commit, maps: pinned.cleanup.move() });
       return reading;
     });

@@ -51,7 +51,7 @@ export class Installation {
   readonly programs: BpfObject[] = [];
   readonly links: BpfObject[] = [];
   private readonly hooks: Hook[] = [];
-  private readonly leftOut: string[] = [];
+  readonly leftOut: string[] = [];
 
   constructor(
     readonly kernel: Kernel,

@@ -1,6 +1,15 @@
 import { isExact } from "../../counting/caveats.ts";
 import type { Cleanup } from "../../common/cleanup.ts";
-import type { Counter, KeyedShape, ReadRequest, Reading, Row } from "../../counting/counter.ts";
+import {
+  type Counter,
+  type KeyedShape,
+  type ReadRequest,
+  type Reading,
+  type Row,
+  type Rule,
+  type Place,
+  queryOf,
+} from "../../counting/counter.ts";
 import { mapInfo } from "../../abi/bpf.ts";
 import { ArrayCells } from "./cells/array-cells.ts";
 import { CellLayout, type Taken } from "./cells/cell-layout.ts";
@@ -12,6 +21,9 @@ import { lossCaveats } from "./skips.ts";
 import { Status } from "./status.ts";
 import { newLedger, standingCaveats, type Ledger, type Stored } from "./store.ts";
 import { Selector, isWhole } from "../../counting/selection.ts";
+import { prepareRule, knownKeys } from "./trigger.ts";
+import type { Value } from "../../query/value.ts";
+import { withZeros } from "../../counting/cells.ts";
 
 /** After a reset, forgets why the counts of rules that were detached before it were inexact. */
 function forgetDetached(stored: Stored, atReset: Ledger): void {
@@ -123,9 +135,24 @@ export class PinnedCounter {
     return cells.take({ ...banks, idle }, reader);
   }
 
+  private async knownKeysOf(rule: Rule): Promise<Place[]> {
+    const { counter, ledger, stored } = this;
+    const kept = ledger.knownKeys?.[rule.token];
+    if (kept !== undefined) return stored.decodeMember<Place[]>(kept);
+    // For a rule of the first release the probes are looked up again, and may match events that it never had, or none.
+    if (ledger.caveats.some(({ token, code }) => token === rule.token && code === "probes_left_out")) return [];
+    const prepared = await prepareRule(queryOf(rule, counter.shape)).catch(() => undefined);
+    const labels = new Set<Value>(ledger.labels);
+    const wasAttached = (place: Place): boolean =>
+      "key" in place && Object.values(place.key).every((value) => typeof value !== "string" || labels.has(value));
+    return prepared ? knownKeys(prepared, []).filter(wasAttached) : [];
+  }
+
   /** `commit` may be called only when `resetting`. */
-  read(request: ReadRequest, resetting: boolean): { reading: Reading; commit(): void } {
-    const { status, ledger, stored } = this;
+  async read(request: ReadRequest, resetting: boolean): Promise<{ reading: Reading; commit(): void }> {
+    const { counter, status, ledger, stored } = this;
+    const keyedRules = request.zeros && counter.shape.kind === "keyed" ? counter.rules : [];
+    const known = await Promise.all(keyedRules.map((rule) => this.knownKeysOf(rule)));
     // Before the rows, so that a call that returns meanwhile is in one or both.
     const deferred = stored.deferredHits(Object.values(ledger.gates));
     const selector = new Selector(request);
@@ -137,6 +164,7 @@ export class PinnedCounter {
       ...standingCaveats(ledger),
       ...selector.caveats(),
     ];
+    if (known.length > 0) withZeros(rows, () => known.flat(), request, dropped);
     return {
       reading: { rows, dropped, unreadable, caveats },
       commit() {

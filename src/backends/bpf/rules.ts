@@ -2,15 +2,15 @@
 import { withCleanup } from "../../common/cleanup.ts";
 import type { Rule } from "../../counting/counter.ts";
 import { HitctlError } from "../../common/errors.ts";
-import { encodeFound, shareHooks } from "./coalescing.ts";
+import { shareHooks } from "./coalescing.ts";
 import { Installation } from "./installation.ts";
 import type { Kernel } from "./kernel.ts";
 import type { PinnedCounter } from "./pinned-counter.ts";
 import { columnWidths, WORD } from "./rows.ts";
 import { createScope } from "./scope.ts";
 import { GATES } from "./status.ts";
-import { type Ledger, standingCaveats } from "./store.ts";
-import { filesOf, siteCaveats, type Prepared } from "./trigger.ts";
+import { type Ledger, standingCaveats, encodeMember } from "./store.ts";
+import { filesOf, siteCaveats, type Prepared, knownKeys } from "./trigger.ts";
 import { u32Bytes } from "../../sys/kernel/bpf.ts";
 
 /** Gates are taken in turn, because the programs of a detached rule may run for a moment longer. */
@@ -44,7 +44,7 @@ export async function attachRule(
   ensureKeysFit(pinned, prepared);
   const gate = takeGate(ledger, rule.token);
   const folder = pinned.folder("rule", rule.token);
-  const caveats = await withCleanup(async (cleanup) => {
+  const attached = await withCleanup(async (cleanup) => {
     const deferredCounts = stored.deferredCounts(cleanup);
     // The gate's last rule may have been detached with hits deferred.
     deferredCounts.update(u32Bytes(gate), Buffer.alloc(WORD));
@@ -54,15 +54,18 @@ export async function attachRule(
       const sink = pinned.sink(rule.keyTemplate !== undefined);
       installation.attachRule(prepared, { gate, scope, sink }, { status, labels, deferredCounts });
       folder.keep(installation);
-      return installation.caveats();
+      return [installation];
     }
     folder.keep(installation);
     if (scope.marks) folder.pin("marks", scope.marks);
     if (scope.cgroup) folder.pin("cgroup", scope.cgroup);
-    ledger.found[rule.token] = encodeFound(prepared.found);
+    ledger.found[rule.token] = encodeMember(prepared.found);
     return shareHooks(pinned, rules, kernel, gate);
   });
   const { token } = rule;
+  const caveats = attached.flatMap((programs) => programs.caveats());
+  const leftOut = attached.flatMap((programs) => programs.leftOut);
+  ledger.knownKeys = { ...ledger.knownKeys, [token]: encodeMember(knownKeys(prepared, leftOut)) };
   ledger.caveats.push(...[...caveats, ...siteCaveats(prepared)].map((caveat) => ({ ...caveat, token })));
   ledger.files.push(...filesOf(prepared).map((file) => ({ ...file, token })));
   stored.writeLedger(ledger);
@@ -74,6 +77,7 @@ function forgetRules(ledger: Ledger, isKept: (token: string) => boolean): void {
     Object.fromEntries(Object.entries(byToken).filter(([token]) => isKept(token)));
   ledger.gates = keptOf(ledger.gates);
   ledger.found = keptOf(ledger.found);
+  ledger.knownKeys &&= keptOf(ledger.knownKeys);
   const detached = standingCaveats({
     caveats: ledger.caveats.filter(({ token = "" }) => !isKept(token)),
     files: ledger.files.filter(({ token }) => !isKept(token)),

@@ -16,9 +16,10 @@ import { columnWidths, Labels, RowLayout } from "./rows.ts";
 import { createScope } from "./scope.ts";
 import { linkSkips, lossCaveats, programSkips } from "./skips.ts";
 import { Status } from "./status.ts";
-import { filesOf, siteCaveats, prepareRule, type Prepared } from "./trigger.ts";
+import { filesOf, siteCaveats, prepareRule, type Prepared, knownKeys } from "./trigger.ts";
 import { createDeferredCounts, deferredHits } from "./code/deferred-calls.ts";
 import { Selector } from "../../counting/selection.ts";
+import { withZeros } from "../../counting/cells.ts";
 
 interface Cells {
   finder: CellFinder;
@@ -74,9 +75,11 @@ export async function startCounting(
     const selector = new Selector(request);
     const deferred = deferredHits(deferredCounts, [0]);
     const skipped = kernelSkips() - skipsBefore + status.read("skipped");
+    const rows = cells.rows(request, selector);
+    const dropped = status.read("dropped");
     return {
-      rows: cells.rows(request, selector),
-      dropped: status.read("dropped"),
+      rows: withZeros(rows, () => knownKeys(prepared, installation.leftOut), request, dropped),
+      dropped,
       unreadable: status.read("unreadable"),
       caveats: [
         ...lossCaveats(skipped, status.read("untracked"), deferred),

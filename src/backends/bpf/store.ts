@@ -8,6 +8,8 @@ import { homeOf, livesElsewhere, Pins, type PinFolder, type PinHome, using } fro
 import { changedFileCaveats, type ProbedFile } from "../../symbols/probed-file.ts";
 import { Status } from "./status.ts";
 import { createDeferredCounts, deferredHits } from "./code/deferred-calls.ts";
+import type { FoundInFiles } from "./probes/hook.ts";
+import type { Place } from "../../counting/counter.ts";
 
 const LEDGER_FORMAT = 1;
 
@@ -25,6 +27,8 @@ export interface Ledger {
   files: (ProbedFile & { token: string })[];
   /** Under --coalesce-hits, by token: what a rule's user probes meant when it was attached. */
   found: Record<string, string>;
+  /** By token: the keys that a rule is known to count under. The first release did not keep them. */
+  knownKeys?: Record<string, string>;
   home?: PinHome;
 }
 
@@ -54,6 +58,10 @@ function isLedger(value: Partial<Ledger> | null): value is Ledger {
     Number.isInteger(value.lastGate)
   );
 }
+
+/** For the members of the metadata that hold bigints, and that few commands need. */
+export const encodeMember = (member: FoundInFiles | Place[]): string =>
+  JSON.stringify(member, (_, value: unknown) => (typeof value === "bigint" ? { bigint: `${value}` } : value));
 
 type Kind = "counter" | "notifier";
 
@@ -121,6 +129,14 @@ export class Stored {
     throw new HitctlError("NEWER_FORMAT", `${this.store.kind} ${this.object.name} was made by a newer hitctl`, {
       hint: "upgrade hitctl",
     });
+  }
+
+  decodeMember<T extends FoundInFiles | Place[]>(text: string | undefined): T {
+    try {
+      return JSON.parse(text ?? "", (_, value) => (value?.bigint ? BigInt(value.bigint) : value)) as T;
+    } catch {
+      throw this.damaged();
+    }
   }
 
   writeLedger(ledger: Ledger): void {

@@ -1,12 +1,13 @@
 import type { Caveat } from "../../counting/caveats.ts";
-import type { Attached } from "../../counting/counter.ts";
+import type { Attached, Place } from "../../counting/counter.ts";
 import type { Term } from "../../query/expression/typed.ts";
 import { needsFields, planHook, type Plan } from "./plan.ts";
 import type { ProbedFile } from "../../symbols/probed-file.ts";
 import { eventsOf, type Field, type FoundInFiles } from "./probes/hook.ts";
 import { resolveHooks } from "./probes/resolve.ts";
 import type { Query } from "../../query/query.ts";
-import { termsOf } from "../../query/plan.ts";
+import { termsOf, planEvent } from "../../query/plan.ts";
+import { knownKey } from "../../counting/routes.ts";
 
 /** A rule or notifier whose probes have been found and whose expressions have been checked. Nothing is attached yet. */
 export interface Prepared {
@@ -37,6 +38,13 @@ export async function prepareRule(query: Query, shareable = false, found: FoundI
     );
   }
   return { query, plans, notices, found };
+}
+
+/** The keys that are known before any hit. The events named in `leftOut` have no probe, so theirs are not. */
+export function knownKeys({ query, plans }: Prepared, leftOut: readonly string[]): Place[] {
+  const [keyOnly, unprobed] = [{ ...query, filter: undefined, sum: undefined }, new Set(leftOut)];
+  const events = plans.flatMap(({ hook }) => eventsOf(hook)).filter(({ name }) => !unprobed.has(name));
+  return events.flatMap((event) => knownKey(keyOnly, planEvent(keyOnly, event)) ?? []);
 }
 
 export const filesOf = ({ found }: Prepared): ProbedFile[] => Object.values(found).map(({ file }) => file);

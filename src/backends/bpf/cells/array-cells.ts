@@ -105,7 +105,7 @@ export class ArrayCells {
     return shares;
   }
 
-  /** The selected cells, by index or, with `keyOf`, by key. */
+  /** The selected cells, by index. With `keyOf` they are by key, and only those that were hit. */
   take(request: ReadRequest, keyOf?: (number: number) => Key): Taken<Row[]> {
     const { cell, cpuCount, dimensions } = this;
     const rows: Row[] = [];
@@ -113,7 +113,7 @@ export class ArrayCells {
     const first = request.index ? cellNumber(dimensions, request.index) : 0;
     const end = request.index ? first + 1 : this.count;
     for (let number = first; number < end; number++) {
-      if (!request.zeros && this.isUntouched(number)) continue;
+      if ((keyOf || !request.zeros) && this.isUntouched(number)) continue;
       const shares = this.copyOf(number);
       copies.set(number, shares);
       const values = cell.decodeAll(shares, 0, cpuCount, cell.decode(shares, cpuCount * cell.words));
