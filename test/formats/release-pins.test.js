@@ -104,7 +104,7 @@ describe.each(releases)("the pins of release %s", (commit) => {
     await release.json("counter disable paused");
     await round();
     await expectSameJson("counter list", "counter show --all", ...names.map((name) => `counter read ${name}`));
-    await expectSameJson("counter aggregate paths --key a,*", "counter aggregate grid --zeros", "export");
+    await expectSameJson("counter aggregate paths --key ??*,on-demand", "counter aggregate grid --zeros", "export");
     await expectSameMetrics();
 
     await round();
