@@ -2,7 +2,7 @@
 import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { unlessErrno } from "../common/errors.ts";
 import { Descriptor } from "./descriptor.ts";
-import { call, syscall } from "./ffi.ts";
+import { call, syscall, callUnchecked } from "./ffi.ts";
 import { ptrace, PtraceRequest, SIGINFO_BYTES } from "./child/ptrace.ts";
 import { rlimit, RLIMIT_NOFILE, O_CLOEXEC } from "../abi/linux.ts";
 
@@ -56,6 +56,9 @@ export const adoptOrphans = (on: boolean): void => void call("prctl", PR_SET_CHI
 /** A descriptor that stays bound to the process, and polls readable once it has ended. Undefined if there is none. */
 export const openPidfd = (pid: number): Descriptor | undefined =>
   unlessErrno(["ESRCH", "EINVAL", "ENOENT"], () => new Descriptor(syscall("pidfd_open", pid, 0)));
+
+/** Makes the system call each time, so it serves to measure what a probe on one costs. */
+export const parentPid = (): number => Number(callUnchecked("getppid", "int"));
 
 /** 0 stands for this process. Undefined if the process has gone. */
 export const processGroupOf = (pid: number): number | undefined => unlessErrno(["ESRCH"], () => call("getpgid", pid));

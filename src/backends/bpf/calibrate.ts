@@ -1,9 +1,9 @@
 import type { BackendContext, Calibration } from "../../counting/backend.ts";
 import { withCleanup } from "../../common/cleanup.ts";
 import { HitctlError } from "../../common/errors.ts";
-import { callUnchecked } from "../../sys/ffi.ts";
 import { startCounting } from "./run.ts";
 import { type KeyedShape, queryOf } from "../../counting/counter.ts";
+import { parentPid } from "../../sys/process.ts";
 
 const PROBE = "syscall:getppid";
 const BATCHES = 20;
@@ -13,7 +13,7 @@ function timeCalls(perBatch: number): number {
   let best = Infinity;
   for (let batch = 0; batch < BATCHES; batch++) {
     const start = process.hrtime.bigint();
-    for (let i = 0; i < perBatch; i++) callUnchecked("getppid", "int");
+    for (let i = 0; i < perBatch; i++) parentPid();
     best = Math.min(best, Number(process.hrtime.bigint() - start) / perBatch);
   }
   return best;

@@ -1,85 +1,59 @@
 import { failedDiagnosis, feature, type Diagnosis, type Feature } from "../../counting/diagnosis.ts";
-import { existsSync } from "node:fs";
 import { release } from "node:os";
-import { AttachType, kprobeMultiAttr, uprobeMultiAttr } from "../../abi/bpf.ts";
 import { exit, mov } from "../../abi/bpf-instructions.ts";
 import type { BackendContext } from "../../counting/backend.ts";
-import { withCleanup } from "../../common/cleanup.ts";
 import { errnoOf, HitctlError } from "../../common/errors.ts";
-import { bpf } from "../../sys/kernel/bpf.ts";
-import { addressOf, cString } from "../../sys/ffi.ts";
+import { BpfObject, using } from "../../sys/kernel/bpf.ts";
 import { hidesKernel } from "../../sys/kernel/lockdown.ts";
 import { tracefsIsReadable, tracefsUnreadable } from "../../sys/kernel/tracefs.ts";
 import { ensurePermitted, explained, kernelMemoryForbidden, kprobesForbidden } from "./failures.ts";
 import { describeKernel, kernelAtLeast, kernelTypes, type Kernel } from "./kernel.ts";
 import { loadSource } from "./load.ts";
 import { Pins } from "./pins.ts";
-import { hasKprobes } from "./probes/kernel-functions.ts";
 import { typedProgramKind } from "./links.ts";
+import { linkKprobes, linkUprobes, kernelHas } from "../../sys/kernel/bpf-links.ts";
 
 const emptyProgram = { name: "trial", generate: () => [mov("r0", 0), exit()] };
 
-/** Asks for a link to something that cannot be probed: a kernel with such links objects to the target, not the kind. */
-async function hasMultiLinks(probe: "kprobe" | "uprobe", kernel: Kernel): Promise<boolean> {
-  const attachType = probe === "kprobe" ? "TRACE_KPROBE_MULTI" : "TRACE_UPROBE_MULTI";
+function failureOf(trial: () => void): unknown {
   try {
-    await withCleanup((cleanup) => {
-      const program = cleanup.own(loadSource(emptyProgram, { type: "KPROBE", attachType }, kernel));
-      const common = { prog_fd: program.fd, attach_type: AttachType[attachType], cnt: 1 };
-      const name = addressOf(cString("/"));
-      const word = addressOf(Buffer.from(BigUint64Array.of(name).buffer));
-      const attr =
-        probe === "kprobe"
-          ? kprobeMultiAttr.encode({ ...common, syms: word })
-          : uprobeMultiAttr.encode({ ...common, path: name, offsets: word });
-      bpf("LINK_CREATE", attr);
-    });
-    return true;
+    return trial();
   } catch (error) {
-    return errnoOf(error) === (probe === "kprobe" ? "ESRCH" : "EBADF");
+    return error;
   }
+}
+
+/** Asks for a link to something that cannot be probed: a kernel with such links objects to the target, not the kind. */
+function hasMultiLinks(probe: "kprobe" | "uprobe", kernel: Kernel): boolean {
+  const attachType = probe === "kprobe" ? "TRACE_KPROBE_MULTI" : "TRACE_UPROBE_MULTI";
+  const link = (program: BpfObject): BpfObject =>
+    probe === "kprobe"
+      ? linkKprobes(program, ["/"], false)
+      : linkUprobes(program, "/", [{ offset: 0n, semaphore: 0n }], false);
+  const error = failureOf(() => using(loadSource(emptyProgram, { type: "KPROBE", attachType }, kernel), link)?.close());
+  return error === undefined || errnoOf(error) === (probe === "kprobe" ? "ESRCH" : "EBADF");
 }
 
 function loadsFentry(kernel: Kernel): boolean {
-  const btfId = kernelTypes().signature("vfs_read")?.id;
-  try {
-    loadSource(emptyProgram, { type: "TRACING", attachType: "TRACE_FENTRY", btfId }, kernel).close();
-    return true;
-  } catch {
-    return false;
-  }
+  const kind = { type: "TRACING", attachType: "TRACE_FENTRY", btfId: kernelTypes().signature("vfs_read")?.id } as const;
+  return failureOf(() => loadSource(emptyProgram, kind, kernel).close()) === undefined;
 }
 
-function namedObjects(context: BackendContext): Feature {
-  try {
-    new Pins(context).ensureAvailable();
-    return { name: "named objects", works: true, detail: "pinned in bpffs" };
-  } catch (error) {
-    if (!(error instanceof HitctlError)) throw error;
-    return { name: "named objects", works: false, detail: `${error.message}: ${error.hint}` };
-  }
-}
-
-async function features(context: BackendContext, kernel: Kernel): Promise<Feature[]> {
-  const hasUprobes = existsSync("/sys/bus/event_source/devices/uprobe/type");
-  const isLockedDown = hidesKernel();
+function features(context: BackendContext, kernel: Kernel): Feature[] {
+  const [hasKprobes, isLockedDown] = [kernelHas("kprobe"), hidesKernel()];
+  const inWords = ({ message, hint }: HitctlError, separator: string): string => `${message}${separator} ${hint}`;
+  const noPins = failureOf(() => new Pins(context).ensureAvailable());
+  if (noPins !== undefined && !(noPins instanceof HitctlError)) throw noPins;
+  const noTracefs = isLockedDown
+    ? inWords(tracefsUnreadable(), ";")
+    : `by whole name only: ${tracefsUnreadable().hint}`;
+  const noKprobes = hasKprobes ? kprobesForbidden().message : "use a kernel with CONFIG_KPROBE_EVENTS=y";
+  const [multiKprobes, multiUprobes] = [hasMultiLinks("kprobe", kernel), hasMultiLinks("uprobe", kernel)];
   const oneByOne = "each function takes a descriptor";
   return [
-    namedObjects(context),
-    feature(
-      "tracepoints",
-      tracefsIsReadable(),
-      "with globs and fields",
-      isLockedDown
-        ? `${tracefsUnreadable().message}; ${tracefsUnreadable().hint}`
-        : `by whole name only: ${tracefsUnreadable().hint}`,
-    ),
-    feature(
-      "kprobes",
-      hasKprobes() && !isLockedDown,
-      "kprobe: and kretprobe:",
-      hasKprobes() ? kprobesForbidden().message : "use a kernel with CONFIG_KPROBE_EVENTS=y",
-    ),
+    feature("named objects", !noPins, "pinned in bpffs", noPins ? inWords(noPins, ":") : ""),
+    feature("tracepoints", tracefsIsReadable(), "with globs and fields", noTracefs),
+    feature("kprobes", hasKprobes && !isLockedDown, "kprobe: and kretprobe:", noKprobes),
     feature("kernel memory", !isLockedDown, "kstr() and every context", kernelMemoryForbidden().message),
     feature(
       "fentry",
@@ -87,29 +61,24 @@ async function features(context: BackendContext, kernel: Kernel): Promise<Featur
       "function:",
       "the kernel refuses such programs; use kprobe: or a tracepoint",
     ),
-    feature("uprobes", hasUprobes, "uprobe:, uretprobe: and usdt:", "use a kernel with CONFIG_UPROBE_EVENTS=y"),
     feature(
-      "multi-kprobe links",
-      await hasMultiLinks("kprobe", kernel),
-      "one for any number",
-      `${oneByOne} without CONFIG_FPROBE`,
+      "uprobes",
+      kernelHas("uprobe"),
+      "uprobe:, uretprobe: and usdt:",
+      "use a kernel with CONFIG_UPROBE_EVENTS=y",
     ),
-    feature(
-      "multi-uprobe links",
-      await hasMultiLinks("uprobe", kernel),
-      "one for each file",
-      `${oneByOne} before Linux 6.6`,
-    ),
+    feature("multi-kprobe links", multiKprobes, "one for any number", `${oneByOne} without CONFIG_FPROBE`),
+    feature("multi-uprobe links", multiUprobes, "one for each file", `${oneByOne} before Linux 6.6`),
     feature("skip counts", kernelAtLeast(6, 7), "reported", "not for kprobes or tracepoint fields before Linux 6.7"),
   ];
 }
 
 export function diagnose(context: BackendContext): Promise<Diagnosis> {
   const versions = { kernel: release() };
-  return explained(async () => {
+  return explained(() => {
     ensurePermitted();
     const kernel = describeKernel(context);
     loadSource(emptyProgram, typedProgramKind("sys_enter", kernel), kernel).close();
-    return { works: true, summary: `eBPF on Linux ${release()}`, features: await features(context, kernel), versions };
+    return { works: true, summary: `eBPF on Linux ${release()}`, features: features(context, kernel), versions };
   }).catch((error: unknown) => failedDiagnosis(error, versions));
 }

@@ -3,7 +3,7 @@ import { BpfMap, VerifierError } from "../../sys/kernel/bpf.ts";
 import { lockedDown } from "../../sys/kernel/lockdown.ts";
 import { SystemError } from "../../sys/system-error.ts";
 import { registerLayout } from "./kernel.ts";
-import { hasCapability } from "./privilege.ts";
+import { hasCapability } from "../../sys/kernel/capabilities.ts";
 
 const GET_PRIVILEGE = "run it with sudo, or with CAP_BPF and CAP_PERFMON";
 

@@ -14,7 +14,7 @@ export function createBackend(context: BackendContext): Backend {
         ensurePermitted();
         new Pins(context).ensureAvailable();
       }),
-    list: (probe, options) => listEvents(probe, options, context.notice),
+    list: (probe, options) => listEvents(probe, options.directory, context.notice),
     open: (request, workload) => explained(() => openMeasurement(request, workload, context)),
     calibrate: (hits) => explained(async () => (await import("./calibrate.ts")).calibrate(hits, context)),
     counters: new BpfCounters(context),

@@ -1,28 +1,26 @@
 import { readdirSync } from "node:fs";
-import { struct, u64 } from "../../abi/layout.ts";
 import { type Caveat, distinctCaveats } from "../../counting/caveats.ts";
 import type { Cleanup } from "../../common/cleanup.ts";
 import { errnoOf, HitctlError } from "../../common/errors.ts";
 import { plural } from "../../common/text.ts";
 import type { BpfObject } from "../../sys/kernel/bpf.ts";
-import { call } from "../../sys/ffi.ts";
 import { hidesKernel } from "../../sys/kernel/lockdown.ts";
 import type { ProgramRule, ProgramSpec } from "./code/program.ts";
 import { fentryForbidden, kprobesForbidden } from "./failures.ts";
 import type { Kernel, TypedTracepoint } from "./kernel.ts";
-import { linkDirectly, linkProgram, linksNeeded, programKindOf, typedProgramKind } from "./links.ts";
+import { linkProgram, linksNeeded, programKindOf, typedProgramKind } from "./links.ts";
 import { createSavedCalls, loadSource, needsSavedCalls, sourcesOf, type Source } from "./load.ts";
 import { planHook } from "./plan.ts";
 import type { Hook } from "./probes/hook.ts";
 import { unreportedSkips } from "./skips.ts";
 import type { Prepared } from "./trigger.ts";
+import { openFileLimit } from "../../sys/process.ts";
+import { linkDirectly } from "../../sys/kernel/bpf-links.ts";
 
 /** The kernel takes tens of milliseconds to remove each link that has a perf event. */
 const MAX_LINKS = 4096;
 /** For maps, companion programs and the workload's start. */
 const SPARE_DESCRIPTORS = 32;
-const RLIMIT_NOFILE = 7;
-const rlimit = struct({ rlim_cur: u64, rlim_max: u64 });
 
 /** How a kernel says that it lacks a way of attaching. */
 const FALLBACK_ERRNOS = ["ENOENT", "EINVAL", "EOPNOTSUPP", "ENOTSUPP", "E2BIG", "EBUSY", "ESRCH", "EACCES", "ENODEV"];
@@ -31,9 +29,7 @@ const FALLBACK_ERRNOS = ["ENOENT", "EINVAL", "EOPNOTSUPP", "ENOTSUPP", "E2BIG", 
 export function ensureRoomFor(hooks: readonly Hook[]): void {
   const links = hooks.reduce((count, hook) => count + linksNeeded(hook), 0);
   if (links <= 2) return;
-  const limit = rlimit.encode();
-  call("getrlimit", RLIMIT_NOFILE, limit);
-  const descriptors = Number(rlimit.decode(limit).rlim_cur);
+  const descriptors = Number(openFileLimit().rlim_cur);
   const free = descriptors - readdirSync("/proc/self/fd").length - SPARE_DESCRIPTORS;
   const fitting = Math.max(0, Math.floor((free * links) / (links + hooks.length)));
   if (links <= Math.min(fitting, MAX_LINKS)) return;
@@ -56,16 +52,15 @@ export class Installation {
   constructor(
     readonly kernel: Kernel,
     readonly cleanup: Cleanup,
-  ) {}
+  ) {
+    cleanup.defer(() => this.links.forEach((link) => link.close()));
+  }
 
   attach(hook: Hook, source: Source): void {
     const program = this.cleanup.own(loadSource(source, programKindOf(hook, this.kernel), this.kernel));
     const before = this.links.length;
     try {
-      linkProgram(program, hook, {
-        add: (link) => this.links.push(this.cleanup.own(link)),
-        leaveOut: ({ event }) => this.leftOut.push(event.name),
-      });
+      linkProgram(program, hook, this);
     } catch (error) {
       for (const object of [...this.links.splice(before), program]) object.close();
       throw error;
@@ -77,7 +72,7 @@ export class Installation {
   attachTyped(tracepoint: TypedTracepoint, source: Source): void {
     const program = this.cleanup.own(loadSource(source, typedProgramKind(tracepoint, this.kernel), this.kernel));
     this.programs.push(program);
-    this.links.push(this.cleanup.own(linkDirectly(program)));
+    this.links.push(linkDirectly(program));
   }
 
   /** Gives one rule programs of its own on all its hooks. */

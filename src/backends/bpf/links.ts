@@ -1,26 +1,15 @@
 /** Attaches a loaded program to its hook. */
-import { closeSync, openSync, readFileSync } from "node:fs";
-import {
-  AttachType,
-  BPF_F_MULTI_RETURN,
-  kprobeMultiAttr,
-  perfLinkAttr,
-  rawTracepointAttr,
-  uprobeMultiAttr,
-} from "../../abi/bpf.ts";
-import type { InputOf } from "../../abi/layout.ts";
-import { PerfType, type perfEventAttr } from "../../abi/perf-event.ts";
 import { errnoOf, HitctlError } from "../../common/errors.ts";
-import { bpf, BpfObject, type ProgramKind } from "../../sys/kernel/bpf.ts";
-import { onlineCpus } from "../../sys/kernel/cpus.ts";
-import { addressOf, call, callLong, cString } from "../../sys/ffi.ts";
-import { openPerfEvent } from "../../sys/perf/event.ts";
+import { type BpfObject, type ProgramKind, using } from "../../sys/kernel/bpf.ts";
+import * as sys from "../../sys/kernel/bpf-links.ts";
 import type { Kernel, TypedTracepoint } from "./kernel.ts";
 import type { Hook, HookOf, Site } from "./probes/hook.ts";
 
+/** Takes each link as it is made, so that a failure halfway leaks none. */
 export interface LinkCollector {
-  add(link: BpfObject): void;
-  leaveOut(site: Site): void;
+  links: BpfObject[];
+  /** The events of the sites that take no probe. */
+  leftOut: string[];
 }
 
 export const typedProgramKind = (tracepoint: TypedTracepoint, kernel: Kernel): ProgramKind => ({
@@ -48,161 +37,62 @@ export function programKindOf(hook: Hook, kernel: Kernel): ProgramKind {
 
 export const linksNeeded = (hook: Hook): number => ("sites" in hook && !hook.multi ? hook.sites.length : 1);
 
-/** Without a name, attaches to the BTF id that the program was loaded for. */
-export function linkDirectly(program: BpfObject, tracepoint?: string): BpfObject {
-  const name = tracepoint === undefined ? 0 : addressOf(cString(tracepoint));
-  return new BpfObject(bpf("RAW_TRACEPOINT_OPEN", rawTracepointAttr.encode({ name, prog_fd: program.fd })));
-}
-
-/** The event is opened on one CPU, but its program runs on all. The link keeps the event alive. */
-function linkThroughPerf(program: BpfObject, attributes: InputOf<typeof perfEventAttr>, cookie = 0): BpfObject {
-  const event = openPerfEvent(attributes, { pid: -1, cpu: onlineCpus()[0] ?? 0 });
-  try {
-    const attr = { prog_fd: program.fd, target_fd: event.fd, attach_type: AttachType.PERF_EVENT, bpf_cookie: cookie };
-    return new BpfObject(bpf("LINK_CREATE", perfLinkAttr.encode(attr)));
-  } finally {
-    event.close();
-  }
-}
-
-const eventSourceType = (source: "kprobe" | "uprobe"): number =>
-  Number(readFileSync(`/sys/bus/event_source/devices/${source}/type`, "latin1"));
-
-const addressOfWords = (words: bigint[]): bigint => addressOf(Buffer.from(BigUint64Array.from(words).buffer));
-
-function refusedSite({ event }: Site, cause: unknown): HitctlError {
-  const errno = errnoOf(cause);
-  const why = errno === "EILSEQ" ? "no instruction starts there" : `it answered ${errno}`;
-  return new HitctlError("KERNEL_REFUSED", `the kernel cannot probe ${event.name}: ${why}`, {
+/** Leaves out a site that the kernel refused, or fails if it was asked for by name. */
+function giveUpOn({ event, optional }: Site, cause: unknown, into: LinkCollector): void {
+  if (optional) return void into.leftOut.push(event.name);
+  const why = errnoOf(cause) === "EILSEQ" ? "no instruction starts there" : `it answered ${errnoOf(cause)}`;
+  throw new HitctlError("KERNEL_REFUSED", `the kernel cannot probe ${event.name}: ${why}`, {
     hint: "some instructions and some parts of the kernel take no probe; choose a place nearby, such as a caller",
     cause,
   });
 }
 
-/** Leaves out a site that the kernel refused, or fails if it was asked for by name. */
-function giveUpOn(site: Site, error: unknown, links: LinkCollector): void {
-  if (!site.optional) throw refusedSite(site, error);
-  links.leaveOut(site);
-}
-
 const SITE_ERRNOS = ["ENOTSUPP", "EOPNOTSUPP", "ENOEXEC", "EINVAL", "EILSEQ", "ENOENT", "EBUSY", "EADDRNOTAVAIL"];
 
-function linkEach<S extends Site>(
-  program: BpfObject,
-  sites: readonly S[],
-  attributesOf: (site: S) => InputOf<typeof perfEventAttr>,
-  links: LinkCollector,
-): void {
+function linkEach<S extends Site>(sites: S[], into: LinkCollector, link: (site: S, cookie: number) => BpfObject): void {
   sites.forEach((site, cookie) => {
     try {
-      links.add(linkThroughPerf(program, attributesOf(site), cookie));
+      into.links.push(link(site, cookie));
     } catch (error) {
       if (!SITE_ERRNOS.includes(errnoOf(error) ?? "")) throw error;
-      giveUpOn(site, error, links);
+      giveUpOn(site, error, into);
     }
   });
 }
 
-function linkKprobes(program: BpfObject, { sites, returns, multi }: HookOf<"kprobe">, links: LinkCollector): void {
-  if (!multi) {
-    const source = { type: eventSourceType("kprobe"), config: Number(returns) };
-    const attributesOf = ({ symbol, offset }: (typeof sites)[number]): InputOf<typeof perfEventAttr> => ({
-      ...source,
-      config1: symbol === undefined ? 0 : addressOf(cString(symbol)),
-      config2: offset,
-    });
-    return linkEach(program, sites, attributesOf, links);
-  }
-  const names = sites.map(({ symbol }) => cString(symbol ?? ""));
-  let next = addressOf(Buffer.concat(names));
-  const addresses = names.map(({ length }) => (next += BigInt(length)) - BigInt(length));
-  const attr = kprobeMultiAttr.encode({
-    prog_fd: program.fd,
-    attach_type: AttachType.TRACE_KPROBE_MULTI,
-    flags: returns ? BPF_F_MULTI_RETURN : 0,
-    cnt: sites.length,
-    syms: addressOfWords(addresses),
-    cookies: addressOfWords(sites.map((_, cookie) => BigInt(cookie))),
-  });
-  links.add(new BpfObject(bpf("LINK_CREATE", attr)));
-}
-
-/** Links the sites from `first` up to `end` at once, halving the range to find those that take no probe. */
-function linkUprobeRange(
+function linkUserCode(
   program: BpfObject,
-  hook: HookOf<"uprobe">,
-  first: number,
-  end: number,
-  links: LinkCollector,
+  { file, sites, returns, multi }: HookOf<"uprobe">,
+  into: LinkCollector,
 ): void {
-  const sites = hook.sites.slice(first, end);
-  const attr = uprobeMultiAttr.encode({
-    prog_fd: program.fd,
-    attach_type: AttachType.TRACE_UPROBE_MULTI,
-    path: addressOf(cString(hook.file.path)),
-    offsets: addressOfWords(sites.map(({ offset }) => offset)),
-    ref_ctr_offsets: addressOfWords(sites.map(({ semaphore }) => semaphore)),
-    cookies: addressOfWords(sites.map((_, i) => BigInt(first + i))),
-    cnt: sites.length,
-    flags: hook.returns ? BPF_F_MULTI_RETURN : 0,
-  });
-  try {
-    links.add(new BpfObject(bpf("LINK_CREATE", attr)));
-  } catch (error) {
-    if (errnoOf(error) !== "ENOTSUPP" && errnoOf(error) !== "ENOEXEC") throw error;
-    if (sites.length === 1 && sites[0]) return giveUpOn(sites[0], error, links);
-    const middle = (first + end) >> 1;
-    linkUprobeRange(program, hook, first, middle, links);
-    linkUprobeRange(program, hook, middle, end, links);
-  }
-}
-
-const PROT_READ = 1;
-const MAP_PRIVATE = 2;
-
-/**
- * The kernel looks at a probed instruction only once some process maps it, and if it finds then that it cannot probe
- * it, tells nobody. With the file mapped here, attaching fails instead.
- */
-function whileMapped({ file, sites }: HookOf<"uprobe">, action: () => void): void {
-  const size = sites.reduce((end, { offset }) => (offset >= end ? offset + 1n : end), 1n);
-  const fd = openSync(file.path, "r");
-  try {
-    const address = callLong("mmap", 0, size, PROT_READ, MAP_PRIVATE, fd, 0);
+  /** Links a range of sites at once, halving it to find those that take no probe. */
+  function linkRange(first: number, end: number): void {
     try {
-      action();
-    } finally {
-      call("munmap", address, size);
+      into.links.push(sys.linkUprobes(program, file.path, sites.slice(first, end), returns, first));
+    } catch (error) {
+      if (errnoOf(error) !== "ENOTSUPP" && errnoOf(error) !== "ENOEXEC") throw error;
+      if (end - first === 1) return giveUpOn(sites[first] as Site, error, into);
+      const middle = (first + end) >> 1;
+      linkRange(first, middle);
+      linkRange(middle, end);
     }
-  } finally {
-    closeSync(fd);
   }
-}
-
-function linkUprobes(program: BpfObject, hook: HookOf<"uprobe">, links: LinkCollector): void {
-  if (hook.multi) return linkUprobeRange(program, hook, 0, hook.sites.length, links);
-  const type = eventSourceType("uprobe");
-  const attributesOf = ({ offset, semaphore }: (typeof hook.sites)[number]): InputOf<typeof perfEventAttr> => ({
-    type,
-    config: (semaphore << 32n) | BigInt(hook.returns),
-    config1: addressOf(cString(hook.file.path)),
-    config2: offset,
+  using(sys.mapForProbing(file.path, sites), () => {
+    if (multi) linkRange(0, sites.length);
+    else linkEach(sites, into, (site, cookie) => sys.linkUprobe(program, file.path, site, returns, cookie));
   });
-  linkEach(program, hook.sites, attributesOf, links);
 }
 
-export function linkProgram(program: BpfObject, hook: Hook, links: LinkCollector): void {
-  switch (hook.kind) {
-    case "syscall":
-    case "fentry":
-      return links.add(linkDirectly(program));
-    case "raw-tracepoint":
-      return links.add(linkDirectly(program, hook.event.shortName));
-    case "tracepoint":
-      return links.add(linkThroughPerf(program, { type: PerfType.TRACEPOINT, config: hook.id }));
-    case "kprobe":
-      return linkKprobes(program, hook, links);
-    case "uprobe":
-      return whileMapped(hook, () => linkUprobes(program, hook, links));
+export function linkProgram(program: BpfObject, hook: Hook, into: LinkCollector): void {
+  if (hook.kind === "uprobe") return linkUserCode(program, hook, into);
+  if (hook.kind === "kprobe") {
+    const { sites, returns, multi } = hook;
+    if (!multi) return linkEach(sites, into, (site, cookie) => sys.linkKprobe(program, site, returns, cookie));
+    const symbols = sites.map(({ symbol }) => symbol ?? "");
+    into.links.push(sys.linkKprobes(program, symbols, returns));
+  } else if (hook.kind === "tracepoint") {
+    into.links.push(sys.linkTracepoint(program, hook.id));
+  } else {
+    into.links.push(sys.linkDirectly(program, hook.kind === "raw-tracepoint" ? hook.event.shortName : undefined));
   }
 }

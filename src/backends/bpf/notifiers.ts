@@ -9,7 +9,7 @@ import { ensurePermitted, explained } from "./failures.ts";
 import { Installation } from "./installation.ts";
 import { describeKernel } from "./kernel.ts";
 import { PinnedCounter } from "./pinned-counter.ts";
-import { createRing, DEFAULT_RING_BYTES, Ring, ringSizeFor } from "./ring.ts";
+import { createRing, Ring, ringSizeFor } from "../../sys/kernel/bpf-ring.ts";
 import { columnWidths, Labels, RowLayout } from "./rows.ts";
 import { createMarks, createScope, markProcess } from "./scope.ts";
 import { lossCaveats } from "./skips.ts";
@@ -18,6 +18,7 @@ import { newLedger, standingCaveats, Store, type Stored } from "./store.ts";
 import { attachedOf, filesOf, siteCaveats, type Prepared, prepareRule } from "./trigger.ts";
 import type { Query } from "../../query/query.ts";
 
+const DEFAULT_RING_BYTES = 4 << 20;
 const ONLY_GATE = 0;
 
 interface Opened {

@@ -1,18 +1,16 @@
 /** Named objects live on as pins in a bpffs: HITCTL_BPFFS, or one mounted in the state directory while it has any. */
-import { existsSync, mkdirSync, readdirSync, readlinkSync, rmdirSync, rmSync, statfsSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readlinkSync, rmdirSync, rmSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { BPF_FS_MAGIC, linkInfo, mapInfo } from "../../abi/bpf.ts";
+import { linkInfo, mapInfo } from "../../abi/bpf.ts";
 import type { BackendContext } from "../../counting/backend.ts";
 import { HitctlError, unlessErrno } from "../../common/errors.ts";
-import { BpfMap, BpfObject, objectExists } from "../../sys/kernel/bpf.ts";
-import { call, cString } from "../../sys/ffi.ts";
+import { BpfMap, BpfObject, objectExists, using } from "../../sys/kernel/bpf.ts";
 import type { Installation } from "./installation.ts";
-import { hasCapability } from "./privilege.ts";
+import { hasCapability } from "../../sys/kernel/capabilities.ts";
 import { linkSkips, programSkips } from "./skips.ts";
 import { Cleanup } from "../../common/cleanup.ts";
+import { isBpffs, mountBpffs, unmountBpffs } from "../../sys/kernel/bpffs.ts";
 
-const MS_NOSUID_NODEV_NOEXEC = 2 | 4 | 8;
-const MNT_DETACH = 2;
 const DETACH_PATIENCE_MS = 60_000;
 const DETACH_POLL_MS = 2;
 
@@ -20,14 +18,6 @@ const DETACH_POLL_MS = 2;
 export function pinName(text: string): string {
   const step = (hash: bigint, byte: number): bigint => BigInt.asUintN(64, (hash ^ BigInt(byte)) * 0x100000001b3n);
   return Buffer.from(text).reduce(step, 0xcbf29ce484222325n).toString(16);
-}
-
-export function using<O extends BpfObject, T>(object: O | undefined, action: (object: O) => T): T | undefined {
-  try {
-    return object && action(object);
-  } finally {
-    object?.close();
-  }
 }
 
 export class PinFolder {
@@ -98,9 +88,6 @@ export class PinFolder {
   }
 }
 
-const isBpffs = (path: string): boolean =>
-  unlessErrno(["ENOENT", "ENOTDIR", "EACCES"], () => statfsSync(path).type >>> 0) === BPF_FS_MAGIC;
-
 const mountNamespaceOf = (pid: string): string | undefined =>
   unlessErrno(["ENOENT", "EACCES", "EPERM"], () => readlinkSync(`/proc/${pid}/ns/mnt`));
 
@@ -157,7 +144,7 @@ export class Pins {
     const { mountPoint } = this;
     if (isBpffs(mountPoint)) return [];
     mkdirSync(mountPoint, { recursive: true, mode: 0o700 });
-    call("mount", cString("hitctl"), cString(mountPoint), cString("bpf"), MS_NOSUID_NODEV_NOEXEC, cString("mode=0700"));
+    mountBpffs(mountPoint);
     const [own, first] = [mountNamespaceOf("self"), mountNamespaceOf("1")];
     if (first === undefined || own === first) return [];
     return ["this is a private mount namespace, and pins end with it; HITCTL_BPFFS can name a bpffs that lasts"];
@@ -167,6 +154,6 @@ export class Pins {
     const folders = [this.folderOf("counters"), this.folderOf("notifiers")];
     if (folders.some((folder) => folder.names().length > 0)) return;
     for (const { path } of [...folders, this.root]) unlessErrno(["ENOENT"], () => rmdirSync(path));
-    if (this.given === undefined && isBpffs(this.mountPoint)) call("umount2", cString(this.mountPoint), MNT_DETACH);
+    if (this.given === undefined && isBpffs(this.mountPoint)) unmountBpffs(this.mountPoint);
   }
 }

@@ -2,48 +2,30 @@
 import { closeSync, openSync } from "node:fs";
 import type { Scope } from "../../query/query.ts";
 import { errnoOf, HitctlError, unlessErrno } from "../../common/errors.ts";
-import { BpfMap, u32Bytes } from "../../sys/kernel/bpf.ts";
-import { Descriptor } from "../../sys/descriptor.ts";
-import { syscall } from "../../sys/ffi.ts";
-import { readProc, statusField } from "../../sys/process.ts";
+import { BpfMap, u32Bytes, using } from "../../sys/kernel/bpf.ts";
+import { readProc, statusField, openPidfd, readStat } from "../../sys/process.ts";
 import { followExec, followFork, Mark, type ProcessIdentity, type ScopeMaps } from "./code/scope.ts";
 import type { Installation } from "./installation.ts";
 import type { Status } from "./status.ts";
 
-const STARTTIME_AFTER_COMM = 19;
-
-const noSuchProcess = (pid: number, cause?: unknown): HitctlError =>
-  new HitctlError("NO_SUCH_PROCESS", `there is no process ${pid}`, {
+/** Runs `action` with a descriptor of the process. */
+function withPidfd<T>(pid: number, action: (pidfd: number) => T): T {
+  const result = using(openPidfd(pid), ({ fd }) => unlessErrno(["ENOENT"], () => ({ value: action(fd) })));
+  if (result) return result.value;
+  throw new HitctlError("NO_SUCH_PROCESS", `there is no process ${pid}`, {
     hint: "give the id of a running process, not of one of its threads",
-    cause,
   });
-
-function openProcess(pid: number): Descriptor {
-  const fd = unlessErrno(["ESRCH", "EINVAL", "ENOENT"], () => syscall("pidfd_open", pid, 0));
-  if (fd === undefined) throw noSuchProcess(pid);
-  return new Descriptor(fd);
 }
 
 export const createMarks = (name: string): BpfMap => BpfMap.taskStorage(name, 4);
 
-export function markProcess(marks: BpfMap, pid: number, mark: number): void {
-  const pidfd = openProcess(pid);
-  try {
-    marks.update(u32Bytes(pidfd.fd), u32Bytes(mark));
-  } catch (error) {
-    throw errnoOf(error) === "ENOENT" ? noSuchProcess(pid, error) : error;
-  } finally {
-    pidfd.close();
-  }
-}
+export const markProcess = (marks: BpfMap, pid: number, mark: number): void =>
+  withPidfd(pid, (pidfd) => marks.update(u32Bytes(pidfd), u32Bytes(mark)));
 
 function identify(pid: number): ProcessIdentity {
-  const pidfd = openProcess(pid);
   // /proc may belong to an outer PID namespace, where the process has another number.
-  const [nameInProc] = statusField(readProc(`self/fdinfo/${pidfd.fd}`), "Pid");
-  pidfd.close();
-  const stat = readProc(`${nameInProc}/stat`) ?? "";
-  return { pid, startTicks: BigInt(stat.slice(stat.lastIndexOf(") ") + 2).split(" ")[STARTTIME_AFTER_COMM] ?? 0) };
+  const [nameInProc] = withPidfd(pid, (pidfd) => statusField(readProc(`self/fdinfo/${pidfd}`), "Pid"));
+  return { pid, startTicks: BigInt(readStat(`${nameInProc}`)?.startTicks ?? 0) };
 }
 
 function followTree(installation: Installation, status: Status, root?: ProcessIdentity): BpfMap {

@@ -29,6 +29,15 @@ export class BpfObject extends Descriptor {
   }
 }
 
+/** Runs `action` on an object, if there is one, and closes that. */
+export function using<O extends { close(): void }, T>(object: O | undefined, action: (object: O) => T): T | undefined {
+  try {
+    return object && action(object);
+  } finally {
+    object?.close();
+  }
+}
+
 export interface MapSpec {
   type: Exclude<keyof typeof abi.MapType, "TASK_STORAGE">;
   /** At most 8 characters; bpftool shows it after "hitctl_". */

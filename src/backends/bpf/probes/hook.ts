@@ -2,6 +2,7 @@ import type { EventField, EventInfo } from "../../../query/event.ts";
 import type { SyscallEvent, SyscallField } from "../../../query/syscall-events.ts";
 import type { UserTarget } from "../../../symbols/user-probes.ts";
 import type { ProbedFile } from "../../../symbols/probed-file.ts";
+import type { KprobeLocation, UprobeLocation } from "../../../sys/kernel/bpf-links.ts";
 
 /** Where a field's value is. Offsets are into the program's context: the registers, or a tracepoint's record. */
 export type FieldSource =
@@ -27,16 +28,8 @@ export interface Site {
   optional: boolean;
 }
 
-export interface KernelSite extends Site {
-  /** Without a symbol, `offset` is an address. */
-  symbol?: string;
-  offset: bigint;
-}
-
-export interface UserSite extends Site {
-  offset: bigint;
-  semaphore: bigint;
-}
+export type KernelSite = Site & KprobeLocation;
+export type UserSite = Site & UprobeLocation;
 
 /** A place where one program runs. With sites, the link's cookie tells the program at which. */
 export type Hook = (

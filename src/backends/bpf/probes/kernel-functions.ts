@@ -1,4 +1,3 @@
-import { existsSync } from "node:fs";
 import { HitctlError } from "../../../common/errors.ts";
 import { integerType } from "../../../query/event.ts";
 import { hasWildcard } from "../../../query/glob.ts";
@@ -16,10 +15,9 @@ import {
   type KernelSite,
   type ResolveOptions,
 } from "./hook.ts";
+import { kernelHas } from "../../../sys/kernel/bpf-links.ts";
 
 type KernelProbe = ProbeOf<"kprobe" | "kretprobe" | "function">;
-
-export const hasKprobes = (): boolean => existsSync("/sys/bus/event_source/devices/kprobe/type");
 
 const register = (offset: number): FieldSource => ({ in: "context", offset, size: 8 });
 const untyped = (name: string, source: FieldSource): Field => ({
@@ -71,12 +69,13 @@ function sitesOf(probe: KernelProbe): KernelSite[] {
   });
 }
 
-export const listKernelEvents = (probe: KernelProbe): HookEvent[] => sitesOf(probe).map(({ event }) => event);
+export const listKernelEvents = (probe: KernelProbe): HookEvent[] =>
+  probe.kind === "function" || kernelHas("kprobe") ? sitesOf(probe).map(({ event }) => event) : [];
 
 const placeOf = ({ symbol, offset }: KernelSite): string => `${symbol ?? ""}+${offset}`;
 
 function kprobeHook(sites: KernelSite[], returns: boolean, multi: boolean): Hook {
-  if (!hasKprobes()) {
+  if (!kernelHas("kprobe")) {
     throw new HitctlError("UNSUPPORTED", `${sites[0]?.event.name} needs kprobes, which this kernel does not have`, {
       hint: "use a tracepoint, or a kernel with CONFIG_KPROBE_EVENTS=y",
     });
@@ -117,7 +116,7 @@ export function kernelFunctionHooks(probes: KernelProbe[], options: ResolveOptio
   const hooks: Hook[] = [];
   const [entries, returns]: [KernelSite[], KernelSite[]] = [[], []];
   for (const { probe, site } of uniqueBy(matched, (match) => `${match.probe.kind}:${placeOf(match.site)}`)) {
-    const prefersFentry = probe.kind === "function" && !(hasKprobes() && (site.optional || options.shareable));
+    const prefersFentry = probe.kind === "function" && !(kernelHas("kprobe") && (site.optional || options.shareable));
     const fentry = prefersFentry ? fentryHook(probe, site) : undefined;
     if (fentry) hooks.push(fentry);
     else (probe.kind === "kretprobe" ? returns : entries).push(site);

@@ -1,18 +1,22 @@
 /** From probes to hooks and events. The code for each kind is loaded only when that kind is asked for. */
-import type { ListOptions } from "../../../counting/backend.ts";
 import type { Probe, ProbeKind, ProbeOf } from "../../../query/probe.ts";
 import { syscallEvents } from "../../../query/syscall-events.ts";
 import { uniqueBy, type Hook, type HookEvent, type ResolveOptions } from "./hook.ts";
 import { syscallHooks } from "./syscalls.ts";
 
+function ofKind<Kind extends ProbeKind>(...kinds: Kind[]): (probe: Probe) => probe is ProbeOf<Kind> {
+  return (probe): probe is ProbeOf<Kind> => kinds.some((kind) => kind === probe.kind);
+}
+
+const isSyscall = ofKind("syscall", "syscall-exit");
+const isTracepoint = ofKind("tracepoint");
+const isInKernel = ofKind("kprobe", "kretprobe", "function");
+const isInFile = ofKind("uprobe", "uretprobe", "usdt");
+
 export async function resolveHooks(probes: readonly Probe[], options: ResolveOptions): Promise<Hook[]> {
-  const ofKind = <Kind extends ProbeKind>(...kinds: Kind[]): ProbeOf<Kind>[] =>
-    probes.filter((probe): probe is ProbeOf<Kind> => kinds.some((kind) => kind === probe.kind));
-  const tracepoints = ofKind("tracepoint");
-  const kernel = ofKind("kprobe", "kretprobe", "function");
-  const user = ofKind("uprobe", "uretprobe", "usdt");
+  const [tracepoints, kernel, user] = [probes.filter(isTracepoint), probes.filter(isInKernel), probes.filter(isInFile)];
   return [
-    ...syscallHooks(ofKind("syscall", "syscall-exit")),
+    ...syscallHooks(probes.filter(isSyscall)),
     ...(tracepoints.length > 0 ? (await import("./tracepoints.ts")).tracepointHooks(tracepoints, options) : []),
     ...(kernel.length > 0 ? (await import("./kernel-functions.ts")).kernelFunctionHooks(kernel, options) : []),
     ...(user.length > 0 ? (await import("./user-code.ts")).userCodeHooks(user, options) : []),
@@ -20,32 +24,11 @@ export async function resolveHooks(probes: readonly Probe[], options: ResolveOpt
 }
 
 async function matchingEvents(probe: Probe, directory: string, notice: (line: string) => void): Promise<HookEvent[]> {
-  switch (probe.kind) {
-    case "syscall":
-    case "syscall-exit":
-      return syscallEvents({ ...probe, kind: probe.kind });
-    case "tracepoint":
-      return (await import("./tracepoints.ts")).listTracepointEvents({ ...probe, kind: probe.kind });
-    case "kprobe":
-    case "kretprobe":
-    case "function": {
-      const { hasKprobes, listKernelEvents } = await import("./kernel-functions.ts");
-      return probe.kind === "function" || hasKprobes() ? listKernelEvents(probe) : [];
-    }
-    case "uprobe":
-    case "uretprobe":
-    case "usdt": {
-      const { events, notices } = (await import("./user-code.ts")).listUserEvents(probe, directory);
-      notices.forEach(notice);
-      return events;
-    }
-    default:
-      return [];
-  }
+  if (isSyscall(probe)) return syscallEvents(probe);
+  if (isTracepoint(probe)) return (await import("./tracepoints.ts")).listTracepointEvents(probe);
+  if (isInKernel(probe)) return (await import("./kernel-functions.ts")).listKernelEvents(probe);
+  return isInFile(probe) ? (await import("./user-code.ts")).listUserEvents(probe, directory, notice) : [];
 }
 
-export const listEvents = async (
-  probe: Probe,
-  options: ListOptions,
-  notice: (line: string) => void,
-): Promise<HookEvent[]> => uniqueBy(await matchingEvents(probe, options.directory, notice), ({ name }) => name);
+export const listEvents = async (...request: Parameters<typeof matchingEvents>): Promise<HookEvent[]> =>
+  uniqueBy(await matchingEvents(...request), ({ name }) => name);

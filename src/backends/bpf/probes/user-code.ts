@@ -43,10 +43,11 @@ function eventOf(probe: UserProbe, site: FoundSite, offsets: Offsets): HookEvent
   return { name: site.name, provider: site.provider, shortName: site.shortName, fields: ret ? [ret] : args, args, ret };
 }
 
-export function listUserEvents(probe: UserProbe, directory: string): { events: HookEvent[]; notices: string[] } {
+export function listUserEvents(probe: UserProbe, directory: string, notice: (line: string) => void): HookEvent[] {
   const { sites, notices } = listUserProbe(probe, directory);
   const { offsets } = registerLayout();
-  return { events: sites.map((site) => eventOf(probe, site, offsets)), notices };
+  notices.forEach(notice);
+  return sites.map((site) => eventOf(probe, site, offsets));
 }
 
 type Places = Pick<HookOf<"uprobe">, "file" | "returns" | "sites">;

@@ -1,5 +1,5 @@
 import { array, i32, struct, u32 } from "../../abi/layout.ts";
-import { call } from "../../sys/ffi.ts";
+import { call } from "../ffi.ts";
 
 const capabilityNumbers = { SYS_ADMIN: 21, PERFMON: 38, BPF: 39 };
 const LINUX_CAPABILITY_VERSION_3 = 0x20080522;

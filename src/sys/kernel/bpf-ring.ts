@@ -1,10 +1,8 @@
 import { mapInfo, RINGBUF_BUSY_BIT, RINGBUF_HEADER_SIZE } from "../../abi/bpf.ts";
 import type { Cleanup } from "../../common/cleanup.ts";
-import { BpfMap } from "../../sys/kernel/bpf.ts";
-import { watchReadable } from "../../sys/ffi.ts";
-import { MemoryMap, pageSize } from "../../sys/memory-map.ts";
-
-export const DEFAULT_RING_BYTES = 4 << 20;
+import { BpfMap } from "./bpf.ts";
+import { watchReadable } from "../descriptor.ts";
+import { MemoryMap, pageSize } from "../memory-map.ts";
 
 /** The kernel wants a power of two, and a page at least. */
 export function ringSizeFor(bytes: number, recordSize: number): number {
