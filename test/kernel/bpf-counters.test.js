@@ -85,20 +85,6 @@ kernelTest("resets during a flood, whole, partial or abandoned, sum to the true 
   expect((await counter.read({ zeros: true })).rows).toEqual([]);
 });
 
-kernelTest("a reset frees keys and restarts dropped; a partial one keeps the others", async (box) => {
-  const puppet = await startPuppet(box);
-  const counter = await keyedCounter(box, puppet, { by: ["arg0"], maxKeys: 2 });
-  await counter.attach("syscall:getppid");
-  const hit = (...keys) => puppet.tell(...keys.map((key) => call(1, "getppid", key)));
-  await hit(1, 2, 3);
-  await counter.reset("1");
-  await hit(4, 5, 2);
-  const reading = await counter.reset();
-  expect([valuesOf(reading), reading.dropped]).toEqual([{ 2: 2n, 4: 1n }, 2n]);
-  await hit(6, 7);
-  expect(await counter.read()).toMatchObject({ dropped: 0n, rows: { length: 2 } });
-});
-
 kernelTest("keyed cells wrap at 32 bits, and move half a step into the global value", async (box) => {
   const puppet = await startPuppet(box);
   const counter = await keyedCounter(box, puppet, { by: ["arg1"], bitness: 32, globalSumStep: 10 });

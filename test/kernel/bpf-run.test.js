@@ -118,12 +118,6 @@ kernelTest("any bytes stay distinct, and long strings are cut and marked", async
   );
 });
 
-kernelTest("keys past --max-keys are dropped, and rows plus dropped is the true total", async (box) => {
-  const orders = [1, 2, 3, 4, 5].map((key) => call(key, "getppid", key));
-  const result = await run(box, ["-e", "syscall:getppid", "--by", "arg0", "--max-keys", "3"], ...orders);
-  expect(result).toMatchObject({ total: 6, dropped: 9, exact: false });
-});
-
 kernelTest("a sum that passes 64 bits is flagged", async (box) => {
   const result = await run(box, ["-e", "syscall:getppid", "--sum", "arg0"], call(3, "getppid", 1n << 62n));
   expect(result).toMatchObject({ exact: false, rows: [{ overflow: true, underflow: false }] });

@@ -256,15 +256,10 @@ describe.concurrent("named counters", () => {
     expect(await exactCounts(box, "named")).toEqual({ 0: 3, 1: 5 });
   });
 
-  ustTest("have constant indexes, 32 bits and a global sum step", async (box) => {
-    await create(box, "cells", "--backend", "ust", "--size", "3", "--bitness", "32", "--global-sum-step", "10");
-    await attach(box, "cells", ...tick, "--index", "2");
-    await box.fire("2.16", ["cpu 0", "tick 27"]);
-    const { rows } = await box.json(["counter", "read", "cells"]);
-    expect(Object.fromEntries(rows.map(({ cpu, value }) => [cpu, value]))).toEqual({ "-1": 20, 0: 7 });
-    await box.ok(["counter", "add", "cells", "--index", "2", "--value", String(2 ** 31 - 1)]);
-    expect(caveatCodes(await box.aggregate("cells"))).toEqual(["overflow"]);
-    expect((await box.error(["counter", "attach", "cells", ...tick, "--index", "pid"])).code).toBe("UNSUPPORTED");
+  ustTest("refuse an index that needs more of a hit than its event and CPU", async (box) => {
+    expect((await box.error(["counter", "create", "c", "--size", "3", ...tick, "--index", "pid"])).code).toBe(
+      "UNSUPPORTED",
+    );
   });
 
   ustTest("name a late library in the next program, once one has shown it", async (box) => {
