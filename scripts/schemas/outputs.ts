@@ -16,7 +16,6 @@ import type { ListJson } from "../../src/commands/list.ts";
 import type { NotifierAddJson } from "../../src/commands/notifier.ts";
 import type { RecordJson } from "../../src/commands/record.ts";
 import type { EventListJson, InfoJson } from "../../src/commands/tprof/info.ts";
-import type { Ended } from "../../src/commands/tprof/monitor.ts";
 import type { VersionJson } from "../../src/commands/version.ts";
 import type { BaselineJson } from "../../src/features/gates/files/write-baseline.ts";
 import type { GatedJson, SpreadJson } from "../../src/features/gates/report/report.ts";
@@ -27,6 +26,7 @@ import type { EventCountsJson, StatisticsJson, TotalsJson } from "../../src/feat
 import type { TopJson } from "../../src/features/profiler/report/top.ts";
 import type { WatchJson } from "../../src/features/watch/report.ts";
 import type { CellJson, CountsJson } from "../../src/output/counts.ts";
+import type { Ended } from "../../src/output/json-members.ts";
 import type { KeyJson } from "../../src/output/json.ts";
 import type { FailureJson } from "../../src/output/messages.ts";
 

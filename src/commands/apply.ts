@@ -1,29 +1,20 @@
 import type { Command } from "commander";
 import { plural } from "../common/text.ts";
 import { table, type Report, memberColumns } from "../output/report.ts";
-import type { Plan, Action, Step } from "../features/apply/plan.ts";
+import type { Plan, Step } from "../features/apply/plan.ts";
 import { defineCommand } from "./framework/define.ts";
 import { backendOf, backendOption, flag, parsePath } from "./framework/options.ts";
 import type { BackendName } from "../counting/backend.ts";
 
-type StepJson = {
-  kind: "counter" | "notifier";
-  name: string;
-  backend?: BackendName;
-  action: Action;
-  differences: string[];
-};
+type ObjectJson = { kind: "counter" | "notifier"; name: string; backend: BackendName | undefined };
+type StepJson = ObjectJson & Pick<Step<unknown>, "action" | "differences">;
 export type ApplyJson = { dry_run: boolean; changed: boolean; objects: StepJson[] };
 
 function planReport({ counters, notifiers }: Plan, dryRun: boolean): Report<ApplyJson> {
   const stepsJson = (kind: StepJson["kind"], steps: Step<{ name: string }>[]): StepJson[] =>
-    steps.map(({ spec: { name }, action, actualBackend: backend, differences }) => ({
-      kind,
-      name,
-      backend,
-      action,
-      differences,
-    }));
+    steps.map(({ spec: { name }, actualBackend, action, differences }) => {
+      return { kind, name, backend: actualBackend, action, differences };
+    });
   const objects = [...stepsJson("counter", counters), ...stepsJson("notifier", notifiers)];
   const changes = objects.filter(({ action }) => action !== "unchanged").length;
   return {

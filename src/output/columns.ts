@@ -22,11 +22,8 @@ export function* plainColumns(table: Table): Iterable<string> {
     texts(row).forEach(({ length }, i) => (widths[i] = Math.max(widths[i] ?? 0, Math.min(length, MAX_PADDED_WIDTH))));
   }
   const right = headings.map(alignsRight);
-  const line = (cells: string[]): string =>
-    `${cells
-      .map((cell, i) => (right[i] ? cell.padStart(widths[i] ?? 0) : cell.padEnd(widths[i] ?? 0)))
-      .join("  ")
-      .trimEnd()}\n`;
+  const pad = (cell: string, i: number): string => cell[right[i] ? "padStart" : "padEnd"](widths[i] ?? 0);
+  const line = (cells: string[]): string => `${cells.map(pad).join("  ").trimEnd()}\n`;
   yield line(titles);
   for (const row of table.rows()) yield line(texts(row));
 }

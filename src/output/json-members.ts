@@ -15,6 +15,7 @@ export type Hexadecimal = string;
 export type ErrorJson = { code: ErrorCode; message: string; hint: string };
 /** How the command ended. */
 export type WorkloadJson = { exit_code: number | null; signal: string | null };
+export type Ended<Json> = Json & { workload: WorkloadJson };
 
 export interface Exactness {
   /** False if a caveat makes the numbers inexact. */

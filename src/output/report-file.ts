@@ -27,7 +27,8 @@ export function standardDescriptor(path: string): number | undefined {
 /** A file that is opened before the work, so that a bad path fails early, but is not changed until there is a report. */
 export class ReportFile {
   private readonly fd: number;
-  private isUnusedAndNew = false;
+  private isNew = false;
+  private sink: Sink | undefined;
 
   constructor(private readonly path: string) {
     checkOutputName(path);
@@ -41,19 +42,19 @@ export class ReportFile {
   private open(): number {
     if (namesDescriptor(this.path)) return openSync(this.path, O_WRONLY | O_APPEND | O_NOCTTY);
     const made = unlessErrno(["EEXIST"], () => openSync(this.path, O_WRONLY | O_CREAT | O_EXCL));
-    this.isUnusedAndNew = made !== undefined;
+    this.isNew = made !== undefined;
     return made ?? openSync(this.path, O_WRONLY | O_CREAT | O_NOCTTY);
   }
 
-  /** Empties the file, and gives the way to fill it. */
+  /** The first call empties the file. */
   begin(): Sink {
-    this.isUnusedAndNew = false;
+    if (this.sink) return this.sink;
     if (!namesDescriptor(this.path) && fstatSync(this.fd).isFile()) ftruncateSync(this.fd);
-    return new Sink(this.fd, this.path);
+    return (this.sink = new Sink(this.fd, this.path));
   }
 
   /** Removes the file if it was made for a report that never came. */
   close(): void {
-    if (this.isUnusedAndNew) rmSync(this.path, { force: true });
+    if (this.isNew && !this.sink) rmSync(this.path, { force: true });
   }
 }

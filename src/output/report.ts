@@ -1,4 +1,6 @@
 import type { Caveat } from "../counting/caveats.ts";
+import type { WorkloadEnd } from "../workload/workload.ts";
+import { type Ended, workloadJson } from "./json-members.ts";
 
 export const commonFormats = ["table", "json", "csv", "markdown"] as const;
 export type Format = (typeof commonFormats)[number] | "prometheus" | "folded";
@@ -23,7 +25,7 @@ export interface Column<Row> extends Heading {
 /** Columns that show members of each row as they are, under the members' names. */
 export const memberColumns = <Name extends string>(
   kinds: Record<Name, Heading["kind"]>,
-): Column<Partial<Record<Name, Datum>>>[] =>
+): Column<Record<Name, Datum>>[] =>
   (Object.keys(kinds) as Name[]).map((title) => ({ title, kind: kinds[title], value: (row) => row[title] }));
 
 export interface Table {
@@ -69,4 +71,10 @@ export interface Report<Json extends object> {
 export const confirmation = <Json extends object>(note: string, document: Json): Report<Json> => ({
   json: () => document,
   notes: [note],
+});
+
+/** The report of a command that ran a workload, whose JSON also says how that ended. */
+export const withEnd = <Json extends object>(report: Report<Json>, end: WorkloadEnd): Report<Ended<Json>> => ({
+  ...report,
+  json: () => ({ ...report.json(), workload: workloadJson(end) }),
 });

@@ -8,6 +8,7 @@ import { judge } from "../../src/features/gates/verdict.ts";
 import { globMatcher } from "../../src/query/glob.ts";
 import { parseListenAddress } from "../../src/features/metrics/listen-address.ts";
 import { parseProbe } from "../../src/query/probe.ts";
+import { parseQuery } from "../../src/query/query.ts";
 import { RateMeter } from "../../src/features/live/rates.ts";
 import { syscallEvents } from "../../src/query/syscall-events.ts";
 import { rowSeries } from "../../src/features/metrics/exposition.ts";
@@ -99,9 +100,9 @@ test("a key that a run lacks was 0 in it, and null is not the string null", () =
 });
 
 function isCounted(glob, probe, by, filter) {
-  const probes = [parseProbe(probe)];
-  const events = probe.startsWith("syscall") ? syscallEvents(probes[0]) : undefined;
-  return findUncounted([{ glob, origin: "--max" }], { by: by.split(","), probes, events, filter }) === undefined;
+  const query = parseQuery({ probes: [probe], filter }, "key", by.split(","));
+  const events = probe.startsWith("syscall") ? syscallEvents(query.probes[0]) : undefined;
+  return findUncounted([{ glob, origin: "--max" }], query, events) === undefined;
 }
 
 test.each([

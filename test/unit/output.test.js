@@ -8,6 +8,7 @@ import { csvLine } from "../../src/output/csv.ts";
 import { datumText } from "../../src/output/escape.ts";
 import { jsonDocument, jsonText, keyMembers } from "../../src/output/json.ts";
 import { markdownText } from "../../src/output/markdown.ts";
+import { columnOf } from "../../src/query/columns.ts";
 import { watchFormats } from "../../src/features/watch/report.ts";
 
 const seeded = { seed: 2, numRuns: 2000 };
@@ -70,7 +71,12 @@ test("Markdown shows markup as text", () => {
 const row = (key, value, flags) => ({ key, value, overflow: false, underflow: false, ...flags });
 
 function resultOf(by, rows, { dropped = 0n, ...arrangement } = {}) {
-  const source = { backend: "bpf", shape: { kind: "keyed", by, maxKeys: 4 }, rules: [], perCpu: false };
+  const source = {
+    backend: "bpf",
+    shape: { kind: "keyed", by, maxKeys: 4 },
+    columns: [by.map((source) => columnOf(source))],
+    perCpu: false,
+  };
   return countResult({ rows, dropped, unreadable: 0n, caveats: [] }, source, arrangement);
 }
 

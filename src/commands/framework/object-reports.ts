@@ -3,7 +3,7 @@ import { isExact } from "../../counting/caveats.ts";
 import type { Counter, Dimension, Rule, Scope, Shape, EventRule, Attached } from "../../counting/counter.ts";
 import type { Listed, ListedNotifier } from "../../objects/listing.ts";
 import { plural } from "../../common/text.ts";
-import { propertyTable, table, type Column, type Report, type Table, memberColumns } from "../../output/report.ts";
+import { propertyTable, table, type Column, type Report, type Table } from "../../output/report.ts";
 import type { Token, Exactness } from "../../output/json-members.ts";
 import type { NotifierStatus, Notifier } from "../../counting/notifier.ts";
 import type { BackendName } from "../../counting/backend.ts";
@@ -22,7 +22,7 @@ export interface RuleJson extends EventRuleJson, Pick<Rule, "index" | "sum"> {
 
 type Intact<T> = Exclude<Listed<T>, { state: "damaged" }>;
 type ObjectJson = { name: string; state: Intact<unknown>["state"]; backend: BackendName; enabled: boolean };
-export type DamagedJson = { name: string; state: "damaged" };
+type DamagedJson = { name: string; state: "damaged" };
 type ShapeJson = { kind: Shape["kind"]; by?: string[]; max_keys?: number; dimensions?: Dimension[] };
 type CountingJson = { bitness: Counter["bitness"]; global_sum_step: number; coalesce_hits: boolean; rules: RuleJson[] };
 export type CounterJson = ObjectJson & ShapeJson & CountingJson;
@@ -46,12 +46,9 @@ const scopeText = (scope: Scope): string => assignments(scope).join(",") || "sys
 export const matchedText = (events: number | undefined): string =>
   events === undefined ? "" : `, matching ${plural(events, "event")}`;
 
-const eventRuleJson = ({ token, probes, filter, scope }: EventRule): EventRuleJson => ({
-  token,
-  probes,
-  filter,
-  scope,
-});
+function eventRuleJson({ token, probes, filter, scope }: EventRule): EventRuleJson {
+  return { token, probes, filter, scope };
+}
 
 export function ruleJson(rule: Rule): RuleJson {
   const { index, keyTemplate, sum, ustMode } = rule;
@@ -77,7 +74,11 @@ export function counterJson({ name, state, backend, object: counter }: Intact<Co
 const listedCounterJson = (listed: Listed<Counter>): CounterJson | DamagedJson =>
   listed.object ? counterJson(listed) : { name: listed.name, state: listed.state };
 
-const identityColumns = memberColumns({ name: "name", backend: "text", state: "text" });
+const identityColumns: Column<Listed<unknown>>[] = [
+  { title: "name", kind: "name", value: ({ name }) => name },
+  { title: "backend", value: ({ backend }) => backend },
+  { title: "state", value: ({ state }) => state },
+];
 
 export const counterListReport = (counters: Listed<Counter>[]): Report<CounterListJson> => ({
   json: () => ({ counters: counters.map(listedCounterJson) }),
@@ -95,26 +96,20 @@ export const counterListReport = (counters: Listed<Counter>[]): Report<CounterLi
   notes: counters.length > 0 ? [] : ["there are no counters"],
 });
 
-function counterTables({ name, state, backend, object: counter }: Listed<Counter>): Table[] {
-  if (!counter) return [propertyTable({ name, state })];
-  const { shape, bitness, rules } = counter;
-  const properties = propertyTable({
-    name,
-    backend,
-    state,
-    shape: shapeText(shape),
-    ...(shape.kind === "keyed" && { max_keys: shape.maxKeys }),
-    bitness,
-    global_sum_step: counter.globalSumStep,
-    coalesce_hits: counter.coalesceHits,
-  });
+function counterTables(listed: Listed<Counter>): Table[] {
+  if (!listed.object) return [propertyTable({ name: listed.name, state: listed.state })];
+  const { shape, rules } = listed.object;
+  const { name, backend, state, max_keys, bitness, global_sum_step, coalesce_hits } = counterJson(listed);
+  const shaped = { shape: shapeText(shape), ...(shape.kind === "keyed" && { max_keys }) };
+  const properties = propertyTable({ name, backend, state, ...shaped, bitness, global_sum_step, coalesce_hits });
   const columns: Column<Rule>[] = [
     { title: "token", kind: "number", value: ({ token }) => token },
     { title: "probes", value: ({ probes }) => probes.join(",") },
     { title: "scope", value: ({ scope }) => scopeText(scope) },
     { title: "index", value: ({ index }) => index?.join(",") },
     { title: "key_template", value: ({ keyTemplate }) => keyTemplate },
-    ...memberColumns({ sum: "text", filter: "prose" }),
+    { title: "sum", value: ({ sum }) => sum },
+    { title: "filter", kind: "prose", value: ({ filter }) => filter },
   ];
   const used = columns.filter((column) => rules.some((rule) => column.value(rule) !== undefined));
   return rules.length > 0 ? [properties, table(rules, used)] : [properties];

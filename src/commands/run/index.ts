@@ -1,22 +1,10 @@
 import type { Command } from "commander";
 import { withCleanup } from "../../common/cleanup.ts";
-import { countsJson, countsReport, type CountsJson } from "../../output/counts.ts";
-import { commonFormats, type Report } from "../../output/report.ts";
-import type { RunOutcome } from "../../features/run/run.ts";
-import * as shared from "../framework/counting-options.ts";
+import { countsReport } from "../../output/counts.ts";
+import { commonFormats, withEnd } from "../../output/report.ts";
 import { defineCommand, type Invocation } from "../framework/define.ts";
 import { backendOf } from "../framework/options.ts";
 import { gateOptions, prepareRun, requestOf, type RunOptions, runOptions } from "./options.ts";
-import { type WorkloadJson, workloadJson } from "../../output/json-members.ts";
-
-export type RunJson = CountsJson & { workload: WorkloadJson };
-
-async function runReport({ result, end }: RunOutcome, wantsMetrics: boolean): Promise<Report<RunJson>> {
-  const json = (): RunJson => ({ ...countsJson(result), workload: workloadJson(end) });
-  if (!wantsMetrics) return { ...countsReport(result), json };
-  const { runMetrics } = await import("../../features/metrics/prometheus.ts");
-  return { json, caveats: result.caveats, formats: { prometheus: () => runMetrics(result, end.status) } };
-}
 
 async function runPlain(invocation: Invocation<RunOptions>): Promise<void> {
   const { options, format, print, setStatus } = invocation;
@@ -25,9 +13,14 @@ async function runPlain(invocation: Invocation<RunOptions>): Promise<void> {
   const request = checkRun(requestOf(options), backend);
   await withCleanup(async (cleanup) => {
     const { workload, file } = await prepareRun(invocation, cleanup);
-    const outcome = await countWorkload(request, workload, backend, options);
-    await print(await runReport(outcome, format === "prometheus"), file?.begin());
-    setStatus(outcome.end.status);
+    const { result, end } = await countWorkload(request, workload, backend, options);
+    const report = withEnd(countsReport(result), end);
+    if (format === "prometheus") {
+      const { runMetrics } = await import("../../features/metrics/prometheus.ts");
+      report.formats = { prometheus: () => runMetrics(result, end.status) };
+    }
+    await print(report, file?.begin());
+    setStatus(end.status);
   });
 }
 

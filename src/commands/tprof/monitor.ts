@@ -2,16 +2,13 @@
 import { constants } from "node:os";
 import type { Command } from "commander";
 import { ALL_COUNTERS, type EventSpec, type Profile, type ProfileRequest } from "../../counting/sampler.ts";
-import type { WorkloadEnd } from "../../workload/workload.ts";
 import { ReportFile } from "../../output/report-file.ts";
-import type { Report } from "../../output/report.ts";
-import type { Sink } from "../../output/sink.ts";
+import { type Report, withEnd } from "../../output/report.ts";
 import type { CommandProfile } from "../../features/profiler/profile-command.ts";
 import { countsReport, monitorReport } from "../../features/profiler/report/status.ts";
 import { defineCommand, type Invocation } from "../framework/define.ts";
 import { backendOf, backendOption, durationOption, flag, pathOption, type OptionsOf } from "../framework/options.ts";
 import { EVENT_SYNTAX, eventOption, eventsOf, fileOptions, sampleFileOf, service } from "./options.ts";
-import { type WorkloadJson, workloadJson } from "../../output/json-members.ts";
 
 const SCOPE =
   "On Linux this covers the command and all its descendants; on NetBSD, the whole machine while the command runs. " +
@@ -64,13 +61,6 @@ async function follow(
   }
 }
 
-export type Ended<Json> = Json & { workload: WorkloadJson };
-
-const withEnd = <Json extends object>(report: Report<Json>, end: WorkloadEnd): Report<Ended<Json>> => ({
-  ...report,
-  json: () => ({ ...report.json(), workload: workloadJson(end) }),
-});
-
 export function register(tprof: Command): void {
   defineCommand(tprof, {
     usage: "monitor <command...>",
@@ -108,8 +98,7 @@ export function register(tprof: Command): void {
     async run(invocation) {
       const { options, print, setStatus } = invocation;
       const file = options.output === undefined ? undefined : new ReportFile(options.output);
-      let sink: Sink | undefined;
-      const show = (report: Report<object>): Promise<void> => print(report, (sink ??= file?.begin()));
+      const show = (report: Report<object>): Promise<void> => print(report, file?.begin());
       try {
         const running = await launch(invocation, { output: { kind: "none" }, stacks: false }, file);
         const { profile, end } = await follow(running, (now) => show(countsReport(now)), options.interval);

@@ -2,7 +2,7 @@
 import { HitctlError } from "../../common/errors.ts";
 import type { Counting } from "../user-files/counting-fields.ts";
 
-export type FullCounting = Counting & { probes: string[]; by: string[] };
+export type FullCounting = Omit<Counting, "probes" | "by"> & { probes: string[]; by: string[] };
 
 const settings = ["probes", "by", "filter", "sum"] as const;
 type Setting = (typeof settings)[number];

@@ -3,13 +3,13 @@ import { linuxErrnoName, MAX_ERRNO } from "../../abi/errno.ts";
 import { HitctlError } from "../../common/errors.ts";
 import type { EventInfo } from "../../query/event.ts";
 import { checkInteger, checkValue } from "../../query/expression/check.ts";
-import { parseExpression } from "../../query/expression/parse.ts";
 import type { Expression } from "../../query/expression/syntax.ts";
 import { isInteger, type IntegerTerm, type Term } from "../../query/expression/typed.ts";
-import { probeForms, type Probe } from "../../query/probe.ts";
+import { probeForms } from "../../query/probe.ts";
 import { didYouMean, nearNames } from "../../common/suggest.ts";
 import { ANY_TEXT, GlobWalker, type Domain } from "../../query/glob-walker.ts";
 import type { KeyGlob } from "./verdict.ts";
+import type { Query } from "../../query/query.ts";
 
 const MAX_COMM_BYTES = 15;
 const DIGITS = "0123456789";
@@ -36,16 +36,10 @@ function domainOf(expression: Expression, event: EventInfo): Domain {
   return (errnos ??= Array.from({ length: MAX_ERRNO + 1 }, (_, errno) => [linuxErrnoName(errno) ?? String(errno)]));
 }
 
-/** The keys that a run can have: for each event, the domain of each part. */
-export interface KeySpace {
-  by: readonly string[];
-  probes: readonly Probe[];
-  filter?: string;
-  /** Undefined where the events are not known until the command has run. */
-  events: readonly EventInfo[] | undefined;
-}
+/** Undefined where the events are not known until the command has run. */
+type Events = readonly EventInfo[] | undefined;
 
-/** What a condition comes to before any hit, as one on `event` does; undefined if it depends on the hit. */
+/** The value of a condition that no hit can change, such as a test of `event`; undefined if it depends on the hit. */
 function foregone(term: IntegerTerm): boolean | undefined {
   if (term.op === "constant") return term.value !== 0n;
   if (term.op === "not") {
@@ -58,17 +52,11 @@ function foregone(term: IntegerTerm): boolean | undefined {
   return sides.includes(deciding) ? deciding : sides.includes(undefined) ? undefined : !deciding;
 }
 
-function unfiltered({ events, filter }: KeySpace): readonly EventInfo[] | undefined {
-  if (filter === undefined) return events;
-  const expression = parseExpression(filter);
-  return events?.filter((event) => foregone(checkInteger(expression, event)) !== false);
-}
-
-function domainsOf({ by, probes, events }: KeySpace): Domain[][] {
-  const expressions = by.map(parseExpression);
-  if (events) return events.map((event) => expressions.map((expression) => domainOf(expression, event)));
+/** For each event, the domain of each part of the key. */
+function domainsOf({ columns, probes }: Query, events: Events): Domain[][] {
+  if (events) return events.map((event) => columns.map(({ expression }) => domainOf(expression, event)));
   const names = probes.map(({ text }) => text.split(/([*?]+)/).map((piece, i) => (i % 2 ? ANY_TEXT : piece)));
-  return [by.map((name) => (name === "event" ? names : [[ANY_TEXT]]))];
+  return [columns.map(({ name }) => (name === "event" ? names : [[ANY_TEXT]]))];
 }
 
 const probePrefix = new RegExp(`^(?:${Object.keys(probeForms).join("|")}):`);
@@ -88,10 +76,12 @@ function spellings(domains: readonly Domain[][]): string {
 
 function advice(
   glob: string,
-  { by, probes, filter, events = [] }: KeySpace,
+  { columns, probes, filter }: Query,
+  events: Events = [],
   canMatch: (glob: string) => boolean,
   spelling: string,
 ): string {
+  const by = columns.map(({ name }) => name);
   const position = by.indexOf("event");
   const keys = `keys are ${by.join(",")}`;
   if (position < 0)
@@ -105,22 +95,23 @@ function advice(
   if (repaired !== undefined) return `${didYouMean([`'${repaired}'`])}${keys}`;
   const names = new Map(events.map(({ name, shortName }) => [shortName, name]));
   const near = nearNames(event.split(":").at(-1) ?? "", names.keys()).flatMap((name) => names.get(name) ?? []);
-  return `${didYouMean(near)}this run counts ${probes.map(({ text }) => text).join(", ")}${filter === undefined ? "" : ` where ${filter}`}; -e adds a probe`;
+  return `${didYouMean(near)}this run counts ${probes.map(({ text }) => text).join(", ")}${filter === undefined ? "" : ` where ${filter.source}`}; -e adds a probe`;
 }
 
 /** The first of `globs` that can match no key, as an error. */
-export function findUncounted(globs: readonly KeyGlob[], given: KeySpace): HitctlError | undefined {
-  const space = { ...given, events: unfiltered(given) };
-  const domains = domainsOf(space);
+export function findUncounted(globs: readonly KeyGlob[], query: Query, listed: Events): HitctlError | undefined {
+  const { filter, columns } = query;
+  const events = listed?.filter((event) => !filter || foregone(checkInteger(filter, event)) !== false);
+  const domains = domainsOf(query, events);
   const canMatch = (glob: string): boolean => {
     // A name or path could spell a probe, but it is far likelier that --by lacks the event.
-    if (probePrefix.test(glob) && !space.by.includes("event")) return false;
+    if (probePrefix.test(glob) && !columns.some(({ name }) => name === "event")) return false;
     const walker = new GlobWalker(glob);
     return domains.some((ofEvent) => walker.meets(ofEvent));
   };
   const uncounted = globs.find(({ glob }) => !canMatch(glob));
   if (!uncounted) return undefined;
   return new HitctlError("USAGE", `${uncounted.origin}: nothing that this run counts can match '${uncounted.glob}'`, {
-    hint: advice(uncounted.glob, space, canMatch, spellings(domains)),
+    hint: advice(uncounted.glob, query, events, canMatch, spellings(domains)),
   });
 }

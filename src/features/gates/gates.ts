@@ -110,12 +110,10 @@ function withLimitsAsProbes(request: CheckedRun, limits: readonly Limit[]): Chec
 /** Refuses a limit or tolerance that no key of this run can match. Returns the request to run. */
 export async function checkCounted(gates: Gates, given: RunRequest, choice: BackendChoice): Promise<CheckedRun> {
   const request = checkRun(given, choice);
-  const need = needOf(request);
   const globs = [...gates.limits, ...gates.tolerances];
   if (globs.length === 0) return request;
-  const { probes } = need;
-  const { directory, filter } = request.rule;
-  const events = await firstToServe(choice, need, async (name) => {
+  const { probes, directory } = request.query;
+  const events = await firstToServe(choice, needOf(request), async (name) => {
     if (registry[name].learnsEventsLate) return undefined;
     const backend = await localBackend(name);
     const found: EventInfo[][] = [];
@@ -123,7 +121,7 @@ export async function checkCounted(gates: Gates, given: RunRequest, choice: Back
     // The run itself refuses a probe that matches nothing, and says so better.
     return found.some(({ length }) => length === 0) ? undefined : found.flat();
   });
-  const uncounted = findUncounted(globs, { by: request.shape.by, probes, filter, events });
+  const uncounted = findUncounted(globs, request.query, events);
   if (uncounted) throw uncounted;
   return withLimitsAsProbes(request, gates.limits);
 }

@@ -39,12 +39,8 @@ const reservedLabels = ["counter", "backend", "on_cpu", "job", "instance", "le",
 function labelNames(by: readonly string[]): string[] {
   const taken = new Set(reservedLabels);
   return by.map((expression) => {
-    const words =
-      expression
-        .replace(/([a-z])([A-Z])/g, "$1_$2")
-        .toLowerCase()
-        .match(/[a-z\d]+/g) ?? [];
-    let name = words.join("_");
+    const snakeCase = expression.replace(/([a-z])([A-Z])/g, "$1_$2").toLowerCase();
+    let name = (snakeCase.match(/[a-z\d]+/g) ?? []).join("_");
     while (taken.has(name) || !/^[a-z]/.test(name)) name = `key_${name}`;
     taken.add(name);
     return name;

@@ -5,10 +5,12 @@ const MAX_SMALL = 2 ** 31 - 1;
 const MAX_SMALL_DIGITS = 10;
 
 export interface LineForm {
-  /** What goes before each capture, and last, what ends the line. */
-  separators: string[];
+  head: string;
+  /** What goes before each capture. */
+  labels: string[];
+  tail: string;
   text(value: string | null): string;
-  /** What ends the line instead, if the record has an integer that a JSON reader might round. */
+  /** What ends the line in place of `tail`, if the record has an integer that a JSON reader might round. */
   unsafeEnd?(record: readonly Value[]): string;
 }
 
@@ -23,7 +25,8 @@ export class LineEncoder {
   private hasUnsafeInteger = false;
 
   constructor(private readonly form: LineForm) {
-    this.separators = form.separators.map((separator) => Buffer.from(separator));
+    const [first, ...others] = [...form.labels, form.tail];
+    this.separators = [form.head + first, ...others].map((separator) => Buffer.from(separator));
   }
 
   private reserve(length: number): void {
@@ -58,7 +61,7 @@ export class LineEncoder {
   }
 
   /** The next call reuses the buffer that this returns. */
-  encode(records: readonly Value[][]): Buffer {
+  readonly encode = (records: readonly Value[][]): Buffer => {
     const captures = this.separators.length - 1;
     this.at = 0;
     for (const record of records) {
@@ -71,5 +74,5 @@ export class LineEncoder {
       this.put(end ? Buffer.from(end) : (this.separators[captures] as Buffer));
     }
     return this.out.subarray(0, this.at);
-  }
+  };
 }

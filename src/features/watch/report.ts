@@ -4,7 +4,7 @@ import type { Notifier, NotifierStatus } from "../../counting/notifier.ts";
 import { csvLine } from "../../output/csv.ts";
 import { datumText, printable } from "../../output/escape.ts";
 import { jsonString, jsonText, textTwin, type ValuesJson, type ValuesText } from "../../output/json.ts";
-import { LineEncoder, type LineForm } from "./line-encoder.ts";
+import { LineEncoder } from "./line-encoder.ts";
 import type { BackendName } from "../../counting/backend.ts";
 import { type Token, type Exactness, exactnessJson } from "../../output/json-members.ts";
 import { caveatsAbout } from "../../output/print.ts";
@@ -46,13 +46,6 @@ export type WatchJson = HitJson | LostJson | (SummaryJson & Exactness);
 
 const jsonLine = (line: WatchJson): string => `${jsonText(line)}\n`;
 
-/** `labels[i]` goes before capture i. */
-function lineFormatter(head: string, labels: string[], tail: string, form: Omit<LineForm, "separators">): HitFormatter {
-  const [first, ...others] = [...labels, tail];
-  const encoder = new LineEncoder({ separators: [head + first, ...others], ...form });
-  return (records) => encoder.encode(records);
-}
-
 const GONE: Caveat = { code: "cut_short", message: "it is gone or out of reach, so its queue and losses are unknown" };
 
 export const watchCaveats = ({ notifiers }: WatchSummary): Caveat[] =>
@@ -81,16 +74,14 @@ function summaryJson(summary: WatchSummary): string {
 const json = (): WatchFormat => ({
   header: "",
   hitFormatter: ({ name, token, captures }) =>
-    lineFormatter(
-      `{"type":"hit","notifier":${jsonString(name)},"token":"${token}","captures":{`,
-      captures.map((capture, i) => `${i > 0 ? "," : ""}${jsonString(capture)}:`),
-      "}}\n",
-      {
-        text: jsonText,
-        unsafeEnd: (record) =>
-          `},"captures_text":${textTwin(captures.map((capture, i) => [capture, record[i] ?? null])).text}}\n`,
-      },
-    ),
+    new LineEncoder({
+      head: `{"type":"hit","notifier":${jsonString(name)},"token":"${token}","captures":{`,
+      labels: captures.map((capture, i) => `${i > 0 ? "," : ""}${jsonString(capture)}:`),
+      tail: "}}\n",
+      text: jsonText,
+      unsafeEnd: (record) =>
+        `},"captures_text":${textTwin(captures.map((capture, i) => [capture, record[i] ?? null])).text}}\n`,
+    }).encode,
   lost: ({ name }, count) => jsonLine({ type: "lost", notifier: name, count }),
   summary: summaryJson,
 });
@@ -101,13 +92,10 @@ const fieldText = (value: string | null): string =>
 
 const lines = (): WatchFormat => ({
   header: "",
-  hitFormatter: ({ name, captures }) =>
-    lineFormatter(
-      name,
-      captures.map((capture) => `  ${printable(capture)}=`),
-      "\n",
-      { text: fieldText },
-    ),
+  hitFormatter({ name, captures }) {
+    const labels = captures.map((capture) => `  ${printable(capture)}=`);
+    return new LineEncoder({ head: name, labels, tail: "\n", text: fieldText }).encode;
+  },
   lost: ({ name }, count) => `# ${name} lost ${count}\n`,
   summary: () => "",
 });
@@ -118,10 +106,8 @@ function csv(notifiers: readonly Notifier[]): WatchFormat {
     header: csvLine(["type", "notifier", "token", "hits", ...columns]),
     hitFormatter({ name, token, captures }) {
       const places = columns.map((column) => captures.indexOf(column));
-      return (records) =>
-        Buffer.from(
-          records.map((values) => csvLine(["hit", name, token, 1, ...places.map((i) => values[i])])).join(""),
-        );
+      const line = (values: Value[]): string => csvLine(["hit", name, token, 1, ...places.map((i) => values[i])]);
+      return (records) => Buffer.from(records.map(line).join(""));
     },
     lost: ({ name, token }, count) => csvLine(["lost", name, token, count, ...columns.map(() => undefined)]),
     summary: () => "",

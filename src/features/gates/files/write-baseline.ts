@@ -5,32 +5,16 @@ import { jsonText, plainObject, type ValuesJson } from "../../../output/json.ts"
 import type { Signed } from "../../../output/json-members.ts";
 import type { Spread } from "../spread.ts";
 import type { FullCounting } from "../counting.ts";
-import type { BackendName } from "../../../counting/backend.ts";
 
 type RowJson = { key: ValuesJson; value: Signed } & Partial<Pick<Spread, "min" | "max">>;
-type CountingJson = Pick<FullCounting, "filter" | "sum"> & { probes: string[]; by: string[]; max_keys?: number };
-type HeadJson = {
-  version: typeof BASELINE_VERSION;
-  backend: BackendName;
-  exact: boolean;
-  runs: number;
-} & CountingJson;
+type CountingJson = Omit<FullCounting, "maxKeys"> & { max_keys?: number };
+type HeadJson = { version: typeof BASELINE_VERSION } & CountingJson & Omit<Required<Baseline>, "counting" | "rows">;
 export type BaselineJson = HeadJson & { rows: RowJson[] };
 
 /** A line for each key, in a fixed order, so that a diff of two baselines shows just what changed. */
 export function baselineText({ counting, backend, exact, runs, rows }: Required<Baseline>): string {
-  const { probes, by, filter, sum, maxKeys } = counting;
-  const head: HeadJson = {
-    version: BASELINE_VERSION,
-    probes,
-    by,
-    filter,
-    sum,
-    max_keys: maxKeys,
-    backend,
-    exact,
-    runs,
-  };
+  const { probes, by, filter, sum, maxKeys: max_keys } = counting;
+  const head: HeadJson = { version: BASELINE_VERSION, probes, by, filter, sum, max_keys, backend, exact, runs };
   const fields = Object.entries(head).flatMap(([name, value]) =>
     value === undefined ? [] : `  "${name}": ${jsonText(value)},\n`,
   );

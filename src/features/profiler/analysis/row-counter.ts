@@ -23,7 +23,7 @@ export class RowCounter {
   private readonly runners = new KeyTable(2, LIMIT);
   private readonly table = new KeyTable(2, LIMIT);
   private readonly frames = new Map<number, Frame>();
-  /** Of each block's function, in the process of its first sample. */
+  /** The start address of each block's function, in the process of the block's first sample. */
   private readonly starts = new NumberList();
   private readonly countsByEvent: NumberList[] = [];
   private order: Uint32Array | undefined;

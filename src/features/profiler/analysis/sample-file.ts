@@ -16,13 +16,11 @@ import { joinAddress, type Address } from "../../../symbols/addresses/function-t
 const CHUNK_BYTES = sampleLp64.size * sampleIlp32.size * 2048;
 
 const wordAt = (member: keyof typeof sampleLp64.offsets): number => sampleLp64.offsets[member] / 4;
-const [PID, LWP, CPU, FLAGS, PC] = [
-  wordAt("s_pid"),
-  wordAt("s_lwpid"),
-  wordAt("s_cpuid"),
-  wordAt("s_flags"),
-  wordAt("s_pc"),
-];
+const PID = wordAt("s_pid");
+const LWP = wordAt("s_lwpid");
+const CPU = wordAt("s_cpuid");
+const FLAGS = wordAt("s_flags");
+const PC = wordAt("s_pc");
 
 /** Linux's bounds, which are wider than NetBSD's. A task that is exiting may have the id -1. */
 const isPlausibleId = (id: number): boolean => id <= 2 ** 22 || id === 0xffffffff;

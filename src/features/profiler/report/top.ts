@@ -16,7 +16,7 @@ import type { ShareJson } from "./analysis.ts";
 import { type Exactness, exactnessJson } from "../../../output/json-members.ts";
 
 const MIN_SYMBOL_WIDTH = 32;
-/** Of the columns before the symbol, and of each CPU's. */
+/** The width of all columns before the symbol, and that of each CPU's column. */
 const LEADING_WIDTH = 26;
 const CPU_WIDTH = 8;
 
