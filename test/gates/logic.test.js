@@ -177,7 +177,7 @@ test("a sparkline tells few hits from none", () => {
 test("every key becomes a valid label of its own", () => {
   const by = ["log2(count)", "args.fd", "args_fd", "job", "byteCount", "1&fd", "comm"];
   const key = Object.fromEntries(by.map((name) => [name, name === "comm" ? null : 1n]));
-  const [[labels]] = rowSeries({ shape: { kind: "keyed", by }, rows: [{ key, value: 1n }] }, 'counter="c"');
+  const [[labels]] = rowSeries({ columns: by.map((name) => ({ name })), rows: [{ key, value: 1n }] }, 'counter="c"');
   expect(labels).toBe(
     'counter="c",log2_count="1",args_fd="1",key_args_fd="1",key_job="1",byte_count="1",key_1_fd="1",comm="\\\\null"',
   );

@@ -35,10 +35,10 @@ export function* metric(name: string, help: string, series: Iterable<Series>): I
 /** hitctl's own labels, those that Prometheus adds, and those that it reserves for histograms and summaries. */
 const reservedLabels = ["counter", "backend", "on_cpu", "job", "instance", "le", "quantile"];
 
-/** A label name for each `--by` expression: `log2(count)` is `log2_count`. No two are the same. */
-function labelNames(by: readonly string[]): string[] {
+/** A label name for each column: `log2(count)` is `log2_count`. No two are the same. */
+function labelNames(columns: readonly string[]): string[] {
   const taken = new Set(reservedLabels);
-  return by.map((expression) => {
+  return columns.map((expression) => {
     const snakeCase = expression.replace(/([a-z])([A-Z])/g, "$1_$2").toLowerCase();
     let name = (snakeCase.match(/[a-z\d]+/g) ?? []).join("_");
     while (taken.has(name) || !/^[a-z]/.test(name)) name = `key_${name}`;
@@ -48,14 +48,14 @@ function labelNames(by: readonly string[]): string[] {
 }
 
 /** A series for each row, with `common` and then a label for each part of its key or index. */
-export function* rowSeries({ shape, rows }: CountResult, common: string): Iterable<Series> {
-  const by = shape.kind === "keyed" ? shape.by : [];
-  const names = new Map(labelNames(by).map((name, i) => [by[i], name]));
+export function* rowSeries({ columns, rows }: CountResult, common: string): Iterable<Series> {
+  const names = labelNames(columns.map(({ name }) => name));
   const labelsOf = ({ key, index, cpu }: Row): string => {
     let text = common;
-    // A key template gives the key `name`, which is not in `by`.
-    for (const part in key) text += `,${names.get(part) ?? part}=${labelValue(key[part] ?? null)}`;
-    index?.forEach((at, i) => (text += `,index${index.length > 1 ? i : ""}="${at}"`));
+    columns.forEach(({ name }, i) => {
+      const value = key ? key[name] : index?.[i];
+      if (value !== undefined) text += `,${names[i]}=${labelValue(value)}`;
+    });
     return cpu === undefined ? text : `${text},on_cpu="${cpu === GLOBAL_CPU ? "global" : cpu}"`;
   };
   for (const row of rows) yield [labelsOf(row), row.value];
