@@ -39,16 +39,16 @@ export const builds = {
 
 export function includeFlags(headers) {
   if (headers === "2.13") return [];
-  // Only the lttng folder is taken from the tree: its libc headers are newer than the host's library.
-  const folder = join(checkout, "build/ust-2.16/include");
+  // Only the lttng directory is taken from the tree: its libc headers are newer than the host's library.
+  const directory = join(checkout, "build/ust-2.16/include");
   execFileSync("sh", [
     "-c",
     'mkdir -p "$1" && ln -sfn "$2" "$1/lttng"',
     "-",
-    folder,
+    directory,
     `${forkyTree()}/usr/include/${TRIPLET}/lttng`,
   ]);
-  return [`-I${folder}`];
+  return [`-I${directory}`];
 }
 
 function linkFlags(tracer) {

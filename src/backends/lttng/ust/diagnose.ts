@@ -1,13 +1,13 @@
 import { readFileSync } from "node:fs";
 import { protocols } from "../../../abi/ust/structs.ts";
-import type { Diagnosis } from "../../../counting/backend.ts";
 import { HitctlError } from "../../../common/errors.ts";
+import type { Diagnosis } from "../../../counting/backend.ts";
+import { feature } from "../../../counting/diagnosis.ts";
 import { findBinary } from "../../../symbols/find-binary.ts";
 import { ifReadable } from "../../../symbols/input-file.ts";
-import { socketPaths } from "./protocol/sockets.ts";
-import { defaultRunDirectory } from "./protocol/run-directory.ts";
 import { createSealedFile } from "../../../sys/ipc/shared-objects.ts";
-import { feature } from "../../../counting/diagnosis.ts";
+import { defaultRunDirectory } from "./protocol/run-directory.ts";
+import { socketPaths } from "./protocol/sockets.ts";
 
 export function ensureAvailable(): void {
   if (process.platform !== "linux") {

@@ -1,13 +1,13 @@
-import type { ListOptions } from "../../../counting/backend.ts";
 import { HitctlError } from "../../../common/errors.ts";
+import type { ListOptions } from "../../../counting/backend.ts";
 import type { EventInfo } from "../../../query/event.ts";
 import { withElf } from "../../../symbols/elf.ts";
 import { findBinary, neededLibraries } from "../../../symbols/find-binary.ts";
+import { runningApps } from "./protocol/run-directory.ts";
 import { catalogOfProcess, isTracerLibrary } from "./tracepoints/catalog.ts";
 import type { Pattern } from "./tracepoints/pattern.ts";
 import { tracepointsOf } from "./tracepoints/providers.ts";
 import { addTracepoint, eventInfo, type Catalog } from "./tracepoints/tracepoint.ts";
-import { defaultRunDirectory, processesAt } from "./protocol/run-directory.ts";
 
 const MAX_LIBRARIES = 1024;
 
@@ -40,7 +40,7 @@ function catalogsOfProgram(program: string): Catalog[] {
 export function list(pattern: Pattern, { binary, directory }: ListOptions): EventInfo[] {
   const catalogs =
     binary === undefined
-      ? processesAt(defaultRunDirectory()).map(({ pid }) => catalogOfProcess(pid).catalog)
+      ? runningApps().map(({ pid }) => catalogOfProcess(pid).catalog)
       : catalogsOfProgram(findBinary(binary, directory));
   const all: Catalog = new Map();
   for (const catalog of catalogs) for (const [name, tracepoint] of catalog) addTracepoint(all, name, tracepoint);

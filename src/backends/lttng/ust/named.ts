@@ -3,13 +3,13 @@ import { HitctlError } from "../../../common/errors.ts";
 import type { Attached } from "../../../counting/counter.ts";
 import type { HitSource } from "../../../counting/live-counter.ts";
 import type { RecordSource } from "../../../counting/live-notifier.ts";
+import type { Query } from "../../../query/query.ts";
 import type { GlobalSessionDaemon } from "./daemon/global-session-daemon.ts";
 import { ActiveRule } from "./objects/active-rule.ts";
 import type { UstCounter } from "./objects/counter.ts";
 import type { UstNotifier } from "./objects/notifier.ts";
 import type { UstObject } from "./objects/ust-object.ts";
 import { ownUid } from "./protocol/run-directory.ts";
-import type { Query } from "../../../query/query.ts";
 
 /** The rules of one named object. They are in the applications while the object is enabled. */
 class AttachedRules {
@@ -44,11 +44,9 @@ class AttachedRules {
     for (const [i, rule] of this.all.entries()) {
       if (!enabled || this.object.rules.includes(rule)) continue;
       // The rule starts afresh with new slots, but its --pid still covers the children started since it was attached.
-      await this.daemon.activate(
-        this.object,
-        (this.all[i] = new ActiveRule(rule.query, rule.delivery, rule.covers)),
-        false,
-      );
+      const renewed = new ActiveRule(rule.query, rule.delivery, rule.covers);
+      await this.daemon.activate(this.object, renewed, false);
+      this.all[i] = renewed;
     }
     this.enabled = enabled;
   }
@@ -97,7 +95,7 @@ export async function recordSource(
     setEnabled,
     drain: () => notifier.drain(),
     collectLosses() {
-      // A record in a pipe is lost if the queue is full and stays so. A watcher is about to make room for it.
+      // Records in a pipe that do not fit the queue are losses too, unless a watcher is making room for them.
       if (!isWatched) notifier.drain();
       notifier.collect();
     },

@@ -1,26 +1,26 @@
 import { chmodSync, mkdtempSync, rmSync } from "node:fs";
 import { constants, tmpdir } from "node:os";
 import { join, resolve } from "node:path";
-import type { BackendContext, CountRequest, Measurement } from "../../../counting/backend.ts";
-import type { Caveat } from "../../../counting/caveats.ts";
 import { withCleanup, type Cleanup } from "../../../common/cleanup.ts";
 import { HitctlError } from "../../../common/errors.ts";
-import { bareContexts, hiddenFieldNotices } from "../../../query/expression/advice.ts";
 import { didYouMean, nearNames } from "../../../common/suggest.ts";
-import type { Workload, WorkloadEnd } from "../../../workload/workload.ts";
-import { UnregisteredAppDetector } from "./daemon/unregistered-app-detector.ts";
-import { namesReadSoFar } from "./tracepoints/catalog.ts";
-import { UstCounter } from "./objects/counter.ts";
-import { SessionDaemon } from "./daemon/session-daemon.ts";
-import { ABORTED } from "./protocol/exit-status-probe.ts";
-import type { Pattern } from "./tracepoints/pattern.ts";
-import { branchUnder, type Peer } from "./protocol/peer.ts";
-import { Sockets, socketsFit } from "./protocol/sockets.ts";
-import { ownUid } from "./protocol/run-directory.ts";
+import type { BackendContext, CountRequest, Measurement } from "../../../counting/backend.ts";
+import type { Caveat } from "../../../counting/caveats.ts";
 import { CellStore } from "../../../counting/cell-store.ts";
 import { runSettings } from "../../../counting/live-counter.ts";
+import { bareContexts, hiddenFieldNotices } from "../../../query/expression/advice.ts";
 import { expressionsOf } from "../../../query/query.ts";
-import { ActiveRule } from "./objects/active-rule.ts";
+import type { Workload, WorkloadEnd } from "../../../workload/workload.ts";
+import { SessionDaemon } from "./daemon/session-daemon.ts";
+import { UnregisteredAppDetector } from "./daemon/unregistered-app-detector.ts";
+import type { ActiveRule } from "./objects/active-rule.ts";
+import { UstCounter } from "./objects/counter.ts";
+import { ABORTED } from "./protocol/exit-status-probe.ts";
+import { branchUnder, type Peer } from "./protocol/peer.ts";
+import { ownUid } from "./protocol/run-directory.ts";
+import { Sockets, socketsFit } from "./protocol/sockets.ts";
+import { namesReadSoFar } from "./tracepoints/catalog.ts";
+import type { Pattern } from "./tracepoints/pattern.ts";
 
 /** The longest that a program waits for hitctl: once as it starts, and once as it loads a provider. */
 const REGISTER_TIMEOUT_MS = 10_000;
@@ -74,7 +74,7 @@ function checkOutcome(counter: UstCounter, { patterns }: ActiveRule, daemon: Ses
     });
   }
   if (missed || counter.hadUncheckedHits) return;
-  const names = [...counter.seen, ...counter.fired];
+  const names = [...counter.seen.keys(), ...counter.fired];
   const unmatched = patterns.find(({ matches, isWildcard }) =>
     names.every((name) => (name === undefined ? !isWildcard : !matches(name))),
   );
@@ -96,7 +96,7 @@ export function open(
 
     const isRoot = ownUid() === 0;
     const home = makeHome(cleanup, isRoot);
-    const { listeners } = cleanup.own(new Sockets(socketDirectory(home), isRoot));
+    const sockets = cleanup.own(new Sockets(socketDirectory(home), isRoot));
     // Notices wait for the end, when the command no longer writes to the same stream.
     const notices: string[] = [];
     const unregistered = cleanup.own(new UnregisteredAppDetector(counter.gaps));
@@ -104,7 +104,7 @@ export function open(
       unregistered.arrived(peer.pid);
       return rejectReason(peer);
     };
-    const daemon = cleanup.own(new SessionDaemon(listeners, admit, (message) => notices.push(message)));
+    const daemon = cleanup.own(new SessionDaemon(sockets, admit, (message) => notices.push(message)));
     daemon.objects.add(counter);
 
     const env = {
@@ -120,7 +120,7 @@ export function open(
         daemon.close();
         counter.collect();
         finalCaveats.push(...unregistered.finish(), ...closingCaveats(counter, end));
-        notices.push(...hiddenFieldNotices(bareContexts(expressionsOf(query)), [...counter.described.values()]));
+        notices.push(...hiddenFieldNotices(bareContexts(expressionsOf(query)), [...counter.seen.values()]));
         for (const message of new Set(notices)) context.notice(message);
         checkOutcome(counter, rule, daemon, cells);
         return end;

@@ -4,10 +4,10 @@ import { MAX_EXCLUSIONS, type Request } from "../../../../abi/ust/requests.ts";
 import { Command } from "../../../../abi/ust/structs.ts";
 import { unlessErrno } from "../../../../common/errors.ts";
 import type { Descriptor } from "../../../../sys/descriptor.ts";
-import type { AppConnection, KeyHandler } from "../protocol/app-connection.ts";
-import { SCRATCH_SLOT, SLOT_COUNT, type UserSlots } from "../objects/slots.ts";
 import { createLoopPipe } from "../../../../sys/ipc/shared-objects.ts";
 import type { RecordFormat } from "../objects/active-rule.ts";
+import { SCRATCH_SLOT, SLOT_COUNT, type UserSlots } from "../objects/slots.ts";
+import type { AppConnection } from "../protocol/app-connection.ts";
 
 /** Switches on the tracepoints that match its pattern, now or when they load. */
 export interface Enabler {
@@ -19,6 +19,11 @@ export interface Enabler {
   /** For a notifier whose records are read. */
   records?: RecordFormat;
 }
+
+export type EnablerKind = "counter-events" | "notifiers";
+
+/** Gives the slot for a tracepoint that a counter event matched, or undefined to let the next handler decide. */
+export type KeyHandler = (name: string, senderPid: number) => number | undefined;
 
 const PIPE_PAGE = 4096;
 let lastToken = 0;
@@ -44,27 +49,28 @@ export class EnablerGroup {
 
   private constructor(
     private readonly connection: AppConnection,
-    readonly kind: "counter-events" | "notifiers",
+    private readonly kind: EnablerKind,
     private readonly parent: number,
     private readonly counter: number,
-  ) {}
-
-  static async forCounterEvents(connection: AppConnection, slots: UserSlots): Promise<EnablerGroup> {
-    const session = await connection.call(connection.requests.plain(Command.SESSION));
-    const group = new EnablerGroup(connection, "counter-events", session, await addCounter(connection, session, slots));
-    connection.keyHandlers.set(BigInt(group.token), (name, senderPid) => group.slotOf(name, senderPid));
-    return group;
+  ) {
+    connection.keyHandlers.set(BigInt(this.token), (name, senderPid) => this.slotOf(name, senderPid));
   }
 
-  /** Without a pipe for `records`, the notifiers only count. */
-  static async forNotifiers(connection: AppConnection, slots: UserSlots, records?: Descriptor): Promise<EnablerGroup> {
-    const pipe = records ?? createFullPipe();
-    try {
-      const handle = await connection.call(connection.requests.notifierGroup(pipe));
-      return new EnablerGroup(connection, "notifiers", handle, await addCounter(connection, handle, slots));
-    } finally {
-      if (!records) pipe.close();
-    }
+  /** The group counts in `slots`. Notifiers that are given no pipe for `records` do nothing else. */
+  static async open(
+    connection: AppConnection,
+    slots: UserSlots,
+    kind: EnablerKind,
+    records?: Descriptor,
+  ): Promise<EnablerGroup> {
+    const { requests } = connection;
+    const pipe = kind === "notifiers" ? (records ?? createFullPipe()) : undefined;
+    const request = pipe ? requests.notifierGroup(pipe) : requests.plain(Command.SESSION);
+    const parent = await connection.call(request).finally(() => pipe !== records && pipe?.close());
+    const counter = await connection.call(requests.counter(parent, SLOT_COUNT));
+    const group = new EnablerGroup(connection, kind, parent, counter);
+    await group.callAll(slots.files.map((file, cpu) => requests.counterCpu(counter, SLOT_COUNT, cpu, file)));
+    return group;
   }
 
   /** Creates and enables `enablers`, and returns their handles. */
@@ -118,11 +124,4 @@ export class EnablerGroup {
   private callAll(requests: readonly Request<Descriptor>[]): Promise<number[]> {
     return Promise.all(requests.map((request) => this.connection.call(request)));
   }
-}
-
-async function addCounter(connection: AppConnection, parent: number, { files }: UserSlots): Promise<number> {
-  const { requests } = connection;
-  const counter = await connection.call(requests.counter(parent, SLOT_COUNT));
-  await Promise.all(files.map((file, cpu) => connection.call(requests.counterCpu(counter, SLOT_COUNT, cpu, file))));
-  return counter;
 }

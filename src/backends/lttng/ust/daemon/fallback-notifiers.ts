@@ -1,8 +1,7 @@
 import { globMatcher } from "../../../../query/glob.ts";
-import type { AppConnection } from "../protocol/app-connection.ts";
-import { EnablerGroup } from "./enabler-group.ts";
-import type { PlannedEnabler } from "./enabler-plan.ts";
 import type { HitHandler, Slot, UserSlots } from "../objects/slots.ts";
+import type { AppConnection } from "../protocol/app-connection.ts";
+import { EnablerGroup, type Enabler } from "./enabler-group.ts";
 
 /**
  * Wildcard notifiers beside a wildcard counter event. No command reaches a program between a library's loading and
@@ -19,7 +18,7 @@ export class FallbackNotifiers {
   constructor(
     private readonly connection: AppConnection,
     private readonly slots: UserSlots,
-    private readonly entries: readonly PlannedEnabler[],
+    private readonly enablers: readonly Enabler[],
     counted: Iterable<string>,
   ) {
     this.excluded = new Set(counted);
@@ -30,7 +29,7 @@ export class FallbackNotifiers {
   }
 
   covers(name: string): boolean {
-    return !this.excluded.has(name) && this.entries.some(({ pattern }) => globMatcher(pattern)(name));
+    return !this.excluded.has(name) && this.enablers.some(({ pattern }) => globMatcher(pattern)(name));
   }
 
   async arm(): Promise<void> {
@@ -39,10 +38,10 @@ export class FallbackNotifiers {
       const slot = this.slots.borrow();
       if (!slot) return;
       this.borrowed.push(slot);
-      this.group = await EnablerGroup.forNotifiers(this.connection, this.slots);
+      this.group = await EnablerGroup.open(this.connection, this.slots, "notifiers");
       armedFor = this.excluded.size;
       await this.group.add(
-        this.entries.map(({ pattern, filter, exclusions = [] }) => ({
+        this.enablers.map(({ pattern, filter, exclusions = [] }) => ({
           pattern,
           filter,
           slot: slot.index,
@@ -73,8 +72,7 @@ export class FallbackNotifiers {
   }
 
   async release(): Promise<void> {
-    const { group } = this;
+    await this.group?.release();
     this.group = undefined;
-    await group?.release();
   }
 }

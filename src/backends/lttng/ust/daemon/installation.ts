@@ -1,24 +1,13 @@
-/** One counter or notifier inside one program. */
-import { HitctlError } from "../../../../common/errors.ts";
-import type { AppConnection, KeyHandler } from "../protocol/app-connection.ts";
-import { catalogOfProcess } from "../tracepoints/catalog.ts";
-import { EnablerGroup, type Enabler } from "./enabler-group.ts";
-import { planFor, type AppCapabilities, type PlannedEnabler } from "./enabler-plan.ts";
+/** One counter or notifier inside one application. */
+import type { ActiveRule } from "../objects/active-rule.ts";
 import { SCRATCH_SLOT, type UserSlots } from "../objects/slots.ts";
-import { FallbackNotifiers } from "./fallback-notifiers.ts";
-import type { Catalog, Tracepoint } from "../tracepoints/tracepoint.ts";
 import type { UstObject } from "../objects/ust-object.ts";
-import { ActiveRule } from "../objects/active-rule.ts";
-
-export interface InstallationHost {
-  connection: AppConnection;
-  /** Set once the application counts through a notifier's pipe, which it could close. */
-  usedNotifiers: boolean;
-  /** Finds the tracepoints that the application has at this moment, and what its tracer can do. */
-  inspect(rule: ActiveRule): Promise<Omit<AppCapabilities, "takesCounterEvents">>;
-  /** Runs `task` once the application's earlier tasks have ended. */
-  enqueue(task: () => Promise<void>): Promise<void>;
-}
+import type { AppConnection } from "../protocol/app-connection.ts";
+import { catalogOfProcess } from "../tracepoints/catalog.ts";
+import { type Catalog, type Tracepoint, eventInfo } from "../tracepoints/tracepoint.ts";
+import { EnablerGroup, type Enabler, type EnablerKind, type KeyHandler } from "./enabler-group.ts";
+import { type AppCapabilities, type PlannedEnabler, planEnablers } from "./enabler-plan.ts";
+import { FallbackNotifiers } from "./fallback-notifiers.ts";
 
 /** What one rule has installed in the application. */
 interface InstalledRule {
@@ -27,65 +16,66 @@ interface InstalledRule {
   fallback?: FallbackNotifiers;
 }
 
-const countingNames = (catalog: Catalog): Set<string> =>
-  new Set([...catalog].flatMap(([name, { takesCounterEvents }]) => (takesCounterEvents ? [name] : [])));
-
-const ignoresCounterEvents = (name: string): string =>
-  `the provider of ust:${name} was not built with LTTng-UST 2.16, and may ignore counter events`;
-
 export class Installation {
   private readonly parts = new Map<ActiveRule, InstalledRule>();
+  /** The groups that a rule may join: by its coalescing group, or by a tracepoint and the cell that it counts in. */
   private readonly groups = new Map<string, EnablerGroup>();
-  /** For coalescing: the group that already sends a tracepoint to a cell, and the names that get counter events. */
-  private readonly groupOfHit = new Map<string, EnablerGroup>();
-  private firstCountingNames: Set<string> | undefined;
+  /** Coalescing rules must all give counter events to the same tracepoints, so the first rule decides which. */
+  private firstCountable: ReadonlySet<string> | undefined;
   private readonly fallbacks: FallbackNotifiers[] = [];
   /** The tracepoints that process `pid` had when it last asked for a key, and the names that it has asked for since. */
   private late: { pid: number; catalog: Catalog; asked: Set<string> } | undefined;
 
   constructor(
-    private readonly host: InstallationHost,
+    private readonly connection: AppConnection,
     private readonly object: UstObject,
+    private readonly hasCounterEvents: boolean,
   ) {}
 
-  get isEmpty(): boolean {
-    return this.parts.size === 0;
-  }
-
   private get slots(): UserSlots {
-    return this.object.slotsOf(this.host.connection.peer.uid);
+    return this.object.slotsOf(this.connection.peer.uid);
   }
 
-  /** Removes the rules that the object no longer has from the application, and installs the new ones. */
-  async sync(): Promise<void> {
+  /** Removes the rules that the object no longer has, and installs the new ones. False if none is left. */
+  async sync(): Promise<boolean> {
     for (const [rule, part] of this.parts) {
       if (!this.object.rules.includes(rule)) await this.remove(rule, part);
     }
     for (const rule of this.object.rules) {
-      if (this.parts.has(rule) || !rule.covers(this.host.connection.peer)) continue;
+      if (this.parts.has(rule) || !rule.covers(this.connection.peer)) continue;
       await this.install(rule);
     }
+    if (this.parts.size === 0) this.abandon();
+    return this.parts.size > 0;
   }
 
-  /** Frees the slots that the application borrowed, once it has gone. */
+  /** Frees the slots that the application borrowed, once it has gone or has no rule left. */
   abandon(): void {
     for (const slot of this.fallbacks.splice(0).flatMap(({ borrowed }) => borrowed)) this.slots.giveBack(slot);
   }
 
+  /** Finds the tracepoints that the application has at this moment, and how each can be counted. */
+  private async inspect({ patterns, delivery }: ActiveRule): Promise<AppCapabilities> {
+    const { connection, hasCounterEvents } = this;
+    const withTracer = patterns.some(({ concernsTracer }) => concernsTracer);
+    const { catalog, complete } = catalogOfProcess(connection.peer.pid, { withTracer });
+    for (const name of complete ? [] : await connection.loadedTracepoints()) {
+      if (!catalog.get(name)?.hasProvider) catalog.set(name, { hasProvider: true, takesCounterEvents: false });
+    }
+    const current = new Set([...catalog.keys()].filter((name) => catalog.get(name)?.takesCounterEvents));
+    const countable = delivery.coalescingGroup === undefined ? current : (this.firstCountable ??= current);
+    return { catalog, hasCounterEvents, countable, sharesIds: connection.peer.sharesIds() };
+  }
+
   private async install(rule: ActiveRule): Promise<void> {
-    const { connection } = this.host;
-    const { delivery } = rule;
+    const { connection, object } = this;
     const part: InstalledRule = { enablers: new Map() };
     this.parts.set(rule, part);
-    const inspected = await this.host.inspect(rule);
-    if (rule.query.ustMode === "counter-events" && !inspected.hasCounterEvents) {
-      this.object.missed(connection.peer, "its tracer is older than LTTng-UST 2.16, and has no counter events");
-      return;
+    if (rule.query.ustMode === "counter-events" && !this.hasCounterEvents) {
+      return object.missed(connection.peer, "its tracer is older than LTTng-UST 2.16, and has no counter events");
     }
-    const current = countingNames(inspected.catalog);
-    const counting = delivery.coalescingGroup === undefined ? current : (this.firstCountingNames ??= current);
-    const takesCounterEvents = (name: string): boolean => counting.has(name);
-    const plan = planFor(rule, this.object, { ...inspected, takesCounterEvents });
+    const app = await this.inspect(rule);
+    const plan = planEnablers(rule, object, app);
 
     if (plan.fallback.length > 0) {
       part.fallback = new FallbackNotifiers(connection, this.slots, plan.fallback, plan.countable);
@@ -94,19 +84,20 @@ export class Installation {
     }
     part.onKey = (name, senderPid) => {
       if (!rule.matches(name)) return undefined;
-      const isCounted = plan.countable.has(name) || this.admitLate(rule, name, senderPid, inspected.sharesIds);
+      const isCounted = plan.countable.has(name) || this.admitLate(rule, name, senderPid, app.sharesIds);
       return isCounted ? this.slotFor(rule, name) : SCRATCH_SLOT;
     };
-    const notifiers = plan.notifiers.map((entry) => ({
-      ...entry,
-      slot: this.slotFor(rule, entry.known.name),
-      records: delivery.records?.format(entry.known, inspected.sharesIds),
+    const notifiers = plan.notifiers.map((enabler) => ({
+      ...enabler,
+      slot: this.slotFor(rule, enabler.known.name),
+      records: rule.delivery.records?.format(enabler.known, app.sharesIds),
     }));
-    if (notifiers.length > 0) this.host.usedNotifiers = this.object.usedNotifiers = true;
-    await this.addShadowNotifiers(rule, part, "evaluated", plan.evaluated, -1n);
+    if (notifiers.length > 0) connection.usedNotifiers = object.usedNotifiers = true;
+    // In this order, and the reverse for removal, a hit in between is never taken for an unreadable one.
+    await this.addShadowNotifiers(rule, part, plan.evaluated, -1n);
     await this.addCounting(rule, part, "notifiers", notifiers);
     await this.addCounting(rule, part, "counter-events", plan.counterEvents);
-    await this.addShadowNotifiers(rule, part, "unchecked", plan.unchecked, 1n);
+    await this.addShadowNotifiers(rule, part, plan.unchecked, 1n);
   }
 
   private slotFor(rule: ActiveRule, name: string | undefined): number {
@@ -114,64 +105,48 @@ export class Installation {
     return this.slots.shared(rule.slotOwner, id, onHits);
   }
 
-  private async group(key: string, open: () => Promise<EnablerGroup>): Promise<EnablerGroup> {
-    const group = this.groups.get(key) ?? (await open());
-    this.groups.set(key, group);
-    return group;
-  }
-
-  private async add(part: InstalledRule, group: EnablerGroup, enablers: readonly Enabler[]): Promise<void> {
-    if (part.onKey) group.keyHandlers.add(part.onKey);
-    part.enablers.set(group, await group.add(enablers));
-  }
-
   private async addCounting(
     { id, delivery }: ActiveRule,
     part: InstalledRule,
-    kind: EnablerGroup["kind"],
-    entries: readonly (PlannedEnabler & Enabler)[],
+    kind: EnablerKind,
+    enablers: PlannedEnabler[],
   ): Promise<void> {
-    const { connection } = this.host;
-    const open = (): Promise<EnablerGroup> =>
-      kind === "counter-events"
-        ? EnablerGroup.forCounterEvents(connection, this.slots)
-        : EnablerGroup.forNotifiers(
-            connection,
-            this.slots,
-            delivery.records?.pipe(connection.peer.uid, connection.protocol),
-          );
+    const { connection, groups } = this;
+    const own = `${kind} of ${delivery.coalescingGroup ?? id}`;
     const byGroup = new Map<EnablerGroup, Enabler[]>();
-    for (const entry of entries) {
-      const { name } = entry.known;
+    for (const enabler of enablers) {
+      const { name } = enabler.known;
       const coalesces = delivery.coalescingGroup !== undefined && name !== undefined;
-      const hit = coalesces ? `${kind} ${name} ${delivery.destination(name).id}` : undefined;
-      const shared = hit === undefined ? undefined : this.groupOfHit.get(hit);
-      const group = shared ?? (await this.group(`${kind} ${delivery.coalescingGroup ?? id}`, open));
-      if (hit !== undefined) this.groupOfHit.set(hit, group);
+      const key = coalesces ? `${kind} for ${name} to ${delivery.destination(name).id}` : own;
+      let group = groups.get(key) ?? groups.get(own);
+      if (!group) {
+        const pipe = delivery.records?.pipe(connection.peer.uid, connection.protocol);
+        groups.set(own, (group = await EnablerGroup.open(connection, this.slots, kind, pipe)));
+      }
+      groups.set(key, group);
       byGroup.set(group, byGroup.get(group) ?? []);
-      byGroup.get(group)?.push(entry);
+      byGroup.get(group)?.push(enabler);
     }
-    for (const [group, enablers] of byGroup) await this.add(part, group, enablers);
+    for (const [group, members] of byGroup) {
+      if (part.onKey) group.keyHandlers.add(part.onKey);
+      part.enablers.set(group, await group.add(members));
+    }
   }
 
+  /** Each hit of these notifiers adds `sign` to the object's count of unevaluated hits. */
   private async addShadowNotifiers(
     { id }: ActiveRule,
     part: InstalledRule,
-    role: string,
-    entries: PlannedEnabler[],
+    enablers: Enabler[],
     sign: bigint,
   ): Promise<void> {
-    if (entries.length === 0) return;
-    const slot = this.slots.shared(id, `shadow ${role}`, (hits) => {
+    if (enablers.length === 0) return;
+    const slot = this.slots.shared(id, `shadow ${sign}`, (hits) => {
       this.object.unevaluated += sign * hits;
       this.object.hadUncheckedHits = true;
     });
-    const group = await this.group(`${role} ${id}`, () => EnablerGroup.forNotifiers(this.host.connection, this.slots));
-    await this.add(
-      part,
-      group,
-      entries.map((entry) => ({ ...entry, slot })),
-    );
+    const group = await EnablerGroup.open(this.connection, this.slots, "notifiers");
+    part.enablers.set(group, await group.add(enablers.map((enabler) => ({ ...enabler, slot }))));
   }
 
   private async remove(rule: ActiveRule, part: InstalledRule): Promise<void> {
@@ -180,9 +155,7 @@ export class Installation {
       await group.disable(handles);
       if (part.onKey) group.keyHandlers.delete(part.onKey);
       if ([...this.parts.values()].some(({ enablers }) => enablers.has(group))) continue;
-      for (const groups of [this.groups, this.groupOfHit]) {
-        for (const [key, known] of groups) if (known === group) groups.delete(key);
-      }
+      for (const [key, known] of this.groups) if (known === group) this.groups.delete(key);
       await group.release();
     }
     await part.fallback?.release();
@@ -197,53 +170,33 @@ export class Installation {
     return this.late.catalog.get(name);
   }
 
-  /**
-   * Decides whether a tracepoint that loaded late counts through its counter event. The application waits meanwhile.
-   */
+  /** Decides whether a tracepoint that loaded late counts through its counter event, while the application waits. */
   private admitLate(rule: ActiveRule, name: string, senderPid: number, sharesIds: boolean): boolean {
-    const { object } = this;
-    const { peer } = this.host.connection;
+    const { object, connection } = this;
     const { fallback } = this.parts.get(rule) ?? {};
-    const tracepoint = this.lateTracepoint(name, senderPid);
-    object.seen.add(name);
-    this.checkLateFilter(rule, name, tracepoint, sharesIds);
+    const { fields, takesCounterEvents } = this.lateTracepoint(name, senderPid) ?? {};
+    const miss = (reason: string): void => object.missed(connection.peer, reason);
+    object.seen.set(name, eventInfo(name, fields));
+    if (fields) object.unlessMismatch(() => rule.filterFor({ name, fields }, sharesIds), miss);
+    else if (rule.query.filter) miss(`the filter cannot be checked against the fields of ust:${name}`);
 
     const isCovered = fallback?.covers(name) === true;
-    if (tracepoint?.takesCounterEvents && !(isCovered && fallback.isAdopted)) {
+    if (takesCounterEvents && !(isCovered && fallback.isAdopted)) {
       if (isCovered && fallback.leaveOut(name)) {
-        void this.host.enqueue(async () => (this.parts.has(rule) ? fallback.arm() : undefined));
+        void connection.enqueue(async () => (this.parts.has(rule) ? fallback.arm() : undefined));
       }
       return true;
     }
+    const provider = name.replace(/:.*/, ":*");
+    const doubt = `the provider of ust:${provider} was not built with LTTng-UST 2.16, and may ignore counter events`;
     if (rule.query.ustMode === "counter-events") {
-      object.missed(peer, ignoresCounterEvents(name.replace(/:.*/, ":*")));
+      miss(doubt);
       return true;
     }
-    if (!tracepoint?.takesCounterEvents) object.learnt.add(name);
-    if (isCovered && fallback.adopt(senderPid, rule.slotOwner, rule.delivery.destination(undefined).onHits))
-      return false;
-    object.missed(peer, `${ignoresCounterEvents(name.replace(/:.*/, ":*"))}; --ust-mode notifiers counts it`);
+    if (!takesCounterEvents) object.learnt.add(name);
+    const { onHits } = rule.delivery.destination(undefined);
+    if (!isCovered || !fallback.adopt(senderPid, rule.slotOwner, onHits))
+      miss(`${doubt}; --ust-mode notifiers counts it`);
     return false;
-  }
-
-  private checkLateFilter(
-    { filter }: ActiveRule,
-    name: string,
-    found: Tracepoint | undefined,
-    sharesIds: boolean,
-  ): void {
-    if (!filter) return;
-    const { peer } = this.host.connection;
-    if (!found?.fields) {
-      this.object.missed(peer, `the filter cannot be checked against the fields of ust:${name}`);
-      return;
-    }
-    try {
-      filter.compile({ name, fields: found.fields }, sharesIds);
-    } catch (error) {
-      if (!(error instanceof HitctlError)) throw error;
-      this.object.typeMismatch(error);
-      this.object.missed(peer, error.message);
-    }
   }
 }

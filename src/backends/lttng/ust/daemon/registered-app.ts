@@ -1,49 +1,25 @@
 import { Command } from "../../../../abi/ust/structs.ts";
-import { Disconnected, type AppConnection } from "../protocol/app-connection.ts";
-import { catalogOfProcess } from "../tracepoints/catalog.ts";
-import { Installation, type InstallationHost } from "./installation.ts";
-import { msSince } from "../protocol/peer.ts";
-import { addTracepoint } from "../tracepoints/tracepoint.ts";
 import type { UstObject } from "../objects/ust-object.ts";
-import { ActiveRule } from "../objects/active-rule.ts";
+import type { AppConnection } from "../protocol/app-connection.ts";
+import { msSince } from "../protocol/peer.ts";
+import { Installation } from "./installation.ts";
 
 /** Allows for the coarse clock of process start times. */
 const CLOCK_MARGIN_MS = 50;
 
-/** A registered program, and all that is installed in it. */
-export class RegisteredApp implements InstallationHost {
+/** A registered application, and all that is installed in it. */
+export class RegisteredApp {
   /** Set once the application has been told that it may start. */
   isRegistered = false;
-  usedNotifiers = false;
   private readonly installations = new Map<UstObject, Installation>();
-  private tasks = Promise.resolve();
   private hasCounterEvents = false;
 
   constructor(readonly connection: AppConnection) {}
 
-  /** Never rejects: a task that fails ends the connection. */
-  enqueue(task: () => Promise<void>): Promise<void> {
-    const { connection } = this;
-    return (this.tasks = this.tasks
-      .then(() => (connection.closed ? undefined : task()))
-      .catch((error: Error) => connection.close(error instanceof Disconnected ? undefined : error)));
-  }
-
-  async inspect({ patterns }: ActiveRule): ReturnType<InstallationHost["inspect"]> {
-    const { peer } = this.connection;
-    const withTracer = patterns.some(({ concernsTracer }) => concernsTracer);
-    const { catalog, complete } = catalogOfProcess(peer.pid, { withTracer });
-    for (const name of complete ? [] : await this.connection.loadedTracepoints()) {
-      if (!catalog.get(name)?.hasProvider)
-        addTracepoint(catalog, name, { hasProvider: true, takesCounterEvents: false });
-    }
-    return { catalog, hasCounterEvents: this.hasCounterEvents, sharesIds: peer.sharesIds() };
-  }
-
   /** Installs `objects`, then lets the application start. */
   register(objects: ReadonlySet<UstObject>, listeningSince: number): Promise<void> {
     const { connection } = this;
-    return this.enqueue(async () => {
+    return connection.enqueue(async () => {
       this.hasCounterEvents = await connection.hasCounterEvents();
       for (const object of objects) await this.install(object);
       if (!this.isHeldBack(listeningSince)) this.reportHeadStart(await connection.loadedTracepoints());
@@ -54,7 +30,7 @@ export class RegisteredApp implements InstallationHost {
   }
 
   sync(object: UstObject): Promise<void> {
-    return this.enqueue(() => this.install(object));
+    return this.connection.enqueue(() => this.install(object));
   }
 
   /** Forgets what was installed, once the application has gone. */
@@ -64,12 +40,10 @@ export class RegisteredApp implements InstallationHost {
   }
 
   private async install(object: UstObject): Promise<void> {
-    const installation = this.installations.get(object) ?? new Installation(this, object);
+    const installation =
+      this.installations.get(object) ?? new Installation(this.connection, object, this.hasCounterEvents);
     this.installations.set(object, installation);
-    await installation.sync();
-    if (!installation.isEmpty) return;
-    installation.abandon();
-    this.installations.delete(object);
+    if (!(await installation.sync())) this.installations.delete(object);
   }
 
   /** Whether the tracer is certain to be still delaying `main`, so that no hit can have been missed. */
@@ -79,9 +53,7 @@ export class RegisteredApp implements InstallationHost {
     return msSince(peer.startTicks) + CLOCK_MARGIN_MS < (peer.registerTimeoutMs() ?? 0);
   }
 
-  /**
-   * Reports a gap for each object that matches a tracepoint that was `loaded`, and may have fired, before registration.
-   */
+  /** Reports a gap for each object that matches a tracepoint that was `loaded` in time to fire before registration. */
   private reportHeadStart(loaded: readonly string[]): void {
     const { peer } = this.connection;
     const own = loaded.filter((name) => !/^lttng_ust_(statedump|lib):/.test(name));

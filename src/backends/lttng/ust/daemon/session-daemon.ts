@@ -2,14 +2,14 @@
 import { ProtocolError } from "../../../../abi/ust/messages.ts";
 import type { Protocol } from "../../../../abi/ust/structs.ts";
 import { explainFailure } from "../../../../common/failure.ts";
-import type { Descriptor } from "../../../../sys/descriptor.ts";
+import type { UstObject } from "../objects/ust-object.ts";
+import { Acceptor, type AcceptorListener, HUNG_UP } from "../protocol/acceptor.ts";
 import { AppConnection, GUARD_DESCRIPTORS } from "../protocol/app-connection.ts";
 import type { Connection } from "../protocol/connection.ts";
-import { Acceptor, type AcceptorListener } from "../protocol/acceptor.ts";
 import { ABORTED, ExitStatusProbe } from "../protocol/exit-status-probe.ts";
 import { nowTicks, type Peer } from "../protocol/peer.ts";
+import type { Sockets } from "../protocol/sockets.ts";
 import { RegisteredApp } from "./registered-app.ts";
-import type { UstObject } from "../objects/ust-object.ts";
 
 const MAX_REMEMBERED_DROPS = 1024;
 
@@ -23,12 +23,13 @@ export class SessionDaemon implements AcceptorListener {
   private readonly listeningSince = nowTicks();
   private readonly acceptor: Acceptor;
 
+  /** The daemon takes over `sockets`, and closes them. */
   constructor(
-    listeners: readonly Descriptor[],
+    readonly sockets: Sockets,
     private readonly rejectUser: (peer: Peer) => string | undefined,
     readonly notice: (message: string) => void,
   ) {
-    this.acceptor = new Acceptor(listeners, this);
+    this.acceptor = new Acceptor(sockets.listeners, this);
   }
 
   /** A program that was dropped may reconnect in a tight loop, so it is sent away before any work is done. */
@@ -41,9 +42,15 @@ export class SessionDaemon implements AcceptorListener {
     const connection = new AppConnection(peer, protocol, command, notify, {
       closed: (error) => {
         // An application that closed the tracer's descriptors and ended at once shows it only by its exit status.
-        if (app.usedNotifiers && exitStatus.hasAborted) this.miss(peer, `it ${ABORTED}`, GUARD_DESCRIPTORS);
+        if (connection.usedNotifiers && exitStatus.hasAborted) this.miss(peer, `it ${ABORTED}`, GUARD_DESCRIPTORS);
         exitStatus.close();
-        this.departed(app, error);
+        this.apps.delete(app);
+        app.abandon();
+        if (error) this.rejected(peer, (error instanceof ProtocolError ? error : explainFailure(error)).message, true);
+        if (error || app.isRegistered) return;
+        // The process is not added to `dropped`, because it may register again after an exec.
+        this.notice(`dropped ${peer.label}: ${HUNG_UP}`);
+        this.miss(peer, HUNG_UP);
       },
       impaired: (reason, hint) => this.miss(peer, reason, hint),
     });
@@ -70,19 +77,7 @@ export class SessionDaemon implements AcceptorListener {
       connection.poll();
       connection.close();
     }
-  }
-
-  private departed(app: RegisteredApp, error: Error | undefined): void {
-    const { peer } = app.connection;
-    this.apps.delete(app);
-    app.abandon();
-    if (error)
-      this.rejected(peer, error instanceof ProtocolError ? error.message : explainFailure(error).message, true);
-    else if (!app.isRegistered) {
-      // The process is not added to `dropped`, because it may register again after an exec.
-      this.notice(`dropped ${peer.label}: it hung up before it had registered`);
-      this.miss(peer, "it hung up before it had registered");
-    }
+    this.sockets.close();
   }
 
   private miss(peer: Peer, reason: string, hint?: string): void {

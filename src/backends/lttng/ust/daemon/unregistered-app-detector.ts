@@ -1,13 +1,13 @@
 /** Finds the processes of a run that load the tracer and never register, as after `env -i`. */
 import { AttrFlag } from "../../../../abi/perf-event.ts";
-import type { Caveat } from "../../../../counting/caveats.ts";
 import { Cleanup } from "../../../../common/cleanup.ts";
 import { errnoOf } from "../../../../common/errors.ts";
-import { isTracerLibrary } from "../tracepoints/catalog.ts";
-import type { CoverageGaps } from "../objects/coverage-gaps.ts";
+import type { Caveat } from "../../../../counting/caveats.ts";
 import { onlineCpus } from "../../../../sys/kernel/cpus.ts";
-import { ExecLog, ExecRings, trackerAttributes, type ExecListener } from "../../../../sys/perf/exec-log.ts";
 import { openPerfEvent } from "../../../../sys/perf/event.ts";
+import { ExecLog, ExecRings, trackerAttributes, type ExecListener } from "../../../../sys/perf/exec-log.ts";
+import type { CoverageGaps } from "../objects/coverage-gaps.ts";
+import { isTracerLibrary } from "../tracepoints/catalog.ts";
 
 const NEVER_REGISTERED = "it loaded LTTng-UST and never registered, as when LTTNG_HOME is not passed on";
 const PASS_ON = "pass LTTNG_HOME and LTTNG_UST_REGISTER_TIMEOUT on to it unchanged";

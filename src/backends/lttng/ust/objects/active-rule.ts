@@ -2,7 +2,13 @@ import type { Bytecode } from "../../../../abi/lttng/bytecode.ts";
 import type { Protocol } from "../../../../abi/ust/structs.ts";
 import type { Query } from "../../../../query/query.ts";
 import type { Descriptor } from "../../../../sys/descriptor.ts";
-import { Filter, type KnownTracepoint } from "../tracepoints/expressions.ts";
+import {
+  type KnownTracepoint,
+  filterSelectors,
+  assumedEvent,
+  type FilterSelectors,
+  eventFor,
+} from "../tracepoints/expressions.ts";
 import { patternsOf, type Pattern } from "../tracepoints/pattern.ts";
 import { scopeTest } from "./scope.ts";
 import type { HitHandler } from "./slots.ts";
@@ -41,7 +47,6 @@ let lastRuleId = 0;
 export class ActiveRule {
   readonly id = String(++lastRuleId);
   readonly patterns: readonly Pattern[];
-  readonly filter: Filter | undefined;
   /** Set once the applications that already ran have been reached. One that registers late then has missed hits. */
   settled = false;
 
@@ -51,7 +56,8 @@ export class ActiveRule {
     readonly covers = scopeTest(query.scope),
   ) {
     this.patterns = patternsOf(query.probes);
-    this.filter = query.filter && new Filter(query.filter);
+    // Throws for a mistake that no tracepoint's fields could put right.
+    if (query.filter) filterSelectors(query.filter, assumedEvent([query.filter]), true);
   }
 
   /** The name that the rule's slots are retired under. Coalescing rules share their slots. */
@@ -59,9 +65,17 @@ export class ActiveRule {
     return this.delivery.coalescingGroup === undefined ? this.id : "";
   }
 
+  /** Undefined if the filter needs more than is `known` of the tracepoint. Throws if it does not fit the fields. */
+  filterFor(known: KnownTracepoint, sharesIds: boolean): FilterSelectors | undefined {
+    const { filter } = this.query;
+    if (!filter) return { accept: true, evaluated: () => true };
+    const event = eventFor(filter, known);
+    return event && filterSelectors(filter, event, sharesIds);
+  }
+
   /** Throws if the filter or a capture does not fit the tracepoint. */
   check(known: KnownTracepoint, sharesIds: boolean): void {
-    this.filter?.compile(known, sharesIds);
+    this.filterFor(known, sharesIds);
     this.delivery.records?.check(known, sharesIds);
   }
 

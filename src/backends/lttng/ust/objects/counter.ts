@@ -1,18 +1,17 @@
 import { HitctlError } from "../../../../common/errors.ts";
 import type { Caveat } from "../../../../counting/caveats.ts";
 import type { CellStore } from "../../../../counting/cell-store.ts";
+import { placeId } from "../../../../counting/cells.ts";
 import type { Place, Row } from "../../../../counting/counter.ts";
 import type { CounterSettings } from "../../../../counting/live-counter.ts";
 import { routesOfTotals, type Route, knownKey } from "../../../../counting/routes.ts";
+import { contextNamed } from "../../../../query/expression/names.ts";
 import { namesIn, type Expression } from "../../../../query/expression/syntax.ts";
 import { expandKeyTemplate, planEvent } from "../../../../query/plan.ts";
 import { expressionsOf, type Query } from "../../../../query/query.ts";
 import { assumedEvent } from "../tracepoints/expressions.ts";
 import { ActiveRule, type Destination } from "./active-rule.ts";
 import { UstObject } from "./ust-object.ts";
-import { placeId } from "../../../../counting/cells.ts";
-import { eventInfo } from "../tracepoints/tracepoint.ts";
-import { contextNamed } from "../../../../query/expression/names.ts";
 
 const refusal = (source: string): HitctlError =>
   new HitctlError("UNSUPPORTED", `LTTng-UST counts hits by event and cpu only, and cannot evaluate '${source}'`, {
@@ -60,8 +59,8 @@ export class UstCounter extends UstObject {
   *knownKeys(rules: readonly ActiveRule[]): Generator<Place> {
     for (const rule of rules) {
       const query = { ...rule.query, filter: undefined };
-      for (const name of this.seen) {
-        const key = rule.matches(name) && knownKey(query, planEvent(query, eventInfo(name)));
+      for (const [name, event] of this.seen) {
+        const key = rule.matches(name) && knownKey(query, planEvent(query, event));
         if (key) yield key;
       }
     }
@@ -106,13 +105,12 @@ export class UstCounter extends UstObject {
     };
   }
 
-  /** Hits coalesce in the tracer, where two rules share one event and its slot, or nothing at all. */
+  /** Hits coalesce in the tracer, where two rules can share a whole slot but no part of one. */
   private checkCoalescing(a: Query, b: Query): void {
     const hint = "hitctl counter show lists the rules";
     if (a.ustMode !== b.ustMode) {
-      throw new HitctlError("USAGE", "the rules of a counter that coalesces hits must all have the same --ust-mode", {
-        hint,
-      });
+      const message = "the rules of a counter that coalesces hits must all have the same --ust-mode";
+      throw new HitctlError("USAGE", message, { hint });
     }
     const usesCpu = namesOf(...routing(a), ...routing(b)).some((name) => contextNamed(name) === "cpu");
     if (usesCpu ? routingText(a) === routingText(b) : a.sum?.source === b.sum?.source) return;

@@ -1,24 +1,24 @@
 import { ProtocolError } from "../../../../abi/ust/messages.ts";
 import type { Protocol } from "../../../../abi/ust/structs.ts";
 import type { Caveat } from "../../../../counting/caveats.ts";
-import type { CapturePlan } from "../../bytecode/captures.ts";
 import type { NotifierStatus } from "../../../../counting/notifier.ts";
-import type { Value } from "../../../../query/value.ts";
-import type { Descriptor } from "../../../../sys/descriptor.ts";
-import { Captures } from "../tracepoints/captures.ts";
-import type { KnownTracepoint } from "../tracepoints/expressions.ts";
-import { NotificationPipe } from "./notification-pipe.ts";
-import { UstObject } from "./ust-object.ts";
-import type { Delivery, RecordFormat } from "./active-rule.ts";
-import type { Query } from "../../../../query/query.ts";
 import { RecordQueue } from "../../../../counting/record-queue.ts";
+import type { Expression } from "../../../../query/expression/syntax.ts";
+import type { Query } from "../../../../query/query.ts";
+import type { Descriptor } from "../../../../sys/descriptor.ts";
+import type { CapturePlan } from "../../bytecode/captures.ts";
+import { capturedTerm, captureReadings, planReadings } from "../tracepoints/captures.ts";
+import { type KnownTracepoint, assumedEvent } from "../tracepoints/expressions.ts";
+import type { Delivery, RecordFormat } from "./active-rule.ts";
+import { NotificationPipe } from "./notification-pipe.ts";
 import type { HitHandler } from "./slots.ts";
+import { UstObject } from "./ust-object.ts";
 
 export class UstNotifier extends UstObject {
   readonly delivery: Delivery;
   /** Set while the notifier is disabled, when only forked children, which cannot be told, still send records. */
   private isMuted = false;
-  private readonly captures: Captures;
+  private readonly captures: Expression[];
   /** By user and protocol. */
   private readonly pipes = new Map<string, NotificationPipe>();
   private readonly formats = new Map<string, RecordFormat>();
@@ -33,13 +33,15 @@ export class UstNotifier extends UstObject {
   ) {
     const lose: HitHandler = (hits, cpu) => queue.lose(cpu, hits);
     super(notice, lose);
-    this.captures = new Captures(query.columns.map(({ expression }) => expression));
+    this.captures = query.columns.map(({ expression }) => expression);
+    // Throws for a mistake that no tracepoint's fields could put right.
+    for (const capture of this.captures) capturedTerm(capture, assumedEvent([capture]), true);
     this.delivery = {
       destination: () => ({ id: "lost", onHits: lose }),
       records: {
         pipe: (uid, protocol) => this.pipe(uid, protocol),
         format: (tracepoint, sharesIds) => this.format(tracepoint, sharesIds),
-        check: (tracepoint, sharesIds) => void this.captures.plan(tracepoint, sharesIds),
+        check: (tracepoint, sharesIds) => this.captures.forEach((one) => captureReadings(one, tracepoint, sharesIds)),
       },
     };
   }
@@ -86,7 +88,10 @@ export class UstNotifier extends UstObject {
     const id = JSON.stringify([tracepoint, sharesIds]);
     const known = this.formats.get(id);
     if (known) return known;
-    const plan = this.captures.plan(tracepoint, sharesIds, (error) => this.typeMismatch(error));
+    const readings = this.captures.map(
+      (one) => this.unlessMismatch(() => captureReadings(one, tracepoint, sharesIds)) ?? [],
+    );
+    const plan = planReadings(readings, sharesIds);
     const format = { token: this.formats.size + 1, captures: plan.programs };
     this.formats.set(id, format);
     this.plans.set(BigInt(format.token), plan);
@@ -98,21 +103,12 @@ export class UstNotifier extends UstObject {
       pipe.drain(({ token, captures }, size) => {
         const plan = this.plans.get(token);
         if (!plan) throw new ProtocolError(`it wrote a record with the unknown token ${token}`);
-        if (!this.isMuted) this.queue.offer(size, () => decodeOrNull(plan, captures));
+        if (!this.isMuted) this.queue.offer(size, () => plan.decode(captures));
       });
     } catch (error) {
       if (!(error instanceof ProtocolError)) throw error;
       this.damage = [{ code: "records_lost", message: `a program damaged the stream of records: ${error.message}` }];
     }
     this.listen();
-  }
-}
-
-/** Captures that did not fit in a record are cut off in the middle of a value. */
-function decodeOrNull(plan: CapturePlan, captures: Buffer): Value[] {
-  try {
-    return plan.decode(captures);
-  } catch {
-    return plan.decode(captures.subarray(0, 0));
   }
 }

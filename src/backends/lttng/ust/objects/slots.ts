@@ -2,9 +2,9 @@
 import { counterFileSize } from "../../../../abi/ust/structs.ts";
 import { Cleanup } from "../../../../common/cleanup.ts";
 import type { Descriptor } from "../../../../sys/descriptor.ts";
-import { MemoryMap } from "../../../../sys/memory-map.ts";
-import { possibleCpuCount } from "../../../../sys/kernel/cpus.ts";
 import { createSealedFile } from "../../../../sys/ipc/shared-objects.ts";
+import { possibleCpuCount } from "../../../../sys/kernel/cpus.ts";
+import { MemoryMap } from "../../../../sys/memory-map.ts";
 
 /** The slots that each counter or notifier has for each user. A multiple of 64, as the tracer's bitmaps need. */
 export const SLOT_COUNT = 16384;

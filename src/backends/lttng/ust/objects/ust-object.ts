@@ -1,4 +1,4 @@
-import type { HitctlError } from "../../../../common/errors.ts";
+import { HitctlError } from "../../../../common/errors.ts";
 import type { Caveat } from "../../../../counting/caveats.ts";
 import type { EventInfo } from "../../../../query/event.ts";
 import type { Peer } from "../protocol/peer.ts";
@@ -13,10 +13,8 @@ export class UstObject {
   /** Empty while the object is disabled. */
   rules: readonly ActiveRule[] = [];
   readonly gaps = new CoverageGaps();
-  /** The matching tracepoints whose providers were found in some application. */
-  readonly seen = new Set<string>();
-  /** The tracepoints in `seen` whose fields are known. */
-  readonly described = new Map<string, EventInfo>();
+  /** The matching tracepoints whose providers were found in some application, with their fields where known. */
+  readonly seen = new Map<string, EventInfo>();
   /** Names that loaded too late to be told apart in one application, and are asked for by name in the next. */
   readonly learnt = new Set<string>();
   /** The errors of expressions that did not fit a tracepoint of an application that came later, by message. */
@@ -53,10 +51,18 @@ export class UstObject {
     for (const slots of this.slotsByUser.values()) slots.retire((owner) => !inUse.has(owner));
   }
 
-  typeMismatch(error: HitctlError): void {
-    if (this.typeMismatches.has(error.message) || this.typeMismatches.size >= MAX_TYPE_MISMATCHES) return;
-    this.typeMismatches.set(error.message, error);
-    this.notice(error.message);
+  /** Compiles an expression for an application that came later. An error is noted, and gives undefined. */
+  unlessMismatch<T>(compile: () => T, onError?: (message: string) => void): T | undefined {
+    try {
+      return compile();
+    } catch (error) {
+      if (!(error instanceof HitctlError)) throw error;
+      onError?.(error.message);
+      if (this.typeMismatches.has(error.message) || this.typeMismatches.size >= MAX_TYPE_MISMATCHES) return undefined;
+      this.typeMismatches.set(error.message, error);
+      this.notice(error.message);
+      return undefined;
+    }
   }
 
   /** Notes that hits of a process were missed. By default more will be for as long as the process runs. */

@@ -3,13 +3,14 @@ import { parseRegistration, ProtocolError, type Registration } from "../../../..
 import { protocols, type Protocol } from "../../../../abi/ust/structs.ts";
 import { explainFailure } from "../../../../common/failure.ts";
 import { watchReadable, type Descriptor } from "../../../../sys/descriptor.ts";
+import { acceptFrom } from "../../../../sys/ipc/unix-socket.ts";
 import { peerCredentials } from "../../../../sys/portable.ts";
 import { Connection } from "./connection.ts";
 import { Peer } from "./peer.ts";
-import { acceptFrom } from "../../../../sys/ipc/unix-socket.ts";
 
 const HANDSHAKE_MS = 10_000;
 const ACCEPT_PAUSE_MS = 500;
+export const HUNG_UP = "it hung up before it had registered";
 
 export interface AcceptorListener {
   /** Why this process may not register, if it may not. */
@@ -40,7 +41,7 @@ export class Acceptor {
   private readonly watches = new Map<Descriptor, { close(): void }>();
 
   constructor(
-    private readonly listeners: readonly Descriptor[],
+    listeners: readonly Descriptor[],
     private readonly owner: AcceptorListener,
   ) {
     for (const listener of listeners) this.watch(listener);
@@ -48,7 +49,7 @@ export class Acceptor {
 
   /** Handles what has arrived without waiting for the event loop. */
   poll(): void {
-    for (const listener of this.listeners) this.acceptAll(listener);
+    for (const listener of this.watches.keys()) this.acceptAll(listener);
     for (const { connection } of this.pending) while (connection.poll());
   }
 
@@ -80,7 +81,7 @@ export class Acceptor {
     const { pid, uid } = peerCredentials(socket.fd);
     const connection = new Connection(socket, {
       read: () => this.read(registration),
-      ended: (error) => this.reject(registration, error?.message ?? "it hung up before it had registered"),
+      ended: (error) => this.reject(registration, error?.message ?? HUNG_UP),
     });
     const giveUp = (): void => {
       this.poll();

@@ -19,10 +19,7 @@ const MAX_LISTED_TRACEPOINTS = 1 << 16;
 export const GUARD_DESCRIPTORS = "run the program with LD_PRELOAD=liblttng-ust-fd.so.1";
 
 /** What a command fails with once the program is gone. */
-export class Disconnected extends Error {}
-
-/** Gives the slot for a tracepoint that a counter event matched, or undefined to let the next handler decide. */
-export type KeyHandler = (name: string, senderPid: number) => number | undefined;
+class Disconnected extends Error {}
 
 interface Pending {
   request: Request<Descriptor>;
@@ -41,8 +38,12 @@ export interface AppConnectionListener {
 
 export class AppConnection {
   readonly requests: Requests<Descriptor>;
-  readonly keyHandlers = new Map<bigint, KeyHandler>();
-  closed = false;
+  /** By the token of the counter events that they serve. */
+  readonly keyHandlers = new Map<bigint, (name: string, senderPid: number) => number>();
+  /** Set once the application counts through a notifier's pipe, which it could close. */
+  usedNotifiers = false;
+  private closed = false;
+  private tasks = Promise.resolve();
   private readonly parseReply: Parser<Reply>;
   private waiting: Pending[] = [];
   private inFlight: Pending[] = [];
@@ -63,10 +64,14 @@ export class AppConnection {
         this.close(errnoOf(error) === "EPIPE" ? undefined : error);
       },
     };
-    notify.reader = {
-      read: () => this.answerQuestions(),
-      ended: (error) => this.notifyEnded(error),
-    };
+    notify.reader = { read: () => this.answerQuestions(), ended: (error) => this.notifyEnded(error) };
+  }
+
+  /** Runs `task` once the earlier tasks have ended. Never rejects: a task that fails ends the connection. */
+  enqueue(task: () => Promise<void>): Promise<void> {
+    return (this.tasks = this.tasks
+      .then(() => (this.closed ? undefined : task()))
+      .catch((error: Error) => this.close(error instanceof Disconnected ? undefined : error)));
   }
 
   /** Resolves with the answer, whatever its status. Commands made in one turn go out together. */
@@ -159,12 +164,11 @@ export class AppConnection {
 
   private answerQuestions(): void {
     for (let question; (question = this.notify.take(parseQuestion));) {
-      let answer: Parameters<typeof ust.notifyReply.encode>[0] = { notify_cmd: ust.NotifyCommand.ENUM };
-      if (question.kind === "key") {
-        const index = this.keyHandlers.get(question.token)?.(question.key, this.notify.senderPid);
-        answer = { notify_cmd: ust.NotifyCommand.KEY, index, ret_code: index === undefined ? ust.Status.INVAL : 0 };
-      }
-      this.notify.send([{ data: ust.notifyReply.encode(answer) }]);
+      const index =
+        question.kind === "key" ? this.keyHandlers.get(question.token)?.(question.key, this.notify.senderPid) : 0;
+      const notify_cmd = question.kind === "key" ? ust.NotifyCommand.KEY : ust.NotifyCommand.ENUM;
+      const ret_code = index === undefined ? ust.Status.INVAL : ust.Status.OK;
+      this.notify.send([{ data: ust.notifyReply.encode({ notify_cmd, index, ret_code }) }]);
     }
   }
 }

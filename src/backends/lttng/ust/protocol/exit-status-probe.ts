@@ -1,9 +1,9 @@
 import { constants } from "node:os";
 import { ifReadable } from "../../../../symbols/input-file.ts";
 import type { Descriptor } from "../../../../sys/descriptor.ts";
-import type { Peer } from "./peer.ts";
-import { openPidfd } from "../../../../sys/process.ts";
 import { waitStatusOfReaped } from "../../../../sys/exit-status.ts";
+import { openPidfd } from "../../../../sys/process.ts";
+import type { Peer } from "./peer.ts";
 
 const SIGNAL_BITS = 0x7f;
 

@@ -82,9 +82,7 @@ export class Peer {
     return ["pid", "user"].every((kind) => link(this.pid, kind) === link("self", kind));
   }
 
-  /**
-   * Whether a tracer thread (named `*-ust`) listens for commands. A forked child has none until it registers itself.
-   */
+  /** Whether a tracer thread (named `*-ust`) listens for commands. A forked child has none until it registers. */
   hasTracerThread(): boolean {
     const threads = numbersIn(`/proc/${this.pid}/task`);
     return threads.some((thread) => procFile(this.pid, `task/${thread}/comm`)?.endsWith("-ust\n"));

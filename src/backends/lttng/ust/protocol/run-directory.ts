@@ -7,10 +7,10 @@ import { socketGenerations } from "../../../../abi/ust/structs.ts";
 import { Cleanup } from "../../../../common/cleanup.ts";
 import { ifReadable } from "../../../../symbols/input-file.ts";
 import { Descriptor } from "../../../../sys/descriptor.ts";
-import { allPids, Peer, procFile } from "./peer.ts";
 import { wakeFutex } from "../../../../sys/ipc/shared-objects.ts";
+import { allPids, Peer, procFile } from "./peer.ts";
 
-export interface RunDirectory {
+interface RunDirectory {
   /** The directory that holds the sockets. */
   path: string;
   /** Undefined for the system's sockets, which the programs of every user try. */
@@ -44,8 +44,9 @@ function looksIn({ home }: RunDirectory, peer: Peer): boolean {
   return peer.uid === ownUid() && theirs !== undefined && isSameDirectory(home, peer.pid, theirs);
 }
 
-/** The processes that have the tracer loaded and look for a daemon in `directory`, as far as /proc shows them. */
-export function processesAt(directory: RunDirectory): Peer[] {
+/** The processes that have the tracer loaded and look for a daemon in the run directory, as far as /proc shows them. */
+export function runningApps(): Peer[] {
+  const directory = defaultRunDirectory();
   return allPids().flatMap((pid) => {
     const uid = ifReadable(() => statSync(`/proc/${pid}`).uid);
     if (uid === undefined || (uid !== ownUid() && ownUid() !== 0)) return [];
@@ -55,11 +56,11 @@ export function processesAt(directory: RunDirectory): Peer[] {
 }
 
 /**
- * Wakes the applications that wait for a daemon, and keeps them awake until the result is closed. The wait files are
- * shared with every other daemon, so each is left as it was found; an application that starts later tries the socket
- * anyway.
+ * Wakes the applications that wait for a daemon, until the result is closed. Every daemon shares their wait files, so
+ * each is left as it was found; an application that starts later tries the socket anyway.
  */
-export function wakePrograms({ home }: RunDirectory): Cleanup {
+export function wakeApps(): Cleanup {
+  const { home } = defaultRunDirectory();
   const cleanup = new Cleanup();
   for (const generation of socketGenerations) {
     const path = `/dev/shm/lttng-ust-wait-${generation}${home === undefined ? "" : `-${ownUid()}`}`;

@@ -6,9 +6,9 @@ import { Cleanup } from "../../../../common/cleanup.ts";
 import { HitctlError, unlessErrno } from "../../../../common/errors.ts";
 import { explainFailure } from "../../../../common/failure.ts";
 import type { Descriptor } from "../../../../sys/descriptor.ts";
+import { connectTo, listenOn, MAX_SOCKET_PATH_BYTES } from "../../../../sys/ipc/unix-socket.ts";
 import { peerCredentials } from "../../../../sys/portable.ts";
 import { Peer } from "./peer.ts";
-import { connectTo, listenOn, MAX_SOCKET_PATH_BYTES } from "../../../../sys/ipc/unix-socket.ts";
 
 export const socketPaths = (directory: string): string[] =>
   socketGenerations.map((generation) => join(directory, `lttng-ust-sock-${generation}`));

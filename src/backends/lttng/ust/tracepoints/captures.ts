@@ -3,14 +3,16 @@ import { stringType, type EventInfo } from "../../../../query/event.ts";
 import { checkValue } from "../../../../query/expression/check.ts";
 import type { Expression } from "../../../../query/expression/syntax.ts";
 import { subterms, type Term } from "../../../../query/expression/typed.ts";
+import type { Value } from "../../../../query/value.ts";
 import { planCaptures, type CapturePlan } from "../../bytecode/captures.ts";
-import { anyInteger, assumedEvent, eventFor, fieldResolver, type KnownTracepoint } from "./expressions.ts";
+import { anyInteger, eventFor, fieldResolver, type KnownTracepoint } from "./expressions.ts";
 import type { UstField } from "./tracepoint.ts";
 
 /** The providers whose text fields end in a NUL, although they have a length. */
 const terminatingProviders = /^lttng_ust_trace(f|log)$/;
 
-function capturedTerm(expression: Expression, event: EventInfo<UstField>, sharesIds: boolean): Term<UstField> {
+/** Throws if `expression` cannot be captured from `event`. */
+export function capturedTerm(expression: Expression, event: EventInfo<UstField>, sharesIds: boolean): Term<UstField> {
   const term = checkValue(expression, event);
   planCaptures([term], fieldResolver("payload", sharesIds));
   for (const part of subterms(term)) {
@@ -22,33 +24,30 @@ function capturedTerm(expression: Expression, event: EventInfo<UstField>, shares
   return term;
 }
 
-export class Captures {
-  /** Throws for a mistake that no tracepoint's fields could put right. */
-  constructor(private readonly expressions: readonly Expression[]) {
-    for (const one of this.expressions) capturedTerm(one, assumedEvent([one]), true);
-  }
+/** The terms that a capture may stand for. With unknown fields, a bare name may be an integer or a string. */
+export function captureReadings(expression: Expression, known: KnownTracepoint, sharesIds: boolean): Term<UstField>[] {
+  const types = !known.fields && expression.root.kind === "name" ? [anyInteger, stringType] : [anyInteger];
+  const events = types.flatMap((type) => eventFor(expression, known, type) ?? []);
+  return events.map((event) => capturedTerm(expression, event, sharesIds));
+}
 
-  /** A capture that does not fit the tracepoint throws. Given `typeMismatch`, it is reported there and yields null. */
-  plan(known: KnownTracepoint, sharesIds: boolean, typeMismatch?: (error: HitctlError) => void): CapturePlan {
-    // Where the fields are not known, a bare name may turn out to be an integer or a string.
-    const readings = this.expressions.map((expression) => {
-      const types = !known.fields && expression.root.kind === "name" ? [anyInteger, stringType] : [anyInteger];
-      try {
-        const events = types.flatMap((type) => eventFor(expression, known, type) ?? []);
-        return events.map((event) => capturedTerm(expression, event, sharesIds));
-      } catch (error) {
-        if (!(error instanceof HitctlError && typeMismatch)) throw error;
-        typeMismatch(error);
-        return [];
-      }
-    });
-    const { programs, decode } = planCaptures(readings.flat(), fieldResolver("payload", sharesIds));
-    return {
-      programs,
-      decode(payload) {
-        const values = decode(payload);
-        return readings.map(({ length }) => values.splice(0, length).find((value) => value !== null) ?? null);
-      },
-    };
+/** Each capture takes the value of its first reading that has one, or else null. */
+export function planReadings(readings: Term<UstField>[][], sharesIds: boolean): CapturePlan {
+  const { programs, decode } = planCaptures(readings.flat(), fieldResolver("payload", sharesIds));
+  return {
+    programs,
+    decode(payload) {
+      const values = decodeOrNull(decode, payload);
+      return readings.map(({ length }) => values.splice(0, length).find((value) => value !== null) ?? null);
+    },
+  };
+}
+
+/** Captures that did not fit in a record are cut off in the middle of a value. */
+function decodeOrNull(decode: CapturePlan["decode"], payload: Uint8Array): Value[] {
+  try {
+    return decode(payload);
+  } catch {
+    return decode(payload.subarray(0, 0));
   }
 }

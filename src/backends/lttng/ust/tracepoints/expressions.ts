@@ -6,8 +6,8 @@ import { checkInteger } from "../../../../query/expression/check.ts";
 import { contextNamed } from "../../../../query/expression/names.ts";
 import type { Expression, Node } from "../../../../query/expression/syntax.ts";
 import type { ContextName, IntegerTerm } from "../../../../query/expression/typed.ts";
-import { compileFilter, type Selector } from "../../bytecode/filter.ts";
 import type { FieldResolver } from "../../bytecode/field-resolver.ts";
+import { compileFilter, type Selector } from "../../bytecode/filter.ts";
 import { eventInfo, type UstField } from "./tracepoint.ts";
 
 const contexts: Partial<Record<ContextName, string>> = { vpid: "vpid", vtid: "vtid", comm: "procname", cpu: "cpu_id" };
@@ -51,10 +51,7 @@ const isPosition = (name: string): boolean => /^arg\d{1,2}$/.test(name);
 const isField = (name: string): boolean =>
   name !== "event" && !name.startsWith("$") && !contextNamed(name) && linuxErrnoNumber(name) === undefined;
 
-/**
- * Stands in for an event with unknown fields: each name in `expressions` is a string if compared with one, else
- * `otherwise`.
- */
+/** Stands in for an event of unknown fields. A name that is compared with a string is one, any other is `otherwise`. */
 export function assumedEvent(
   expressions: readonly Expression[],
   name = "*:*",
@@ -96,23 +93,14 @@ export interface FilterSelectors {
   evaluated(): Selector;
 }
 
-export class Filter {
-  /** Throws for a mistake that no tracepoint's fields could put right. */
-  constructor(private readonly expression: Expression) {
-    compileFilter([checkInteger(expression, assumedEvent([expression]))], fieldResolver("field", true));
-  }
-
-  /** Undefined if the filter needs more than is `known` of the tracepoint. Throws if it does not fit the fields. */
-  compile(known: KnownTracepoint, sharesIds: boolean): FilterSelectors | undefined {
-    const event = eventFor(this.expression, known);
-    if (!event) return undefined;
-    const term = checkInteger(this.expression, event);
-    const select = (chosen: IntegerTerm<UstField>): Selector =>
-      compileFilter([chosen], fieldResolver("field", sharesIds)).accept;
-    const { type } = term;
-    return {
-      accept: select(term),
-      evaluated: () => select({ op: "or", left: term, right: { op: "not", operand: term, type }, type }),
-    };
-  }
+/** Throws if `filter` does not fit `event`. */
+export function filterSelectors(filter: Expression, event: EventInfo<UstField>, sharesIds: boolean): FilterSelectors {
+  const term = checkInteger(filter, event);
+  const select = (chosen: IntegerTerm<UstField>): Selector =>
+    compileFilter([chosen], fieldResolver("field", sharesIds)).accept;
+  const { type } = term;
+  return {
+    accept: select(term),
+    evaluated: () => select({ op: "or", left: term, right: { op: "not", operand: term, type }, type }),
+  };
 }
