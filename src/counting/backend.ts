@@ -79,8 +79,8 @@ export interface Backend {
   open?(request: CountRequest, workload: Workload): Promise<Measurement>;
   /** A declining error may only come before the workload starts. */
   run?(request: RunRequest, workload: Workload): Promise<RunResult>;
-  /** Whatever it sets up is undone when `cleanup` closes. */
-  record?: (request: RecordRequest, cleanup: Cleanup) => Recorder;
+  /** `query` is the request's probes and filter, parsed. Whatever this sets up is undone when `cleanup` closes. */
+  record?: (request: RecordRequest, query: Query, cleanup: Cleanup) => Recorder;
   /** The mean cost of one hit, without and with a probe. */
   calibrate?(hits: number): Promise<Calibration[]>;
   counters?: Counters;

@@ -5,19 +5,22 @@ import { beforeEach, describe, expect, test, vi } from "vitest";
 import { dialects } from "../../src/abi/lttng/dialects.ts";
 import { track } from "../../src/backends/lttng/kernel/counters/counter-event-map.ts";
 import { Events } from "../../src/backends/lttng/kernel/events/events.ts";
-import { noHits } from "../../src/backends/lttng/kernel/tracer/kernel-counter.ts";
-import { LiveCounter } from "../../src/backends/lttng/kernel/counters/live-counter.ts";
-import { planNotifier } from "../../src/backends/lttng/kernel/notifiers/notifier-plan.ts";
-import { returnSkipRules } from "../../src/backends/lttng/kernel/counters/return-skips.ts";
-import { cellAt, planRule } from "../../src/backends/lttng/kernel/counters/rule-plan.ts";
+import { TracerHitSource } from "../../src/backends/lttng/kernel/counters/source.ts";
+import { planRule } from "../../src/backends/lttng/kernel/counters/rule-plan.ts";
 import { scopeTerms } from "../../src/backends/lttng/kernel/events/scope.ts";
+import { planNotifier } from "../../src/backends/lttng/kernel/notifiers/notifier-plan.ts";
+import { noHits } from "../../src/backends/lttng/kernel/tracer/kernel-counter.ts";
+import { queryOf } from "../../src/counting/counter.ts";
+import { LiveCounter, runSettings } from "../../src/counting/live-counter.ts";
+import { notifierQuery } from "../../src/counting/notifier.ts";
 
 const totals = vi.hoisted(() => new Map());
-vi.mock("../../src/backends/lttng/kernel/counters/cell-totals.ts", () => ({
+vi.mock("../../src/backends/lttng/kernel/counters/cell-totals.ts", async (original) => ({
+  ...(await original()),
   CellTotals: class {
-    attach = (_, taps) => taps.forEach(({ cell }) => hit(cell, 0n));
+    attach = (_, rules) => rules.forEach(({ cell }) => hit(cell, 0n));
     detach() {}
-    totals = () => new Map(totals);
+    read = () => new Map(totals);
   },
 }));
 beforeEach(() => totals.clear());
@@ -29,89 +32,78 @@ function hit(cell, count) {
 
 /** It has a name for no system call. */
 const tracer = { name: "LTTng", dialect: dialects["2.16"], syscalls: () => [] };
-const keyed = (maxKeys = 100) => ({ kind: "keyed", by: ["event"], maxKeys });
-const cellOf = (event) => cellAt({ key: { event } });
-const counterOf = (shape) => new LiveCounter(tracer, { shape, bitness: 64, coalesceHits: false, enabled: true });
-const planOf = (cells, caveats = []) => ({
-  taps: cells.map((cell) => ({ cell })),
-  caveats: () => caveats,
-  mixedCells: [],
-});
+const keyed = (by = ["event"]) => ({ kind: "keyed", by, maxKeys: 100 });
+const queryFor = (shape, probes, more) => queryOf({ probes, scope: {}, token: "1", ...more }, shape);
+const plan = (shape, probes, more, on = tracer) => planRule(new Events(on), shape, queryFor(shape, probes, more));
+const namesOf = ({ routed }) => routed.map(({ routes }) => routes[0].place.key.event);
 const codesOf = (counter, request = {}) =>
   counter.read(request).caveats.flatMap(({ code }) => (code === "skips_unknown" ? [] : code));
 
-function reset(counter, request = {}) {
-  counter.read(request, true);
+async function counterOf(shape, probes, more, coalesceHits = false) {
+  const settings = { ...runSettings(shape), coalesceHits };
+  const counter = new LiveCounter(settings, (cells) => new TracerHitSource(new Events(tracer), settings, cells));
+  await counter.attach(queryFor(shape, probes, more));
+  return counter;
+}
+
+function reset(counter) {
+  counter.beginReset({});
   counter.commitReset();
 }
 
-test("a detached rule's caveats last as long as its counts", () => {
-  const counter = counterOf(keyed());
-  counter.attach("1", planOf([cellOf("a")], [{ code: "probes_left_out", message: "b" }]));
-  counter.keepRules([]);
-  reset(counter, { keyGlob: "other" });
-  expect(codesOf(counter)).toEqual(["probes_left_out"]);
+test("skipped returns show until a reset, and hits between two reads never pass for them", async () => {
+  const counter = await counterOf(keyed(), ["kretprobe:0xffffffff81000000"]);
+  expect([...totals.keys()].slice(1)).toEqual(["called", "followed"]);
+  hit("followed", 2n);
+  reset(counter);
+  hit("called", 2n);
+  expect(codesOf(counter)).toEqual([]);
+  hit("called", 3n);
+  expect(counter.read({}).caveats).toContainEqual({ code: "skipped", message: expect.stringContaining("3 calls") });
   reset(counter);
   expect(codesOf(counter)).toEqual([]);
 });
 
-test("a reset frees the keys that no rule adds to", () => {
-  const counter = counterOf(keyed(1));
-  const attachOther = () => counter.attach("2", planOf([cellOf("b")]));
-  counter.attach("1", planOf([cellOf("a")]));
-  expect(attachOther).toThrow("would be full");
-  hit(cellOf("a"), 1n);
-  counter.keepRules([]);
-  expect(attachOther).toThrow("would be full");
-  reset(counter);
-  attachOther();
-  expect(counter.read({ zeros: true }).rows).toMatchObject([{ key: { event: "b" }, value: 0n }]);
-});
-
-test("skipped returns show until a reset, and hits between two reads never pass for them", () => {
-  const taps = returnSkipRules(tracer, [{ target: { kind: "kretprobe", name: "f", offset: 0n } }]);
-  const [called, followed] = taps.map(({ cell }) => cell);
-  const counter = counterOf(keyed());
-  counter.attach("1", planOf([called, followed]));
-  hit(followed, 2n);
-  reset(counter);
-  hit(called, 2n);
-  expect(codesOf(counter)).toEqual([]);
-  hit(called, 3n);
-  expect(counter.read({}).caveats).toEqual([{ code: "skipped", message: expect.stringContaining("3 calls") }]);
-  reset(counter);
-  expect(codesOf(counter)).toEqual([]);
+test("rules that would coalesce only in part are refused", async () => {
+  const [shape, probes] = [{ kind: "indexed", dimensions: [{ size: 2 }] }, ["kprobe:0xffffffff81000000"]];
+  const counter = await counterOf(shape, probes, { index: ["0"] }, true);
+  const attach = (more) => counter.attach(queryFor(shape, probes, more));
+  await attach({ token: "2", index: ["0"] });
+  await attach({ token: "3", index: ["1"], sum: "2" });
+  await expect(attach({ token: "4", index: ["0"], sum: "2" })).rejects.toThrow("cannot coalesce");
 });
 
 describe.runIf(process.arch === "x64")("calls that the tracer has no name for", () => {
-  const plan = (shape, probes, more) => planRule(new Events(tracer), shape, { probes, scope: {}, ...more });
+  const hitFirstCell = () => hit([...totals.keys()][0], 1n);
 
   test("count apart when named, beside a glob that matches too many", () => {
-    const { taps } = plan(keyed(), ["syscall:*", "syscall:statx"]);
-    expect(taps.map(({ cell }) => cell)).toEqual([cellOf("syscall:statx"), cellOf("syscall:unknown")]);
+    expect(namesOf(plan(keyed(), ["syscall:*", "syscall:statx"]))).toEqual(["syscall:statx", "syscall:unknown"]);
   });
 
-  test("make a selection that parts them inexact", () => {
-    const counter = counterOf(keyed());
-    counter.attach("1", plan(keyed(), ["syscall:*"]));
+  test("make a selection that parts them inexact", async () => {
+    const counter = await counterOf(keyed(), ["syscall:*"]);
     expect(codesOf(counter, { keyGlob: "syscall:statx" })).toEqual([]);
-    hit(cellOf("syscall:unknown"), 1n);
+    hitFirstCell();
     expect(codesOf(counter, { keyGlob: "syscall:statx" })).toEqual(["names_unknown", "cells_merged"]);
     for (const keyGlob of [undefined, "syscall:*", "kprobe:*"]) {
       expect(codesOf(counter, { keyGlob })).toEqual(["names_unknown"]);
     }
   });
 
-  test("make an index that parts them inexact", () => {
-    const shape = { kind: "indexed", dimensions: [{ size: 2 }] };
-    const counter = counterOf(shape);
-    counter.attach("1", plan(shape, ["syscall:*"], { index: ['event == "syscall:statx"'] }));
-    hit(cellAt({ index: [0] }), 1n);
+  const isStatx = 'event == "syscall:statx"';
+  test.each([
+    ["an index", { kind: "indexed", dimensions: [{ size: 2 }] }, { index: [isStatx] }],
+    ["a key", keyed([isStatx]), {}],
+    ["a sum", keyed(), { sum: isStatx }],
+  ])("make %s that parts them inexact", async (_, shape, more) => {
+    const counter = await counterOf(shape, ["syscall:*"], more);
+    hitFirstCell();
     expect(codesOf(counter)).toContain("cells_merged");
   });
 
   test("leave a shared number to the 64-bit call, unless no kernel has that call", () => {
-    const numbersOf = (name) => new Events(tracer).resolve([`syscall:${name}`]).events[0].numbers.list;
+    const numbersOf = (name) =>
+      new Events(tracer).resolve(queryFor(keyed(), [`syscall:${name}`])).events[0].numbers.list;
     expect(numbersOf("pread64")).toContain(180);
     expect(() => numbersOf("tuxcall")).toThrow("from a 32-bit call");
     expect(numbersOf("membarrier")).toContain(324);
@@ -134,17 +126,17 @@ describe.runIf(process.arch === "x64")("calls that the tracer has no name for", 
 
     test.each([
       ["vfork", "ret < 0", ["unreadable"]],
-      ["vfork", "!(errno == EFAULT) || nice == 1", [cellOf("syscall-exit:vfork"), "unreadable"]],
-      ["vfork", "nice == 1", [cellOf("syscall-exit:vfork")]],
-      ["statx", "ret < 0", [cellOf("syscall-exit:statx")]],
+      ["vfork", "!(errno == EFAULT) || nice == 1", ["syscall-exit:vfork", "unreadable"]],
+      ["vfork", "nice == 1", ["syscall-exit:vfork"]],
+      ["statx", "ret < 0", ["syscall-exit:statx"]],
     ])("the exit of %s with the filter %s goes to %j", (name, filter, cells) => {
-      const { taps } = planRule(new Events(old), keyed(), { probes: [`syscall-exit:${name}`], scope: {}, filter });
-      expect(taps.map(({ cell }) => cell)).toEqual(cells);
+      const planned = plan(keyed(), [`syscall-exit:${name}`], { filter }, old);
+      expect([...namesOf(planned), ...planned.side.map(({ cell }) => cell)]).toEqual(cells);
     });
 
     test("a captured result is null", () => {
       const probes = ["syscall-exit:vfork", "syscall-exit:statx"];
-      const { rules } = planNotifier(new Events(old), { probes, scope: {}, captures: ["ret"] });
+      const { rules } = planNotifier(new Events(old), notifierQuery({ probes, scope: {}, captures: ["ret"] }));
       const results = [58, 332].map((number, i) => rules[i].captures.decode(encode([6, 1000, number]))[0]);
       expect(results).toEqual([null, 6n]);
     });

@@ -44,7 +44,7 @@ async function withRecorder(
   try {
     const record = required((await localBackend(name)).record, name, "record");
     (await adviceOn(name, query)).forEach(announce);
-    return await withCleanup((cleanup) => action(() => record(request, cleanup), cleanup));
+    return await withCleanup((cleanup) => action(() => record(request, query, cleanup), cleanup));
   } catch (error) {
     // The advice of the code that is shared with counting names a flag that `record` does not have.
     if (!(error instanceof HitctlError)) throw error;

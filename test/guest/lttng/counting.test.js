@@ -192,6 +192,17 @@ usuallyOn("2.16", kernelTest)(
   },
 );
 
+kernelTest("keys, indexes and sums may depend on the event and the CPU", inGuest, async (box) => {
+  const writes = ["-e", "syscall:write", "--filter", 'comm == "dd"'];
+  const dimensions = ["2", "3,overflow=2", "2,underflow=1", "2"].flatMap((size) => ["--dimension", size]);
+  const rule = [...writes, "--index", 'cpu,7,-1,event == "syscall:write"', "--sum", 3];
+  await box.ok(["counter", "create", "c", ...lttng, ...dimensions, ...rule]);
+  const script = `taskset -c 0 ${dd(10)}; taskset -c 1 ${dd(20)}`;
+  const report = await box.json(["run", ...lttng, ...writes, "--by", "event,cpu", "--", "sh", "-c", script]);
+  expect(counts(report)).toEqual({ "syscall:write,0": 10, "syscall:write,1": 20 });
+  expect(counts(await box.json(["counter", "aggregate", "c"]))).toEqual({ "0,2,1,1": 30, "1,2,1,1": 60 });
+});
+
 kernelTest("calibrate times the tracer's own request", inGuest, async (box) => {
   const { backend, rows } = await box.json(["calibrate", ...lttng, "--hits", 500]);
   expect(backend).toBe("lttng");

@@ -15,8 +15,7 @@ const badInput = [
   [[...write, "--filter", "uid == 0"], "UNSUPPORTED", "have no uid"],
   [["-e", "kprobe:vfs_read", "--filter", 'comm == "dd"'], "UNSUPPORTED", "cannot filter"],
   [["-e", `uprobe:${workload("known")}:doubled`], "UNSUPPORTED", "overlay"],
-  [["--max-keys", 1, ...write, "-e", "syscall:read"], "UNSUPPORTED", "would be full"],
-  [["--global-sum-step", 8], "UNSUPPORTED", "no global value"],
+  [[...write, "--by", "event,fd"], "UNSUPPORTED", "cannot take fd from a hit"],
   ...(version === "2.13" ? [[[...write, "--filter", "prio == 120"], "UNSUPPORTED", "crashes the kernel"]] : []),
 ];
 
@@ -28,7 +27,6 @@ kernelTest("what the tracer would get wrong is refused with the reason", inGuest
   }
   const pastTheEnd = ["--error-counter", "kept", "--error-counter-index", 4];
   expect((await box.error(["notifier", "add", "bad", ...lttng, ...write, ...pastTheEnd])).code).toBe("OUT_OF_RANGE");
-  expect((await box.error(["counter", "read", "kept", "--cpu", -1])).message).toContain("no global value");
   expect((await box.json(["counter", "list"])).counters.map(({ name }) => name)).toEqual(["kept"]);
 });
 

@@ -5,9 +5,8 @@ import type { Calibration } from "../../../counting/backend.ts";
 import { withCleanup } from "../../../common/cleanup.ts";
 import { HitctlError } from "../../../common/errors.ts";
 import { pageSize } from "../../../sys/memory-map.ts";
-import { sumOf } from "./tracer/kernel-counter.ts";
 import { loadModules, modules } from "./tracer/modules.ts";
-import { CellTotals } from "./counters/cell-totals.ts";
+import { CellTotals, hitsIn } from "./counters/cell-totals.ts";
 import { switchTo } from "./tracer/target.ts";
 import { CALIBRATION_FUNCTION, type Tracer } from "./tracer/tracer.ts";
 
@@ -30,10 +29,10 @@ type Kind = "kprobe" | "kretprobe";
 
 function whileCounted(tracer: Tracer, kind: Kind, hits: number): Promise<number> {
   return withCleanup((cleanup) => {
-    const tally = cleanup.own(new CellTotals(tracer, true));
-    tally.attach(kind, [{ target: { kind, name: CALIBRATION_FUNCTION, offset: 0n }, cell: kind }]);
+    const totals = cleanup.own(new CellTotals(tracer, true));
+    totals.attach(kind, [{ target: { kind, name: CALIBRATION_FUNCTION, offset: 0n }, cell: kind }]);
     const nanoseconds = nanosecondsPerCall(tracer, hits);
-    const counted = sumOf(tally.totals().get(kind));
+    const counted = hitsIn(totals.read())(kind);
     if (counted >= hits) return nanoseconds;
     throw new HitctlError("KERNEL_REFUSED", `a ${kind} fired ${counted} times in ${hits} calls`, {
       hint: "check that /sys/kernel/debug/kprobes/enabled is 1",

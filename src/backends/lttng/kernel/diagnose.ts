@@ -1,5 +1,4 @@
-import type { Diagnosis } from "../../../counting/backend.ts";
-import { explainFailure } from "../../../common/failure.ts";
+import { feature, type Diagnosis, type Feature } from "../../../counting/diagnosis.ts";
 import { plural } from "../../../common/text.ts";
 import {
   INSTALL_HINT,
@@ -12,13 +11,15 @@ import {
 } from "./tracer/modules.ts";
 import { openLoadedTracer, versionText, type Tracer } from "./tracer/tracer.ts";
 
-type Feature = Diagnosis["features"][number];
-
 function moduleFeatures(installed: readonly string[]): Feature[] {
   const needing = (name: string, needed: string[]): Feature => {
     const missing = needed.filter((module) => !isLoaded(module) && !installed.includes(module));
-    const detail = missing.length > 0 ? `needs the module ${missing.join(" and ")}` : "its modules are installed";
-    return { name, works: missing.length === 0, detail };
+    return feature(
+      name,
+      missing.length === 0,
+      "its modules are installed",
+      `needs the module ${missing.join(" and ")}`,
+    );
   };
   const probes = installed.filter((name) => name.startsWith("lttng-probe-")).length;
   return [
@@ -29,11 +30,6 @@ function moduleFeatures(installed: readonly string[]): Feature[] {
 }
 
 function tracerFeatures({ dialect, prioIsSafe }: Tracer): Feature[] {
-  const feature = (name: string, works: boolean, present: string, absent: string): Feature => ({
-    name,
-    works,
-    detail: works ? present : absent,
-  });
   return [
     feature("counter events", dialect.counterEvents, "native", "needs 2.16; hits are counted as lost notifications"),
     feature("kretprobes", dialect.kretprobeNotifiers, "counted and notified", "needs 2.14"),
@@ -62,20 +58,15 @@ function diagnoseUnloaded(installed: readonly string[]): Diagnosis {
 }
 
 export function diagnose(): Diagnosis {
-  try {
-    const installed = installedModules();
-    if (!isLoaded(modules.tracer)) return diagnoseUnloaded(installed);
-    const tracer = openLoadedTracer();
-    tracer.close();
-    const { version, abiVersion, dialect } = tracer;
-    return {
-      works: true,
-      summary: `lttng-modules ${versionText(version)} is loaded`,
-      features: [...moduleFeatures(installed), ...tracerFeatures(tracer)],
-      versions: { tracer: versionText(version), abi: `${abiVersion.major}.${abiVersion.minor}`, dialect: dialect.name },
-    };
-  } catch (error) {
-    const { message, hint } = explainFailure(error);
-    return { works: false, summary: message, hint, features: [], versions: {} };
-  }
+  const installed = installedModules();
+  if (!isLoaded(modules.tracer)) return diagnoseUnloaded(installed);
+  const tracer = openLoadedTracer();
+  tracer.close();
+  const { version, abiVersion, dialect } = tracer;
+  return {
+    works: true,
+    summary: `lttng-modules ${versionText(version)} is loaded`,
+    features: [...moduleFeatures(installed), ...tracerFeatures(tracer)],
+    versions: { tracer: versionText(version), abi: `${abiVersion.major}.${abiVersion.minor}`, dialect: dialect.name },
+  };
 }

@@ -1,34 +1,29 @@
 import type { Backend, BackendContext } from "../../../counting/backend.ts";
 import { calibrate } from "./calibrate.ts";
-import { LttngCounters } from "./counters/counters.ts";
 import { diagnose } from "./diagnose.ts";
 import { Events } from "./events/events.ts";
-import { LttngNotifiers } from "./notifiers/notifiers.ts";
-import { runCounted } from "./run.ts";
+import { openMeasurement } from "./run.ts";
 import { openTracer } from "./tracer/tracer.ts";
 import { SessionRecorder } from "./record/recorder.ts";
+import { HeldCounters, HeldNotifiers } from "../../../counting/held.ts";
+import { TracerHitSource } from "./counters/source.ts";
+import { TracerRecordSource } from "./notifiers/source.ts";
 
 export function createBackend(context: BackendContext): Backend {
   let opened: Events | undefined;
   const events = (): Events => (opened ??= new Events(openTracer()));
-  const counters = new LttngCounters(events);
-  const notifiers = new LttngNotifiers(events, counters);
+  const counters = new HeldCounters((counter, cells) => new TracerHitSource(events(), counter, cells));
+  const notifiers = new HeldNotifiers(counters, (...args) => new TracerRecordSource(events(), ...args));
   return {
     counters,
     notifiers,
     diagnose: async () => diagnose(),
     ensureAvailable: async () => openTracer().close(),
     list: async (probe, { directory }) => events().list(probe, directory),
-    run: async (request, workload) => runCounted(context, events(), request, workload),
-    record: (request, cleanup) => new SessionRecorder(request, cleanup),
+    open: (request, workload) => openMeasurement(context, events(), request, workload),
+    record: (...args) => new SessionRecorder(...args),
     calibrate: async (hits) => calibrate(events().tracer, hits),
-    holding: () => [
-      ...counters.names().map((name) => `counter ${name}`),
-      ...notifiers.names().map((name) => `notifier ${name}`),
-    ],
-    async shutDown() {
-      await notifiers.reconcile([]);
-      await counters.reconcile([]);
-    },
+    holding: () => [...counters.labels(), ...notifiers.labels()],
+    shutDown: () => notifiers.reconcile([]).then(() => counters.reconcile([])),
   };
 }

@@ -4,7 +4,7 @@ import type { CounterMap } from "./counter-map.ts";
 import { CounterEventMap } from "./counter-event-map.ts";
 import { FullBufferMap } from "./full-buffer-map.ts";
 import type { Handle } from "../../../../sys/kernel/lttng.ts";
-import { addTo, type PerCpu } from "../tracer/kernel-counter.ts";
+import { addTo, type PerCpu, sumOf } from "../tracer/kernel-counter.ts";
 import { countingModules, loadModules } from "../tracer/modules.ts";
 import { GROUP_SLOTS, inGroups } from "../tracer/notifier-group.ts";
 import { unsupported } from "../tracer/refusal.ts";
@@ -16,19 +16,29 @@ import type { Tracer } from "../tracer/tracer.ts";
 export interface CounterRule extends TracerRule {
   cell: string;
   tracked?: Tracked;
-  /** It counts while the tally is disabled, too. */
+  /** The rule counts even while the others are disabled. */
   always?: boolean;
 }
+
+export type Totals = ReadonlyMap<string, PerCpu>;
+
+/** The hits in a cell, on all CPUs together. */
+export type HitsIn = (cell: string) => bigint;
+
+export const hitsIn =
+  (totals: Totals, since?: Totals): HitsIn =>
+  (cell) =>
+    sumOf(totals.get(cell)) - sumOf(since?.get(cell));
 
 interface Slot {
   map: CounterMap;
   number: number;
-  tap: CounterRule;
+  rule: CounterRule;
   /** Each owner's connections. A probe on code has one, which its owners share. */
   owners: Map<string, Handle[]>;
 }
 
-/** Taps can share a map if this is equal. */
+/** Rules can share a map if this is equal. */
 const mapKey = ({ tracked, always }: CounterRule): string => `${tracked?.pid} ${tracked?.uid} ${always}`;
 const slotKey = ({ target, cell }: CounterRule): string => `${targetIdentity(target)}\n${cell}`;
 
@@ -36,25 +46,25 @@ export class CellTotals {
   private readonly maps = new Map<CounterMap, Slot[]>();
   private readonly retired = new Map<string, PerCpu>();
 
-  /** With `coalesce`, taps that send one target to one cell share a slot, and so count a hit once. */
+  /** With `coalesce`, rules that send one target to one cell share a slot, and so count a hit once. */
   constructor(
     private readonly tracer: Tracer,
     private enabled: boolean,
     private readonly coalesce = false,
   ) {}
 
-  /** A failure leaves the tally as it was. */
-  attach(owner: string, taps: readonly CounterRule[]): void {
-    const shared = new Map(this.liveSlots().map(({ tap }) => [slotKey(tap), tap]));
+  /** A failure leaves everything as it was. */
+  attach(owner: string, rules: readonly CounterRule[]): void {
+    const shared = new Map(this.liveSlots().map(({ rule }) => [slotKey(rule), rule]));
     const fresh: CounterRule[] = [];
     const joining: CounterRule[] = [];
-    for (const tap of taps) {
-      const first = this.coalesce ? shared.get(slotKey(tap)) : undefined;
-      if (first && mapKey(first) !== mapKey(tap)) {
-        throw unsupported(`LTTng cannot coalesce hits of ${tap.target.name} across these different scopes`);
+    for (const rule of rules) {
+      const first = this.coalesce ? shared.get(slotKey(rule)) : undefined;
+      if (first && mapKey(first) !== mapKey(rule)) {
+        throw unsupported(`LTTng cannot coalesce hits of ${rule.target.name} across these different scopes`);
       }
-      shared.set(slotKey(tap), first ?? tap);
-      (first ? joining : fresh).push(tap);
+      shared.set(slotKey(rule), first ?? rule);
+      (first ? joining : fresh).push(rule);
     }
     const undo = new Cleanup();
     try {
@@ -62,8 +72,8 @@ export class CellTotals {
       for (const [map, slots] of maps) this.maps.set(map, slots);
       undo.move();
       undo.defer(() => this.detach(owner));
-      const slots = new Map(this.liveSlots().map((slot) => [slotKey(slot.tap), slot]));
-      for (const tap of joining) this.join(slots.get(slotKey(tap)) as Slot, owner, tap);
+      const slots = new Map(this.liveSlots().map((slot) => [slotKey(slot.rule), slot]));
+      for (const rule of joining) this.join(slots.get(slotKey(rule)) as Slot, owner, rule);
       this.switchMaps();
     } catch (error) {
       undo.close();
@@ -76,39 +86,39 @@ export class CellTotals {
   }
 
   private switchMaps(): void {
-    for (const [map, [slot]] of this.maps) map.setEnabled(this.enabled || slot?.tap.always === true);
+    for (const [map, [slot]] of this.maps) map.setEnabled(this.enabled || slot?.rule.always === true);
   }
 
-  private batches(taps: readonly CounterRule[]): CounterRule[][] {
+  private batches(rules: readonly CounterRule[]): CounterRule[][] {
     const limit = this.tracer.dialect.counterEvents ? Infinity : GROUP_SLOTS;
-    const withKey = (key: string): CounterRule[] => taps.filter((tap) => mapKey(tap) === key);
-    return [...new Set(taps.map(mapKey))].flatMap((key) => inGroups(withKey(key), limit));
+    const withKey = (key: string): CounterRule[] => rules.filter((rule) => mapKey(rule) === key);
+    return [...new Set(rules.map(mapKey))].flatMap((key) => inGroups(withKey(key), limit));
   }
 
-  private openMap(taps: readonly CounterRule[]): CounterMap {
+  private openMap(rules: readonly CounterRule[]): CounterMap {
     const { tracer } = this;
     loadModules(countingModules(tracer.dialect));
-    if (!tracer.dialect.counterEvents) return new FullBufferMap(tracer, taps.length);
-    return new CounterEventMap(tracer, taps.length, taps[0]?.tracked ?? {});
+    if (!tracer.dialect.counterEvents) return new FullBufferMap(tracer, rules.length);
+    return new CounterEventMap(tracer, rules.length, rules[0]?.tracked ?? {});
   }
 
-  private fill(undo: Cleanup, owner: string, taps: readonly CounterRule[]): [CounterMap, Slot[]] {
-    const map = undo.own(this.openMap(taps));
-    const slots = taps.map((tap, number): Slot => {
-      const { target, filter } = tap;
+  private fill(undo: Cleanup, owner: string, rules: readonly CounterRule[]): [CounterMap, Slot[]] {
+    const map = undo.own(this.openMap(rules));
+    const slots = rules.map((rule, number): Slot => {
+      const { target, filter } = rule;
       if (isUnlisted(target)) map.connect(number, ...wildcardFor(target));
-      return { map, number, tap, owners: new Map([[owner, [map.connect(number, target, { filter })]]]) };
+      return { map, number, rule, owners: new Map([[owner, [map.connect(number, target, { filter })]]]) };
     });
     map.prepare();
     return [map, slots];
   }
 
-  private join({ map, number, owners, tap: { target } }: Slot, owner: string, { filter }: CounterRule): void {
+  private join({ map, number, owners, rule: { target } }: Slot, owner: string, { filter }: CounterRule): void {
     const [shared] = takesBytecode(target) ? [] : [...owners.values()].flat();
     owners.set(owner, [...(owners.get(owner) ?? []), shared ?? map.connect(number, target, { filter })]);
   }
 
-  /** What the owner's taps counted stays in the totals. */
+  /** What the owner's rules counted stays in the totals. */
   detach(owner: string): void {
     const unused: CounterMap[] = [];
     for (const [map, slots] of this.maps) {
@@ -125,7 +135,7 @@ export class CellTotals {
     for (const map of unused) map.setEnabled(false);
     if (unused.length > 0) this.tracer.quiesce();
     for (const map of unused) {
-      for (const { tap, number } of this.maps.get(map) ?? []) addTo(this.retired, tap.cell, map.read(number));
+      for (const { rule, number } of this.maps.get(map) ?? []) addTo(this.retired, rule.cell, map.read(number));
       this.maps.delete(map);
       map.close();
     }
@@ -138,11 +148,11 @@ export class CellTotals {
     if (!enabled && this.maps.size > 0) this.tracer.quiesce();
   }
 
-  /** Every cell that a tap has ever been sent to. */
-  totals(): Map<string, PerCpu> {
+  /** Every cell that a rule has ever been sent to. */
+  read(): Totals {
     const totals = new Map(this.retired);
     for (const [map, slots] of this.maps) {
-      for (const { tap, number } of slots) addTo(totals, tap.cell, map.read(number));
+      for (const { rule, number } of slots) addTo(totals, rule.cell, map.read(number));
     }
     return totals;
   }

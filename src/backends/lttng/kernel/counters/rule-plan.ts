@@ -1,113 +1,72 @@
-/** Turns a counter's rule into taps, refusing whatever the tracer would accept and then get wrong. */
-import type { Caveat } from "../../../../counting/caveats.ts";
-import { expandKeyTemplate } from "../../../../counting/cells.ts";
-import type { Counter, Key, Rule, Shape } from "../../../../counting/counter.ts";
-import { evaluateInteger, type Hit } from "../../../../query/expression/evaluate.ts";
-import { parseExpression } from "../../../../query/expression/parse.ts";
-import type { EventField } from "../../../../query/event.ts";
-import type { Events } from "../events/events.ts";
+/** Turns a query into the tracer's rules, refusing whatever the tracer would accept and then get wrong. */
 import { unsupported } from "../tracer/refusal.ts";
-import { returnSkipRules } from "./return-skips.ts";
-import { escapesFrom, scopeTerms, trackedFor, type TracerScope } from "../events/scope.ts";
-import { eventOf, integerTerm, selectHits, coverageCaveats } from "../events/selection.ts";
 import type { CounterRule } from "./cell-totals.ts";
-import { takesBytecode } from "../tracer/target.ts";
+import { type Route, routesOfTotals, knownKey } from "../../../../counting/routes.ts";
+import type { Attached, Place, Shape } from "../../../../counting/counter.ts";
+import type { Caveat } from "../../../../counting/caveats.ts";
+import { Events } from "../events/events.ts";
+import type { Query } from "../../../../query/query.ts";
+import { type TracerScope, type Tracked, trackedFor, scopeTerms } from "../events/scope.ts";
 import type { TracerEvent } from "../events/tracer-event.ts";
-import type { Tracer } from "../tracer/tracer.ts";
+import { selectHits, eventOf, coverageCaveats, checked } from "../events/selection.ts";
+import { takesBytecode } from "../tracer/target.ts";
+import { sideRules } from "./side-counts.ts";
+import { treeCheckRules } from "./tree-check.ts";
+import { planEvent } from "../../../../query/plan.ts";
 
-export type Place = { key: Key } | { index: number[] };
-
-/** A row's cell is named by its place, as JSON. These count what belongs in no row. */
-export const sideCells = { dropped: "dropped", unreadable: "unreadable", escaped: "escaped" } as const;
-
-export const cellAt = (place: Place): string => JSON.stringify(place);
-export const placeOf = (cell: string): Place | undefined =>
-  cell.startsWith("{") ? (JSON.parse(cell) as Place) : undefined;
-
-/** A process that starts while counting is disabled is missed later all the same. */
-export const escapeRule = (tracer: Tracer, pid: number): CounterRule => ({
-  ...escapesFrom(tracer, pid),
-  cell: sideCells.escaped,
-  always: true,
-});
-
-export function checkCounter({ shape, globalSumStep }: Pick<Counter, "shape" | "globalSumStep">): void {
-  if (globalSumStep !== 0) throw unsupported("LTTng's counters have no global value, and ignore a global sum step");
-  if (shape.kind === "keyed") {
-    const other = shape.by.find((key) => key !== "event");
-    if (other === undefined) return;
-    const advice = other === "cpu" ? "see each CPU's count with counter read" : "attach a filtered rule for each value";
-    throw unsupported(`LTTng's counters are keyed by event alone, not by ${other}`, advice);
-  }
-  if (shape.dimensions.length > 1) throw unsupported("LTTng's counters have one dimension");
-  if (shape.dimensions.some(({ underflow, overflow }) => underflow !== undefined || overflow !== undefined)) {
-    throw unsupported("LTTng's counters have no underflow or overflow index");
-  }
+/** A rule of the tracer, with where its hits go on each CPU. */
+export interface RoutedRule extends CounterRule {
+  routes: Route[];
+  /** Where the rule counts several calls under one name: the routes that each would have on another back end. */
+  proper: Route[][];
 }
 
-function needsHit(): never {
-  throw unsupported("LTTng cannot take an index from a hit's values", "attach a filtered rule for each index");
-}
-
-const noHit: Hit<EventField> = {
-  integerField: needsHit,
-  stringField: needsHit,
-  context: needsHit,
-  comm: needsHit,
-  stringAt: needsHit,
-};
-
-function cellFor(shape: Shape, rule: Rule, event: TracerEvent): string {
-  if (shape.kind === "keyed") {
-    const { keyTemplate } = rule;
-    const { info } = event;
-    return cellAt({
-      key: keyTemplate === undefined ? { event: info.name } : { name: expandKeyTemplate(keyTemplate, info) },
-    });
-  }
-  const index = evaluateInteger(integerTerm(parseExpression(rule.index?.[0] ?? "0"), event), noHit) ?? -1n;
-  const inRange = index >= 0n && index < (shape.dimensions[0]?.size ?? 0);
-  return inRange ? cellAt({ index: [Number(index)] }) : sideCells.dropped;
-}
-
-export interface RulePlan {
-  taps: CounterRule[];
-  matched: TracerEvent[];
-  /** How many events the probes matched. */
-  events: number;
-  notices: string[];
+export interface RulePlan extends Attached {
+  routed: RoutedRule[];
+  side: CounterRule[];
+  knownKeys: Place[];
   caveats: () => Caveat[];
-  /** Cells that count several calls together, with the cells that those would have on another back end. */
-  mixedCells: { cell: string; proper: string[] }[];
 }
 
-export function planRule(events: Events, shape: Shape, rule: Rule & { scope: TracerScope }): RulePlan {
-  const { tracer } = events;
-  const { scope } = rule;
-  if (rule.sum !== undefined) throw unsupported("LTTng's counters add 1 for each hit, and cannot sum a value");
-  const resolved = events.resolve(rule.probes, rule.directory);
-  const trackers = new Map(
-    resolved.events.map((event) => [event, trackedFor(event, scope, tracer.dialect.counterEvents)]),
+const needsValue = (source: string): Error =>
+  unsupported(
+    `LTTng counts hits by event and CPU alone, and cannot take ${source} from a hit`,
+    "attach a filtered rule for each value",
   );
-  const taps: CounterRule[] = [];
-  const mixedCells: RulePlan["mixedCells"] = [];
-  for (const selected of selectHits(tracer, resolved.events, rule.filter, scopeTerms(scope))) {
-    const tracked = trackers.get(selected.events[0]);
-    const cell = cellFor(shape, rule, eventOf(selected));
-    const proper = selected.events.map((event) => cellFor(shape, rule, event));
-    if (proper.some((other) => other !== cell)) mixedCells.push({ cell, proper });
-    if (selected.accepted) taps.push({ ...selected.accepted, cell, tracked });
-    if (selected.unreadable) taps.push({ ...selected.unreadable, cell: sideCells.unreadable, tracked });
-  }
-  taps.push(...returnSkipRules(tracer, taps));
-  const goesById = scope.timeNamespace === undefined || resolved.events.some(({ target }) => !takesBytecode(target));
-  if (scope.pid !== undefined && goesById) taps.push(escapeRule(tracer, scope.pid));
+
+/** Equal for routes that send the same amounts to the same cells. */
+export const routesId = (routes: readonly Route[]): string =>
+  (new Set(routes).size > 1 ? routes : routes.slice(0, 1))
+    .map(({ place, amount }) => `${JSON.stringify(place)}+${amount}`)
+    .join();
+
+export function planRule(events: Events, shape: Shape, query: Query & { scope: TracerScope }): RulePlan {
+  const { tracer } = events;
+  const { scope } = query;
+  const resolved = events.resolve(query);
+  const tracked = (event: TracerEvent): Tracked => trackedFor(event, scope, tracer.dialect.counterEvents);
+  const routesOf = (event: TracerEvent): Route[] =>
+    checked(event, () => routesOfTotals(shape, query, event.info, needsValue));
+  const selections = selectHits(tracer, resolved.events, query.filter, scopeTerms(scope));
+  const routed = selections.flatMap((selected): RoutedRule[] => {
+    const event = eventOf(selected);
+    const routes = routesOf(event);
+    const cell = routesId(routes);
+    const proper = selected.events.map(routesOf).filter((other) => routesId(other) !== cell);
+    return selected.accepted ? [{ ...selected.accepted, cell, routes, proper, tracked: tracked(event) }] : [];
+  });
+  const { pid, timeNamespace } = scope;
+  const goesById = timeNamespace === undefined || resolved.events.some(({ target }) => !takesBytecode(target));
+  const side = sideRules(tracer, selections, tracked, goesById ? pid : undefined);
+  if (pid && timeNamespace) side.push(...treeCheckRules(events, { pid, timeNamespace }, resolved.events, query.filter));
   return {
-    taps,
-    matched: resolved.events,
-    events: new Set(resolved.events.map(({ info }) => info.name)).size,
+    routed,
+    side,
+    knownKeys: selections.flatMap(
+      (one) => knownKey(query, planEvent({ ...query, filter: undefined }, eventOf(one).info)) ?? [],
+    ),
+    events: resolved.count,
     notices: resolved.notices,
     caveats: coverageCaveats(tracer, resolved),
-    mixedCells,
   };
 }

@@ -8,6 +8,9 @@ import { inTimeNamespace, ownTracepoint, type TreeScope } from "../events/scope.
 import { comparing, processId, selectHits } from "../events/selection.ts";
 import type { TracerEvent } from "../events/tracer-event.ts";
 import type { CounterRule } from "./cell-totals.ts";
+import type { Expression } from "../../../../query/expression/syntax.ts";
+import { parseProbe } from "../../../../query/probe.ts";
+import { parseExpression } from "../../../../query/expression/parse.ts";
 
 type Cell = "started" | "ended" | "descendantsEnded" | "setns" | "unplaced";
 
@@ -16,7 +19,7 @@ export function treeCheckRules(
   events: Events,
   { pid, timeNamespace }: TreeScope,
   counted: readonly TracerEvent[],
-  filter: string | undefined,
+  filter: Expression | undefined,
 ): CounterRule[] {
   const { tracer } = events;
   const [inside, notCommand] = [inTimeNamespace(timeNamespace), comparing(processId, "!=", pid)];
@@ -27,17 +30,23 @@ export function treeCheckRules(
   const select = (
     cell: Cell,
     of: readonly TracerEvent[],
-    test: string | undefined,
+    test: Expression | undefined,
     terms: IntegerTerm[],
   ): CounterRule[] =>
     selectHits(tracer, of, test, () => terms).flatMap(({ accepted }) => (accepted ? [{ ...accepted, cell }] : []));
+  // A type of 0 stands for any namespace.
+  const setns = {
+    probes: [parseProbe("syscall:setns")],
+    directory: "/",
+    filter: parseExpression(`arg1 == 0 || arg1 & ${CLONE_NEWTIME}`),
+  };
   const tracepoints = counted.filter(({ target }) => target.kind === "tracepoint");
   return [
     // Unlike sched_process_fork, this also fires for the threads that the kernel makes for io_uring.
     sched("started", "sched_wakeup_new"),
     sched("ended", "sched_process_exit"),
-    // A process that leaves and comes back keeps those two in balance. A type of 0 stands for any namespace.
-    ...select("setns", events.resolve(["syscall:setns"], "/").events, `arg1 == 0 || arg1 & ${CLONE_NEWTIME}`, [inside]),
+    // A process that leaves and comes back keeps those two in balance.
+    ...select("setns", events.resolve(setns).events, setns.filter, [inside]),
     ...select("unplaced", tracepoints, filter, [inTimeNamespace(0), notCommand]),
     ...(tracepoints.length > 0 ? [sched("descendantsEnded", "sched_process_exit", notCommand)] : []),
   ];

@@ -3,7 +3,7 @@ import { statfsSync } from "node:fs";
 import type { Caveat } from "../../../../counting/caveats.ts";
 import { HitctlError } from "../../../../common/errors.ts";
 import type { EventField, EventInfo } from "../../../../query/event.ts";
-import { noSuchProbe, parseProbe, type Probe, type ProbeOf } from "../../../../query/probe.ts";
+import { noSuchProbe, type Probe, type ProbeOf } from "../../../../query/probe.ts";
 import { syscallEvents, syscallNames, type SyscallEvent } from "../../../../query/syscall-events.ts";
 import { plural } from "../../../../common/text.ts";
 import { readKallsyms } from "../../../../symbols/kallsyms.ts";
@@ -16,6 +16,7 @@ import { targetIdentity, UNLISTED } from "../tracer/target.ts";
 import { matchTracepoints } from "./tracepoints.ts";
 import type { TracerEvent } from "./tracer-event.ts";
 import type { Tracer } from "../tracer/tracer.ts";
+import type { Query } from "../../../../query/query.ts";
 
 /** Each takes a descriptor, and the tracer attaches them one at a time. */
 const MAX_EVENTS = 2048;
@@ -30,6 +31,8 @@ const UNSEEN_EXIT = "LTTng does not see the exit of rt_sigreturn or sigreturn";
 
 export interface Resolved {
   events: TracerEvent[];
+  /** How many names they have. */
+  count: number;
   /** Lines for the user, about matches that are left out. */
   notices: string[];
   /** Those of the notices that make a count inexact, and other doubts about the matches. */
@@ -39,7 +42,7 @@ export interface Resolved {
 }
 
 /** `whyNone` explains an empty `events`. */
-interface Match extends Omit<Resolved, "fieldCaveats"> {
+interface Match extends Omit<Resolved, "count" | "fieldCaveats"> {
   whyNone(): HitctlError;
 }
 
@@ -102,8 +105,8 @@ export class Events {
   }
 
   /** Each event once. Throws if a probe matches nothing that the tracer can count. */
-  resolve(probes: readonly string[], directory: string): Resolved {
-    const matches = probes.map(parseProbe).map((probe) => {
+  resolve({ probes, directory }: Pick<Query, "probes" | "directory">): Resolved {
+    const matches = probes.map((probe) => {
       const match = this.match(probe, directory, resolveUserProbe);
       if (match.events.length === 0) throw match.whyNone();
       return match;
@@ -116,6 +119,7 @@ export class Events {
     this.declarations.expect(events.map(({ target }) => target));
     return {
       ...watchingFields(events),
+      count: new Set(events.map(({ info }) => info.name)).size,
       notices: matches.flatMap(({ notices }) => notices),
       caveats: matches.flatMap(({ caveats = [] }) => caveats),
     };
@@ -155,7 +159,7 @@ export class Events {
         return { events: userEvents(found), notices, caveats, whyNone: () => noSuchProbe(probe, []) };
       }
       default:
-        return refused(unsupported(`the LTTng kernel tracer has no ${probe.kind}: probes`));
+        throw new Error(`the registry gives lttng no ${probe.kind}: probes`);
     }
   }
 

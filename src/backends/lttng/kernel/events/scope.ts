@@ -2,13 +2,11 @@
  * The tracer knows no ancestry. A command's tree is known by a time namespace that only its members have; any other
  * process by its id, and the children that this misses are counted and reported.
  */
-import type { Caveat } from "../../../../counting/caveats.ts";
 import type { Scope } from "../../../../counting/counter.ts";
 import { HitctlError } from "../../../../common/errors.ts";
 import { integerType } from "../../../../query/event.ts";
 import type { IntegerTerm } from "../../../../query/expression/typed.ts";
 import { compileFilter } from "../../bytecode/filter.ts";
-import { plural } from "../../../../common/text.ts";
 import { readProc, statusField } from "../../../../sys/process.ts";
 import { loadModules } from "../tracer/modules.ts";
 import { unsupported } from "../tracer/refusal.ts";
@@ -74,11 +72,4 @@ export function escapesFrom(tracer: Tracer, pid: number): TracerRule {
   const field = (name: string): IntegerTerm => ({ op: "field", field: { name, type }, type });
   const forks = joined("and", [comparing(processId, "==", pid), comparing(field("child_pid"), "!=", pid)]);
   return ownTracepoint(tracer, "sched_process_fork", [joined("or", [forks, comparing(field("child_tid"), "==", pid)])]);
-}
-
-export function notFollowedCaveats(count: bigint): Caveat[] {
-  const message =
-    `${plural(count, "new process", "new processes")} could not be followed: here LTTng counts one process id, ` +
-    "with its threads but not its children; --backend bpf follows the whole tree";
-  return count > 0n ? [{ code: "not_followed", message }] : [];
 }

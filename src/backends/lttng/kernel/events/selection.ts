@@ -1,13 +1,12 @@
-/** Works out which hits of which targets a trigger is about: its filter and scope, as bytecode. */
+/** Works out which hits of which targets a query is about: its filter and scope, as bytecode. */
 import type { Bytecode } from "../../../../abi/lttng/bytecode.ts";
 import type { Caveat } from "../../../../counting/caveats.ts";
 import { HitctlError } from "../../../../common/errors.ts";
 import { integerType, type EventField } from "../../../../query/event.ts";
-import { checkInteger, checkValue } from "../../../../query/expression/check.ts";
+import { checkInteger } from "../../../../query/expression/check.ts";
 import { constant } from "../../../../query/expression/names.ts";
-import { parseExpression } from "../../../../query/expression/parse.ts";
 import type { Expression } from "../../../../query/expression/syntax.ts";
-import type { IntegerTerm, Term } from "../../../../query/expression/typed.ts";
+import type { IntegerTerm } from "../../../../query/expression/typed.ts";
 import { compileFilter, type CompiledFilter, type Selector } from "../../bytecode/filter.ts";
 import type { Source, FieldResolver } from "../../bytecode/field-resolver.ts";
 import { changedFileCaveats, probedFile } from "../../../../symbols/probed-file.ts";
@@ -60,19 +59,13 @@ export function resolverFor(tracer: Tracer, event: TracerEvent): FieldResolver<E
 }
 
 /** A probe on code has arguments on other back ends, so naming one there is no mistake of the user's. */
-function checked<T>(event: TracerEvent, check: () => T): T {
+export function checked<T>(event: TracerEvent, check: () => T): T {
   try {
     return check();
   } catch (error) {
     throw takesBytecode(event.target) || !(error instanceof HitctlError) ? error : noValuesOn(event.info);
   }
 }
-
-export const valueTerm = (expression: Expression, event: TracerEvent): Term =>
-  checked(event, () => checkValue(expression, event.info));
-
-export const integerTerm = (expression: Expression, event: TracerEvent): IntegerTerm =>
-  checked(event, () => checkInteger(expression, event.info));
 
 const negated = (operand: IntegerTerm): IntegerTerm => ({ op: "not", operand, type: condition });
 
@@ -149,10 +142,9 @@ function grouped(events: readonly TracerEvent[]): Selected["events"][] {
 export function selectHits(
   tracer: Tracer,
   events: readonly TracerEvent[],
-  filter: string | undefined,
+  filter: Expression | undefined,
   scope: (event: TracerEvent) => readonly IntegerTerm[] = () => [],
 ): Selected[] {
-  const expression = filter === undefined ? undefined : parseExpression(filter);
   return grouped(events).map((group) => {
     const [first] = group;
     const own = [...(takesBytecode(first.target) ? scope(first) : []), ...(first.numbers ? [onUnlistedOnly()] : [])];
@@ -167,7 +159,7 @@ export function selectHits(
     const everything = (): IntegerTerm => constant(1n);
     let compiled: CompiledFilter;
     try {
-      compiled = compile(expression ? (event) => integerTerm(expression, event) : everything);
+      compiled = compile(filter ? (event) => checked(event, () => checkInteger(filter, event.info)) : everything);
     } catch (error) {
       const hasNativeForm = events.some((other) => other.info.name === first.info.name && !other.compatOnly);
       if (!first.compatOnly || !hasNativeForm || !(error instanceof HitctlError)) throw error;
@@ -189,16 +181,6 @@ export function eventOf({ events }: Selected): TracerEvent {
   const { provider, ret } = first.info;
   return { ...first, info: { name: `${provider}:unknown`, provider, shortName: "unknown", fields: [], args: [], ret } };
 }
-
-export const namesUnknown = (tracer: Tracer): Caveat => ({
-  code: "names_unknown",
-  message: `calls that ${tracer.name} has no name for count as 'unknown'; one with its own -e counts apart`,
-});
-
-export const cellsMerged = (tracer: Tracer): Caveat => ({
-  code: "cells_merged",
-  message: `calls that ${tracer.name} has no name for share a cell, and not all belong in it or in this selection`,
-});
 
 /** Caveats that hold whatever is counted. */
 function standingCaveats(tracer: Tracer, events: readonly TracerEvent[]): Caveat[] {

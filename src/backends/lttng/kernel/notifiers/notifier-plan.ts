@@ -1,18 +1,13 @@
 import type { Caveat } from "../../../../counting/caveats.ts";
-import { parseExpression } from "../../../../query/expression/parse.ts";
 import { planCaptures, type CapturePlan } from "../../bytecode/captures.ts";
 import type { FieldResolver } from "../../bytecode/field-resolver.ts";
 import { HitctlError } from "../../../../common/errors.ts";
 import type { EventField } from "../../../../query/event.ts";
 import type { IntegerTerm, Term } from "../../../../query/expression/typed.ts";
-import type { Notifier } from "../../../../counting/notifier.ts";
 import type { Value } from "../../../../query/value.ts";
 import type { Events } from "../events/events.ts";
 import { usesResult } from "../events/missing-result.ts";
 import { GROUP_SLOTS, inGroups } from "../tracer/notifier-group.ts";
-import { unsupported } from "../tracer/refusal.ts";
-import { returnSkipRules } from "../counters/return-skips.ts";
-import { escapeRule, sideCells } from "../counters/rule-plan.ts";
 import { scopeTerms, trackedFor } from "../events/scope.ts";
 import {
   comparing,
@@ -20,29 +15,27 @@ import {
   selectHits,
   coverageCaveats,
   unlistedNumber,
-  valueTerm,
   resolverFor,
   type TracerRule,
   type Selected,
+  checked,
 } from "../events/selection.ts";
 import type { CounterRule } from "../counters/cell-totals.ts";
 import { takesBytecode } from "../tracer/target.ts";
 import type { TracerEvent } from "../events/tracer-event.ts";
-
-/** The holder keeps the records that it has read in memory. */
-export const MAX_BUFFER_BYTES = 16 * 1024 * 1024;
+import type { Attached } from "../../../../counting/counter.ts";
+import type { Query } from "../../../../query/query.ts";
+import { planEvent } from "../../../../query/plan.ts";
+import { sideRules } from "../counters/side-counts.ts";
 
 export interface NotifierRule extends TracerRule {
   /** Gives the user's captures, then the process id if the target has one. */
   captures: CapturePlan;
 }
 
-export interface NotifierPlan {
+export interface NotifierPlan extends Attached {
   rules: NotifierRule[];
-  /** Count the hits that could not be judged, and the processes and returns that were not followed. */
-  sideRules: CounterRule[];
-  events: number;
-  notices: string[];
+  side: CounterRule[];
   caveats: () => Caveat[];
 }
 
@@ -85,13 +78,10 @@ function withoutLostResults(plan: CapturePlan, terms: readonly Term[], { resultl
   return { ...plan, decode };
 }
 
-export function planNotifier(events: Events, notifier: Notifier): NotifierPlan {
+export function planNotifier(events: Events, query: Query): NotifierPlan {
   const { tracer } = events;
-  const { scope } = notifier;
-  if ((notifier.bufferSize ?? 0) > MAX_BUFFER_BYTES) {
-    throw unsupported("a notifier on LTTng has a buffer of at most 16 MiB", "ask for less");
-  }
-  const resolved = events.resolve(notifier.probes, notifier.directory);
+  const { scope } = query;
+  const resolved = events.resolve(query);
   for (const event of resolved.events) trackedFor(event, scope, false);
   // This process reads the records on the watcher's behalf, and each read would otherwise make another.
   const inScope = scopeTerms(scope);
@@ -99,11 +89,10 @@ export function planNotifier(events: Events, notifier: Notifier): NotifierPlan {
     ...inScope(event),
     comparing(processId, "!=", process.pid),
   ];
-  const selections = selectHits(tracer, resolved.events, notifier.filter, conditions);
-  const expressions = notifier.captures.map(parseExpression);
+  const selections = selectHits(tracer, resolved.events, query.filter, conditions);
 
   function capturesOf(event: TracerEvent): CapturePlan {
-    const terms = expressions.map((expression) => valueTerm(expression, event));
+    const terms = checked(event, () => planEvent({ ...query, filter: undefined }, event.info).values);
     if (takesBytecode(event.target)) terms.push(processId, ...(event.numbers ? [unlistedNumber] : []));
     const resolver = resolverFor(tracer, event);
     const hasNativeForm = resolved.events.some((other) => other.info.name === event.info.name && !other.compatOnly);
@@ -115,11 +104,6 @@ export function planNotifier(events: Events, notifier: Notifier): NotifierPlan {
     const captures = byCallNumber(selected, capturesOf);
     return selected.accepted ? [{ ...selected.accepted, captures }] : [];
   });
-  const sideRules = selections.flatMap(({ unreadable }): CounterRule[] =>
-    unreadable ? [{ ...unreadable, cell: sideCells.unreadable }] : [],
-  );
-  sideRules.push(...returnSkipRules(tracer, rules));
-  if (scope.pid !== undefined) sideRules.push(escapeRule(tracer, scope.pid));
   const blind = resolved.events.find(({ target }) => !takesBytecode(target));
   const ownHits = blind ? [`LTTng cannot tell who hits ${blind.info.name}, so a watcher's own hits are sent too`] : [];
   const buffers = inGroups(rules, GROUP_SLOTS).length;
@@ -127,8 +111,8 @@ export function planNotifier(events: Events, notifier: Notifier): NotifierPlan {
     buffers > 1 ? [`these events share ${buffers} buffers, and records keep their order only within one`] : [];
   return {
     rules,
-    sideRules,
-    events: new Set(resolved.events.map(({ info }) => info.name)).size,
+    side: sideRules(tracer, selections, () => undefined, scope.pid),
+    events: resolved.count,
     notices: [...resolved.notices, ...ownHits, ...unordered],
     caveats: coverageCaveats(tracer, resolved),
   };

@@ -27,8 +27,9 @@ import { openTracer, type Tracer } from "../tracer/tracer.ts";
 import { addContexts } from "./contexts.ts";
 import { Copier } from "./copier.ts";
 import { addEvents } from "./events.ts";
-import { Omissions } from "./omissions.ts";
+import { watchOmissions } from "./omissions.ts";
 import { TraceDirectory, checkOutputDirectory } from "./trace-directory.ts";
+import type { Query } from "../../../../query/query.ts";
 
 const METADATA_BUFFERS: Buffers = { size: 65536, count: 2 };
 
@@ -72,12 +73,13 @@ export class SessionRecorder implements Recorder {
 
   constructor(
     private readonly request: RecordRequest,
+    private readonly query: Query,
     private readonly cleanup: Cleanup,
   ) {
     checkOutputDirectory(request.output);
     const tracer = (this.tracer = cleanup.own(openTracer([modules.channels, modules.metadata])));
-    const { events, notices } = (this.resolved = new Events(tracer, true).resolve(request.probes, request.directory));
-    const selection = selectHits(tracer, events, request.filter);
+    const { events, notices } = (this.resolved = new Events(tracer, true).resolve(query));
+    const selection = selectHits(tracer, events, query.filter);
     this.session = cleanup.own(tracer.control.open(requests.SESSION));
     this.metadata = cleanup.own(this.session.open(requests.METADATA, channelFor(METADATA_BUFFERS)));
     this.channel = cleanup.own(openChannel(this.session, request.buffers));
@@ -90,7 +92,7 @@ export class SessionRecorder implements Recorder {
     const { tracer, session, cleanup, request } = this;
     if (scope.pid !== undefined) ensureInitialPidNamespace();
     track(session, scope);
-    const omissions = cleanup.own(new Omissions(tracer, this.resolved, request, scope));
+    const omissions = watchOmissions(tracer, this.resolved, this.query, scope, cleanup);
     const directory = cleanup.own(new TraceDirectory(request.output));
     try {
       const copier = new Copier(this.metadata, this.channel, directory, cleanup);
@@ -103,7 +105,7 @@ export class SessionRecorder implements Recorder {
     }
   }
 
-  private keepCopying(copier: Copier, directory: TraceDirectory, omissions: Omissions): Recording {
+  private keepCopying(copier: Copier, directory: TraceDirectory, omissions: () => Caveat[]): Recording {
     let timer: NodeJS.Timeout | undefined;
     let failure: HitctlError | undefined;
     this.cleanup.defer(() => clearTimeout(timer));
@@ -131,7 +133,7 @@ export class SessionRecorder implements Recorder {
       if (failure) throw failure;
       clearTimeout(timer);
       this.stopSession();
-      const caveats = omissions.caveats();
+      const caveats = omissions();
       try {
         copier.copyRest();
       } catch (error) {
