@@ -9,9 +9,9 @@ import { parseEventFields } from "../../src/abi/lttng/metadata.ts";
 import { requests } from "../../src/abi/lttng/requests.ts";
 import { ringBufferRequests } from "../../src/abi/lttng/ring-buffer.ts";
 import { notification, tracerAbiVersion, tracerVersion } from "../../src/abi/lttng/structs.ts";
-import { splitNotifications } from "../../src/backends/lttng/kernel/tracer/notification-stream.ts";
 import { NotifierGroup } from "../../src/backends/lttng/kernel/tracer/notifier-group.ts";
-import { NotifierRuleGroup } from "../../src/backends/lttng/kernel/notifiers/rule-group.ts";
+import { NotifierRuleGroup, splitNotifications } from "../../src/backends/lttng/kernel/notifiers/rule-group.ts";
+import { Cleanup } from "../../src/common/cleanup.ts";
 import { Tracer } from "../../src/backends/lttng/kernel/tracer/tracer.ts";
 import { parseRequestNumber } from "../../src/commands/abi/request-number.ts";
 import { checkout, cliTest } from "../support/index.js";
@@ -102,7 +102,7 @@ cliTest("on ABI 2.5, hitctl sends the bytes that a C program does", { programs: 
   execFileSync("cc", [`-I${box.dir}`, join(checkout, "test/data/lttng-2020-sequence.c"), "-o", box.path("sequence")]);
 
   const sent = [];
-  const group = new NotifierGroup(new Tracer(recorder(sent)), 64);
+  const group = new NotifierGroup(new Tracer(recorder(sent)), 64, new Cleanup());
   const first = group.add(7, { kind: "tracepoint", name: "sched_switch" }, {});
   const second = group.add(63, { kind: "kprobe", name: "vfs_read", offset: 5n }, {});
   group.setEnabled([{ ...first }, { ...second }], true);
@@ -117,7 +117,11 @@ cliTest("what a notifier sends or loses while it is first enabled is dropped", (
   const sent = [];
   const control = Object.assign(recorder(sent), { fd: openSync(box.path("stream")) });
   const captures = { programs: [], decode: () => [] };
-  const group = new NotifierRuleGroup(new Tracer(control), [{ target: { kind: "tracepoint", name: "a" }, captures }]);
+  const group = new NotifierRuleGroup(
+    new Tracer(control),
+    [{ target: { kind: "tracepoint", name: "a" }, captures }],
+    new Cleanup(),
+  );
   sent.length = 0;
   for (const enabled of [true, false, true]) group.setEnabled(enabled);
   expect(group.take()).toEqual([]);
@@ -130,7 +134,7 @@ cliTest("what a notifier sends or loses while it is first enabled is dropped", (
 
 test("requests that crash the kernel are never sent", () => {
   const sent = [];
-  const group = new NotifierGroup(new Tracer(recorder(sent)), 4);
+  const group = new NotifierGroup(new Tracer(recorder(sent)), 4, new Cleanup());
   const before = sent.length;
   const kprobe = { kind: "kprobe", name: "vfs_read", offset: 0n };
   for (const slot of [4, -1, NaN]) expect(() => group.add(slot, kprobe, {})).toThrow(RangeError);

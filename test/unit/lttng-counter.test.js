@@ -7,6 +7,7 @@ import { track } from "../../src/backends/lttng/kernel/counters/counter-event-ma
 import { Events } from "../../src/backends/lttng/kernel/events/events.ts";
 import { TracerHitSource } from "../../src/backends/lttng/kernel/counters/source.ts";
 import { planRule } from "../../src/backends/lttng/kernel/counters/rule-plan.ts";
+import { sideRules } from "../../src/backends/lttng/kernel/counters/side-counts.ts";
 import { scopeTerms } from "../../src/backends/lttng/kernel/events/scope.ts";
 import { planNotifier } from "../../src/backends/lttng/kernel/notifiers/notifier-plan.ts";
 import { noHits } from "../../src/backends/lttng/kernel/tracer/kernel-counter.ts";
@@ -52,8 +53,10 @@ function reset(counter) {
 }
 
 test("skipped returns show until a reset, and hits between two reads never pass for them", async () => {
-  const counter = await counterOf(keyed(), ["kretprobe:0xffffffff81000000"]);
-  expect([...totals.keys()].slice(1)).toEqual(["called", "followed"]);
+  const accepted = { target: { kind: "kretprobe", name: "f", offset: 0n } };
+  const rules = sideRules(tracer, [{ events: [{}], accepted }], () => undefined);
+  expect(rules.map(({ cell }) => cell)).toEqual(["called", "followed"]);
+  const counter = await counterOf(keyed(), ["kprobe:0xffffffff81000000"]);
   hit("followed", 2n);
   reset(counter);
   hit("called", 2n);

@@ -1,14 +1,12 @@
-import { Instrumentation, Output } from "../../../abi/lttng/enums.ts";
 import { requests } from "../../../abi/lttng/requests.ts";
-import { channel, event } from "../../../abi/lttng/structs.ts";
+import { channel } from "../../../abi/lttng/structs.ts";
 import type { Calibration } from "../../../counting/backend.ts";
 import { withCleanup } from "../../../common/cleanup.ts";
-import { HitctlError } from "../../../common/errors.ts";
-import { pageSize } from "../../../sys/memory-map.ts";
 import { loadModules, modules } from "./tracer/modules.ts";
 import { CellTotals, hitsIn } from "./counters/cell-totals.ts";
-import { switchTo } from "./tracer/target.ts";
-import { CALIBRATION_FUNCTION, type Tracer } from "./tracer/tracer.ts";
+import { CALIBRATION_FUNCTION, type Tracer, calibrationProbe } from "./tracer/tracer.ts";
+import { kprobesOff } from "./tracer/refusal.ts";
+import { channelOf, recordEvent } from "./tracer/channel.ts";
 
 const BATCHES = 10;
 
@@ -25,18 +23,14 @@ function nanosecondsPerCall(tracer: Tracer, hits: number): number {
   return best;
 }
 
-type Kind = "kprobe" | "kretprobe";
-
-function whileCounted(tracer: Tracer, kind: Kind, hits: number): Promise<number> {
+function whileCounted(tracer: Tracer, kind: "kprobe" | "kretprobe", hits: number): Promise<number> {
   return withCleanup((cleanup) => {
     const totals = cleanup.own(new CellTotals(tracer, true));
-    totals.attach(kind, [{ target: { kind, name: CALIBRATION_FUNCTION, offset: 0n }, cell: kind }]);
+    totals.attach(kind, [{ target: calibrationProbe(kind), cell: kind }]);
     const nanoseconds = nanosecondsPerCall(tracer, hits);
     const counted = hitsIn(totals.read())(kind);
     if (counted >= hits) return nanoseconds;
-    throw new HitctlError("KERNEL_REFUSED", `a ${kind} fired ${counted} times in ${hits} calls`, {
-      hint: "check that /sys/kernel/debug/kprobes/enabled is 1",
-    });
+    throw kprobesOff(`a ${kind} fired ${counted} times in ${hits} calls`);
   });
 }
 
@@ -45,14 +39,8 @@ function whileRecorded(tracer: Tracer, hits: number): Promise<number> {
   loadModules([modules.channels]);
   return withCleanup((cleanup) => {
     const session = cleanup.own(tracer.control.open(requests.SESSION));
-    const buffers = channel.encode({ subbuf_size: pageSize(), num_subbuf: 2, output: Output.MMAP });
-    const recorder = cleanup.own(session.open(requests.CHANNEL, buffers));
-    const description = event.encode({
-      name: CALIBRATION_FUNCTION,
-      instrumentation: Instrumentation.KRETPROBE,
-      u: { kretprobe: { symbol_name: CALIBRATION_FUNCTION } },
-    });
-    switchTo(cleanup.own(recorder.open(requests.EVENT, description)), true);
+    const channel = cleanup.own(session.open(requests.CHANNEL, channelOf()));
+    recordEvent(tracer, channel, calibrationProbe("kretprobe"));
     session.send(requests.SESSION_START);
     return nanosecondsPerCall(tracer, hits);
   });

@@ -44,6 +44,7 @@ const slotKey = ({ target, cell }: CounterRule): string => `${targetIdentity(tar
 
 export class CellTotals {
   private readonly maps = new Map<CounterMap, Slot[]>();
+  private readonly cleanups = new WeakMap<CounterMap, Cleanup>();
   private readonly retired = new Map<string, PerCpu>();
 
   /** With `coalesce`, rules that send one target to one cell share a slot, and so count a hit once. */
@@ -95,15 +96,13 @@ export class CellTotals {
     return [...new Set(rules.map(mapKey))].flatMap((key) => inGroups(withKey(key), limit));
   }
 
-  private openMap(rules: readonly CounterRule[]): CounterMap {
-    const { tracer } = this;
-    loadModules(countingModules(tracer.dialect));
-    if (!tracer.dialect.counterEvents) return new FullBufferMap(tracer, rules.length);
-    return new CounterEventMap(tracer, rules.length, rules[0]?.tracked ?? {});
-  }
-
   private fill(undo: Cleanup, owner: string, rules: readonly CounterRule[]): [CounterMap, Slot[]] {
-    const map = undo.own(this.openMap(rules));
+    const [{ tracer }, cleanup] = [this, undo.own(new Cleanup())];
+    loadModules(countingModules(tracer.dialect));
+    const map: CounterMap = tracer.dialect.counterEvents
+      ? new CounterEventMap(tracer, rules.length, rules[0]?.tracked ?? {}, cleanup)
+      : new FullBufferMap(tracer, rules.length, cleanup);
+    this.cleanups.set(map, cleanup);
     const slots = rules.map((rule, number): Slot => {
       const { target, filter } = rule;
       if (isUnlisted(target)) map.connect(number, ...wildcardFor(target));
@@ -137,7 +136,7 @@ export class CellTotals {
     for (const map of unused) {
       for (const { rule, number } of this.maps.get(map) ?? []) addTo(this.retired, rule.cell, map.read(number));
       this.maps.delete(map);
-      map.close();
+      this.cleanups.get(map)?.close();
     }
   }
 
@@ -160,7 +159,7 @@ export class CellTotals {
   close(): void {
     // One wait for hits under way then serves every group.
     if (this.tracer.crashGuard) this.setEnabled(false);
-    for (const map of this.maps.keys()) map.close();
+    for (const map of this.maps.keys()) this.cleanups.get(map)?.close();
     this.maps.clear();
   }
 }

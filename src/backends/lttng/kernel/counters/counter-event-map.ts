@@ -23,10 +23,10 @@ export function track(session: Handle, { pid, uid }: Tracked): void {
   if (uid !== undefined) send(TrackerType.TRACKER_UID, uid);
 }
 
-/** A counter event whose key is one piece of text. */
-function keyedEvent({ name, instrumentation, token, u }: EventDescription, key: string): Buffer {
+/** A counter event whose key is its token, as text. */
+function keyedEvent({ name, instrumentation, u }: EventDescription, token: number): Buffer {
   const { counter_event, counter_key_dimension_tokens: dimension, key_token_string: text } = extensible;
-  const bytes = Buffer.from(`${key}\0`);
+  const bytes = Buffer.from(`${token}\0`);
   return Buffer.concat([
     counter_event.encode({
       len: counter_event.size,
@@ -42,7 +42,6 @@ function keyedEvent({ name, instrumentation, token, u }: EventDescription, key: 
 
 /** A session with one native hit counter. A slot's number is its key there, and descriptors say which index it got. */
 export class CounterEventMap implements CounterMap {
-  private readonly cleanup = new Cleanup();
   private readonly session: Handle;
   private readonly counter: KernelCounter;
   private indexes = new Map<string, number>();
@@ -52,25 +51,18 @@ export class CounterEventMap implements CounterMap {
     tracer: Tracer,
     private readonly slots: number,
     tracked: Tracked,
+    private readonly cleanup: Cleanup,
   ) {
     // A full counter drops new events in silence, even those of a key that it has.
     const size = slots + 1;
     this.session = this.cleanup.own(tracer.control.open(requests.SESSION));
-    try {
-      this.counter = this.cleanup.own(new KernelCounter(openSessionCounter(this.session, tracer.dialect, size), size));
-      track(this.session, tracked);
-    } catch (error) {
-      this.close();
-      throw error;
-    }
+    this.counter = new KernelCounter(cleanup.own(openSessionCounter(this.session, tracer.dialect, size)), size);
+    track(this.session, tracked);
   }
 
   connect(slot: number, target: Target, programs: Programs): Handle {
     const create = (description: EventDescription): Handle =>
-      this.counter.handle.open(
-        extensibleRequests.COUNTER_EVENT,
-        keyedEvent({ ...description, token: slot }, `${slot}`),
-      );
+      this.counter.handle.open(extensibleRequests.COUNTER_EVENT, keyedEvent(description, slot));
     const connection = this.cleanup.own(openTarget(target, programs, create));
     switchTo(connection, true);
     return connection;
@@ -99,9 +91,5 @@ export class CounterEventMap implements CounterMap {
     const index = this.indexes.get(`${slot}`);
     if (index === undefined) throw new RangeError(`the map has no slot ${slot}`);
     return this.counter.perCpu(index);
-  }
-
-  close(): void {
-    this.cleanup.close();
   }
 }

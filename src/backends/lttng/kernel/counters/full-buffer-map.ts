@@ -1,10 +1,11 @@
-import { HitctlError } from "../../../../common/errors.ts";
 import type { CounterMap } from "./counter-map.ts";
 import type { Handle } from "../../../../sys/kernel/lttng.ts";
 import type { PerCpu } from "../tracer/kernel-counter.ts";
 import { NotifierGroup } from "../tracer/notifier-group.ts";
 import type { Programs, Target } from "../tracer/target.ts";
-import { CALIBRATION_FUNCTION, type Tracer } from "../tracer/tracer.ts";
+import { type Tracer, calibrationProbe } from "../tracer/tracer.ts";
+import { Cleanup } from "../../../../common/cleanup.ts";
+import { kprobesOff } from "../tracer/refusal.ts";
 
 /** A group's buffer holds 1,424 empty records, and is full once a whole batch of them is lost. */
 const FILL_BATCH = 50;
@@ -22,8 +23,9 @@ export class FullBufferMap implements CounterMap {
   constructor(
     private readonly tracer: Tracer,
     private readonly slots: number,
+    cleanup: Cleanup,
   ) {
-    this.group = new NotifierGroup(tracer, slots + 1);
+    this.group = new NotifierGroup(tracer, slots + 1, cleanup);
   }
 
   connect(slot: number, target: Target, programs: Programs): Handle {
@@ -40,14 +42,11 @@ export class FullBufferMap implements CounterMap {
 
   prepare(): void {
     const spare = this.slots;
-    const filler = this.group.add(spare, { kind: "kprobe", name: CALIBRATION_FUNCTION, offset: 0n }, {});
+    const filler = this.group.add(spare, calibrationProbe("kprobe"), {});
     this.group.setEnabled([filler], true);
     for (let batch = 0; this.group.errors.aggregate(spare) < FILL_BATCH; batch++) {
-      if (batch === MAX_FILL_BATCHES) {
-        throw new HitctlError("KERNEL_REFUSED", `a kprobe does not fire, and ${this.tracer.name} needs one to count`, {
-          hint: "check that /sys/kernel/debug/kprobes/enabled is 1",
-        });
-      }
+      if (batch === MAX_FILL_BATCHES)
+        throw kprobesOff(`${this.tracer.name} counts through a kprobe, which does not fire`);
       this.group.errors.clear(spare);
       for (let i = 0; i < FILL_BATCH; i++) this.tracer.callCalibrationFunction();
     }
@@ -62,9 +61,5 @@ export class FullBufferMap implements CounterMap {
 
   read(slot: number): PerCpu {
     return this.group.errors.perCpu(slot);
-  }
-
-  close(): void {
-    this.group.close();
   }
 }

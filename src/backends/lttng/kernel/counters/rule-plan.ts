@@ -13,6 +13,7 @@ import { takesBytecode } from "../tracer/target.ts";
 import { sideRules } from "./side-counts.ts";
 import { treeCheckRules } from "./tree-check.ts";
 import { planEvent } from "../../../../query/plan.ts";
+import { placeId } from "../../../../counting/cells.ts";
 
 /** A rule of the tracer, with where its hits go on each CPU. */
 export interface RoutedRule extends CounterRule {
@@ -37,7 +38,7 @@ const needsValue = (source: string): Error =>
 /** Equal for routes that send the same amounts to the same cells. */
 export const routesId = (routes: readonly Route[]): string =>
   (new Set(routes).size > 1 ? routes : routes.slice(0, 1))
-    .map(({ place, amount }) => `${JSON.stringify(place)}+${amount}`)
+    .map(({ place, amount }) => `${place && `[${placeId(place)}]`}+${amount}`)
     .join();
 
 export function planRule(events: Events, shape: Shape, query: Query & { scope: TracerScope }): RulePlan {

@@ -19,7 +19,7 @@ import type { Route } from "../../../../counting/routes.ts";
 export class TracerHitSource implements HitSource {
   private readonly totals: CellTotals;
   private readonly plans = new Map<string, RulePlan>();
-  /** By cell, detached ones too. Rules that share a cell have the same routes. */
+  /** The routes of each cell, those of detached rules too. Rules that share a cell have the same routes. */
   private readonly routed = new Map<string, Pick<RoutedRule, "routes" | "proper">>();
   private collected: Totals = new Map();
   private atReset: Totals = new Map();
@@ -87,7 +87,7 @@ export class TracerHitSource implements HitSource {
     return [...this.plans.values()].flatMap(({ knownKeys }) => knownKeys);
   }
 
-  /** Since the last reset, as of the last `collect`. */
+  /** The hits since the last reset, as of the last `collect`. */
   get hits(): HitsIn {
     return hitsIn(this.collected, this.atReset);
   }

@@ -2,33 +2,25 @@
  * No request lists an event's fields, and a filter on a field that is not there is accepted and never passes. So the
  * fields are read from the metadata of a short-lived session that records nothing.
  */
-import { Output } from "../../../../abi/lttng/enums.ts";
 import { metadataText, parseEventFields, type DeclaredFields } from "../../../../abi/lttng/metadata.ts";
 import { requests } from "../../../../abi/lttng/requests.ts";
-import { channel, event } from "../../../../abi/lttng/structs.ts";
 import { Cleanup } from "../../../../common/cleanup.ts";
-import { pageSize } from "../../../../sys/memory-map.ts";
 import { loadModules, modules } from "../tracer/modules.ts";
 import { Stream } from "../tracer/stream.ts";
-import { openTarget, switchTo, takesBytecode, targetIdentity, type Target } from "../tracer/target.ts";
+import { switchTo, takesBytecode, targetIdentity, type Target } from "../tracer/target.ts";
 import type { Tracer } from "../tracer/tracer.ts";
-
-const METADATA_PACKET_BYTES = 65536;
+import { metadataChannel, channelOf, recordEvent } from "../tracer/channel.ts";
 
 function readMetadata(tracer: Tracer, targets: readonly Target[]): string {
   loadModules([modules.channels, modules.metadata]);
-  const buffers = (size: number): Buffer => channel.encode({ subbuf_size: size, num_subbuf: 2, output: Output.MMAP });
   const cleanup = new Cleanup();
   try {
     const session = cleanup.own(tracer.control.open(requests.SESSION));
-    const metadata = cleanup.own(session.open(requests.METADATA, buffers(METADATA_PACKET_BYTES)));
+    const metadata = cleanup.own(session.open(requests.METADATA, metadataChannel()));
     const stream = cleanup.own(new Stream(metadata.open(requests.STREAM)));
-    const events = cleanup.own(session.open(requests.CHANNEL, buffers(pageSize())));
+    const events = cleanup.own(session.open(requests.CHANNEL, channelOf()));
     switchTo(events, false);
-    for (const target of targets) {
-      const created = openTarget(target, {}, (description) => events.open(requests.EVENT, event.encode(description)));
-      switchTo(cleanup.own(created), true);
-    }
+    for (const target of targets) recordEvent(tracer, events, target);
     session.send(requests.SESSION_START);
     let text = "";
     while (stream.takePacket((packet) => (text += metadataText(packet))));
@@ -44,11 +36,8 @@ const FEW_SYSCALLS = 8;
 function condensed(targets: readonly Target[]): Target[] {
   const syscalls = targets.filter((target) => target.kind === "syscall");
   if (syscalls.length <= FEW_SYSCALLS) return [...targets];
-  const wildcards = [...new Set(syscalls.map(({ exit }) => exit))].map((exit): Target => ({
-    kind: "syscall",
-    name: "*",
-    exit,
-  }));
+  const directions = [...new Set(syscalls.map(({ exit }) => exit))];
+  const wildcards = directions.map((exit): Target => ({ kind: "syscall", name: "*", exit }));
   return [...targets.filter(({ kind }) => kind !== "syscall"), ...wildcards];
 }
 

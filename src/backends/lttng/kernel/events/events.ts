@@ -18,10 +18,10 @@ import type { TracerEvent } from "./tracer-event.ts";
 import type { Tracer } from "../tracer/tracer.ts";
 import type { Query } from "../../../../query/query.ts";
 
-/** Each takes a descriptor, and the tracer attaches them one at a time. */
+/** Each event takes a descriptor, and the tracer attaches them one at a time. */
 const MAX_EVENTS = 2048;
 
-/** Each costs a wildcard whose filter runs on every call, so beyond these few they are counted together. */
+/** An unlisted call costs a wildcard whose filter runs on every call, so beyond these few they count together. */
 const MAX_UNLISTED_APART = 4;
 
 /** The tracer would probe the overlay's inode, which no process maps. */
@@ -31,7 +31,7 @@ const UNSEEN_EXIT = "LTTng does not see the exit of rt_sigreturn or sigreturn";
 
 export interface Resolved {
   events: TracerEvent[];
-  /** How many names they have. */
+  /** How many distinct names the events have. */
   count: number;
   /** Lines for the user, about matches that are left out. */
   notices: string[];
@@ -96,7 +96,7 @@ export class Events {
   private readonly declarations: Declarations;
   private syscallTable: SyscallTable | undefined;
 
-  /** A channel is spared some faults of the notifiers that earlier releases count with. */
+  /** `forChannel` lifts the limits that come from notifiers, through which releases before 2.16 count. */
   constructor(
     readonly tracer: Tracer,
     private readonly forChannel = false,
@@ -202,12 +202,8 @@ export class Events {
       const message = `${this.tracer.name} cannot count the returns of a kernel function`;
       return refused(unsupported(message, "count entries with kprobe:, upgrade to 2.14 or later"));
     }
-    const whyNone = (): HitctlError =>
-      noSuchProbe(
-        probe,
-        readKallsyms().functions.map(({ name }) => name),
-      );
-    return { events: kernelFunctionEvents(probe), notices: [], whyNone };
+    const names = (): string[] => readKallsyms().functions.map(({ name }) => name);
+    return { events: kernelFunctionEvents(probe), notices: [], whyNone: () => noSuchProbe(probe, names()) };
   }
 }
 

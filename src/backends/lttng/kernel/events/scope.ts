@@ -4,13 +4,20 @@
  */
 import type { Scope } from "../../../../counting/counter.ts";
 import { HitctlError } from "../../../../common/errors.ts";
-import { integerType } from "../../../../query/event.ts";
 import type { IntegerTerm } from "../../../../query/expression/typed.ts";
 import { compileFilter } from "../../bytecode/filter.ts";
 import { readProc, statusField } from "../../../../sys/process.ts";
 import { loadModules } from "../tracer/modules.ts";
 import { unsupported } from "../tracer/refusal.ts";
-import { comparing, joined, ownSources, processId, timeNamespace, type TracerRule } from "./selection.ts";
+import {
+  comparing,
+  joined,
+  processId,
+  timeNamespace,
+  type TracerRule,
+  type TracerField,
+  tracerField,
+} from "./selection.ts";
 import { takesBytecode } from "../tracer/target.ts";
 import { contextSource, ensureInitialPidNamespace, type TracerEvent } from "./tracer-event.ts";
 import type { Tracer } from "../tracer/tracer.ts";
@@ -44,7 +51,7 @@ export function scopeTerms({ pid, timeNamespace: inode }: TracerScope): (event: 
   return ({ target }) => [joined("or", [inTimeNamespace(inode), ...(target.kind === "tracepoint" ? [ending] : [])])];
 }
 
-/** The rest of it, which takes a session's trackers; refused where there are none. */
+/** The part of a scope that needs a session's trackers. It is refused where there are none. */
 export function trackedFor(event: TracerEvent, scope: Scope, hasTrackers: boolean): Tracked {
   const advice = "count on LTTng 2.16, where counters have trackers";
   if (scope.cgroup !== undefined) throw unsupported("LTTng cannot tell which cgroup a hit is in");
@@ -59,7 +66,7 @@ export function trackedFor(event: TracerEvent, scope: Scope, hasTrackers: boolea
 export function ownTracepoint(tracer: Tracer, name: string, terms: readonly IntegerTerm[]): TracerRule {
   loadModules(["lttng-probe-sched"]);
   const { accept } = compileFilter(terms, {
-    field: (field) => ownSources.get(field) ?? { root: "payload", name: field.name },
+    field: (field) => (field as TracerField).tracerSource,
     context: (context) => contextSource(tracer, context),
   });
   if (typeof accept === "boolean") throw new Error("a test of ids cannot be constant");
@@ -68,8 +75,7 @@ export function ownTracepoint(tracer: Tracer, name: string, terms: readonly Inte
 
 /** Process `pid` starts another, or has ended and its id is given to a new one. */
 export function escapesFrom(tracer: Tracer, pid: number): TracerRule {
-  const type = integerType(32, true);
-  const field = (name: string): IntegerTerm => ({ op: "field", field: { name, type }, type });
+  const field = (name: string): IntegerTerm => tracerField({ root: "payload", name });
   const forks = joined("and", [comparing(processId, "==", pid), comparing(field("child_pid"), "!=", pid)]);
   return ownTracepoint(tracer, "sched_process_fork", [joined("or", [forks, comparing(field("child_tid"), "==", pid)])]);
 }

@@ -19,38 +19,35 @@ import { contextSource, type TracerEvent } from "./tracer-event.ts";
 import type { Tracer } from "../tracer/tracer.ts";
 
 const condition = integerType(8, false);
-const numberType = integerType(32, true);
-const callNumber: EventField = { name: "the call's number", type: numberType };
+const idType = integerType(32, true);
 
-const firstArgument: EventField = { name: "the call's first argument", type: integerType(64, true) };
-const inodeType = integerType(32, false);
-const timeNamespaceInode: EventField = { name: "the time namespace", type: inodeType };
+/** A field by the tracer's own name for it, which hitctl's expressions may not have. */
+export interface TracerField extends EventField {
+  tracerSource: Source;
+}
 
-/** Values that the tracer has and hitctl's expressions have no name for. */
-export const ownSources = new Map<EventField, Source>([
-  [timeNamespaceInode, { root: "context", name: "time_ns" }],
-  [callNumber, UNLISTED_NUMBER],
-  [firstArgument, { root: "payload", name: "args", index: 0 }],
-]);
+export function tracerField(tracerSource: Source, type = idType): IntegerTerm<TracerField> {
+  return { op: "field", field: { name: tracerSource.name, type, tracerSource }, type };
+}
 
-export const unlistedNumber: IntegerTerm = { op: "field", field: callNumber, type: numberType };
-export const timeNamespace: IntegerTerm = { op: "field", field: timeNamespaceInode, type: inodeType };
-export const processId: IntegerTerm = { op: "context", name: "pid", type: numberType };
+export const unlistedNumber = tracerField(UNLISTED_NUMBER);
+export const timeNamespace = tracerField({ root: "context", name: "time_ns" }, integerType(32, false));
+export const processId: IntegerTerm = { op: "context", name: "pid", type: idType };
 
-export const comparing = (left: IntegerTerm, operator: "==" | "!=", value: number): IntegerTerm => ({
+export const comparing = (left: IntegerTerm, operator: "==" | "!=", right: IntegerTerm | number): IntegerTerm => ({
   op: "compare",
   operator,
   left,
-  right: constant(BigInt(value)),
+  right: typeof right === "number" ? constant(BigInt(right)) : right,
   type: condition,
 });
 
 export const joined = (op: "and" | "or", terms: readonly IntegerTerm[]): IntegerTerm =>
   terms.reduce((left, right) => ({ op, left, right, type: condition }), constant(op === "and" ? 1n : 0n));
 
-export function resolverFor(tracer: Tracer, event: TracerEvent): FieldResolver<EventField> {
+export function resolverFor(tracer: Tracer, event: TracerEvent): FieldResolver<EventField & Partial<TracerField>> {
   return {
-    field: (field) => ownSources.get(field) ?? event.sourceOf(field),
+    field: (field) => field.tracerSource ?? event.sourceOf(field),
     context(name) {
       if (!takesBytecode(event.target)) throw noValuesOn(event.info);
       return contextSource(tracer, name);
@@ -69,11 +66,8 @@ export function checked<T>(event: TracerEvent, check: () => T): T {
 
 const negated = (operand: IntegerTerm): IntegerTerm => ({ op: "not", operand, type: condition });
 
-const numberIn = (list: readonly number[]): IntegerTerm =>
-  joined(
-    "or",
-    list.map((value) => comparing(unlistedNumber, "==", value)),
-  );
+const hasNumber = (value: number): IntegerTerm => comparing(unlistedNumber, "==", value);
+const numberIn = (list: readonly number[]): IntegerTerm => joined("or", list.map(hasNumber));
 
 function numberTerm({ numbers }: TracerEvent): IntegerTerm {
   if (!numbers) return constant(1n);
@@ -81,19 +75,15 @@ function numberTerm({ numbers }: TracerEvent): IntegerTerm {
 }
 
 /**
- * Always true, but a filter with it links to no event other than the unlisted calls, which alone have `args`. That
+ * This term is always true, but a filter that has it links to no event other than the unlisted calls, which alone have `args`. That
  * field must never be loaded: see `notifiesExitsAsEntries`.
  */
 function onUnlistedOnly(): IntegerTerm {
-  const isItself = (term: IntegerTerm): IntegerTerm => ({
-    op: "compare",
-    operator: "==",
-    left: term,
-    right: term,
-    type: condition,
-  });
-  const argument: IntegerTerm = { op: "field", field: firstArgument, type: integerType(64, true) };
-  return joined("or", [isItself(unlistedNumber), isItself(argument)]);
+  const argument = tracerField({ root: "payload", name: "args", index: 0 }, integerType(64, true));
+  return joined(
+    "or",
+    [unlistedNumber, argument].map((term) => comparing(term, "==", term)),
+  );
 }
 
 /** When a hit of `event` passes `filter`, and when that hangs on a result that the tracer has lost. */
@@ -138,6 +128,10 @@ function grouped(events: readonly TracerEvent[]): Selected["events"][] {
   return [...events.filter(({ pooled }) => !pooled).map((event): [TracerEvent] => [event]), ...together];
 }
 
+/** Whether `event` is a 32-bit call whose 64-bit form is among `events`, and is the one that an expression must fit. */
+export const hasNativeForm = ({ compatOnly, info }: TracerEvent, events: readonly TracerEvent[]): boolean =>
+  compatOnly === true && events.some((other) => other.info.name === info.name && !other.compatOnly);
+
 /** `scope` gives conditions on contexts, which apply to every event that takes a filter. */
 export function selectHits(
   tracer: Tracer,
@@ -161,16 +155,11 @@ export function selectHits(
     try {
       compiled = compile(filter ? (event) => checked(event, () => checkInteger(filter, event.info)) : everything);
     } catch (error) {
-      const hasNativeForm = events.some((other) => other.info.name === first.info.name && !other.compatOnly);
-      if (!first.compatOnly || !hasNativeForm || !(error instanceof HitctlError)) throw error;
+      if (!hasNativeForm(first, events) || !(error instanceof HitctlError)) throw error;
       compiled = { accept: false, unreadable: compile(everything).accept };
     }
-    const { target } = first;
-    return {
-      events: group,
-      accepted: hitsOf(target, compiled.accept),
-      unreadable: hitsOf(target, compiled.unreadable),
-    };
+    const { accept, unreadable } = compiled;
+    return { events: group, accepted: hitsOf(first.target, accept), unreadable: hitsOf(first.target, unreadable) };
   });
 }
 
@@ -182,29 +171,23 @@ export function eventOf({ events }: Selected): TracerEvent {
   return { ...first, info: { name: `${provider}:unknown`, provider, shortName: "unknown", fields: [], args: [], ret } };
 }
 
-/** Caveats that hold whatever is counted. */
-function standingCaveats(tracer: Tracer, events: readonly TracerEvent[]): Caveat[] {
-  const caveats: Caveat[] = [];
-  if (events.some(({ target }) => target.kind === "kprobe" || target.kind === "kretprobe")) {
-    caveats.push({
-      code: "skips_unknown",
-      message: "LTTng does not report the hits that the kernel skips on a kprobe",
-    });
-  }
-  if (!tracer.dialect.counterEvents && events.some(({ target }) => target.kind === "kretprobe")) {
-    const message = `a kretprobe follows only so many calls at once, and ${tracer.name} cannot tell when it skips one`;
-    caveats.push({ code: "skips_unknown", message });
-  }
-  if (events.some(({ numbers, compatOnly }) => numbers && !compatOnly)) {
-    const message = "LTTng does not see a call whose number lies past this kernel's table, and which fails with ENOSYS";
-    caveats.push({ code: "skips_unknown", message });
-  }
-  return caveats;
+/** Where the kernel or the tracer may skip hits of these events without a word. */
+function unknownSkips(tracer: Tracer, events: readonly TracerEvent[]): Caveat[] {
+  const has = (kind: Target["kind"]): boolean => events.some(({ target }) => target.kind === kind);
+  const messages = [
+    (has("kprobe") || has("kretprobe")) && "LTTng does not report the hits that the kernel skips on a kprobe",
+    has("kretprobe") &&
+      !tracer.dialect.counterEvents &&
+      `a kretprobe follows only so many calls at once, and ${tracer.name} cannot tell when it skips one`,
+    events.some(({ numbers, compatOnly }) => numbers && !compatOnly) &&
+      "LTTng does not see a call whose number lies past this kernel's table, and which fails with ENOSYS",
+  ];
+  return messages.flatMap((message) => (message ? [{ code: "skips_unknown", message }] : []));
 }
 
-/** Those, and what the probes miss: matches left out, bits of fields, and files that have changed since this call. */
+/** What the probes miss: skipped hits, matches left out, bits of fields, and files that have changed since this call. */
 export function coverageCaveats(tracer: Tracer, { events, caveats = [], fieldCaveats }: Resolved): () => Caveat[] {
-  const fixed = [...standingCaveats(tracer, events), ...caveats];
+  const fixed = [...unknownSkips(tracer, events), ...caveats];
   const paths = new Set(events.flatMap(({ target }) => (target.kind === "uprobe" ? [target.path] : [])));
   const files = [...paths].map(probedFile);
   return () => [...fixed, ...fieldCaveats(), ...changedFileCaveats(files)];

@@ -129,18 +129,10 @@ export class SyscallTable {
     };
     const target: Target = { kind: "syscall", name: UNLISTED, exit: isExit(info) };
     const compatOnly = info.abi === "compat";
-    const resultless = this.losesResults && isExit(info) ? forms.flatMap((form) => this.numberWithinTable(form)) : [];
+    const inTable = this.losesResults && isExit(info) ? forms.flatMap((form) => this.numberWithinTable(form)) : [];
     const list = [...new Set(numbers)];
-    return [
-      {
-        info,
-        target,
-        sourceOf,
-        compatOnly,
-        numbers: { list, except },
-        resultless: resultless.filter((n) => list.includes(n)),
-      },
-    ];
+    const resultless = inTable.filter((number) => list.includes(number));
+    return [{ info, target, sourceOf, compatOnly, numbers: { list, except }, resultless }];
   }
 
   private numberWithinTable({ abi, number }: SyscallEvent): number[] {

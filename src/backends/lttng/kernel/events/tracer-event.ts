@@ -18,9 +18,9 @@ export interface TracerEvent {
   compatOnly?: boolean;
   /** For a call that the tracer has no name for: the numbers that it has, or with `except` those that it has not. */
   numbers?: { list: number[]; except: boolean };
-  /** Those of its numbers for which the tracer gives a false `ret`. */
+  /** The numbers for which the tracer gives a false `ret`. */
   resultless?: number[];
-  /** Such a call shares a target with the others of its kind, as there are too many to count each apart. */
+  /** An unnamed call that shares a target with the others of its kind, as there are too many to count each apart. */
   pooled?: boolean;
 }
 
@@ -35,6 +35,10 @@ export function ensureInitialPidNamespace(): void {
   throw unsupported("LTTng knows processes by their ids outside this PID namespace", "run hitctl on the host");
 }
 
+export function ensurePrioIsSafe({ prioIsSafe, name }: Tracer): void {
+  if (!prioIsSafe) throw unsupported(`prio crashes the kernel under ${name}`, "use nice, upgrade to 2.13.11 or later");
+}
+
 export function contextSource(tracer: Tracer, name: ContextName): Source {
   switch (name) {
     case "uid":
@@ -45,8 +49,8 @@ export function contextSource(tracer: Tracer, name: ContextName): Source {
     case "cpu":
       return { root: "context", name: "cpu_id" };
     case "prio":
-      if (tracer.prioIsSafe) return { root: "context", name, bias: PRIO_BIAS };
-      throw unsupported(`prio crashes the kernel under ${tracer.name}`, "use nice, upgrade to 2.13.11 or later");
+      ensurePrioIsSafe(tracer);
+      return { root: "context", name, bias: PRIO_BIAS };
     case "pid":
     case "tid":
     case "ppid":

@@ -19,6 +19,7 @@ import {
   type TracerRule,
   type Selected,
   checked,
+  hasNativeForm,
 } from "../events/selection.ts";
 import type { CounterRule } from "../counters/cell-totals.ts";
 import { takesBytecode } from "../tracer/target.ts";
@@ -82,7 +83,6 @@ export function planNotifier(events: Events, query: Query): NotifierPlan {
   const { tracer } = events;
   const { scope } = query;
   const resolved = events.resolve(query);
-  for (const event of resolved.events) trackedFor(event, scope, false);
   // This process reads the records on the watcher's behalf, and each read would otherwise make another.
   const inScope = scopeTerms(scope);
   const conditions = (event: TracerEvent): IntegerTerm[] => [
@@ -95,8 +95,7 @@ export function planNotifier(events: Events, query: Query): NotifierPlan {
     const terms = checked(event, () => planEvent({ ...query, filter: undefined }, event.info).values);
     if (takesBytecode(event.target)) terms.push(processId, ...(event.numbers ? [unlistedNumber] : []));
     const resolver = resolverFor(tracer, event);
-    const hasNativeForm = resolved.events.some((other) => other.info.name === event.info.name && !other.compatOnly);
-    const plan = planCaptures(terms, event.compatOnly && hasNativeForm ? forgiving(resolver) : resolver);
+    const plan = planCaptures(terms, hasNativeForm(event, resolved.events) ? forgiving(resolver) : resolver);
     return withoutLostResults(plan, terms, event);
   }
 
@@ -111,7 +110,7 @@ export function planNotifier(events: Events, query: Query): NotifierPlan {
     buffers > 1 ? [`these events share ${buffers} buffers, and records keep their order only within one`] : [];
   return {
     rules,
-    side: sideRules(tracer, selections, () => undefined, scope.pid),
+    side: sideRules(tracer, selections, (event) => trackedFor(event, scope, false), scope.pid),
     events: resolved.count,
     notices: [...resolved.notices, ...ownHits, ...unordered],
     caveats: coverageCaveats(tracer, resolved),

@@ -1,21 +1,45 @@
+import { readSync } from "node:fs";
+import { notification } from "../../../../abi/lttng/structs.ts";
 import type { Value } from "../../../../query/value.ts";
-import type { Handle } from "../../../../sys/kernel/lttng.ts";
+import { type Handle, setNonBlocking } from "../../../../sys/kernel/lttng.ts";
 import type { PerCpu } from "../tracer/kernel-counter.ts";
-import { NotificationStream } from "../tracer/notification-stream.ts";
 import { NotifierGroup } from "../tracer/notifier-group.ts";
 import type { NotifierRule } from "./notifier-plan.ts";
 import { isUnlisted } from "../tracer/target.ts";
 import type { Tracer } from "../tracer/tracer.ts";
+import { Cleanup } from "../../../../common/cleanup.ts";
+import { unlessErrno } from "../../../../common/errors.ts";
 
-export interface SentRecord {
-  values: Value[];
-  /** In the kernel's buffer. */
+/** A group's buffer: 16 pages of 4,096 bytes, fixed in the tracer. */
+export const KERNEL_BUFFER_BYTES = 65536;
+
+interface Notification {
+  token: number;
+  captures: Buffer;
   size: number;
 }
 
+/** The whole records at the start of `bytes`, and what is left of the next one. */
+export function splitNotifications(bytes: Buffer): { records: Notification[]; rest: Buffer } {
+  const records: Notification[] = [];
+  let at = 0;
+  while (at + notification.size <= bytes.length) {
+    const { token, capture_buf_size } = notification.decode(bytes, at);
+    const size = notification.size + capture_buf_size;
+    if (at + size > bytes.length) break;
+    records.push({ token: Number(token), captures: bytes.subarray(at + notification.size, at + size), size });
+    at += size;
+  }
+  return { records, rest: bytes.subarray(at) };
+}
+
+let chunk: Buffer | undefined;
+
 /** A group whose records are read: each rule has a token and an error index of its own. It starts out disabled. */
 export class NotifierRuleGroup {
-  readonly stream: NotificationStream;
+  readonly stream: Handle;
+  /** The start of a record that the last read split. */
+  private rest: Buffer = Buffer.alloc(0);
   private readonly group: NotifierGroup;
   private readonly switches: Handle[];
   private hasBegun = false;
@@ -23,19 +47,16 @@ export class NotifierRuleGroup {
   constructor(
     private readonly tracer: Tracer,
     private readonly rules: readonly NotifierRule[],
+    cleanup: Cleanup,
   ) {
-    this.group = new NotifierGroup(tracer, rules.length);
-    try {
-      this.stream = new NotificationStream(this.group.openStream());
-      this.switches = rules.map(({ target, filter, captures }, slot) => {
-        // Two rules under one token would disagree on the number of captures, so here the wildcard is the only one.
-        const enabled = isUnlisted(target) ? { ...target, name: "*" } : target;
-        return this.group.add(slot, enabled, { filter, captures: captures.programs });
-      });
-    } catch (error) {
-      this.close();
-      throw error;
-    }
+    this.group = new NotifierGroup(tracer, rules.length, cleanup);
+    this.stream = this.group.openStream();
+    setNonBlocking(this.stream);
+    this.switches = rules.map(({ target, filter, captures }, slot) => {
+      // Two rules under one token would disagree on the number of captures, so here the wildcard is the only one.
+      const enabled = isUnlisted(target) ? { ...target, name: "*" } : target;
+      return this.group.add(slot, enabled, { filter, captures: captures.programs });
+    });
   }
 
   setEnabled(enabled: boolean): void {
@@ -47,22 +68,28 @@ export class NotifierRuleGroup {
   private begin(): void {
     this.hasBegun = true;
     this.tracer.quiesce();
-    this.stream.take();
+    this.read();
     for (const slot of this.rules.keys()) this.group.errors.clear(slot);
   }
 
-  /** For each rule. */
   losses(): PerCpu[] {
     return this.rules.map((_, slot) => this.group.errors.perCpu(slot));
   }
 
-  take(): SentRecord[] {
-    return this.stream
-      .take()
-      .map(({ token, captures, size }) => ({ values: this.rules[token]?.captures.decode(captures) ?? [], size }));
+  /** At least every record that was in the buffer when the call began. */
+  private read(): Notification[] {
+    const into = (chunk ??= Buffer.alloc(KERNEL_BUFFER_BYTES));
+    const size = unlessErrno(["EAGAIN"], () => readSync(this.stream.fd, into, 0, into.length, null)) ?? 0;
+    const { records, rest } = splitNotifications(Buffer.concat([this.rest, into.subarray(0, size)]));
+    this.rest = rest;
+    return records;
   }
 
-  close(): void {
-    this.group.close();
+  /** `size` is that in the kernel's buffer. */
+  take(): { values: Value[]; size: number }[] {
+    return this.read().map(({ token, captures, size }) => ({
+      values: this.rules[token]?.captures.decode(captures) ?? [],
+      size,
+    }));
   }
 }

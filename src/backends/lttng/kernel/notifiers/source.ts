@@ -1,7 +1,8 @@
+import { watchReadable } from "../../../../sys/descriptor.ts";
 import { Cleanup } from "../../../../common/cleanup.ts";
 import type { RecordSource } from "../../../../counting/live-notifier.ts";
 import type { Attached } from "../../../../counting/counter.ts";
-import { NotifierRuleGroup } from "./rule-group.ts";
+import { NotifierRuleGroup, KERNEL_BUFFER_BYTES } from "./rule-group.ts";
 import { CellTotals, hitsIn } from "../counters/cell-totals.ts";
 import type { Caveat } from "../../../../counting/caveats.ts";
 import { type PerCpu, noHits, added } from "../tracer/kernel-counter.ts";
@@ -13,7 +14,6 @@ import { unsupported } from "../tracer/refusal.ts";
 import { planNotifier } from "./notifier-plan.ts";
 import { loadModules, modules } from "../tracer/modules.ts";
 import { inGroups, GROUP_SLOTS } from "../tracer/notifier-group.ts";
-import { KERNEL_BUFFER_BYTES } from "../tracer/notification-stream.ts";
 import { skippedCaveats, returnSkips, notFollowedCaveats } from "../counters/side-counts.ts";
 
 /** The holder keeps the records that it has read in memory. */
@@ -43,8 +43,8 @@ export class TracerRecordSource implements RecordSource {
     [this.attached, this.coverage] = [attached, caveats];
     loadModules([modules.counters, modules.notifiers]);
     try {
-      this.groups = inGroups(rules, GROUP_SLOTS).map((batch) =>
-        this.cleanup.own(new NotifierRuleGroup(events.tracer, batch)),
+      this.groups = inGroups(rules, GROUP_SLOTS).map(
+        (batch) => new NotifierRuleGroup(events.tracer, batch, this.cleanup),
       );
       this.side = this.cleanup.own(new CellTotals(events.tracer, false));
       this.side.attach(query.token, side);
@@ -87,7 +87,7 @@ export class TracerRecordSource implements RecordSource {
     const readsAhead = bufferSize > KERNEL_BUFFER_BYTES && this.queue.bytes + KERNEL_BUFFER_BYTES <= bufferSize;
     if (!readsAhead && !this.queue.isAwaited) return this.stopPolling();
     if (this.polls) return;
-    this.polls = this.groups.map(({ stream }) => stream.watch(() => this.drain()));
+    this.polls = this.groups.map(({ stream }) => watchReadable(stream.fd, () => this.drain()));
     // The buffer may have filled meanwhile, and a full one does not poll as readable.
     if (readsAhead) this.drain();
   }
@@ -103,7 +103,7 @@ export class TracerRecordSource implements RecordSource {
     return { unreadable: hits("unreadable"), caveats };
   }
 
-  /** Records from before this call are judged as they were. */
+  /** Records from before this call are still tested against the earlier watcher. */
   ignoreProcess(pid: number | undefined): void {
     this.drain();
     this.watcherPid = pid === undefined ? undefined : BigInt(pid);

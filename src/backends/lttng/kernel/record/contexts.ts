@@ -11,6 +11,7 @@ import type { Descriptor } from "../../../../sys/descriptor.ts";
 import { openPerfEvent } from "../../../../sys/perf/event.ts";
 import type { Handle } from "../../../../sys/kernel/lttng.ts";
 import type { Tracer } from "../tracer/tracer.ts";
+import { ensurePrioIsSafe } from "../events/tracer-event.ts";
 
 const contextTypes: Record<TaskContext, number> = {
   pid: ContextType.CONTEXT_PID,
@@ -62,11 +63,7 @@ function describe(context: RecordContext): Buffer {
 /** Adds each context once, however often it is named. */
 export function addContexts(tracer: Tracer, channel: Handle, contexts: RecordContext[]): void {
   const distinct = new Map(contexts.map((context) => [context.kind === "perf" ? context.name : context.kind, context]));
-  if (distinct.has("prio") && !tracer.prioIsSafe) {
-    throw new HitctlError("UNSUPPORTED", `the context prio crashes the kernel under ${tracer.name}`, {
-      hint: "record nice instead, or use lttng-modules 2.13.11 or later",
-    });
-  }
+  if (distinct.has("prio")) ensurePrioIsSafe(tracer);
   tryCounters([...distinct.values()].filter((context) => context.kind === "perf"));
   for (const context of distinct.values()) channel.send(requests.CONTEXT, describe(context));
 }

@@ -54,7 +54,7 @@ export class Copier {
     return this.cpus.filter((copy) => ready.has(copy.stream.fd) && this.copyPacket(copy)).length > 0;
   }
 
-  /** Events cannot be decoded without it, so it goes first. */
+  /** Events cannot be decoded without their metadata, so that is copied first. */
   copyMetadata(): void {
     const { stream, file } = this.metadata;
     const packets: Buffer[] = [];
@@ -63,7 +63,7 @@ export class Copier {
     file.append(Buffer.concat(packets));
   }
 
-  /** For a session that has stopped. */
+  /** Copies all that is left, once the session has stopped. */
   copyRest(): void {
     this.openNewStreams();
     this.copyMetadata();

@@ -1,37 +1,26 @@
-import { Output } from "../../../../abi/lttng/enums.ts";
 import { requests } from "../../../../abi/lttng/requests.ts";
-import { channel as channelStruct } from "../../../../abi/lttng/structs.ts";
 import { announce } from "../../../../common/announce.ts";
 import type { Caveat } from "../../../../counting/caveats.ts";
 import { Cleanup } from "../../../../common/cleanup.ts";
 import { errnoOf, HitctlError } from "../../../../common/errors.ts";
 import { explainFailure } from "../../../../common/failure.ts";
 import { sizeText } from "../../../../common/quantities.ts";
-import type {
-  Buffers,
-  RecordRequest,
-  RecordScope,
-  RecordSummary,
-  Recorder,
-  Recording,
-} from "../../../../counting/recording.ts";
+import type { RecordRequest, RecordScope, RecordSummary, Recorder, Recording } from "../../../../counting/recording.ts";
 import { plural } from "../../../../common/text.ts";
-import { pageSize } from "../../../../sys/memory-map.ts";
 import { track } from "../counters/counter-event-map.ts";
 import { Events, type Resolved } from "../events/events.ts";
 import type { Handle } from "../../../../sys/kernel/lttng.ts";
 import { modules } from "../tracer/modules.ts";
-import { selectHits } from "../events/selection.ts";
+import { selectHits, type Selected } from "../events/selection.ts";
 import { ensureInitialPidNamespace } from "../events/tracer-event.ts";
 import { openTracer, type Tracer } from "../tracer/tracer.ts";
 import { addContexts } from "./contexts.ts";
 import { Copier } from "./copier.ts";
-import { addEvents } from "./events.ts";
 import { watchOmissions } from "./omissions.ts";
 import { TraceDirectory, checkOutputDirectory } from "./trace-directory.ts";
 import type { Query } from "../../../../query/query.ts";
-
-const METADATA_BUFFERS: Buffers = { size: 65536, count: 2 };
+import { isUnlisted, wildcardFor, takesBytecode } from "../tracer/target.ts";
+import { recordEvent, channelOf, metadataChannel } from "../tracer/channel.ts";
 
 /** The tracer wakes a reader only from a timer of its own, so waiting on the streams would be no quicker. */
 const IDLE_POLL_MS = 10;
@@ -39,19 +28,37 @@ const IDLE_POLL_MS = 10;
 /** How often the tracer finishes a packet that is not full, which bounds what SIGKILL can cost. */
 const FLUSH_MICROSECONDS = 1_000_000;
 
-const channelFor = ({ size, count }: Buffers, flushMicroseconds = 0): Buffer =>
-  channelStruct.encode({
-    subbuf_size: Math.max(size, pageSize()),
-    num_subbuf: count,
-    switch_timer_interval: flushMicroseconds,
-    output: Output.MMAP,
-  });
+/** Leaves room for what the tracer and `addEvents` append. */
+const MAX_NAME_LENGTH = 224;
 
-function openChannel(session: Handle, buffers: Buffers): Handle {
+/** Probes on code are named after their `-e`. The tracer puts a name into the metadata without escaping it. */
+function addEvents(tracer: Tracer, channel: Handle, selection: readonly Selected[]): void {
+  const uses = new Map<string, number>();
+  function uniqueName(text: string): string {
+    const name = text.replace(/[^\w:./+,<>()@~-]/g, "_").slice(-MAX_NAME_LENGTH);
+    const count = (uses.get(name) ?? 0) + 1;
+    uses.set(name, count);
+    return count === 1 ? name : `${name}#${count}`;
+  }
+  for (const { events, accepted } of selection) {
+    if (!accepted) continue;
+    const { target, filter } = accepted;
+    if (isUnlisted(target)) recordEvent(tracer, channel, ...wildcardFor(target));
+    recordEvent(
+      tracer,
+      channel,
+      target,
+      { filter },
+      takesBytecode(target) ? undefined : uniqueName(events[0].info.name),
+    );
+  }
+}
+
+function openChannel(session: Handle, { buffers }: RecordRequest): Handle {
   try {
-    return session.open(requests.CHANNEL, channelFor(buffers, FLUSH_MICROSECONDS));
+    return session.open(requests.CHANNEL, channelOf(buffers.size, buffers.count, FLUSH_MICROSECONDS));
   } catch (cause) {
-    // Its answer to a failed allocation.
+    // The tracer answers a failed allocation with EINVAL.
     if (errnoOf(cause) !== "EINVAL") throw cause;
     const message = `the tracer cannot allocate ${sizeText(buffers.size * buffers.count)} of buffers for each CPU`;
     throw new HitctlError("KERNEL_REFUSED", message, { hint: "lower --buffer-size or --buffer-count", cause });
@@ -63,7 +70,7 @@ function discardedCaveats(discarded: bigint): Caveat[] {
   return discarded > 0n ? [{ code: "records_lost", message }] : [];
 }
 
-/** A session with one channel. Making it brings out every refusal of the tracer, and writes nothing. */
+/** A session with one channel. Making one brings out every refusal of the tracer, and writes nothing. */
 export class SessionRecorder implements Recorder {
   private readonly tracer: Tracer;
   private readonly resolved: Resolved;
@@ -81,8 +88,8 @@ export class SessionRecorder implements Recorder {
     const { events, notices } = (this.resolved = new Events(tracer, true).resolve(query));
     const selection = selectHits(tracer, events, query.filter);
     this.session = cleanup.own(tracer.control.open(requests.SESSION));
-    this.metadata = cleanup.own(this.session.open(requests.METADATA, channelFor(METADATA_BUFFERS)));
-    this.channel = cleanup.own(openChannel(this.session, request.buffers));
+    this.metadata = cleanup.own(this.session.open(requests.METADATA, metadataChannel()));
+    this.channel = cleanup.own(openChannel(this.session, request));
     addContexts(tracer, this.channel, request.contexts);
     addEvents(tracer, this.channel, selection);
     notices.forEach(announce);

@@ -39,7 +39,7 @@ export class CrashGuard {
   private readonly owners = new Map<object, readonly Handle[]>();
   private watch: Watch | undefined;
 
-  /** Keeps `handles` until `owner` is released or names others. With none, it just has the shell started. */
+  /** Keeps `handles` open until `owner` is released or names others. An empty list only starts the shell. */
   cover(owner: object, handles: readonly Handle[]): void {
     this.watch ??= startWatch();
     this.owners.set(owner, handles);

@@ -40,7 +40,7 @@ export class KernelCounter {
     return fixed.counter_aggregate.decode(argument).value.value;
   }
 
-  /** Loses the hits that come between a read and this, so a reset subtracts a reading and never clears. */
+  /** Clearing loses the hits since the last read, so a reset subtracts a reading instead. */
   clear(index: number): void {
     this.handle.send(requests.COUNTER_CLEAR, fixed.counter_clear.encode({ index: this.at(index) }));
     this.lastRead.delete(index);
@@ -53,9 +53,5 @@ export class KernelCounter {
     const counts = last.map((_, cpu) => this.read(index, cpu));
     this.lastRead.set(index, counts);
     return counts;
-  }
-
-  close(): void {
-    this.handle.close();
   }
 }

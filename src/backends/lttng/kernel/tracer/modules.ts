@@ -45,7 +45,7 @@ export const isLockedOut = (name: string): boolean =>
 export const unsignedModules = (): HitctlError =>
   lockedDown("loading LTTng's modules, which are not signed", "sign them with a key that the kernel trusts");
 
-/** Loads those that are not loaded yet. They stay, as other programs may come to use them. */
+/** Loads the modules that are not loaded yet. They stay loaded, as other programs may come to use them. */
 export function loadModules(names: readonly string[]): void {
   const wanted = names.filter((name) => !isLoaded(name));
   if (wanted.length === 0) return;

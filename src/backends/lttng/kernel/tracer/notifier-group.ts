@@ -31,7 +31,9 @@ export class NotifierGroup {
   constructor(
     private readonly tracer: Tracer,
     slots: number,
+    owner: Cleanup,
   ) {
+    owner.defer(() => this.close());
     const { errorCounter, arithmetic, bitness } = tracer.dialect;
     this.group = this.cleanup.own(tracer.control.open(requests.EVENT_NOTIFIER_GROUP_CREATE));
     const configuration = errorCounter.argument.encode({
@@ -40,12 +42,7 @@ export class NotifierGroup {
       number_dimensions: 1,
       dimensions: [{ size: slots }],
     });
-    try {
-      this.errors = this.cleanup.own(new KernelCounter(this.group.open(errorCounter, configuration), slots));
-    } catch (error) {
-      this.close();
-      throw error;
-    }
+    this.errors = new KernelCounter(this.cleanup.own(this.group.open(errorCounter, configuration)), slots);
   }
 
   /**
@@ -78,7 +75,7 @@ export class NotifierGroup {
     return this.cleanup.own(this.group.open(requests.EVENT_NOTIFIER_GROUP_NOTIFICATION_FD));
   }
 
-  close(): void {
+  private close(): void {
     const unsafe = [...this.guarded].filter((handle) => this.enabled.has(handle));
     this.setEnabled(unsafe, false);
     if (unsafe.length > 0) this.tracer.quiesce();

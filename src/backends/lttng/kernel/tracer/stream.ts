@@ -21,7 +21,7 @@ export class Stream {
     return this.handle.fd;
   }
 
-  /** Not for the metadata. */
+  /** The metadata's stream has no CPU, and must not be asked. */
   get cpu(): number {
     return Number(this.ask(requests.RING_BUFFER_INSTANCE_ID));
   }

@@ -21,7 +21,7 @@ export type Target =
 
 export type EventDescription = InputOf<typeof event>;
 
-/** The tracer's event for the system calls that it has no name for. It fires only while `*` is enabled too. */
+/** The tracer's event for the system calls that it has no name for, which fires only while `*` is enabled too. */
 export const UNLISTED = "unknown";
 
 export const isUnlisted = (target: Target): target is Target & { kind: "syscall" } =>

@@ -7,11 +7,18 @@ import { errnoOf, HitctlError, unlessErrno } from "../../../../common/errors.ts"
 import { CrashGuard } from "./crash-guard.ts";
 import { KernelHandle, readList, type Handle } from "../../../../sys/kernel/lttng.ts";
 import { INSTALL_HINT, loadModules, modules } from "./modules.ts";
+import type { Target } from "./target.ts";
 
 const CONTROL_FILE = "/proc/lttng";
 
 /** The empty kernel function that each CALIBRATE request calls once. */
 export const CALIBRATION_FUNCTION = "lttng_calibrate_kretprobe";
+
+export const calibrationProbe = (kind: "kprobe" | "kretprobe"): Target => ({
+  kind,
+  name: CALIBRATION_FUNCTION,
+  offset: 0n,
+});
 
 export interface TracerVersion extends Version {
   patchlevel: number;
@@ -48,7 +55,7 @@ export class Tracer {
   readonly version: TracerVersion;
   readonly abiVersion: Version;
   readonly dialect: Dialect;
-  /** Only where closing an enabled system call notifier is unsafe. */
+  /** Present only where closing an enabled system call notifier is unsafe. */
   readonly crashGuard: CrashGuard | undefined;
   private readonly calibration = calibrate.encode();
 
@@ -87,14 +94,9 @@ export class Tracer {
   }
 
   syscalls(): ListedSyscall[] {
-    const lines = readList(this.control, requests.SYSCALL_LIST).matchAll(
-      /index = (\d+); name = (\w+); bitness = (\d+)/g,
-    );
-    return [...lines].map(([, index, name = "", bitness]) => ({
-      index: Number(index),
-      name,
-      bitness: Number(bitness),
-    }));
+    const list = readList(this.control, requests.SYSCALL_LIST);
+    const calls = [...list.matchAll(/index = (\d+); name = (\w+); bitness = (\d+)/g)];
+    return calls.map(([, index, name = "", bitness]) => ({ index: Number(index), name, bitness: Number(bitness) }));
   }
 
   /** Returns once every hit that had begun is counted. */
