@@ -57,7 +57,7 @@ export function recordCommand(
   request: RecordRequest,
   { systemWide, ...options }: RecordedCommand,
 ): Promise<RecordResult> {
-  return withRecorder(request, async (open, cleanup) => {
+  return withRecorder(request, async (open) => {
     const workload = prepareWorkload({ ...options, waitTree: false });
     const recorder = open();
     const command = await workload.startStopped();

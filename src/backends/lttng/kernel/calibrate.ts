@@ -1,5 +1,4 @@
 import { requests } from "../../../abi/lttng/requests.ts";
-import { channel } from "../../../abi/lttng/structs.ts";
 import type { Calibration } from "../../../counting/backend.ts";
 import { withCleanup } from "../../../common/cleanup.ts";
 import { loadModules, modules } from "./tracer/modules.ts";
