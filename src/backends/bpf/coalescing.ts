@@ -66,11 +66,10 @@ export function shareHooks(
   kernel: Kernel,
   newGate?: number,
 ): Promise<Installation[]> {
-  const { status, labels } = pinned;
   return withCleanup(async (cleanup) => {
     const groups = await rulesByHook(pinned, rules, cleanup);
     ensureRoomFor(groups.flatMap((sharing) => sharing[0]?.plan.hook ?? []));
-    const deferredCounts = pinned.stored.deferredCounts(cleanup);
+    const shared = pinned.shared(cleanup);
     const attached: Installation[] = [];
     const inUse: string[] = [];
     for (const sharing of groups) {
@@ -86,17 +85,17 @@ export function shareHooks(
       const pin = defersCalls(hook) ? "deferred-calls" : "calls";
       const savesCalls = needsSavedCalls(hook, sharing) || formerCalls !== undefined || home.child(pin).exists();
       const calls = savesCalls ? home.openOrPin(pin, () => createSavedCalls(hook), cleanup) : undefined;
-      for (const piece of sourcesOf({ hook, rules: sharing, status, labels, calls, formerCalls, deferredCounts })) {
+      for (const piece of sourcesOf({ ...shared, hook, rules: sharing, calls, formerCalls })) {
         const name = pinName(piece.hook.identity);
         inUse.push(name);
         await withCleanup((descriptors) => {
-          const installation = new Installation(kernel, descriptors);
+          const installation = new Installation(kernel, shared, descriptors);
           replaceProgram(pinned.folder("hook", name), piece.hook, piece.source, installation);
           attached.push(installation);
         });
       }
     }
-    await pinned.retireFolders("hook", inUse);
+    await pinned.retireFolders("hook", (name) => inUse.includes(name));
     return attached;
   });
 }

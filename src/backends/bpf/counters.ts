@@ -1,12 +1,12 @@
 import type { BackendContext } from "../../counting/backend.ts";
-import { Cleanup, withCleanup } from "../../common/cleanup.ts";
+import { Cleanup } from "../../common/cleanup.ts";
 import type { Attached, Counter, Counters, ReadRequest, Reading, Rule } from "../../counting/counter.ts";
 import { contextNamed } from "../../query/expression/names.ts";
 import { ensurePermitted, explained } from "./failures.ts";
 import { describeKernel } from "./kernel.ts";
 import { PinnedCounter } from "./pinned-counter.ts";
 import { COMM_WIDTH, columnWidths, STRING_WIDTH, WORD } from "./rows.ts";
-import { attachRule, keepOnlyRules } from "./rules.ts";
+import { attachRule, detachOtherRules } from "./rules.ts";
 import { Store } from "./store.ts";
 import { attachedOf, prepareRule, type Prepared } from "./trigger.ts";
 import type { Query } from "../../query/query.ts";
@@ -21,18 +21,15 @@ function keyWidths({ shape }: Counter, prepared: readonly Prepared[]): number[] 
   });
 }
 
-export class BpfCounters implements Counters {
-  private readonly store: Store;
+export class BpfCounters extends Store<Counter> implements Counters {
   private readonly resets = new Map<string, { commit(): void; maps: Cleanup }>();
 
-  constructor(private readonly context: BackendContext) {
-    this.store = new Store(context, "counter");
+  constructor(context: BackendContext) {
+    super(context, "counter");
   }
 
   private withCounter<T>(counter: Counter, action: (pinned: PinnedCounter) => T | Promise<T>): Promise<T> {
-    return explained(() =>
-      withCleanup((cleanup) => action(new PinnedCounter(counter, this.store.of(counter), cleanup))),
-    );
+    return this.use(counter, (stored, cleanup) => action(new PinnedCounter(counter, stored, cleanup)));
   }
 
   create(counter: Counter, queries: Query[]): Promise<Attached> {
@@ -40,16 +37,13 @@ export class BpfCounters implements Counters {
       ensurePermitted();
       const kernel = describeKernel(this.context);
       const prepared = await Promise.all(queries.map((query) => prepareRule(query, counter.coalesceHits)));
-      const notices = await this.store.create(counter, (stored) =>
-        withCleanup(async (cleanup) => {
-          const pinned = PinnedCounter.create(counter, keyWidths(counter, prepared), stored, cleanup);
-          const gates: number[] = [];
-          for (const [i, one] of prepared.entries()) {
-            gates.push(await attachRule(pinned, counter.rules.slice(0, i + 1), one, kernel));
-          }
-          for (const gate of gates) pinned.status.setGate(gate, true);
-        }),
-      );
+      const notices = await this.make(counter, keyWidths(counter, prepared), async (stored, cleanup) => {
+        const pinned = new PinnedCounter(counter, stored, cleanup);
+        pinned.createCells();
+        const gates: number[] = [];
+        for (const rule of prepared) gates.push(await attachRule(pinned, rule, kernel));
+        for (const gate of gates) pinned.status.setGate(gate, true);
+      });
       return attachedOf(prepared, notices);
     });
   }
@@ -59,7 +53,7 @@ export class BpfCounters implements Counters {
       ensurePermitted();
       const prepared = await prepareRule(query, counter.coalesceHits);
       try {
-        pinned.status.setGate(await attachRule(pinned, counter.rules, prepared, describeKernel(this.context)), true);
+        pinned.status.setGate(await attachRule(pinned, prepared, describeKernel(this.context)), true);
       } catch (error) {
         await this.detach({ ...counter, rules: counter.rules.slice(0, -1) }).catch(() => undefined);
         throw error;
@@ -69,20 +63,14 @@ export class BpfCounters implements Counters {
   }
 
   detach(counter: Counter): Promise<void> {
-    return this.withCounter(counter, (pinned) =>
-      keepOnlyRules(pinned, counter.rules, () => describeKernel(this.context)),
-    );
+    return this.withCounter(counter, (pinned) => detachOtherRules(pinned, () => describeKernel(this.context)));
   }
 
   verify(counter: Counter): Promise<void> {
     return this.withCounter(counter, () => undefined);
   }
 
-  checkGone(counter: Counter): void {
-    this.store.of(counter).checkGone();
-  }
-
-  setEnabled(counter: Counter): Promise<void> {
+  override setEnabled(counter: Counter): Promise<void> {
     return this.withCounter(counter, ({ status }) => status.setEnabled(counter.enabled));
   }
 
@@ -110,15 +98,11 @@ export class BpfCounters implements Counters {
   }
 
   destroy(counter: Counter): Promise<void> {
-    return explained(() => this.store.of(counter).remove());
+    return this.remove(counter);
   }
 
-  reconcile(counters: Counter[]): Promise<void> {
-    return explained(() =>
-      this.store.reconcile(counters, async (counter) => {
-        await this.setEnabled(counter);
-        await this.detach(counter);
-      }),
-    );
+  protected override async repair(counter: Counter): Promise<void> {
+    await this.setEnabled(counter);
+    await this.detach(counter);
   }
 }

@@ -5,7 +5,7 @@ import { errnoOf, HitctlError } from "../../common/errors.ts";
 import { plural } from "../../common/text.ts";
 import type { BpfObject } from "../../sys/kernel/bpf.ts";
 import { hidesKernel } from "../../sys/kernel/lockdown.ts";
-import type { ProgramRule, ProgramSpec } from "./code/program.ts";
+import type { ProgramRule, SharedMaps } from "./code/program.ts";
 import { fentryForbidden, kprobesForbidden } from "./failures.ts";
 import type { Kernel, TypedTracepoint } from "./kernel.ts";
 import { linkProgram, linksNeeded, programKindOf, typedProgramKind } from "./links.ts";
@@ -51,6 +51,7 @@ export class Installation {
 
   constructor(
     readonly kernel: Kernel,
+    readonly shared: SharedMaps,
     readonly cleanup: Cleanup,
   ) {
     cleanup.defer(() => this.links.forEach((link) => link.close()));
@@ -76,23 +77,19 @@ export class Installation {
   }
 
   /** Gives one rule programs of its own on all its hooks. */
-  attachRule(
-    { query, plans }: Pick<Prepared, "query" | "plans">,
-    rule: Omit<ProgramRule, "plan">,
-    target: Pick<ProgramSpec, "status" | "labels" | "deferredCounts">,
-  ): void {
+  attachRule({ query, plans }: Pick<Prepared, "query" | "plans">, rule: Omit<ProgramRule, "plan">): void {
     ensureRoomFor(plans.map(({ hook }) => hook));
     for (const plan of plans) {
       const { hook } = plan;
       const rules = [{ ...rule, plan }];
       const calls = needsSavedCalls(hook, rules) ? this.cleanup.own(createSavedCalls(hook)) : undefined;
       try {
-        for (const piece of sourcesOf({ ...target, hook, rules, calls })) this.attach(piece.hook, piece.source);
+        for (const piece of sourcesOf({ ...this.shared, hook, rules, calls })) this.attach(piece.hook, piece.source);
       } catch (error) {
         if (hook.kind === "fentry" && errnoOf(error) === "EPERM") throw fentryForbidden(hook.event.name, error);
         if (hook.kind === "kprobe" && errnoOf(error) === "EPERM" && hidesKernel()) throw kprobesForbidden(error);
         if (!hook.fallback || !FALLBACK_ERRNOS.includes(errnoOf(error) ?? "")) throw error;
-        this.attachRule({ query, plans: [planHook(query, hook.fallback())] }, rule, target);
+        this.attachRule({ query, plans: [planHook(query, hook.fallback())] }, rule);
       }
     }
   }

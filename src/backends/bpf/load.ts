@@ -7,7 +7,6 @@ import {
   execSaverProgram,
   readsUserStrings,
   rulesProgram,
-  type ProgramEnvironment,
   type ProgramRule,
   type ProgramSpec,
 } from "./code/program.ts";
@@ -22,7 +21,7 @@ export interface Source {
   /** At most 8 characters; bpftool shows it after "hitctl_". */
   name: string;
   phase?: Environment["phase"];
-  generate(environment: ProgramEnvironment): Listing;
+  generate(environment: Environment): Listing;
 }
 
 function encode(listing: Listing): Buffer {
@@ -38,7 +37,7 @@ export function loadSource(source: Source, kind: ProgramKind, kernel: Kernel): B
   const maps = new Cleanup();
   const constants = new Map<string, BpfMap>();
   let empty: BpfMap | undefined;
-  const environment: ProgramEnvironment = {
+  const environment: Environment = {
     kernel,
     scratch: new Scratch(),
     phase: source.phase,
@@ -83,7 +82,7 @@ export const createSavedCalls = (hook: Hook): BpfMap =>
 export function sourcesOf(spec: ProgramSpec): { hook: Hook; source: Source }[] {
   const { hook, calls } = spec;
   const phase = hook.kind === "syscall" ? hook.phase : undefined;
-  const generate = (environment: ProgramEnvironment): Listing => rulesProgram(spec, environment);
+  const generate = (environment: Environment): Listing => rulesProgram(spec, environment);
   const main = { hook, source: { name: phase ?? "probe", phase, generate } };
   if (hook.kind !== "syscall" || !calls) return [main];
   const otherEnd: Hook = { ...hook, phase: phase === "enter" ? "exit" : "enter", identity: `${hook.identity} partner` };

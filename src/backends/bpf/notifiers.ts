@@ -1,131 +1,86 @@
 import type { BackendContext } from "../../counting/backend.ts";
-import { withCleanup, type Cleanup } from "../../common/cleanup.ts";
+import type { Cleanup } from "../../common/cleanup.ts";
 import type { Attached, Counter } from "../../counting/counter.ts";
 import type { Batch, Notifier, Notifiers, NotifierStatus } from "../../counting/notifier.ts";
 import type { Value } from "../../query/value.ts";
 import { Mark } from "./code/scope.ts";
 import { notifierSink } from "./code/sinks.ts";
 import { ensurePermitted, explained } from "./failures.ts";
-import { Installation } from "./installation.ts";
 import { describeKernel } from "./kernel.ts";
 import { PinnedCounter } from "./pinned-counter.ts";
 import { createRing, Ring, ringSizeFor } from "../../sys/kernel/bpf-ring.ts";
-import { columnWidths, Labels, RowLayout } from "./rows.ts";
-import { createMarks, createScope, markProcess } from "./scope.ts";
-import { lossCaveats } from "./skips.ts";
-import { Status } from "./status.ts";
-import { newLedger, standingCaveats, Store, type Stored } from "./store.ts";
-import { attachedOf, filesOf, siteCaveats, type Prepared, prepareRule } from "./trigger.ts";
+import { columnWidths } from "./rows.ts";
+import { createMarks, markProcess } from "./scope.ts";
+import { Store, Stored } from "./store.ts";
+import { attachedOf, type Prepared, prepareRule } from "./trigger.ts";
 import type { Query } from "../../query/query.ts";
+import { PinnedObject } from "./pinned-object.ts";
 
 const DEFAULT_RING_BYTES = 4 << 20;
-const ONLY_GATE = 0;
 
 interface Opened {
+  pinned: PinnedObject;
   ring: Ring;
-  status: Status;
-  decode(data: Buffer, at: number): Value[];
 }
 
 function open(stored: Stored, cleanup: Cleanup): Opened {
-  const status = stored.openStatus(cleanup);
-  const ledger = stored.readLedger();
-  const layout = new RowLayout(ledger.widths);
-  const labelOf = stored.labelReader(ledger);
-  const ring = new Ring(stored.openMap("ring"), layout.size, cleanup);
-  return { ring, status, decode: (data, at) => layout.decode(data, at, labelOf) };
+  const pinned = new PinnedObject(stored, cleanup);
+  return { pinned, ring: new Ring(stored.openMap("ring"), pinned.layout.size, cleanup) };
 }
 
-export class BpfNotifiers implements Notifiers {
-  private readonly store: Store;
+export class BpfNotifiers extends Store<Notifier> implements Notifiers {
   private readonly watched = new Map<string, Opened & { maps: Cleanup }>();
 
-  constructor(private readonly context: BackendContext) {
-    this.store = new Store(context, "notifier");
-  }
-
-  private withNotifier<T>(notifier: Notifier, action: (stored: Stored, cleanup: Cleanup) => T): Promise<T> {
-    return explained(() => withCleanup((cleanup) => action(this.store.of(notifier), cleanup)));
+  constructor(context: BackendContext) {
+    super(context, "notifier");
   }
 
   add(notifier: Notifier, errorCounter: Counter, query: Query): Promise<Attached> {
     return explained(async () => {
       ensurePermitted();
       const prepared = await prepareRule(query);
-      const notices = await this.store.create(notifier, (stored) =>
-        withCleanup((cleanup) => this.install(notifier, errorCounter, prepared, stored, cleanup)),
-      );
+      const notices = await this.make(notifier, columnWidths(prepared.plans), (stored, cleanup) => {
+        const errors = new PinnedCounter(errorCounter, new Stored(this.context, "counter", errorCounter), cleanup);
+        return this.install(notifier, new PinnedObject(stored, cleanup), errors, prepared);
+      });
       return attachedOf([prepared], notices);
     });
   }
 
-  private install(
+  private async install(
     notifier: Notifier,
-    errorCounter: Counter,
+    pinned: PinnedObject,
+    errors: PinnedCounter,
     prepared: Prepared,
-    stored: Stored,
-    cleanup: Cleanup,
-  ): void {
-    const status = Status.create(cleanup);
-    const ledger = newLedger(columnWidths(prepared.plans), status);
-    const format = { layout: new RowLayout(ledger.widths), labels: new Labels(ledger.labels), templated: false };
-    const ringSize = ringSizeFor(notifier.bufferSize ?? DEFAULT_RING_BYTES, format.layout.size);
-    if (ringSize !== (notifier.bufferSize ?? ringSize))
-      prepared.notices.push(`the buffer was rounded up to ${ringSize} bytes`);
-    const ring = cleanup.own(createRing(ringSize));
-    const errors = new PinnedCounter(errorCounter, new Store(this.context, "counter").of(errorCounter), cleanup);
-    const errorIndex = { cells: errors.indexedCells(), status: errors.status, index: notifier.errorIndex };
-
-    const installation = new Installation(describeKernel(this.context), cleanup);
-    const watchers = cleanup.own(createMarks("watchers"));
-    const rule = {
-      gate: ONLY_GATE,
-      scope: { ...createScope(notifier.scope, installation, status), ignored: watchers },
-      sink: notifierSink(ring, format, status, errorIndex),
-    };
-    installation.attachRule(prepared, rule, {
-      status,
-      labels: format.labels,
-      deferredCounts: stored.deferredCounts(cleanup),
-    });
-
-    ledger.caveats = [...installation.caveats(), ...siteCaveats(prepared)];
-    ledger.files = filesOf(prepared).map((file) => ({ ...file, token: notifier.token }));
-    stored.writeLedger(ledger);
-    for (const [name, map] of Object.entries({ ring, watchers, status: status.map })) stored.folder.pin(name, map);
-    stored.folder.keep(installation);
-    status.setEnabled(notifier.enabled);
-    status.setGate(ONLY_GATE, true);
-  }
-
-  setEnabled(notifier: Notifier): Promise<void> {
-    return this.withNotifier(notifier, (stored, cleanup) => stored.openStatus(cleanup).setEnabled(notifier.enabled));
+  ): Promise<void> {
+    const { status, layout, labels, cleanup } = pinned;
+    const { folder } = pinned.stored;
+    const size = ringSizeFor(notifier.bufferSize ?? DEFAULT_RING_BYTES, layout.size);
+    if (size !== (notifier.bufferSize ?? size)) prepared.notices.push(`the buffer was rounded up to ${size} bytes`);
+    const ring = folder.openOrPin("ring", () => createRing(size), cleanup);
+    const ignored = folder.openOrPin("watchers", () => createMarks("watchers"), cleanup);
+    const cells = errors.indexedCells();
+    const sink = notifierSink(ring, { layout, labels, templated: false }, status, (done) => [
+      errors.status.admit(["enabled"], done),
+      cells.increment(notifier.errorIndex, done),
+    ]);
+    const gate = await pinned.attach(prepared, describeKernel(this.context), folder, (programs, rule) =>
+      programs.attachRule(prepared, { ...rule, scope: { ...rule.scope, ignored }, sink }),
+    );
+    status.setGate(gate, true);
   }
 
   status(notifier: Notifier): Promise<NotifierStatus> {
-    return this.withNotifier(notifier, (stored, cleanup) => {
-      const { ring, status } = open(stored, cleanup);
-      const losses = lossCaveats(
-        stored.folder.skips() + status.read("skipped"),
-        status.read("untracked"),
-        stored.deferredHits([ONLY_GATE]),
-      );
-      const standing = standingCaveats(stored.readLedger());
-      const [lost, unreadable] = [status.read("lost"), status.read("unreadable")];
-      return { ...ring.counts(), lost, unreadable, caveats: [...losses, ...standing] };
+    return this.use(notifier, (stored, cleanup) => {
+      const { ring, pinned } = open(stored, cleanup);
+      const { caveats } = pinned.doubts();
+      const [lost, unreadable] = [pinned.status.read("lost"), pinned.status.read("unreadable")];
+      return { ...ring.counts(), lost, unreadable, caveats };
     });
   }
 
-  checkGone(notifier: Notifier): void {
-    this.store.of(notifier).checkGone();
-  }
-
-  remove(notifier: Notifier): Promise<void> {
-    return explained(() => this.store.of(notifier).remove());
-  }
-
   beginWatch(notifier: Notifier, watcherPid: number): Promise<void> {
-    return this.withNotifier(notifier, (stored, cleanup) => {
+    return this.use(notifier, (stored, cleanup) => {
       // The mark ends with the watcher, however that ends.
       markProcess(cleanup.own(stored.openMap("watchers")), watcherPid, Mark.IN_SCOPE);
       this.watched.set(notifier.id, { ...open(stored, cleanup), maps: cleanup.move() });
@@ -139,14 +94,15 @@ export class BpfNotifiers implements Notifiers {
   }
 
   async peek(notifier: Notifier, limit: number, waitMs: number): Promise<Batch> {
-    const { ring, status, decode } = this.watchOf(notifier);
+    const { ring, pinned } = this.watchOf(notifier);
+    const decode = (data: Buffer, at: number): Value[] => pinned.layout.decode(data, at, pinned.labelOf);
     let records = ring.peek(limit, decode);
     if (records.length === 0 && limit > 0 && waitMs > 0) {
       await ring.waitForRecord(waitMs);
       if (!this.watched.has(notifier.id)) return { records, lost: (await this.status(notifier)).lost };
       records = ring.peek(limit, decode);
     }
-    return { records, lost: status.read("lost") };
+    return { records, lost: pinned.status.read("lost") };
   }
 
   async acknowledge(notifier: Notifier, count: number): Promise<void> {
@@ -156,9 +112,5 @@ export class BpfNotifiers implements Notifiers {
   async endWatch(notifier: Notifier): Promise<void> {
     this.watched.get(notifier.id)?.maps.close();
     this.watched.delete(notifier.id);
-  }
-
-  reconcile(notifiers: Notifier[]): Promise<void> {
-    return explained(() => this.store.reconcile(notifiers, (notifier) => this.setEnabled(notifier)));
   }
 }

@@ -16,14 +16,13 @@ import { CellLayout, type Taken } from "./cells/cell-layout.ts";
 import { createSelector, HashCells, sortBanks, type Banks } from "./cells/hash-cells.ts";
 import { counterSink, type Sink } from "./code/sinks.ts";
 import type { PinFolder } from "./pins.ts";
-import { Labels, RowLayout } from "./rows.ts";
-import { lossCaveats } from "./skips.ts";
-import { Status } from "./status.ts";
-import { newLedger, standingCaveats, type Ledger, type Stored } from "./store.ts";
+import type { Stored } from "./store.ts";
 import { Selector, isWhole } from "../../counting/selection.ts";
 import { prepareRule, knownKeys } from "./trigger.ts";
 import type { Value } from "../../query/value.ts";
 import { withZeros } from "../../counting/cells.ts";
+import { PinnedObject } from "./pinned-object.ts";
+import type { Ledger } from "./metadata.ts";
 
 /** After a reset, forgets why the counts of rules that were detached before it were inexact. */
 function forgetDetached(stored: Stored, atReset: Ledger): void {
@@ -36,43 +35,26 @@ function forgetDetached(stored: Stored, atReset: Ledger): void {
   stored.writeLedger(ledger);
 }
 
-/** A named counter's maps, open until `cleanup` is closed. */
-export class PinnedCounter {
-  readonly status: Status;
-  readonly ledger: Ledger;
-  /** Adds to the ledger's list. */
-  readonly labels: Labels;
+export class PinnedCounter extends PinnedObject {
   private readonly cell: CellLayout;
-  private readonly layout: RowLayout;
 
   constructor(
     readonly counter: Counter,
-    readonly stored: Stored,
-    readonly cleanup: Cleanup,
+    stored: Stored,
+    cleanup: Cleanup,
   ) {
-    this.status = stored.openStatus(cleanup);
-    this.ledger = stored.readLedger();
-    this.labels = new Labels(this.ledger.labels);
+    super(stored, cleanup);
     this.cell = new CellLayout(counter);
-    this.layout = new RowLayout(this.ledger.widths);
   }
 
-  /** Makes and pins the maps. `widths` are those of the key's columns. */
-  static create(counter: Counter, widths: number[], stored: Stored, cleanup: Cleanup): PinnedCounter {
-    const { shape } = counter;
-    const cell = new CellLayout(counter);
-    const status = Status.create(cleanup);
-    stored.writeLedger(newLedger(widths, status));
-    if (shape.kind === "indexed") {
-      stored.folder.pin("cells", new ArrayCells(cell, shape.dimensions, cleanup).map);
-    } else {
-      const bank = cleanup.own(new HashCells(cell, shape, new RowLayout(widths)).createBank());
-      stored.folder.pin("bank-0", bank);
-      stored.folder.pin("selector", cleanup.own(createSelector(bank)));
-    }
-    status.setEnabled(counter.enabled);
-    stored.folder.pin("status", status.map);
-    return new PinnedCounter(counter, stored, cleanup);
+  createCells(): void {
+    const { cell, cleanup, stored } = this;
+    const { shape } = this.counter;
+    if (shape.kind === "indexed")
+      return stored.folder.pin("cells", new ArrayCells(cell, shape.dimensions, cleanup).map);
+    const bank = cleanup.own(new HashCells(cell, shape, this.layout).createBank());
+    stored.folder.pin("bank-0", bank);
+    stored.folder.pin("selector", cleanup.own(createSelector(bank)));
   }
 
   /** The kernel copies and maps by the map's own sizes, so a record that disagrees with them must not be used. */
@@ -105,11 +87,11 @@ export class PinnedCounter {
     return this.stored.folder.child(`${kind}-${name}`);
   }
 
-  /** Removes the folders of that kind but for `kept`. Their programs' skips stay in the result. */
-  async retireFolders(kind: "rule" | "hook", kept: readonly string[]): Promise<void> {
+  /** Removes the folders of that kind that are not kept. Their programs' skips stay in the result. */
+  async retireFolders(kind: "rule" | "hook", isKept: (name: string) => boolean): Promise<void> {
     for (const entry of this.stored.folder.names()) {
       const name = entry.slice(kind.length + 1);
-      if (!entry.startsWith(`${kind}-`) || kept.includes(name)) continue;
+      if (!entry.startsWith(`${kind}-`) || isKept(name)) continue;
       this.status.add("skipped", this.folder(kind, name).skips());
       await this.folder(kind, name).remove();
     }
@@ -127,7 +109,7 @@ export class PinnedCounter {
     const { shape } = this.counter;
     if (shape.kind === "indexed") return this.indexedCells().take(request);
     const cells = new HashCells(this.cell, shape, this.layout);
-    const reader = { request, selector, labelOf: this.stored.labelReader(this.ledger) };
+    const reader = { request, selector, labelOf: this.labelOf };
     const banks = this.banks(shape);
     if (!resetting) return { rows: cells.read(banks, reader), commit: () => undefined };
     const idle = banks.idle ?? this.cleanup.own(cells.createBank());
@@ -153,17 +135,12 @@ export class PinnedCounter {
     const { counter, status, ledger, stored } = this;
     const keyedRules = request.zeros && counter.shape.kind === "keyed" ? counter.rules : [];
     const known = await Promise.all(keyedRules.map((rule) => this.knownKeysOf(rule)));
-    // Before the rows, so that a call that returns meanwhile is in one or both.
-    const deferred = stored.deferredHits(Object.values(ledger.gates));
+    // Before the rows, so that a deferred call that returns meanwhile is in one or both.
+    const { skipped, caveats } = this.doubts();
     const selector = new Selector(request);
     const { rows, commit } = this.rows(request, selector, resetting);
     const [dropped, unreadable] = [status.read("dropped"), status.read("unreadable")];
-    const skipped = stored.folder.skips() + status.read("skipped");
-    const caveats = [
-      ...lossCaveats(skipped, status.read("untracked"), deferred),
-      ...standingCaveats(ledger),
-      ...selector.caveats(),
-    ];
+    caveats.push(...selector.caveats());
     if (known.length > 0) withZeros(rows, () => known.flat(), request, dropped);
     return {
       reading: { rows, dropped, unreadable, caveats },

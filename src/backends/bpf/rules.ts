@@ -1,25 +1,11 @@
 /** Attaches and detaches the rules of a named counter. */
-import { withCleanup } from "../../common/cleanup.ts";
-import type { Rule } from "../../counting/counter.ts";
 import { HitctlError } from "../../common/errors.ts";
 import { shareHooks } from "./coalescing.ts";
-import { Installation } from "./installation.ts";
 import type { Kernel } from "./kernel.ts";
 import type { PinnedCounter } from "./pinned-counter.ts";
-import { columnWidths, WORD } from "./rows.ts";
-import { createScope } from "./scope.ts";
-import { GATES } from "./status.ts";
-import { type Ledger, standingCaveats, encodeMember } from "./store.ts";
-import { filesOf, siteCaveats, type Prepared, knownKeys } from "./trigger.ts";
-import { u32Bytes } from "../../sys/kernel/bpf.ts";
-
-/** Gates are taken in turn, because the programs of a detached rule may run for a moment longer. */
-function takeGate(ledger: Ledger, token: string): number {
-  const taken = new Set(Object.values(ledger.gates));
-  do ledger.lastGate = (ledger.lastGate + 1) % GATES;
-  while (taken.has(ledger.lastGate));
-  return (ledger.gates[token] = ledger.lastGate);
-}
+import { columnWidths } from "./rows.ts";
+import type { Prepared } from "./trigger.ts";
+import { type Ledger, standingCaveats, encodeMember } from "./metadata.ts";
 
 function ensureKeysFit({ counter, ledger }: PinnedCounter, { plans }: Prepared): void {
   if (counter.shape.kind !== "keyed") return;
@@ -31,45 +17,21 @@ function ensureKeysFit({ counter, ledger }: PinnedCounter, { plans }: Prepared):
   });
 }
 
-/** The rule counts once `status.setGate` opens the gate that this returns. `rules` are the counter's, up to this one. */
-export async function attachRule(
-  pinned: PinnedCounter,
-  rules: Rule[],
-  prepared: Prepared,
-  kernel: Kernel,
-): Promise<number> {
-  const { counter, stored, status, ledger, labels } = pinned;
-  const rule = rules.at(-1);
-  if (!rule) throw new Error("there is no rule to attach");
+/** The rule counts once the gate that this returns is opened. */
+export function attachRule(pinned: PinnedCounter, prepared: Prepared, kernel: Kernel): Promise<number> {
+  const { counter, ledger } = pinned;
+  const { token, keyTemplate } = prepared.query;
   ensureKeysFit(pinned, prepared);
-  const gate = takeGate(ledger, rule.token);
-  const folder = pinned.folder("rule", rule.token);
-  const attached = await withCleanup(async (cleanup) => {
-    const deferredCounts = stored.deferredCounts(cleanup);
-    // The gate's last rule may have been detached with hits deferred.
-    deferredCounts.update(u32Bytes(gate), Buffer.alloc(WORD));
-    const installation = new Installation(kernel, cleanup);
-    const scope = createScope(rule.scope, installation, status);
-    if (!counter.coalesceHits) {
-      const sink = pinned.sink(rule.keyTemplate !== undefined);
-      installation.attachRule(prepared, { gate, scope, sink }, { status, labels, deferredCounts });
-      folder.keep(installation);
-      return [installation];
-    }
-    folder.keep(installation);
+  const folder = pinned.folder("rule", token);
+  return pinned.attach(prepared, kernel, folder, (programs, { gate, scope }) => {
+    if (!counter.coalesceHits)
+      return programs.attachRule(prepared, { gate, scope, sink: pinned.sink(keyTemplate !== undefined) });
     if (scope.marks) folder.pin("marks", scope.marks);
     if (scope.cgroup) folder.pin("cgroup", scope.cgroup);
-    ledger.found[rule.token] = encodeMember(prepared.found);
-    return shareHooks(pinned, rules, kernel, gate);
+    ledger.found[token] = encodeMember(prepared.found);
+    const position = counter.rules.findIndex((rule) => rule.token === token);
+    return shareHooks(pinned, counter.rules.slice(0, position + 1), kernel, gate);
   });
-  const { token } = rule;
-  const caveats = attached.flatMap((programs) => programs.caveats());
-  const leftOut = attached.flatMap((programs) => programs.leftOut);
-  ledger.knownKeys = { ...ledger.knownKeys, [token]: encodeMember(knownKeys(prepared, leftOut)) };
-  ledger.caveats.push(...[...caveats, ...siteCaveats(prepared)].map((caveat) => ({ ...caveat, token })));
-  ledger.files.push(...filesOf(prepared).map((file) => ({ ...file, token })));
-  stored.writeLedger(ledger);
-  return gate;
 }
 
 function forgetRules(ledger: Ledger, isKept: (token: string) => boolean): void {
@@ -86,19 +48,16 @@ function forgetRules(ledger: Ledger, isKept: (token: string) => boolean): void {
   ledger.files = ledger.files.filter(({ token }) => isKept(token));
 }
 
-/** Takes away all that there is of rules other than `kept`, whole or half made. */
-export async function keepOnlyRules(pinned: PinnedCounter, kept: Rule[], kernel: () => Kernel): Promise<void> {
+/** Takes away all that there is of rules, whole or half made, that the counter's record does not have. */
+export async function detachOtherRules(pinned: PinnedCounter, kernel: () => Kernel): Promise<void> {
   const { counter, stored, status, ledger } = pinned;
-  const isKept = (token: string): boolean => kept.some((rule) => rule.token === token);
+  const isKept = (token: string): boolean => counter.rules.some((rule) => rule.token === token);
   for (const [token, gate] of Object.entries(ledger.gates)) status.setGate(gate, isKept(token));
   const closed = Object.entries(ledger.gates).flatMap(([token, gate]) => (isKept(token) ? [] : gate));
   // No program will be there to read the strings of these hits.
-  status.add("unreadable", stored.deferredHits(closed));
+  status.add("unreadable", pinned.deferredHits(closed));
   forgetRules(ledger, isKept);
-  await pinned.retireFolders(
-    "rule",
-    kept.map(({ token }) => token),
-  );
-  if (counter.coalesceHits) await shareHooks(pinned, kept, kernel());
+  await pinned.retireFolders("rule", isKept);
+  if (counter.coalesceHits) await shareHooks(pinned, counter.rules, kernel());
   stored.writeLedger(ledger);
 }

@@ -58,14 +58,12 @@ export async function startCounting(
 ): Promise<Measurement["read"]> {
   ensurePermitted();
   const prepared = await prepareRule(query);
-  const installation = new Installation(describeKernel(context), cleanup);
-  const status = Status.create(cleanup);
-  const labels = new Labels();
-  const cells = createCells(prepared, shape, labels, cleanup);
-  const scope = createScope(within, installation, status);
-  const rule = { gate: undefined, scope, sink: counterSink(cells.finder, status) };
+  const [status, labels] = [Status.create(cleanup), new Labels()];
   const deferredCounts = cleanup.own(createDeferredCounts());
-  installation.attachRule(prepared, rule, { status, labels, deferredCounts });
+  const installation = new Installation(describeKernel(context), { status, labels, deferredCounts }, cleanup);
+  const cells = createCells(prepared, shape, labels, cleanup);
+  const scope = createScope(within, installation);
+  installation.attachRule(prepared, { gate: undefined, scope, sink: counterSink(cells.finder, status) });
   for (const notice of prepared.notices) context.notice(notice);
 
   const kernelSkips = (): bigint =>

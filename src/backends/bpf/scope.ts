@@ -6,7 +6,6 @@ import { BpfMap, u32Bytes, using } from "../../sys/kernel/bpf.ts";
 import { readProc, statusField, openPidfd, readStat } from "../../sys/process.ts";
 import { followExec, followFork, Mark, type ProcessIdentity, type ScopeMaps } from "./code/scope.ts";
 import type { Installation } from "./installation.ts";
-import type { Status } from "./status.ts";
 
 /** Runs `action` with a descriptor of the process. */
 function withPidfd<T>(pid: number, action: (pidfd: number) => T): T {
@@ -28,7 +27,8 @@ function identify(pid: number): ProcessIdentity {
   return { pid, startTicks: BigInt(readStat(`${nameInProc}`)?.startTicks ?? 0) };
 }
 
-function followTree(installation: Installation, status: Status, root?: ProcessIdentity): BpfMap {
+function followTree(installation: Installation, root?: ProcessIdentity): BpfMap {
+  const { status } = installation.shared;
   const marks = installation.cleanup.own(createMarks("marks"));
   installation.attachTyped("sched_process_fork", { name: "fork", generate: (env) => followFork(marks, status, env) });
   installation.attachTyped("sched_process_exec", {
@@ -58,12 +58,12 @@ function cgroupMap(path: string, installation: Installation): BpfMap {
 }
 
 /** "children" are those that this process starts from now on, each from its exec, with all their descendants. */
-export function createScope(scope: Scope | "children", installation: Installation, status: Status): ScopeMaps {
-  if (scope === "children") return { marks: followTree(installation, status) };
+export function createScope(scope: Scope | "children", installation: Installation): ScopeMaps {
+  if (scope === "children") return { marks: followTree(installation) };
   const { pid, cgroup, uid } = scope;
   return {
     cgroup: cgroup === undefined ? undefined : cgroupMap(cgroup, installation),
-    marks: pid === undefined ? undefined : followTree(installation, status, identify(pid)),
+    marks: pid === undefined ? undefined : followTree(installation, identify(pid)),
     uid,
   };
 }

@@ -1,69 +1,17 @@
 import { readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import type { BackendContext } from "../../counting/backend.ts";
-import { type Caveat, distinctCaveats } from "../../counting/caveats.ts";
-import type { Cleanup } from "../../common/cleanup.ts";
+import { type Cleanup, withCleanup } from "../../common/cleanup.ts";
 import { HitctlError, unlessErrno } from "../../common/errors.ts";
-import { type BpfMap, using } from "../../sys/kernel/bpf.ts";
-import { homeOf, livesElsewhere, Pins, type PinFolder, type PinHome } from "./pins.ts";
-import { changedFileCaveats, type ProbedFile } from "../../symbols/probed-file.ts";
+import type { BpfMap } from "../../sys/kernel/bpf.ts";
+import { livesElsewhere, Pins, type PinFolder } from "./pins.ts";
 import { Status } from "./status.ts";
-import { createDeferredCounts, deferredHits } from "./code/deferred-calls.ts";
 import type { FoundInFiles } from "./probes/hook.ts";
-import type { Place } from "../../counting/counter.ts";
-
-const LEDGER_FORMAT = 1;
-
-/** What is needed to read an object's maps, and is not in them. Its format covers the maps' layouts too. */
-export interface Ledger {
-  format: typeof LEDGER_FORMAT;
-  /** Of the columns of its keys or records. */
-  widths: number[];
-  labels: string[];
-  /** The gate of each rule, by token. */
-  gates: Record<string, number>;
-  lastGate: number;
-  /** With no token once their rule is detached: they hold for its counts until those are reset. */
-  caveats: (Caveat & { token?: string })[];
-  files: (ProbedFile & { token: string })[];
-  /** Under --coalesce-hits, by token: what a rule's user probes meant when it was attached. */
-  found: Record<string, string>;
-  /** By token: the keys that a rule is known to count under. The first release did not keep them. */
-  knownKeys?: Record<string, string>;
-  home?: PinHome;
-}
-
-export const newLedger = (widths: number[], status: Status): Ledger => ({
-  format: LEDGER_FORMAT,
-  home: homeOf(status.map),
-  widths,
-  labels: [],
-  gates: {},
-  lastGate: -1,
-  caveats: [],
-  files: [],
-  found: {},
-});
-
-/** The caveats that hold for every result of an object. */
-export const standingCaveats = ({ caveats, files }: Pick<Ledger, "caveats" | "files">): Caveat[] =>
-  distinctCaveats([...caveats, ...changedFileCaveats(files)]).map(({ code, message }) => ({ code, message }));
-
-function isLedger(value: Partial<Ledger> | null): value is Ledger {
-  const isWidth = (width: unknown): boolean => Number.isInteger(width) && Number(width) > 0;
-  return (
-    value?.format === LEDGER_FORMAT &&
-    [value.widths, value.labels, value.caveats, value.files].every(Array.isArray) &&
-    value.widths?.every(isWidth) === true &&
-    [value.gates, value.found].every((record) => record instanceof Object) &&
-    Number.isInteger(value.lastGate)
-  );
-}
-
-/** For the members of the metadata that hold bigints, and that few commands need. */
-export const encodeMember = (member: FoundInFiles | Place[]): string =>
-  JSON.stringify(member, (_, value: unknown) => (typeof value === "bigint" ? { bigint: `${value}` } : value));
+import type { Place, Counter } from "../../counting/counter.ts";
+import { type Ledger, isLedger, LEDGER_FORMAT, newLedger } from "./metadata.ts";
+import { explained } from "./failures.ts";
 
 type Kind = "counter" | "notifier";
+type Named = Pick<Counter, "id" | "name">;
 
 /** Where one named object is kept: a folder of pins, and its ledger in the state directory. */
 export class Stored {
@@ -71,19 +19,20 @@ export class Stored {
   private readonly ledgerPath: string;
 
   constructor(
-    private readonly store: Store,
-    private readonly object: { id: string; name: string },
+    context: BackendContext,
+    private readonly kind: Kind,
+    private readonly object: Named,
   ) {
-    this.folder = store.pins.folderOf(`${store.kind}s`).child(object.id);
-    this.ledgerPath = `${store.context.stateFolder()}/${store.kind}-${object.id}.json`;
+    this.folder = new Pins(context).folderOf(`${kind}s`).child(object.id);
+    this.ledgerPath = `${context.stateFolder()}/${kind}-${object.id}.json`;
   }
 
   private get removal(): string {
-    return `hitctl ${this.store.kind} ${this.store.kind === "counter" ? "destroy" : "remove"} ${this.object.name}`;
+    return `hitctl ${this.kind} ${this.kind === "counter" ? "destroy" : "remove"} ${this.object.name}`;
   }
 
   private lost(): HitctlError {
-    return new HitctlError("OBJECT_LOST", `${this.store.kind} ${this.object.name} is lost: its pins are gone`, {
+    return new HitctlError("OBJECT_LOST", `${this.kind} ${this.object.name} is lost: its pins are gone`, {
       hint: `use the HITCTL_BPFFS and mount namespace that it was made with, or run ${this.removal}`,
     });
   }
@@ -102,15 +51,6 @@ export class Stored {
     return new Status(this.openMap("status"), cleanup);
   }
 
-  deferredCounts(cleanup: Cleanup): BpfMap {
-    return this.folder.openOrPin("deferred", createDeferredCounts, cleanup);
-  }
-
-  /** How many hits of the rules with these gates are deferred now. An object of an earlier release may not say. */
-  deferredHits(gates: readonly number[]): bigint {
-    return using(this.folder.openMap("deferred"), (counts) => deferredHits(counts, gates)) ?? 0n;
-  }
-
   /** Undefined if there is none, and null if it is not JSON. */
   private parseLedger(): Partial<Ledger> | null | undefined {
     const text = unlessErrno(["ENOENT"], () => readFileSync(this.ledgerPath, "utf8"));
@@ -126,7 +66,7 @@ export class Stored {
     if (ledger === undefined) throw this.folder.exists() ? this.damaged() : this.lost();
     if (isLedger(ledger)) return ledger;
     if (!(Number(ledger?.format) > LEDGER_FORMAT)) throw this.damaged();
-    throw new HitctlError("NEWER_FORMAT", `${this.store.kind} ${this.object.name} was made by a newer hitctl`, {
+    throw new HitctlError("NEWER_FORMAT", `${this.kind} ${this.object.name} was made by a newer hitctl`, {
       hint: "upgrade hitctl",
     });
   }
@@ -145,22 +85,11 @@ export class Stored {
     renameSync(staged, this.ledgerPath);
   }
 
-  /** Another command may add labels while this one reads, and writes the ledger before any row can hold them. */
-  labelReader(ledger: Ledger): (number: number) => string {
-    let { labels } = ledger;
-    return (number) => {
-      if (number >= labels.length) ({ labels } = this.readLedger());
-      const label = labels[number];
-      if (label === undefined) throw this.damaged();
-      return label;
-    };
-  }
-
   /** Fails with IN_USE if its pins are missing here only because they are in another mount namespace. */
   checkGone(): void {
     const home = this.folder.exists() ? undefined : this.parseLedger()?.home;
     if (!home || !livesElsewhere(home)) return;
-    const message = `${this.store.kind} '${this.object.name}' is pinned in another mount namespace, and still counts`;
+    const message = `${this.kind} '${this.object.name}' is pinned in another mount namespace, and still counts`;
     throw new HitctlError("IN_USE", message, {
       hint: `run the command in ${home.mountNamespace}: lsns -t mnt shows its processes, and nsenter -m enters it`,
     });
@@ -169,53 +98,83 @@ export class Stored {
   async remove(): Promise<void> {
     await this.folder.remove();
     for (const path of [this.ledgerPath, `${this.ledgerPath}.next`]) rmSync(path, { force: true });
-    this.store.pins.unmountIfUnused();
   }
 }
 
-/** All the counters, or all the notifiers, of a state directory. */
-export class Store {
-  readonly pins: Pins;
+/** What all the counters, and all the notifiers, of a state directory have in common. */
+export abstract class Store<T extends Named & { enabled: boolean }> {
+  private readonly pins: Pins;
 
   constructor(
-    readonly context: BackendContext,
-    readonly kind: Kind,
+    protected readonly context: BackendContext,
+    private readonly kind: Kind,
   ) {
     this.pins = new Pins(context);
   }
 
-  of(object: { id: string; name: string }): Stored {
-    return new Stored(this, object);
+  private stored(object: Named): Stored {
+    return new Stored(this.context, this.kind, object);
   }
 
-  /** Runs `fill` on a new object, which is removed again if that fails. Returns notices. */
-  async create(object: { id: string; name: string }, fill: (stored: Stored) => Promise<void>): Promise<string[]> {
-    const stored = this.of(object);
-    try {
+  protected use<R>(object: T, action: (stored: Stored, cleanup: Cleanup) => R | Promise<R>): Promise<R> {
+    return explained(() => withCleanup((cleanup) => action(this.stored(object), cleanup)));
+  }
+
+  /** Pins what every object has, and runs `fill`. The object is removed again if that fails. */
+  protected make(
+    object: T,
+    widths: number[],
+    fill: (stored: Stored, cleanup: Cleanup) => Promise<void>,
+  ): Promise<string[]> {
+    return this.use(object, async (stored, cleanup) => {
       const notices = this.pins.mount();
-      await fill(stored);
+      const status = Status.create(cleanup);
+      status.setEnabled(object.enabled);
+      stored.writeLedger(newLedger(widths, status));
+      stored.folder.pin("status", status.map);
+      await fill(stored, cleanup);
       return notices;
-    } catch (error) {
-      await stored.remove();
+    }).catch(async (error: unknown) => {
+      await this.remove(object);
       throw error;
-    }
+    });
   }
 
-  /** Removes whatever is kept of objects other than `wanted`, and calls `repair` on those that can be read. */
-  async reconcile<T extends { id: string }>(wanted: readonly T[], repair: (object: T) => Promise<void>): Promise<void> {
-    const ledgerName = new RegExp(`^${this.kind}-(.+)\\.json`);
-    const withLedger = readdirSync(this.context.stateFolder()).flatMap((name) => ledgerName.exec(name)?.[1] ?? []);
-    for (const id of new Set([...this.pins.folderOf(`${this.kind}s`).names(), ...withLedger])) {
-      if (!wanted.some((object) => object.id === id)) await this.of({ id, name: id }).remove();
-    }
-    this.pins.unmountIfUnused();
-    for (const object of wanted) {
-      try {
-        await repair(object);
-      } catch (error) {
-        // The next command that names this object reports it; the others must go on.
-        if (!(error instanceof HitctlError)) throw error;
+  setEnabled(object: T): Promise<void> {
+    return this.use(object, (stored, cleanup) => stored.openStatus(cleanup).setEnabled(object.enabled));
+  }
+
+  checkGone(object: T): void {
+    this.stored(object).checkGone();
+  }
+
+  remove(object: Named): Promise<void> {
+    return explained(() =>
+      this.stored(object)
+        .remove()
+        .then(() => this.pins.unmountIfUnused()),
+    );
+  }
+
+  /** Brings an object whose change was interrupted into line with its record. */
+  protected repair(object: T): Promise<void> {
+    return this.setEnabled(object);
+  }
+
+  reconcile(wanted: T[]): Promise<void> {
+    return explained(async () => {
+      const ledgerName = new RegExp(`^${this.kind}-(.+)\\.json`);
+      const withLedger = readdirSync(this.context.stateFolder()).flatMap((name) => ledgerName.exec(name)?.[1] ?? []);
+      for (const id of new Set([...this.pins.folderOf(`${this.kind}s`).names(), ...withLedger])) {
+        if (!wanted.some((object) => object.id === id)) await this.stored({ id, name: id }).remove();
       }
-    }
+      this.pins.unmountIfUnused();
+      for (const object of wanted) {
+        await this.repair(object).catch((error: unknown) => {
+          // The next command that names this object reports it; the others must go on.
+          if (!(error instanceof HitctlError)) throw error;
+        });
+      }
+    });
   }
 }

@@ -46,12 +46,17 @@ export class ArrayCells {
   }
 
   /** Code that goes from a cell's number in r0 to the address of this CPU's share. */
-  findNumber(impossible: Label): Listing {
+  private findNumber(impossible: Label): Listing {
     return [
       [store(8, FRAME, Slot.loopIndex, "r0"), call("get_smp_processor_id"), mul("r0", this.stripe)],
       [load(8, "r1", FRAME, Slot.loopIndex), add("r0", "r1")],
       [lookUpIndex(this.map), jumpIf("r0", "==", 0, impossible)],
     ];
+  }
+
+  /** Code that adds 1 to the cell of that number. */
+  increment(number: number, impossible: Label): Listing {
+    return [mov("r0", number), this.findNumber(impossible), mov("r1", 1), this.cell.add(false)];
   }
 
   /** For a counter with a cell for each event label. */

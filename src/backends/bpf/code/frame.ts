@@ -15,6 +15,8 @@ import {
   store,
   type Listing,
   type Register,
+  Label,
+  jumpIf,
 } from "../../../abi/bpf-instructions.ts";
 import { alignUp } from "../../../abi/layout.ts";
 import type { IntegerType } from "../../../query/event.ts";
@@ -78,6 +80,7 @@ export interface Environment {
   /** A read-only array map with this content, which lives as long as the program. */
   constants(content: Buffer): BpfMap;
   emptyTaskStorage(): BpfMap;
+  scratchMap(kind: "per-cpu" | "per-task", bytes: number): BpfMap;
 }
 
 export const begin: Listing = [mov(CONTEXT, "r1"), call("get_current_task_btf"), mov(TASK, "r0")];
@@ -135,3 +138,10 @@ export const taskValue = (map: BpfMap, create = false): Listing => [
   mov("r4", Number(create)),
   call("task_storage_get"),
 ];
+
+/** Points the scratch register at a map's value, for a scratch area that is not on the stack. */
+export function findScratchMap(kind: "per-cpu" | "per-task", environment: Environment, failed: Label): Listing {
+  const map = environment.scratchMap(kind, environment.scratch.size);
+  const find = kind === "per-task" ? [mov("r2", TASK), taskValue(map, true)] : [mov("r0", 0), lookUpIndex(map)];
+  return [find, jumpIf("r0", "==", 0, failed), mov(SCRATCH, "r0")];
+}

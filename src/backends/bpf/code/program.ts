@@ -1,55 +1,18 @@
 /** Puts together the program that runs a hook's rules. */
-import {
-  add,
-  and,
-  call,
-  exit,
-  jump,
-  jumpIf,
-  Label,
-  load,
-  loadMapValue,
-  mov,
-  mul,
-  rsh,
-  store,
-  type Listing,
-} from "../../../abi/bpf-instructions.ts";
+import { exit, jump, Label, mov, type Listing } from "../../../abi/bpf-instructions.ts";
 import type { BpfMap } from "../../../sys/kernel/bpf.ts";
-import { tooComplex } from "../failures.ts";
 import { readsUserString, type Group, type Plan } from "../plan.ts";
 import type { Hook } from "../probes/hook.ts";
 import { WORD, type Labels } from "../rows.ts";
 import type { Status } from "../status.ts";
 import { ExpressionCode } from "./expression.ts";
-import {
-  begin,
-  CONTEXT,
-  fitsOnStack,
-  FRAME,
-  LABEL,
-  lookUpIndex,
-  SCRATCH,
-  Slot,
-  TASK,
-  taskValue,
-  withScratchOnStack,
-  zero,
-  type Environment,
-} from "./frame.ts";
+import { begin, fitsOnStack, SCRATCH, withScratchOnStack, zero, type Environment, findScratchMap } from "./frame.ts";
 import { requireScope, type ScopeMaps } from "./scope.ts";
 import type { Hit, Sink } from "./sinks.ts";
-import {
-  bySelector,
-  fetchArguments,
-  identifyCall,
-  onlyExec,
-  restoreCall,
-  restoreExec,
-  saveCall,
-} from "./syscall-frame.ts";
+import { fetchArguments, identifyCall, onlyExec, restoreCall, restoreExec, saveCall } from "./syscall-frame.ts";
 import { deferCall, deferForRule, resumeForRule } from "./deferred-calls.ts";
 import { termsOf } from "../../../query/plan.ts";
+import { identifySite, loadLabel, jumpToGroup } from "./event-table.ts";
 
 export interface ProgramRule {
   plan: Plan;
@@ -59,21 +22,21 @@ export interface ProgramRule {
   sink: Sink;
 }
 
-export interface ProgramSpec {
+/** What all the programs of one counter or notifier use. */
+export interface SharedMaps {
+  status: Status;
+  labels: Labels;
+  deferredCounts: BpfMap;
+}
+
+export interface ProgramSpec extends SharedMaps {
   hook: Hook;
   /** Several rules share a program only to coalesce their hits. */
   rules: ProgramRule[];
-  status: Status;
-  labels: Labels;
   /** Task storage for calls on their way from entry to exit, where the rules need that. */
   calls: BpfMap | undefined;
   /** Where the programs of an earlier release, which these replace, saved the calls that they deferred. */
   formerCalls?: BpfMap;
-  deferredCounts: BpfMap;
-}
-
-export interface ProgramEnvironment extends Environment {
-  scratchMap(kind: "per-cpu" | "per-task", bytes: number): BpfMap;
 }
 
 function argumentsUsed(groups: readonly Group[]): number[] {
@@ -84,19 +47,10 @@ function argumentsUsed(groups: readonly Group[]): number[] {
 export const readsUserStrings = ({ plan }: ProgramRule): boolean =>
   plan.groups.some((group) => termsOf(group).some(readsUserString));
 
-const ENTRY_SIZE = 4;
-const GROUP_BITS = 10;
-
-/** An entry for each selector: its label's number, above its group plus 1. It is 0 if the rule does not want the hit. */
-function eventTable({ hook, events, groups }: Plan, labels: Labels): Buffer {
-  if (groups.length >= 1 << GROUP_BITS) throw tooComplex();
-  const entries = new Uint32Array(events.length);
-  events.forEach(({ group, label }, i) => (entries[i] = (labels.numberOf(label) << GROUP_BITS) | (group + 1)));
-  return Buffer.from((hook.kind === "syscall" ? bySelector(hook, entries) : entries).buffer);
-}
-
 /** A program on a perf event that returns 0 takes the hit away from everyone else's perf events. */
 export const resultOf = (hook: Hook): number => Number(hook.kind === "tracepoint" || ("multi" in hook && !hook.multi));
+
+type GroupCode = (code: ExpressionCode, done: Label) => Listing;
 
 class ProgramCode {
   private readonly end = new Label();
@@ -107,7 +61,7 @@ class ProgramCode {
 
   constructor(
     private readonly spec: ProgramSpec,
-    private readonly environment: ProgramEnvironment,
+    private readonly environment: Environment,
   ) {}
 
   generate(): Listing {
@@ -120,7 +74,9 @@ class ProgramCode {
     const { size } = this.environment.scratch;
     // The verifier would follow every combination of what coalescing rules left on the stack.
     const isOnStack = rules.length === 1 && fitsOnStack(size);
-    if (!isOnStack) this.findScratch.push(this.findScratchMap(size));
+    // Only at a uprobe can another task run the same program on this CPU before this run has ended.
+    const kind = hook.kind === "uprobe" ? "per-task" : "per-cpu";
+    if (!isOnStack) this.findScratch.push(findScratchMap(kind, this.environment, this.skipped));
     return [
       begin,
       this.identify(),
@@ -131,30 +87,14 @@ class ProgramCode {
   }
 
   private identify(): Listing {
+    const { environment, end, skipped } = this;
     const { hook, calls, formerCalls } = this.spec;
-    const { phase, kernel } = this.environment;
-    if (phase === "retry" && calls) {
-      // A call that is only in `formerCalls` does not say which rules wanted it.
-      return formerCalls
-        ? [restoreCall(formerCalls, this.end), restoreCall(calls, this.skipped)]
-        : restoreCall(calls, this.end);
-    }
-    if (phase === "enter" || phase === "exit")
-      return [
-        identifyCall(phase, kernel),
-        phase === "exit" && calls !== undefined && restoreExec(calls, this.environment, this.end, this.skipped),
-      ];
-    const hasCookie = "sites" in hook && hook.sites.length > 1;
-    return hasCookie && [mov("r1", CONTEXT), call("get_attach_cookie"), store(8, FRAME, Slot.selector, "r0")];
-  }
-
-  private findScratchMap(size: number): Listing {
-    // Only at a uprobe can another task run the same program on this CPU before this run has ended.
-    const find =
-      this.spec.hook.kind === "uprobe"
-        ? [mov("r2", TASK), taskValue(this.environment.scratchMap("per-task", size), true)]
-        : [mov("r0", 0), lookUpIndex(this.environment.scratchMap("per-cpu", size))];
-    return [find, jumpIf("r0", "==", 0, this.skipped), mov(SCRATCH, "r0")];
+    const { phase, kernel } = environment;
+    if (phase === undefined) return identifySite(hook);
+    if (phase === "enter" || !calls) return identifyCall(phase === "enter" ? phase : "exit", kernel);
+    if (phase === "exit") return [identifyCall(phase, kernel), restoreExec(calls, environment, end, skipped)];
+    // A call that is only in `formerCalls` does not say which rules wanted it.
+    return formerCalls ? [restoreCall(formerCalls, end), restoreCall(calls, skipped)] : restoreCall(calls, end);
   }
 
   private onlyRule(rule: ProgramRule): Listing {
@@ -196,42 +136,24 @@ class ProgramCode {
     ];
   }
 
-  /** Puts the hit's entry of the rule's event table in r1. */
-  private tableEntry({ plan }: ProgramRule, unwanted: Label): Listing {
-    const table = eventTable(plan, this.spec.labels);
-    return [
-      [
-        load(8, "r1", FRAME, Slot.selector),
-        jumpIf("r1", ">=", table.length / ENTRY_SIZE, unwanted),
-        mul("r1", ENTRY_SIZE),
-      ],
-      [loadMapValue("r2", this.environment.constants(table)), add("r2", "r1"), load(ENTRY_SIZE, "r1", "r2", 0)],
-    ];
-  }
-
-  /** Goes on only if the rule wants the hit, with the event's label in its register. */
-  private admit(rule: ProgramRule, unwanted: Label): Listing {
+  /** Goes on only if the rule wants the hit. */
+  private admit({ plan, gate, scope }: ProgramRule, unwanted: Label): Listing {
+    const { environment, skipped } = this;
     const { status, labels, deferredCounts } = this.spec;
-    const { hook, events } = rule.plan;
-    const isRetry = this.environment.phase === "retry";
+    const isRetry = environment.phase === "retry";
     return [
-      hook.kind === "syscall" || events.length > 1
-        ? [this.tableEntry(rule, unwanted), jumpIf("r1", "==", 0, unwanted), mov(LABEL, "r1"), rsh(LABEL, GROUP_BITS)]
-        : mov(LABEL, labels.numberOf(events[0]?.label ?? "")),
-      rule.gate !== undefined && status.admit(isRetry ? [rule.gate] : ["enabled", rule.gate], unwanted),
+      loadLabel(plan, labels, environment, unwanted),
+      gate !== undefined && status.admit(isRetry ? [gate] : ["enabled", gate], unwanted),
       isRetry
-        ? resumeForRule(deferredCounts, rule.gate ?? 0, unwanted)
-        : requireScope(rule.scope, this.environment, unwanted, this.skipped),
+        ? resumeForRule(deferredCounts, gate ?? 0, unwanted)
+        : requireScope(scope, environment, unwanted, skipped),
     ];
   }
 
   /** Runs `setUp`, then what `generate` makes for the hit's group, if the rule wants the hit. */
-  private eachGroup(
-    rule: ProgramRule,
-    setUp: Listing,
-    generate: (code: ExpressionCode, done: Label) => Listing,
-  ): Listing {
+  private eachGroup(rule: ProgramRule, setUp: Listing, generate: GroupCode): Listing {
     const { environment } = this;
+    const { phase, kernel } = environment;
     const { groups } = rule.plan;
     const done = new Label();
     const wanted = argumentsUsed(groups);
@@ -239,13 +161,8 @@ class ProgramCode {
     return [
       this.admit(rule, done),
       setUp,
-      environment.phase !== undefined &&
-        wanted.length > 0 &&
-        fetchArguments(wanted, environment.phase, environment.kernel),
-      groups.length > 1 && [
-        [this.tableEntry(rule, done), and("r1", (1 << GROUP_BITS) - 1)],
-        starts.map((start, group) => group > 0 && jumpIf("r1", "==", group + 1, start)),
-      ],
+      phase !== undefined && wanted.length > 0 && fetchArguments(wanted, phase, kernel),
+      jumpToGroup(rule.plan, this.spec.labels, environment, starts),
       groups.map((group, i) => [
         starts[i] ?? false,
         environment.scratch.scoped(() => generate(new ExpressionCode(environment, group), done)),
@@ -268,7 +185,7 @@ class ProgramCode {
   }
 }
 
-export const rulesProgram = (spec: ProgramSpec, environment: ProgramEnvironment): Listing =>
+export const rulesProgram = (spec: ProgramSpec, environment: Environment): Listing =>
   new ProgramCode(spec, environment).generate();
 
 /** For sys_enter, beside rules on the exit of exec: saves each such call that is in some rule's scope. */

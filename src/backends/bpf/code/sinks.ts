@@ -1,7 +1,6 @@
 /** What a program does with a hit that has passed its filter. */
 import { call, jump, jumpIf, Label, load, loadMap, mov, store, type Listing } from "../../../abi/bpf-instructions.ts";
 import type { BpfMap } from "../../../sys/kernel/bpf.ts";
-import type { ArrayCells } from "../cells/array-cells.ts";
 import type { CellLayout } from "../cells/cell-layout.ts";
 import { WORD } from "../rows.ts";
 import type { Status } from "../status.ts";
@@ -61,22 +60,20 @@ export function counterSink(finder: CellFinder, status: Status): Sink {
   return { prepare: finder.prepare, consume };
 }
 
-export interface ErrorIndex {
-  cells: ArrayCells;
-  status: Status;
-  index: number;
-}
-
-export function notifierSink(ring: BpfMap, format: RowFormat, status: Status, errors: ErrorIndex): Sink {
+/** `countLoss` makes the code for a hit that found the ring full. */
+export function notifierSink(
+  ring: BpfMap,
+  format: RowFormat,
+  status: Status,
+  countLoss: (done: Label) => Listing,
+): Sink {
   function consume({ code, done }: Hit): Listing {
     const [row, build] = buildRow(code, format);
     return [
       build,
       [loadMap("r1", ring), pointTo("r2", SCRATCH, row), mov("r3", format.layout.size), mov("r4", 0)],
       [call("ringbuf_output"), jumpIf("r0", "==", 0, done)],
-      status.count("lost"),
-      errors.status.admit(["enabled"], done),
-      [mov("r0", errors.index), errors.cells.findNumber(done), mov("r1", 1), errors.cells.cell.add(false)],
+      [status.count("lost"), countLoss(done)],
     ];
   }
   return { consume };
