@@ -4,7 +4,7 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { deserialize, serialize } from "node:v8";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { pinName } from "../../src/backends/bpf/pins.ts";
+import { pinName } from "../../src/backends/bpf/named/pins.ts";
 import { possibleCpuCount } from "../../src/sys/kernel/cpus.ts";
 import { cliTest, kernelTest, mountsUnder, onDemand } from "../support/index.js";
 import { restorePins } from "./pins.js";

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect } from "vitest";
-import { BpfCounters } from "../../src/backends/bpf/counters.ts";
+import { BpfCounters } from "../../src/backends/bpf/named/counters.ts";
 import { queryOf } from "../../src/counting/counter.ts";
 import { isGuest, kernelTest } from "../support/index.js";
 import { call, inProcess, startPuppet } from "./puppet.js";

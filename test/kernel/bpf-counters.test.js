@@ -1,6 +1,6 @@
 import { copyFileSync, mkdirSync, readFileSync, rmdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { expect, onTestFinished } from "vitest";
-import { BpfCounters } from "../../src/backends/bpf/counters.ts";
+import { BpfCounters } from "../../src/backends/bpf/named/counters.ts";
 import { queryOf } from "../../src/counting/counter.ts";
 import { kernelTest, mountsUnder, skipBecause, workload } from "../support/index.js";
 import { call, caveatsOf, inProcess, startPuppet, string, untouchedString, valuesOf } from "./puppet.js";

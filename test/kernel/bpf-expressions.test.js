@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect } from "vitest";
-import { startCounting } from "../../src/backends/bpf/run.ts";
+import { startCounting } from "../../src/backends/bpf/measurement.ts";
 import { withCleanup } from "../../src/common/cleanup.ts";
 import { queryOf } from "../../src/counting/counter.ts";
 import { checkInteger } from "../../src/query/expression/check.ts";

@@ -1,7 +1,7 @@
 import type { BackendContext, Calibration } from "../../counting/backend.ts";
 import { withCleanup } from "../../common/cleanup.ts";
 import { HitctlError } from "../../common/errors.ts";
-import { startCounting } from "./run.ts";
+import { startCounting } from "./measurement.ts";
 import { type KeyedShape, queryOf } from "../../counting/counter.ts";
 import { parentPid } from "../../sys/process.ts";
 

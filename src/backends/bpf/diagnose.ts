@@ -8,9 +8,9 @@ import { hidesKernel } from "../../sys/kernel/lockdown.ts";
 import { tracefsIsReadable, tracefsUnreadable } from "../../sys/kernel/tracefs.ts";
 import { ensurePermitted, explained, kernelMemoryForbidden, kprobesForbidden } from "./failures.ts";
 import { describeKernel, kernelAtLeast, kernelTypes, type Kernel } from "./kernel.ts";
-import { loadSource } from "./load.ts";
-import { Pins } from "./pins.ts";
-import { typedProgramKind } from "./links.ts";
+import { loadGenerated } from "./attach/load.ts";
+import { Pins } from "./named/pins.ts";
+import { typedProgramKind } from "./attach/links.ts";
 import { linkKprobes, linkUprobes, kernelHas } from "../../sys/kernel/bpf-links.ts";
 
 const emptyProgram = { name: "trial", generate: () => [mov("r0", 0), exit()] };
@@ -30,13 +30,15 @@ function hasMultiLinks(probe: "kprobe" | "uprobe", kernel: Kernel): boolean {
     probe === "kprobe"
       ? linkKprobes(program, ["/"], false)
       : linkUprobes(program, "/", [{ offset: 0n, semaphore: 0n }], false);
-  const error = failureOf(() => using(loadSource(emptyProgram, { type: "KPROBE", attachType }, kernel), link)?.close());
+  const error = failureOf(() =>
+    using(loadGenerated(emptyProgram, { type: "KPROBE", attachType }, kernel), link)?.close(),
+  );
   return error === undefined || errnoOf(error) === (probe === "kprobe" ? "ESRCH" : "EBADF");
 }
 
 function loadsFentry(kernel: Kernel): boolean {
   const kind = { type: "TRACING", attachType: "TRACE_FENTRY", btfId: kernelTypes().signature("vfs_read")?.id } as const;
-  return failureOf(() => loadSource(emptyProgram, kind, kernel).close()) === undefined;
+  return failureOf(() => loadGenerated(emptyProgram, kind, kernel).close()) === undefined;
 }
 
 function features(context: BackendContext, kernel: Kernel): Feature[] {
@@ -78,7 +80,7 @@ export function diagnose(context: BackendContext): Promise<Diagnosis> {
   return explained(() => {
     ensurePermitted();
     const kernel = describeKernel(context);
-    loadSource(emptyProgram, typedProgramKind("sys_enter", kernel), kernel).close();
+    loadGenerated(emptyProgram, typedProgramKind("sys_enter", kernel), kernel).close();
     return { works: true, summary: `eBPF on Linux ${release()}`, features: features(context, kernel), versions };
   }).catch((error: unknown) => failedDiagnosis(error, versions));
 }

@@ -34,7 +34,7 @@ const forbidden = (cause?: unknown): HitctlError =>
     cause,
   });
 
-/** For a process that may load other programs, so that more privilege is not the remedy. */
+/** The process may load other programs, so more privilege is not the remedy. */
 export const fentryForbidden = (probe: string, cause: unknown): HitctlError =>
   new HitctlError("KERNEL_REFUSED", `this kernel allows eBPF, but not the fentry program that ${probe} needs`, {
     hint: "use a tracepoint, or kprobe: if hitctl doctor shows kprobes",

@@ -1,10 +1,10 @@
 import type { Backend, BackendContext } from "../../counting/backend.ts";
-import { BpfCounters } from "./counters.ts";
+import { BpfCounters } from "./named/counters.ts";
 import { ensurePermitted, explained } from "./failures.ts";
-import { BpfNotifiers } from "./notifiers.ts";
-import { Pins } from "./pins.ts";
+import { BpfNotifiers } from "./named/notifiers.ts";
+import { Pins } from "./named/pins.ts";
 import { listEvents } from "./probes/resolve.ts";
-import { openMeasurement } from "./run.ts";
+import { openMeasurement } from "./measurement.ts";
 
 export function createBackend(context: BackendContext): Backend {
   return {

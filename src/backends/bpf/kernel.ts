@@ -26,7 +26,7 @@ const members = [
   "ns_common.inum",
 ] as const;
 
-/** Only where `lookupsMayFail`. */
+/** These members are measured only where `lookupsMayFail`. */
 const storageMembers = [
   "task_struct.bpf_storage",
   "bpf_local_storage.list",
@@ -99,7 +99,7 @@ function measure(registers: RegisterLayout): Omit<Kernel, "registers"> {
   return { offsets: { ...offsets, compatFlag }, tracepointIds: tracepointIds as Kernel["tracepointIds"] };
 }
 
-/** The cache only saves time, so whatever is wrong with it or its folder, the answer is to measure. */
+/** The cache only saves time, so whatever is wrong with it or its directory, the answer is to measure. */
 function withoutFailing<T>(action: () => T): T | undefined {
   try {
     return action();

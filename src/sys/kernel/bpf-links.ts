@@ -121,3 +121,15 @@ export function mapForProbing(path: string, at: readonly UprobeLocation[]): { cl
     closeSync(fd);
   }
 }
+
+/** A program does not run inside itself, nor one on a perf event inside any other. */
+export const programSkips = (program: BpfObject): bigint => program.info(abi.programInfo).recursion_misses;
+
+/** A kprobe does not fire inside another, nor a kretprobe when too many calls are under way. */
+export function linkSkips(link: BpfObject): bigint {
+  const { type } = link.info(abi.linkInfo);
+  if (type === abi.LinkType.KPROBE_MULTI) return link.info(abi.kprobeMultiLinkInfo).missed;
+  if (type !== abi.LinkType.PERF_EVENT) return 0n;
+  const { perf_type, missed } = link.info(abi.kprobeLinkInfo);
+  return perf_type === abi.PerfLinkType.KPROBE || perf_type === abi.PerfLinkType.KRETPROBE ? missed : 0n;
+}

@@ -33,7 +33,6 @@ export class Ring {
     recordSize: number,
     cleanup: Cleanup,
   ) {
-    cleanup.own(map);
     const page = pageSize();
     this.size = map.info(mapInfo).max_entries;
     this.stride = RINGBUF_HEADER_SIZE + recordSize;

@@ -18,7 +18,7 @@ import {
 import { i32, struct, u64 } from "../../../abi/layout.ts";
 import type { IntegerContext } from "../../../query/expression/typed.ts";
 import type { Member } from "../kernel.ts";
-import { WORD } from "../rows.ts";
+import { WORD } from "../maps/rows.ts";
 import { readMemory } from "./fields.ts";
 import { FRAME, narrow, SCRATCH, Slot, TASK, type Environment } from "./frame.ts";
 import { deferredCall } from "./syscall-frame.ts";
@@ -28,7 +28,7 @@ const MAX_PID_NS_LEVEL = 32;
 /** The static priority of a task whose nice value is 0. */
 const DEFAULT_PRIO = 120;
 
-/** A task has one of these for each PID namespace that sees it, outermost first. */
+/** A task has a `struct upid` for each PID namespace that sees it, outermost first. */
 const upid = struct({ nr: i32, ns: u64 });
 
 /** From the current task to the one whose id is wanted. */

@@ -6,18 +6,21 @@ import { atomicAdd, jumpIf, load, mov, store, type Label, type Listing } from ".
 import { i64 } from "../../../abi/layout.ts";
 import type { IntegerContext } from "../../../query/expression/typed.ts";
 import { BpfMap, u32Bytes } from "../../../sys/kernel/bpf.ts";
-import { GATES } from "../status.ts";
+import { ENABLE_FLAGS } from "../maps/control-map.ts";
 import { loadContext } from "./contexts.ts";
 import { FRAME, lookUpIndex, Slot, zero, type Environment } from "./frame.ts";
 import { deferredCall, saveCall } from "./syscall-frame.ts";
 
-/** For each rule, by its gate: how many of its hits are deferred now. */
+/** For each rule, by its enable flag: how many of its hits are deferred now. */
 export const createDeferredCounts = (): BpfMap =>
-  BpfMap.create({ type: "ARRAY", name: "deferred", valueSize: i64.size, entries: GATES });
+  BpfMap.create({ type: "ARRAY", name: "deferred", valueSize: i64.size, entries: ENABLE_FLAGS });
 
-export function deferredHits(counts: BpfMap, gates: readonly number[]): bigint {
+export function deferredHits(counts: BpfMap, enableFlags: readonly number[]): bigint {
   const value = Buffer.alloc(i64.size);
-  return gates.reduce((sum, gate) => (counts.lookup(u32Bytes(gate), value) ? sum + value.readBigInt64LE() : sum), 0n);
+  return enableFlags.reduce(
+    (sum, enableFlag) => (counts.lookup(u32Bytes(enableFlag), value) ? sum + value.readBigInt64LE() : sum),
+    0n,
+  );
 }
 
 /** At the entry: saves the call and the `contexts`, as yet for no rule. */
@@ -28,26 +31,26 @@ export const deferCall = (
   failed: Label,
 ): Listing => [
   saveCall(calls, environment.kernel, failed),
-  [load(8, "r0", FRAME, Slot.savedCall), zero("r0", deferredCall.offsets.rules, GATES)],
+  [load(8, "r0", FRAME, Slot.savedCall), zero("r0", deferredCall.offsets.rules, ENABLE_FLAGS)],
   contexts.map((name) => [
     loadContext(name, environment, failed),
     [load(8, "r1", FRAME, Slot.savedCall), store(8, "r1", deferredCall.offsets[name], "r0")],
   ]),
 ];
 
-const addToCount = (counts: BpfMap, gate: number, amount: number, impossible: Label): Listing => [
-  [mov("r0", gate), lookUpIndex(counts), jumpIf("r0", "==", 0, impossible)],
+const addToCount = (counts: BpfMap, enableFlag: number, amount: number, impossible: Label): Listing => [
+  [mov("r0", enableFlag), lookUpIndex(counts), jumpIf("r0", "==", 0, impossible)],
   [mov("r1", amount), atomicAdd("r0", 0, "r1")],
 ];
 
 /** At the entry, after `deferCall`: gives the call to one rule. */
-export const deferForRule = (counts: BpfMap, gate: number, done: Label): Listing => [
-  [load(8, "r1", FRAME, Slot.savedCall), store(1, "r1", deferredCall.offsets.rules + gate, 1)],
-  addToCount(counts, gate, 1, done),
+export const deferForRule = (counts: BpfMap, enableFlag: number, done: Label): Listing => [
+  [load(8, "r1", FRAME, Slot.savedCall), store(1, "r1", deferredCall.offsets.rules + enableFlag, 1)],
+  addToCount(counts, enableFlag, 1, done),
 ];
 
 /** At the exit: goes on only if the call was deferred for this rule. */
-export const resumeForRule = (counts: BpfMap, gate: number, done: Label): Listing => [
-  [load(8, "r1", FRAME, Slot.savedCall), load(1, "r1", "r1", deferredCall.offsets.rules + gate)],
-  [jumpIf("r1", "==", 0, done), addToCount(counts, gate, -1, done)],
+export const resumeForRule = (counts: BpfMap, enableFlag: number, done: Label): Listing => [
+  [load(8, "r1", FRAME, Slot.savedCall), load(1, "r1", "r1", deferredCall.offsets.rules + enableFlag)],
+  [jumpIf("r1", "==", 0, done), addToCount(counts, enableFlag, -1, done)],
 ];

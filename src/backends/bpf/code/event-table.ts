@@ -14,8 +14,8 @@ import {
   type Listing,
 } from "../../../abi/bpf-instructions.ts";
 import { CONTEXT, FRAME, LABEL, Slot, type Environment } from "./frame.ts";
-import type { Plan } from "../plan.ts";
-import { Labels } from "../rows.ts";
+import type { HookPlan } from "../probes/hook-plan.ts";
+import { Labels } from "../maps/rows.ts";
 import { tooComplex } from "../failures.ts";
 import { bySelector } from "./syscall-frame.ts";
 import type { Hook } from "../probes/hook.ts";
@@ -23,8 +23,8 @@ import type { Hook } from "../probes/hook.ts";
 const ENTRY_SIZE = 4;
 const GROUP_BITS = 10;
 
-/** An entry for each selector: its label's number, above its group plus 1. It is 0 if the rule does not want the hit. */
-function eventTable({ hook, events, groups }: Plan, labels: Labels): Buffer {
+/** An entry for each selector: its label's number, above its group plus 1. An unwanted selector has 0. */
+function eventTable({ hook, events, groups }: HookPlan, labels: Labels): Buffer {
   if (groups.length >= 1 << GROUP_BITS) throw tooComplex();
   const entries = new Uint32Array(events.length);
   events.forEach(({ group, label }, i) => (entries[i] = (labels.numberOf(label) << GROUP_BITS) | (group + 1)));
@@ -38,7 +38,7 @@ export function identifySite(hook: Hook): Listing {
 }
 
 /** Puts the hit's entry in r1. */
-function loadEntry(plan: Plan, labels: Labels, environment: Environment, unwanted: Label): Listing {
+function loadEntry(plan: HookPlan, labels: Labels, environment: Environment, unwanted: Label): Listing {
   const table = eventTable(plan, labels);
   return [
     [load(8, "r1", FRAME, Slot.selector), jumpIf("r1", ">=", table.length / ENTRY_SIZE, unwanted)],
@@ -48,7 +48,7 @@ function loadEntry(plan: Plan, labels: Labels, environment: Environment, unwante
 }
 
 /** Goes on only at one of the plan's events, with its label's number in the register for that. */
-export function loadLabel(plan: Plan, labels: Labels, environment: Environment, unwanted: Label): Listing {
+export function loadLabel(plan: HookPlan, labels: Labels, environment: Environment, unwanted: Label): Listing {
   const { hook, events } = plan;
   if (hook.kind !== "syscall" && events.length <= 1) return mov(LABEL, labels.numberOf(events[0]?.label ?? ""));
   const entry = loadEntry(plan, labels, environment, unwanted);
@@ -56,7 +56,7 @@ export function loadLabel(plan: Plan, labels: Labels, environment: Environment, 
 }
 
 /** Goes to the start of the hit's group. The first group's code must follow. */
-export const jumpToGroup = (plan: Plan, labels: Labels, environment: Environment, starts: Label[]): Listing =>
+export const jumpToGroup = (plan: HookPlan, labels: Labels, environment: Environment, starts: Label[]): Listing =>
   starts.length > 1 && [
     [loadEntry(plan, labels, environment, starts[0] as Label), and("r1", (1 << GROUP_BITS) - 1)],
     starts.map((start, group) => group > 0 && jumpIf("r1", "==", group + 1, start)),

@@ -18,9 +18,9 @@ import {
 import { MAX_ERRNO } from "../../../abi/errno.ts";
 import type { Comparison } from "../../../query/expression/syntax.ts";
 import { isInteger, subterms, type IntegerTerm, type StringTerm } from "../../../query/expression/typed.ts";
-import { fingerprint, type Group } from "../plan.ts";
+import { fingerprint, type EventGroup } from "../probes/hook-plan.ts";
 import type { Field } from "../probes/hook.ts";
-import { WORD } from "../rows.ts";
+import { WORD } from "../maps/rows.ts";
 import { loadContext } from "./contexts.ts";
 import { loadInteger } from "./fields.ts";
 import { SCRATCH, type Environment } from "./frame.ts";
@@ -30,11 +30,11 @@ import { termsOf } from "../../../query/plan.ts";
 
 type Integer = IntegerTerm<Field>;
 
-/** Whether its top bit can be set without meaning that it is negative. */
+/** Whether the term's top bit can be set in a value that is not negative. */
 export const mayBeHuge = (term: Integer): boolean =>
   term.op === "constant" ? term.value >= 1n << 63n : !term.type.signed && term.type.bits === 64;
 
-/** Errs towards true. */
+/** Whether the term may need a value that cannot be read. In doubt, the answer is true. */
 const mayBeUnknown = (term: Integer): boolean =>
   subterms(term).some((part) => {
     if (part.op === "context") return part.name.endsWith("id");
@@ -49,7 +49,7 @@ function errnoOfResult(): Listing {
   return [neg("r0"), jumpIf("r0", "<=", MAX_ERRNO, isError), mov("r0", 0), isError];
 }
 
-/** Without branches, which would give the verifier 64 paths to follow through all the code after it. */
+/** The logarithm takes no branches, which would give the verifier 64 paths to follow through all the code after it. */
 function log2(signed: boolean): Listing {
   const halve = (bits: number): Listing => [
     [mov("r2", "r1"), rsh("r2", bits), neg("r2"), rsh("r2", 63), mul("r2", bits)],
@@ -71,7 +71,7 @@ export class ExpressionCode {
 
   constructor(
     readonly environment: Environment,
-    readonly group: Group,
+    readonly group: EventGroup,
   ) {}
 
   readStrings(tryLater: Label | undefined): Listing {
@@ -150,12 +150,8 @@ export class ExpressionCode {
   /** An unknown left side does not matter if the right side decides the result alone. */
   private logical({ op, left, right }: Integer & { op: "and" | "or" }, to: Outcomes): Listing {
     const undecided = op === "and" ? "yes" : "no";
-    const [leftUndecided, leftUnknown, rightSide, rightUndecided] = [
-      new Label(),
-      new Label(),
-      new Label(),
-      new Label(),
-    ];
+    const [leftUndecided, leftUnknown] = [new Label(), new Label()];
+    const [rightSide, rightUndecided] = [new Label(), new Label()];
     if (!mayBeUnknown(left)) {
       return [this.branch(left, { ...to, [undecided]: rightSide }), rightSide, this.branch(right, to)];
     }

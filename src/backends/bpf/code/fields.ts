@@ -13,7 +13,7 @@ import {
 } from "../../../abi/bpf-instructions.ts";
 import type { IntegerType } from "../../../query/event.ts";
 import type { FieldSource } from "../probes/hook.ts";
-import { WORD } from "../rows.ts";
+import { WORD } from "../maps/rows.ts";
 import { CONTEXT, FRAME, narrow, pointTo, Slot } from "./frame.ts";
 
 /** Reads `size` bytes from the address in r3. */

@@ -22,7 +22,7 @@ import { alignUp } from "../../../abi/layout.ts";
 import type { IntegerType } from "../../../query/event.ts";
 import type { BpfMap } from "../../../sys/kernel/bpf.ts";
 import { kernelAtLeast, type Kernel } from "../kernel.ts";
-import { COMM_WIDTH, WORD } from "../rows.ts";
+import { COMM_WIDTH, WORD } from "../maps/rows.ts";
 
 export const CONTEXT = "r6";
 export const TASK = "r7";

@@ -14,7 +14,7 @@ import {
 } from "../../../abi/bpf-instructions.ts";
 import { HitctlError } from "../../../common/errors.ts";
 import type { GlobPart } from "../../../query/glob.ts";
-import { Tag, WORD } from "../rows.ts";
+import { Tag, WORD } from "../maps/rows.ts";
 import { SCRATCH, type Environment } from "./frame.ts";
 import type { StringBuffer } from "./strings.ts";
 

@@ -1,51 +1,44 @@
 /** Puts together the program that runs a hook's rules. */
 import { exit, jump, Label, mov, type Listing } from "../../../abi/bpf-instructions.ts";
 import type { BpfMap } from "../../../sys/kernel/bpf.ts";
-import { readsUserString, type Group, type Plan } from "../plan.ts";
+import { type EventGroup, type HookPlan, readsUserStrings } from "../probes/hook-plan.ts";
 import type { Hook } from "../probes/hook.ts";
-import { WORD, type Labels } from "../rows.ts";
-import type { Status } from "../status.ts";
+import { WORD, type Labels } from "../maps/rows.ts";
+import type { ControlMap } from "../maps/control-map.ts";
 import { ExpressionCode } from "./expression.ts";
 import { begin, fitsOnStack, SCRATCH, withScratchOnStack, zero, type Environment, findScratchMap } from "./frame.ts";
 import { requireScope, type ScopeMaps } from "./scope.ts";
-import type { Hit, Sink } from "./sinks.ts";
-import { fetchArguments, identifyCall, onlyExec, restoreCall, restoreExec, saveCall } from "./syscall-frame.ts";
+import type { Hit, Action } from "./actions.ts";
+import { fetchArguments, identifyCall, onlyExec, saveCall, type SavedCallMaps, takeUpCall } from "./syscall-frame.ts";
 import { deferCall, deferForRule, resumeForRule } from "./deferred-calls.ts";
 import { termsOf } from "../../../query/plan.ts";
 import { identifySite, loadLabel, jumpToGroup } from "./event-table.ts";
 
 export interface ProgramRule {
-  plan: Plan;
+  plan: HookPlan;
   /** Undefined for a rule that cannot be switched off. */
-  gate: number | undefined;
+  enableFlag: number | undefined;
   scope: ScopeMaps;
-  sink: Sink;
+  action: Action;
 }
 
 /** What all the programs of one counter or notifier use. */
 export interface SharedMaps {
-  status: Status;
+  control: ControlMap;
   labels: Labels;
   deferredCounts: BpfMap;
 }
 
-export interface ProgramSpec extends SharedMaps {
+export interface ProgramSpec extends SharedMaps, SavedCallMaps {
   hook: Hook;
   /** Several rules share a program only to coalesce their hits. */
   rules: ProgramRule[];
-  /** Task storage for calls on their way from entry to exit, where the rules need that. */
-  calls: BpfMap | undefined;
-  /** Where the programs of an earlier release, which these replace, saved the calls that they deferred. */
-  formerCalls?: BpfMap;
 }
 
-function argumentsUsed(groups: readonly Group[]): number[] {
+function argumentsUsed(groups: readonly EventGroup[]): number[] {
   const sources = groups.flatMap(termsOf).map((term) => term.op === "field" && term.field.source);
   return [...new Set(sources.filter((source) => typeof source === "number"))];
 }
-
-export const readsUserStrings = ({ plan }: ProgramRule): boolean =>
-  plan.groups.some((group) => termsOf(group).some(readsUserString));
 
 /** A program on a perf event that returns 0 takes the hit away from everyone else's perf events. */
 export const resultOf = (hook: Hook): number => Number(hook.kind === "tracepoint" || ("multi" in hook && !hook.multi));
@@ -65,7 +58,7 @@ class ProgramCode {
   ) {}
 
   generate(): Listing {
-    const { hook, rules, status } = this.spec;
+    const { hook, rules, control } = this.spec;
     const body = [
       rules.length > 1 ? this.coalescedRules() : rules.map((rule) => this.onlyRule(rule)),
       jump(this.end),
@@ -79,37 +72,26 @@ class ProgramCode {
     if (!isOnStack) this.findScratch.push(findScratchMap(kind, this.environment, this.skipped));
     return [
       begin,
-      this.identify(),
+      hook.kind === "syscall" ? takeUpCall(this.spec, this.environment, this.end, this.skipped) : identifySite(hook),
       [isOnStack ? withScratchOnStack(size, body) : body, jump(this.end)],
-      [this.skipped, status.count("skipped")],
+      [this.skipped, control.count("skipped")],
       [this.end, mov("r0", resultOf(hook)), exit()],
     ];
   }
 
-  private identify(): Listing {
-    const { environment, end, skipped } = this;
-    const { hook, calls, formerCalls } = this.spec;
-    const { phase, kernel } = environment;
-    if (phase === undefined) return identifySite(hook);
-    if (phase === "enter" || !calls) return identifyCall(phase === "enter" ? phase : "exit", kernel);
-    if (phase === "exit") return [identifyCall(phase, kernel), restoreExec(calls, environment, end, skipped)];
-    // A call that is only in `formerCalls` does not say which rules wanted it.
-    return formerCalls ? [restoreCall(formerCalls, end), restoreCall(calls, skipped)] : restoreCall(calls, end);
-  }
-
   private onlyRule(rule: ProgramRule): Listing {
-    const setUp = [this.findScratch, rule.sink.prepare?.(this.skipped) ?? false];
+    const setUp = [this.findScratch, rule.action.prepare?.(this.skipped) ?? false];
     return this.eachGroup(rule, setUp, (code, done) => this.count(rule, code, done));
   }
 
   private coalescedRules(): Listing {
     const { rules } = this.spec;
     const cells = rules.map(() => this.environment.scratch.allocate(WORD));
-    const waiting = this.environment.phase === "enter" ? rules.filter(readsUserStrings) : [];
+    const waiting = this.environment.phase === "enter" ? rules.filter(({ plan }) => readsUserStrings(plan)) : [];
     return [
       this.findScratch,
       cells.map((slot) => zero(SCRATCH, slot, WORD)),
-      rules[0]?.sink.prepare?.(this.skipped) ?? false,
+      rules[0]?.action.prepare?.(this.skipped) ?? false,
       // A hit that waits for the exit must do so before any rule has counted it.
       waiting.map((rule) => this.eachGroup(rule, false, (code) => code.readStrings(this.tryLater))),
       rules.map((rule, i) => {
@@ -131,21 +113,21 @@ class ProgramCode {
       deferCall(calls, [...contexts], environment, skipped),
       rules.map((rule) => {
         const done = new Label();
-        return [this.admit(rule, done), deferForRule(deferredCounts, rule.gate ?? 0, done), done];
+        return [this.admit(rule, done), deferForRule(deferredCounts, rule.enableFlag ?? 0, done), done];
       }),
     ];
   }
 
   /** Goes on only if the rule wants the hit. */
-  private admit({ plan, gate, scope }: ProgramRule, unwanted: Label): Listing {
+  private admit({ plan, enableFlag, scope }: ProgramRule, unwanted: Label): Listing {
     const { environment, skipped } = this;
-    const { status, labels, deferredCounts } = this.spec;
+    const { control, labels, deferredCounts } = this.spec;
     const isRetry = environment.phase === "retry";
     return [
       loadLabel(plan, labels, environment, unwanted),
-      gate !== undefined && status.admit(isRetry ? [gate] : ["enabled", gate], unwanted),
+      enableFlag !== undefined && control.admit(isRetry ? [enableFlag] : ["enabled", enableFlag], unwanted),
       isRetry
-        ? resumeForRule(deferredCounts, gate ?? 0, unwanted)
+        ? resumeForRule(deferredCounts, enableFlag ?? 0, unwanted)
         : requireScope(scope, environment, unwanted, skipped),
     ];
   }
@@ -172,15 +154,15 @@ class ProgramCode {
     ];
   }
 
-  private count({ sink }: ProgramRule, code: ExpressionCode, done: Label, coalescing?: Hit["coalescing"]): Listing {
+  private count({ action }: ProgramRule, code: ExpressionCode, done: Label, coalescing?: Hit["coalescing"]): Listing {
     const { filter } = code.group;
     const [passed, unreadable] = [new Label(), new Label()];
     const mayWait = this.environment.phase === "enter" && !coalescing;
     return [
       code.readStrings(mayWait ? this.tryLater : undefined),
       filter !== undefined && code.branch(filter, { yes: passed, no: done, unknown: unreadable }),
-      [passed, sink.consume({ code, unreadable, done, coalescing }), jump(done)],
-      [unreadable, this.spec.status.count("unreadable")],
+      [passed, action.consume({ code, unreadable, done, coalescing }), jump(done)],
+      [unreadable, this.spec.control.count("unreadable")],
     ];
   }
 }
@@ -189,7 +171,7 @@ export const rulesProgram = (spec: ProgramSpec, environment: Environment): Listi
   new ProgramCode(spec, environment).generate();
 
 /** For sys_enter, beside rules on the exit of exec: saves each such call that is in some rule's scope. */
-export function execSaverProgram({ rules, status }: ProgramSpec, calls: BpfMap, environment: Environment): Listing {
+export function execSaverProgram({ rules, control }: ProgramSpec, calls: BpfMap, environment: Environment): Listing {
   const [save, noRoom, end] = [new Label(), new Label(), new Label()];
   return [
     [begin, identifyCall("enter", environment.kernel), onlyExec(end)],
@@ -199,7 +181,7 @@ export function execSaverProgram({ rules, status }: ProgramSpec, calls: BpfMap, 
     }),
     jump(end),
     [save, saveCall(calls, environment.kernel, noRoom), jump(end)],
-    [noRoom, status.count("skipped")],
+    [noRoom, control.count("skipped")],
     [end, mov("r0", 0), exit()],
   ];
 }

@@ -1,8 +1,8 @@
 import { add, jump, jumpIf, Label, load, mov, rsh, store, type Listing } from "../../../abi/bpf-instructions.ts";
 import { isInteger, type IntegerTerm, type StringTerm } from "../../../query/expression/typed.ts";
-import { EVENT_LABEL } from "../plan.ts";
+import { EVENT_LABEL } from "../probes/hook-plan.ts";
 import type { Field } from "../probes/hook.ts";
-import { Tag, WORD, type Labels, type RowLayout } from "../rows.ts";
+import { Tag, WORD, type Labels, type RowLayout } from "../maps/rows.ts";
 import type { ExpressionCode } from "./expression.ts";
 import { copy, LABEL, SCRATCH, zero } from "./frame.ts";
 
@@ -13,42 +13,42 @@ export interface RowFormat {
   templated: boolean;
 }
 
-/** Scratch offsets. */
-interface Place {
+/** Where one column's tag and value lie in the scratch area. */
+interface ColumnSlots {
   tag: number;
   value: number;
 }
 
-function writeInteger(term: IntegerTerm<Field>, place: Place, code: ExpressionCode): Listing {
+function writeInteger(term: IntegerTerm<Field>, slots: ColumnSlots, code: ExpressionCode): Listing {
   const { display, signed } = term.type;
   const [unreadable, done] = [new Label(), new Label()];
   const fixedTag = display === undefined ? Tag.UNSIGNED : display === "address" ? Tag.ADDRESS : Tag.ERRNO;
   return [
     code.integer(term, unreadable),
-    store(8, SCRATCH, place.value, "r0"),
+    store(8, SCRATCH, slots.value, "r0"),
     signed ? [rsh("r0", 63), add("r0", Tag.UNSIGNED)] : mov("r0", fixedTag),
-    [store(1, SCRATCH, place.tag, "r0"), jump(done)],
-    [unreadable, store(1, SCRATCH, place.tag, Tag.UNREADABLE)],
+    [store(1, SCRATCH, slots.tag, "r0"), jump(done)],
+    [unreadable, store(1, SCRATCH, slots.tag, Tag.UNREADABLE)],
     done,
   ];
 }
 
-function writeString(term: StringTerm<Field>, place: Place, code: ExpressionCode, format: RowFormat): Listing {
+function writeString(term: StringTerm<Field>, slots: ColumnSlots, code: ExpressionCode, format: RowFormat): Listing {
   if (term.op === "text") {
     const isEvent = term.value === EVENT_LABEL;
     return [
       mov("r0", isEvent ? LABEL : format.labels.numberOf(term.value)),
-      store(8, SCRATCH, place.value, "r0"),
-      store(1, SCRATCH, place.tag, isEvent && format.templated ? Tag.TEMPLATE : Tag.LABEL),
+      store(8, SCRATCH, slots.value, "r0"),
+      store(1, SCRATCH, slots.tag, isEvent && format.templated ? Tag.TEMPLATE : Tag.LABEL),
     ];
   }
   const { offset, width, tag } = code.string(term);
   const done = new Label();
   return [
     tag === undefined ? mov("r0", Tag.STRING) : load(1, "r0", SCRATCH, tag),
-    store(1, SCRATCH, place.tag, "r0"),
+    store(1, SCRATCH, slots.tag, "r0"),
     tag !== undefined && jumpIf("r0", "==", Tag.UNREADABLE, done),
-    copy([SCRATCH, place.value], [SCRATCH, offset], width),
+    copy([SCRATCH, slots.value], [SCRATCH, offset], width),
     done,
   ];
 }
@@ -58,8 +58,8 @@ export function buildRow(code: ExpressionCode, format: RowFormat): [offset: numb
   const { layout } = format;
   const row = code.environment.scratch.allocate(layout.size);
   const columns = code.group.values.map((term, column) => {
-    const place = { tag: row + column, value: row + (layout.columns[column]?.offset ?? WORD) };
-    return isInteger(term) ? writeInteger(term, place, code) : writeString(term, place, code, format);
+    const slots = { tag: row + column, value: row + (layout.columns[column]?.offset ?? WORD) };
+    return isInteger(term) ? writeInteger(term, slots, code) : writeString(term, slots, code, format);
   });
   return [row, [zero(SCRATCH, row, layout.size), columns]];
 }

@@ -14,7 +14,7 @@ import {
   type Listing,
 } from "../../../abi/bpf-instructions.ts";
 import type { BpfMap } from "../../../sys/kernel/bpf.ts";
-import type { Status } from "../status.ts";
+import type { ControlMap } from "../maps/control-map.ts";
 import { loadContext } from "./contexts.ts";
 import { begin, CONTEXT, LABEL, TASK, taskValue, withScratchOnStack, type Environment } from "./frame.ts";
 import { loadMark } from "./task-storage.ts";
@@ -63,31 +63,36 @@ export function requireScope(
 }
 
 /** Gives the task in r2 the mark in r8, and ends the program. */
-function markAndExit(marks: BpfMap, status: Status, done: Label, failed: Label): Listing {
+function markAndExit(marks: BpfMap, control: ControlMap, done: Label, failed: Label): Listing {
   return [
     [taskValue(marks, true), jumpIf("r0", "==", 0, failed), store(4, "r0", 0, LABEL), jump(done)],
-    [failed, status.count("untracked")],
+    [failed, control.count("untracked")],
     [done, mov("r0", 0), exit()],
   ];
 }
 
 /** For sched_process_fork. Threads are marked too, because one that calls exec becomes the leader. */
-export function followFork(marks: BpfMap, status: Status, environment: Environment): Listing {
+export function followFork(marks: BpfMap, control: ControlMap, environment: Environment): Listing {
   const [inherit, done, failed] = [new Label(), new Label(), new Label()];
   return [
     begin,
     [loadMark(marks, environment, done, failed), mov(LABEL, "r0")],
     [jumpIf(LABEL, "!=", Mark.LAUNCHER, inherit), mov(LABEL, Mark.BEFORE_EXEC)],
     [inherit, load(8, "r2", CONTEXT, 8)],
-    markAndExit(marks, status, done, failed),
+    markAndExit(marks, control, done, failed),
   ];
 }
 
 /**
- * For sched_process_exec. Without `root` it brings the launcher's child into scope. With it, it marks that process
- * again, since a thread that is older than the scope has no mark to take along when it replaces the leader.
+ * For sched_process_exec. Without `root` the program brings the launcher's child into scope. With `root` it marks
+ * that process again, since a thread that is older than the scope has no mark to take along when it becomes the leader.
  */
-export function followExec(marks: BpfMap, status: Status, environment: Environment, root?: ProcessIdentity): Listing {
+export function followExec(
+  marks: BpfMap,
+  control: ControlMap,
+  environment: Environment,
+  root?: ProcessIdentity,
+): Listing {
   const [done, failed] = [new Label(), new Label()];
   const { offsets } = environment.kernel;
   const isRoot = ({ pid, startTicks }: ProcessIdentity): Listing => {
@@ -101,5 +106,5 @@ export function followExec(marks: BpfMap, status: Status, environment: Environme
   const recognise = root
     ? isRoot(root)
     : [loadMark(marks, environment, done, failed), jumpIf("r0", "!=", Mark.BEFORE_EXEC, done)];
-  return [begin, recognise, mov(LABEL, Mark.IN_SCOPE), mov("r2", TASK), markAndExit(marks, status, done, failed)];
+  return [begin, recognise, mov(LABEL, Mark.IN_SCOPE), mov("r2", TASK), markAndExit(marks, control, done, failed)];
 }

@@ -1,9 +1,9 @@
 import { add, and, call, jump, jumpIf, Label, load, mov, store, type Listing } from "../../../abi/bpf-instructions.ts";
 import type { IntegerTerm, StringTerm } from "../../../query/expression/typed.ts";
 import { MAX_STRING_BYTES } from "../../../common/text.ts";
-import { readsUserString, type Group } from "../plan.ts";
+import { readsUserString, type EventGroup } from "../probes/hook-plan.ts";
 import type { Field } from "../probes/hook.ts";
-import { COMM_WIDTH, STRING_WIDTH, Tag, widthOf, WORD } from "../rows.ts";
+import { COMM_WIDTH, STRING_WIDTH, Tag, widthOf, WORD } from "../maps/rows.ts";
 import { loadWord } from "./fields.ts";
 import { CONTEXT, copy, copyComm, FRAME, pointTo, SCRATCH, Slot, TASK, zero, type Environment } from "./frame.ts";
 import { savedCall } from "./syscall-frame.ts";
@@ -12,13 +12,13 @@ import { savedCall } from "./syscall-frame.ts";
 export interface StringBuffer {
   offset: number;
   width: number;
-  /** Where its tag is; undefined for one that is always whole and readable. */
+  /** The offset of the string's tag; undefined for a string that is always whole and readable. */
   tag: number | undefined;
 }
 
 export interface StringReading {
   environment: Environment;
-  exec: Group["exec"];
+  exec: EventGroup["exec"];
   integer(term: IntegerTerm<Field>, unreadable: Label): Listing;
   /** Where to go, in place of giving up, when user memory cannot be read. */
   tryLater: Label | undefined;

@@ -2,13 +2,14 @@
 import { add, jump, jumpIf, Label, load, mov, store, type Listing } from "../../../abi/bpf-instructions.ts";
 import { array, bytes, struct, u64 } from "../../../abi/layout.ts";
 import { syscallEvents, type SyscallEvent } from "../../../query/syscall-events.ts";
-import type { BpfMap } from "../../../sys/kernel/bpf.ts";
+import { BpfMap } from "../../../sys/kernel/bpf.ts";
 import type { Kernel } from "../kernel.ts";
-import type { HookOf } from "../probes/hook.ts";
-import { COMM_WIDTH, WORD } from "../rows.ts";
+import type { HookOf, Hook } from "../probes/hook.ts";
+import { COMM_WIDTH, WORD } from "../maps/rows.ts";
 import { CONTEXT, copy, copyComm, FRAME, narrow, Slot, TASK, taskValue, type Environment } from "./frame.ts";
-import { GATES } from "../status.ts";
+import { ENABLE_FLAGS } from "../maps/control-map.ts";
 import { jumpIfLocked } from "./task-storage.ts";
+import { type HookPlan, readsUserStrings } from "../probes/hook-plan.ts";
 
 /** Each ABI has this many selectors: one for each number, and the last for all that lie beyond. */
 const SELECTORS_PER_ABI = 1024;
@@ -24,9 +25,16 @@ export const deferredCall = struct({
   ...callMembers,
   ...{ pid: u64, tid: u64, ppid: u64, vpid: u64, vtid: u64, vppid: u64 },
   ...{ prio: u64, nice: u64, uid: u64, cpu: u64, cgroup: u64 },
-  /** A byte for each gate, set if that rule wanted the call at its entry. */
-  rules: bytes(GATES),
+  /** A byte for each enable flag, set if that rule wanted the call at its entry. */
+  rules: bytes(ENABLE_FLAGS),
 });
+
+export interface SavedCallMaps {
+  /** Task storage for calls on their way from entry to exit, where the rules need that. */
+  calls: BpfMap | undefined;
+  /** Where the first release's programs, which these replace, saved the calls that they deferred. */
+  formerCalls?: BpfMap;
+}
 
 const firstSelector = ({ abi }: SyscallEvent): number => (abi === "compat" ? SELECTORS_PER_ABI : 0);
 const eventsNamed = (name: string): readonly SyscallEvent[] => syscallEvents({ kind: "syscall", name, text: name });
@@ -45,7 +53,19 @@ export function bySelector({ events, hasEveryCall }: HookOf<"syscall">, values: 
   return table;
 }
 
-export const isExec = ({ shortName }: SyscallEvent): boolean => shortName === "execve" || shortName === "execveat";
+const isExec = ({ shortName }: SyscallEvent): boolean => shortName === "execve" || shortName === "execveat";
+
+/** Whether the rules need a second program, at the other end of the system call. */
+export function needsSavedCalls(hook: Hook, rules: readonly { plan: HookPlan }[]): boolean {
+  if (hook.kind !== "syscall") return false;
+  if (hook.phase === "enter") return rules.some(({ plan }) => readsUserStrings(plan));
+  return rules.some(({ plan }) => plan.hook.kind === "syscall" && plan.hook.events.some(isExec));
+}
+
+export const defersCalls = (hook: Hook): boolean => hook.kind === "syscall" && hook.phase === "enter";
+
+export const createSavedCalls = (hook: Hook): BpfMap =>
+  BpfMap.taskStorage("calls", (defersCalls(hook) ? deferredCall : savedCall).size);
 
 /** Goes on only at a call that replaces the program. */
 export function onlyExec(other: Label): Listing {
@@ -150,7 +170,7 @@ export function saveCall(calls: BpfMap, kernel: Kernel, noRoom: Label): Listing 
 }
 
 /** At an exit: takes up the call that was saved at the entry. */
-export function restoreCall(calls: BpfMap, none: Label): Listing {
+function restoreCall(calls: BpfMap, none: Label): Listing {
   const { offsets } = savedCall;
   return [
     [mov("r2", TASK), taskValue(calls), jumpIf("r0", "==", 0, none)],
@@ -166,7 +186,7 @@ export function restoreCall(calls: BpfMap, none: Label): Listing {
  * A successful exec clears the registers and returns as execve, whichever call it was, so its exit is known only by
  * what its entry saved. One whose entry was outside the scope, like the first of `run`'s command, does not count.
  */
-export function restoreExec(calls: BpfMap, environment: Environment, uncounted: Label, unknown: Label): Listing {
+function restoreExec(calls: BpfMap, environment: Environment, uncounted: Label, unknown: Label): Listing {
   const other = new Label();
   return [
     [load(8, "r1", FRAME, Slot.returnValue), jumpIf("r1", "!=", 0, other)],
@@ -175,4 +195,14 @@ export function restoreExec(calls: BpfMap, environment: Environment, uncounted: 
     restoreCall(calls, uncounted),
     other,
   ];
+}
+
+/** Identifies the call that this hit is, from the registers or from what its entry saved. */
+export function takeUpCall(maps: SavedCallMaps, environment: Environment, none: Label, unknown: Label): Listing {
+  const { calls, formerCalls } = maps;
+  const { phase, kernel } = environment;
+  if (phase === "enter" || !calls) return identifyCall(phase === "enter" ? phase : "exit", kernel);
+  if (phase === "exit") return [identifyCall(phase, kernel), restoreExec(calls, environment, none, unknown)];
+  // A call that is only in `formerCalls` does not say which rules wanted it.
+  return formerCalls ? [restoreCall(formerCalls, none), restoreCall(calls, unknown)] : restoreCall(calls, none);
 }

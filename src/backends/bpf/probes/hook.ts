@@ -22,23 +22,23 @@ export interface Field extends EventField {
 
 export type HookEvent = EventInfo<Field>;
 
-export interface Site {
+export interface ProbeSite {
   event: HookEvent;
-  /** Matched by a glob, so it may be left out if the kernel cannot probe it. */
+  /** A site that a glob matched may be left out if the kernel cannot probe it. */
   optional: boolean;
 }
 
-export type KernelSite = Site & KprobeLocation;
-export type UserSite = Site & UprobeLocation;
+export type KprobeSite = ProbeSite & KprobeLocation;
+export type UprobeSite = ProbeSite & UprobeLocation;
 
-/** A place where one program runs. With sites, the link's cookie tells the program at which. */
+/** Where one program runs. On a hook with several sites, the link's cookie tells the program which was hit. */
 export type Hook = (
   | { kind: "syscall"; phase: "enter" | "exit"; events: readonly SyscallEvent[]; hasEveryCall: boolean }
   | { kind: "raw-tracepoint"; event: HookEvent }
   | { kind: "tracepoint"; id: number; event: HookEvent }
   | { kind: "fentry"; btfId: number; event: HookEvent }
-  | { kind: "kprobe"; returns: boolean; multi: boolean; sites: KernelSite[] }
-  | { kind: "uprobe"; returns: boolean; multi: boolean; file: ProbedFile; sites: UserSite[] }
+  | { kind: "kprobe"; returns: boolean; multi: boolean; sites: KprobeSite[] }
+  | { kind: "uprobe"; returns: boolean; multi: boolean; file: ProbedFile; sites: UprobeSite[] }
 ) & {
   /** The same for hooks that fire on the same hits. */
   identity: string;
@@ -56,13 +56,13 @@ export function eventsOf(hook: Hook): readonly HookEvent[] {
 export type FoundInFiles = Record<string, UserTarget & { file: ProbedFile }>;
 
 export interface ResolveOptions {
-  /** The folder that relative paths start from. */
+  /** The directory that relative paths start from. */
   directory: string;
   /** Whether any expression uses an event's own fields. */
   needsFields: boolean;
   /** A hook for each site, always of the same kind, so that several rules can share it. */
   shareable: boolean;
-  /** What each user probe was found to mean, by its text. One that is here is not looked up again. */
+  /** What each user probe was found to mean, by its text. A probe that is listed is not looked up again. */
   found: FoundInFiles;
   notices: string[];
 }

@@ -4,7 +4,7 @@ import { hasWildcard } from "../../../query/glob.ts";
 import { noSuchProbe, type ProbeOf } from "../../../query/probe.ts";
 import { matchKernelFunctions, readKallsyms } from "../../../symbols/kallsyms.ts";
 import { kernelTypes, registerLayout } from "../kernel.ts";
-import { WORD } from "../rows.ts";
+import { WORD } from "../maps/rows.ts";
 import {
   isDisabled,
   uniqueBy,
@@ -12,7 +12,7 @@ import {
   type FieldSource,
   type Hook,
   type HookEvent,
-  type KernelSite,
+  type KprobeSite,
   type ResolveOptions,
 } from "./hook.ts";
 import { kernelHas } from "../../../sys/kernel/bpf-links.ts";
@@ -45,7 +45,7 @@ function eventOf(probe: KernelProbe, shortName: string, symbol: string | undefin
   return { ...names, fields: args.filter((field) => !field.untyped), args };
 }
 
-function sitesOf(probe: KernelProbe): KernelSite[] {
+function sitesOf(probe: KernelProbe): KprobeSite[] {
   if (probe.address !== undefined) {
     return [{ event: eventOf(probe, probe.name, undefined), offset: probe.address, optional: false }];
   }
@@ -72,30 +72,30 @@ function sitesOf(probe: KernelProbe): KernelSite[] {
 export const listKernelEvents = (probe: KernelProbe): HookEvent[] =>
   probe.kind === "function" || kernelHas("kprobe") ? sitesOf(probe).map(({ event }) => event) : [];
 
-const placeOf = ({ symbol, offset }: KernelSite): string => `${symbol ?? ""}+${offset}`;
+const locationOf = ({ symbol, offset }: KprobeSite): string => `${symbol ?? ""}+${offset}`;
 
-function kprobeHook(sites: KernelSite[], returns: boolean, multi: boolean): Hook {
+function kprobeHook(sites: KprobeSite[], returns: boolean, multi: boolean): Hook {
   if (!kernelHas("kprobe")) {
     throw new HitctlError("UNSUPPORTED", `${sites[0]?.event.name} needs kprobes, which this kernel does not have`, {
       hint: "use a tracepoint, or a kernel with CONFIG_KPROBE_EVENTS=y",
     });
   }
-  const identity = `${returns ? "kretprobe" : "kprobe"}:${sites.map(placeOf).join()}`;
+  const identity = `${returns ? "kretprobe" : "kprobe"}:${sites.map(locationOf).join()}`;
   const fallback = multi ? () => kprobeHook(sites, returns, false) : undefined;
   return { kind: "kprobe", returns, multi, sites, identity, fallback };
 }
 
-function fentryHook(probe: KernelProbe, site: KernelSite): Hook | undefined {
+function fentryHook(probe: KernelProbe, site: KprobeSite): Hook | undefined {
   const btfId = site.symbol === undefined ? undefined : kernelTypes().signature(site.symbol)?.id;
   if (btfId === undefined || isDisabled("fentry")) return undefined;
   const event = eventOf(probe, site.event.shortName, site.symbol, true);
   return { kind: "fentry", btfId, event, identity: event.name, fallback: () => kprobeHook([site], false, false) };
 }
 
-function kprobeHooks(sites: KernelSite[], returns: boolean, { shareable }: ResolveOptions): Hook[] {
+function kprobeHooks(sites: KprobeSite[], returns: boolean, { shareable }: ResolveOptions): Hook[] {
   if (shareable) return sites.map((site) => kprobeHook([site], returns, false));
   const entries = sites.filter(({ symbol, offset }) => symbol !== undefined && offset === 0n);
-  const multi = entries.length > 1 && !isDisabled("kprobe-multi") ? new Set(entries) : new Set<KernelSite>();
+  const multi = entries.length > 1 && !isDisabled("kprobe-multi") ? new Set(entries) : new Set<KprobeSite>();
   const singles = sites.filter((site) => !multi.has(site));
   return [
     ...(multi.size > 0 ? [kprobeHook(entries, returns, true)] : []),
@@ -114,8 +114,8 @@ export function kernelFunctionHooks(probes: KernelProbe[], options: ResolveOptio
     );
   });
   const hooks: Hook[] = [];
-  const [entries, returns]: [KernelSite[], KernelSite[]] = [[], []];
-  for (const { probe, site } of uniqueBy(matched, (match) => `${match.probe.kind}:${placeOf(match.site)}`)) {
+  const [entries, returns]: [KprobeSite[], KprobeSite[]] = [[], []];
+  for (const { probe, site } of uniqueBy(matched, (match) => `${match.probe.kind}:${locationOf(match.site)}`)) {
     const prefersFentry = probe.kind === "function" && !(kernelHas("kprobe") && (site.optional || options.shareable));
     const fentry = prefersFentry ? fentryHook(probe, site) : undefined;
     if (fentry) hooks.push(fentry);

@@ -1,7 +1,7 @@
 import { integerType, type IntegerType } from "../../../query/event.ts";
 import { hasWildcard } from "../../../query/glob.ts";
 import { listUserProbe, resolveUserProbe } from "../../../symbols/user-probes.ts";
-import type { ArgumentLocation, UserArgument, UserProbe, UserSite as FoundSite } from "../../../symbols/user-site.ts";
+import type { ArgumentLocation, UserArgument, UserProbe, UserSite } from "../../../symbols/user-site.ts";
 import { registerLayout } from "../kernel.ts";
 import { probedFile } from "../../../symbols/probed-file.ts";
 import {
@@ -14,7 +14,7 @@ import {
   type HookEvent,
   type HookOf,
   type ResolveOptions,
-  type UserSite,
+  type UprobeSite,
 } from "./hook.ts";
 
 type Offsets = ReturnType<typeof registerLayout>["offsets"];
@@ -31,7 +31,7 @@ function sourceOf(location: ArgumentLocation, offsets: Offsets): FieldSource {
   return register === undefined ? "unavailable" : { ...memory, index: { register, scale: location.index.scale } };
 }
 
-function eventOf(probe: UserProbe, site: FoundSite, offsets: Offsets): HookEvent {
+function eventOf(probe: UserProbe, site: UserSite, offsets: Offsets): HookEvent {
   const field = (name: string, { size, signed, location }: UserArgument): Field => ({
     name,
     type: integerType((size * 8) as IntegerType["bits"], signed),
@@ -50,12 +50,12 @@ export function listUserEvents(probe: UserProbe, directory: string, notice: (lin
   return sites.map((site) => eventOf(probe, site, offsets));
 }
 
-type Places = Pick<HookOf<"uprobe">, "file" | "returns" | "sites">;
+type FileSites = Pick<HookOf<"uprobe">, "file" | "returns" | "sites">;
 
-function uprobeHook(fileIdentity: string, places: Places, multi: boolean): Hook {
-  const identity = `${fileIdentity}:${places.sites.map(({ offset }) => offset).join()}`;
-  const fallback = multi ? () => uprobeHook(fileIdentity, places, false) : undefined;
-  return { kind: "uprobe", ...places, multi, identity, fallback };
+function uprobeHook(fileIdentity: string, inFile: FileSites, multi: boolean): Hook {
+  const identity = `${fileIdentity}:${inFile.sites.map(({ offset }) => offset).join()}`;
+  const fallback = multi ? () => uprobeHook(fileIdentity, inFile, false) : undefined;
+  return { kind: "uprobe", ...inFile, multi, identity, fallback };
 }
 
 function lookUp(probe: UserProbe, directory: string): FoundInFiles[string] {
@@ -65,7 +65,7 @@ function lookUp(probe: UserProbe, directory: string): FoundInFiles[string] {
 
 export function userCodeHooks(probes: UserProbe[], options: ResolveOptions): Hook[] {
   const { offsets } = registerLayout();
-  const files = new Map<string, Places>();
+  const files = new Map<string, FileSites>();
   for (const probe of probes) {
     const { file, sites, notices, caveats = [] } = (options.found[probe.text] ??= lookUp(probe, options.directory));
     options.notices.push(...notices.filter((notice) => !caveats.some(({ message }) => message === notice)));
@@ -78,16 +78,17 @@ export function userCodeHooks(probes: UserProbe[], options: ResolveOptions): Hoo
       semaphore: BigInt(site.semaphoreOffset ?? 0),
     }));
     // Two USDT markers can be one instruction, and each is hit.
-    const keyOf = ({ offset, event }: UserSite): string => `${offset} ${probe.kind === "usdt" ? event.shortName : ""}`;
+    const keyOf = ({ offset, event }: UprobeSite): string =>
+      `${offset} ${probe.kind === "usdt" ? event.shortName : ""}`;
     const names = new Map(known.sites.map((site) => [keyOf(site), site.event.name]));
     const alias = matched.find((site) => (names.get(keyOf(site)) ?? site.event.name) !== site.event.name);
     if (alias)
       options.notices.push(`${alias.event.name} is the same code as ${names.get(keyOf(alias))}, and counts as that`);
     files.set(identity, { ...known, sites: uniqueBy([...known.sites, ...matched], keyOf) });
   }
-  return [...files].flatMap(([identity, places]) =>
+  return [...files].flatMap(([identity, inFile]) =>
     options.shareable
-      ? places.sites.map((site) => uprobeHook(identity, { ...places, sites: [site] }, false))
-      : [uprobeHook(identity, places, !isDisabled("uprobe-multi"))],
+      ? inFile.sites.map((site) => uprobeHook(identity, { ...inFile, sites: [site] }, false))
+      : [uprobeHook(identity, inFile, !isDisabled("uprobe-multi"))],
   );
 }

@@ -8,8 +8,8 @@ import { BpfMap, u32Bytes } from "../../../sys/kernel/bpf.ts";
 import { possibleCpuCount } from "../../../sys/kernel/cpus.ts";
 import { FRAME, lookUpIndex, pointTo, SCRATCH, Slot, zero } from "../code/frame.ts";
 import { buildRow, type RowFormat } from "../code/row.ts";
-import type { CellFinder, Hit } from "../code/sinks.ts";
-import { Tag, WORD, type RowLayout } from "../rows.ts";
+import type { CellFinder, Hit } from "../code/actions.ts";
+import { Tag, WORD, type RowLayout } from "./rows.ts";
 import type { CellLayout, Taken } from "./cell-layout.ts";
 import { TEMPLATE_COLUMN } from "../../../query/query.ts";
 import { isWhole, Selector } from "../../../counting/selection.ts";
@@ -21,7 +21,7 @@ import { isWhole, Selector } from "../../../counting/selection.ts";
 export interface Banks {
   selector: BpfMap;
   active: BpfMap;
-  /** Made by the first reset. It holds hits that came during a partial or interrupted one. */
+  /** The first reset makes this bank, which holds the hits that came during a partial or interrupted reset. */
   idle: BpfMap | undefined;
 }
 
@@ -60,7 +60,7 @@ export class HashCells {
   }
 
   createBank(): BpfMap {
-    // The kernel takes it all at once, and would sooner kill other processes than say no.
+    // The kernel takes a map's memory all at once, and would sooner kill other processes than say no.
     const fitting = Math.floor(MAX_BANK_BYTES / (KERNEL_BYTES_PER_KEY + this.layout.size + this.wordsPerKey * WORD));
     const what = `of these keys fit in ${sizeText(MAX_BANK_BYTES)} on this machine`;
     checkLimit(this.shape.maxKeys, fitting, what, "lower --max-keys, or use fewer strings in --by");
@@ -69,11 +69,11 @@ export class HashCells {
   }
 
   /** With a selector, hits go to whichever bank is active; with a bank, always to that one. */
-  finder(target: { selector: BpfMap } | { bank: BpfMap }, format: RowFormat): CellFinder {
-    const bank = "bank" in target ? loadMap("r1", target.bank) : load(8, "r1", FRAME, Slot.bank);
+  finder(where: { selector: BpfMap } | { bank: BpfMap }, format: RowFormat): CellFinder {
+    const bank = "bank" in where ? loadMap("r1", where.bank) : load(8, "r1", FRAME, Slot.bank);
     const prepare = (impossible: Label): Listing =>
-      "selector" in target && [
-        [mov("r0", 0), lookUpIndex(target.selector), jumpIf("r0", "==", 0, impossible)],
+      "selector" in where && [
+        [mov("r0", 0), lookUpIndex(where.selector), jumpIf("r0", "==", 0, impossible)],
         store(8, FRAME, Slot.bank, "r0"),
       ];
     const find = ({ code }: Hit, noRoom: Label): Listing => {
@@ -146,7 +146,7 @@ export class HashCells {
     return this.collect(active, this.contents(idle), reader).rows;
   }
 
-  take({ selector, active, idle }: Banks & { idle: BpfMap }, reader: Reader): Taken<Row[]> {
+  take({ selector, active, idle }: Banks & { idle: BpfMap }, reader: Reader): Taken {
     const leftovers = this.contents(idle);
     selector.update(ONLY_ENTRY, u32Bytes(idle.fd));
     const keySize = this.layout.size;
@@ -164,7 +164,7 @@ export class HashCells {
     return { rows, commit };
   }
 
-  /** Only on a bank that no program is using. */
+  /** Takes `taken` away from a bank, which no program may be using. */
   private subtract(bank: BpfMap, taken: Contents): void {
     const words = new BigInt64Array(this.wordsPerKey);
     const value = Buffer.from(words.buffer);

@@ -1,18 +1,18 @@
-import type { Caveat } from "../../counting/caveats.ts";
-import type { Attached, Place } from "../../counting/counter.ts";
-import type { Term } from "../../query/expression/typed.ts";
-import { needsFields, planHook, type Plan } from "./plan.ts";
-import type { ProbedFile } from "../../symbols/probed-file.ts";
-import { eventsOf, type Field, type FoundInFiles } from "./probes/hook.ts";
-import { resolveHooks } from "./probes/resolve.ts";
-import type { Query } from "../../query/query.ts";
-import { termsOf, planEvent } from "../../query/plan.ts";
-import { knownKey } from "../../counting/routes.ts";
+import type { Caveat } from "../../../counting/caveats.ts";
+import type { Attached, Place } from "../../../counting/counter.ts";
+import type { Term } from "../../../query/expression/typed.ts";
+import { needsFields, planHook, type HookPlan } from "./hook-plan.ts";
+import type { ProbedFile } from "../../../symbols/probed-file.ts";
+import { eventsOf, type Field, type FoundInFiles } from "./hook.ts";
+import { resolveHooks } from "./resolve.ts";
+import type { Query } from "../../../query/query.ts";
+import { termsOf, planEvent } from "../../../query/plan.ts";
+import { knownKey } from "../../../counting/routes.ts";
 
 /** A rule or notifier whose probes have been found and whose expressions have been checked. Nothing is attached yet. */
-export interface Prepared {
+export interface PreparedRule {
   query: Query;
-  plans: Plan[];
+  plans: HookPlan[];
   notices: string[];
   found: FoundInFiles;
 }
@@ -20,7 +20,7 @@ export interface Prepared {
 const isWholeRegister = (term: Term<Field>): boolean =>
   term.op === "field" && term.field.untyped === true && term.type.kind === "integer" && term.type.bits === 64;
 
-/** Whether it asks for the sign of a whole register, where a negative `int` most often looks large and positive. */
+/** Whether the term asks for the sign of a whole register, where a negative `int` often looks positive. */
 function testsSignOfRegister(term: Term<Field>): boolean {
   if (term.op === "errno") return isWholeRegister(term.operand);
   if (term.op !== "compare" || ![term.left, term.right].some(isWholeRegister)) return false;
@@ -28,7 +28,7 @@ function testsSignOfRegister(term: Term<Field>): boolean {
   return [term.left, term.right].some((side) => side.op === "constant" && side.value < (isEquality ? 0n : 1n));
 }
 
-export async function prepareRule(query: Query, shareable = false, found: FoundInFiles = {}): Promise<Prepared> {
+export async function prepareRule(query: Query, shareable = false, found: FoundInFiles = {}): Promise<PreparedRule> {
   const notices: string[] = [];
   const options = { directory: query.directory, needsFields: needsFields(query), shareable, found, notices };
   const plans = (await resolveHooks(query.probes, options)).map((hook) => planHook(query, hook));
@@ -41,19 +41,19 @@ export async function prepareRule(query: Query, shareable = false, found: FoundI
 }
 
 /** The keys that are known before any hit. The events named in `leftOut` have no probe, so theirs are not. */
-export function knownKeys({ query, plans }: Prepared, leftOut: readonly string[]): Place[] {
+export function knownKeys({ query, plans }: PreparedRule, leftOut: readonly string[]): Place[] {
   const [keyOnly, unprobed] = [{ ...query, filter: undefined, sum: undefined }, new Set(leftOut)];
   const events = plans.flatMap(({ hook }) => eventsOf(hook)).filter(({ name }) => !unprobed.has(name));
   return events.flatMap((event) => knownKey(keyOnly, planEvent(keyOnly, event)) ?? []);
 }
 
-export const filesOf = ({ found }: Prepared): ProbedFile[] => Object.values(found).map(({ file }) => file);
+export const filesOf = ({ found }: PreparedRule): ProbedFile[] => Object.values(found).map(({ file }) => file);
 
 /** What the probed files show to be missed, or counted too often. */
-export const siteCaveats = ({ found }: Prepared): Caveat[] =>
+export const siteCaveats = ({ found }: PreparedRule): Caveat[] =>
   Object.values(found).flatMap(({ caveats = [] }) => caveats);
 
-export function attachedOf(prepared: readonly Prepared[], notices: readonly string[] = []): Attached {
+export function attachedOf(prepared: readonly PreparedRule[], notices: readonly string[] = []): Attached {
   const events = prepared.flatMap(({ plans }) => plans.flatMap(({ hook }) => eventsOf(hook)));
   return {
     events: new Set(events.map(({ name }) => name)).size,

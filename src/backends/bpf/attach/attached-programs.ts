@@ -1,25 +1,26 @@
 import { readdirSync } from "node:fs";
-import { type Caveat, distinctCaveats } from "../../counting/caveats.ts";
-import type { Cleanup } from "../../common/cleanup.ts";
-import { errnoOf, HitctlError } from "../../common/errors.ts";
-import { plural } from "../../common/text.ts";
-import type { BpfObject } from "../../sys/kernel/bpf.ts";
-import { hidesKernel } from "../../sys/kernel/lockdown.ts";
-import type { ProgramRule, SharedMaps } from "./code/program.ts";
-import { fentryForbidden, kprobesForbidden } from "./failures.ts";
-import type { Kernel, TypedTracepoint } from "./kernel.ts";
+import { type Caveat, distinctCaveats } from "../../../counting/caveats.ts";
+import type { Cleanup } from "../../../common/cleanup.ts";
+import { errnoOf, HitctlError } from "../../../common/errors.ts";
+import { plural } from "../../../common/text.ts";
+import type { BpfObject } from "../../../sys/kernel/bpf.ts";
+import { hidesKernel } from "../../../sys/kernel/lockdown.ts";
+import type { ProgramRule, SharedMaps } from "../code/program.ts";
+import { fentryForbidden, kprobesForbidden } from "../failures.ts";
+import type { Kernel, TypedTracepoint } from "../kernel.ts";
 import { linkProgram, linksNeeded, programKindOf, typedProgramKind } from "./links.ts";
-import { createSavedCalls, loadSource, needsSavedCalls, sourcesOf, type Source } from "./load.ts";
-import { planHook } from "./plan.ts";
-import type { Hook } from "./probes/hook.ts";
+import { loadGenerated, generatorsOf, type ProgramGenerator, type HookProgram } from "./load.ts";
+import { planHook } from "../probes/hook-plan.ts";
+import type { Hook } from "../probes/hook.ts";
 import { unreportedSkips } from "./skips.ts";
-import type { Prepared } from "./trigger.ts";
-import { openFileLimit } from "../../sys/process.ts";
-import { linkDirectly } from "../../sys/kernel/bpf-links.ts";
+import type { PreparedRule } from "../probes/prepare.ts";
+import { openFileLimit } from "../../../sys/process.ts";
+import { linkDirectly } from "../../../sys/kernel/bpf-links.ts";
+import { createSavedCalls, needsSavedCalls } from "../code/syscall-frame.ts";
 
 /** The kernel takes tens of milliseconds to remove each link that has a perf event. */
 const MAX_LINKS = 4096;
-/** For maps, companion programs and the workload's start. */
+/** Descriptors kept free for maps, companion programs and the workload's start. */
 const SPARE_DESCRIPTORS = 32;
 
 /** How a kernel says that it lacks a way of attaching. */
@@ -43,7 +44,7 @@ export function ensureRoomFor(hooks: readonly Hook[]): void {
 }
 
 /** Attached programs. They stay attached until `cleanup` closes them, or beyond that if they have been pinned. */
-export class Installation {
+export class AttachedPrograms {
   readonly programs: BpfObject[] = [];
   readonly links: BpfObject[] = [];
   private readonly hooks: Hook[] = [];
@@ -57,8 +58,8 @@ export class Installation {
     cleanup.defer(() => this.links.forEach((link) => link.close()));
   }
 
-  attach(hook: Hook, source: Source): void {
-    const program = this.cleanup.own(loadSource(source, programKindOf(hook, this.kernel), this.kernel));
+  attach({ hook, ...generator }: HookProgram): void {
+    const program = this.cleanup.own(loadGenerated(generator, programKindOf(hook, this.kernel), this.kernel));
     const before = this.links.length;
     try {
       linkProgram(program, hook, this);
@@ -70,21 +71,22 @@ export class Installation {
     this.hooks.push(hook);
   }
 
-  attachTyped(tracepoint: TypedTracepoint, source: Source): void {
-    const program = this.cleanup.own(loadSource(source, typedProgramKind(tracepoint, this.kernel), this.kernel));
+  attachTyped(tracepoint: TypedTracepoint, name: string, generate: ProgramGenerator["generate"]): void {
+    const { cleanup, kernel } = this;
+    const program = cleanup.own(loadGenerated({ name, generate }, typedProgramKind(tracepoint, kernel), kernel));
     this.programs.push(program);
     this.links.push(linkDirectly(program));
   }
 
   /** Gives one rule programs of its own on all its hooks. */
-  attachRule({ query, plans }: Pick<Prepared, "query" | "plans">, rule: Omit<ProgramRule, "plan">): void {
+  attachRule({ query, plans }: Pick<PreparedRule, "query" | "plans">, rule: Omit<ProgramRule, "plan">): void {
     ensureRoomFor(plans.map(({ hook }) => hook));
     for (const plan of plans) {
       const { hook } = plan;
       const rules = [{ ...rule, plan }];
       const calls = needsSavedCalls(hook, rules) ? this.cleanup.own(createSavedCalls(hook)) : undefined;
       try {
-        for (const piece of sourcesOf({ ...this.shared, hook, rules, calls })) this.attach(piece.hook, piece.source);
+        for (const program of generatorsOf({ ...this.shared, hook, rules, calls })) this.attach(program);
       } catch (error) {
         if (hook.kind === "fentry" && errnoOf(error) === "EPERM") throw fentryForbidden(hook.event.name, error);
         if (hook.kind === "kprobe" && errnoOf(error) === "EPERM" && hidesKernel()) throw kprobesForbidden(error);
@@ -94,7 +96,7 @@ export class Installation {
     }
   }
 
-  /** What holds for all results from these programs. */
+  /** The caveats of every result from these programs. */
   caveats(): Caveat[] {
     const caveats = distinctCaveats(unreportedSkips(this.hooks));
     if (this.leftOut.length === 0) return caveats;

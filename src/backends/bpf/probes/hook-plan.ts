@@ -1,22 +1,22 @@
-import { expandKeyTemplate, type EventPlan, planEvent, termsOf } from "../../query/plan.ts";
-import { contextNamed } from "../../query/expression/names.ts";
-import { namesIn } from "../../query/expression/syntax.ts";
-import type { Term } from "../../query/expression/typed.ts";
-import { eventsOf, type Field, type Hook, type HookEvent } from "./probes/hook.ts";
-import type { QueryColumn } from "../../query/columns.ts";
-import { type Query, expressionsOf } from "../../query/query.ts";
+import { expandKeyTemplate, type EventPlan, planEvent, termsOf } from "../../../query/plan.ts";
+import { contextNamed } from "../../../query/expression/names.ts";
+import { namesIn } from "../../../query/expression/syntax.ts";
+import type { Term } from "../../../query/expression/typed.ts";
+import { eventsOf, type Field, type Hook, type HookEvent } from "./hook.ts";
+import type { QueryColumn } from "../../../query/columns.ts";
+import { type Query, expressionsOf } from "../../../query/query.ts";
 
 /** What to compute for the events that one piece of code can serve. */
-export interface Group extends EventPlan<Field> {
+export interface EventGroup extends EventPlan<Field> {
   /** Set where a string is read for a call that replaces the memory it was in. */
   exec: "execve" | "execveat" | undefined;
   /** Set where a string is read for a call that has no exit at which to try again. */
   neverReturns: boolean;
 }
 
-export interface Plan {
+export interface HookPlan {
   hook: Hook;
-  groups: Group[];
+  groups: EventGroup[];
   /** For each of the hook's events: its group, and the text of the key `event`. */
   events: { group: number; label: string }[];
 }
@@ -42,6 +42,8 @@ export const readsUserString = (term: Term<Field>): boolean =>
     ? term.memory === "user"
     : term.op === "field" && term.type.kind === "string" && typeof term.field.source === "number";
 
+export const readsUserStrings = ({ groups }: HookPlan): boolean => groups.flatMap(termsOf).some(readsUserString);
+
 /** Equal for terms that compile to the same code, which a field's name plays no part in. */
 export const fingerprint = (terms: unknown): string =>
   JSON.stringify(terms, (key, value: unknown) => {
@@ -49,7 +51,7 @@ export const fingerprint = (terms: unknown): string =>
     return typeof value === "bigint" ? `${value}` : value;
   });
 
-function groupFor(query: Query, event: HookEvent, hook: Hook): Group {
+function groupFor(query: Query, event: HookEvent, hook: Hook): EventGroup {
   const terms = planEvent(query, event);
   query.columns.forEach((column, i) => {
     if (isEventKey(column)) terms.values[i] = { op: "text", value: EVENT_LABEL, type: { kind: "string" } };
@@ -63,8 +65,8 @@ function groupFor(query: Query, event: HookEvent, hook: Hook): Group {
 }
 
 /** Type-checks a query against each of a hook's events. */
-export function planHook(query: Query, hook: Hook): Plan {
-  const groups: Group[] = [];
+export function planHook(query: Query, hook: Hook): HookPlan {
+  const groups: EventGroup[] = [];
   const numbers = new Map<string, number>();
   const groupNumber = (event: HookEvent): number => {
     const group = groupFor(query, event, hook);
@@ -73,7 +75,7 @@ export function planHook(query: Query, hook: Hook): Plan {
     numbers.set(key, number);
     return number;
   };
-  const servesAll = (group: Group): boolean =>
+  const servesAll = (group: EventGroup): boolean =>
     eventBoundNames(query).length === 0 && !termsOf(group).some(readsUserString);
   let sameForAll: boolean | undefined;
   const { keyTemplate } = query;

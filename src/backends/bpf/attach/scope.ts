@@ -1,11 +1,12 @@
 /** Sets up the maps and programs by which a rule knows its scope. */
-import { closeSync, openSync } from "node:fs";
-import type { Scope } from "../../query/query.ts";
-import { errnoOf, HitctlError, unlessErrno } from "../../common/errors.ts";
-import { BpfMap, u32Bytes, using } from "../../sys/kernel/bpf.ts";
-import { readProc, statusField, openPidfd, readStat } from "../../sys/process.ts";
-import { followExec, followFork, Mark, type ProcessIdentity, type ScopeMaps } from "./code/scope.ts";
-import type { Installation } from "./installation.ts";
+import { openSync } from "node:fs";
+import type { Scope } from "../../../query/query.ts";
+import { errnoOf, HitctlError, unlessErrno } from "../../../common/errors.ts";
+import { BpfMap, u32Bytes, using } from "../../../sys/kernel/bpf.ts";
+import { readProc, statusField, openPidfd, readStat } from "../../../sys/process.ts";
+import { followExec, followFork, Mark, type ProcessIdentity, type ScopeMaps } from "../code/scope.ts";
+import type { AttachedPrograms } from "./attached-programs.ts";
+import { Descriptor } from "../../../sys/descriptor.ts";
 
 /** Runs `action` with a descriptor of the process. */
 function withPidfd<T>(pid: number, action: (pidfd: number) => T): T {
@@ -27,43 +28,38 @@ function identify(pid: number): ProcessIdentity {
   return { pid, startTicks: BigInt(readStat(`${nameInProc}`)?.startTicks ?? 0) };
 }
 
-function followTree(installation: Installation, root?: ProcessIdentity): BpfMap {
-  const { status } = installation.shared;
-  const marks = installation.cleanup.own(createMarks("marks"));
-  installation.attachTyped("sched_process_fork", { name: "fork", generate: (env) => followFork(marks, status, env) });
-  installation.attachTyped("sched_process_exec", {
-    name: "exec",
-    generate: (env) => followExec(marks, status, env, root),
-  });
+function followTree(attached: AttachedPrograms, root?: ProcessIdentity): BpfMap {
+  const { control } = attached.shared;
+  const marks = attached.cleanup.own(createMarks("marks"));
+  attached.attachTyped("sched_process_fork", "fork", (environment) => followFork(marks, control, environment));
+  attached.attachTyped("sched_process_exec", "exec", (environment) => followExec(marks, control, environment, root));
   markProcess(marks, root?.pid ?? process.pid, root ? Mark.IN_SCOPE : Mark.LAUNCHER);
   return marks;
 }
 
-function cgroupMap(path: string, installation: Installation): BpfMap {
+function cgroupMap(path: string, attached: AttachedPrograms): BpfMap {
   const map = BpfMap.create({ type: "CGROUP_ARRAY", name: "cgroup", valueSize: 4, entries: 1 });
-  installation.cleanup.own(map);
-  const folder = openSync(path, "r");
+  attached.cleanup.own(map);
+  const directory = attached.cleanup.own(new Descriptor(openSync(path, "r")));
   try {
-    map.update(u32Bytes(0), u32Bytes(folder));
+    map.update(u32Bytes(0), u32Bytes(directory.fd));
   } catch (cause) {
     if (errnoOf(cause) !== "EBADF") throw cause;
     throw new HitctlError("NO_SUCH_FILE", `${path} is not a cgroup of version 2`, {
-      hint: "give a folder under the mount that findmnt -t cgroup2 shows",
+      hint: "give a directory under the mount that findmnt -t cgroup2 shows",
       cause,
     });
-  } finally {
-    closeSync(folder);
   }
   return map;
 }
 
 /** "children" are those that this process starts from now on, each from its exec, with all their descendants. */
-export function createScope(scope: Scope | "children", installation: Installation): ScopeMaps {
-  if (scope === "children") return { marks: followTree(installation) };
+export function createScope(scope: Scope | "children", attached: AttachedPrograms): ScopeMaps {
+  if (scope === "children") return { marks: followTree(attached) };
   const { pid, cgroup, uid } = scope;
   return {
-    cgroup: cgroup === undefined ? undefined : cgroupMap(cgroup, installation),
-    marks: pid === undefined ? undefined : followTree(installation, identify(pid)),
+    cgroup: cgroup === undefined ? undefined : cgroupMap(cgroup, attached),
+    marks: pid === undefined ? undefined : followTree(attached, identify(pid)),
     uid,
   };
 }

@@ -1,10 +1,10 @@
 /** How a key or a notifier's record lies in memory: a tag byte for each value, then a column for each. */
-import { alignUp } from "../../abi/layout.ts";
-import type { Term } from "../../query/expression/typed.ts";
-import { eventText, MAX_STRING_BYTES } from "../../common/text.ts";
-import { integerValue, type Value } from "../../query/value.ts";
-import type { Plan } from "./plan.ts";
-import type { Field } from "./probes/hook.ts";
+import { alignUp } from "../../../abi/layout.ts";
+import type { Term } from "../../../query/expression/typed.ts";
+import { eventText, MAX_STRING_BYTES } from "../../../common/text.ts";
+import { integerValue, type Value } from "../../../query/value.ts";
+import type { HookPlan } from "../probes/hook-plan.ts";
+import type { Field } from "../probes/hook.ts";
 
 /** NEGATIVE follows UNSIGNED so that a program can add the sign bit. */
 export const Tag = {
@@ -33,7 +33,7 @@ export function widthOf(term: Term<Field>): number {
 }
 
 /** Each column as wide as the widest value that any event puts there. */
-export function columnWidths(plans: readonly Plan[]): number[] {
+export function columnWidths(plans: readonly HookPlan[]): number[] {
   const widths: number[] = [];
   for (const { values } of plans.flatMap(({ groups }) => groups)) {
     values.forEach((term, column) => (widths[column] = Math.max(widths[column] ?? 0, widthOf(term))));
@@ -86,7 +86,7 @@ function decodeString(buffer: Buffer, at: number, isCut: boolean): string {
 function decodeValue(buffer: Buffer, tag: number | undefined, at: number, labelOf: (number: number) => string): Value {
   switch (tag) {
     case Tag.UNSIGNED:
-      // Buffer makes three bigints on the way to one.
+      // readBigUInt64LE makes three bigints on the way to one, so small values avoid it.
       return buffer.readUInt32LE(at + 4) === 0 ? BigInt(buffer.readUInt32LE(at)) : buffer.readBigUInt64LE(at);
     case Tag.NEGATIVE:
       return buffer.readBigInt64LE(at);

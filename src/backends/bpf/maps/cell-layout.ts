@@ -13,24 +13,19 @@ import {
   type Listing,
 } from "../../../abi/bpf-instructions.ts";
 import { addToCell, emptyCell } from "../../../counting/cells.ts";
-import type { Cell } from "../../../counting/counter.ts";
+import type { Cell, Counter, Row } from "../../../counting/counter.ts";
 import { narrow } from "../code/frame.ts";
-import { WORD } from "../rows.ts";
+import { WORD } from "./rows.ts";
 
 /** A cell's words. `carried` is what this CPU has moved into the global value, and exists only with a sum step. */
 export const CellWord = { value: 0, flags: 1, carried: 2 } as const;
 
-/** A byte each, so that a program sets one with a plain store. */
-export const CellFlag = { overflow: 1n, underflow: 1n << 8n } as const;
+/** Each flag has a byte of its own, so that a program sets one with a plain store. */
+const CellFlag = { overflow: 1n, underflow: 1n << 8n } as const;
 
 const OVERFLOW_BYTE = CellWord.flags * WORD;
 const UNDERFLOW_BYTE = OVERFLOW_BYTE + 1;
 const EMPTY: Cell = Object.freeze(emptyCell());
-
-export interface Arithmetic {
-  bitness: 32 | 64;
-  globalSumStep: number;
-}
 
 /**
  * One CPU's share of a cell, as programs add to it and as it is read. The stored value has 64 bits at any bitness and
@@ -40,7 +35,7 @@ export class CellLayout {
   readonly words: number;
   readonly size: number;
 
-  constructor(private readonly arithmetic: Arithmetic) {
+  constructor(private readonly arithmetic: Pick<Counter, "bitness" | "globalSumStep">) {
     this.words = arithmetic.globalSumStep > 0 ? 3 : 2;
     this.size = this.words * WORD;
   }
@@ -131,8 +126,8 @@ export class CellLayout {
   }
 }
 
-/** Rows that a reset reports, and how to take them away once they have been. */
-export interface Taken<Rows> {
-  rows: Rows;
+/** Rows that a reset reports, and how to take them away once they have been delivered. */
+export interface Taken {
+  rows: Row[];
   commit(): void;
 }

@@ -8,11 +8,11 @@ import { BpfMap } from "../../../sys/kernel/bpf.ts";
 import { possibleCpuCount } from "../../../sys/kernel/cpus.ts";
 import { MemoryMap } from "../../../sys/memory-map.ts";
 import { FRAME, LABEL, lookUpIndex, SCRATCH, Slot } from "../code/frame.ts";
-import type { CellFinder, Hit } from "../code/sinks.ts";
-import { WORD } from "../rows.ts";
+import type { CellFinder, Hit } from "../code/actions.ts";
+import { WORD } from "./rows.ts";
 import { CellWord, type CellLayout, type Taken } from "./cell-layout.ts";
 
-/** So that no two CPUs write to one cache line. */
+/** Stripes start at a multiple of this many cells, so that no two CPUs write to one cache line. */
 const STRIPE_ALIGNMENT = 8;
 
 /** Cells in a mapped array: a stripe for each possible CPU, then one for what `counter add` put in the global value. */
@@ -33,9 +33,8 @@ export class ArrayCells {
     this.count = cellCount(dimensions);
     this.stripe = alignUp(this.count, STRIPE_ALIGNMENT);
     const [entries, valueSize] = [ArrayCells.entriesFor(dimensions), cell.size];
-    this.map = cleanup.own(
-      pinned ?? BpfMap.create({ type: "ARRAY", name: "cells", valueSize, entries, mmapable: true }),
-    );
+    this.map =
+      pinned ?? cleanup.own(BpfMap.create({ type: "ARRAY", name: "cells", valueSize, entries, mmapable: true }));
     const { memory } = cleanup.own(new MemoryMap(this.map.fd, entries * valueSize));
     this.words = new BigInt64Array(memory);
     this.halves = new Int32Array(memory);
@@ -111,7 +110,7 @@ export class ArrayCells {
   }
 
   /** The selected cells, by index. With `keyOf` they are by key, and only those that were hit. */
-  take(request: ReadRequest, keyOf?: (number: number) => Key): Taken<Row[]> {
+  take(request: ReadRequest, keyOf?: (number: number) => Key): Taken {
     const { cell, cpuCount, dimensions } = this;
     const rows: Row[] = [];
     const copies = new Map<number, BigInt64Array>();

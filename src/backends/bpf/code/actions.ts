@@ -1,9 +1,9 @@
 /** What a program does with a hit that has passed its filter. */
 import { call, jump, jumpIf, Label, load, loadMap, mov, store, type Listing } from "../../../abi/bpf-instructions.ts";
 import type { BpfMap } from "../../../sys/kernel/bpf.ts";
-import type { CellLayout } from "../cells/cell-layout.ts";
-import { WORD } from "../rows.ts";
-import type { Status } from "../status.ts";
+import type { CellLayout } from "../maps/cell-layout.ts";
+import { WORD } from "../maps/rows.ts";
+import type { ControlMap } from "../maps/control-map.ts";
 import { mayBeHuge, type ExpressionCode } from "./expression.ts";
 import { pointTo, SCRATCH } from "./frame.ts";
 import { buildRow, type RowFormat } from "./row.ts";
@@ -16,7 +16,7 @@ export interface Hit {
   coalescing?: { own: number; earlier: number[] };
 }
 
-export interface Sink {
+export interface Action {
   /** Runs once for a hit, before any `consume`. */
   prepare?(done: Label): Listing;
   /** Falls through, or goes to one of the hit's labels. */
@@ -42,7 +42,7 @@ function onceForEachCell({ coalescing, done }: Hit): Listing {
   ];
 }
 
-export function counterSink(finder: CellFinder, status: Status): Sink {
+export function countAction(finder: CellFinder, control: ControlMap): Action {
   function consume(hit: Hit): Listing {
     const { sum } = hit.code.group;
     const amount = sum ? hit.code.environment.scratch.allocate(WORD) : 0;
@@ -54,26 +54,26 @@ export function counterSink(finder: CellFinder, status: Status): Sink {
       sum ? load(8, "r1", SCRATCH, amount) : mov("r1", 1),
       finder.cell.add(sum !== undefined && mayBeHuge(sum)),
       jump(hit.done),
-      [noRoom, mov("r0", NO_CELL), onceForEachCell(hit), status.count("dropped")],
+      [noRoom, mov("r0", NO_CELL), onceForEachCell(hit), control.count("dropped")],
     ];
   }
   return { prepare: finder.prepare, consume };
 }
 
 /** `countLoss` makes the code for a hit that found the ring full. */
-export function notifierSink(
+export function notifyAction(
   ring: BpfMap,
   format: RowFormat,
-  status: Status,
+  control: ControlMap,
   countLoss: (done: Label) => Listing,
-): Sink {
+): Action {
   function consume({ code, done }: Hit): Listing {
     const [row, build] = buildRow(code, format);
     return [
       build,
       [loadMap("r1", ring), pointTo("r2", SCRATCH, row), mov("r3", format.layout.size), mov("r4", 0)],
       [call("ringbuf_output"), jumpIf("r0", "==", 0, done)],
-      [status.count("lost"), countLoss(done)],
+      [control.count("lost"), countLoss(done)],
     ];
   }
   return { consume };

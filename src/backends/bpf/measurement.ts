@@ -3,30 +3,31 @@ import type { BackendContext, CountRequest, Measurement } from "../../counting/b
 import { withCleanup, type Cleanup } from "../../common/cleanup.ts";
 import type { ReadRequest, Row, KeyedShape } from "../../counting/counter.ts";
 import type { Workload } from "../../workload/workload.ts";
-import { ArrayCells } from "./cells/array-cells.ts";
-import { CellLayout } from "./cells/cell-layout.ts";
-import { HashCells } from "./cells/hash-cells.ts";
-import { counterSink, type CellFinder } from "./code/sinks.ts";
+import { ArrayCells } from "./maps/array-cells.ts";
+import { CellLayout } from "./maps/cell-layout.ts";
+import { HashCells } from "./maps/hash-cells.ts";
+import { countAction, type CellFinder } from "./code/actions.ts";
 import { ensurePermitted } from "./failures.ts";
-import { Installation } from "./installation.ts";
+import { AttachedPrograms } from "./attach/attached-programs.ts";
 import { describeKernel } from "./kernel.ts";
-import { isEventKey } from "./plan.ts";
+import { isEventKey } from "./probes/hook-plan.ts";
 import { changedFileCaveats } from "../../symbols/probed-file.ts";
-import { columnWidths, Labels, RowLayout } from "./rows.ts";
-import { createScope } from "./scope.ts";
-import { linkSkips, lossCaveats, programSkips } from "./skips.ts";
-import { Status } from "./status.ts";
-import { filesOf, siteCaveats, prepareRule, type Prepared, knownKeys } from "./trigger.ts";
+import { columnWidths, Labels, RowLayout } from "./maps/rows.ts";
+import { createScope } from "./attach/scope.ts";
+import { lossCaveats } from "./attach/skips.ts";
+import { ControlMap } from "./maps/control-map.ts";
+import { filesOf, siteCaveats, prepareRule, type PreparedRule, knownKeys } from "./probes/prepare.ts";
 import { createDeferredCounts, deferredHits } from "./code/deferred-calls.ts";
 import { Selector } from "../../counting/selection.ts";
 import { withZeros } from "../../counting/cells.ts";
+import { linkSkips, programSkips } from "../../sys/kernel/bpf-links.ts";
 
 interface Cells {
   finder: CellFinder;
   rows(request: ReadRequest, selector: Selector): Row[];
 }
 
-function createCells({ query, plans }: Prepared, shape: KeyedShape, labels: Labels, cleanup: Cleanup): Cells {
+function createCells({ query, plans }: PreparedRule, shape: KeyedShape, labels: Labels, cleanup: Cleanup): Cells {
   const cell = new CellLayout({ bitness: 64, globalSumStep: 0 });
   const templated = query.keyTemplate !== undefined;
   const labelOf = (number: number): string => labels.texts[number] ?? "";
@@ -58,31 +59,31 @@ export async function startCounting(
 ): Promise<Measurement["read"]> {
   ensurePermitted();
   const prepared = await prepareRule(query);
-  const [status, labels] = [Status.create(cleanup), new Labels()];
+  const [control, labels] = [ControlMap.create(cleanup), new Labels()];
   const deferredCounts = cleanup.own(createDeferredCounts());
-  const installation = new Installation(describeKernel(context), { status, labels, deferredCounts }, cleanup);
+  const attached = new AttachedPrograms(describeKernel(context), { control, labels, deferredCounts }, cleanup);
   const cells = createCells(prepared, shape, labels, cleanup);
-  const scope = createScope(within, installation);
-  installation.attachRule(prepared, { gate: undefined, scope, sink: counterSink(cells.finder, status) });
+  const scope = createScope(within, attached);
+  attached.attachRule(prepared, { enableFlag: undefined, scope, action: countAction(cells.finder, control) });
   for (const notice of prepared.notices) context.notice(notice);
 
   const kernelSkips = (): bigint =>
-    [...installation.programs.map(programSkips), ...installation.links.map(linkSkips)].reduce((sum, n) => sum + n, 0n);
+    [...attached.programs.map(programSkips), ...attached.links.map(linkSkips)].reduce((sum, n) => sum + n, 0n);
   const skipsBefore = kernelSkips();
   return (request) => {
     const selector = new Selector(request);
     const deferred = deferredHits(deferredCounts, [0]);
-    const skipped = kernelSkips() - skipsBefore + status.read("skipped");
+    const skipped = kernelSkips() - skipsBefore + control.read("skipped");
     const rows = cells.rows(request, selector);
-    const dropped = status.read("dropped");
+    const dropped = control.read("dropped");
     return {
-      rows: withZeros(rows, () => knownKeys(prepared, installation.leftOut), request, dropped),
+      rows: withZeros(rows, () => knownKeys(prepared, attached.leftOut), request, dropped),
       dropped,
-      unreadable: status.read("unreadable"),
+      unreadable: control.read("unreadable"),
       caveats: [
-        ...lossCaveats(skipped, status.read("untracked"), deferred),
+        ...lossCaveats(skipped, control.read("untracked"), deferred),
         ...selector.caveats(),
-        ...installation.caveats(),
+        ...attached.caveats(),
         ...siteCaveats(prepared),
         ...changedFileCaveats(filesOf(prepared)),
       ],

@@ -1,18 +1,18 @@
-import type { BackendContext } from "../../counting/backend.ts";
-import { Cleanup } from "../../common/cleanup.ts";
-import type { Attached, Counter, Counters, ReadRequest, Reading, Rule } from "../../counting/counter.ts";
-import { contextNamed } from "../../query/expression/names.ts";
-import { ensurePermitted, explained } from "./failures.ts";
-import { describeKernel } from "./kernel.ts";
+import type { BackendContext } from "../../../counting/backend.ts";
+import { Cleanup } from "../../../common/cleanup.ts";
+import type { Attached, Counter, Counters, ReadRequest, Reading, Rule } from "../../../counting/counter.ts";
+import { contextNamed } from "../../../query/expression/names.ts";
+import { ensurePermitted, explained } from "../failures.ts";
+import { describeKernel } from "../kernel.ts";
 import { PinnedCounter } from "./pinned-counter.ts";
-import { COMM_WIDTH, columnWidths, STRING_WIDTH, WORD } from "./rows.ts";
+import { COMM_WIDTH, columnWidths, STRING_WIDTH, WORD } from "../maps/rows.ts";
 import { attachRule, detachOtherRules } from "./rules.ts";
-import { Store } from "./store.ts";
-import { attachedOf, prepareRule, type Prepared } from "./trigger.ts";
-import type { Query } from "../../query/query.ts";
+import { PinnedStore } from "./store.ts";
+import { attachedOf, prepareRule, type PreparedRule } from "../probes/prepare.ts";
+import type { Query } from "../../../query/query.ts";
 
 /** With no rule to go by, a key that is a field gets room for a string. */
-function keyWidths({ shape }: Counter, prepared: readonly Prepared[]): number[] {
+function keyWidths({ shape }: Counter, prepared: readonly PreparedRule[]): number[] {
   if (shape.kind === "indexed") return [];
   if (prepared.length > 0) return columnWidths(prepared.flatMap(({ plans }) => plans));
   return shape.by.map((key) => {
@@ -21,7 +21,7 @@ function keyWidths({ shape }: Counter, prepared: readonly Prepared[]): number[] 
   });
 }
 
-export class BpfCounters extends Store<Counter> implements Counters {
+export class BpfCounters extends PinnedStore<Counter> implements Counters {
   private readonly resets = new Map<string, { commit(): void; maps: Cleanup }>();
 
   constructor(context: BackendContext) {
@@ -35,14 +35,15 @@ export class BpfCounters extends Store<Counter> implements Counters {
   create(counter: Counter, queries: Query[]): Promise<Attached> {
     return explained(async () => {
       ensurePermitted();
-      const kernel = describeKernel(this.context);
+      // A kernel that lacks BTF declines here, so that another back end is tried.
+      describeKernel(this.context);
       const prepared = await Promise.all(queries.map((query) => prepareRule(query, counter.coalesceHits)));
       const notices = await this.make(counter, keyWidths(counter, prepared), async (stored, cleanup) => {
         const pinned = new PinnedCounter(counter, stored, cleanup);
         pinned.createCells();
-        const gates: number[] = [];
-        for (const rule of prepared) gates.push(await attachRule(pinned, rule, kernel));
-        for (const gate of gates) pinned.status.setGate(gate, true);
+        const enableFlags: number[] = [];
+        for (const rule of prepared) enableFlags.push(await attachRule(pinned, rule));
+        for (const enableFlag of enableFlags) pinned.control.set(enableFlag, true);
       });
       return attachedOf(prepared, notices);
     });
@@ -53,7 +54,7 @@ export class BpfCounters extends Store<Counter> implements Counters {
       ensurePermitted();
       const prepared = await prepareRule(query, counter.coalesceHits);
       try {
-        pinned.status.setGate(await attachRule(pinned, prepared, describeKernel(this.context)), true);
+        pinned.control.set(await attachRule(pinned, prepared), true);
       } catch (error) {
         await this.detach({ ...counter, rules: counter.rules.slice(0, -1) }).catch(() => undefined);
         throw error;
@@ -63,7 +64,7 @@ export class BpfCounters extends Store<Counter> implements Counters {
   }
 
   detach(counter: Counter): Promise<void> {
-    return this.withCounter(counter, (pinned) => detachOtherRules(pinned, () => describeKernel(this.context)));
+    return this.withCounter(counter, detachOtherRules);
   }
 
   verify(counter: Counter): Promise<void> {
@@ -71,7 +72,7 @@ export class BpfCounters extends Store<Counter> implements Counters {
   }
 
   override setEnabled(counter: Counter): Promise<void> {
-    return this.withCounter(counter, ({ status }) => status.setEnabled(counter.enabled));
+    return this.withCounter(counter, ({ control }) => control.set("enabled", counter.enabled));
   }
 
   read(counter: Counter, request: ReadRequest): Promise<Reading> {

@@ -1,22 +1,8 @@
-/** Hits that never reached a rule: how many, or that the kernel cannot say. */
-import { kprobeLinkInfo, kprobeMultiLinkInfo, linkInfo, LinkType, PerfLinkType, programInfo } from "../../abi/bpf.ts";
-import type { Caveat } from "../../counting/caveats.ts";
-import { plural } from "../../common/text.ts";
-import type { BpfObject } from "../../sys/kernel/bpf.ts";
-import { kernelAtLeast } from "./kernel.ts";
-import type { Hook } from "./probes/hook.ts";
-
-/** A program does not run inside itself, nor one on a perf event inside any other. */
-export const programSkips = (program: BpfObject): bigint => program.info(programInfo).recursion_misses;
-
-/** A kprobe does not fire inside another, nor a kretprobe when too many calls are under way. */
-export function linkSkips(link: BpfObject): bigint {
-  const { type } = link.info(linkInfo);
-  if (type === LinkType.KPROBE_MULTI) return link.info(kprobeMultiLinkInfo).missed;
-  if (type !== LinkType.PERF_EVENT) return 0n;
-  const { perf_type, missed } = link.info(kprobeLinkInfo);
-  return perf_type === PerfLinkType.KPROBE || perf_type === PerfLinkType.KRETPROBE ? missed : 0n;
-}
+/** Caveats for hits that have not reached a rule, and for kernels that cannot count those. */
+import type { Caveat } from "../../../counting/caveats.ts";
+import { plural } from "../../../common/text.ts";
+import { kernelAtLeast } from "../kernel.ts";
+import type { Hook } from "../probes/hook.ts";
 
 export function unreportedSkips(hooks: readonly Hook[]): Caveat[] {
   const messages = hooks.flatMap((hook) => {

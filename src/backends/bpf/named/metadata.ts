@@ -1,22 +1,22 @@
-import type { Place } from "../../counting/counter.ts";
-import { type Caveat, distinctCaveats } from "../../counting/caveats.ts";
-import { type ProbedFile, changedFileCaveats } from "../../symbols/probed-file.ts";
+import type { Place } from "../../../counting/counter.ts";
+import { type Caveat, distinctCaveats } from "../../../counting/caveats.ts";
+import { type ProbedFile, changedFileCaveats } from "../../../symbols/probed-file.ts";
 import { type PinHome, homeOf } from "./pins.ts";
-import { Status } from "./status.ts";
-import type { FoundInFiles } from "./probes/hook.ts";
+import { ControlMap } from "../maps/control-map.ts";
+import type { FoundInFiles } from "../probes/hook.ts";
 
-export const LEDGER_FORMAT = 1;
+export const METADATA_FORMAT = 1;
 
 /** What is needed to read an object's maps, and is not in them. Its format covers the maps' layouts too. */
-export interface Ledger {
-  format: typeof LEDGER_FORMAT;
-  /** Of the columns of its keys or records. */
+export interface PinMetadata {
+  format: typeof METADATA_FORMAT;
+  /** The width of each column of a key or a record. */
   widths: number[];
   labels: string[];
-  /** The gate of each rule, by token. */
+  /** The number of each rule's enable flag, by token. `lastGate` is the number that was given out last. */
   gates: Record<string, number>;
   lastGate: number;
-  /** With no token once their rule is detached: they hold for its counts until those are reset. */
+  /** A detached rule's caveats lose their token, and stay until the counts are reset. */
   caveats: (Caveat & { token?: string })[];
   files: (ProbedFile & { token: string })[];
   /** Under --coalesce-hits, by token: what a rule's user probes meant when it was attached. */
@@ -26,9 +26,9 @@ export interface Ledger {
   home?: PinHome;
 }
 
-export const newLedger = (widths: number[], status: Status): Ledger => ({
-  format: LEDGER_FORMAT,
-  home: homeOf(status.map),
+export const newMetadata = (widths: number[], control: ControlMap): PinMetadata => ({
+  format: METADATA_FORMAT,
+  home: homeOf(control.map),
   widths,
   labels: [],
   gates: {},
@@ -39,13 +39,13 @@ export const newLedger = (widths: number[], status: Status): Ledger => ({
 });
 
 /** The caveats that hold for every result of an object. */
-export const standingCaveats = ({ caveats, files }: Pick<Ledger, "caveats" | "files">): Caveat[] =>
+export const standingCaveats = ({ caveats, files }: Pick<PinMetadata, "caveats" | "files">): Caveat[] =>
   distinctCaveats([...caveats, ...changedFileCaveats(files)]).map(({ code, message }) => ({ code, message }));
 
-export function isLedger(value: Partial<Ledger> | null): value is Ledger {
+export function isMetadata(value: Partial<PinMetadata> | null): value is PinMetadata {
   const isWidth = (width: unknown): boolean => Number.isInteger(width) && Number(width) > 0;
   return (
-    value?.format === LEDGER_FORMAT &&
+    value?.format === METADATA_FORMAT &&
     [value.widths, value.labels, value.caveats, value.files].every(Array.isArray) &&
     value.widths?.every(isWidth) === true &&
     [value.gates, value.found].every((record) => record instanceof Object) &&

@@ -1,9 +1,9 @@
 /** Attaches a loaded program to its hook. */
-import { errnoOf, HitctlError } from "../../common/errors.ts";
-import { type BpfObject, type ProgramKind, using } from "../../sys/kernel/bpf.ts";
-import * as sys from "../../sys/kernel/bpf-links.ts";
-import type { Kernel, TypedTracepoint } from "./kernel.ts";
-import type { Hook, HookOf, Site } from "./probes/hook.ts";
+import { errnoOf, HitctlError } from "../../../common/errors.ts";
+import { type BpfObject, type ProgramKind, using } from "../../../sys/kernel/bpf.ts";
+import * as sys from "../../../sys/kernel/bpf-links.ts";
+import type { Kernel, TypedTracepoint } from "../kernel.ts";
+import type { Hook, HookOf, ProbeSite } from "../probes/hook.ts";
 
 /** Takes each link as it is made, so that a failure halfway leaks none. */
 export interface LinkCollector {
@@ -38,7 +38,7 @@ export function programKindOf(hook: Hook, kernel: Kernel): ProgramKind {
 export const linksNeeded = (hook: Hook): number => ("sites" in hook && !hook.multi ? hook.sites.length : 1);
 
 /** Leaves out a site that the kernel refused, or fails if it was asked for by name. */
-function giveUpOn({ event, optional }: Site, cause: unknown, into: LinkCollector): void {
+function giveUpOn({ event, optional }: ProbeSite, cause: unknown, into: LinkCollector): void {
   if (optional) return void into.leftOut.push(event.name);
   const why = errnoOf(cause) === "EILSEQ" ? "no instruction starts there" : `it answered ${errnoOf(cause)}`;
   throw new HitctlError("KERNEL_REFUSED", `the kernel cannot probe ${event.name}: ${why}`, {
@@ -49,7 +49,11 @@ function giveUpOn({ event, optional }: Site, cause: unknown, into: LinkCollector
 
 const SITE_ERRNOS = ["ENOTSUPP", "EOPNOTSUPP", "ENOEXEC", "EINVAL", "EILSEQ", "ENOENT", "EBUSY", "EADDRNOTAVAIL"];
 
-function linkEach<S extends Site>(sites: S[], into: LinkCollector, link: (site: S, cookie: number) => BpfObject): void {
+function linkEach<S extends ProbeSite>(
+  sites: S[],
+  into: LinkCollector,
+  link: (site: S, cookie: number) => BpfObject,
+): void {
   sites.forEach((site, cookie) => {
     try {
       into.links.push(link(site, cookie));
@@ -71,7 +75,7 @@ function linkUserCode(
       into.links.push(sys.linkUprobes(program, file.path, sites.slice(first, end), returns, first));
     } catch (error) {
       if (errnoOf(error) !== "ENOTSUPP" && errnoOf(error) !== "ENOEXEC") throw error;
-      if (end - first === 1) return giveUpOn(sites[first] as Site, error, into);
+      if (end - first === 1) return giveUpOn(sites[first] as ProbeSite, error, into);
       const middle = (first + end) >> 1;
       linkRange(first, middle);
       linkRange(middle, end);

@@ -1,15 +1,15 @@
-/** Named objects live on as pins in a bpffs: HITCTL_BPFFS, or one mounted in the state directory while it has any. */
+/** Named objects are pinned in HITCTL_BPFFS, or else in a bpffs that is mounted in the state directory for them. */
 import { existsSync, mkdirSync, readdirSync, readlinkSync, rmdirSync, rmSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { linkInfo, mapInfo } from "../../abi/bpf.ts";
-import type { BackendContext } from "../../counting/backend.ts";
-import { HitctlError, unlessErrno } from "../../common/errors.ts";
-import { BpfMap, BpfObject, objectExists, using } from "../../sys/kernel/bpf.ts";
-import type { Installation } from "./installation.ts";
-import { hasCapability } from "../../sys/kernel/capabilities.ts";
-import { linkSkips, programSkips } from "./skips.ts";
-import { Cleanup } from "../../common/cleanup.ts";
-import { isBpffs, mountBpffs, unmountBpffs } from "../../sys/kernel/bpffs.ts";
+import { linkInfo, mapInfo } from "../../../abi/bpf.ts";
+import type { BackendContext } from "../../../counting/backend.ts";
+import { HitctlError, unlessErrno } from "../../../common/errors.ts";
+import { BpfMap, BpfObject, objectExists, using } from "../../../sys/kernel/bpf.ts";
+import type { AttachedPrograms } from "../attach/attached-programs.ts";
+import { hasCapability } from "../../../sys/kernel/capabilities.ts";
+import { Cleanup } from "../../../common/cleanup.ts";
+import { isBpffs, mountBpffs, unmountBpffs } from "../../../sys/kernel/bpffs.ts";
+import { linkSkips, programSkips } from "../../../sys/kernel/bpf-links.ts";
 
 const DETACH_PATIENCE_MS = 60_000;
 const DETACH_POLL_MS = 2;
@@ -20,11 +20,11 @@ export function pinName(text: string): string {
   return Buffer.from(text).reduce(step, 0xcbf29ce484222325n).toString(16);
 }
 
-export class PinFolder {
+export class PinDirectory {
   constructor(readonly path: string) {}
 
-  child(name: string): PinFolder {
-    return new PinFolder(`${this.path}/${name}`);
+  child(name: string): PinDirectory {
+    return new PinDirectory(`${this.path}/${name}`);
   }
 
   exists(): boolean {
@@ -35,42 +35,36 @@ export class PinFolder {
     return unlessErrno(["ENOENT"], () => readdirSync(this.path)) ?? [];
   }
 
-  pin(name: string, object: BpfObject): void {
+  pin<T extends BpfObject>(name: string, object: T): T {
     mkdirSync(this.path, { recursive: true, mode: 0o700 });
     rmSync(`${this.path}/${name}`, { force: true });
     object.pin(`${this.path}/${name}`);
+    return object;
   }
 
-  openMap(name: string): BpfMap | undefined {
-    return unlessErrno(["ENOENT"], () => BpfMap.open(`${this.path}/${name}`));
+  openMap(name: string, cleanup: Cleanup): BpfMap | undefined {
+    return unlessErrno(["ENOENT"], () => cleanup.own(BpfMap.open(`${this.path}/${name}`)));
   }
 
   openOrPin(name: string, create: () => BpfMap, cleanup: Cleanup): BpfMap {
-    const existing = this.openMap(name);
-    const map = cleanup.own(existing ?? create());
-    if (!existing) this.pin(name, map);
-    return map;
+    return this.openMap(name, cleanup) ?? this.pin(name, cleanup.own(create()));
   }
 
   /** Programs are pinned for the sake of their skip counts. */
-  keep({ programs, links }: Installation): void {
+  keep({ programs, links }: AttachedPrograms): void {
     programs.forEach((program, i) => this.pin(`program-${i}`, program));
     links.forEach((link, i) => this.pin(`link-${i}`, link));
   }
 
-  /** Of the pins here and below whose names start with `prefix`. Another command may be removing them. */
+  /** Reads each pin here and below whose name starts with `prefix`. Another command may be removing the pins. */
   private collect<T>(prefix: "program-" | "link-", read: (object: BpfObject) => T): T[] {
     const entries = unlessErrno(["ENOENT"], () => readdirSync(this.path, { withFileTypes: true })) ?? [];
     return entries.flatMap((entry) => {
       const child = this.child(entry.name);
       if (entry.isDirectory()) return child.collect(prefix, read);
       if (!entry.name.startsWith(prefix)) return [];
-      return (
-        using(
-          unlessErrno(["ENOENT"], () => BpfObject.open(child.path)),
-          read,
-        ) ?? []
-      );
+      const object = unlessErrno(["ENOENT"], () => BpfObject.open(child.path));
+      return using(object, read) ?? [];
     });
   }
 
@@ -94,7 +88,7 @@ const mountNamespaceOf = (pid: string): string | undefined =>
 /** Tells pins that are gone from pins that another mount namespace still has. */
 export interface PinHome {
   mountNamespace: string | undefined;
-  /** Of a map that lasts as long as the pins. */
+  /** The id of a map that lasts as long as the pins. */
   mapId: number;
 }
 
@@ -115,30 +109,30 @@ export class Pins {
     return this.given ?? `${this.context.stateFolder()}/pins`;
   }
 
-  /** State directories may share a given bpffs, and each sees only its own folder there. */
-  private get root(): PinFolder {
-    return new PinFolder(`${this.mountPoint}/hitctl${this.given ? `-${pinName(this.context.stateFolder())}` : ""}`);
+  /** State directories may share a given bpffs, and each sees only its own directory there. */
+  private get root(): PinDirectory {
+    return new PinDirectory(`${this.mountPoint}/hitctl${this.given ? `-${pinName(this.context.stateFolder())}` : ""}`);
   }
 
-  /** Holds a folder for each object of that kind, named by its id. */
-  folderOf(kind: "counters" | "notifiers"): PinFolder {
+  /** Holds a directory for each object of that kind, named by its id. */
+  directoryOf(kind: "counters" | "notifiers"): PinDirectory {
     return this.root.child(kind);
   }
 
   ensureAvailable(): void {
     if (this.given !== undefined && !isBpffs(this.given)) {
       throw new HitctlError("BACKEND_UNAVAILABLE", `HITCTL_BPFFS is ${this.given}, where there is no bpffs`, {
-        hint: "unset it, or name a folder in a bpffs that you can write to",
+        hint: "unset it, or name a directory in a bpffs that you can write to",
       });
     }
     if (this.given === undefined && !hasCapability("SYS_ADMIN")) {
       throw new HitctlError("PERMISSION_DENIED", "named objects need a bpffs, and mounting one needs CAP_SYS_ADMIN", {
-        hint: "run it with sudo, or set HITCTL_BPFFS to a folder in a bpffs that you can write to",
+        hint: "run it with sudo, or set HITCTL_BPFFS to a directory in a bpffs that you can write to",
       });
     }
   }
 
-  /** Returns notices for the user. */
+  /** Mounts the bpffs if there is none yet, and returns notices for the user. */
   mount(): string[] {
     this.ensureAvailable();
     const { mountPoint } = this;
@@ -151,9 +145,9 @@ export class Pins {
   }
 
   unmountIfUnused(): void {
-    const folders = [this.folderOf("counters"), this.folderOf("notifiers")];
-    if (folders.some((folder) => folder.names().length > 0)) return;
-    for (const { path } of [...folders, this.root]) unlessErrno(["ENOENT"], () => rmdirSync(path));
+    const directories = [this.directoryOf("counters"), this.directoryOf("notifiers")];
+    if (directories.some((directory) => directory.names().length > 0)) return;
+    for (const { path } of [...directories, this.root]) unlessErrno(["ENOENT"], () => rmdirSync(path));
     if (this.given === undefined && isBpffs(this.mountPoint)) unmountBpffs(this.mountPoint);
   }
 }

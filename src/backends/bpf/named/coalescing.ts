@@ -1,0 +1,103 @@
+/**
+ * Under --coalesce-hits, one program has to see all the rules on a hook, to know which of them sent a hit to the same
+ * cell. A link cannot change its program, so what is linked is a stub that calls the one in a slot, and replacing that
+ * leaves no gap and no overlap.
+ */
+import { call, exit, loadMap, mov } from "../../../abi/bpf-instructions.ts";
+import { withCleanup, type Cleanup } from "../../../common/cleanup.ts";
+import { type Rule, queryOf } from "../../../counting/counter.ts";
+import { HitctlError } from "../../../common/errors.ts";
+import { BpfMap, u32Bytes } from "../../../sys/kernel/bpf.ts";
+import { resultOf, type ProgramRule } from "../code/program.ts";
+import { ensureRoomFor, AttachedPrograms } from "../attach/attached-programs.ts";
+import { programKindOf } from "../attach/links.ts";
+import { loadGenerated, generatorsOf, type HookProgram } from "../attach/load.ts";
+import type { PinnedCounter } from "./pinned-counter.ts";
+import { pinName, type PinDirectory } from "./pins.ts";
+import type { FoundInFiles, Hook } from "../probes/hook.ts";
+import { prepareRule } from "../probes/prepare.ts";
+import { type SavedCallMaps, createSavedCalls, needsSavedCalls, defersCalls } from "../code/syscall-frame.ts";
+
+const MAX_RULES_ON_A_HOOK = 32;
+
+async function rulesByHook(pinned: PinnedCounter, rules: Rule[], cleanup: Cleanup): Promise<ProgramRule[][]> {
+  const byHook = new Map<string, ProgramRule[]>();
+  const actions = { plain: pinned.action(false), templated: pinned.action(true) };
+  for (const rule of rules) {
+    // The files that the rule names may be gone or rebuilt by now.
+    const found = pinned.stored.decodeMember<FoundInFiles>(pinned.metadata.found[rule.token]);
+    const { plans } = await prepareRule(queryOf(rule, pinned.counter.shape), true, found);
+    const directory = pinned.directory("rule", rule.token);
+    const [marks, cgroup] = [directory.openMap("marks", cleanup), directory.openMap("cgroup", cleanup)];
+    const scope = { marks, cgroup, uid: rule.scope.uid };
+    const enableFlag = pinned.metadata.gates[rule.token];
+    if (enableFlag === undefined) throw pinned.stored.damaged();
+    const action = rule.keyTemplate === undefined ? actions.plain : actions.templated;
+    for (const plan of plans) {
+      const sharing = byHook.get(plan.hook.identity) ?? [];
+      byHook.set(plan.hook.identity, [...sharing, { plan, enableFlag, scope, action }]);
+      if (sharing.length < MAX_RULES_ON_A_HOOK) continue;
+      const message = `with --coalesce-hits, at most ${MAX_RULES_ON_A_HOOK} rules may be on system calls, or on any other one probe`;
+      throw new HitctlError("LIMIT_EXCEEDED", message, { hint: "join rules with several -e, or with || in a filter" });
+    }
+  }
+  return [...byHook.values()];
+}
+
+/** Once pinned, a hook's saved calls stay: hits of the remaining rules may be waiting among them. */
+function savedCalls(home: PinDirectory, hook: Hook, rules: ProgramRule[], cleanup: Cleanup): SavedCallMaps {
+  const formerCalls = defersCalls(hook) ? home.openMap("calls", cleanup) : undefined;
+  const name = defersCalls(hook) ? "deferred-calls" : "calls";
+  const isNeeded = needsSavedCalls(hook, rules) || formerCalls !== undefined || home.child(name).exists();
+  return { formerCalls, calls: isNeeded ? home.openOrPin(name, () => createSavedCalls(hook), cleanup) : undefined };
+}
+
+/** Puts the program in the hook's slot, linking a stub first if there is none. */
+function replaceProgram(directory: PinDirectory, next: HookProgram, attached: AttachedPrograms): void {
+  const { hook } = next;
+  const { cleanup, kernel } = attached;
+  const createSlot = (): BpfMap => BpfMap.create({ type: "PROG_ARRAY", name: "slot", valueSize: 4, entries: 1 });
+  const slot = directory.openOrPin("slot", createSlot, cleanup);
+  const program = cleanup.own(loadGenerated(next, programKindOf(hook, kernel), kernel));
+  if (!directory.child("link-0").exists()) {
+    const stub = [loadMap("r2", slot), mov("r3", 0), call("tail_call"), mov("r0", resultOf(hook)), exit()];
+    attached.attach({ hook, name: "stub", generate: () => stub });
+    directory.keep(attached);
+  }
+  slot.update(u32Bytes(0), u32Bytes(program.fd));
+}
+
+/** Makes the counter's hooks run just `rules`, of which one may be new, and returns what was attached for it. */
+export function shareHooks(pinned: PinnedCounter, rules: Rule[], newFlag?: number): Promise<AttachedPrograms[]> {
+  return withCleanup(async (cleanup) => {
+    const groups = await rulesByHook(pinned, rules, cleanup);
+    ensureRoomFor(groups.flatMap((sharing) => sharing[0]?.plan.hook ?? []));
+    const { kernel, shared } = pinned.newPrograms(cleanup);
+    const attached: AttachedPrograms[] = [];
+    const inUse: string[] = [];
+    for (const sharing of groups) {
+      const latest = sharing.at(-1);
+      if (!latest) continue;
+      const { hook } = latest.plan;
+      const home = pinned.directory("hook", pinName(hook.identity));
+      // A function that was left out is not tried again: its path may name another file by now.
+      if (hook.kind === "uprobe" && latest.enableFlag !== newFlag && !home.child("link-0").exists()) continue;
+      for (const next of generatorsOf({
+        ...shared,
+        hook,
+        rules: sharing,
+        ...savedCalls(home, hook, sharing, cleanup),
+      })) {
+        const name = pinName(next.hook.identity);
+        inUse.push(name);
+        await withCleanup((descriptors) => {
+          const programs = new AttachedPrograms(kernel, shared, descriptors);
+          replaceProgram(pinned.directory("hook", name), next, programs);
+          attached.push(programs);
+        });
+      }
+    }
+    await pinned.retireDirectories("hook", (name) => inUse.includes(name));
+    return attached;
+  });
+}

@@ -1,0 +1,111 @@
+import type { BackendContext } from "../../../counting/backend.ts";
+import type { Cleanup } from "../../../common/cleanup.ts";
+import type { Attached, Counter } from "../../../counting/counter.ts";
+import type { Batch, Notifier, Notifiers, NotifierStatus } from "../../../counting/notifier.ts";
+import type { Value } from "../../../query/value.ts";
+import { Mark } from "../code/scope.ts";
+import { notifyAction } from "../code/actions.ts";
+import { ensurePermitted, explained } from "../failures.ts";
+import { PinnedCounter } from "./pinned-counter.ts";
+import { createRing, Ring, ringSizeFor } from "../../../sys/kernel/bpf-ring.ts";
+import { columnWidths } from "../maps/rows.ts";
+import { createMarks, markProcess } from "../attach/scope.ts";
+import { PinnedStore, StoredPins } from "./store.ts";
+import { attachedOf, type PreparedRule, prepareRule } from "../probes/prepare.ts";
+import type { Query } from "../../../query/query.ts";
+import { PinnedObject } from "./pinned-object.ts";
+
+const DEFAULT_RING_BYTES = 4 << 20;
+
+interface Opened {
+  pinned: PinnedObject;
+  ring: Ring;
+}
+
+function open(stored: StoredPins, cleanup: Cleanup): Opened {
+  const pinned = new PinnedObject(stored, cleanup);
+  return { pinned, ring: new Ring(stored.openMap("ring", cleanup), pinned.layout.size, cleanup) };
+}
+
+export class BpfNotifiers extends PinnedStore<Notifier> implements Notifiers {
+  private readonly watched = new Map<string, Opened & { maps: Cleanup }>();
+
+  constructor(context: BackendContext) {
+    super(context, "notifier");
+  }
+
+  add(notifier: Notifier, errorCounter: Counter, query: Query): Promise<Attached> {
+    return explained(async () => {
+      ensurePermitted();
+      const prepared = await prepareRule(query);
+      const notices = await this.make(notifier, columnWidths(prepared.plans), (stored, cleanup) =>
+        this.install(notifier, new PinnedObject(stored, cleanup), errorCounter, prepared),
+      );
+      return attachedOf([prepared], notices);
+    });
+  }
+
+  private async install(notifier: Notifier, pinned: PinnedObject, counter: Counter, rule: PreparedRule): Promise<void> {
+    const { control, layout, labels, cleanup } = pinned;
+    const { directory } = pinned.stored;
+    const size = ringSizeFor(notifier.bufferSize ?? DEFAULT_RING_BYTES, layout.size);
+    if (size !== (notifier.bufferSize ?? size)) rule.notices.push(`the buffer was rounded up to ${size} bytes`);
+    const ring = directory.openOrPin("ring", () => createRing(size), cleanup);
+    const ignored = directory.openOrPin("watchers", () => createMarks("watchers"), cleanup);
+    const errors = new PinnedCounter(counter, new StoredPins(this.context, "counter", counter), cleanup);
+    const cells = errors.indexedCells();
+    const action = notifyAction(ring, { layout, labels, templated: false }, control, (done) => [
+      errors.control.admit(["enabled"], done),
+      cells.increment(notifier.errorIndex, done),
+    ]);
+    const enableFlag = await pinned.attach(rule, directory, async (programs, { enableFlag, scope }) => {
+      programs.attachRule(rule, { enableFlag, scope: { ...scope, ignored }, action });
+      return [];
+    });
+    control.set(enableFlag, true);
+  }
+
+  status(notifier: Notifier): Promise<NotifierStatus> {
+    return this.use(notifier, (stored, cleanup) => {
+      const { ring, pinned } = open(stored, cleanup);
+      const { caveats } = pinned.doubts();
+      const [lost, unreadable] = [pinned.control.read("lost"), pinned.control.read("unreadable")];
+      return { ...ring.counts(), lost, unreadable, caveats };
+    });
+  }
+
+  beginWatch(notifier: Notifier, watcherPid: number): Promise<void> {
+    return this.use(notifier, (stored, cleanup) => {
+      // The mark ends with the watcher, however that ends.
+      markProcess(stored.openMap("watchers", cleanup), watcherPid, Mark.IN_SCOPE);
+      this.watched.set(notifier.id, { ...open(stored, cleanup), maps: cleanup.move() });
+    });
+  }
+
+  private watchOf(notifier: Notifier): Opened {
+    const watch = this.watched.get(notifier.id);
+    if (!watch) throw new Error(`notifier ${notifier.name} is not being watched`);
+    return watch;
+  }
+
+  async peek(notifier: Notifier, limit: number, waitMs: number): Promise<Batch> {
+    const { ring, pinned } = this.watchOf(notifier);
+    const decode = (data: Buffer, at: number): Value[] => pinned.layout.decode(data, at, pinned.labelOf);
+    let records = ring.peek(limit, decode);
+    if (records.length === 0 && limit > 0 && waitMs > 0) {
+      await ring.waitForRecord(waitMs);
+      if (!this.watched.has(notifier.id)) return { records, lost: (await this.status(notifier)).lost };
+      records = ring.peek(limit, decode);
+    }
+    return { records, lost: pinned.control.read("lost") };
+  }
+
+  async acknowledge(notifier: Notifier, count: number): Promise<void> {
+    this.watchOf(notifier).ring.consume(count);
+  }
+
+  async endWatch(notifier: Notifier): Promise<void> {
+    this.watched.get(notifier.id)?.maps.close();
+    this.watched.delete(notifier.id);
+  }
+}
