@@ -3,8 +3,8 @@ import { table, memberColumns } from "../output/report.ts";
 import { defineCommand } from "./framework/define.ts";
 import { exitStatuses } from "./framework/exit-status.ts";
 import { backendOption } from "./framework/options.ts";
-import type { Diagnosis } from "../counting/backend.ts";
 import type { BackendDiagnosis } from "../features/inspect/diagnosis.ts";
+import type { Diagnosis } from "../counting/diagnosis.ts";
 
 type StateJson = Pick<Diagnosis, "works" | "summary" | "hint"> & { path: string };
 export type DoctorJson = { backends: BackendDiagnosis[]; state: StateJson };

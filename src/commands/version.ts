@@ -3,7 +3,7 @@ import { VERSION } from "../common/version.ts";
 import { propertyTable } from "../output/report.ts";
 import { defineCommand } from "./framework/define.ts";
 import { backendOption } from "./framework/options.ts";
-import type { Diagnosis } from "../counting/backend.ts";
+import type { Diagnosis } from "../counting/diagnosis.ts";
 
 export type VersionJson = Record<"version" | "node" | "system", string> & {
   backends: Record<string, Diagnosis["versions"]>;

@@ -1,33 +1,22 @@
-import type { Counters, KeyedShape, Reading, Rule, ReadRequest } from "./counter.ts";
+import type { Counters, KeyedShape, Reading, ReadRequest } from "./counter.ts";
 import type { EventInfo } from "../query/event.ts";
 import type { Notifiers } from "./notifier.ts";
 import type { Probe } from "../query/probe.ts";
 import type { Diagnosis } from "./diagnosis.ts";
 import type { Sampler } from "./sampler.ts";
 import type { Workload, WorkloadEnd } from "../workload/workload.ts";
-import type { Query } from "../query/query.ts";
 import type { RecordRequest, Recorder } from "./recording.ts";
 import type { Cleanup } from "../common/cleanup.ts";
+import type { Query } from "../query/query.ts";
 
 /** In the order that `auto` tries them. */
 export const backendNames = ["bpf", "lttng", "ust", "perf", "tprof", "ptrace"] as const;
 export type BackendName = (typeof backendNames)[number];
 export type BackendChoice = BackendName | "auto";
 
-export type { Diagnosis };
-
-export interface RunRequest {
-  shape: KeyedShape;
-  /** Its scope is empty: the workload's tree takes that place. */
-  rule: Rule;
-  /** Per-CPU rows in place of aggregates. */
-  perCpu: boolean;
-  zeros: boolean;
-}
-
 export interface CountRequest {
   shape: KeyedShape;
-  /** Its scope is empty: the workload's tree takes that place. */
+  /** With an empty scope: the workload's tree takes that place. */
   query: Query;
   /** Whether readings will be by CPU. */
   perCpu: boolean;
@@ -39,11 +28,6 @@ export interface Measurement {
   run(): Promise<WorkloadEnd>;
   read(request: ReadRequest): Reading;
   close(): void | Promise<void>;
-}
-
-export interface RunResult {
-  reading: Reading;
-  end: WorkloadEnd;
 }
 
 export interface ListOptions {
@@ -77,8 +61,6 @@ export interface Backend {
   list(probe: Probe, options: ListOptions): Promise<EventInfo[]>;
   /** Gets ready to count. Only this step may decline; none of the workload has run when it returns. */
   open?(request: CountRequest, workload: Workload): Promise<Measurement>;
-  /** A declining error may only come before the workload starts. */
-  run?(request: RunRequest, workload: Workload): Promise<RunResult>;
   /** `query` is the request's probes and filter, parsed. Whatever this sets up is undone when `cleanup` closes. */
   record?: (request: RecordRequest, query: Query, cleanup: Cleanup) => Recorder;
   /** The mean cost of one hit, without and with a probe. */
@@ -93,4 +75,4 @@ export interface Backend {
 }
 
 /** What keeps named objects, and so may be reached through the holder. */
-export type BackendParts = Pick<Backend, "counters" | "notifiers" | "sampler">;
+export type BackendStores = Pick<Backend, "counters" | "notifiers" | "sampler">;

@@ -1,3 +1,5 @@
+import type { WorkloadEnd } from "../workload/workload.ts";
+
 /** Every caveat code, with whether it makes a result inexact. Codes are part of the command contract. */
 export const caveatCodes = {
   dropped: { inexact: true, meaning: "Hits found no room for their key, or their index was out of range." },
@@ -46,3 +48,10 @@ export const isExact = (caveats: readonly Caveat[]): boolean => !caveats.some(({
 export const distinctCaveats = (caveats: readonly Caveat[]): Caveat[] => [
   ...new Map(caveats.map((caveat) => [caveat.message, caveat])).values(),
 ];
+
+/** Adds the caveat for a command that has left processes running, unless the back end has given its own. */
+export function withDescendants(caveats: Caveat[], { descendantsRemain }: WorkloadEnd): Caveat[] {
+  if (!descendantsRemain || caveats.some(({ code }) => code === "descendants_running")) return caveats;
+  const message = "the command ended while processes that it started still ran; --wait-tree waits for them";
+  return [...caveats, { code: "descendants_running", message }];
+}

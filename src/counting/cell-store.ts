@@ -21,7 +21,7 @@ interface CellValues {
   global: Cell;
 }
 
-const partsOf = ({ cpus, global }: CellValues): Cell[] => [global, ...cpus];
+const storesOf = ({ cpus, global }: CellValues): Cell[] => [global, ...cpus];
 
 export class CellStore {
   dropped = 0n;
@@ -60,7 +60,7 @@ export class CellStore {
     const selector = new Selector(selection);
     const taken = [...this.cells]
       .filter(([, { place }]) => selector.has(place))
-      .map(([id, values]) => ({ id, parts: partsOf(values).map((cell) => ({ cell, before: { ...cell } })) }));
+      .map(([id, values]) => ({ id, parts: storesOf(values).map((cell) => ({ cell, before: { ...cell } })) }));
     const { dropped, unreadable } = isWhole(selection) ? this : { dropped: 0n, unreadable: 0n };
     return () => {
       this.dropped -= dropped;

@@ -1,6 +1,5 @@
 import { GLOBAL_CPU, type Cell, type Dimension, type Key, type ReadRequest, type Row, type Place } from "./counter.ts";
-import { globMatcher } from "../query/glob.ts";
-import { Selector, keyText } from "./selection.ts";
+import { Selector } from "./selection.ts";
 import { possibleCpuCount } from "../sys/kernel/cpus.ts";
 
 export const emptyCell = (): Cell => ({ value: 0n, overflow: false, underflow: false });
@@ -80,14 +79,6 @@ export function withZeros(rows: Row[], known: () => Iterable<Place>, request: Re
   return rows;
 }
 
-export { keyText };
-
-export function keySelector(keyGlob: string | undefined): (key: Key) => boolean {
-  if (keyGlob === undefined) return () => true;
-  const matches = globMatcher(keyGlob);
-  return (key) => matches(keyText(key));
-}
-
 export const cellCount = (dimensions: readonly Dimension[]): number =>
   dimensions.reduce((count, { size }) => count * size, 1);
 
@@ -103,8 +94,6 @@ export function cellIndex(dimensions: readonly Dimension[], number: number): num
   }
   return index;
 }
-
-export { expandKeyTemplate } from "../query/plan.ts";
 
 /** Equal for equal keys, even if a file has quoted a number. */
 export const keyIdentity = (key: Key): string =>

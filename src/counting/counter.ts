@@ -2,8 +2,6 @@ import type { Caveat } from "./caveats.ts";
 import { parseQuery, type Query, type Scope, type UstMode } from "../query/query.ts";
 import type { Value } from "../query/value.ts";
 
-export type { Scope };
-
 /** What counters and notifiers share: which hits they are about. Probes and expressions are kept as typed. */
 export interface EventRule {
   probes: string[];

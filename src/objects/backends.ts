@@ -2,7 +2,7 @@
 import { registry } from "../backends/registry.ts";
 import type { ClientRole } from "./holder/deadline.ts";
 import { announce } from "../common/announce.ts";
-import type { Backend, BackendName, BackendParts } from "../counting/backend.ts";
+import type { Backend, BackendName, BackendStores } from "../counting/backend.ts";
 import { HolderTimeout } from "../common/errors.ts";
 import { existingStateFolder, stateFolder } from "./state/directory.ts";
 
@@ -19,12 +19,12 @@ export function localBackend(name: BackendName): Promise<Backend> {
 }
 
 /** Where the back end's named objects are; undefined if that is the holder and none runs. */
-export async function runningParts(name: BackendName): Promise<BackendParts | undefined> {
+export async function runningStores(name: BackendName): Promise<BackendStores | undefined> {
   if (!isHeld(name)) return localBackend(name);
   const folder = existingStateFolder("holder");
   if (!folder) return undefined;
   const { connectToHolder } = await import("./holder/client.ts");
-  return (await connectToHolder(folder))?.partsOf(name, requestRole);
+  return (await connectToHolder(folder))?.storesOf(name, requestRole);
 }
 
 export const isHeld = (name: BackendName): boolean => registry[name].held;
@@ -43,12 +43,12 @@ export async function holderSilence(role: ClientRole): Promise<HolderTimeout | u
 }
 
 /** Where to make a named object. Declines if the back end cannot work here, and else starts the holder if need be. */
-export async function startedParts(name: BackendName): Promise<BackendParts> {
+export async function startedStores(name: BackendName): Promise<BackendStores> {
   const backend = await localBackend(name);
   await backend.ensureAvailable?.();
   if (!isHeld(name)) return backend;
   const { connectOrStartHolder } = await import("./holder/start.ts");
-  return (await connectOrStartHolder(stateFolder("holder"))).partsOf(name, "user");
+  return (await connectOrStartHolder(stateFolder("holder"))).storesOf(name, "user");
 }
 
 /** For a command that shows all objects. It waits briefly for a silent holder, and once however many that has. */

@@ -2,9 +2,9 @@
 import { statSync } from "node:fs";
 import type { BackendName } from "../counting/backend.ts";
 import type { Caveat } from "../counting/caveats.ts";
-import type { Scope } from "../counting/counter.ts";
 import { unlessErrno } from "../common/errors.ts";
 import { registry } from "../backends/registry.ts";
+import type { Scope } from "../query/query.ts";
 
 /** A rule or notifier, with the cgroup that its path named when it was made. */
 export interface Scoped {

@@ -4,7 +4,7 @@ import { backendNames, type BackendChoice, type BackendName } from "../counting/
 import { decliningCodes, HitctlError } from "../common/errors.ts";
 import type { Probe } from "../query/probe.ts";
 
-export interface Need {
+export interface Requirements {
   ability: Ability;
   probes: readonly Probe[];
 }
@@ -28,24 +28,24 @@ export const isDeclining = (error: unknown): error is HitctlError =>
   error instanceof HitctlError && decliningCodes.has(error.code);
 
 /** What the back end can never do of `need`, if anything. */
-function lackOf(name: BackendName, { ability, probes }: Need): string | undefined {
+function lackOf(name: BackendName, { ability, probes }: Requirements): string | undefined {
   const { abilities, kinds } = registry[name];
   if (!abilities.includes(ability)) return `cannot ${abilityTexts[ability]}`;
   const foreign = probes.find(({ kind }) => !kinds.includes(kind));
   return foreign && `has no ${foreign.kind}: probes`;
 }
 
-const capable = (need: Need): BackendName[] => backendNames.filter((name) => lackOf(name, need) === undefined);
+const capable = (need: Requirements): BackendName[] => backendNames.filter((name) => lackOf(name, need) === undefined);
 
 /** Refuses what `name` can never do, and names a back end that can. */
-export function checkCapable(name: BackendName, need: Need, advice = "use"): void {
+export function checkCapable(name: BackendName, need: Requirements, advice = "use"): void {
   const lack = lackOf(name, need);
   if (lack === undefined) return;
   const others = candidatesFor("auto", need).map((other) => `--backend ${other}`);
   throw new HitctlError("UNSUPPORTED", `the ${name} back end ${lack}`, { hint: `${advice} ${others.join(" or ")}` });
 }
 
-export function candidatesFor(choice: BackendChoice, need: Need): BackendName[] {
+export function candidatesFor(choice: BackendChoice, need: Requirements): BackendName[] {
   if (choice !== "auto") {
     checkCapable(choice, need);
     return [choice];
@@ -59,7 +59,7 @@ export function candidatesFor(choice: BackendChoice, need: Need): BackendName[] 
 }
 
 /** The first refusal that is more than absence leads. Why the last resort cannot help is always worth knowing too. */
-function summarize(refusals: [Refusal, ...Refusal[]], need: Need): HitctlError {
+function summarize(refusals: [Refusal, ...Refusal[]], need: Requirements): HitctlError {
   const lead = refusals.find(({ error }) => error.code !== "BACKEND_UNAVAILABLE") ?? refusals[0];
   const { code, excerpt } = lead.error;
   let { message, hint } = lead.error;
@@ -75,9 +75,9 @@ function summarize(refusals: [Refusal, ...Refusal[]], need: Need): HitctlError {
 }
 
 /** Tries each back end that could serve `need`, until one does not decline. */
-export async function firstToServe<T>(
+export async function tryBackends<T>(
   choice: BackendChoice,
-  need: Need,
+  need: Requirements,
   attempt: (name: BackendName, refusals: readonly Refusal[]) => Promise<T>,
 ): Promise<T> {
   const refusals: Refusal[] = [];

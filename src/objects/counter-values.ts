@@ -59,7 +59,7 @@ async function take(
   method: "read" | "beginReset",
 ): Promise<() => CountResult> {
   const request = requestFor(stored.object, query);
-  const reading = await (await counterObjects.reach(stored))[method](stored.object, request);
+  const reading = await (await counterObjects.storeOf(stored))[method](stored.object, request);
   return () => resultOf(reading, stored, query);
 }
 
@@ -105,7 +105,7 @@ export async function resetCounter(
     await counterObjects.locked([name], async () => {
       const stored = ifUnchanged();
       if (!stored) return;
-      await (await counterObjects.reach(stored)).commitReset(stored.object);
+      await (await counterObjects.storeOf(stored)).commitReset(stored.object);
       if (isWhole(query)) forgetCaveats(stored, begun.caveats);
     });
     return true;
@@ -120,6 +120,6 @@ export function addToCounter(name: string, index: number[], amount: bigint): Pro
     checkSelection(stored.object, { index });
     const bound = 2n ** BigInt(stored.object.bitness - 1);
     checkRange(amount, "--value", { min: -bound, max: bound - 1n });
-    await (await counterObjects.reach(stored)).add(stored.object, index, amount);
+    await (await counterObjects.storeOf(stored)).add(stored.object, index, amount);
   });
 }

@@ -8,9 +8,9 @@ import { HitctlError } from "../common/errors.ts";
 import { checkLimit, checkName, MAX_RULES } from "../common/limits.ts";
 import type { Listed } from "./listing.ts";
 import { checkRange } from "../common/quantities.ts";
-import { startedParts } from "./backends.ts";
+import { startedStores } from "./backends.ts";
 import { cgroupCaveats, cgroupIdOf, type Scoped } from "./cgroups.ts";
-import { candidatesFor, checkCapable, firstToServe } from "./choice.ts";
+import { candidatesFor, checkCapable, tryBackends } from "./choice.ts";
 import type { Names } from "./objects.ts";
 import { counterRecords, newId, notifierRecords, type Stored } from "./state/records.ts";
 import { changingState, transact } from "./state/transaction.ts";
@@ -80,9 +80,9 @@ async function changeOf(
 
 /** Needs the state lock held, and the name claimed. */
 export async function makeCounter(backend: BackendName, { counter, queries }: NewCounter): Promise<CounterChange> {
-  const part = counterObjects.partIn(await startedParts(backend), backend);
+  const store = counterObjects.storeIn(await startedStores(backend), backend);
   const stored = { backend, object: counter };
-  return changeOf(stored, queries, await counterObjects.store(stored, () => part.create(counter, queries)));
+  return changeOf(stored, queries, await counterObjects.add(stored, () => store.create(counter, queries)));
 }
 
 export async function createCounter(spec: CounterSpec, choice: BackendChoice): Promise<CounterChange> {
@@ -91,7 +91,7 @@ export async function createCounter(spec: CounterSpec, choice: BackendChoice): P
   const likely = candidatesFor(choice, need).slice(0, 1);
   const create = async (): Promise<CounterChange> => {
     await counterObjects.claim(spec.name);
-    return firstToServe(choice, need, (backend) => makeCounter(backend, made));
+    return tryBackends(choice, need, (backend) => makeCounter(backend, made));
   };
   return changingState(create, [...likely, ...counterObjects.backendsOf([spec.name])]);
 }
@@ -105,10 +105,10 @@ export async function attachRule(name: string, spec: RuleSpec): Promise<CounterC
     const { rule, query } = newRule(object.rules, spec, object.shape);
     const counter = { ...object, rules: [...object.rules, rule] };
     checkCapable(backend, { ability: "counters", probes: query.probes }, "attach it to a counter created with");
-    const part = await counterObjects.reach(stored);
+    const store = await counterObjects.storeOf(stored);
     const changed = { backend, object: counter };
-    const attach = (): Promise<Attached> => part.attach(counter, rule, query);
-    return changeOf(changed, [query], await counterObjects.store(changed, attach));
+    const attach = (): Promise<Attached> => store.attach(counter, rule, query);
+    return changeOf(changed, [query], await counterObjects.add(changed, attach));
   });
 }
 
@@ -125,13 +125,13 @@ export function detachRules(name: string, tokens: Names): Promise<string[]> {
         hint: `hitctl counter show ${name} lists its rules`,
       });
     }
-    const part = await counterObjects.reachVerified(stored);
+    const store = await counterObjects.verifiedStoreOf(stored);
     const rules = object.rules.filter(({ token }) => !detached.includes(token));
     const gone = object.rules.filter((rule) => !rules.includes(rule));
     const doubts = cgroupCaveats(backend, gone).filter((caveat) => !isExact([caveat]));
     const counter = { ...object, rules, ...(doubts.length > 0 && { caveats: [...(object.caveats ?? []), ...doubts] }) };
     const record = (): void => counterRecords.put({ backend, object: counter });
-    await transact(backend, record, () => part.detach(counter));
+    await transact(backend, record, () => store.detach(counter));
     return detached;
   });
 }

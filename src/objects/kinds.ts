@@ -6,19 +6,19 @@ import { counterRecords, notifierRecords } from "./state/records.ts";
 
 export const counterObjects = new Objects<Counter, Counters>({
   records: counterRecords,
-  partOf: (parts) => parts.counters,
-  verify(part, counter) {
-    if (part.verify) return part.verify(counter);
+  pick: (stores) => stores.counters,
+  verify(store, counter) {
+    if (store.verify) return store.verify(counter);
     const { shape } = counter;
     const selection = shape.kind === "keyed" ? { keyGlob: "" } : { index: shape.dimensions.map(() => 0) };
-    return part.read(counter, { ...selection, perCpu: false, zeros: false });
+    return store.read(counter, { ...selection, perCpu: false, zeros: false });
   },
-  remove: (part, counter) => part.destroy(counter),
+  remove: (store, counter) => store.destroy(counter),
 });
 
 export const notifierObjects = new Objects<Notifier, Notifiers>({
   records: notifierRecords,
-  partOf: (parts) => parts.notifiers,
-  verify: (part, notifier) => part.status(notifier),
-  remove: (part, notifier) => part.remove(notifier),
+  pick: (stores) => stores.notifiers,
+  verify: (store, notifier) => store.status(notifier),
+  remove: (store, notifier) => store.remove(notifier),
 });

@@ -8,9 +8,9 @@ import type { ListedNotifier } from "./listing.ts";
 import { type Notifier, type Notifiers, type NotifierStatus, notifierQuery } from "../counting/notifier.ts";
 import { checkRange } from "../common/quantities.ts";
 import { unreadableCaveat } from "../counting/result.ts";
-import { startedParts } from "./backends.ts";
+import { startedStores } from "./backends.ts";
 import { cgroupCaveats, cgroupIdOf, type Scoped } from "./cgroups.ts";
-import { candidatesFor, checkCapable, firstToServe, type Need } from "./choice.ts";
+import { candidatesFor, checkCapable, tryBackends, type Requirements } from "./choice.ts";
 import { makeCounter, newCounter } from "./counters.ts";
 import type { Names } from "./objects.ts";
 import { counterRecords, newId, notifierRecords, type Stored } from "./state/records.ts";
@@ -58,7 +58,7 @@ function indexesOfRules({ name, rules, shape }: Counter): number[] {
 /** An index that no notifier or rule of the counter uses, and that holds nothing. */
 async function freeIndex(stored: Stored<Counter>, { size, underflow, overflow }: Dimension): Promise<number> {
   const { object: counter } = stored;
-  const { rows } = await (await counterObjects.reach(stored)).read(counter, { perCpu: false, zeros: false });
+  const { rows } = await (await counterObjects.storeOf(stored)).read(counter, { perCpu: false, zeros: false });
   const users = notifierRecords.all().filter(({ object }) => object.errorCounter === counter.name);
   const taken = new Set([
     underflow,
@@ -80,7 +80,7 @@ async function addWith({ query: parsed, ...spec }: CheckedSpec, errors: Stored<C
   const { backend, object: counter } = errors;
   const dimension = onlyDimension(counter);
   checkErrorIndex(spec, dimension.size);
-  await counterObjects.reach(errors);
+  await counterObjects.storeOf(errors);
   const notifier: Notifier & Scoped = {
     ...spec,
     id: newId(),
@@ -91,9 +91,9 @@ async function addWith({ query: parsed, ...spec }: CheckedSpec, errors: Stored<C
     errorIndex: spec.errorIndex ?? (await freeIndex(errors, dimension)),
   };
   const query = { ...parsed, token: notifier.token, scope: notifier.scope };
-  const part = notifierObjects.partIn(await startedParts(backend), backend);
-  const add = (): ReturnType<Notifiers["add"]> => part.add(notifier, counter, query);
-  const { events, notices } = await notifierObjects.store({ backend, object: notifier }, add);
+  const store = notifierObjects.storeIn(await startedStores(backend), backend);
+  const add = (): ReturnType<Notifiers["add"]> => store.add(notifier, counter, query);
+  const { events, notices } = await notifierObjects.add({ backend, object: notifier }, add);
   notices.forEach(announce);
   (await (await import("./advice.ts")).adviceOn(backend, query)).forEach(announceOnce);
   return { backend, notifier, events };
@@ -127,7 +127,7 @@ async function addWithNamed(
   spec: CheckedSpec,
   name: string,
   choice: BackendChoice,
-  need: Need,
+  need: Requirements,
 ): Promise<NotifierChange> {
   const found = counterRecords.find(name);
   const defaultOf = backendNames.find((backend) => defaultErrorCounter(backend) === name);
@@ -142,7 +142,7 @@ async function addWithNamed(
 }
 
 /** Checks what needs neither state nor back end. */
-export function checkNotifier(spec: NotifierSpec): Need & { query: Query } {
+export function checkNotifier(spec: NotifierSpec): Requirements & { query: Query } {
   checkName(spec.name);
   if (spec.errorCounter !== undefined) checkName(spec.errorCounter);
   checkExpressionList(spec.captures, "--capture", MAX_CAPTURES);
@@ -159,15 +159,15 @@ export async function addNotifier(given: NotifierSpec, choice: BackendChoice): P
   const add = async (): Promise<NotifierChange> => {
     await notifierObjects.claim(spec.name);
     if (spec.errorCounter !== undefined) return addWithNamed(spec, spec.errorCounter, choice, need);
-    return firstToServe(choice, need, (backend) => addWithDefault(spec, backend));
+    return tryBackends(choice, need, (backend) => addWithDefault(spec, backend));
   };
   const ofErrorCounter = spec.errorCounter === undefined ? [] : counterObjects.backendsOf([spec.errorCounter]);
   return changingState(add, [...likely, ...ofErrorCounter, ...notifierObjects.backendsOf([spec.name])]);
 }
 
 /** The back end's status, with the caveats that follow from its numbers and its scope. */
-export async function notifierStatus(part: Notifiers, { backend, object }: Stored<Notifier>): Promise<NotifierStatus> {
-  const status = await part.status(object);
+export async function notifierStatus(store: Notifiers, { backend, object }: Stored<Notifier>): Promise<NotifierStatus> {
+  const status = await store.status(object);
   const caveats = [...status.caveats, ...cgroupCaveats(backend, [object])];
   const isStated = caveats.some(({ code }) => code === "unreadable");
   if (status.unreadable !== 0n && !isStated) caveats.push(unreadableCaveat(status.unreadable));
@@ -176,7 +176,7 @@ export async function notifierStatus(part: Notifiers, { backend, object }: Store
 
 export const listNotifiers = (names: Names = "all"): Promise<ListedNotifier[]> =>
   notifierObjects.list(names, async (stored) => ({
-    status: await notifierStatus(await notifierObjects.reach(stored), stored),
+    status: await notifierStatus(await notifierObjects.storeOf(stored), stored),
   }));
 
 export const setNotifiersEnabled = (names: Names, enabled: boolean): Promise<string[]> =>

@@ -1,9 +1,9 @@
 /** What named counters and notifiers have in common: being found, lost, replaced and removed. */
 import { announceOnce } from "../common/announce.ts";
-import { backendNames, type BackendName, type BackendParts } from "../counting/backend.ts";
+import { backendNames, type BackendName, type BackendStores } from "../counting/backend.ts";
 import { HitctlError, HolderTimeout } from "../common/errors.ts";
 import type { Listed } from "./listing.ts";
-import { HolderObserver, isHeld, runningParts } from "./backends.ts";
+import { HolderObserver, isHeld, runningStores } from "./backends.ts";
 import { isDeclining, required } from "./choice.ts";
 import { removeObjectLock } from "./state/locks.ts";
 import { hasCode, type RecordStore, type Stored } from "./state/records.ts";
@@ -22,34 +22,34 @@ interface Named {
 const bpffsOf = (backend: BackendName): string | undefined =>
   (registry[backend].pinsObjects && process.env.HITCTL_BPFFS) || undefined;
 
-interface Keeper<T> {
+interface ObjectStore<T> {
   setEnabled(object: T): Promise<void>;
   checkGone?(object: T): void;
 }
 
-export interface ObjectKind<T extends Named, Part extends Keeper<T>> {
+export interface ObjectKind<T extends Named, Store extends ObjectStore<T>> {
   records: RecordStore<T>;
-  partOf(parts: BackendParts): Part | undefined;
+  pick(stores: BackendStores): Store | undefined;
   /** Fails with OBJECT_LOST if the back end no longer has the object. */
-  verify(part: Part, object: T): Promise<unknown>;
-  remove(part: Part, object: T): Promise<void>;
+  verify(store: Store, object: T): Promise<unknown>;
+  remove(store: Store, object: T): Promise<void>;
 }
 
 /** `"all"` is `--all`. */
 export type Names = readonly string[] | "all";
 
 /** Every method needs the state lock held, but for `backendsOf` and the two that take it. */
-export class Objects<T extends Named, Part extends Keeper<T>> {
-  constructor(private readonly kind: ObjectKind<T, Part>) {}
+export class Objects<T extends Named, Store extends ObjectStore<T>> {
+  constructor(private readonly kind: ObjectKind<T, Store>) {}
 
-  partIn(parts: BackendParts, backend: BackendName): Part {
-    return required(this.kind.partOf(parts), backend, `${this.kind.records.noun}s`);
+  storeIn(stores: BackendStores, backend: BackendName): Store {
+    return required(this.kind.pick(stores), backend, `${this.kind.records.noun}s`);
   }
 
-  /** The back end's part that has the object. */
-  async reach({ backend, object, stale }: Stored<T>): Promise<Part> {
-    const parts = stale ? undefined : await runningParts(backend);
-    if (parts) return this.partIn(parts, backend);
+  /** The back end's store that has the object. */
+  async storeOf({ backend, object, stale }: Stored<T>): Promise<Store> {
+    const stores = stale ? undefined : await runningStores(backend);
+    if (stores) return this.storeIn(stores, backend);
     const { noun, removal } = this.kind.records;
     const cause = stale ? "the machine has restarted" : "its holder has ended";
     throw new HitctlError("OBJECT_LOST", `${noun} '${object.name}' is lost: ${cause}`, {
@@ -57,16 +57,16 @@ export class Objects<T extends Named, Part extends Keeper<T>> {
     });
   }
 
-  /** As `reach`, once the back end has said that it still has the object. */
-  async reachVerified(stored: Stored<T>): Promise<Part> {
-    const part = await this.reach(stored);
-    await this.kind.verify(part, stored.object);
-    return part;
+  /** As `storeOf`, once the back end has said that it still has the object. */
+  async verifiedStoreOf(stored: Stored<T>): Promise<Store> {
+    const store = await this.storeOf(stored);
+    await this.kind.verify(store, stored.object);
+    return store;
   }
 
   async isLost(stored: Stored<T>): Promise<boolean> {
     try {
-      await this.reachVerified(stored);
+      await this.verifiedStoreOf(stored);
       return false;
     } catch (error) {
       if (hasCode(error, "OBJECT_LOST")) return true;
@@ -146,7 +146,7 @@ export class Objects<T extends Named, Part extends Keeper<T>> {
   }
 
   /** For a change that adds: the back end goes first, then the record. */
-  store<Result>(stored: Stored<T>, change: () => Promise<Result>): Promise<Result> {
+  add<Result>(stored: Stored<T>, change: () => Promise<Result>): Promise<Result> {
     const object = { ...stored.object, bpffs: bpffsOf(stored.backend) };
     const stage = (): (() => void) => this.kind.records.stage({ ...stored, object });
     const changeAndCommit = async (commit: () => void): Promise<Result> => {
@@ -162,15 +162,15 @@ export class Objects<T extends Named, Part extends Keeper<T>> {
     const { records } = this.kind;
     const targets: Stored<T>[] = [];
     for (const stored of this.resolve(names).map((name) => records.get(name))) {
-      if (names !== "all") await this.reachVerified(stored);
+      if (names !== "all") await this.verifiedStoreOf(stored);
       else if (await this.isLost(stored)) continue;
       targets.push(stored);
     }
     for (const stored of targets) {
-      const part = await this.reach(stored);
+      const store = await this.storeOf(stored);
       const changed = { ...stored, object: { ...stored.object, enabled } };
       const apply = (): Promise<void> =>
-        part.setEnabled(changed.object).catch((error: unknown) => {
+        store.setEnabled(changed.object).catch((error: unknown) => {
           if (!(error instanceof HolderTimeout)) records.put(stored);
           throw error;
         });
@@ -184,9 +184,9 @@ export class Objects<T extends Named, Part extends Keeper<T>> {
   private async checkRemovable(stored: Stored<T>): Promise<void> {
     const { backend, object, stale } = stored;
     // Fails for a holder of another protocol.
-    const parts = await runningParts(backend);
+    const stores = await runningStores(backend);
     if (stale) return;
-    if (object.bpffs === bpffsOf(backend)) return parts && this.kind.partOf(parts)?.checkGone?.(object);
+    if (object.bpffs === bpffsOf(backend)) return stores && this.kind.pick(stores)?.checkGone?.(object);
     if (!(await this.isLost(stored))) return;
     const message = `${this.kind.records.noun} '${object.name}' was made with another HITCTL_BPFFS, and may still count`;
     throw new HitctlError("IN_USE", message, { hint: object.bpffs ? `set it to ${object.bpffs}` : "unset it" });
@@ -208,12 +208,12 @@ export class Objects<T extends Named, Part extends Keeper<T>> {
     const { records } = this.kind;
     const stored = records.getUnlessDamaged(name);
     if (!stored) return this.removeDamaged(name);
-    const parts = await runningParts(stored.backend);
+    const stores = await runningStores(stored.backend);
     const forget = (): void => records.remove(name);
     await transact(stored.backend, forget, async () => {
       removeObjectLock(stored.object.id);
-      const part = parts && this.kind.partOf(parts);
-      if (part) await this.kind.remove(part, stored.object).catch(ignoreLoss);
+      const store = stores && this.kind.pick(stores);
+      if (store) await this.kind.remove(store, stored.object).catch(ignoreLoss);
     });
   }
 

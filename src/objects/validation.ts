@@ -2,7 +2,7 @@
 import { realpathSync, statfsSync } from "node:fs";
 import { join } from "node:path";
 import { cellCount } from "../counting/cells.ts";
-import { type Dimension, type Rule, type Scope, type Shape, type EventRule, queryOf } from "../counting/counter.ts";
+import { type Dimension, type Rule, type Shape, type EventRule, queryOf } from "../counting/counter.ts";
 import { errnoOf, HitctlError, unlessErrno } from "../common/errors.ts";
 import { parseExpression } from "../query/expression/parse.ts";
 import * as limits from "../common/limits.ts";
@@ -11,7 +11,7 @@ import { checkRange, sizeText } from "../common/quantities.ts";
 import { plural } from "../common/text.ts";
 import { possibleCpuCount } from "../sys/kernel/cpus.ts";
 import type { QueryColumn } from "../query/columns.ts";
-import type { Query } from "../query/query.ts";
+import type { Query, Scope } from "../query/query.ts";
 
 const { checkLimit } = limits;
 const CGROUP2_MAGIC = 0x63677270;
@@ -62,7 +62,7 @@ export function checkProbeCount({ probes }: Pick<EventRule, "probes">): void {
 }
 
 /** For where there is no counter or notifier to check against. Returns the parsed probes. */
-export function checkTrigger(rule: Pick<EventRule, "probes" | "filter">): Probe[] {
+export function checkEventRule(rule: Pick<EventRule, "probes" | "filter">): Probe[] {
   checkProbeCount(rule);
   const parsed = rule.probes.map(parseProbe);
   if (rule.filter !== undefined) parseExpression(rule.filter);

@@ -1,5 +1,4 @@
 /** The report of `run`, `counter read` and `counter aggregate`. */
-import { keyText } from "../counting/cells.ts";
 import { GLOBAL_CPU, type Dimension, type Row, type Cell } from "../counting/counter.ts";
 import type { CountResult } from "../counting/result.ts";
 import { plural } from "../common/text.ts";
@@ -7,6 +6,7 @@ import { isUnsafeInteger, jsonString, jsonText, keyMembers, RawJson, type KeyJso
 import { table, type Column, type Datum, type Report, type Table } from "./report.ts";
 import type { Signed, Exactness } from "./json-members.ts";
 import type { BackendName } from "../counting/backend.ts";
+import { keyText } from "../counting/selection.ts";
 
 export interface CellJson extends Omit<Cell, "value"> {
   /** -1 is the global value. @minimum -1 */

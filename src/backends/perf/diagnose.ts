@@ -1,13 +1,12 @@
 import { release } from "node:os";
 import { AttrFlag, dummyEvent, USER_MODE } from "../../abi/perf-event.ts";
-import type { Diagnosis } from "../../counting/backend.ts";
 import { unlessErrno } from "../../common/errors.ts";
 import { plural } from "../../common/text.ts";
 import { onlineCpus } from "../../sys/kernel/cpus.ts";
 import { openPerfEvent } from "../../sys/perf/event.ts";
 import { ensureUsable, howToAllow, mayWatchKernel, paranoidLevel } from "./access.ts";
 import { availableEvents, isHardware, reportsLoss } from "./events.ts";
-import { feature } from "../../counting/diagnosis.ts";
+import { feature, type Diagnosis } from "../../counting/diagnosis.ts";
 
 function mayWatchEveryone(): boolean {
   const attributes = { ...dummyEvent, flags: USER_MODE | AttrFlag.disabled };

@@ -1,5 +1,5 @@
 /** Turns a rule into the events to open, and the cell that each event's hits on each CPU go to. */
-import type { Scope, Shape } from "../../counting/counter.ts";
+import type { Shape } from "../../counting/counter.ts";
 import { HitctlError } from "../../common/errors.ts";
 import type { EventInfo } from "../../query/event.ts";
 import { checkInteger } from "../../query/expression/check.ts";
@@ -10,7 +10,7 @@ import { missingEvent } from "./access.ts";
 import type { Target } from "./attach.ts";
 import { availableEvents, findEvent, isAvailable, knownEvents, type PerfEvent } from "./events.ts";
 import { type Route, routesOfTotals, needsHit, hitOnCpu } from "../../counting/routes.ts";
-import type { Query } from "../../query/query.ts";
+import type { Query, Scope } from "../../query/query.ts";
 
 /** One for each possible CPU; undefined where the filter rejects the hits. */
 export type Routes = (Route | undefined)[];

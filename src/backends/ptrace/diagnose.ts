@@ -1,10 +1,9 @@
 import { release } from "node:os";
-import type { Diagnosis } from "../../counting/backend.ts";
 import { HitctlError } from "../../common/errors.ts";
 import { killChild, openPipe, procMatchesPids, readProc } from "../../sys/process.ts";
 import { seize } from "../../sys/child/seize.ts";
 import { hasTrampoline, Trampoline } from "../../sys/child/trampoline.ts";
-import { feature, failedDiagnosis } from "../../counting/diagnosis.ts";
+import { feature, failedDiagnosis, type Diagnosis } from "../../counting/diagnosis.ts";
 
 /** PTRACE_GET_SYSCALL_INFO came with 5.3. */
 const OLDEST_KERNEL = 5003;

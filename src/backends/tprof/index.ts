@@ -1,10 +1,11 @@
 import { accessSync, constants } from "node:fs";
-import type { Backend, BackendContext, Diagnosis } from "../../counting/backend.ts";
+import type { Backend, BackendContext } from "../../counting/backend.ts";
 import { explainFailure } from "../../common/failure.ts";
 import type { Sampler } from "../../counting/sampler.ts";
 import { plural } from "../../common/text.ts";
 import { ThreadedSampler } from "../sampling/sampler.ts";
 import { DEVICE_PATH, openFailure } from "./device.ts";
+import type { Diagnosis } from "../../counting/diagnosis.ts";
 
 async function diagnose(sampler: Sampler): Promise<Diagnosis> {
   try {

@@ -1,5 +1,5 @@
 /** The flags that `run`, `counter` and `notifier` share. */
-import type { KeyedShape, Scope, EventRule } from "../../counting/counter.ts";
+import type { KeyedShape, EventRule } from "../../counting/counter.ts";
 import { HitctlError } from "../../common/errors.ts";
 import { splitExpressions } from "../../query/expression/parse.ts";
 import { checkName, DEFAULT_MAX_KEYS } from "../../common/limits.ts";
@@ -16,6 +16,7 @@ import {
   type OptionsOf,
   type Flag,
 } from "./options.ts";
+import type { Scope } from "../../query/query.ts";
 
 /** For a number whose real range depends on an object. */
 export const ANY_INTEGER = { min: Number.MIN_SAFE_INTEGER, max: Number.MAX_SAFE_INTEGER };

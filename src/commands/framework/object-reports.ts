@@ -1,6 +1,6 @@
 /** How counters and notifiers are described. */
 import { isExact } from "../../counting/caveats.ts";
-import type { Counter, Dimension, Rule, Scope, Shape, EventRule, Attached } from "../../counting/counter.ts";
+import type { Counter, Dimension, Rule, Shape, EventRule, Attached } from "../../counting/counter.ts";
 import type { Listed, ListedNotifier } from "../../objects/listing.ts";
 import { plural } from "../../common/text.ts";
 import { propertyTable, table, type Column, type Report, type Table } from "../../output/report.ts";
@@ -8,6 +8,7 @@ import type { Token, Exactness } from "../../output/json-members.ts";
 import type { NotifierStatus, Notifier } from "../../counting/notifier.ts";
 import type { BackendName } from "../../counting/backend.ts";
 import { caveatsAbout } from "../../output/print.ts";
+import type { Scope } from "../../query/query.ts";
 
 interface EventRuleJson extends Pick<EventRule, "probes" | "filter"> {
   token: Token;

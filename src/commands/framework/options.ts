@@ -2,10 +2,10 @@
 import { resolve } from "node:path";
 import { Option, type OptionValues } from "commander";
 import { backendNames, type BackendChoice } from "../../counting/backend.ts";
-import type { Scope } from "../../counting/counter.ts";
 import { HitctlError } from "../../common/errors.ts";
 import { parseDuration, parseInteger, parseSize, type Range } from "../../common/quantities.ts";
 import { didYouMean, nearNames } from "../../common/suggest.ts";
+import type { Scope } from "../../query/query.ts";
 
 /** `what` is the flag, for errors. */
 export type Parser<T> = (text: string, what: string) => T;

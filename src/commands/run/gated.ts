@@ -1,5 +1,4 @@
 /** `run` with any of the gate flags. */
-import type { RunRequest } from "../../counting/backend.ts";
 import { withCleanup, type Cleanup } from "../../common/cleanup.ts";
 import { HitctlError } from "../../common/errors.ts";
 import { explainFailure } from "../../common/failure.ts";
@@ -22,6 +21,7 @@ import { exitStatuses } from "../framework/exit-status.ts";
 import { backendOf } from "../framework/options.ts";
 import { checkGateFiles } from "./gate-files.ts";
 import { prepareRun, requestOf, type RunOptions } from "./options.ts";
+import type { RunRequest } from "../../features/run/run.ts";
 
 const usage = (message: string, hint: string): HitctlError => new HitctlError("USAGE", message, { hint });
 

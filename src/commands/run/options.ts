@@ -1,11 +1,11 @@
 /** The flags of `run`, and what a plain run and a gated one both do with them. */
-import type { RunRequest } from "../../counting/backend.ts";
 import type { Cleanup } from "../../common/cleanup.ts";
 import type { Workload } from "../../workload/workload.ts";
 import { ReportFile } from "../../output/report-file.ts";
 import * as shared from "../framework/counting-options.ts";
 import type { Invocation } from "../framework/define.ts";
 import { flag, listOption, pathOption, valueOption, backendOption, type OptionsOf } from "../framework/options.ts";
+import type { RunRequest } from "../../features/run/run.ts";
 
 /** The gates' values stay as typed, so that a plain run loads nothing that parses them. */
 export const gateOptions = () =>

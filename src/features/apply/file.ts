@@ -2,16 +2,17 @@
 import { realpathSync, statSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { backendNames, type BackendChoice } from "../../counting/backend.ts";
-import type { Dimension, Scope, Shape } from "../../counting/counter.ts";
+import type { Dimension, Shape } from "../../counting/counter.ts";
 import { parseDimension } from "../../counting/dimension.ts";
 import { BUFFER_SIZE_RANGE, checkName, DEFAULT_MAX_KEYS } from "../../common/limits.ts";
 import { MAX_U64, parseSize } from "../../common/quantities.ts";
 import { candidatesFor } from "../../objects/choice.ts";
 import type { CounterSpec, RuleSpec } from "../../objects/counters.ts";
 import { checkNotifier, type NotifierSpec } from "../../objects/notifiers.ts";
-import { checkRule, checkShape, checkTrigger } from "../../objects/validation.ts";
+import { checkRule, checkShape, checkEventRule } from "../../objects/validation.ts";
 import { expressionIn, expressionsIn, maxKeysIn, probesIn } from "../user-files/counting-fields.ts";
 import { openDocument, type Entry, type Fields } from "../user-files/entry.ts";
+import type { Scope } from "../../query/query.ts";
 
 const APPLY_VERSION = 1;
 const MAX_OBJECTS = 1024;
@@ -86,7 +87,7 @@ class ApplyReader {
     const spec: CounterSpec = { name, shape, bitness, globalSumStep, coalesceHits, rules };
     const wanted = this.wanted(spec, entry, fields);
     entry.check(() => checkName(name));
-    entry.check(() => candidatesFor(wanted.backend, { ability: "counters", probes: rules.flatMap(checkTrigger) }));
+    entry.check(() => candidatesFor(wanted.backend, { ability: "counters", probes: rules.flatMap(checkEventRule) }));
     return wanted;
   }
 

@@ -1,6 +1,6 @@
 /** `run` with gates: settle what to count, refuse what could never fail, run, and judge. */
 import { constants } from "node:os";
-import type { BackendChoice, RunRequest } from "../../counting/backend.ts";
+import type { BackendChoice } from "../../counting/backend.ts";
 import { HitctlError } from "../../common/errors.ts";
 import type { EventInfo } from "../../query/event.ts";
 import type { Counting } from "../user-files/counting-fields.ts";
@@ -13,9 +13,9 @@ import { ownSpelling, parseProbe } from "../../query/probe.ts";
 import { countResult, type Arrangement, type CountResult } from "../../counting/result.ts";
 import type { Workload, WorkloadEnd } from "../../workload/workload.ts";
 import { localBackend } from "../../objects/backends.ts";
-import { firstToServe } from "../../objects/choice.ts";
+import { tryBackends } from "../../objects/choice.ts";
 import type { Places } from "../user-files/places.ts";
-import { checkRun, countWorkload, type CheckedRun, needOf } from "../run/run.ts";
+import { checkRun, countWorkload, type CheckedRun, requirementsOf, type RunRequest } from "../run/run.ts";
 import { endBySignal } from "../../workload/end.ts";
 import { inheritance } from "../../workload/inheritance.ts";
 import { registry } from "../../backends/registry.ts";
@@ -113,7 +113,7 @@ export async function checkCounted(gates: Gates, given: RunRequest, choice: Back
   const globs = [...gates.limits, ...gates.tolerances];
   if (globs.length === 0) return request;
   const { probes, directory } = request.query;
-  const events = await firstToServe(choice, needOf(request), async (name) => {
+  const events = await tryBackends(choice, requirementsOf(request), async (name) => {
     if (registry[name].learnsEventsLate) return undefined;
     const backend = await localBackend(name);
     const found: EventInfo[][] = [];

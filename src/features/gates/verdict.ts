@@ -1,6 +1,6 @@
 /** Judging counts against limits and a baseline. */
 import { caveatCodes, type Caveat } from "../../counting/caveats.ts";
-import { keyIdentity, keyText } from "../../counting/cells.ts";
+import { keyIdentity } from "../../counting/cells.ts";
 import type { Key, Row } from "../../counting/counter.ts";
 import { ascending } from "../../counting/row-order.ts";
 import { globMatcher, hasWildcard } from "../../query/glob.ts";
@@ -10,6 +10,7 @@ import type { Baseline } from "./baseline.ts";
 import type { Spread } from "./spread.ts";
 import { undecidedBy } from "./undecided.ts";
 import type { Signed } from "../../output/json-members.ts";
+import { keyText } from "../../counting/selection.ts";
 
 export interface KeyGlob {
   glob: string;

@@ -1,6 +1,6 @@
 import type { BackendChoice, BackendName, Calibration } from "../../counting/backend.ts";
 import { localBackend } from "../../objects/backends.ts";
-import { firstToServe, required } from "../../objects/choice.ts";
+import { tryBackends, required } from "../../objects/choice.ts";
 
 export interface Calibrated {
   backend: BackendName;
@@ -9,7 +9,7 @@ export interface Calibrated {
 
 /** Measures on the chosen back end, or on the first that works. */
 export const calibrate = (choice: BackendChoice, hits: number): Promise<Calibrated> =>
-  firstToServe(choice, { ability: "calibrate", probes: [] }, async (name) => {
+  tryBackends(choice, { ability: "calibrate", probes: [] }, async (name) => {
     const backend = await localBackend(name);
     return { backend: name, calibrations: await required(backend.calibrate?.bind(backend), name, "calibrate")(hits) };
   });

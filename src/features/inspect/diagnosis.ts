@@ -1,9 +1,9 @@
 import { accessSync, constants } from "node:fs";
 import { dirname } from "node:path";
-import { backendNames, type BackendChoice, type BackendName, type Diagnosis } from "../../counting/backend.ts";
+import { backendNames, type BackendChoice, type BackendName } from "../../counting/backend.ts";
 import { localBackend } from "../../objects/backends.ts";
 import { existingStateFolder, stateDirectoryPath, usingState } from "../../objects/state/directory.ts";
-import { failedDiagnosis } from "../../counting/diagnosis.ts";
+import { failedDiagnosis, type Diagnosis } from "../../counting/diagnosis.ts";
 
 export type BackendDiagnosis = Diagnosis & { name: BackendName };
 

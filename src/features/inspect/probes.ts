@@ -8,7 +8,7 @@ import { globMatcher, hasWildcard } from "../../query/glob.ts";
 import { ownSpelling, parseProbe, probeForms, type Probe, type ProbeKind } from "../../query/probe.ts";
 import { didYouMean, nearNames } from "../../common/suggest.ts";
 import { localBackend } from "../../objects/backends.ts";
-import { firstToServe, isDeclining } from "../../objects/choice.ts";
+import { tryBackends, isDeclining } from "../../objects/choice.ts";
 
 export interface ListedEvent {
   backend: BackendName;
@@ -19,7 +19,7 @@ export interface ListedEvent {
 const browsableKinds: ProbeKind[] = ["syscall", "tracepoint", "perf"];
 
 function eventsOf(probe: Probe, choice: BackendChoice, options: ListOptions): Promise<ListedEvent[]> {
-  return firstToServe(choice, { ability: "list", probes: [probe] }, async (backend) => {
+  return tryBackends(choice, { ability: "list", probes: [probe] }, async (backend) => {
     const events = await (await localBackend(backend)).list(probe, options);
     return events.map((event) => ({ backend, event }));
   });

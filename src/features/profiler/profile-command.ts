@@ -2,6 +2,7 @@ import type { BackendChoice } from "../../counting/backend.ts";
 import { ALL_COUNTERS, type Profile, type ProfileRequest } from "../../counting/sampler.ts";
 import type { RunningWorkload, Workload, WorkloadEnd } from "../../workload/workload.ts";
 import { prepareProfile } from "./profiler.ts";
+import { withDescendants } from "../../counting/caveats.ts";
 
 export interface CommandProfile {
   /** The figures so far. */
@@ -34,10 +35,7 @@ export async function profileCommand(
       throw error;
     });
     const status = await sampler.stop(ALL_COUNTERS);
-    if (end.descendantsRemain) {
-      const message = "the command ended while processes that it started still ran; --wait-tree waits for them";
-      status.caveats.push({ code: "descendants_running", message });
-    }
+    status.caveats = withDescendants(status.caveats, end);
     return { profile: { backend, status }, end };
   }
 

@@ -1,9 +1,9 @@
 /** The profiler: which back end samples, and the one profile that a state directory's holder keeps. */
-import type { BackendChoice, BackendParts } from "../../counting/backend.ts";
+import type { BackendChoice, BackendStores } from "../../counting/backend.ts";
 import { HitctlError, type ErrorCode } from "../../common/errors.ts";
 import type { Profile, ProfileRequest, Sampler, SamplerInfo, SamplingBackend, Modes } from "../../counting/sampler.ts";
-import { localBackend, runningParts, startedParts } from "../../objects/backends.ts";
-import { firstToServe, candidatesFor } from "../../objects/choice.ts";
+import { localBackend, runningStores, startedStores } from "../../objects/backends.ts";
+import { tryBackends, candidatesFor } from "../../objects/choice.ts";
 import { withLock } from "../../objects/state/locks.ts";
 import { existingStateFolder } from "../../objects/state/directory.ts";
 import { registry } from "../../backends/registry.ts";
@@ -16,20 +16,20 @@ const unreadable: readonly ErrorCode[] = ["OBJECT_LOST", "STATE_DAMAGED", "NEWER
 const sampling = { ability: "sample", probes: [] } as const;
 
 const firstToSample = <T>(choice: BackendChoice, attempt: (backend: SamplingBackend) => Promise<T>): Promise<T> =>
-  firstToServe(choice, sampling, (backend) => attempt(backend as SamplingBackend));
+  tryBackends(choice, sampling, (backend) => attempt(backend as SamplingBackend));
 
 /** The modes in which `tprof top` samples an event that names none; undefined for the back end's default. */
 export const liveModes = (backend: SamplingBackend, { user = false, kernel }: Partial<Modes>): Modes | undefined =>
   kernel || registry[backend].samplesKernelFirst ? { user, kernel: true } : undefined;
 
-function samplerOf({ sampler }: BackendParts): Sampler {
+function samplerOf({ sampler }: BackendStores): Sampler {
   if (!sampler) throw new Error("the back end has no sampler");
   return sampler;
 }
 
 /** The holder's sampler if a holder runs, since that may have the device open; else this process's. */
 const reachSampler = async (backend: SamplingBackend): Promise<Sampler> =>
-  samplerOf((await runningParts(backend)) ?? (await localBackend(backend)));
+  samplerOf((await runningStores(backend)) ?? (await localBackend(backend)));
 
 export const profilerInfo = (choice: BackendChoice): Promise<{ backend: SamplingBackend; info: SamplerInfo }> =>
   firstToSample(choice, async (backend) => ({ backend, info: await (await reachSampler(backend)).info() }));
@@ -79,7 +79,7 @@ export function startProfile(choice: BackendChoice, request: ProfileRequest, may
     }
     return firstToSample(choice, async (backend) => ({
       backend,
-      status: await samplerOf(await startedParts(backend)).start(request),
+      status: await samplerOf(await startedStores(backend)).start(request),
     }));
   });
 }

@@ -14,7 +14,7 @@ import type { WorkloadEnd } from "../../workload/workload.ts";
 import { watchReadable } from "../../sys/descriptor.ts";
 import { adviceOn } from "../../objects/advice.ts";
 import { checkCapable, candidatesFor, required } from "../../objects/choice.ts";
-import { checkTrigger } from "../../objects/validation.ts";
+import { checkEventRule } from "../../objects/validation.ts";
 import { prepareWorkload } from "../../workload/create.ts";
 import { inheritance } from "../../workload/inheritance.ts";
 import type { BackendName } from "../../counting/backend.ts";
@@ -39,7 +39,7 @@ async function withRecorder(
 ): Promise<RecordResult> {
   const [name] = candidatesFor("auto", { ability: "record", probes: [] }) as [BackendName];
   const query = parseQuery({ ...request, scope: {}, token: "" }, "capture", []);
-  checkCapable(name, { ability: "run", probes: checkTrigger(request) }, "they can be counted with hitctl run");
+  checkCapable(name, { ability: "run", probes: checkEventRule(request) }, "they can be counted with hitctl run");
   checkBuffers(request.buffers);
   try {
     const record = required((await localBackend(name)).record, name, "record");

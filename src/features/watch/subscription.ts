@@ -34,7 +34,7 @@ export class Subscription {
   /** Needs the state lock held. `cleanup` gets the watcher's lock. */
   static async open(name: string, cleanup: Cleanup): Promise<Subscription> {
     const stored = notifierRecords.get(name);
-    const subscription = new Subscription(stored, await notifierObjects.reach(stored));
+    const subscription = new Subscription(stored, await notifierObjects.storeOf(stored));
     const lock = usingState(() => tryLock(subscription.path));
     if (!lock) {
       throw new HitctlError("IN_USE", `notifier '${name}' has a watcher already`, {

@@ -1,6 +1,6 @@
 import { connect, type Socket } from "node:net";
 import { deserialize, serialize } from "node:v8";
-import type { BackendName, BackendParts } from "../../counting/backend.ts";
+import type { BackendName, BackendStores } from "../../counting/backend.ts";
 import { errnoOf, HitctlError, HolderTimeout } from "../../common/errors.ts";
 import { pause } from "../../sys/waiting/file-lock.ts";
 import { inTime, type ClientRole } from "./deadline.ts";
@@ -122,8 +122,8 @@ export class HolderConnection {
     return this.inTime(this.closed);
   }
 
-  partsOf(backend: BackendName, role: ClientRole): BackendParts {
-    const stub = (part: keyof BackendParts, method: string) => {
+  storesOf(backend: BackendName, role: ClientRole): BackendStores {
+    const stub = (part: keyof BackendStores, method: string) => {
       return async (...args: unknown[]) => {
         if (!this.sharesPids && callsWithPids.includes(`${part}.${method}`)) {
           throw holderFailed(
@@ -138,11 +138,11 @@ export class HolderConnection {
         );
       };
     };
-    const parts = (Object.keys(methods) as (keyof BackendParts)[]).map((part) => [
+    const parts = (Object.keys(methods) as (keyof BackendStores)[]).map((part) => [
       part,
       Object.fromEntries(methods[part].map((method) => [method, stub(part, method)])),
     ]);
-    return Object.fromEntries(parts) as BackendParts;
+    return Object.fromEntries(parts) as BackendStores;
   }
 }
 

@@ -5,7 +5,7 @@
 import { closeSync, openSync } from "node:fs";
 import type { Socket } from "node:net";
 import { join } from "node:path";
-import type { BackendName, BackendParts } from "../../counting/backend.ts";
+import type { BackendName, BackendStores } from "../../counting/backend.ts";
 import { HitctlError, type ErrorCode } from "../../common/errors.ts";
 import { VERSION } from "../../common/version.ts";
 import { peerCredentials } from "../../sys/portable.ts";
@@ -25,7 +25,7 @@ export interface Greeting {
 
 export const isCompatible = ({ version }: Greeting): boolean => version.endsWith(`/${PROTOCOL}`);
 
-type Methods = { [Part in keyof BackendParts]-?: readonly (keyof NonNullable<BackendParts[Part]>)[] };
+type Methods = { [Part in keyof BackendStores]-?: readonly (keyof NonNullable<BackendStores[Part]>)[] };
 
 /** All that a client may call. */
 export const methods: Methods = {
@@ -60,7 +60,7 @@ export const queryArguments: Record<string, { position: number; parse(args: unkn
 
 export interface PartCall {
   backend: BackendName;
-  part: keyof BackendParts;
+  part: keyof BackendStores;
   method: string;
   args: unknown[];
 }

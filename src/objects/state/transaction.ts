@@ -9,7 +9,7 @@ import { announce } from "../../common/announce.ts";
 import { backendNames, type BackendName } from "../../counting/backend.ts";
 import { decliningCodes, HolderTimeout, unlessErrno } from "../../common/errors.ts";
 import { explainFailure } from "../../common/failure.ts";
-import { holderSilence, isHeld, runningParts } from "../backends.ts";
+import { holderSilence, isHeld, runningStores } from "../backends.ts";
 import { removeObjectLocksExcept, withLock } from "./locks.ts";
 import { counterRecords, notifierRecords, type CounterRecord, type Stored } from "./records.ts";
 import { existingStateFolder, stateFolder, usingState } from "./directory.ts";
@@ -59,9 +59,9 @@ export async function recover(usesHolder = false): Promise<void> {
       noteKilledAttaches(counters);
       discardStaged();
       if (isHeld(backend) && !usesHolder && (await holderSilence("bystander"))) continue;
-      const parts = await runningParts(backend);
-      await parts?.notifiers?.reconcile(own(notifiers));
-      await parts?.counters?.reconcile(own(counters));
+      const stores = await runningStores(backend);
+      await stores?.notifiers?.reconcile(own(notifiers));
+      await stores?.counters?.reconcile(own(counters));
     } catch (thrown) {
       // The marker stays for a command that has the privilege or the room. This one may be about to make room.
       const error = explainFailure(thrown);

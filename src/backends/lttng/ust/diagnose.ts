@@ -1,8 +1,7 @@
 import { readFileSync } from "node:fs";
 import { protocols } from "../../../abi/ust/structs.ts";
 import { HitctlError } from "../../../common/errors.ts";
-import type { Diagnosis } from "../../../counting/backend.ts";
-import { feature } from "../../../counting/diagnosis.ts";
+import { feature, failedDiagnosis, type Diagnosis } from "../../../counting/diagnosis.ts";
 import { findBinary } from "../../../symbols/find-binary.ts";
 import { ifReadable } from "../../../symbols/input-file.ts";
 import { createSealedFile } from "../../../sys/ipc/shared-objects.ts";
@@ -17,7 +16,12 @@ export function ensureAvailable(): void {
 }
 
 export function diagnose(): Diagnosis {
-  ensureAvailable();
+  const versions = { protocols: protocols.join(", ") };
+  try {
+    ensureAvailable();
+  } catch (error) {
+    return failedDiagnosis(error, versions);
+  }
   const library = ifReadable(() => findBinary("liblttng-ust.so.1", "/"));
   const { path } = defaultRunDirectory();
   const sockets = ifReadable(() => readFileSync("/proc/net/unix", "utf8")) ?? "";
@@ -37,6 +41,6 @@ export function diagnose(): Diagnosis {
       ),
       { name: "named objects", works: true, detail },
     ],
-    versions: { protocols: protocols.join(", ") },
+    versions,
   };
 }

@@ -1,10 +1,10 @@
 /** A verdict as a JUnit XML report: a test case for the command, for exactness, for each limit and for each key. */
-import { keyText } from "../../../counting/cells.ts";
 import type { HitctlError } from "../../../common/errors.ts";
 import type { GatedOutcome } from "../gates.ts";
 import type { CheckResult, Verdict } from "../verdict.ts";
 import { printable, unicodeEscape } from "../../../output/escape.ts";
 import { changeText, endText, inexactText, limitText } from "./wording.ts";
+import { keyText } from "../../../counting/selection.ts";
 
 interface TestCase {
   group: string;

@@ -1,5 +1,4 @@
 /** The report of `run` with gates or --repeat. */
-import { keyText } from "../../../counting/cells.ts";
 import { labels, metric, type Series } from "../../metrics/exposition.ts";
 import type { GatedOutcome } from "../gates.ts";
 import type { SpreadRow, Spread } from "../spread.ts";
@@ -21,6 +20,7 @@ import { runMetrics } from "../../metrics/prometheus.ts";
 import { table, type Column, type Format, type Report, type Table, memberColumns } from "../../../output/report.ts";
 import { type Signed, type WorkloadJson, workloadJson } from "../../../output/json-members.ts";
 import type { CaveatCode } from "../../../counting/caveats.ts";
+import { keyText } from "../../../counting/selection.ts";
 
 /** What became of --save-baseline. */
 export interface Saving {

@@ -1,8 +1,8 @@
 /** A verdict in words, shared by every format. */
-import { keyText } from "../../../counting/cells.ts";
 import type { KeyCheck, LimitCheck, Verdict } from "../verdict.ts";
 import { plural } from "../../../common/text.ts";
 import type { WorkloadEnd } from "../../../workload/workload.ts";
+import { keyText } from "../../../counting/selection.ts";
 
 const MAX_LISTED_FAILURES = 20;
 

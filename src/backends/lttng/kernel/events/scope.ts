@@ -2,7 +2,6 @@
  * The tracer knows no ancestry. A command's tree is known by a time namespace that only its members have; any other
  * process by its id, and the children that this misses are counted and reported.
  */
-import type { Scope } from "../../../../counting/counter.ts";
 import { HitctlError } from "../../../../common/errors.ts";
 import type { IntegerTerm } from "../../../../query/expression/typed.ts";
 import { compileFilter } from "../../bytecode/filter.ts";
@@ -21,6 +20,7 @@ import {
 import { takesBytecode } from "../tracer/target.ts";
 import { contextSource, ensureInitialPidNamespace, type TracerEvent } from "./tracer-event.ts";
 import type { Tracer } from "../tracer/tracer.ts";
+import type { Scope } from "../../../../query/query.ts";
 
 /** The only process and user whose hits a session sees. */
 export type Tracked = Pick<Scope, "pid" | "uid">;

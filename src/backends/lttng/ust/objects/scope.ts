@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import { dirname } from "node:path";
-import type { Scope } from "../../../../counting/counter.ts";
 import { branchUnder, nowTicks, Peer, procFile } from "../protocol/peer.ts";
+import type { Scope } from "../../../../query/query.ts";
 
 /** A cgroup's path within its mount, as /proc/PID/cgroup spells it. */
 function cgroupName(directory: string): string {

@@ -58,5 +58,6 @@ export function writeFlameGraph(path: string, analysis: Analysis): Promise<void>
   const template = readFileSync(createRequire(import.meta.url).resolve("./flame-graph.html"), "utf8");
   // With no "<" in it, the data cannot end its script element.
   const data = JSON.stringify(pageData(analysis)).replaceAll("<", "\\u003c");
-  return replaceFile(path, (sink) => sink.write(template.replace("{{profile}}", () => data)));
+  // A page's name may start with a dash.
+  return replaceFile(path.replace(/^-/, "./-"), (sink) => sink.write(template.replace("{{profile}}", () => data)));
 }
