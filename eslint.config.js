@@ -81,6 +81,13 @@ const oneWayImports = {
   },
 };
 
+/** `ust` and `perf` are kinds of probe too, and those may be tested. */
+const testOfBackendName = {
+  selector:
+    "BinaryExpression[right.value=/^(bpf|lttng|ust|perf|tprof|ptrace)$/][left.name!='kind'][left.property.name!='kind']",
+  message: "Ask src/backends/registry.ts what a back end can do, and do not test its name.",
+};
+
 export default tseslint.config(
   { ignores: ["dist", "build"] },
   js.configs.recommended,
@@ -97,5 +104,9 @@ export default tseslint.config(
       ],
       "@typescript-eslint/no-unused-vars": ["error", { argsIgnorePattern: "^_", ignoreRestSiblings: true }],
     },
+  },
+  {
+    files: ["src/{commands,features,objects,output,counting}/**/*.ts"],
+    rules: { "no-restricted-syntax": ["error", testOfBackendName] },
   },
 );

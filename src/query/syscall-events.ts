@@ -8,7 +8,6 @@ import {
 } from "../abi/syscalls.ts";
 import { addressType, integerType, stringType, type EventField, type EventInfo, type FieldType } from "./event.ts";
 import { globMatcher } from "./glob.ts";
-import type { ProbeOf } from "./probe.ts";
 
 export interface SyscallField extends EventField {
   /**
@@ -25,7 +24,7 @@ export interface SyscallEvent extends EventInfo<SyscallField> {
   number: number | undefined;
 }
 
-type SyscallProbe = ProbeOf<"syscall" | "syscall-exit">;
+type SyscallProbe = { kind: "syscall" | "syscall-exit"; name: string };
 type Signature = Pick<SyscallEvent, "fields" | "args">;
 
 const UNKNOWN = "unknown";

@@ -14,16 +14,16 @@ import { noSuchProcess } from "../sampling/source.ts";
 import { cgroupFailure, openFailure } from "./access.ts";
 
 export type Attributes = InputOf<typeof perfEventAttr> & { flags: bigint };
-export type Target = ProfileTarget | { kind: "cgroup"; path: string };
+export type PerfScope = ProfileTarget | { kind: "cgroup"; path: string };
 
-export interface Handle {
+export interface EventHandle {
   cpu: number;
   /** The thread that it was opened on, whose descendants it also counts; -1 for all. */
   thread: number;
   fd: number;
 }
 
-export type Reading = ReturnType<typeof perfReading.decode> & Handle;
+export type EventReading = ReturnType<typeof perfReading.decode> & EventHandle;
 
 export const TIMES = ReadFormat.TOTAL_TIME_ENABLED | ReadFormat.TOTAL_TIME_RUNNING;
 
@@ -34,7 +34,7 @@ const SETTLE_MS = 1000;
  * Whether a hardware event had to share its counter. A thread's event on one CPU is "enabled" wherever the thread
  * runs, so its running times add up over the CPUs.
  */
-export function wasMultiplexed(readings: readonly Reading[]): boolean {
+export function wasMultiplexed(readings: readonly EventReading[]): boolean {
   const groups = new Map<string, { enabled: bigint; running: bigint }>();
   for (const { thread, cpu, time_enabled, time_running } of readings) {
     const key = thread < 0 ? `cpu ${cpu}` : `thread ${thread}`;
@@ -49,7 +49,7 @@ export const multiplexedCaveat = (name: string): Caveat => ({
   message: `${name} shared a hardware counter and ran for part of the time only; use fewer events at once`,
 });
 
-function readHandle(handle: Handle): Reading {
+function readHandle(handle: EventHandle): EventReading {
   const buffer = perfReading.encode();
   readSync(handle.fd, buffer, 0, buffer.length, null);
   return { ...handle, ...perfReading.decode(buffer) };
@@ -59,7 +59,7 @@ function readHandle(handle: Handle): Reading {
 export class OpenEvent {
   private enabled = false;
 
-  constructor(readonly handles: Handle[]) {}
+  constructor(readonly handles: EventHandle[]) {}
 
   setEnabled(enabled: boolean): void {
     const { number } = enabled ? perfRequests.ENABLE : perfRequests.DISABLE;
@@ -67,14 +67,14 @@ export class OpenEvent {
     this.enabled = enabled;
   }
 
-  read(): Reading[] {
+  read(): EventReading[] {
     return this.handles.toReversed().map(readHandle);
   }
 
   /** The CPUs on which a whole-system event has died. The kernel does not revive one whose CPU went offline. */
   deadCpus(): number[] {
     if (!this.enabled) return [];
-    const stands = (before: Reading): boolean => readHandle(before).time_enabled === before.time_enabled;
+    const stands = (before: EventReading): boolean => readHandle(before).time_enabled === before.time_enabled;
     return this.read()
       .filter(stands)
       .map(({ cpu }) => cpu);
@@ -95,7 +95,7 @@ export class Attachment {
   private threadsMissed = false;
 
   constructor(
-    private readonly target: Target,
+    private readonly target: PerfScope,
     private readonly attributes: Attributes[],
     private readonly cpus: number[],
   ) {
@@ -156,7 +156,7 @@ export class Attachment {
     const online = new Set(onlineCpus());
     this.events = this.attributes.map((attributes) => {
       const complete = { ...attributes, flags: attributes.flags | flags | AttrFlag.disabled };
-      const handles: Handle[] = [];
+      const handles: EventHandle[] = [];
       for (const place of places) {
         for (const cpu of this.cpus) {
           // The thread may have ended, and an offline CPU may have no counters yet.

@@ -13,12 +13,12 @@ import type { ProcessChange, SampleReceiver, Stack } from "../sampling/source.ts
 import { changesIn } from "./processes.ts";
 
 /** What was taken from one CPU's ring. */
-export interface Taken {
+export interface RingRecords {
   cpu: number;
   records: Buffer;
 }
 
-interface Cursor extends Taken {
+interface Cursor extends RingRecords {
   at: number;
   samples: number;
 }
@@ -77,7 +77,7 @@ export class Decoder {
    * `changes` must have been taken after `samples`, so that it has all that came before them. Changes later than every
    * sample wait one round, since the samples just before them may still be in a ring.
    */
-  deliver(samples: Taken[], changes: Taken[], receiver: SampleReceiver): void {
+  deliver(samples: RingRecords[], changes: RingRecords[], receiver: SampleReceiver): void {
     for (const { records } of changes) this.queueChanges(records);
     this.waiting.sort((a, b) => a.time - b.time);
     const bytes = samples.reduce((sum, { records }) => sum + records.length, 0);

@@ -16,8 +16,8 @@ import {
   type SampleReceiver,
   type SampleSource,
 } from "../sampling/source.ts";
-import { Attachment, multiplexedCaveat, TIMES, wasMultiplexed, type Attributes, type Reading } from "./attach.ts";
-import { Decoder, type Taken } from "./decoder.ts";
+import { Attachment, multiplexedCaveat, TIMES, wasMultiplexed, type Attributes, type EventReading } from "./attach.ts";
+import { Decoder, type RingRecords } from "./decoder.ts";
 import { isHardware, reportsBuildIds, reportsLoss } from "./events.ts";
 import { describeMachine, planEvents, type PlannedEvent } from "./plan.ts";
 import { describeRunning } from "./processes.ts";
@@ -46,16 +46,16 @@ function eventId(fd: number): number {
   return Number(u64.read(id, 0));
 }
 
-const sum = (readings: Reading[], field: "value" | "lost"): bigint =>
+const sum = (readings: EventReading[], field: "value" | "lost"): bigint =>
   readings.reduce((total, reading) => total + reading[field], 0n);
 
-const takeAll = (rings: Ring[]): Taken[] => rings.map((ring) => ({ cpu: ring.cpu, records: ring.take() }));
+const takeAll = (rings: Ring[]): RingRecords[] => rings.map((ring) => ({ cpu: ring.cpu, records: ring.take() }));
 
 /**
  * Samples and process changes have separate rings, so that every record lost from a sample ring is a sample. The
  * attachment's events are the counters and then, when sampling, the tracker of changes.
  */
-class PerfSource implements SampleSource {
+class PerfSampleSource implements SampleSource {
   readonly info: SamplerInfo = describeMachine();
   readonly events: ProfileEvent[];
   private readonly cleanup = new Cleanup();
@@ -145,7 +145,7 @@ class PerfSource implements SampleSource {
       dropbuf: 0n,
       dropbuf_sample: 0n,
     };
-    const totalOn = (cpu: number, all: Reading[]): bigint =>
+    const totalOn = (cpu: number, all: EventReading[]): bigint =>
       sum(
         all.filter((reading) => reading.cpu === cpu),
         "value",
@@ -204,4 +204,4 @@ class PerfSource implements SampleSource {
   }
 }
 
-export const driver: SampleDriver = { info: describeMachine, open: (request) => new PerfSource(request) };
+export const driver: SampleDriver = { info: describeMachine, open: (request) => new PerfSampleSource(request) };

@@ -4,18 +4,18 @@ import { ensureUsable } from "./access.ts";
 import { eventInfo, matchingEvents } from "./routes.ts";
 import type { Workload } from "../../workload/workload.ts";
 import { runSettings, LiveCounter } from "../../counting/live-counter.ts";
-import { PerfSource } from "./source.ts";
+import { PerfHitSource } from "./source.ts";
 import { HeldCounters } from "../../counting/held.ts";
 
 async function open({ shape, query }: CountRequest, workload: Workload): Promise<Measurement> {
   const settings = runSettings(shape);
-  const counter = new LiveCounter(settings, (cells) => new PerfSource(settings, cells));
+  const counter = new LiveCounter(settings, (cells) => new PerfHitSource(settings, cells));
   counter.source.attach(query, { kind: "command" });
   return { run: () => workload.start().wait(), read: (request) => counter.read(request), close: () => counter.close() };
 }
 
 export function createBackend(context: BackendContext): Backend {
-  const counters = new HeldCounters((counter, cells) => new PerfSource(counter, cells));
+  const counters = new HeldCounters((counter, cells) => new PerfHitSource(counter, cells));
   const sampler = new ThreadedSampler(
     "perf",
     () => import("./driver.ts"),

@@ -7,7 +7,7 @@ import { evaluateInteger } from "../../query/expression/evaluate.ts";
 import { globMatcher, hasWildcard } from "../../query/glob.ts";
 import { noSuchProbe, type Probe } from "../../query/probe.ts";
 import { missingEvent } from "./access.ts";
-import type { Target } from "./attach.ts";
+import type { PerfScope } from "./attach.ts";
 import { availableEvents, findEvent, isAvailable, knownEvents, type PerfEvent } from "./events.ts";
 import { type Route, routesOfTotals, needsHit, hitOnCpu } from "../../counting/routes.ts";
 import type { Query, Scope } from "../../query/query.ts";
@@ -50,7 +50,7 @@ export function eventsOf(probes: Probe[]): { events: PerfEvent[]; named: Set<str
   return { events: [...events.values()], named };
 }
 
-export function targetOf({ pid, cgroup, uid }: Scope): Target {
+export function targetOf({ pid, cgroup, uid }: Scope): PerfScope {
   if (uid !== undefined || (pid !== undefined && cgroup !== undefined)) {
     throw new HitctlError("UNSUPPORTED", "perf: events take --pid or --cgroup as their scope, and nothing else", {
       hint: "give just one of the two; a user's processes are often the cgroup user.slice/user-UID.slice",

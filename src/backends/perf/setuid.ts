@@ -4,9 +4,9 @@ import { Cleanup } from "../../common/cleanup.ts";
 import { unlessErrno } from "../../common/errors.ts";
 import { onlineCpus } from "../../sys/kernel/cpus.ts";
 import { ExecLog, ExecRings, trackerAttributes } from "../../sys/perf/exec-log.ts";
-import { Attachment, type Target } from "./attach.ts";
+import { Attachment, type PerfScope } from "./attach.ts";
 
-export const isInherited = ({ kind }: Target): boolean => kind === "command" || kind === "process";
+export const isInherited = ({ kind }: PerfScope): boolean => kind === "command" || kind === "process";
 
 export function setuidCaveats({ released, releasedCount, hasGaps }: ExecLog): Caveat[] {
   const more = releasedCount > released.length ? ` and ${releasedCount - released.length} more` : "";
@@ -24,7 +24,7 @@ export class SetuidWatch {
   private readonly log = new ExecLog();
   private readonly rings: ExecRings | undefined;
 
-  constructor(target: Target) {
+  constructor(target: PerfScope) {
     const [tracker] = this.cleanup.own(new Attachment(target, [trackerAttributes], onlineCpus())).events;
     try {
       // Counting goes on without it for a user who may lock no more memory.

@@ -3,20 +3,20 @@ import { Cleanup } from "../../common/cleanup.ts";
 import type { Attached, Place } from "../../counting/counter.ts";
 import { HitctlError } from "../../common/errors.ts";
 import { ensureUsable, howToAllow, kernelDenied, mayWatchKernel } from "./access.ts";
-import type { Target } from "./attach.ts";
+import type { PerfScope } from "./attach.ts";
 import { isKernelOnly, type PerfEvent } from "./events.ts";
-import { Feed } from "./feed.ts";
+import { CountedEvent } from "./counted-event.ts";
 import { eventsOf, routesOf, targetOf } from "./routes.ts";
 import { isInherited, SetuidWatch } from "./setuid.ts";
 import type { HitSource, CounterSettings } from "../../counting/live-counter.ts";
 import { CellStore } from "../../counting/cell-store.ts";
 import type { Query } from "../../query/query.ts";
 
-const scopeId = (target: Target): string => JSON.stringify(target);
+const scopeId = (target: PerfScope): string => JSON.stringify(target);
 
 /** One counter's events in the kernel. */
-export class PerfSource implements HitSource {
-  private feeds: Feed[] = [];
+export class PerfHitSource implements HitSource {
+  private events: CountedEvent[] = [];
   /** By `scopeId`. */
   private readonly watches = new Map<string, SetuidWatch>();
   private enabled: boolean;
@@ -46,17 +46,17 @@ export class PerfSource implements HitSource {
       const needsWatch = isInherited(target) && !this.watches.has(scopeId(target));
       const watch = needsWatch ? opened.own(new SetuidWatch(target)) : undefined;
       const planned = routed.map(({ event, routes }) => ({
-        feed: this.sharedFeed(event, target) ?? opened.own(new Feed(event, target, withKernel)),
+        counted: this.sharedEvent(event, target) ?? opened.own(new CountedEvent(event, target, withKernel)),
         routes,
       }));
       this.collect();
       opened.move();
       if (watch) this.watches.set(scopeId(target), watch);
-      for (const { feed, routes } of planned) {
-        feed.rules.set(query.token, routes);
-        if (this.feeds.includes(feed)) continue;
-        this.feeds.push(feed);
-        if (this.enabled && target.kind !== "command") feed.setEnabled(true);
+      for (const { counted, routes } of planned) {
+        counted.rules.set(query.token, routes);
+        if (this.events.includes(counted)) continue;
+        this.events.push(counted);
+        if (this.enabled && target.kind !== "command") counted.setEnabled(true);
       }
     } finally {
       opened.close();
@@ -71,11 +71,11 @@ export class PerfSource implements HitSource {
     this.collect();
     const caveats = [...(this.leftOut.get(token) ?? [])];
     this.leftOut.delete(token);
-    for (const feed of this.feeds) feed.rules.delete(token);
-    const unused: (Feed | SetuidWatch)[] = this.feeds.filter(({ rules }) => rules.size === 0);
-    this.feeds = this.feeds.filter(({ rules }) => rules.size > 0);
+    for (const event of this.events) event.rules.delete(token);
+    const unused: (CountedEvent | SetuidWatch)[] = this.events.filter(({ rules }) => rules.size === 0);
+    this.events = this.events.filter(({ rules }) => rules.size > 0);
     for (const [id, watch] of this.watches) {
-      if (this.feeds.some(({ target }) => scopeId(target) === id)) continue;
+      if (this.events.some(({ target }) => scopeId(target) === id)) continue;
       unused.push(watch);
       this.watches.delete(id);
     }
@@ -87,33 +87,35 @@ export class PerfSource implements HitSource {
   }
 
   setEnabled(enabled: boolean): void {
-    for (const feed of this.feeds) feed.setEnabled(enabled);
+    for (const event of this.events) event.setEnabled(enabled);
     this.enabled = enabled;
   }
 
   knownKeys(): Place[] {
-    return this.feeds.flatMap(({ rules }) => [...rules.values()].flat()).flatMap((route) => route?.place ?? []);
+    return this.events.flatMap(({ rules }) => [...rules.values()].flat()).flatMap((route) => route?.place ?? []);
   }
 
   caveats(): Caveat[] {
-    const present = [...this.feeds, ...this.watches.values()].flatMap((one) => one.caveats());
+    const present = [...this.events, ...this.watches.values()].flatMap((one) => one.caveats());
     return [...[...this.leftOut.values()].flat(), ...present];
   }
 
   close(): void {
-    for (const feed of this.feeds.splice(0)) feed.close();
+    for (const event of this.events.splice(0)) event.close();
     for (const watch of this.watches.values()) watch.close();
     this.watches.clear();
   }
 
   collect(): void {
-    for (const feed of this.feeds) feed.collect(this.cells);
+    for (const event of this.events) event.collect(this.cells);
   }
 
   /** Totals do not show which hits two scopes have in common, so coalescing rules must read the same totals. */
-  private sharedFeed(event: PerfEvent, target: Target): Feed | undefined {
-    const feed = this.settings.coalesceHits ? this.feeds.find((other) => other.event.name === event.name) : undefined;
-    if (!feed || scopeId(feed.target) === scopeId(target)) return feed;
+  private sharedEvent(event: PerfEvent, target: PerfScope): CountedEvent | undefined {
+    const shared = this.settings.coalesceHits
+      ? this.events.find((other) => other.event.name === event.name)
+      : undefined;
+    if (!shared || scopeId(shared.target) === scopeId(target)) return shared;
     throw new HitctlError("UNSUPPORTED", `--coalesce-hits cannot join two scopes of perf:${event.name}`, {
       hint: "give both rules the same scope, or use a counter without --coalesce-hits",
     });

@@ -37,7 +37,7 @@ export class CallTable {
 
   constructor(query: Query) {
     const events = query.probes.filter(isSyscallProbe).flatMap(matchedEvents);
-    for (const { shortName, abi, number } of syscallEvents({ kind: "syscall", name: "*", text: "syscall:*" })) {
+    for (const { shortName, abi, number } of syscallEvents({ kind: "syscall", name: "*" })) {
       this.tables[abi].set(number, { name: shortName, abi, number });
     }
     for (const event of events) {

@@ -37,7 +37,7 @@ export interface SavedCallMaps {
 }
 
 const firstSelector = ({ abi }: SyscallEvent): number => (abi === "compat" ? SELECTORS_PER_ABI : 0);
-const eventsNamed = (name: string): readonly SyscallEvent[] => syscallEvents({ kind: "syscall", name, text: name });
+const eventsNamed = (name: string): readonly SyscallEvent[] => syscallEvents({ kind: "syscall", name });
 
 const selectorOf = (event: SyscallEvent): number => firstSelector(event) + (event.number ?? SELECTORS_PER_ABI - 1);
 

@@ -142,4 +142,4 @@ export class SyscallTable {
 
 let allCalls: SyscallEvent[] | undefined;
 
-const everyCall = (): SyscallEvent[] => (allCalls ??= syscallEvents({ kind: "syscall", name: "*", text: "syscall:*" }));
+const everyCall = (): SyscallEvent[] => (allCalls ??= syscallEvents({ kind: "syscall", name: "*" }));

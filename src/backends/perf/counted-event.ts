@@ -2,7 +2,7 @@ import { USER_MODE } from "../../abi/perf-event.ts";
 import type { Caveat } from "../../counting/caveats.ts";
 import { onlineCpus, possibleCpuCount } from "../../sys/kernel/cpus.ts";
 import { userOnlyCaveat } from "./access.ts";
-import { Attachment, multiplexedCaveat, TIMES, wasMultiplexed, type Target } from "./attach.ts";
+import { Attachment, multiplexedCaveat, TIMES, wasMultiplexed, type PerfScope } from "./attach.ts";
 import { isClock, isHardware, type PerfEvent } from "./events.ts";
 import type { Routes } from "./routes.ts";
 import { isInherited } from "./setuid.ts";
@@ -10,7 +10,7 @@ import { CellStore } from "../../counting/cell-store.ts";
 import { placeId } from "../../counting/cells.ts";
 
 /** One event counted over one scope, and the rules that its hits go to. */
-export class Feed {
+export class CountedEvent {
   /** By token. More than one only under --coalesce-hits. */
   readonly rules = new Map<string, Routes>();
   private readonly attachment: Attachment;
@@ -19,7 +19,7 @@ export class Feed {
 
   constructor(
     readonly event: PerfEvent,
-    readonly target: Target,
+    readonly target: PerfScope,
     private readonly withKernel: boolean,
   ) {
     // An event on a thread can wait for an offline CPU; one on the whole CPU cannot.
