@@ -2,11 +2,11 @@
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { build } from "esbuild";
 
-const folder = "src/features/profiler/report/flame-graph";
+const directory = "src/features/profiler/report/flame-graph";
 
 // Names stay as they are, because d3-flame-graph recognises its nodes by their class's name.
 const { outputFiles, metafile } = await build({
-  entryPoints: [`${folder}/page.js`],
+  entryPoints: [`${directory}/page.js`],
   outdir: "dist",
   bundle: true,
   format: "iife",
@@ -34,5 +34,5 @@ const assets = [
 mkdirSync("dist", { recursive: true });
 writeFileSync(
   "dist/flame-graph.html",
-  readFileSync(`${folder}/page.html`, "utf8").replace("<!-- assets -->", () => assets.join("\n")),
+  readFileSync(`${directory}/page.html`, "utf8").replace("<!-- assets -->", () => assets.join("\n")),
 );

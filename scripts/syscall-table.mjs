@@ -65,7 +65,7 @@ function readPrototypes() {
 }
 
 const uapi = process.argv[2];
-if (!uapi) throw new Error("usage: node scripts/syscall-table.mjs UAPI-FOLDER");
+if (!uapi) throw new Error("usage: node scripts/syscall-table.mjs UAPI-DIRECTORY");
 const numbers = Object.entries(headers).map(([abi, header]) => [abi, readNumbers(join(uapi, header))]);
 const i386Numbers = new Map(numbers).get("i386");
 const prototypes = readPrototypes();

@@ -16,7 +16,7 @@ export interface Instruction {
   target?: Label;
 }
 
-/** A place to jump to. It marks that place by standing in the listing. */
+/** A place to jump to. A label marks that place by standing in the listing. */
 export class Label {
   readonly isLabel = true;
 }

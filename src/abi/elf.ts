@@ -13,8 +13,8 @@ export const VERSYM_HIDDEN = 0x8000;
 export const FileType = { REL: 1, EXEC: 2, DYN: 3 } as const;
 export const Machine = { I386: 3, X86_64: 62, AARCH64: 183 } as const;
 export const SegmentType = { LOAD: 1, NOTE: 4 } as const;
-export const SymbolType = { NOTYPE: 0, OBJECT: 1, FUNC: 2, GNU_IFUNC: 10 } as const;
-export const SymbolBinding = { LOCAL: 0, GLOBAL: 1, WEAK: 2 } as const;
+export const SymbolType = { FUNC: 2, GNU_IFUNC: 10 } as const;
+export const SymbolBinding = { LOCAL: 0 } as const;
 export const DynamicTag = { NEEDED: 1, RPATH: 15, RUNPATH: 29 } as const;
 
 export const SectionType = {

@@ -60,7 +60,6 @@ export const u8 = smallInteger(1, false);
 export const u16 = smallInteger(2, false);
 export const u32 = smallInteger(4, false);
 export const u64 = wideInteger(false);
-export const i8 = smallInteger(1, true);
 export const i16 = smallInteger(2, true);
 export const i32 = smallInteger(4, true);
 export const i64 = wideInteger(true);

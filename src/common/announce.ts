@@ -5,7 +5,7 @@ export const announce = (message: string): void => listener(message);
 
 const said = new Set<string>();
 
-/** For a line that would otherwise come again, as with each run of --repeat. */
+/** Like `announce`, for a line that would otherwise come again, as with each run of --repeat. */
 export function announceOnce(message: string): void {
   if (!said.has(message)) announce(message);
   said.add(message);

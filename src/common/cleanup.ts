@@ -33,6 +33,26 @@ export class Cleanup {
   }
 }
 
+/** Closes `resource` once `use` has returned or thrown. */
+export function closingAfter<R extends { close(): void }, T>(resource: R, use: (resource: R) => T): T {
+  try {
+    return use(resource);
+  } finally {
+    resource.close();
+  }
+}
+
+/** Closes `resource` only if `setUp` throws. */
+export function closingOnFailure<R extends { close(): void }>(resource: R, setUp: (resource: R) => void): R {
+  try {
+    setUp(resource);
+    return resource;
+  } catch (error) {
+    resource.close();
+    throw error;
+  }
+}
+
 export async function withCleanup<T>(action: (cleanup: Cleanup) => T | Promise<T>): Promise<T> {
   const cleanup = new Cleanup();
   try {

@@ -12,9 +12,9 @@ export const errorCodes = {
   NO_SUCH_NOTIFIER: "No notifier has that name.",
   NO_SUCH_RULE: "The counter has no rule with that token.",
   NO_SUCH_PROCESS: "No process has that id.",
-  NO_SUCH_FILE: "A file, folder or cgroup does not exist.",
+  NO_SUCH_FILE: "A file, directory or cgroup does not exist.",
   NAME_IN_USE: "An object with that name, or a rule with that token, exists already.",
-  IN_USE: "Something else is using the object, device, socket or output folder.",
+  IN_USE: "Something else is using the object, device, socket or output directory.",
   NOT_RUNNING: "There is no profile or holder to act on.",
   PERMISSION_DENIED: "A privilege is missing.",
   BACKEND_UNAVAILABLE: "The back end cannot work on this machine.",
@@ -82,7 +82,7 @@ export class HitctlError extends Error {
   }
 }
 
-/** The holder gave no answer in time. It still has its objects, and may yet carry out what it was asked. */
+/** The holder gave no answer in time. The holder still has its objects, and may yet carry out what it was asked. */
 export class HolderTimeout extends HitctlError {}
 
 /** Another process kept a lock for too long. */

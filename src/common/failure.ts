@@ -9,9 +9,9 @@ const freeSpace = "free some space, then try again";
 const explanations: Record<string, Explanation> = {
   EACCES: denied,
   EPERM: denied,
-  ENOENT: ["NO_SUCH_FILE", "no such file or folder", checkPath],
-  ENOTDIR: ["NO_SUCH_FILE", "a part of the path is not a folder", checkPath],
-  EISDIR: ["IO_ERROR", "it is a folder", "name a file"],
+  ENOENT: ["NO_SUCH_FILE", "no such file or directory", checkPath],
+  ENOTDIR: ["NO_SUCH_FILE", "a part of the path is not a directory", checkPath],
+  EISDIR: ["IO_ERROR", "it is a directory", "name a file"],
   ELOOP: ["IO_ERROR", "it is a symbolic link that cannot be followed", checkPath],
   ENAMETOOLONG: ["IO_ERROR", "the name is too long", "use a shorter path"],
   ENOSPC: ["IO_ERROR", "no space left on the device", freeSpace],

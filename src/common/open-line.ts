@@ -1,7 +1,7 @@
 /** A workload shares hitctl's stderr and terminal, and hitctl cannot see whether its last output ended a line. */
 let mayBeOpen = false;
 
-/** Call it when a workload starts, and when it has ended. */
+/** To be called when a workload starts, and when it has ended. */
 export function noteWorkloadOutput(): void {
   mayBeOpen = true;
 }

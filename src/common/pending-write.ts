@@ -1,4 +1,4 @@
-/** Tells a reader that has stalled from a report that is only long, for whoever holds back a signal meanwhile. */
+/** Code that holds back a signal while a report is written needs to tell a stalled reader from a long report. */
 const STALL_SECONDS = 2;
 
 let began: number | undefined;

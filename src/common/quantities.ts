@@ -17,7 +17,7 @@ export function checkRange<T extends number | bigint>(value: T, what: string, { 
   throw new HitctlError("OUT_OF_RANGE", `${what} ${value} is out of range`, { hint: `use ${min} to ${max}` });
 }
 
-const multipliers: Record<string, bigint> = { "": 1n, k: 1000n, K: 1000n, M: 10n ** 6n, G: 10n ** 9n };
+const exponents: Record<string, number> = { "": 0, k: 3, K: 3, M: 6, G: 9 };
 
 /** `42`, `-1`, `0x2a`, `1_000` or `10k`. */
 export function parseBigInteger(text: string, what: string, range: Range<bigint>): bigint {
@@ -25,7 +25,7 @@ export function parseBigInteger(text: string, what: string, range: Range<bigint>
     /^([+-]?)(?:(0[xX][0-9a-fA-F]{1,32})|(\d{1,40}(?:_\d{1,40}){0,12})([kKMG]?))$/.exec(text) ?? [];
   const digits = hex ?? decimal?.replaceAll("_", "");
   if (digits === undefined) throw notA("an integer", what, text, "42, 0x2a, 1_000 or 10k");
-  const magnitude = BigInt(digits) * (multipliers[suffix] ?? 1n);
+  const magnitude = BigInt(digits) * 10n ** BigInt(exponents[suffix] ?? 0);
   return checkRange(sign === "-" ? -magnitude : magnitude, what, range);
 }
 
@@ -64,8 +64,6 @@ export function sizeText(bytes: number): string {
   const power = Math.min(units.length - 1, Math.floor(Math.log2(Math.max(bytes, 1)) / 10));
   return `${Number((bytes / 1024 ** power).toFixed(1))} ${units[power]}`;
 }
-
-const exponents: Record<string, number> = { "": 0, k: 3, K: 3, M: 6, G: 9 };
 
 /** What `parseBigInteger` takes, and whole numbers as other programs write them: `1.5k`, `50.0`, `1e6`. */
 export function parseCount(text: string, what: string, range: Range<bigint> = I64_RANGE): bigint {

@@ -1,15 +1,4 @@
-function editDistance(from: string, to: string): number {
-  let previous = Array.from({ length: to.length + 1 }, (_, i) => i);
-  for (let i = 1; i <= from.length; i++) {
-    const current = [i];
-    for (let j = 1; j <= to.length; j++) {
-      const replace = (previous[j - 1] ?? 0) + (from[i - 1] === to[j - 1] ? 0 : 1);
-      current[j] = Math.min(replace, (previous[j] ?? 0) + 1, (current[j - 1] ?? 0) + 1);
-    }
-    previous = current;
-  }
-  return previous[to.length] ?? 0;
-}
+import editDistance from "leven";
 
 /** Up to three of `known` that `wanted` may be a slip for, nearest first. */
 export function nearNames(wanted: string, known: Iterable<string>): string[] {

@@ -3,7 +3,7 @@ import { addressType, integerType, type IntegerType } from "../query/event.ts";
 
 export interface FunctionSignature {
   id: number;
-  /** Those that are passed in one register each: up to the first that is not. */
+  /** The leading parameters that are passed in one register each. */
   parameters: { name: string; type: IntegerType }[];
   /** Undefined for void, and for what is not returned in one register. */
   returns: IntegerType | undefined;

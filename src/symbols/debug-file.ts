@@ -4,27 +4,25 @@ import { alignUp, u32, untilNul } from "../abi/layout.ts";
 import { withElf, type ElfFile } from "./elf.ts";
 import { buildIdOf, SymbolTable, symbolTablesOf, type ElfSymbol } from "./elf-tables.ts";
 import { ifReadable, InputFile } from "./input-file.ts";
+import { closingAfter } from "../common/cleanup.ts";
 
 const debugRoots = (): string[] =>
   [...(process.env.HITCTL_DEBUG_PATH?.split(":") ?? []), "/usr/lib/debug"].filter(Boolean);
 
-/** node:zlib has this only from 20.15 on. */
+/** node:zlib has a CRC-32 only from Node.js 20.15 on. */
 function crc32OfFile(path: string): number {
   const table = Int32Array.from({ length: 256 }, (_, value) => {
     for (let bit = 0; bit < 8; bit++) value = (value >>> 1) ^ (value & 1 ? 0xedb88320 : 0);
     return value;
   });
-  const file = new InputFile(path);
-  try {
+  return closingAfter(new InputFile(path), (file) => {
     const buffer = Buffer.alloc(1 << 20);
     let crc = -1;
     for (let at = 0; at < file.size; at += buffer.length) {
       for (const byte of file.readInto(buffer, at)) crc = (table[(crc ^ byte) & 0xff] ?? 0) ^ (crc >>> 8);
     }
     return ~crc >>> 0;
-  } finally {
-    file.close();
-  }
+  });
 }
 
 function debugLinkOf(elf: ElfFile): { name: string; crc: number } | undefined {
@@ -41,13 +39,13 @@ function debugLinkOf(elf: ElfFile): { name: string; crc: number } | undefined {
 function debugTable(elf: ElfFile): SymbolTable | undefined {
   const buildId = buildIdOf(elf);
   const link = debugLinkOf(elf);
-  const folder = dirname(elf.path);
-  const linkFolders = [folder, join(folder, ".debug"), ...debugRoots().map((root) => join(root, folder))];
+  const directory = dirname(elf.path);
+  const linkDirectories = [directory, join(directory, ".debug"), ...debugRoots().map((root) => join(root, directory))];
   const candidates = [
     ...(buildId
       ? debugRoots().map((root) => join(root, ".build-id", buildId.slice(0, 2), `${buildId.slice(2)}.debug`))
       : []),
-    ...(link ? linkFolders.map((place) => join(place, link.name)) : []),
+    ...(link ? linkDirectories.map((place) => join(place, link.name)) : []),
   ];
   const symbolsIfSameBuild = (debug: ElfFile): SymbolTable | undefined => {
     const table = debug.sectionOfType(SectionType.SYMTAB);

@@ -42,7 +42,7 @@ function run(wasm: Demangler, name: string): string {
   const [output, length] = wasm.demangle_any(input, size);
   const text = length > MAX_DEMANGLED_LENGTH ? name : Buffer.from(wasm.memory.buffer, output >>> 0, length).toString();
   wasm.__wbindgen_free(output, length, 1);
-  // What it cannot demangle comes back without its underscore.
+  // A name that cannot be demangled comes back without its underscore.
   return text === name.slice(1) ? name : text;
 }
 
@@ -63,7 +63,7 @@ export function demangle(name: string): string {
   try {
     return isRisky ? withTimeLimit(() => run(wasm, name)) : run(wasm, name);
   } catch {
-    // After a trap or a time-out its heap is in an unknown state.
+    // After a trap or a time-out the demangler's heap is in an unknown state.
     demangler = undefined;
     failures++;
     return name;

@@ -14,7 +14,7 @@ import { alignUp, u16, u32, untilNul } from "../abi/layout.ts";
 import type { ElfFile, ElfSection } from "./elf.ts";
 
 export interface ElfSymbol {
-  /** Without its version. */
+  /** The name without its version. */
   name: string;
   address: bigint;
   size: number;
@@ -22,21 +22,16 @@ export interface ElfSymbol {
   type: number;
   /** A SymbolBinding. */
   binding: number;
-  /** The index of its section. */
-  section: number;
   defined: boolean;
   /** Newly linked programs get the default version. */
   version?: { name: string; isDefault: boolean };
 }
 
 export interface ElfRelocation {
-  /** Of the word that is changed. */
+  /** The address of the word that is changed. */
   address: bigint;
-  type: number;
   /** An index into the symbols of the relocation section's linked section; 0 for none. */
   symbol: number;
-  /** Undefined where the word itself holds it. */
-  addend: bigint | undefined;
 }
 
 export interface ElfNote {
@@ -62,7 +57,7 @@ function versionNames(elf: ElfFile): Map<number, string> {
   return names;
 }
 
-/** A symbol table in memory, whose entries are decoded on request. It outlives its file. */
+/** A symbol table in memory, whose entries are decoded on request. The table stays usable after its file is closed. */
 export class SymbolTable {
   readonly count: number;
   private readonly data: Buffer;
@@ -83,22 +78,13 @@ export class SymbolTable {
 
   at(index: number): ElfSymbol {
     const entry = this.layout.decode(this.data, index * this.layout.size);
-    const { value: address, size, info, shndx: section } = entry;
+    const { value: address, size, info, shndx } = entry;
     let name = this.nameAt(entry.name);
     let version = this.versionAt(index);
     // The static table spells a version into the name.
     const [, bare, marks, versionName] = (name.includes("@") && /^([^@]+)(@@?)([\w.]+)$/.exec(name)) || [];
     if (bare && versionName) [name, version] = [bare, { name: versionName, isDefault: marks === "@@" }];
-    return {
-      name,
-      address,
-      size,
-      type: info & 0xf,
-      binding: info >> 4,
-      section,
-      defined: section !== SHN_UNDEF,
-      version,
-    };
+    return { name, address, size, type: info & 0xf, binding: info >> 4, defined: shndx !== SHN_UNDEF, version };
   }
 
   /** Each defined function's address, many times faster than `at` would give them; exact below 2^53. */
@@ -127,34 +113,18 @@ export class SymbolTable {
 
 export const isFunctionType = (type: number): boolean => type === SymbolType.FUNC || type === SymbolType.GNU_IFUNC;
 
-/** The entries of one symbol table, in order. */
-export const symbolsOf = (elf: ElfFile, table: ElfSection): Iterable<ElfSymbol> => new SymbolTable(elf, table);
-
 /** The dynamic table, then the static one. Many symbols are in both. */
 export const symbolTablesOf = (elf: ElfFile): SymbolTable[] =>
   [SectionType.DYNSYM, SectionType.SYMTAB]
     .flatMap((type) => elf.sectionOfType(type) ?? [])
     .map((section) => new SymbolTable(elf, section));
 
-export function* allSymbols(elf: ElfFile): Generator<ElfSymbol> {
-  for (const table of symbolTablesOf(elf)) yield* table;
-}
-
 /** The entries of a REL or RELA section; none for any other. */
 export function* relocationsOf(elf: ElfFile, section: ElfSection): Generator<ElfRelocation> {
   if (section.type !== SectionType.REL && section.type !== SectionType.RELA) return;
   const layout = section.type === SectionType.RELA ? elf.layouts.rela : elf.layouts.rel;
-  const typeBits = elf.bits === 64 ? 32 : 8;
-  for (const { offset, info, addend } of elf.records<{ offset: bigint; info: bigint; addend?: bigint }>(
-    section,
-    layout,
-  )) {
-    yield {
-      address: offset,
-      type: Number(BigInt.asUintN(typeBits, info)),
-      symbol: Number(info >> BigInt(typeBits)),
-      addend,
-    };
+  for (const { offset, info } of elf.records<{ offset: bigint; info: bigint }>(section, layout)) {
+    yield { address: offset, symbol: Number(info >> (elf.bits === 64 ? 32n : 8n)) };
   }
 }
 
@@ -189,14 +159,14 @@ export function buildIdOf(elf: ElfFile): string | undefined {
   return undefined;
 }
 
-/** The libraries that a file asks for, and the folders in which it says to look for them. */
-export function dependenciesOf(elf: ElfFile): { needed: string[]; folders: string[] } {
+/** The libraries that a file asks for, and the directories in which it says to look for them. */
+export function dependenciesOf(elf: ElfFile): { needed: string[]; directories: string[] } {
   const section = elf.sectionOfType(SectionType.DYNAMIC);
-  if (!section) return { needed: [], folders: [] };
+  if (!section) return { needed: [], directories: [] };
   const nameAt = elf.strings(elf.linked(section));
   const entries = [...elf.records(section, elf.layouts.dynamic)];
   const tagged = (...tags: number[]): string[] =>
     entries.filter(({ tag }) => tags.includes(tag)).map(({ value }) => nameAt(value));
-  const folders = tagged(DynamicTag.RPATH, DynamicTag.RUNPATH).flatMap((list) => list.split(":"));
-  return { needed: tagged(DynamicTag.NEEDED), folders };
+  const directories = tagged(DynamicTag.RPATH, DynamicTag.RUNPATH).flatMap((list) => list.split(":"));
+  return { needed: tagged(DynamicTag.NEEDED), directories };
 }

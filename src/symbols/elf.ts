@@ -8,10 +8,11 @@ import {
   SHN_XINDEX,
   type ElfLayouts,
 } from "../abi/elf.ts";
-import { untilNul, type CType, type Infer } from "../abi/layout.ts";
+import type { CType, Infer } from "../abi/layout.ts";
 import { HitctlError } from "../common/errors.ts";
 import { textFromBytes } from "../common/text.ts";
 import { InputFile } from "./input-file.ts";
+import { closingAfter } from "../common/cleanup.ts";
 
 export type ElfSegment = Infer<ElfLayouts["segment"]>;
 export type ElfSection = Omit<Infer<ElfLayouts["section"]>, "name"> & { name: string; index: number };
@@ -136,12 +137,6 @@ export class ElfFile {
     return offset === undefined ? undefined : this.read(offset, Math.min(size, this.source.size - offset));
   }
 
-  /** The C string at `address`, cut at `maxLength` bytes. */
-  stringAt(address: bigint, maxLength = 1024): string | undefined {
-    const data = this.bytesAt(address, maxLength);
-    return data && textFromBytes(untilNul(data));
-  }
-
   private spend(bytes: number): void {
     this.budget -= bytes;
     if (this.budget < 0) throw this.damaged("its tables overlap");
@@ -173,12 +168,8 @@ function notElf(path: string): HitctlError {
 }
 
 /** Opens `path` for the time that `use` takes. */
-export function withElf<T>(path: string, use: (elf: ElfFile) => T): T {
-  const file = new InputFile(path);
-  try {
+export const withElf = <T>(path: string, use: (elf: ElfFile) => T): T =>
+  closingAfter(new InputFile(path), (file) => {
     if (!file.isRegular) throw notElf(path);
     return use(new ElfFile(path, file));
-  } finally {
-    file.close();
-  }
-}
+  });

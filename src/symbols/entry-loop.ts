@@ -5,7 +5,7 @@ import { Machine } from "../abi/elf.ts";
 
 const isShortJump = (opcode: number): boolean => opcode >> 4 === 0x7 || opcode >> 2 === 0xe0 >> 2 || opcode === 0xeb;
 
-/** Whether some bytes would be such a jump if an instruction began there. It spares most runs the disassembler. */
+/** Whether some bytes would be such a jump if an instruction began there. This test spares most runs the disassembler. */
 function mayJumpToStart(code: Buffer): boolean {
   for (let end = 2; end <= Math.min(code.length, 128); end++) {
     if (code.readInt8(end - 1) === -end && isShortJump(code.readUInt8(end - 2))) return true;

@@ -13,7 +13,7 @@ const cacheHeader = struct({ magic: bytes(CACHE_MAGIC.length), nlibs: u32, rest:
 const cacheEntry = struct({ flags: u32, key: u32, value: u32, osversion: u32, hwcap: u64 });
 
 /** For systems with no ld.so cache, such as those with musl. */
-const LIBRARY_FOLDERS = ["/lib", "/usr/lib", "/lib64", "/usr/lib64", "/usr/local/lib"];
+const LIBRARY_DIRECTORIES = ["/lib", "/usr/lib", "/lib64", "/usr/lib64", "/usr/local/lib"];
 
 /** x32 libraries share x86-64's machine number. */
 const kindOf = (elf: ElfFile): string => `${elf.header.machine}/${elf.bits}`;
@@ -35,9 +35,9 @@ function cachedLibraries(): string[] {
   });
 }
 
-const foldersIn = (variable: string): string[] => process.env[variable]?.split(":").filter(Boolean) ?? [];
-const filesIn = (folder: string): string[] =>
-  ifReadable(() => readdirSync(folder))?.map((name) => join(folder, name)) ?? [];
+const directoriesIn = (variable: string): string[] => process.env[variable]?.split(":").filter(Boolean) ?? [];
+const filesIn = (directory: string): string[] =>
+  ifReadable(() => readdirSync(directory))?.map((name) => join(directory, name)) ?? [];
 const isFile = (path: string): boolean => ifReadable(() => statSync(path).isFile()) ?? false;
 
 /** `libz` and `libz.so` both stand for libz.so.1, and `libpython3.11` for libpython3.11.so.1.0. */
@@ -48,9 +48,9 @@ function standsFor(name: string, file: string): boolean {
 }
 
 /** The distinct libraries that `name` stands for, in the first place that has any. */
-function findLibraries(name: string, folders: readonly string[], kind: string): string[] {
-  const listing = (folder: string) => (): string[] => filesIn(folder);
-  for (const place of [...folders.map(listing), cachedLibraries, ...LIBRARY_FOLDERS.map(listing)]) {
+function findLibraries(name: string, directories: readonly string[], kind: string): string[] {
+  const listing = (directory: string) => (): string[] => filesIn(directory);
+  for (const place of [...directories.map(listing), cachedLibraries, ...LIBRARY_DIRECTORIES.map(listing)]) {
     const found = place()
       .filter((path) => standsFor(name, basename(path)))
       .filter((path) => ifReadable(() => withElf(path, kindOf)) === kind);
@@ -62,21 +62,21 @@ function findLibraries(name: string, folders: readonly string[], kind: string): 
 
 /** The libraries that `elf` names itself, as far as they can be found. */
 export function neededLibraries(elf: ElfFile): { name: string; path: string }[] {
-  const { needed, folders } = dependenciesOf(elf);
-  const own = folders.slice(0, 16).map((folder) => folder.replace(/\$\{?ORIGIN\}?/, () => dirname(elf.path)));
+  const { needed, directories } = dependenciesOf(elf);
+  const own = directories.slice(0, 16).map((directory) => directory.replace(/\$\{?ORIGIN\}?/, () => dirname(elf.path)));
   return needed.slice(0, 128).flatMap((name) => {
-    const [path] = findLibraries(name, [...foldersIn("LD_LIBRARY_PATH"), ...own], kindOf(elf));
+    const [path] = findLibraries(name, [...directoriesIn("LD_LIBRARY_PATH"), ...own], kindOf(elf));
     return path === undefined ? [] : [{ name, path }];
   });
 }
 
 function findByName(name: string, directory: string): string {
-  const inDirectory = (folder: string): string => resolve(directory, folder);
-  const program = foldersIn("PATH")
-    .map((folder) => resolve(directory, folder, name))
+  const inDirectory = (path: string): string => resolve(directory, path);
+  const program = directoriesIn("PATH")
+    .map((entry) => resolve(directory, entry, name))
     .find(isFile);
   if (program !== undefined) return program;
-  const libraries = findLibraries(name, foldersIn("LD_LIBRARY_PATH").map(inDirectory), nativeKind());
+  const libraries = findLibraries(name, directoriesIn("LD_LIBRARY_PATH").map(inDirectory), nativeKind());
   if (libraries.length > 1) {
     throw new HitctlError("BAD_PROBE", `${name} stands for several libraries: ${libraries.join(", ")}`, {
       hint: "give the path of the one that the program loads; ldd shows it",

@@ -61,7 +61,7 @@ export function symbolMatcher(pattern: string): (symbol: string) => boolean {
 export const shortestSpelling = (symbol: string): string =>
   isMangled(symbol) ? (spellings(readableName(symbol), false).at(-1) ?? symbol) : symbol;
 
-const leadingUnderscores = (name: string): number => name.search(/[^_]|$/);
+export const leadingUnderscores = (name: string): number => name.search(/[^_]|$/);
 
 /** Orders aliases so that the name a programmer would write comes first: `malloc` before `__libc_malloc`. */
 export function byFamiliarity(a: ElfSymbol, b: ElfSymbol): number {

@@ -18,8 +18,6 @@ export function unreadableFile(path: string, cause: unknown): unknown {
 export class InputFile {
   readonly size: number;
   readonly isRegular: boolean;
-  readonly modifiedMs: number;
-  readonly owner: number;
   private readonly fd: number;
 
   constructor(
@@ -35,8 +33,6 @@ export class InputFile {
     const status = fstatSync(this.fd);
     this.size = status.size;
     this.isRegular = status.isFile();
-    this.modifiedMs = status.mtimeMs;
-    this.owner = status.uid;
   }
 
   /** Fills `buffer` from `offset` on, and returns the part that the file had bytes for. */

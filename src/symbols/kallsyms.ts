@@ -7,8 +7,6 @@ export interface KernelFunction {
   name: string;
   /** 0 when addresses are hidden. */
   address: bigint;
-  /** Undefined for the kernel itself. */
-  module: string | undefined;
 }
 
 export interface Kallsyms {
@@ -20,26 +18,26 @@ export interface Kallsyms {
 
 export function parseKallsyms(text: string): Kallsyms {
   const functions: KernelFunction[] = [];
-  for (const [, address, name = "", module] of text.matchAll(/^([0-9a-f]+) [tTwW] (\S+)(?:[ \t]+\[(\S+)\])?/gm)) {
+  for (const [, address, name = ""] of text.matchAll(/^([0-9a-f]+) [tTwW] (\S+)/gm)) {
     // These mark the padding and the type hash before a function, not code that runs.
     if (name.startsWith("__pfx_") || name.startsWith("__cfi_")) continue;
-    functions.push({ name, address: BigInt(`0x${address}`), module });
+    functions.push({ name, address: BigInt(`0x${address}`) });
   }
   return { functions, hidden: functions.every(({ address }) => address === 0n) };
 }
 
 const KALLSYMS = "/proc/kallsyms";
 
-function readSymbols(path: string): Buffer {
+function readSymbols(): Buffer {
   try {
-    return readFileSync(path);
+    return readFileSync(KALLSYMS);
   } catch (cause) {
-    throw unreadableFile(path, cause);
+    throw unreadableFile(KALLSYMS, cause);
   }
 }
 
 /** The functions of the running kernel and its modules. */
-export const readKallsyms = (path = KALLSYMS): Kallsyms => parseKallsyms(readSymbols(path).toString("latin1"));
+export const readKallsyms = (): Kallsyms => parseKallsyms(readSymbols().toString("latin1"));
 
 /** Parts that the compiler split off are jumped to from the middle of their function, and are no calls of it. */
 export const isFragment = (name: string): boolean => /\.(cold|part)\b/.test(name);
@@ -70,7 +68,7 @@ export function matchKernelFunctions(glob: string): MatchedFunction[] {
   const traceable = hasWildcard(glob) ? traceableFunctions() : undefined;
   const isWanted = (name: string): boolean =>
     !hasWildcard(glob) || (!isFragment(name) && traceable?.has(name) !== false);
-  const functions = candidatesFor(glob, readSymbols(KALLSYMS)).filter(({ name }) => matches(name) && isWanted(name));
+  const functions = candidatesFor(glob, readSymbols()).filter(({ name }) => matches(name) && isWanted(name));
   const namesakes = new Map<string, number>();
   for (const { name } of functions) namesakes.set(name, (namesakes.get(name) ?? 0) + 1);
   const places = new Map<bigint | string, MatchedFunction>();

@@ -1,13 +1,13 @@
 import { PF_X, SectionType, SymbolType } from "../abi/elf.ts";
 import type { Caveat } from "../counting/caveats.ts";
-import { HitctlError, type ErrorCode } from "../common/errors.ts";
+import { HitctlError } from "../common/errors.ts";
 import { hasWildcard } from "../query/glob.ts";
 import { noSuchProbe, type ProbeOf } from "../query/probe.ts";
 import { plural } from "../common/text.ts";
 import { entryArguments, goStackCheckLength, isGoProgram, returnValue } from "./calling-convention.ts";
 import { symbolsWithDebug } from "./debug-file.ts";
 import { withElf, type ElfFile } from "./elf.ts";
-import { isFunctionType, symbolsOf, type ElfSymbol } from "./elf-tables.ts";
+import { isFunctionType, type ElfSymbol, SymbolTable } from "./elf-tables.ts";
 import { jumpsToStart } from "./entry-loop.ts";
 import { neededLibraries } from "./find-binary.ts";
 import { byFamiliarity, readableName, shortestSpelling, splitCompilerSuffix, symbolMatcher } from "./function-name.ts";
@@ -46,7 +46,6 @@ function matchesAmong(symbols: readonly ElfSymbol[], pattern: string, isGo: bool
 }
 
 interface Obstacle {
-  code: ErrorCode;
   applies(match: Match): boolean;
   reason: string;
   hint(name: string): string;
@@ -65,20 +64,17 @@ function obstaclesFor(elf: ElfFile, probe: FunctionProbe, matches: readonly Matc
   );
   return [
     {
-      code: "UNSUPPORTED",
       applies: ({ name }) => indirect.has(name),
       reason: "an IFUNC's address is code that picks an implementation once, not the code that callers run",
       hint: (name) =>
         `probe the implementations, which need debug symbols: try '${probe.kind}:${probe.path}:__${name}_*'`,
     },
     {
-      code: "UNSUPPORTED",
       applies: ({ name, isFragment }) => isFragment && !whole.has(name),
       reason: "a piece that the compiler split off a function does not run once for each call",
       hint: () => "probe the function itself; if it has been inlined, mark it noinline or give it a USDT marker",
     },
     {
-      code: "UNSUPPORTED",
       applies: ({ symbol }) => probe.kind === "uretprobe" && unsafe.has(symbol.address),
       reason: "a return probe would crash a function that does not return in the usual way",
       hint: (name) => `count its entries with 'uprobe:${probe.path}:${name}'`,
@@ -100,13 +96,13 @@ function countable(
   caveats: Caveat[],
 ): Match[] {
   let remaining = matches;
-  for (const { code, applies, reason, hint } of obstaclesFor(elf, probe, matches)) {
+  for (const { applies, reason, hint } of obstaclesFor(elf, probe, matches)) {
     const refused = remaining.filter(applies);
     const names = refused.map(({ name }) => name);
     if (names[0] === undefined) continue;
     remaining = remaining.filter((match) => !applies(match));
     if (remaining.length === 0) {
-      throw new HitctlError(code, `cannot count ${listOf(names)} in ${probe.path}: ${reason}`, {
+      throw new HitctlError("UNSUPPORTED", `cannot count ${listOf(names)} in ${probe.path}: ${reason}`, {
         hint: hint(names[0]),
       });
     }
@@ -178,7 +174,7 @@ export function functionSites(elf: ElfFile, probe: FunctionProbe): FoundSites {
 function libraryThatDefines(elf: ElfFile, pattern: string): string | undefined {
   const defines = (library: ElfFile): boolean => {
     const table = library.sectionOfType(SectionType.DYNSYM);
-    return table !== undefined && matchesAmong([...symbolsOf(library, table)], pattern, false).length > 0;
+    return table !== undefined && matchesAmong([...new SymbolTable(library, table)], pattern, false).length > 0;
   };
   return neededLibraries(elf).find(({ path }) => ifReadable(() => withElf(path, defines)))?.path;
 }

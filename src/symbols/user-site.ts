@@ -26,9 +26,9 @@ export interface UserSite {
   name: string;
   shortName: string;
   provider: string;
-  /** In the file. */
+  /** The offset of the instruction in the file. */
   offset: number;
-  /** In the file, of the 16-bit word that tells the program that a USDT probe is in use. */
+  /** The file offset of the 16-bit word that tells the program that a USDT probe is in use. */
   semaphoreOffset?: number;
   /** What `arg0` and up stand for: a marker's arguments, or six of a function's at its entry; none at a return. */
   arguments: readonly UserArgument[];

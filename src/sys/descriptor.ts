@@ -1,6 +1,7 @@
-import { closeSync } from "node:fs";
+import { closeSync, openSync, readSync } from "node:fs";
 import { call } from "./ffi.ts";
 import { F_GETFL } from "../abi/linux.ts";
+import { closingAfter } from "../common/cleanup.ts";
 
 export { watchReadable } from "./ffi.ts";
 
@@ -21,3 +22,18 @@ export class Descriptor {
 
 /** The flags of the open file, such as O_NONBLOCK. */
 export const statusFlags = (fd: number): number => call("fcntl", fd, F_GETFL, 0);
+
+/** The first `limit` bytes of a file, or all if it is shorter. The file may be a pipe or a device, which has no size. */
+export const readUpTo = (path: string | Buffer, limit: number): Buffer =>
+  closingAfter(new Descriptor(openSync(path, "r")), ({ fd }) => {
+    const chunks: Buffer[] = [];
+    const buffer = Buffer.allocUnsafe(Math.min(limit, 1 << 20));
+    for (
+      let left = limit, count;
+      (count = readSync(fd, buffer, 0, Math.min(left, buffer.length), null)) > 0;
+      left -= count
+    ) {
+      chunks.push(Buffer.from(buffer.subarray(0, count)));
+    }
+    return Buffer.concat(chunks);
+  });

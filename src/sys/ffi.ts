@@ -20,16 +20,16 @@ let loaded: { koffi: typeof Koffi; libc: Koffi.LibraryHandle } | undefined;
 function loadKoffi(): typeof Koffi {
   const { platform, arch } = process;
   const addon = `@koromix/koffi-${platform}-${arch}/${platform}_${arch}/koffi.node`;
-  const bundleFolder = dirname(import.meta.url);
+  const bundleDirectory = dirname(import.meta.url);
   const path = [`../node_modules/${addon}`, `../../${addon}`]
-    .map((place) => join(bundleFolder, place))
+    .map((place) => join(bundleDirectory, place))
     .find(existsSync);
   try {
     const module = { exports: {} as typeof Koffi };
     if (path !== undefined) process.dlopen(module, path);
     if (module.exports.version?.startsWith("3.")) return module.exports;
   } catch {
-    // It was built for glibc.
+    // The usual addon needs glibc, so with another C library it does not load.
   }
   return createRequire(import.meta.url)("koffi") as typeof Koffi;
 }
@@ -71,7 +71,7 @@ export function addressOf(buffer: Uint8Array): bigint {
 
 const plain = (word: Word): number | bigint => (typeof word === "object" ? addressOf(word) : word);
 
-/** Never from the shared pool, so its address is its own. */
+/** A NUL-terminated copy. It is never a slice of Node's shared pool, so no other buffer has its address. */
 export function cString(text: string | Uint8Array): Buffer {
   const bytes = typeof text === "string" ? Buffer.from(text) : text;
   const terminated = Buffer.alloc(bytes.length + 1);
@@ -113,9 +113,12 @@ export const call = (name: string, ...words: Word[]): number =>
 export const callLong = (name: string, ...words: Word[]): bigint =>
   BigInt(retrying(name, () => callUnchecked(name, "long", ...words)));
 
-/** Calls that libc may have no wrapper for: their numbers on x86-64 and arm64. */
+/** Calls that libc may have no wrapper for (before glibc 2.34 the timers are in librt): their numbers on x86-64 and arm64. */
 const syscallNumbers = {
   futex: [202, 98],
+  timer_create: [222, 107],
+  timer_settime: [223, 110],
+  timer_delete: [226, 111],
   perf_event_open: [298, 241],
   finit_module: [313, 273],
   seccomp: [317, 277],
@@ -144,6 +147,6 @@ export function syscall(name: keyof typeof syscallNumbers, ...words: Word[]): nu
 export const viewMemory = (address: bigint, size: number): ArrayBuffer => library().koffi.view(address, size);
 
 /** Calls `onReady` from the event loop while `fd` is readable or hung up. Close the watch before the descriptor. */
-export function watchReadable(fd: number, onReady: () => void): { close(): void; unref(): void } {
+export function watchReadable(fd: number, onReady: () => void): { close(): void } {
   return library().koffi.node.poll(fd, { readable: true, disconnect: true }, onReady);
 }

@@ -3,7 +3,7 @@ import { PROT_READ, PROT_WRITE, MAP_SHARED } from "../abi/linux.ts";
 
 export const pageSize = (): number => call("getpagesize");
 
-/** A shared mapping of a descriptor, which it outlives. Touching `memory` after `close` crashes the process. */
+/** A shared mapping, which stays valid after its descriptor is closed. Touching `memory` after `close` crashes the process. */
 export class MemoryMap {
   readonly memory: ArrayBuffer;
   readonly address: bigint;

@@ -50,7 +50,7 @@ export function killChild(pid: number): void {
   }
 }
 
-/** While on, descendants that lose their parent become children of this process. */
+/** While `on`, descendants that lose their parent become children of this process. */
 export const adoptOrphans = (on: boolean): void => void call("prctl", PR_SET_CHILD_SUBREAPER, Number(on), 0, 0, 0);
 
 /** A descriptor that stays bound to the process, and polls readable once it has ended. Undefined if there is none. */
@@ -100,7 +100,7 @@ export interface ProcStat {
   threads: number;
   /** Clock ticks from boot to its start. With the pid, this tells a process from a later one that has the same pid. */
   startTicks: number;
-  /** The CPU that it last ran on. */
+  /** The CPU that the process last ran on. */
   processor: number;
   /** As waitpid would give it; 0 until the process begins to end. */
   waitStatus: number;

@@ -13,7 +13,7 @@ export interface WorkloadOptions {
   stdoutToStderr: boolean;
 }
 
-/** Call it before any probe is attached: it starts a helper process, which is no part of the workload. */
+/** Must be called before any probe is attached, because it starts a helper process, which is no part of the workload. */
 export function prepareWorkload({ argumentCount, waitTree, stdoutToStderr }: WorkloadOptions): Workload {
   const [name, ...rest] = lastArguments(argumentCount);
   if (name === undefined) {

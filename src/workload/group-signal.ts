@@ -42,7 +42,7 @@ export class GroupSignalDetector {
     });
   }
 
-  /** Whether the process `pid` has had `signal` already, as a member of the group. Each signal is told once. */
+  /** Whether the process `pid` has had `signal` already, as a member of the group. Asking clears the signal from the shell. */
   reached(pid: number, signal: number): boolean {
     if (!statusBit(readProc(`${this.shell.pid}/status`), "ShdPnd", signal - 1)) return false;
     unlessErrno(["EPIPE"], () => writeSync(this.requests.fd, `${signal}\n`));

@@ -6,9 +6,9 @@ export interface Inheritance {
   /** `NAME=value` entries, in their order. */
   environment: Buffer[];
   descriptors: number[];
-  /** If not, there may be more above 9. */
+  /** False where /proc is missing: the launcher then sees only descriptors 0 to 9. */
   descriptorsComplete: boolean;
-  /** Those of stdout and stderr that were in blocking mode, as is assumed where there is no note. */
+  /** Which of descriptors 1 and 2 were in blocking mode. One that the launcher left no note on counts as blocking. */
   blocking: number[];
   /** Bit N - 1 stands for signal N. */
   ignoredSignals: bigint;

@@ -57,7 +57,7 @@ export class NativeWorkload implements Workload {
 
   async startStopped(options: StartOptions = {}): Promise<StoppedWorkload> {
     const tree = new ProcessTree(this.relay, this.waitTree);
-    const { child, open, abandon } = this.forkBeforeExec(options);
+    const { child, release, abandon } = this.forkBeforeExec(options);
     const { pid } = child;
     try {
       seize(pid, STOP_AT_EXEC);
@@ -65,7 +65,7 @@ export class NativeWorkload implements Workload {
       abandon();
       throw error;
     }
-    open();
+    release();
     if (!runThroughExec(pid)) {
       this.giveUp();
       throw this.execFailure(child) ?? execError(this.launch.words[0], "EINTR");
@@ -80,7 +80,7 @@ export class NativeWorkload implements Workload {
   }
 
   startBeforeExec(options: BeforeExecOptions = {}): WorkloadBeforeExec {
-    const { child, path, open, abandon } = this.forkBeforeExec(options);
+    const { child, path, release, abandon } = this.forkBeforeExec(options);
     let waitStatus = 0;
     return {
       pid: child.pid,
@@ -88,7 +88,7 @@ export class NativeWorkload implements Workload {
       abandon,
       release: (onInterrupt) => {
         this.relay.follow(child.pid, onInterrupt);
-        open();
+        release();
       },
       isFiltered: () => options.seccompFilter !== undefined && child.errnoOf("seccomp") === 0,
       noteStopped: (stopped) => this.relay.noteStopped(stopped),
@@ -132,22 +132,22 @@ export class NativeWorkload implements Workload {
     }
   }
 
-  /** The child first waits for a byte on a pipe, which `open` sends. */
+  /** The child first waits for a byte on a pipe, which `release` sends. */
   private forkBeforeExec(options: BeforeExecOptions): {
     child: Trampoline;
     path: Buffer;
-    open(): void;
+    release(): void;
     abandon(): void;
   } {
     const { steps, path } = this.plan(options);
     const { reader, writer } = openPipe();
-    const gate: Step[] = [
+    const waitForRelease: Step[] = [
       ["close", writer.fd],
       ["read", reader.fd, Buffer.alloc(1), 1],
     ];
     try {
-      const child = this.fork([...gate, ...steps], false);
-      const open = (): void => {
+      const child = this.fork([...waitForRelease, ...steps], false);
+      const release = (): void => {
         unlessErrno(["EPIPE"], () => writeSync(writer.fd, "\n"));
         writer.close();
       };
@@ -156,7 +156,7 @@ export class NativeWorkload implements Workload {
         writer.close();
         this.giveUp();
       };
-      return { child, path, open, abandon };
+      return { child, path, release, abandon };
     } catch (error) {
       writer.close();
       throw error;

@@ -19,10 +19,10 @@ const LONGEST_TIMER_MS = 2 ** 31 - 1;
  * ended, some descendant runs exactly if hitctl has a child that it did not have before.
  */
 export class ProcessTree {
-  /** Such as the holder, a shell's process substitution, or what an earlier run left behind. */
-  private readonly strangers = new Set(ownChildren());
+  /** Children that are no part of the tree: the holder, a shell's process substitution, or an earlier run's orphans. */
+  private readonly earlierChildren = new Set(ownChildren());
 
-  /** Make it before the command starts. */
+  /** The tree must be made before the command starts. */
   constructor(
     private readonly relay: SignalRelay,
     private readonly waitTree: boolean,
@@ -34,14 +34,14 @@ export class ProcessTree {
   watch(pid: number): Promise<WorkloadEnd> {
     return new Promise((resolve) => {
       let status: number | undefined;
-      let patient = this.waitTree;
+      let waitsForDescendants = this.waitTree;
       // A signal listener alone does not keep Node running.
       const keepAlive = setInterval(() => {}, LONGEST_TIMER_MS);
 
       const check = (): void => {
         status ??= this.collectCommand(pid);
         const remain = this.collectOrphans(status === undefined ? pid : undefined);
-        if (status === undefined || (remain && patient)) return;
+        if (status === undefined || (remain && waitsForDescendants)) return;
         clearInterval(keepAlive);
         process.off("SIGCHLD", check);
         adoptOrphans(false);
@@ -50,7 +50,7 @@ export class ProcessTree {
       };
 
       this.relay.follow(pid, () => {
-        patient = false;
+        waitsForDescendants = false;
         if (status !== undefined) check();
       });
       process.on("SIGCHLD", check);
@@ -79,9 +79,9 @@ export class ProcessTree {
       const children = ownChildren();
       // Without /proc there is only "any child", which must not take the command's own status.
       if (!children && runningCommand !== undefined) return true;
-      const orphans = children?.filter((pid) => pid !== runningCommand && !this.strangers.has(pid)) ?? [-1];
+      const orphans = children?.filter((pid) => pid !== runningCommand && !this.earlierChildren.has(pid)) ?? [-1];
       const changes = orphans.map((pid) => waitFor(pid, WNOHANG));
-      // One that has ended may have left children of its own since the list was read.
+      // An orphan that has ended may have left children of its own since the list was read.
       if (changes.every((change) => typeof change === "string")) return changes.includes("running");
     }
   }

@@ -1,7 +1,8 @@
 /** Finds a command's file as a shell does. */
-import { accessSync, closeSync, constants, existsSync, openSync, readSync, statSync } from "node:fs";
+import { accessSync, constants, existsSync, statSync } from "node:fs";
 import { errnoOf, HitctlError } from "../common/errors.ts";
 import { textFromBytes } from "../common/text.ts";
+import { readUpTo } from "../sys/descriptor.ts";
 
 const DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 const SNIFFED_BYTES = 128;
@@ -15,8 +16,8 @@ export interface Program {
 }
 
 const execFailures: Record<string, [reason: string, hint: string]> = {
-  EACCES: ["permission denied", "check its mode (chmod +x), its folders' modes and noexec mounts"],
-  EISDIR: ["it is a folder", "name a program"],
+  EACCES: ["permission denied", "check its mode (chmod +x), its directories' modes and noexec mounts"],
+  EISDIR: ["it is a directory", "name a program"],
   ENOEXEC: ["it is not a program for this machine", "check its format with file(1)"],
   E2BIG: ["its arguments and environment are too long", "pass fewer, or raise the stack limit (ulimit -s)"],
   ETXTBSY: ["it is open for writing", "wait until it has been written"],
@@ -52,19 +53,13 @@ function obstacle(path: Buffer): string | undefined {
   }
 }
 
+/** A file that may be executed but not read is left to the kernel. */
 function isBareScript(path: Buffer): boolean {
-  const head = Buffer.alloc(SNIFFED_BYTES);
-  let fd: number;
   try {
-    fd = openSync(path, "r");
+    const [firstLine = ""] = readUpTo(path, SNIFFED_BYTES).toString("latin1").split("\n", 1);
+    return !firstLine.startsWith("#!") && !firstLine.startsWith("\x7fELF") && !firstLine.includes("\0");
   } catch {
     return false;
-  }
-  try {
-    const [firstLine = ""] = head.toString("latin1", 0, readSync(fd, head)).split("\n", 1);
-    return !firstLine.startsWith("#!") && !firstLine.startsWith("\x7fELF") && !firstLine.includes("\0");
-  } finally {
-    closeSync(fd);
   }
 }
 
@@ -75,12 +70,12 @@ function notFound(name: Buffer, hint: string): HitctlError {
 function search(name: Buffer, searchPath: Buffer | undefined): Buffer {
   const candidates = (searchPath?.toString("latin1") ?? DEFAULT_PATH)
     .split(":")
-    .map((folder) => Buffer.concat([Buffer.from(`${folder || "."}/`, "latin1"), name]));
+    .map((directory) => Buffer.concat([Buffer.from(`${directory || "."}/`, "latin1"), name]));
   let denied: Buffer | undefined;
   for (const path of candidates) {
     const errno = obstacle(path);
     if (errno === undefined) return path;
-    // A folder on PATH that may not be searched gives EACCES too, whatever it holds.
+    // A directory on PATH that may not be searched gives EACCES too, whatever it holds.
     if (errno === "EACCES" && existsSync(path)) denied ??= path;
   }
   if (denied) throw execError(denied, "EACCES");
@@ -93,7 +88,7 @@ export function findProgram(name: Buffer, searchPath: Buffer | undefined): Progr
     return { path, isBareScript: isBareScript(path) };
   }
   const errno = obstacle(name);
-  if (errno === "ENOENT") throw notFound(name, "check the path, which starts from the current folder");
+  if (errno === "ENOENT") throw notFound(name, "check the path, which starts from the current directory");
   if (errno !== undefined) throw execError(name, errno);
   return { path: name, isBareScript: isBareScript(name) };
 }

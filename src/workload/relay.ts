@@ -83,7 +83,7 @@ export class SignalRelay {
     if (bySignal && this.followed.askedToEnd) this.followed.onInterrupt();
   }
 
-  /** Nothing is waited for any more. */
+  /** The workload is over, or never started. The relay goes on listening for a short grace period. */
   release(): void {
     if (this.followed) noteWorkloadOutput();
     this.followed = undefined;

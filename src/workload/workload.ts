@@ -20,18 +20,18 @@ export interface RunningWorkload {
 
 export interface StoppedWorkload extends RunningWorkload {
   resume(): void;
-  /** Ends it before it has run. */
+  /** Kills the process before the command has run. */
   abandon(): void;
 }
 
-/** A process that waits to exec the command. Its tracer does the waiting, and tells it what happens. */
+/** A process that waits to exec the command. Its tracer calls waitpid, and reports each change through the `note` methods. */
 export interface WorkloadBeforeExec {
   pid: number;
-  /** The file that it will execute. */
+  /** The file that the process will execute. */
   path: Buffer;
-  /** Lets it go on to its execve. `onInterrupt` is called when a signal asks hitctl not to wait for descendants. */
+  /** Lets the process go on to its execve. `onInterrupt` is called when a signal asks hitctl not to wait for descendants. */
   release(onInterrupt: () => void): void;
-  /** Ends it before it has run. */
+  /** Kills the process before the command has run. */
   abandon(): void;
   /** After the exec: whether the seccomp filter is in place. */
   isFiltered(): boolean;
@@ -39,7 +39,7 @@ export interface WorkloadBeforeExec {
   noteStopped(stopped: boolean): void;
   /** The command has ended with this wait status. Throws if that is because its execve failed. */
   noteEnded(status: number): void;
-  /** The tracer waits no longer. */
+  /** Ends the run, once the tracer has stopped waiting. */
   finish(descendantsRemain: boolean): WorkloadEnd;
 }
 
@@ -50,13 +50,14 @@ export interface BeforeExecOptions extends StartOptions {
 
 /**
  * A command to run with the arguments, environment, descriptors, signal state and limits that hitctl was started
- * with. Starting fails with COMMAND_NOT_FOUND or CANNOT_EXECUTE. Once it has ended, it can be started again.
+ * with. Starting fails with COMMAND_NOT_FOUND or CANNOT_EXECUTE. A workload that has ended can be started again.
  */
 export interface Workload {
   readonly waitTree: boolean;
   /** The command is the only child that this call makes, and a child of the calling thread. */
   start(options?: StartOptions): RunningWorkload;
-  /** Starts it stopped: its execve has returned, and none of its instructions has run. */
+  /** Starts the command stopped: its execve has returned, and none of its instructions has run. */
   startStopped(options?: StartOptions): Promise<StoppedWorkload>;
+  /** Starts the process, which waits for `release` before its execve. */
   startBeforeExec(options?: BeforeExecOptions): WorkloadBeforeExec;
 }

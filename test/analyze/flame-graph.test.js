@@ -13,7 +13,7 @@ function profileIn(box) {
   recordProfile(box.path("p"), ({ writer, load, sample }) => {
     const [main, plain, split] = ["main", "plain", "split"].map(load(1, functionsProgram(), 0x555500000000));
     const query = load(1, compiled("names.cpp"), 0x7f0000000000)("_ZN2db5queryEPc");
-    writer.comm(1, 1, MARKUP);
+    writer.note({ kind: "name", pid: 1, name: Buffer.from(MARKUP) });
     sample({ pc: plain, callers: [main + 1], times: 60 });
     sample({ pc: query, callers: [split + 1, main + 1], times: 10 });
     sample({ pc: split, callers: [split + 1, main + 1], times: 10 });

@@ -6,7 +6,7 @@ import { HitctlError } from "../../src/common/errors.ts";
 import { analysisReport } from "../../src/features/profiler/report/analysis.ts";
 import { readKallsyms } from "../../src/symbols/kallsyms.ts";
 import { analyzeProfile } from "../../src/features/profiler/analysis/analyze.ts";
-import { LiveSymbolizer } from "../../src/symbols/addresses/live-symbolizer.ts";
+import { LiveStore } from "../../src/backends/sampling/live-store.ts";
 import { STACK_IDS } from "../../src/backends/sampling/metadata-format.ts";
 import { cliTest, kernelTest, sandbox } from "../support/index.js";
 import { compiled, functionsProgram, offsetsOf } from "../symbols/support.js";
@@ -32,9 +32,9 @@ function simpleProfile(path, options) {
     path,
     ({ writer, load, sample }) => {
       const at = load(1, app, BASE);
-      writer.comm(1, 1, "app");
+      writer.note({ kind: "name", pid: 1, name: Buffer.from("app") });
       sample({ pc: at("plain"), callers: [at("main") + 9], times: 3 });
-      writer.fork(2, 1);
+      writer.note({ kind: "fork", pid: 2, parent: 1 });
       sample({ pid: 2, pc: at("split") + 1, callers: [at("main") + 9] });
     },
     options,
@@ -65,15 +65,15 @@ test("an address is named by what was mapped at the moment of its sample", async
   const cpp = compiled("names.cpp");
   recordProfile(path, ({ writer, load, sample }) => {
     const pc = load(1, app, BASE)("plain");
-    writer.fork(2, 1);
+    writer.note({ kind: "fork", pid: 2, parent: 1 });
     sample({ pc, times: 6 });
-    writer.exec(1);
+    writer.note({ kind: "exec", pid: 1 });
     sample({ pc, times: 2 });
     load(1, cpp, pc - offsetsOf(cpp, "_ZN2db5queryEi")[0]);
     sample({ pc, times: 4 });
     sample({ pid: 2, pc });
     sample({ pid: 3, pc: load(3, app, 0x7f0000000000)("plain") });
-    writer.mapping({ pid: 2, start: BigInt(pc), length: 1n, offset: 0n, path: "//anon" });
+    writer.note({ kind: "map", pid: 2, start: BigInt(pc), length: 1n, offset: 0n, path: "//anon" });
     sample({ pid: 2, pc });
     sample({ pid: 2, pc: pc + 1 });
   });
@@ -125,15 +125,17 @@ test("JIT code is named from a perf map, which need not outlast the recording", 
   expect((await analyzed(path)).folded).toEqual(["JS:*hot a\\x3bb\\x1b[31m.js_[j] 1", "[unknown] 1"]);
 });
 
-test("the live symbolizer names mapped and JIT code, but follows no link in /tmp", () => {
+test("the live store names mapped and JIT code, but follows no link in /tmp", () => {
   const target = sandbox().path("map");
   writeFileSync(target, "1000 10 jitted\n");
   copyFileSync(target, perfMapPath(unusedPid));
   symlinkSync(target, perfMapPath(unusedPid + 2 ** 23));
-  const live = new LiveSymbolizer("perf");
-  live.mapping({ pid: unusedPid, start: BigInt(BASE), length: 0x10000n, offset: 0n, path: Buffer.from(app) });
-  expect(live.name(unusedPid, BigInt(BASE + offsetsOf(app, "plain")[0]), false)).toBe("plain");
-  expect([unusedPid, unusedPid + 2 ** 23].map((pid) => live.name(pid, 0x1001n, false))).toEqual(["jitted", undefined]);
+  const live = new LiveStore({ backend: "perf", recordSize: 24 });
+  live.note({ kind: "map", pid: unusedPid, start: BigInt(BASE), length: 0x10000n, offset: 0n, path: Buffer.from(app) });
+  const otherPid = unusedPid + 2 ** 23;
+  const plain = { pid: unusedPid, pc: BASE + offsetsOf(app, "plain")[0] };
+  live.add(sampleBytes([plain, { pid: unusedPid, pc: 0x1001 }, { pid: otherPid, pc: 0x1001 }]));
+  expect(live.take().map(({ symbol }) => symbol)).toEqual(["plain", "jitted", `<PID:${otherPid}>`]);
 });
 
 kernelTest("kernel names are saved with a finished profile, and otherwise need the same boot", async (box) => {

@@ -29,7 +29,7 @@ export function recordProfile(
     writer,
     /** Maps all of `file` at `base`, and returns a function from a symbol to its address there. */
     load(pid, file, base, mappedPath = file) {
-      writer.mapping({ pid, start: BigInt(base), length: 0x100000n, offset: 0n, path: mappedPath });
+      writer.note({ kind: "map", pid, start: BigInt(base), length: 0x100000n, offset: 0n, path: mappedPath });
       return (symbol) => base + offsetsOf(file, symbol)[0];
     },
     sample(sample) {

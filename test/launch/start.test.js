@@ -30,7 +30,7 @@ cliTest("a command that cannot start gets the status and reason that a shell giv
     ["", 127, "command not found: ''"],
     ["./plain/below", 127, "command not found"],
     ["./plain", 126, "permission denied"],
-    ["/", 126, "it is a folder"],
+    ["/", 126, "it is a directory"],
     ["./foreign", 126, "not a program for this machine"],
   ];
   for (const [command, status, message] of failures) {

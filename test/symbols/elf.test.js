@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { HitctlError } from "../../src/common/errors.ts";
 import { demangle } from "../../src/symbols/demangle.ts";
 import { ElfFile, withElf } from "../../src/symbols/elf.ts";
-import { allSymbols, buildIdOf, dependenciesOf, relocationsOf } from "../../src/symbols/elf-tables.ts";
+import { buildIdOf, dependenciesOf, relocationsOf, symbolTablesOf } from "../../src/symbols/elf-tables.ts";
 import { parseKallsyms } from "../../src/symbols/kallsyms.ts";
 import { FileFunctions } from "../../src/symbols/addresses/file-functions.ts";
 import { sandbox } from "../support/index.js";
@@ -26,7 +26,8 @@ test.each(process.arch === "x64" ? [64, 32] : [64])("a %i-bit file reads as read
       rows("-S", /\] (\.\S+) +\w+ +\w+ (\w+)/g).map(([name, offset]) => [name, parseInt(offset, 16)]),
     );
     expect(
-      [...allSymbols(elf)]
+      symbolTablesOf(elf)
+        .flatMap((table) => [...table])
         .filter(({ type, defined }) => type === 2 && defined)
         .map(({ address, size, name }) => [address, size, name]),
     ).toEqual(
@@ -37,12 +38,12 @@ test.each(process.arch === "x64" ? [64, 32] : [64])("a %i-bit file reads as read
       ]),
     );
     const relocations = elf.sections.flatMap((section) => [...relocationsOf(elf, section)]);
-    expect(
-      relocations.map(({ address, symbol, type }) => [
-        address,
-        (BigInt(symbol) << (bits === 64 ? 32n : 8n)) + BigInt(type),
+    expect(relocations.map(({ address, symbol }) => [address, symbol])).toEqual(
+      rows("-r", /^([0-9a-f]{8,}) +(\w+) R_/gm).map(([address, info]) => [
+        BigInt(`0x${address}`),
+        parseInt(info.slice(0, bits === 64 ? -8 : -2), 16),
       ]),
-    ).toEqual(rows("-r", /^([0-9a-f]{8,}) +(\w+) R_/gm).map((cells) => cells.map((cell) => BigInt(`0x${cell}`))));
+    );
   });
 });
 
@@ -122,8 +123,8 @@ test("kallsyms gives functions with their modules, and notices hidden addresses"
   expect(parseKallsyms(text)).toEqual({
     hidden: false,
     functions: [
-      { name: "read", address: 0xffffffff81000010n, module: undefined },
-      { name: "poll", address: 0xffffffffc0001000n, module: "e1000" },
+      { name: "read", address: 0xffffffff81000010n },
+      { name: "poll", address: 0xffffffffc0001000n },
     ],
   });
   expect(parseKallsyms(text.replace(/^\w+/gm, "0".repeat(16))).hidden).toBe(true);

@@ -5,7 +5,7 @@ import * as bpf from "../../src/abi/bpf.ts";
 import * as op from "../../src/abi/bpf-instructions.ts";
 import { btfHeader } from "../../src/abi/btf.ts";
 import { requestGroup } from "../../src/abi/ioctl.ts";
-import { array, chars, i8, packed, struct, u16, u32, u64, u8, union } from "../../src/abi/layout.ts";
+import { array, chars, i16, packed, struct, u16, u32, u64, u8, union } from "../../src/abi/layout.ts";
 import { registerLayouts } from "../../src/abi/trace-registers.ts";
 import { cliTest } from "../support/index.js";
 
@@ -93,9 +93,9 @@ test.each([
   { b: 2 ** 53 },
   { c: [1, 2, 3, 4] },
   { d: { y: "12345" } },
-  { s: 128 },
+  { s: 32768 },
 ])("a value that does not fit is refused: %o", (value) =>
-  expect(() => struct({ ...mixed, s: i8 }).encode(value)).toThrow(RangeError),
+  expect(() => struct({ ...mixed, s: i16 }).encode(value)).toThrow(RangeError),
 );
 
 test("the assembler encodes instructions, resolves labels and leaves out dead code", () => {

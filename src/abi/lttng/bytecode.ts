@@ -37,7 +37,7 @@ export interface Reference {
   /** "field" is the payload in the short form, whose type is checked at link time; the kernel tracer misreads it. */
   root: "payload" | "context" | "field";
   name: string;
-  /** Of an element, where the field is an array. */
+  /** The index of an element, where the field is an array. */
   index?: number;
 }
 

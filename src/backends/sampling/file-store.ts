@@ -19,7 +19,7 @@ import { MetadataWriter, type ProfileDescription } from "./metadata-writer.ts";
 import { Descriptor } from "../../sys/descriptor.ts";
 import { lockFile } from "../../sys/portable.ts";
 import type { ProcessChange, Stack } from "./source.ts";
-import { forward, sampleAt, type SampleStore } from "./store.ts";
+import { sampleAt, type SampleStore } from "./store.ts";
 
 const { O_WRONLY, O_CREAT, O_NONBLOCK, O_NOCTTY } = constants;
 
@@ -36,10 +36,9 @@ export class FileStore implements SampleStore {
   readonly dropped = { samples: 0n, batches: 0n };
   private readonly descriptors = new Cleanup();
   private readonly undo = new Cleanup();
-  private readonly path: string;
   private readonly stagedMetadata: string;
   private readonly fd: number;
-  /** A device such as /dev/null has none. */
+  /** Undefined when the samples go to a device such as /dev/null. */
   private readonly metadata: MetadataWriter | undefined;
   private readonly loneFrame = new BigUint64Array(1);
   private readonly pending: Buffer[] = [];
@@ -47,17 +46,17 @@ export class FileStore implements SampleStore {
   private broken = false;
 
   constructor(
-    { path, mode }: { path: string; mode: number },
+    private readonly path: string,
+    mode: number,
     private readonly description: ProfileDescription,
   ) {
-    this.path = path;
     this.stagedMetadata = `${metadataPath(path)}.${process.pid}`;
     try {
       this.fd = this.openSamples(mode);
       if (fstatSync(this.fd).isFile()) this.metadata = this.openMetadata();
     } catch (error) {
       this.abandon();
-      throw this.explain(error);
+      throw explainFailure(error, `write ${this.path}`);
     }
   }
 
@@ -91,9 +90,7 @@ export class FileStore implements SampleStore {
   }
 
   note(change: ProcessChange): void {
-    if (!this.metadata || this.broken) return;
-    if (change.kind === "name") this.metadata.comm(change.pid, change.pid, change.name);
-    else forward(change, this.metadata);
+    if (!this.broken) this.metadata?.note(change);
   }
 
   flush(): void {
@@ -108,7 +105,7 @@ export class FileStore implements SampleStore {
       this.broken = true;
       done -= done % recordSize;
       if (this.metadata) unlessErrno(["ENOSPC", "EIO", "EROFS"], () => ftruncateSync(this.fd, this.written + done));
-      throw this.explain(error);
+      throw explainFailure(error, `write ${this.path}`);
     } finally {
       this.written += done;
       this.dropped.samples += BigInt((batch.length - done) / recordSize);
@@ -124,10 +121,6 @@ export class FileStore implements SampleStore {
     } finally {
       this.descriptors.close();
     }
-  }
-
-  private explain(error: unknown): HitctlError {
-    return explainFailure(error, `write ${this.path}`);
   }
 
   private openSamples(mode: number): number {
@@ -152,7 +145,7 @@ export class FileStore implements SampleStore {
     return opened;
   }
 
-  /** As private as the samples. Writing its header now finds a full disk before anything is replaced. */
+  /** The metadata gets the mode of the sample file. Writing its header now finds a full disk before anything is replaced. */
   private openMetadata(): MetadataWriter {
     const mode = fstatSync(this.fd).mode & 0o666;
     try {

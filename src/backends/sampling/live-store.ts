@@ -1,18 +1,31 @@
 import type { LiveRow } from "../../counting/sampler.ts";
-import { LiveSymbolizer } from "../../symbols/addresses/live-symbolizer.ts";
 import type { ProfileDescription } from "./metadata-writer.ts";
 import type { ProcessChange } from "./source.ts";
-import { forward, sampleAt, type SampleStore } from "./store.ts";
+import { sampleAt, type SampleStore } from "./store.ts";
+import { Symbolizer } from "../../symbols/addresses/symbolizer.ts";
+import { runningKernelFunctions } from "../../symbols/addresses/kernel-functions.ts";
+import { readPerfMap } from "../../symbols/addresses/perf-map.ts";
+import { vdsoFunctions } from "../../symbols/addresses/vdso.ts";
+import { mappingRecord } from "../../symbols/addresses/mapped-file.ts";
+import { toAddress } from "../../symbols/addresses/function-table.ts";
+
+/** How often a process's perf map is read again, while its code has no names. */
+const JIT_REFRESH_MS = 5000;
 
 /** Adds samples up by function as they come, for `top`. */
 export class LiveStore implements SampleStore {
   readonly dropped = { samples: 0n, batches: 0n };
-  private readonly symbolizer: LiveSymbolizer;
+  private readonly symbolizer: Symbolizer;
+  private nextRefresh = 0;
   private readonly recordSize: number;
   private readonly rows = new Map<string, LiveRow>();
 
   constructor({ backend, recordSize }: ProfileDescription) {
-    this.symbolizer = new LiveSymbolizer(backend);
+    this.symbolizer = new Symbolizer({
+      kernel: () => runningKernelFunctions(backend),
+      jit: readPerfMap,
+      vdso: vdsoFunctions,
+    });
     this.recordSize = recordSize;
   }
 
@@ -20,7 +33,7 @@ export class LiveStore implements SampleStore {
     for (let at = 0; at < records.length; at += this.recordSize) {
       const { pid, cpu, counter, kernel, pc } = sampleAt(records, at, this.recordSize);
       const symbol =
-        this.symbolizer.name(pid, pc, kernel) ?? (kernel ? `0x${pc.toString(16).padStart(16, "0")}` : `<PID:${pid}>`);
+        this.nameOf(pid, pc, kernel) ?? (kernel ? `0x${pc.toString(16).padStart(16, "0")}` : `<PID:${pid}>`);
       const key = `${cpu} ${counter} ${kernel} ${symbol}`;
       const row = this.rows.get(key);
       if (row) row.samples++;
@@ -29,8 +42,9 @@ export class LiveStore implements SampleStore {
   }
 
   note(change: ProcessChange): void {
-    if (change.kind === "exit") this.symbolizer.exit(change.pid);
-    else forward(change, this.symbolizer);
+    if (change.kind === "map") this.symbolizer.map(mappingRecord(change));
+    else if (change.kind === "fork") this.symbolizer.fork(change.pid, change.parent);
+    else if (change.kind !== "name") this.symbolizer.forget(change.pid);
   }
 
   take(): LiveRow[] {
@@ -43,4 +57,14 @@ export class LiveStore implements SampleStore {
   commit(): void {}
   abandon(): void {}
   finish(): void {}
+
+  /** Symbols load at an object's first sample, which may take a moment. */
+  private nameOf(pid: number, pc: bigint, inKernel: boolean): string | undefined {
+    const frame = this.symbolizer.frameAt(pid, toAddress(pc), inKernel);
+    if (frame.object === "[unknown]" && Date.now() >= this.nextRefresh) {
+      this.nextRefresh = Date.now() + JIT_REFRESH_MS;
+      this.symbolizer.forgetJitCode();
+    }
+    return frame.name;
+  }
 }

@@ -1,10 +1,9 @@
 /** The file beside a sample file: JSON Lines, only ever appended to. docs/profile-files.md describes it. */
-import { readFileSync } from "node:fs";
 import type { Caveat } from "../../counting/caveats.ts";
 import type { RecordSize } from "../../counting/sampler.ts";
-import type { MappingRecord } from "../../symbols/addresses/process-events.ts";
-import { ifReadable } from "../../symbols/input-file.ts";
 import type { Hex } from "../../symbols/addresses/function-table.ts";
+import { readProc } from "../../sys/process.ts";
+import type { MappingRecord } from "../../symbols/addresses/mapped-file.ts";
 
 export const METADATA_VERSION = 1;
 
@@ -43,6 +42,5 @@ export type MetadataRecord =
   | { type: "symbols"; pid: number | null; functions: [start: Hex, size: number, name: string][] }
   | EndRecord;
 
-/** While it stays the same, so do the kernel's addresses. */
-export const bootId = (): string | null =>
-  ifReadable(() => readFileSync("/proc/sys/kernel/random/boot_id", "latin1").trim()) ?? null;
+/** The kernel's addresses stay the same for as long as the boot id does. */
+export const bootId = (): string | null => readProc("sys/kernel/random/boot_id")?.trim() ?? null;

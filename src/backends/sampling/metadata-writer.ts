@@ -1,15 +1,16 @@
 import { writeSync } from "node:fs";
 import type { Caveat } from "../../counting/caveats.ts";
-import type { ProfileEvent, RecordSize, Statistics } from "../../counting/sampler.ts";
+import type { ProfileEvent, RecordSize, Statistics, SamplingBackend } from "../../counting/sampler.ts";
 import { textFromBytes } from "../../common/text.ts";
 import { hexOf, toAddress, type Address, type FunctionRange } from "../../symbols/addresses/function-table.ts";
 import { runningKernelFunctions } from "../../symbols/addresses/kernel-functions.ts";
 import { bootId, MAX_STACK_DEPTH, METADATA_VERSION, STACK_IDS, type MetadataRecord } from "./metadata-format.ts";
 import { readPerfMap } from "../../symbols/addresses/perf-map.ts";
-import { mappingRecord, type Mapping, type ProcessEvents } from "../../symbols/addresses/process-events.ts";
+import type { ProcessChange } from "./source.ts";
+import { mappingRecord } from "../../symbols/addresses/mapped-file.ts";
 
 export interface ProfileDescription {
-  backend: "perf" | "tprof";
+  backend: SamplingBackend;
   recordSize: number;
   stacks: boolean;
   events: readonly ProfileEvent[];
@@ -19,7 +20,7 @@ const SAMPLES_PER_RECORD = 65536;
 const FUNCTIONS_PER_RECORD = 256;
 
 /** Writes the file beside the samples. Only `flush` and `finish` touch the descriptor, which stays the caller's. */
-export class MetadataWriter implements ProcessEvents {
+export class MetadataWriter {
   private lines: string[] = [];
   private unwritten = Buffer.alloc(0);
   private batch: { count: number; first: bigint; stacks: number[] } | undefined;
@@ -50,21 +51,14 @@ export class MetadataWriter implements ProcessEvents {
     });
   }
 
-  mapping(mapping: Mapping): void {
-    this.addInOrder(mappingRecord(mapping));
-  }
-
-  fork(pid: number, parentPid: number): void {
-    if (pid !== parentPid) this.addInOrder({ type: "fork", pid, parent: parentPid });
-  }
-
-  exec(pid: number): void {
-    this.addInOrder({ type: "exec", pid });
-  }
-
-  /** A string must be escaped already, as `textFromBytes` does. */
-  comm(pid: number, tid: number, name: Buffer | string): void {
-    this.addInOrder({ type: "comm", pid, tid, name: typeof name === "string" ? name : textFromBytes(name) });
+  note(change: ProcessChange): void {
+    const { kind, pid } = change;
+    if (kind === "exit") return;
+    this.endBatch();
+    if (kind === "map") this.add(mappingRecord(change));
+    else if (kind === "fork") this.add({ type: "fork", pid, parent: change.parent });
+    else if (kind === "name") this.add({ type: "comm", pid, tid: pid, name: textFromBytes(change.name) });
+    else this.add({ type: "exec", pid });
   }
 
   /**
@@ -135,11 +129,6 @@ export class MetadataWriter implements ProcessEvents {
     const { count, first, stacks } = this.batch;
     this.batch = undefined;
     this.add({ type: "samples", count, first: first.toString(16), ...(this.description.stacks && { stacks }) });
-  }
-
-  private addInOrder(record: MetadataRecord): void {
-    this.endBatch();
-    this.add(record);
   }
 
   private add(record: MetadataRecord): void {

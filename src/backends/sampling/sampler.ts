@@ -12,18 +12,18 @@ import type { SavedStatus } from "./saved-status.ts";
 import type { SampleDriver } from "./source.ts";
 import type { SessionThread } from "./thread.ts";
 
-/** A Sampler that gives each profile a thread. Its caller makes one change at a time. */
+/** A Sampler that gives each profile a thread. Callers must make one change at a time. */
 export class ThreadedSampler implements Sampler {
   private thread: SessionThread | undefined;
   /** Whether `start` began the profile, so that its figures must outlive it. */
   private lasting = false;
-  /** Final figures that are not in the state directory: they need not be, or its disk is full. */
+  /** Final figures that are kept only here: those of a profile that is not lasting, or that could not be saved. */
   private unsaved: ProfileStatus | undefined;
 
   constructor(
     private readonly backend: SamplingBackend,
     private readonly loadDriver: () => Promise<{ driver: SampleDriver }>,
-    private readonly stateFolder: () => string,
+    private readonly stateDirectory: () => string,
   ) {}
 
   holding(): string[] {
@@ -111,7 +111,7 @@ export class ThreadedSampler implements Sampler {
   }
 
   private async saved(): Promise<SavedStatus> {
-    return new (await import("./saved-status.ts")).SavedStatus(this.stateFolder());
+    return new (await import("./saved-status.ts")).SavedStatus(this.stateDirectory());
   }
 
   /** Lets go of a profile that has ended. */

@@ -16,8 +16,8 @@ export class SavedStatus {
   private readonly path: string;
   private readonly staged: string;
 
-  constructor(folder: string) {
-    this.path = join(folder, "profile.json");
+  constructor(directory: string) {
+    this.path = join(directory, "profile.json");
     this.staged = `${this.path}.new`;
   }
 
@@ -47,6 +47,7 @@ export class SavedStatus {
     }
   }
 
+  /** False if the status cannot be saved, as on a full disk. */
   tryWrite(status: ProfileStatus): boolean {
     try {
       this.stage(status);

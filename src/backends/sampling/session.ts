@@ -12,7 +12,7 @@ import type {
 import { plural } from "../../common/text.ts";
 import { FileStore } from "./file-store.ts";
 import { LiveStore } from "./live-store.ts";
-import type { SampleDriver, SampleReceiver, SampleSource } from "./source.ts";
+import type { SampleDriver, SampleSource } from "./source.ts";
 import type { SampleStore } from "./store.ts";
 
 function lossCaveats({ overflow, dropbuf_sample }: Statistics): Caveat[] {
@@ -21,7 +21,7 @@ function lossCaveats({ overflow, dropbuf_sample }: Statistics): Caveat[] {
   return [{ code: "records_lost", message: `${lost} lost (overflow ${overflow}, dropbuf_sample ${dropbuf_sample})` }];
 }
 
-/** One profile, from its counters to its store. It runs in a thread of its own. */
+/** One profile, from its counters to its store. Each session runs in a thread of its own. */
 export class Session {
   private readonly startedAt = Date.now();
   private readonly source: SampleSource;
@@ -40,7 +40,7 @@ export class Session {
     try {
       const { events, info } = this.source;
       const recording = { backend, events, stacks, recordSize: info.recordSize };
-      if (output.kind === "file") this.store = new FileStore(output, recording);
+      if (output.kind === "file") this.store = new FileStore(output.path, output.mode, recording);
       if (output.kind === "live") this.store = new LiveStore(recording);
       this.startCounters(mask);
     } catch (error) {
@@ -57,7 +57,7 @@ export class Session {
     const { store } = this;
     if (!store) return;
     store.commit();
-    const receiver: SampleReceiver = {
+    this.source.drainInto({
       add: (records, stacks) => store.add(records, stacks),
       note: (change) => store.note(change),
       flush: () => {
@@ -68,8 +68,7 @@ export class Session {
         }
       },
       fail: (error) => this.fail(error),
-    };
-    this.source.drainInto(receiver);
+    });
   }
 
   abandon(): void {
@@ -116,7 +115,7 @@ export class Session {
   private fail(error: unknown): void {
     this.failure ??= explainFailure(error).message;
     this.final ??= Promise.resolve().then(() => this.end());
-    // Whoever next asks for the status is given any failure of that.
+    // If ending fails too, the next request for the status reports that.
     this.final.catch(() => {});
   }
 

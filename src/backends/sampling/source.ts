@@ -4,9 +4,9 @@ import { HitctlError } from "../../common/errors.ts";
 import type { CpuCounts, ProfileEvent, ProfileRequest, SamplerInfo, Statistics } from "../../counting/sampler.ts";
 import { didYouMean, nearNames } from "../../common/suggest.ts";
 import { plural } from "../../common/text.ts";
-import type { Mapping } from "../../symbols/addresses/process-events.ts";
+import type { Mapping } from "../../symbols/addresses/mapped-file.ts";
 
-/** A change to what a process's addresses mean. */
+/** A change to what a process's addresses mean. A new or ended thread is none. */
 export type ProcessChange =
   | { kind: "fork"; pid: number; parent: number }
   | { kind: "exec" | "exit"; pid: number }
@@ -16,7 +16,7 @@ export type ProcessChange =
 export interface Stack {
   /** The sample's own address, then its callers. */
   frames: BigUint64Array;
-  /** How many of them are the kernel's. */
+  /** How many of the frames are the kernel's. */
   kernelFrames: number;
 }
 
@@ -38,7 +38,7 @@ export interface SampleSource {
   stop(mask: number): void;
   /** From now on, hands samples over as they come. */
   drainInto(receiver: SampleReceiver): void;
-  /** Hands over at once what can be had. */
+  /** Hands over the samples that are waiting, without delay. */
   catchUp(): void;
   /** After the last counter has stopped: hands over the rest. */
   finish(): Promise<void>;

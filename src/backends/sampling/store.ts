@@ -1,15 +1,14 @@
 import { SAMPLE_COUNTER_SHIFT, SAMPLE_IN_KERNEL, sampleLp64 } from "../../abi/tprof.ts";
 import type { ProfileStatus } from "../../counting/sampler.ts";
-import type { ProcessEvents } from "../../symbols/addresses/process-events.ts";
-import type { ProcessChange, SampleReceiver } from "./source.ts";
+import type { SampleReceiver } from "./source.ts";
 
 /** Where samples go. Of the receiver's methods only `flush` throws. */
 export interface SampleStore extends Omit<SampleReceiver, "fail"> {
   /** What was handed over, but could not be kept. */
   readonly dropped: { samples: bigint; batches: bigint };
-  /** Replaces what the place held before. */
+  /** Replaces any earlier profile at the destination. */
   commit(): void;
-  /** In place of `commit`: leaves the place as it was. */
+  /** In place of `commit`: leaves the destination as it was. */
   abandon(): void;
   finish(status: ProfileStatus): void;
 }
@@ -32,11 +31,4 @@ export function sampleAt(records: Buffer, at: number, recordSize: number): Sampl
     kernel: (flags & SAMPLE_IN_KERNEL) !== 0,
     pc: recordSize === sampleLp64.size ? records.readBigUInt64LE(at + s_pc) : BigInt(records.readUInt32LE(at + s_pc)),
   };
-}
-
-/** Passes on the changes that every store needs. */
-export function forward(change: ProcessChange, to: ProcessEvents): void {
-  if (change.kind === "map") to.mapping(change);
-  else if (change.kind === "fork") to.fork(change.pid, change.parent);
-  else if (change.kind === "exec") to.exec(change.pid);
 }

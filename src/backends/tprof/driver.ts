@@ -2,7 +2,7 @@ import { read } from "node:fs";
 import { promisify } from "node:util";
 import { ParamFlag, sampleLp64 } from "../../abi/tprof.ts";
 import { errnoOf, HitctlError } from "../../common/errors.ts";
-import type { EventSpec, ProfileEvent, ProfileRequest, SamplerInfo } from "../../counting/sampler.ts";
+import type { EventSpec, ProfileEvent, ProfileRequest } from "../../counting/sampler.ts";
 import {
   checkCounterCount,
   noSuchProcess,
@@ -12,6 +12,7 @@ import {
 } from "../sampling/source.ts";
 import { Device } from "./device.ts";
 import { eventCode } from "./events.ts";
+import { closingAfter, closingOnFailure } from "../../common/cleanup.ts";
 
 /** Four of the driver's buffers. */
 const RECORDS_PER_READ = 40_000;
@@ -37,28 +38,22 @@ function configure(device: Device, spec: EventSpec, counter: number, sampling: b
   return { name, user, kernel, period: spec.rate && "period" in spec.rate ? spec.rate.period : null };
 }
 
-class DeviceSource implements SampleSource {
-  readonly info: SamplerInfo;
-  readonly events: ProfileEvent[];
+/** The device, with a profile's counters configured on it. */
+class DeviceSource extends Device implements SampleSource {
+  readonly events: ProfileEvent[] = [];
   private readonly onlyPid: number | undefined;
   private filtered = 0n;
   private reading: Promise<void> | undefined;
 
-  constructor(
-    private readonly device: Device,
-    { events, output, target }: ProfileRequest,
-  ) {
-    this.info = device.info;
-    this.events = events.map((spec, counter) => configure(device, spec, counter, output.kind !== "none"));
+  constructor(request: ProfileRequest) {
+    super();
+    const { events, output, target } = request;
     this.onlyPid = target.kind === "process" ? target.pid : undefined;
-  }
-
-  start(mask: number): void {
-    this.device.start(mask);
-  }
-
-  stop(mask: number): void {
-    this.device.stop(mask);
+    closingOnFailure(this, () => {
+      checkSupported(request);
+      checkCounterCount(request, this.info);
+      this.events.push(...events.map((spec, counter) => configure(this, spec, counter, output.kind !== "none")));
+    });
   }
 
   drainInto(receiver: SampleReceiver): void {
@@ -73,13 +68,9 @@ class DeviceSource implements SampleSource {
   }
 
   measure(): ReturnType<SampleSource["measure"]> {
-    const statistics = this.device.statistics();
+    const statistics = this.statistics();
     statistics.sample -= this.filtered;
-    return { statistics, filtered: this.filtered, counts: this.device.counts(this.events.length), caveats: [] };
-  }
-
-  close(): void {
-    this.device.close();
+    return { statistics, filtered: this.filtered, counts: this.counts(this.events.length), caveats: [] };
   }
 
   /** A read blocks, in Node's thread pool, while any counter runs; after the last STOP it gives the rest and then 0. */
@@ -87,7 +78,7 @@ class DeviceSource implements SampleSource {
     const { recordSize } = this.info;
     const buffer = Buffer.alloc(RECORDS_PER_READ * recordSize);
     for (let held = 0; ;) {
-      const { bytesRead } = await promisify(read)(this.device.fd, buffer, held, buffer.length - held, null);
+      const { bytesRead } = await promisify(read)(this.fd, buffer, held, buffer.length - held, null);
       if (bytesRead === 0) return;
       const filled = held + bytesRead;
       held = filled % recordSize;
@@ -131,21 +122,6 @@ function checkSupported({ stacks, bufferSize, target }: ProfileRequest): void {
 }
 
 export const driver: SampleDriver = {
-  info() {
-    const device = new Device();
-    device.close();
-    return device.info;
-  },
-
-  open(request) {
-    const device = new Device();
-    try {
-      checkSupported(request);
-      checkCounterCount(request, device.info);
-      return new DeviceSource(device, request);
-    } catch (error) {
-      device.close();
-      throw error;
-    }
-  },
+  info: () => closingAfter(new Device(), ({ info }) => info),
+  open: (request) => new DeviceSource(request),
 };

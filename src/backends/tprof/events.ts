@@ -87,7 +87,7 @@ export function processorFor(ident: number): Processor | undefined {
   return ident === TprofIdent.ARMV7 ? arm("ARMv7", armv7Events, 0xff) : undefined;
 }
 
-/** Of a name in the table, or of a code written 0xEVENT or 0xEVENT/0xUNIT. */
+/** The code of a name in the table, or of a code written 0xEVENT or 0xEVENT/0xUNIT. */
 export function eventCode({ events, limits, ident }: Processor, name: string): EventCode {
   const named = events.get(name);
   if (named) return named;

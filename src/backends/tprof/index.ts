@@ -1,11 +1,11 @@
 import { accessSync, constants } from "node:fs";
 import type { Backend, BackendContext } from "../../counting/backend.ts";
-import { explainFailure } from "../../common/failure.ts";
 import type { Sampler } from "../../counting/sampler.ts";
 import { plural } from "../../common/text.ts";
 import { ThreadedSampler } from "../sampling/sampler.ts";
 import { DEVICE_PATH, openFailure } from "./device.ts";
-import type { Diagnosis } from "../../counting/diagnosis.ts";
+import { failedDiagnosis, type Diagnosis } from "../../counting/diagnosis.ts";
+import { HitctlError } from "../../common/errors.ts";
 
 async function diagnose(sampler: Sampler): Promise<Diagnosis> {
   try {
@@ -13,12 +13,12 @@ async function diagnose(sampler: Sampler): Promise<Diagnosis> {
     const summary = `${DEVICE_PATH}: ${ident}, ${plural(counters, "counter")}`;
     return { works: true, summary, features: [], versions: { abi: String(version) } };
   } catch (error) {
-    const { code, message, hint } = explainFailure(error);
-    return { works: code === "IN_USE", summary: message, hint, features: [], versions: {} };
+    // A device that another profiler has open does work.
+    return { ...failedDiagnosis(error), works: error instanceof HitctlError && error.code === "IN_USE" };
   }
 }
 
-/** Does not open the device, which a holder may have. */
+/** The device is not opened here, because a holder may have it open already. */
 async function ensureAvailable(): Promise<void> {
   try {
     accessSync(DEVICE_PATH, constants.R_OK | constants.W_OK);

@@ -18,7 +18,7 @@ export class Entry {
   constructor(
     private readonly path: string,
     private readonly tree: Tree,
-    /** What messages call it. */
+    /** What messages call this entry. */
     readonly label: string,
     private readonly line = tree.line,
   ) {}
@@ -52,7 +52,7 @@ export class Entry {
     }
   }
 
-  /** As it is written, spaces and all. */
+  /** The value as it is written, spaces and all. */
   exactText(): string {
     if (this.isNull) throw this.error(`${this.label} has no value`, "give it one, or remove the line");
     if (this.tree.kind === "scalar") return this.tree.text;

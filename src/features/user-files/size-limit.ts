@@ -1,7 +1,7 @@
 import { HitctlError } from "../../common/errors.ts";
 import { sizeText } from "../../common/quantities.ts";
 
-/** Of a budget, baseline or apply file. */
+/** The most bytes in a budget, baseline or apply file. */
 export const MAX_FILE_BYTES = 8 * 1024 ** 2;
 
 export function checkFileSize(path: string, bytes: number): void {

@@ -1,6 +1,5 @@
 /** Turns a YAML or JSON file, however an editor saved it, into a tree of text that knows its lines. */
 import { isUtf8 } from "node:buffer";
-import { closeSync, openSync, readSync } from "node:fs";
 import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
 import { isAlias, isMap, isScalar, isSeq, LineCounter, parseAllDocuments, type YAMLError } from "yaml";
 import type { HitctlError } from "../../common/errors.ts";
@@ -8,29 +7,20 @@ import { explainFailure } from "../../common/failure.ts";
 import { badFile } from "./places.ts";
 import { checkFileSize, MAX_FILE_BYTES } from "./size-limit.ts";
 import { jsonTree, type Tree } from "./tree.ts";
+import { readUpTo } from "../../sys/descriptor.ts";
 
 const MAX_DEPTH = 32;
 /** Aliases can multiply a small file. No file within the size limit has this many nodes without them. */
 const MAX_ALIASED_NODES = 1_000_000;
 
-/** Reads no further than the limit, as the path may be a pipe or a device. */
 function readBytes(path: string): Buffer {
-  const bytes = Buffer.allocUnsafe(MAX_FILE_BYTES + 1);
-  let length = 0;
   try {
-    const fd = openSync(path, "r");
-    try {
-      for (let got = 1; got > 0 && length < bytes.length; length += got) {
-        got = readSync(fd, bytes, length, bytes.length - length, null);
-      }
-    } finally {
-      closeSync(fd);
-    }
+    const bytes = readUpTo(path, MAX_FILE_BYTES + 1);
+    checkFileSize(path, bytes.length);
+    return bytes;
   } catch (error) {
     throw explainFailure(error, `read ${path}`);
   }
-  checkFileSize(path, length);
-  return bytes.subarray(0, length);
 }
 
 /** A comment starts only where a token could. YAML's own strings and comments are tokens, as a glob may hold `/*`. */

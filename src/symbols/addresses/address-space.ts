@@ -3,12 +3,12 @@ import { lastAtOrBelow, type Address } from "./function-table.ts";
 export interface Region<Content> {
   start: Address;
   end: Address;
-  /** Added to an address, it gives the offset in the file. */
+  /** An address plus `shift` is the offset in the file. */
   shift: number;
   content: Content;
 }
 
-/** A process's executable file mappings at one moment. It never changes, so a child can share its parent's. */
+/** A process's executable file mappings at one moment. A space never changes, so a child can share its parent's. */
 export class AddressSpace<Content> {
   private readonly starts: Address[];
 

@@ -27,7 +27,7 @@ export function lastAtOrBelow(starts: ArrayLike<Address>, address: Address): num
 }
 
 export interface FunctionFinder {
-  /** Always the same object for one function. */
+  /** Returns the same object each time for one function. */
   find(address: Address): FunctionRange | undefined;
 }
 

@@ -1,11 +1,12 @@
-import { closeSync, openSync, readSync } from "node:fs";
 import { ELF_MAGIC, SectionType, SymbolType } from "../../abi/elf.ts";
 import { HitctlError } from "../../common/errors.ts";
 import { ElfFile, MAX_TABLE_BYTES } from "../elf.ts";
-import { symbolsOf } from "../elf-tables.ts";
+import { SymbolTable } from "../elf-tables.ts";
 import { ifReadable, unreadableFile } from "../input-file.ts";
 import { parseKallsyms, readKallsyms, type Kallsyms } from "../kallsyms.ts";
 import { FunctionTable, toAddress } from "./function-table.ts";
+import { leadingUnderscores } from "../function-name.ts";
+import { readUpTo } from "../../sys/descriptor.ts";
 
 /** kallsyms has no sizes, so a function reaches to the next one, but no further than this. */
 const MAX_KALLSYMS_SIZE = 256 * 1024;
@@ -13,13 +14,14 @@ const UNBOUNDED = 2 ** 48;
 
 function fromKallsyms({ functions, hidden }: Kallsyms): FunctionTable {
   if (hidden) return new FunctionTable([]);
-  const underscores = (name: string): number => name.search(/[^_]|$/);
   const ranges = functions.map(({ name, address }) => ({
     name,
     start: toAddress(address),
     size: name === "_etext" || name === "_einittext" ? 0 : MAX_KALLSYMS_SIZE,
   }));
-  return new FunctionTable(ranges.sort((a, b) => a.start - b.start || underscores(a.name) - underscores(b.name)));
+  return new FunctionTable(
+    ranges.sort((a, b) => a.start - b.start || leadingUnderscores(a.name) - leadingUnderscores(b.name)),
+  );
 }
 
 /** As tprof(8) does: the larger alias wins, a size of 0 has no end, and the byte after a function belongs to it. */
@@ -27,40 +29,25 @@ function fromElf(elf: ElfFile): FunctionTable {
   const table = elf.sectionOfType(SectionType.SYMTAB);
   if (!table) throw elf.damaged("it has no symbol table");
   return new FunctionTable(
-    [...symbolsOf(elf, table)]
+    [...new SymbolTable(elf, table)]
       .filter(({ type }) => type === SymbolType.FUNC)
       .sort((a, b) => b.size - a.size || (a.name < b.name ? -1 : 1))
       .map(({ name, address, size }) => ({ name, start: toAddress(address), size: size === 0 ? UNBOUNDED : size + 1 })),
   );
 }
 
-/** /dev/ksyms is a device, and has no size. */
-function readToEnd(path: string): Buffer {
-  const chunks: Buffer[] = [];
-  const buffer = Buffer.alloc(1 << 20);
-  const fd = openSync(path, "r");
-  try {
-    for (let total = 0; total <= MAX_TABLE_BYTES;) {
-      const count = readSync(fd, buffer);
-      if (count === 0) return Buffer.concat(chunks);
-      chunks.push(Buffer.from(buffer.subarray(0, count)));
-      total += count;
-    }
-  } finally {
-    closeSync(fd);
-  }
-  throw new HitctlError("LIMIT_EXCEEDED", `${path} is larger than ${MAX_TABLE_BYTES >> 20} MiB`, {
-    hint: "give a copy of /dev/ksyms, or a kernel without its debug information",
-  });
-}
-
-/** From /dev/ksyms or a copy of it, a kernel's ELF file, or a copy of /proc/kallsyms. */
+/** Reads /dev/ksyms or a copy of it, a kernel's ELF file, or a copy of /proc/kallsyms. */
 export function kernelFunctionsIn(path: string): FunctionTable {
   let data: Buffer;
   try {
-    data = readToEnd(path);
+    data = readUpTo(path, MAX_TABLE_BYTES + 1);
   } catch (cause) {
     throw unreadableFile(path, cause);
+  }
+  if (data.length > MAX_TABLE_BYTES) {
+    throw new HitctlError("LIMIT_EXCEEDED", `${path} is larger than ${MAX_TABLE_BYTES >> 20} MiB`, {
+      hint: "give a copy of /dev/ksyms, or a kernel without its debug information",
+    });
   }
   if (data.toString("latin1", 0, ELF_MAGIC.length) === ELF_MAGIC) return fromElf(ElfFile.fromBuffer(path, data));
   const kallsyms = parseKallsyms(data.toString("latin1"));
@@ -70,7 +57,7 @@ export function kernelFunctionsIn(path: string): FunctionTable {
   });
 }
 
-/** Of the kernel that `backend` samples on this machine; empty if they are hidden or missing. */
+/** The functions of the kernel that `backend` samples on this machine; empty if they are hidden or missing. */
 export function runningKernelFunctions(backend: string): FunctionTable {
   const read = (): FunctionTable =>
     backend === "tprof" ? kernelFunctionsIn(process.env.HITCTL_KSYMS || "/dev/ksyms") : fromKallsyms(readKallsyms());

@@ -3,6 +3,7 @@ import { withElf } from "../elf.ts";
 import { buildIdOf } from "../elf-tables.ts";
 import { ifReadable } from "../input-file.ts";
 import { FileFunctions } from "./file-functions.ts";
+import type { Hex } from "./function-table.ts";
 
 /** What tells a file from another build of it. */
 export interface FileIdentity {
@@ -11,10 +12,10 @@ export interface FileIdentity {
   stamp?: string;
 }
 
-/** Not `//anon`, `[vdso]` or the like. */
+/** False for `//anon`, `[vdso]` or the like. */
 export const isFilePath = (path: string): boolean => /^\/(?!\/|memfd:|dev\/zero|anon_hugepage)/.test(path);
 
-/** While a process lives, its own root folder reaches into its container. */
+/** While a process lives, its own root directory reaches into its container. */
 const placesOf = (path: string, pid: number): string[] => [path, `/proc/${pid}/root${path}`];
 
 function stampOf(path: string): string {
@@ -23,7 +24,7 @@ function stampOf(path: string): string {
 }
 
 /** Empty if the file cannot be read. */
-export function identify(path: string, pid: number): FileIdentity {
+function identify(path: string, pid: number): FileIdentity {
   for (const place of placesOf(path, pid).reverse()) {
     const identity = ifReadable((): FileIdentity => {
       const buildId = withElf(place, buildIdOf);
@@ -53,4 +54,34 @@ export function mappedFunctions(
     problem = found ?? problem;
   }
   return problem;
+}
+
+/** An executable mapping. */
+export interface Mapping {
+  pid: number;
+  start: bigint;
+  length: bigint;
+  /** The offset in the file. */
+  offset: bigint;
+  /** As the kernel gives it: `//anon` or empty for anonymous memory, `[vdso]`. */
+  path: Buffer | string;
+  /** In hexadecimal. When left out, the build id is read from the file. */
+  buildId?: string;
+}
+
+/** A mapping as a profile stores it. */
+export type MappingRecord = {
+  type: "mapping";
+  pid: number;
+  start: Hex;
+  length: Hex;
+  offset: Hex;
+  path: string;
+} & FileIdentity;
+
+export function mappingRecord({ pid, start, length, offset, path: rawPath, buildId }: Mapping): MappingRecord {
+  const path = rawPath.toString();
+  const identity = buildId ? { build_id: buildId } : isFilePath(path) ? identify(path, pid) : {};
+  const hex = (value: bigint): string => value.toString(16);
+  return { type: "mapping", pid, start: hex(start), length: hex(length), offset: hex(offset), path, ...identity };
 }

@@ -3,23 +3,20 @@ import { constants } from "node:fs";
 import { textFromBytes } from "../../common/text.ts";
 import { ifReadable, InputFile } from "../input-file.ts";
 import { FunctionTable, toAddress, type FunctionRange } from "./function-table.ts";
+import { closingAfter } from "../../common/cleanup.ts";
 
-/** Of a longer file, the end is read. */
+/** Only the end of a longer file is read. */
 const MAX_MAP_BYTES = 32 * 1024 * 1024;
 const LINE = /^(?:0x)?([0-9a-f]{1,16})[ \t]+(?:0x)?([0-9a-f]{1,16})[ \t]+(.{1,4096})/gim;
 
-function readTail(path: string): string {
-  // Anyone may write to /tmp, so a link there could point root at a secret.
-  const file = new InputFile(path, constants.O_NOFOLLOW);
-  try {
+// Anyone may write to /tmp, so a link there could point root at a secret.
+const readTail = (path: string): string =>
+  closingAfter(new InputFile(path, constants.O_NOFOLLOW), (file) => {
     if (!file.isRegular) return "";
     const start = Math.max(0, file.size - MAX_MAP_BYTES);
     const data = file.read(start, file.size - start);
     return textFromBytes(start === 0 ? data : data.subarray(data.indexOf("\n") + 1));
-  } finally {
-    file.close();
-  }
-}
+  });
 
 /** Empty if the process has no map. Where code was replaced, the later line wins. */
 export function readPerfMap(pid: number): FunctionTable {

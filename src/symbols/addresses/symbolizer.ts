@@ -2,8 +2,7 @@ import { basename } from "node:path";
 import { demangle } from "../demangle.ts";
 import { AddressSpace } from "./address-space.ts";
 import { addressOf, FunctionTable, type Address, type FunctionFinder, type FunctionRange } from "./function-table.ts";
-import { isFilePath, mappedFunctions } from "./mapped-file.ts";
-import type { MappingRecord } from "./process-events.ts";
+import { isFilePath, mappedFunctions, type MappingRecord } from "./mapped-file.ts";
 
 export type CodeKind = "user" | "kernel" | "jit";
 
@@ -11,7 +10,7 @@ export type CodeKind = "user" | "kernel" | "jit";
 export interface Frame {
   /** Small, and unique in its symbolizer. */
   id: number;
-  /** Demangled. */
+  /** The demangled name. */
   name: string | undefined;
   /** A path, or a label such as `[kernel]`. */
   object: string;
@@ -72,7 +71,7 @@ export class Symbolizer {
     this.spaces.set(pid, this.spaceOf(parentPid));
   }
 
-  /** After an exec or exit. */
+  /** Drops a process's mappings, after its exec or exit. */
   forget(pid: number): void {
     this.spaces.delete(pid);
     this.jitCode.delete(pid);
@@ -83,7 +82,7 @@ export class Symbolizer {
     this.jitCode.clear();
   }
 
-  /** A different object after every change. */
+  /** The result is a different object after every change to the process's mappings. */
   spaceOf(pid: number): ProcessSpace {
     return this.spaces.get(pid) ?? EMPTY_SPACE;
   }

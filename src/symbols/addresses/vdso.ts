@@ -3,17 +3,14 @@ import { ElfFile } from "../elf.ts";
 import { ifReadable, InputFile } from "../input-file.ts";
 import { FileFunctions } from "./file-functions.ts";
 import { FunctionTable, type FunctionFinder } from "./function-table.ts";
+import { closingAfter } from "../../common/cleanup.ts";
 
 function readOwnVdso(): FunctionFinder | undefined {
   const [, start, end] = /^(\w+)-(\w+) .*\[vdso\]$/m.exec(readFileSync("/proc/self/maps", "latin1")) ?? [];
   if (start === undefined || end === undefined) return undefined;
-  const memory = new InputFile("/proc/self/mem");
-  try {
-    const image = memory.read(parseInt(start, 16), parseInt(end, 16) - parseInt(start, 16));
-    return new FileFunctions(ElfFile.fromBuffer("[vdso]", image));
-  } finally {
-    memory.close();
-  }
+  const [from, to] = [parseInt(start, 16), parseInt(end, 16)];
+  const image = closingAfter(new InputFile("/proc/self/mem"), (memory) => memory.read(from, to - from));
+  return new FileFunctions(ElfFile.fromBuffer("[vdso]", image));
 }
 
 /** The running kernel gives every 64-bit process the same vdso, so this process's will do. */

@@ -1,19 +1,13 @@
 import { constants } from "node:os";
 import { bytes, i32, i64, struct, u64 } from "../../abi/layout.ts";
-import { call, type Word } from "../ffi.ts";
+import { call, syscall } from "../ffi.ts";
 
 const CLOCK_MONOTONIC = 1;
-
-/** On x86-64 and arm64. Before glibc 2.34 the wrappers are in librt, which Node does not load. */
-const timerCalls = { create: [222, 107], settime: [223, 110], delete: [226, 111] } as const;
 
 const sigevent = struct({ value: u64, signo: i32, notify: i32, rest: bytes(48) });
 const itimerspec = struct({ interval_sec: i64, interval_nsec: i64, value_sec: i64, value_nsec: i64 });
 
-const timerCall = (name: keyof typeof timerCalls, ...words: Word[]): number =>
-  call("syscall", timerCalls[name][process.arch === "x64" ? 0 : 1], ...words);
-
-/** While it runs, a blocking call of the main thread fails with EINTR within one period. */
+/** While a ticker runs, a blocking call of the main thread fails with EINTR within one period. */
 export class Ticker {
   private readonly timer: number;
   private readonly listener = (): void => {};
@@ -21,7 +15,7 @@ export class Ticker {
   constructor(private readonly periodMs: number) {
     const signo = constants.signals.SIGURG;
     const id = Buffer.alloc(4);
-    timerCall("create", CLOCK_MONOTONIC, sigevent.encode({ signo }), id);
+    syscall("timer_create", CLOCK_MONOTONIC, sigevent.encode({ signo }), id);
     this.timer = id.readInt32LE();
     process.on("SIGURG", this.listener);
     call("siginterrupt", signo, 1);
@@ -29,11 +23,17 @@ export class Ticker {
 
   setRunning(running: boolean): void {
     const nanoseconds = running ? this.periodMs * 1e6 : 0;
-    timerCall("settime", this.timer, 0, itimerspec.encode({ interval_nsec: nanoseconds, value_nsec: nanoseconds }), 0);
+    syscall(
+      "timer_settime",
+      this.timer,
+      0,
+      itimerspec.encode({ interval_nsec: nanoseconds, value_nsec: nanoseconds }),
+      0,
+    );
   }
 
   close(): void {
-    timerCall("delete", this.timer);
+    syscall("timer_delete", this.timer);
     process.off("SIGURG", this.listener);
   }
 }

@@ -74,7 +74,7 @@ export function seccompStep(filter: Uint8Array): Step {
 
 /**
  * A child of the calling thread that makes `steps` in order, whether or not they fail, and then exits with 127.
- * It starts with every signal blocked. Until it execs it shares this process's memory, so keep the object till then.
+ * The child starts with every signal blocked. Until it execs it shares this process's memory, so keep the object till then.
  */
 export class Trampoline {
   readonly pid: number;

@@ -23,7 +23,7 @@ function exchange(direction: "sendmsg" | "recvmsg", socket: number, control: Buf
 }
 
 export class DescriptorStore {
-  /** For another process to inherit. */
+  /** The end for another process to inherit. */
   readonly reader: Descriptor;
   private readonly writer: Descriptor;
   private messages = 0;

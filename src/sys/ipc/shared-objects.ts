@@ -7,6 +7,7 @@ import { call, cString, syscall } from "../ffi.ts";
 import { MemoryMap } from "../memory-map.ts";
 import { openPipe } from "../process.ts";
 import { F_SETPIPE_SZ } from "../../abi/linux.ts";
+import { closingOnFailure, closingAfter } from "../../common/cleanup.ts";
 
 const MFD_CLOEXEC_ALLOW_SEALING = 3;
 const F_ADD_SEALS = 1033;
@@ -15,17 +16,11 @@ const FUTEX_WAKE = 1;
 const EVERY_WAITER = 0x7fffffff;
 
 /** Zeroed memory that nobody can resize, so that touching a mapping of it never raises SIGBUS. */
-export function createSealedFile(name: string, size: number): Descriptor {
-  const file = new Descriptor(syscall("memfd_create", cString(name), MFD_CLOEXEC_ALLOW_SEALING));
-  try {
-    ftruncateSync(file.fd, size);
-    call("fcntl", file.fd, F_ADD_SEALS, F_SEAL_SEAL_SHRINK_GROW);
-    return file;
-  } catch (error) {
-    file.close();
-    throw error;
-  }
-}
+export const createSealedFile = (name: string, size: number): Descriptor =>
+  closingOnFailure(new Descriptor(syscall("memfd_create", cString(name), MFD_CLOEXEC_ALLOW_SEALING)), ({ fd }) => {
+    ftruncateSync(fd, size);
+    call("fcntl", fd, F_ADD_SEALS, F_SEAL_SEAL_SHRINK_GROW);
+  });
 
 /**
  * A non-blocking pipe, open for reading and writing on one descriptor: whoever holds it is a reader too, and so
@@ -46,9 +41,5 @@ export function createLoopPipe(capacity: number): Descriptor {
 /** Wakes every process that waits on the first word of a file. */
 export function wakeFutex(fd: number): void {
   const word = new MemoryMap(fd, i32.size, { writable: false });
-  try {
-    syscall("futex", word.address, FUTEX_WAKE, EVERY_WAITER);
-  } finally {
-    word.close();
-  }
+  closingAfter(word, ({ address }) => syscall("futex", address, FUTEX_WAKE, EVERY_WAITER));
 }

@@ -1,7 +1,7 @@
 /** Non-blocking Unix stream sockets on plain descriptors, because node:net cannot pass one. Linux only. */
 import { chars, encodeValue, i32, struct, u16, u32, u64 } from "../../abi/layout.ts";
 import { unlessErrno } from "../../common/errors.ts";
-import { Cleanup } from "../../common/cleanup.ts";
+import { closingOnFailure } from "../../common/cleanup.ts";
 import { Descriptor } from "../descriptor.ts";
 import { addressOf, call } from "../ffi.ts";
 import { msghdr, cmsghdr, ucred, AF_UNIX, SOL_SOCKET, iovec, SCM_RIGHTS } from "../../abi/linux.ts";
@@ -21,19 +21,12 @@ const mmsghdr = struct({ msg_hdr: msghdr, msg_len: u32 });
 const rights = struct({ ...cmsghdr, fd: i32 });
 const credentials = struct({ ...cmsghdr, ...ucred });
 
-function openSocket(path: string, setUp: (fd: number, address: Buffer) => void): Descriptor {
-  const cleanup = new Cleanup();
-  try {
-    const socket = cleanup.own(new Descriptor(call("socket", AF_UNIX, SOCK_STREAM | NONBLOCK_CLOEXEC, 0)));
-    setUp(socket.fd, sockaddrUn.encode({ sun_family: AF_UNIX, sun_path: path }));
-    cleanup.move();
-    return socket;
-  } finally {
-    cleanup.close();
-  }
-}
+const openSocket = (path: string, setUp: (fd: number, address: Buffer) => void): Descriptor =>
+  closingOnFailure(new Descriptor(call("socket", AF_UNIX, SOCK_STREAM | NONBLOCK_CLOEXEC, 0)), ({ fd }) =>
+    setUp(fd, sockaddrUn.encode({ sun_family: AF_UNIX, sun_path: path })),
+  );
 
-/** The connections that it accepts tell who sent each message. */
+/** A listening socket. Its connections carry the sender's credentials with each message. */
 export const listenOn = (path: string): Descriptor =>
   openSocket(path, (fd, address) => {
     call("setsockopt", fd, SOL_SOCKET, SO_PASSCRED, encodeValue(i32, 1), i32.size);

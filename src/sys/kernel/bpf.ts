@@ -6,6 +6,7 @@ import { encodeValue, u32, untilNul, type InputOf, type Members, type Struct } f
 import { errnoOf, unlessErrno } from "../../common/errors.ts";
 import { Descriptor } from "../descriptor.ts";
 import { addressOf, cString, syscall } from "../ffi.ts";
+import { closingAfter } from "../../common/cleanup.ts";
 
 export const bpf = (command: keyof typeof abi.BpfCommand, attr: Buffer): number =>
   syscall("bpf", abi.BpfCommand[command], attr, attr.length);
@@ -79,9 +80,8 @@ export class BpfMap extends BpfObject {
   static taskStorage(name: string, valueSize: number): BpfMap {
     const description = taskStorageTypes(valueSize);
     const attr = abi.btfLoadAttr.encode({ btf: addressOf(description), btf_size: description.length });
-    const types = new Descriptor(bpf("BTF_LOAD", attr));
-    try {
-      return BpfMap.fromAttr(name, {
+    return closingAfter(new Descriptor(bpf("BTF_LOAD", attr)), (types) =>
+      BpfMap.fromAttr(name, {
         map_type: abi.MapType.TASK_STORAGE,
         key_size: 4,
         value_size: valueSize,
@@ -89,10 +89,8 @@ export class BpfMap extends BpfObject {
         btf_fd: types.fd,
         btf_key_type_id: 1,
         btf_value_type_id: 2,
-      });
-    } finally {
-      types.close();
-    }
+      }),
+    );
   }
 
   private element(key: Uint8Array, value?: Uint8Array): Buffer {

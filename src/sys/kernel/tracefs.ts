@@ -32,9 +32,9 @@ export const tracefsUnreadable = (): HitctlError =>
       });
 
 function read(path: string): string {
-  const folder = findRoot();
-  if (folder === undefined) throw tracefsUnreadable();
-  return readFileSync(`${folder}/${path}`, "latin1");
+  const directory = findRoot();
+  if (directory === undefined) throw tracefsUnreadable();
+  return readFileSync(`${directory}/${path}`, "latin1");
 }
 
 export interface Tracepoint {

@@ -7,7 +7,7 @@ const PERF_FLAG_FD_CLOEXEC = 8;
 const PERF_FLAG_PID_CGROUP = 4;
 
 export interface PerfTarget {
-  /** A thread, 0 for the calling one or -1 for all; with `cgroup`, a descriptor of the cgroup's folder. */
+  /** A thread, 0 for the calling one or -1 for all; with `cgroup`, a descriptor of the cgroup's directory. */
   pid: number;
   /** -1 for all. */
   cpu: number;

@@ -1,7 +1,7 @@
 /** What a tree of processes executes and maps, from the records of a perf event that they inherit. */
 import { untilNul } from "../../abi/layout.ts";
 import * as perf from "../../abi/perf-event.ts";
-import { Cleanup } from "../../common/cleanup.ts";
+import { Cleanup, closingOnFailure } from "../../common/cleanup.ts";
 import { textFromBytes } from "../../common/text.ts";
 import { monotonicClock, Ring } from "./ring.ts";
 
@@ -31,13 +31,13 @@ export class ExecLog {
   releasedCount = 0;
   /** Whether records may have been lost. */
   hasGaps = false;
-  /** The names of those that have executed a program, and mapped none of it yet. */
+  /** The names of the processes that have executed a program, and mapped none of it yet. */
   private readonly executing = new Map<number, string>();
   private waiting: { time: bigint; record: Buffer }[] = [];
 
   constructor(private readonly listener?: ExecListener) {}
 
-  /** Takes what every ring held. A record is judged a round later, when all that came before it has been taken. */
+  /** Takes what every ring held. A record is handled a round later, when all that came before it has been taken. */
   addRound(taken: readonly Buffer[], wasFull: boolean): void {
     const settled = this.waiting.at(-1)?.time ?? -1n;
     this.hasGaps ||= wasFull;
@@ -49,10 +49,10 @@ export class ExecLog {
     }
     this.waiting.sort((a, b) => Number(a.time - b.time));
     const due = this.waiting.findLastIndex(({ time }) => time <= settled) + 1;
-    for (const { record } of this.waiting.splice(0, due)) this.judge(record);
+    for (const { record } of this.waiting.splice(0, due)) this.handle(record);
   }
 
-  private judge(record: Buffer): void {
+  private handle(record: Buffer): void {
     const { type, misc } = perf.recordHeader.decode(record);
     if (type === perf.RecordType.LOST) return this.executing.clear();
     const { pid } = perf.commRecord.decode(record);
@@ -82,20 +82,17 @@ export class ExecRings {
     private readonly log: ExecLog,
     handles: readonly { cpu: number; fd: number }[],
   ) {
-    try {
+    closingOnFailure(this, () => {
       for (const { cpu, fd } of handles) {
         const ring = this.rings.get(cpu) ?? this.cleanup.own(new Ring(cpu, RING_SIZE));
         this.rings.set(cpu, ring);
         ring.receiveFrom(fd);
       }
       for (const ring of this.rings.values()) ring.watch(() => this.takeRound());
-    } catch (error) {
-      this.close();
-      throw error;
-    }
+    });
   }
 
-  /** Has the log judge all that has happened so far. */
+  /** Makes the log handle every record that has been written so far. */
   catchUp(): void {
     this.takeRound();
     this.takeRound();

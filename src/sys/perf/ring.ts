@@ -11,7 +11,7 @@ export const monotonicClock = { clockid: 1, flags: AttrFlag.use_clockid };
 /** No record is longer than a path and its header. */
 const LARGEST_RECORD = 4224;
 
-/** One CPU's mapped ring. It belongs to an idle event on hitctl itself, so it outlives the threads that fill it. */
+/** One CPU's mapped ring. The ring belongs to an idle event on hitctl itself, so it outlives the threads that fill it. */
 export class Ring {
   /** Whether the latest `take` found no room for another record. */
   wasFull = false;

@@ -5,9 +5,9 @@ export const TICK_MS = 100;
 
 /** In milliseconds. */
 export interface WaitLimits {
-  /** While it is stopped, by a signal or a debugger. */
+  /** While the other process is stopped, by a signal or a debugger. */
   stopped: number;
-  /** While it sleeps, or cannot be seen. Time in which it runs or waits for the kernel is not counted. */
+  /** While the other process sleeps, or cannot be seen. Time in which it runs or waits for the kernel is not counted. */
   asleep: number;
   total: number;
 }
@@ -17,17 +17,17 @@ export interface Overdue {
   seconds: number;
 }
 
-/** It counts ticks and reads no clock, so time for which this process is itself suspended does not count. */
+/** A deadline counts ticks and reads no clock, so time for which this process is itself suspended does not count. */
 export class Deadline {
   private readonly waited: WaitLimits = { stopped: 0, asleep: 0, total: 0 };
 
   constructor(
-    /** Undefined or 0 if it is not known, or is in another PID namespace. */
+    /** The process waited for; undefined or 0 if it is not known, or is in another PID namespace. */
     readonly pid: number | undefined,
     private readonly limits: WaitLimits,
   ) {}
 
-  /** Call it every `TICK_MS`. Undefined while there is time left. */
+  /** To be called every `TICK_MS`. Returns undefined while there is time left. */
   tick(): Overdue | undefined {
     const { waited, limits, pid } = this;
     const [state = "S"] = pid && procMatchesPids() ? statusField(readProc(`${pid}/status`), "State") : [];
