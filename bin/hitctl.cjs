@@ -1,10 +1,10 @@
 "use strict";
-/** Runs dist/main.cjs, already compiled if scripts/code-cache.mjs has made a cache for this build and this Node. */
+/** Runs dist/bundle.cjs, already compiled if scripts/code-cache.mjs has made a cache for this build and this Node. */
 const { existsSync, readFileSync, writeSync } = require("node:fs");
 const { join } = require("node:path");
 const { Script } = require("node:vm");
 
-const filename = join(__dirname, "../dist/main.cjs");
+const filename = join(__dirname, "../dist/bundle.cjs");
 
 /** Ends with an error in the form that src/output/messages.ts gives, which cannot be loaded. */
 function cannotStart(message, hint) {

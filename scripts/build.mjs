@@ -53,7 +53,7 @@ mkdirSync("dist", { recursive: true });
 
 const main = await build({
   ...common,
-  entryPoints: ["src/main.ts"],
+  entryPoints: { bundle: "src/main.ts" },
   // bin/hitctl.cjs gets this function as the value of a script, or as an export of a module.
   banner: { js: "this.hitctl = function (require, __filename) {" },
   footer: { js: "};" },

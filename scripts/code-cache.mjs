@@ -1,5 +1,5 @@
 /**
- * Makes the V8 code cache of dist/main.cjs for this Node. V8 compiles a function when it is first called, so a cache that
+ * Makes the V8 code cache of dist/bundle.cjs for this Node. V8 compiles a function when it is first called, so a cache that
  * is taken after some common commands holds what they need, and loads much sooner than one of the whole bundle.
  */
 import { spawnSync } from "node:child_process";

@@ -47,7 +47,8 @@ export async function buildProgram(only = ""): Promise<Command> {
       "hitctl doctor                       # what works on this machine",
     ],
   });
-  const wanted = Object.entries(modules).filter(([name]) => name === only || !Object.hasOwn(modules, only));
+  const needsAll = !Object.hasOwn(modules, only) && only !== "--version";
+  const wanted = Object.entries(modules).filter(([name]) => needsAll || name === only);
   for (const [, load] of wanted) await (await load()).register(program);
   return program;
 }

@@ -1,6 +1,5 @@
 import { expect, test } from "vitest";
 import { wasMultiplexed } from "../../src/backends/perf/attach.ts";
-import { Cells } from "../../src/backends/perf/cells.ts";
 import { parseEventSpec, periodOf } from "../../src/counting/event-spec.ts";
 
 test.each([
@@ -30,23 +29,4 @@ test("an event is multiplexed when its running times fall short of its enabled t
   expect(wasMultiplexed([reading(7, 0, 101n, 40n), reading(7, 1, 100n, 59n)])).toBe(true);
   expect(wasMultiplexed([reading(-1, 0, 100n, 100n), reading(-1, 1, 99n, 99n)])).toBe(false);
   expect(wasMultiplexed([reading(-1, 0, 100n, 50n), reading(-1, 1, 100n, 100n)])).toBe(true);
-});
-
-test("a batch of hits leaves the cells as single hits would", () => {
-  const shape = { kind: "indexed", dimensions: [{ size: 1 }] };
-  for (const [globalSumStep, amount] of [0, 1, 2, 7, 10].flatMap((step) => [1n, -1n, 3n, 9n].map((n) => [step, n]))) {
-    const cells = new Cells({ shape, bitness: 64, globalSumStep });
-    const step = BigInt(globalSumStep);
-    let [local, global] = [0n, 0n];
-    for (const hits of [1, 6, 1, 25, 100]) {
-      cells.count({ place: { index: [0] }, amount }, 0, BigInt(hits));
-      for (let i = 0; i < hits; i++) {
-        local += amount;
-        const moved = local > step ? step / 2n : local < -step ? -step / 2n : 0n;
-        [local, global] = [local - moved, global + moved];
-      }
-      const [first, second] = cells.rows({ perCpu: true, zeros: true }, []);
-      expect([first.value, second.value], `step ${step}, amount ${amount}`).toEqual([global, local]);
-    }
-  }
 });

@@ -14,18 +14,22 @@ const keyed = (by, maxKeys = 10) => ({ kind: "keyed", by, maxKeys });
 const storeOf = (shape, settings) => new CellStore({ shape, bitness: 64, globalSumStep: 0, ...settings });
 const read = (store, request, known = []) => store.read({ perCpu: false, zeros: false, ...request }, () => known);
 
-test("a batch of hits ends as the same hits one by one would, whatever the sum step", () => {
-  const batches = fc.array(fc.tuple(fc.bigInt(1n, 40n), fc.constantFrom(1n, -1n)), { maxLength: 6 });
-  fc.assert(
-    fc.property(fc.integer({ min: 0, max: 20 }), batches, (globalSumStep, all) => {
-      const [batched, single] = [0, 1].map(() => storeOf(indexed({ size: 1 }), { globalSumStep }));
-      for (const [hits, amount] of all) {
-        batched.count({ index: [0] }, 0, hits, amount);
-        for (let i = 0n; i < hits; i++) single.count({ index: [0] }, 0, 1n, amount);
+test("a batch of hits leaves the cells as single hits would", () => {
+  for (const [globalSumStep, amount] of [0, 1, 2, 7, 10].flatMap((step) => [1n, -1n, 3n, 9n].map((n) => [step, n]))) {
+    const cells = storeOf(indexed({ size: 1 }), { globalSumStep });
+    const step = BigInt(globalSumStep);
+    let [local, global] = [0n, 0n];
+    for (const hits of [1, 6, 1, 25, 100]) {
+      cells.count({ index: [0] }, 0, BigInt(hits), amount);
+      for (let i = 0; i < hits; i++) {
+        local += amount;
+        const moved = local > step ? step / 2n : local < -step ? -step / 2n : 0n;
+        [local, global] = [local - moved, global + moved];
       }
-      expect(read(batched, { perCpu: true })).toEqual(read(single, { perCpu: true }));
-    }),
-  );
+      const [first, second] = read(cells, { perCpu: true, zeros: true }).rows;
+      expect([first.value, second.value], `step ${step}, amount ${amount}`).toEqual([global, local]);
+    }
+  }
 });
 
 test("a reset leaves the hits that came after its reading, and frees the keys that it emptied", () => {

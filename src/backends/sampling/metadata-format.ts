@@ -2,7 +2,6 @@
 import type { Caveat } from "../../counting/caveats.ts";
 import type { RecordSize } from "../../counting/sampler.ts";
 import type { Hex } from "../../symbols/addresses/function-table.ts";
-import { readProc } from "../../sys/process.ts";
 import type { MappingRecord } from "../../symbols/addresses/mapped-file.ts";
 
 export const METADATA_VERSION = 1;
@@ -43,4 +42,3 @@ export type MetadataRecord =
   | EndRecord;
 
 /** The kernel's addresses stay the same for as long as the boot id does. */
-export const bootId = (): string | null => readProc("sys/kernel/random/boot_id")?.trim() ?? null;

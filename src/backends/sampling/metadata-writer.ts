@@ -4,10 +4,11 @@ import type { ProfileEvent, RecordSize, Statistics, SamplingBackend } from "../.
 import { textFromBytes } from "../../common/text.ts";
 import { hexOf, toAddress, type Address, type FunctionRange } from "../../symbols/addresses/function-table.ts";
 import { runningKernelFunctions } from "../../symbols/addresses/kernel-functions.ts";
-import { bootId, MAX_STACK_DEPTH, METADATA_VERSION, STACK_IDS, type MetadataRecord } from "./metadata-format.ts";
+import { MAX_STACK_DEPTH, METADATA_VERSION, STACK_IDS, type MetadataRecord } from "./metadata-format.ts";
 import { readPerfMap } from "../../symbols/addresses/perf-map.ts";
 import type { ProcessChange } from "./source.ts";
 import { mappingRecord } from "../../symbols/addresses/mapped-file.ts";
+import { bootId } from "../../sys/kernel/boot.ts";
 
 export interface ProfileDescription {
   backend: SamplingBackend;
@@ -46,7 +47,7 @@ export class MetadataWriter {
       backend,
       record_size: recordSize as RecordSize,
       stacks,
-      boot_id: bootId(),
+      boot_id: bootId() ?? null,
       events,
     });
   }

@@ -9,6 +9,7 @@ import { checkName, isName } from "../../common/limits.ts";
 import type { Notifier } from "../../counting/notifier.ts";
 import { didYouMean, nearNames } from "../../common/suggest.ts";
 import { existingStateFolder, stateFolder, usingState } from "./directory.ts";
+import { bootId } from "../../sys/kernel/boot.ts";
 
 const STATE_FORMAT = 1;
 const STAGED_SUFFIX = ".staged";
@@ -25,13 +26,8 @@ export interface CounterRecord extends Counter {
   caveats?: Caveat[];
 }
 
-let bootId: string | undefined;
-
-const currentBootId = (): string =>
-  (bootId ??= unlessErrno(["ENOENT"], () => readFileSync("/proc/sys/kernel/random/boot_id", "latin1").trim()) ?? "");
-
 /** Where /proc/sys is hidden there is no telling, and the back end has the last word. */
-const isOtherBoot = (id: unknown): boolean => Boolean(id && currentBootId()) && id !== currentBootId();
+const isOtherBoot = (id: unknown): boolean => Boolean(id && bootId()) && id !== bootId();
 
 /** FNV-1a. It tells damage to any field, without a schema to keep in step. */
 function checksum(backend: unknown, object: unknown): number {
@@ -132,7 +128,7 @@ export class RecordStore<T extends { id: string; name: string }> {
   stage({ backend, object }: Stored<T>): () => void {
     const path = this.pathOf(object.name);
     const staged = path + STAGED_SUFFIX;
-    const fields = { format: STATE_FORMAT, boot_id: currentBootId(), backend, checksum: checksum(backend, object) };
+    const fields = { format: STATE_FORMAT, boot_id: bootId() ?? "", backend, checksum: checksum(backend, object) };
     usingState(() => {
       rmSync(staged, { force: true });
       writeFileSync(staged, `${JSON.stringify({ ...fields, object })}\n`, { mode: 0o600, flag: "wx" });

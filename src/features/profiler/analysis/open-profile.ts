@@ -6,12 +6,13 @@ import { HitctlError } from "../../../common/errors.ts";
 import { ifReadable, InputFile } from "../../../symbols/input-file.ts";
 import { FunctionTable } from "../../../symbols/addresses/function-table.ts";
 import { kernelFunctionsIn, runningKernelFunctions } from "../../../symbols/addresses/kernel-functions.ts";
-import { bootId, metadataPath } from "../../../backends/sampling/metadata-format.ts";
+import { metadataPath } from "../../../backends/sampling/metadata-format.ts";
 import { readMetadata, type Metadata } from "./metadata-reader.ts";
 import { readPerfMap } from "../../../symbols/addresses/perf-map.ts";
 import { SampleFile } from "./sample-file.ts";
 import type { FunctionSources } from "../../../symbols/addresses/symbolizer.ts";
 import { vdsoFunctions } from "../../../symbols/addresses/vdso.ts";
+import { bootId } from "../../../sys/kernel/boot.ts";
 
 export interface Profile {
   samples: SampleFile;
@@ -58,7 +59,7 @@ export function openProfile(request: AnalysisRequest, cleanup: Cleanup): Profile
 /** Names saved with the profile come first. This machine's names are used only within the boot that took the profile. */
 export function functionSources(metadata: Metadata | undefined, kernelSymbols: string | undefined): FunctionSources {
   const given = kernelSymbols === undefined ? undefined : kernelFunctionsIn(kernelSymbols);
-  const isSameBoot = metadata === undefined || metadata.header.boot_id === bootId();
+  const isSameBoot = metadata === undefined || metadata.header.boot_id === (bootId() ?? null);
   const savedOr = (pid: number | null, current: () => FunctionTable): FunctionTable => {
     const saved = metadata?.functions.get(pid);
     return !saved && isSameBoot ? current() : new FunctionTable(saved ?? []);
