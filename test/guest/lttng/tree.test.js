@@ -83,19 +83,21 @@ if (version === "2.16") {
 
 kernelTest("a watcher in another PID namespace drops its own hits, and no others", inGuest, async (box) => {
   const target = await onDemand(box);
-  const filter = `vpid == ${target.pid} && (event == "syscall:lseek" && fd == -1 || comm != "on-demand")`;
+  const filter = `vpid == ${target.pid} && (event == "syscall:lseek" && fd == -1 || fd == 1 && comm != "on-demand")`;
   const rule = ["-e", "syscall:lseek", "-e", "syscall:write", "--filter", filter, "--capture", "pid"];
   await box.ok(["notifier", "add", "n", ...lttng, ...rule]);
   // In its namespace the watcher gets the number that the target has outside.
-  const watch = `echo ${target.pid - 1} > /proc/sys/kernel/ns_last_pid; hitctl notifier watch n --json & wait`;
+  const watch = `echo ${target.pid - 1} > /proc/sys/kernel/ns_last_pid; hitctl notifier watch n --json & echo $! >&2; wait`;
   const watcher = box.spawn("unshare", ["--pid", "--fork", "--mount-proc", "--kill-child", "sh", "-c", watch]);
   const hits = () => jsonLines(watcher.output.stdout.replace(/[^\n]*$/, "")).flatMap(({ captures }) => captures ?? []);
+  const ofTarget = () => hits().flatMap(({ pid }, position) => (pid === target.pid ? [position] : []));
   for (const total of [3, 6, 9]) {
     await target.order("calls", 3);
-    await until(() => watcher.exitCode !== null || hits().length >= total, `${total} records`);
+    await until(() => watcher.exitCode !== null || ofTarget().length >= total, `${total} records`);
     expect(watcher.exitCode, watcher.output.stderr).toBe(null);
   }
-  // Each line that the watcher writes is a hit of its own.
-  expect(hits()).toEqual(Array(9).fill({ pid: target.pid }));
+  expect(watcher.output.stderr.split("\n")).toContain(`${target.pid}`);
+  // Each line that the watcher writes is a hit of its own. Those from before it began to watch precede the second round.
+  expect(hits().slice(ofTarget()[3])).toEqual(Array(6).fill({ pid: target.pid }));
   watcher.kill("SIGKILL");
 });
