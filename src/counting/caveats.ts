@@ -25,6 +25,7 @@ export const caveatCodes = {
     meaning: "An attach did not finish, and its rule may have counted until the next command.",
   },
   cells_merged: { inexact: true, meaning: "Hits that belong in different cells were counted in one." },
+  calls_deferred: { inexact: true, meaning: "Some system calls have begun, but can count only when they return." },
   keys_undecided: { inexact: true, meaning: "A key that was cut or unreadable may belong to the selection." },
   skips_unknown: { inexact: false, meaning: "The kernel may skip this kind of probe, and cannot report it." },
   names_unknown: { inexact: false, meaning: "Some hits are in the total, but their event's name is not known." },

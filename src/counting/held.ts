@@ -1,3 +1,4 @@
+/** The named counters and notifiers of a back end whose objects live in the holder. */
 import { HitctlError } from "../common/errors.ts";
 import { LiveCounter, type HitSource } from "./live-counter.ts";
 import type { Counters, Counter, Attached, Rule, ReadRequest, Reading } from "./counter.ts";
@@ -6,8 +7,6 @@ import type { Query } from "../query/query.ts";
 import { LiveNotifier, type OpenRecordSource } from "./live-notifier.ts";
 import type { Notifiers, Notifier, NotifierStatus, Batch } from "./notifier.ts";
 import { translatePid } from "../sys/child/namespaces.ts";
-
-/** The named counters and notifiers of a back end whose objects live in the holder. */
 
 interface Named {
   id: string;

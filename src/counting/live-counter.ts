@@ -1,3 +1,4 @@
+/** A counter that lives in this process: its cells are here, and a back end's `HitSource` fills them. */
 import { type Arithmetic, CellStore } from "./cell-store.ts";
 import {
   type Counter,
@@ -12,8 +13,6 @@ import {
 import type { Query } from "../query/query.ts";
 import { type Caveat, distinctCaveats } from "./caveats.ts";
 import { isWhole } from "./selection.ts";
-
-/** A counter that lives in this process: its cells are here, and a back end's `HitSource` fills them. */
 
 export type CounterSettings = Arithmetic & Pick<Counter, "coalesceHits" | "enabled">;
 

@@ -1,10 +1,9 @@
+/** A notifier that lives in this process: its queue is here, and a back end's `RecordSource` fills it. */
 import type { Attached } from "./counter.ts";
 import type { NotifierStatus, Notifier, Batch } from "./notifier.ts";
 import type { Query } from "../query/query.ts";
 import { RecordQueue } from "./record-queue.ts";
 import { type LossFeed, LiveCounter } from "./live-counter.ts";
-
-/** A notifier that lives in this process: its queue is here, and a back end's `RecordSource` fills it. */
 
 /** What a tracer supplies for one notifier. It offers records to the `RecordQueue` that it was made with. */
 export interface RecordSource {

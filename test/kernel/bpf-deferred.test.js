@@ -42,7 +42,7 @@ for (const flags of [[], ["--coalesce-hits"]]) {
 
   deferredTest("a read or reset says that it lacks a deferred call, which counts later", async ({ read, release }) => {
     for (const result of [await read(), await read("--reset"), await read()]) {
-      expect([result.total, result.exact, caveatsOf(result)]).toEqual([0, false, ["unreadable"]]);
+      expect([result.total, result.exact, caveatsOf(result)]).toEqual([0, false, ["calls_deferred"]]);
     }
     await release();
     expect(await read()).toMatchObject({ total: 1, exact: true });
@@ -71,7 +71,7 @@ kernelTest("a notifier tells of a deferred call, and delivers it though disabled
   const release = await block(box, puppet);
   await box.ok(["notifier", "disable", "n"]);
   const caveats = async () => caveatsOf((await box.json(["notifier", "list", "n"])).notifiers[0]);
-  expect(await caveats()).toEqual(["unreadable"]);
+  expect(await caveats()).toEqual(["calls_deferred"]);
   await release();
   expect(await caveats()).toEqual([]);
   const lines = jsonLines((await box.ok(["notifier", "watch", "n", "--drain", "--json"])).stdout);

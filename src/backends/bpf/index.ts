@@ -3,8 +3,6 @@ import { BpfCounters } from "./named/counters.ts";
 import { ensurePermitted, explained } from "./failures.ts";
 import { BpfNotifiers } from "./named/notifiers.ts";
 import { Pins } from "./named/pins.ts";
-import { listEvents } from "./probes/resolve.ts";
-import { openMeasurement } from "./measurement.ts";
 
 export function createBackend(context: BackendContext): Backend {
   return {
@@ -14,8 +12,10 @@ export function createBackend(context: BackendContext): Backend {
         ensurePermitted();
         new Pins(context).ensureAvailable();
       }),
-    list: (probe, options) => listEvents(probe, options.directory, context.notice),
-    open: (request, workload) => explained(() => openMeasurement(request, workload, context)),
+    list: async (probe, options) =>
+      (await import("./probes/resolve.ts")).listEvents(probe, options.directory, context.notice),
+    open: (request, workload) =>
+      explained(async () => (await import("./measurement.ts")).openMeasurement(request, workload, context)),
     calibrate: (hits) => explained(async () => (await import("./calibrate.ts")).calibrate(hits, context)),
     counters: new BpfCounters(context),
     notifiers: new BpfNotifiers(context),

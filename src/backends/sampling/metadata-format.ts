@@ -18,6 +18,7 @@ export interface HeaderRecord {
   backend: string;
   record_size: RecordSize;
   stacks: boolean;
+  /** The kernel's addresses stay the same for as long as the boot id does. */
   boot_id: string | null;
   events: { name: string; user: boolean; kernel: boolean; period: string | null }[];
 }
@@ -40,5 +41,3 @@ export type MetadataRecord =
   | { type: "samples"; count: number; first: Hex; stacks?: number[] }
   | { type: "symbols"; pid: number | null; functions: [start: Hex, size: number, name: string][] }
   | EndRecord;
-
-/** The kernel's addresses stay the same for as long as the boot id does. */

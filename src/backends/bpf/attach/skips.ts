@@ -27,7 +27,7 @@ export function lossCaveats(skipped: bigint, untracked: bigint, deferred: bigint
   }
   if (deferred > 0n) {
     const message = `${plural(deferred, "hit")} cannot count before a system call returns, since its string was not in memory`;
-    caveats.push({ code: "unreadable", message });
+    caveats.push({ code: "calls_deferred", message });
   }
   return caveats;
 }

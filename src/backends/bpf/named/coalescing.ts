@@ -17,6 +17,7 @@ import { pinName, type PinDirectory } from "./pins.ts";
 import type { FoundInFiles, Hook } from "../probes/hook.ts";
 import { prepareRule } from "../probes/prepare.ts";
 import { type SavedCallMaps, createSavedCalls, needsSavedCalls, defersCalls } from "../code/syscall-frame.ts";
+import { newPrograms } from "./attach.ts";
 
 const MAX_RULES_ON_A_HOOK = 32;
 
@@ -72,7 +73,7 @@ export function shareHooks(pinned: PinnedCounter, rules: Rule[], newFlag?: numbe
   return withCleanup(async (cleanup) => {
     const groups = await rulesByHook(pinned, rules, cleanup);
     ensureRoomFor(groups.flatMap((sharing) => sharing[0]?.plan.hook ?? []));
-    const { kernel, shared } = pinned.newPrograms(cleanup);
+    const { kernel, shared } = newPrograms(pinned, cleanup);
     const attached: AttachedPrograms[] = [];
     const inUse: string[] = [];
     for (const sharing of groups) {

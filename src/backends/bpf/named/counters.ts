@@ -3,13 +3,18 @@ import { Cleanup } from "../../../common/cleanup.ts";
 import type { Attached, Counter, Counters, ReadRequest, Reading, Rule } from "../../../counting/counter.ts";
 import { contextNamed } from "../../../query/expression/names.ts";
 import { ensurePermitted, explained } from "../failures.ts";
-import { describeKernel } from "../kernel.ts";
+import { columnOf } from "../../../query/columns.ts";
 import { PinnedCounter } from "./pinned-counter.ts";
 import { COMM_WIDTH, columnWidths, STRING_WIDTH, WORD } from "../maps/rows.ts";
-import { attachRule, detachOtherRules } from "./rules.ts";
 import { PinnedStore } from "./store.ts";
-import { attachedOf, prepareRule, type PreparedRule } from "../probes/prepare.ts";
+import type { PreparedRule } from "../probes/prepare.ts";
 import type { Query } from "../../../query/query.ts";
+
+/** Reading a counter loads nothing that finds probes or compiles rules. */
+const compiler = async (): Promise<typeof import("../probes/prepare.ts") & typeof import("./rules.ts")> => ({
+  ...(await import("../probes/prepare.ts")),
+  ...(await import("./rules.ts")),
+});
 
 /** With no rule to go by, a key that is a field gets room for a string. */
 function keyWidths({ shape }: Counter, prepared: readonly PreparedRule[]): number[] {
@@ -17,7 +22,7 @@ function keyWidths({ shape }: Counter, prepared: readonly PreparedRule[]): numbe
   if (prepared.length > 0) return columnWidths(prepared.flatMap(({ plans }) => plans));
   return shape.by.map((key) => {
     if (contextNamed(key) === "comm") return COMM_WIDTH;
-    return contextNamed(key) || /^(event|ret|errno|log2\(.*\))$/.test(key) ? WORD : STRING_WIDTH;
+    return columnOf(key).type === "integer" || ["event", "ret", "errno"].includes(key) ? WORD : STRING_WIDTH;
   });
 }
 
@@ -36,7 +41,8 @@ export class BpfCounters extends PinnedStore<Counter> implements Counters {
     return explained(async () => {
       ensurePermitted();
       // A kernel that lacks BTF declines here, so that another back end is tried.
-      describeKernel(this.context);
+      (await import("../kernel.ts")).describeKernel(this.context);
+      const { attachedOf, attachRule, prepareRule } = await compiler();
       const prepared = await Promise.all(queries.map((query) => prepareRule(query, counter.coalesceHits)));
       const notices = await this.make(counter, keyWidths(counter, prepared), async (stored, cleanup) => {
         const pinned = new PinnedCounter(counter, stored, cleanup);
@@ -52,6 +58,7 @@ export class BpfCounters extends PinnedStore<Counter> implements Counters {
   attach(counter: Counter, _rule: Rule, query: Query): Promise<Attached> {
     return this.withCounter(counter, async (pinned) => {
       ensurePermitted();
+      const { attachedOf, attachRule, prepareRule } = await compiler();
       const prepared = await prepareRule(query, counter.coalesceHits);
       try {
         pinned.control.set(await attachRule(pinned, prepared), true);
@@ -64,7 +71,7 @@ export class BpfCounters extends PinnedStore<Counter> implements Counters {
   }
 
   detach(counter: Counter): Promise<void> {
-    return this.withCounter(counter, detachOtherRules);
+    return this.withCounter(counter, async (pinned) => (await compiler()).detachOtherRules(pinned));
   }
 
   verify(counter: Counter): Promise<void> {

@@ -3,15 +3,13 @@ import type { Cleanup } from "../../../common/cleanup.ts";
 import type { Attached, Counter } from "../../../counting/counter.ts";
 import type { Batch, Notifier, Notifiers, NotifierStatus } from "../../../counting/notifier.ts";
 import type { Value } from "../../../query/value.ts";
-import { Mark } from "../code/scope.ts";
 import { notifyAction } from "../code/actions.ts";
 import { ensurePermitted, explained } from "../failures.ts";
 import { PinnedCounter } from "./pinned-counter.ts";
 import { createRing, Ring, ringSizeFor } from "../../../sys/kernel/bpf-ring.ts";
 import { columnWidths } from "../maps/rows.ts";
-import { createMarks, markProcess } from "../attach/scope.ts";
 import { PinnedStore, StoredPins } from "./store.ts";
-import { attachedOf, type PreparedRule, prepareRule } from "../probes/prepare.ts";
+import type { PreparedRule } from "../probes/prepare.ts";
 import type { Query } from "../../../query/query.ts";
 import { PinnedObject } from "./pinned-object.ts";
 
@@ -37,6 +35,7 @@ export class BpfNotifiers extends PinnedStore<Notifier> implements Notifiers {
   add(notifier: Notifier, errorCounter: Counter, query: Query): Promise<Attached> {
     return explained(async () => {
       ensurePermitted();
+      const { attachedOf, prepareRule } = await import("../probes/prepare.ts");
       const prepared = await prepareRule(query);
       const notices = await this.make(notifier, columnWidths(prepared.plans), (stored, cleanup) =>
         this.install(notifier, new PinnedObject(stored, cleanup), errorCounter, prepared),
@@ -48,6 +47,7 @@ export class BpfNotifiers extends PinnedStore<Notifier> implements Notifiers {
   private async install(notifier: Notifier, pinned: PinnedObject, counter: Counter, rule: PreparedRule): Promise<void> {
     const { control, layout, labels, cleanup } = pinned;
     const { directory } = pinned.stored;
+    const [{ attachPinned }, { createMarks }] = [await import("./attach.ts"), await import("../attach/scope.ts")];
     const size = ringSizeFor(notifier.bufferSize ?? DEFAULT_RING_BYTES, layout.size);
     if (size !== (notifier.bufferSize ?? size)) rule.notices.push(`the buffer was rounded up to ${size} bytes`);
     const ring = directory.openOrPin("ring", () => createRing(size), cleanup);
@@ -58,7 +58,7 @@ export class BpfNotifiers extends PinnedStore<Notifier> implements Notifiers {
       errors.control.admit(["enabled"], done),
       cells.increment(notifier.errorIndex, done),
     ]);
-    const enableFlag = await pinned.attach(rule, directory, async (programs, { enableFlag, scope }) => {
+    const enableFlag = await attachPinned(pinned, rule, directory, async (programs, { enableFlag, scope }) => {
       programs.attachRule(rule, { enableFlag, scope: { ...scope, ignored }, action });
       return [];
     });
@@ -75,7 +75,8 @@ export class BpfNotifiers extends PinnedStore<Notifier> implements Notifiers {
   }
 
   beginWatch(notifier: Notifier, watcherPid: number): Promise<void> {
-    return this.use(notifier, (stored, cleanup) => {
+    return this.use(notifier, async (stored, cleanup) => {
+      const [{ Mark }, { markProcess }] = [await import("../code/scope.ts"), await import("../attach/scope.ts")];
       // The mark ends with the watcher, however that ends.
       markProcess(stored.openMap("watchers", cleanup), watcherPid, Mark.IN_SCOPE);
       this.watched.set(notifier.id, { ...open(stored, cleanup), maps: cleanup.move() });

@@ -5,6 +5,7 @@ import type { PinnedCounter } from "./pinned-counter.ts";
 import { columnWidths } from "../maps/rows.ts";
 import type { PreparedRule } from "../probes/prepare.ts";
 import { type PinMetadata, standingCaveats, encodeMember } from "./metadata.ts";
+import { attachPinned } from "./attach.ts";
 
 function ensureKeysFit({ counter, metadata }: PinnedCounter, { plans }: PreparedRule): void {
   if (counter.shape.kind !== "keyed") return;
@@ -22,7 +23,7 @@ export function attachRule(pinned: PinnedCounter, prepared: PreparedRule): Promi
   const { token, keyTemplate } = prepared.query;
   ensureKeysFit(pinned, prepared);
   const directory = pinned.directory("rule", token);
-  return pinned.attach(prepared, directory, async (programs, { enableFlag, scope }) => {
+  return attachPinned(pinned, prepared, directory, async (programs, { enableFlag, scope }) => {
     if (!counter.coalesceHits) {
       programs.attachRule(prepared, { enableFlag, scope, action: pinned.action(keyTemplate !== undefined) });
       return [];

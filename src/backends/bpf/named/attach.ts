@@ -1,0 +1,64 @@
+/** Attaching a rule to a named counter or notifier. Reading one loads none of this. */
+import { AttachedPrograms } from "../attach/attached-programs.ts";
+import type { ProgramRule } from "../code/program.ts";
+import { PinnedObject } from "./pinned-object.ts";
+import { Cleanup, withCleanup } from "../../../common/cleanup.ts";
+import { createDeferredCounts } from "../code/deferred-calls.ts";
+import { describeKernel } from "../kernel.ts";
+import { type PinMetadata, encodeMember } from "./metadata.ts";
+import { ENABLE_FLAGS } from "../maps/control-map.ts";
+import { type PreparedRule, siteCaveats, knownKeys, filesOf } from "../probes/prepare.ts";
+import { PinDirectory } from "./pins.ts";
+import { u32Bytes } from "../../../sys/kernel/bpf.ts";
+import { WORD } from "../maps/rows.ts";
+import { createScope } from "../attach/scope.ts";
+
+type LinkRule = (
+  programs: AttachedPrograms,
+  rule: Pick<ProgramRule, "enableFlag" | "scope">,
+) => Promise<AttachedPrograms[]>;
+
+/** An empty set of programs for an object, whose descriptors are open until `cleanup` is closed. */
+export function newPrograms(pinned: PinnedObject, cleanup: Cleanup): AttachedPrograms {
+  const { control, labels, stored } = pinned;
+  const deferredCounts = stored.directory.openOrPin("deferred", createDeferredCounts, cleanup);
+  return new AttachedPrograms(describeKernel(stored.context), { control, labels, deferredCounts }, cleanup);
+}
+
+/** Enable flags are taken in turn, because the programs of a detached rule may run for a moment longer. */
+function takeEnableFlag(metadata: PinMetadata, token: string): number {
+  const taken = new Set(Object.values(metadata.gates));
+  do metadata.lastGate = (metadata.lastGate + 1) % ENABLE_FLAGS;
+  while (taken.has(metadata.lastGate));
+  return (metadata.gates[token] = metadata.lastGate);
+}
+
+/**
+ * Sets up a rule's scope, has `link` attach its programs, and records the rule. `link` returns any programs that it
+ * attached apart from those it was given. The rule counts once the enable flag that this returns is set.
+ */
+export async function attachPinned(
+  pinned: PinnedObject,
+  prepared: PreparedRule,
+  directory: PinDirectory,
+  link: LinkRule,
+): Promise<number> {
+  const { metadata } = pinned;
+  const { token, scope } = prepared.query;
+  const enableFlag = takeEnableFlag(metadata, token);
+  const attached = await withCleanup(async (cleanup) => {
+    const programs = newPrograms(pinned, cleanup);
+    // The rule that last had this flag may have been detached with hits deferred.
+    programs.shared.deferredCounts.update(u32Bytes(enableFlag), Buffer.alloc(WORD));
+    const others = await link(programs, { enableFlag, scope: createScope(scope, programs) });
+    directory.keep(programs);
+    return [programs, ...others];
+  });
+  const leftOut = attached.flatMap((programs) => programs.leftOut);
+  const caveats = [...attached.flatMap((programs) => programs.caveats()), ...siteCaveats(prepared)];
+  metadata.knownKeys = { ...metadata.knownKeys, [token]: encodeMember(knownKeys(prepared, leftOut)) };
+  metadata.caveats.push(...caveats.map((caveat) => ({ ...caveat, token })));
+  metadata.files.push(...filesOf(prepared).map((file) => ({ ...file, token })));
+  pinned.stored.writeMetadata(metadata);
+  return enableFlag;
+}
