@@ -58,8 +58,9 @@ usuallyOn("2.13", kernelTest)(
       return wakeUps(pid) === before;
     }, "the holder to rest");
     // Of 70 MB, Node's own shared code takes 40 on a real machine. The guest maps far more of that file than is used.
-    const privateKb = Number(/RssAnon:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1]);
-    expect(privateKb).toBeLessThan(30 * 1024);
+    const privateKb = () => Number(/RssAnon:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1]);
+    // V8 gives back the garbage of the set-up only after some idle seconds.
+    await until(() => privateKb() < 30 * 1024, "the holder to keep less than 30 MB");
 
     const held = tracerUsers();
     process.kill(pid, "SIGKILL");
