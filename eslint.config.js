@@ -98,6 +98,12 @@ export default tseslint.config(
     plugins: { local: { rules: { "one-way-imports": oneWayImports } } },
     rules: {
       "local/one-way-imports": "error",
+      // An import that is not marked as one of types loads its module, and that costs start-up time.
+      "@typescript-eslint/consistent-type-imports": [
+        "error",
+        { fixStyle: "inline-type-imports", disallowTypeAnnotations: false },
+      ],
+      "@typescript-eslint/no-import-type-side-effects": "error",
       "@typescript-eslint/explicit-function-return-type": [
         "error",
         { allowExpressions: true, allowedNames: ["service"] },

@@ -1,7 +1,6 @@
 import { requestGroup } from "./ioctl.ts";
 import { bytes, i32, struct, u16, u32, u64, u8 } from "./layout.ts";
-
-export const PerfType = { HARDWARE: 0, SOFTWARE: 1, TRACEPOINT: 2 } as const;
+import { PerfType } from "./perf-event-names.ts";
 
 /** Of each union the member that hitctl uses; `flags` holds the bit fields from `disabled` on. */
 export const perfEventAttr = struct({

@@ -8,6 +8,7 @@ import type { Workload, WorkloadEnd } from "../workload/workload.ts";
 import type { RecordRequest, Recorder } from "./recording.ts";
 import type { Cleanup } from "../common/cleanup.ts";
 import type { Query } from "../query/query.ts";
+import type { Calibration } from "./calibration.ts";
 
 /** In the order that `auto` tries them. */
 export const backendNames = ["bpf", "lttng", "ust", "perf", "tprof", "ptrace"] as const;
@@ -35,13 +36,6 @@ export interface ListOptions {
   directory: string;
   /** The program whose `ust:` tracepoints are wanted. */
   binary?: string;
-}
-
-export interface Calibration {
-  probe: string;
-  hits: number;
-  baselineNs: number;
-  probedNs: number;
 }
 
 export interface BackendContext {

@@ -1,5 +1,4 @@
 /** A counter's cells in hitctl's own memory, for the back ends whose tracers give hits or totals. */
-import { possibleCpuCount } from "../sys/kernel/cpus.ts";
 import {
   type Counter,
   type Place,
@@ -15,13 +14,19 @@ import { Selector, isWhole } from "./selection.ts";
 
 export type Arithmetic = Pick<Counter, "shape" | "bitness" | "globalSumStep">;
 
-interface CellValues {
-  place: Place;
-  cpus: Cell[];
-  global: Cell;
+interface StoredCell extends Cell {
+  /** What has been added since a reset began, which is all that the reset leaves. */
+  sinceReset?: Cell;
 }
 
-const storesOf = ({ cpus, global }: CellValues): Cell[] => [global, ...cpus];
+interface CellValues {
+  place: Place;
+  /** Has holes for the CPUs that had no hit. */
+  cpus: StoredCell[];
+  global: StoredCell;
+}
+
+const storesOf = ({ cpus, global }: CellValues): StoredCell[] => [global, ...Object.values(cpus)];
 
 export class CellStore {
   dropped = 0n;
@@ -34,14 +39,14 @@ export class CellStore {
   count(place: Place | undefined, cpu: number, hits = 1n, amount = 1n): void {
     if (hits === 0n) return;
     const values = place && this.valuesAt(place);
-    const cell = cpu === GLOBAL_CPU ? values?.global : values?.cpus[cpu];
-    if (!values || !cell) {
+    if (!values) {
       this.dropped += hits;
       return;
     }
+    const cell = cpu === GLOBAL_CPU ? values.global : (values.cpus[cpu] ??= emptyCell());
     const moved = cpu === GLOBAL_CPU ? 0n : this.movedToGlobal(cell.value + hits * amount, hits);
-    addToCell(cell, hits * amount - moved, this.arithmetic.bitness);
-    if (moved !== 0n) addToCell(values.global, moved, this.arithmetic.bitness);
+    this.add(cell, hits * amount - moved);
+    if (moved !== 0n) this.add(values.global, moved);
   }
 
   /** `knownKeys` are those that an attached rule is known to count under, which `--zeros` shows. */
@@ -58,22 +63,22 @@ export class CellStore {
   /** Returns the step that takes away what the selected cells hold now, and leaves whatever comes meanwhile. */
   prepareReset(selection: Selection): () => void {
     const selector = new Selector(selection);
-    const taken = [...this.cells]
-      .filter(([, { place }]) => selector.has(place))
-      .map(([id, values]) => ({ id, parts: storesOf(values).map((cell) => ({ cell, before: { ...cell } })) }));
+    const taken = [...this.cells].filter(([, { place }]) => selector.has(place));
+    for (const [, values] of taken) for (const cell of storesOf(values)) cell.sinceReset = emptyCell();
     const { dropped, unreadable } = isWhole(selection) ? this : { dropped: 0n, unreadable: 0n };
     return () => {
       this.dropped -= dropped;
       this.unreadable -= unreadable;
-      for (const { id, parts } of taken) {
-        for (const { cell, before } of parts) {
-          cell.value = BigInt.asIntN(this.arithmetic.bitness, cell.value - before.value);
-          cell.overflow &&= !before.overflow;
-          cell.underflow &&= !before.underflow;
-        }
-        if (parts.every(({ cell }) => isEmpty(cell))) this.cells.delete(id);
+      for (const [id, values] of taken) {
+        for (const cell of storesOf(values)) Object.assign(cell, cell.sinceReset, { sinceReset: undefined });
+        if (storesOf(values).every(isEmpty)) this.cells.delete(id);
       }
     };
+  }
+
+  private add(cell: StoredCell, amount: bigint): void {
+    addToCell(cell, amount, this.arithmetic.bitness);
+    if (cell.sinceReset) addToCell(cell.sinceReset, amount, this.arithmetic.bitness);
   }
 
   /** What `hits` single additions that lead to `total` move, half a step each time that the step is passed. */
@@ -93,7 +98,7 @@ export class CellStore {
     const id = placeId(place);
     let values = this.cells.get(id);
     if (!values && (shape.kind === "indexed" || this.cells.size < shape.maxKeys)) {
-      values = { place, cpus: Array.from({ length: possibleCpuCount() }, emptyCell), global: emptyCell() };
+      values = { place, cpus: [], global: emptyCell() };
       this.cells.set(id, values);
     }
     return values;

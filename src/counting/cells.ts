@@ -21,7 +21,7 @@ export function mergeCell(cell: Cell, other: Cell): void {
   cell.underflow ||= other.underflow;
 }
 
-/** Appends the rows that `request` wants of one cell, given its value on each possible CPU and its global value. */
+/** Appends the rows that `request` wants of one cell, given its global value and those of the CPUs that have one. */
 export function pushRows(
   rows: Row[],
   place: Place,
@@ -40,11 +40,12 @@ export function pushRows(
   };
   if (request.perCpu) {
     if (values.global) push(values.global, GLOBAL_CPU);
-    values.cpus.forEach((cell, cpu) => push(cell, cpu));
+    const cpuCount = request.zeros ? possibleCpuCount() : values.cpus.length;
+    for (let cpu = 0; cpu < cpuCount; cpu++) push(values.cpus[cpu] ?? emptyCell(), cpu);
     return;
   }
   const total = values.global ? { ...values.global } : emptyCell();
-  for (const cell of values.cpus) mergeCell(total, cell);
+  values.cpus.forEach((cell) => mergeCell(total, cell));
   push(total);
 }
 
@@ -66,10 +67,7 @@ export function withZeros(rows: Row[], known: () => Iterable<Place>, request: Re
   if (!request.zeros) return rows;
   const present = new Set(rows.map(placeId));
   const selector = new Selector(request);
-  const zero = {
-    cpus: request.perCpu ? Array.from({ length: possibleCpuCount() }, emptyCell) : [],
-    global: emptyCell(),
-  };
+  const zero = { cpus: [], global: emptyCell() };
   for (const place of known()) {
     if ("key" in place && dropped !== 0n) break;
     const id = placeId(place);

@@ -111,7 +111,7 @@ export interface Attached {
 export interface Counters {
   /** Makes the cells and attaches `counter.rules`, which `queries` were parsed from. */
   create(counter: Counter, queries: Query[]): Promise<Attached>;
-  /** `counter.rules` already ends with `rule`, which `query` was parsed from. */
+  /** `counter.rules` already ends with `rule`, which `query` was parsed from. The holder's protocol sends both. */
   attach(counter: Counter, rule: Rule, query: Query): Promise<Attached>;
   /** Detaches the rules that `counter.rules` no longer has. */
   detach(counter: Counter): Promise<void>;

@@ -2,11 +2,11 @@
 import { HitctlError } from "../common/errors.ts";
 import { LiveCounter, type HitSource } from "./live-counter.ts";
 import type { Counters, Counter, Attached, Rule, ReadRequest, Reading } from "./counter.ts";
-import { CellStore } from "./cell-store.ts";
+import type { CellStore } from "./cell-store.ts";
 import type { Query } from "../query/query.ts";
 import { LiveNotifier, type OpenRecordSource } from "./live-notifier.ts";
 import type { Notifiers, Notifier, NotifierStatus, Batch } from "./notifier.ts";
-import { translatePid } from "../sys/child/namespaces.ts";
+import { translatePid } from "../sys/proc.ts";
 
 interface Named {
   id: string;

@@ -3,7 +3,7 @@ import type { Attached } from "./counter.ts";
 import type { NotifierStatus, Notifier, Batch } from "./notifier.ts";
 import type { Query } from "../query/query.ts";
 import { RecordQueue } from "./record-queue.ts";
-import { type LossFeed, LiveCounter } from "./live-counter.ts";
+import type { LossFeed, LiveCounter } from "./live-counter.ts";
 
 /** What a tracer supplies for one notifier. It offers records to the `RecordQueue` that it was made with. */
 export interface RecordSource {

@@ -3,21 +3,13 @@ import { HitctlError } from "../common/errors.ts";
 import { contextNamed } from "../query/expression/names.ts";
 import { parseInteger, parseSize, sizeText } from "../common/quantities.ts";
 import { didYouMean, nearNames } from "../common/suggest.ts";
-import { hardwareEvents, softwareEvents, eventAliases } from "../abi/perf-event-names.ts";
-import { PerfType } from "../abi/perf-event.ts";
+import { findEvent, knownEvents, type PerfEvent } from "../abi/perf-event-names.ts";
 
 const taskContexts = ["pid", "tid", "ppid", "vpid", "vtid", "vppid", "comm", "prio", "nice"] as const;
 export type TaskContext = (typeof taskContexts)[number];
 
 /** A value that is recorded with every event. */
-export type RecordContext = { kind: TaskContext } | ({ kind: "perf" } & PerfCounter);
-
-/** What `perf_event_open` calls an event. */
-export interface PerfCounter {
-  name: string;
-  type: number;
-  config: number;
-}
+export type RecordContext = { kind: TaskContext } | ({ kind: "perf" } & PerfEvent);
 
 /** The buffers of each CPU. */
 export interface Buffers {
@@ -71,19 +63,11 @@ export interface Recorder {
   start(scope: RecordScope): Recording;
 }
 
-function perfCounterNamed(text: string): PerfCounter {
-  const numbered = (names: string[], type: number): PerfCounter[] =>
-    names.map((name, config) => ({ name, type, config }));
-  const counters = [
-    ...numbered(hardwareEvents, PerfType.HARDWARE),
-    ...numbered(softwareEvents, PerfType.SOFTWARE),
-  ].filter(({ name }) => name !== "-");
-  const counter = counters.find(({ name }) => name === (eventAliases.get(text) ?? text));
-  if (counter) return counter;
-  const near = nearNames(
-    text,
-    counters.map(({ name }) => name),
-  ).map((name) => `perf:${name}`);
+function perfCounterNamed(text: string): PerfEvent {
+  const event = findEvent(text);
+  if (event) return event;
+  const names = knownEvents().map(({ name }) => name);
+  const near = nearNames(text, names).map((name) => `perf:${name}`);
   throw new HitctlError("USAGE", `there is no perf counter '${text}'`, {
     hint: `${didYouMean(near)}hitctl list 'perf:*' shows what there is`,
   });

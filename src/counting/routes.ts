@@ -7,6 +7,9 @@ import type { Query } from "../query/query.ts";
 import { type EventPlan, planEvent, termsOf } from "../query/plan.ts";
 import type { QueryColumn } from "../query/columns.ts";
 import { isInteger, type Term, subterms } from "../query/expression/typed.ts";
+import { contextNamed } from "../query/expression/names.ts";
+import { parseExpression } from "../query/expression/parse.ts";
+import { namesIn } from "../query/expression/syntax.ts";
 
 /** Where hits go and what each adds. With no place their index is out of range, and they are dropped. */
 export interface Route {
@@ -75,13 +78,18 @@ export function routesOfTotals(
   return Array.from({ length: possibleCpuCount() }, (_, cpu) => shared ?? on(cpu));
 }
 
+/** Refuses a key that no event's totals can give, so that a counter with no rule yet is refused too. */
+export function checkKeyOfTotals(shape: Shape, refusal: (source: string) => Error): void {
+  const isKnown = (name: string): boolean => name === "event" || contextNamed(name) === "cpu";
+  const refused = shape.kind === "keyed" && shape.by.find((key) => !namesIn(parseExpression(key).root).every(isKnown));
+  if (refused) throw refusal(refused);
+}
+
 /** The key that all of an event's hits have, if it is known before any of them: as under `--by event`. */
-export function knownKey<Field extends EventField>(
-  { columns, role }: Query,
-  { values }: EventPlan<Field>,
-): Place | undefined {
-  if (role !== "key" || termsOf({ values, filter: undefined, sum: undefined }).some(({ op }) => op === "context"))
-    return undefined;
-  if (values.some(needsHit)) return undefined;
-  return { key: Object.fromEntries(values.map((term, i) => [columns[i]?.name, evaluateValue(term, hitOnCpu(0))])) };
+export function knownKey(query: Query, event: EventInfo): Place | undefined {
+  if (query.role !== "key") return undefined;
+  const plan = planEvent({ ...query, filter: undefined, sum: undefined }, event);
+  if (plan.values.some(needsHit) || termsOf(plan).some(({ op }) => op === "context")) return undefined;
+  const values = plan.values.map((term, i) => [query.columns[i]?.name, evaluateValue(term, hitOnCpu(0))]);
+  return { key: Object.fromEntries(values) };
 }

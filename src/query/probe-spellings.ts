@@ -1,5 +1,5 @@
 /** perf's and bpftrace's spellings of a probe, where they have one meaning. */
-import { eventAliases, hardwareEvents, softwareEvents } from "../abi/perf-event-names.ts";
+import { findEvent } from "../abi/perf-event-names.ts";
 import { nearNames } from "../common/suggest.ts";
 
 /** bpftrace's short forms of a kind, and its names for `function:`. */
@@ -28,10 +28,7 @@ const tracepointSpellings = new Map([
 ]);
 
 /** The name that results give to the perf event `name`; undefined if there is none. */
-export function perfEventNamed(name: string): string | undefined {
-  const own = eventAliases.get(name) ?? name;
-  return own !== "-" && [...hardwareEvents, ...softwareEvents].includes(own) ? own : undefined;
-}
+export const perfEventNamed = (name: string): string | undefined => findEvent(name)?.name;
 
 /** `GROUP:NAME`. A system call's tracepoint becomes the probe that needs no root, and has its strings. */
 function fromTracepoint(target: string): string {

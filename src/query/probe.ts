@@ -2,7 +2,7 @@ import { softwareEvents } from "../abi/perf-event-names.ts";
 import { HitctlError } from "../common/errors.ts";
 import { perfEventNamed, respell } from "./probe-spellings.ts";
 import { didYouMean, nearNames } from "../common/suggest.ts";
-import { syscallNames } from "./syscall-events.ts";
+import { syscallNames, syscallEvents, type SyscallEvent } from "./syscall-events.ts";
 
 /** A parsed `-e`, whose `text` is in hitctl's own spelling. Names, groups, providers and symbols may be globs. */
 export type Probe = { text: string } & (
@@ -137,4 +137,14 @@ export function noSuchProbe(probe: Probe, known: Iterable<string>, spell?: (name
     hint: `${didYouMean(near)}hitctl list '${all}' shows what there is`,
     subject: probe.text,
   });
+}
+
+export const isSyscallProbe = (probe: Probe): probe is ProbeOf<"syscall" | "syscall-exit"> =>
+  probe.kind === "syscall" || probe.kind === "syscall-exit";
+
+/** As `syscallEvents`, but a probe that matches nothing is an error. */
+export function matchedSyscalls(probe: ProbeOf<"syscall" | "syscall-exit">): SyscallEvent[] {
+  const events = syscallEvents(probe);
+  if (events.length === 0) throw noSuchProbe(probe, syscallNames());
+  return events;
 }

@@ -1,5 +1,4 @@
-/** Processes on Linux: waiting for children, and what /proc says about any process. */
-import { readdirSync, readFileSync, readlinkSync } from "node:fs";
+/** Processes on Linux: waiting for children, and other calls about a process. */
 import { unlessErrno } from "../common/errors.ts";
 import { Descriptor } from "./descriptor.ts";
 import { call, syscall, callUnchecked } from "./ffi.ts";
@@ -73,76 +72,4 @@ export function openPipe(): { reader: Descriptor; writer: Descriptor } {
   const ends = Buffer.alloc(8);
   call("pipe2", ends, O_CLOEXEC);
   return { reader: new Descriptor(ends.readInt32LE(0)), writer: new Descriptor(ends.readInt32LE(4)) };
-}
-
-/** A file under /proc, or undefined if it is missing or hidden or its process has gone. */
-export const readProc = (path: string): string | undefined =>
-  unlessErrno(["ENOENT", "ESRCH", "EACCES", "EPERM"], () => readFileSync(`/proc/${path}`, "latin1"));
-
-/** The words of one line of a /proc status file. */
-export const statusField = (status: string | undefined, name: string): string[] =>
-  new RegExp(`^${name}:\\s*(.*)$`, "m")
-    .exec(status ?? "")?.[1]
-    ?.trim()
-    .split(/\s+/) ?? [];
-
-/** Whether one of the masks in a /proc status file, such as SigIgn or CapEff, has a bit set. */
-export const statusBit = (status: string | undefined, name: string, bit: number): boolean =>
-  ((BigInt(`0x${statusField(status, name)[0] ?? 0}`) >> BigInt(bit)) & 1n) === 1n;
-
-export interface ProcStat {
-  /** One letter, such as R for running or Z for a zombie. */
-  state: string;
-  ppid: number;
-  /** The kernel's own priority less 100. */
-  priority: number;
-  nice: number;
-  threads: number;
-  /** Clock ticks from boot to its start. With the pid, this tells a process from a later one that has the same pid. */
-  startTicks: number;
-  /** The CPU that the process last ran on. */
-  processor: number;
-  /** As waitpid would give it; 0 until the process begins to end. */
-  waitStatus: number;
-}
-
-/** /proc/PID/stat, or with `PID/task/TID` one thread's. Undefined if the process has gone or is hidden. */
-export function readStat(pid: number | string): ProcStat | undefined {
-  const text = readProc(`${pid}/stat`);
-  if (!text) return undefined;
-  // The second column is the command's name in parentheses, which may itself hold spaces and parentheses.
-  const [state = "", ...rest] = text.slice(text.lastIndexOf(")") + 2).split(" ");
-  const column = (numberInManual: number): number => Number(rest[numberInManual - 4]);
-  return {
-    state,
-    ppid: column(4),
-    priority: column(18),
-    nice: column(19),
-    threads: column(20),
-    startTicks: column(22),
-    processor: column(39),
-    waitStatus: column(52),
-  };
-}
-
-let ownProcName: string | undefined;
-const procSelf = (): string => (ownProcName ??= unlessErrno(["ENOENT"], () => readlinkSync("/proc/self")) ?? "");
-
-/** Whether /proc is mounted and numbers processes as this PID namespace does. */
-export const procMatchesPids = (): boolean => procSelf() === String(process.pid);
-
-function childrenInProc(self: string): string[] {
-  const listed = readProc(`self/task/${self}/children`);
-  if (listed !== undefined) return listed.split(" ").filter(Boolean);
-  // A kernel without CONFIG_PROC_CHILDREN.
-  return readdirSync("/proc").filter((name) => /^\d/.test(name) && readStat(name)?.ppid === Number(self));
-}
-
-/** The main thread's children, ended or not; undefined without /proc. */
-export function ownChildren(): number[] | undefined {
-  if (procSelf() === "") return undefined;
-  const names = childrenInProc(procSelf());
-  if (procMatchesPids()) return names.map(Number);
-  const depth = statusField(readProc("self/status"), "NSpid").length - 1;
-  return names.flatMap((name) => statusField(readProc(`${name}/status`), "NSpid")[depth] ?? []).map(Number);
 }

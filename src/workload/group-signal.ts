@@ -1,16 +1,8 @@
 import { writeSync } from "node:fs";
 import { unlessErrno } from "../common/errors.ts";
 import type { Descriptor } from "../sys/descriptor.ts";
-import {
-  killChild,
-  openPipe,
-  procMatchesPids,
-  readProc,
-  statusBit,
-  waitFor,
-  WNOHANG,
-  processGroupOf,
-} from "../sys/process.ts";
+import { procMatchesPids, readProc, statusBit } from "../sys/proc.ts";
+import { killChild, openPipe, waitFor, WNOHANG, processGroupOf } from "../sys/process.ts";
 import { Trampoline, execStep } from "../sys/child/trampoline.ts";
 import { SHELL } from "./program.ts";
 

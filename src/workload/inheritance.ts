@@ -1,5 +1,5 @@
 /** How things stood when hitctl was started, from the notes that bin/hitctl leaves in HITCTL_LAUNCH_* variables. */
-import { readProc, statusField } from "../sys/process.ts";
+import { readProc, statusField } from "../sys/proc.ts";
 import { O_NONBLOCK } from "../abi/linux.ts";
 
 export interface Inheritance {

@@ -1,6 +1,6 @@
 import { writeSync } from "node:fs";
 import { linuxErrnoName } from "../abi/errno.ts";
-import { errnoOf, HitctlError, unlessErrno } from "../common/errors.ts";
+import { errnoOf, type HitctlError, unlessErrno } from "../common/errors.ts";
 import type {
   WorkloadBeforeExec,
   BeforeExecOptions,

@@ -1,9 +1,9 @@
 import type { WorkloadEnd } from "./workload.ts";
+import { ownChildren } from "../sys/proc.ts";
 import {
   adoptOrphans,
   isContinueStatus,
   isStopStatus,
-  ownChildren,
   waitFor,
   WCONTINUED,
   WNOHANG,

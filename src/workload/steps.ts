@@ -1,7 +1,8 @@
 /** The system calls that turn a copy of hitctl into the process that hitctl was started as. */
 import { readdirSync } from "node:fs";
 import { bytes, encodeValue, struct, u64 } from "../abi/layout.ts";
-import { readProc, statusBit, openFileLimit } from "../sys/process.ts";
+import { readProc, statusBit } from "../sys/proc.ts";
+import { openFileLimit } from "../sys/process.ts";
 import { type Step, seccompStep, execStep } from "../sys/child/trampoline.ts";
 import type { Inheritance } from "./inheritance.ts";
 import { SHELL, type Program } from "./program.ts";

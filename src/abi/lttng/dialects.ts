@@ -4,7 +4,7 @@ import { bytes, packed, packedUnion, u64, type InputOf } from "../layout.ts";
 import { developmentCounterConf } from "./counter-structs.ts";
 import type { DialectName } from "./dialect-names.ts";
 import { io, requests } from "./requests.ts";
-import { event, eventNotifier, kprobe } from "./structs.ts";
+import { event, type eventNotifier, kprobe } from "./structs.ts";
 
 export interface Version {
   major: number;

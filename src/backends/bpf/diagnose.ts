@@ -3,7 +3,7 @@ import { release } from "node:os";
 import { exit, mov } from "../../abi/bpf-instructions.ts";
 import type { BackendContext } from "../../counting/backend.ts";
 import { errnoOf, HitctlError } from "../../common/errors.ts";
-import { BpfObject, using } from "../../sys/kernel/bpf.ts";
+import { type BpfObject, using } from "../../sys/kernel/bpf.ts";
 import { hidesKernel } from "../../sys/kernel/lockdown.ts";
 import { tracefsIsReadable, tracefsUnreadable } from "../../sys/kernel/tracefs.ts";
 import { ensurePermitted, explained, kernelMemoryForbidden, kprobesForbidden } from "./failures.ts";

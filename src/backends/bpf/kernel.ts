@@ -5,6 +5,7 @@ import { registerLayouts, type RegisterLayout } from "../../abi/trace-registers.
 import type { BackendContext } from "../../counting/backend.ts";
 import { HitctlError, unlessErrno } from "../../common/errors.ts";
 import { Btf } from "../../symbols/btf.ts";
+import { bootId } from "../../sys/kernel/boot.ts";
 
 const BTF_PATH = "/sys/kernel/btf/vmlinux";
 
@@ -111,10 +112,9 @@ function withoutFailing<T>(action: () => T): T | undefined {
 /** Reading BTF would be a quarter of `run`'s start-up, so the result is cached for as long as this boot lasts. */
 export function describeKernel(context: BackendContext): Kernel {
   const registers = registerLayout();
-  const bootId = readFileSync("/proc/sys/kernel/random/boot_id", "latin1").trim();
-  const validFor = [bootId, ...neededMembers(), ...typedTracepoints].join();
+  const validFor = [bootId(), ...neededMembers(), ...typedTracepoints].join();
   const path = withoutFailing(() => `${context.stateFolder()}/kernel.cache`);
-  if (path === undefined) return { registers, ...measure(registers) };
+  if (path === undefined || bootId() === undefined) return { registers, ...measure(registers) };
 
   type Cache = Omit<Kernel, "registers"> & { validFor: string };
   const cached = withoutFailing(() => JSON.parse(readFileSync(path, "utf8")) as Cache | null);

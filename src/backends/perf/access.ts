@@ -1,9 +1,9 @@
 /** What this user may do with perf_event_open, and the errors that say why not. */
 import { readFileSync } from "node:fs";
-import { PerfType } from "../../abi/perf-event.ts";
 import type { Caveat } from "../../counting/caveats.ts";
 import { errnoOf, HitctlError, unlessErrno } from "../../common/errors.ts";
-import { isDenial, isHardware, tryEvent, type PerfEvent } from "./events.ts";
+import { isDenial, isHardware, tryEvent } from "./events.ts";
+import { PerfType, type PerfEvent } from "../../abi/perf-event-names.ts";
 
 const anyEvent: PerfEvent = { name: "cpu-clock", type: PerfType.SOFTWARE, config: 0 };
 

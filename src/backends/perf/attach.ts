@@ -1,5 +1,5 @@
 /** Opens events over a scope: one descriptor for each event, CPU and thread. */
-import { openSync, readdirSync, readSync } from "node:fs";
+import { openSync, readSync } from "node:fs";
 import type { InputOf } from "../../abi/layout.ts";
 import { AttrFlag, perfReading, perfRequests, ReadFormat, type perfEventAttr } from "../../abi/perf-event.ts";
 import type { Caveat } from "../../counting/caveats.ts";
@@ -12,6 +12,7 @@ import { openPerfEvent, type PerfTarget } from "../../sys/perf/event.ts";
 import { ioctl } from "../../sys/portable.ts";
 import { noSuchProcess } from "../sampling/source.ts";
 import { cgroupFailure, openFailure } from "./access.ts";
+import { threadsOf } from "../../sys/proc.ts";
 
 export type Attributes = InputOf<typeof perfEventAttr> & { flags: bigint };
 export type PerfScope = ProfileTarget | { kind: "cgroup"; path: string };
@@ -81,10 +82,10 @@ export class OpenEvent {
   }
 }
 
-function threadsOf(pid: number): number[] {
-  const names = unlessErrno(["ENOENT", "ESRCH"], () => readdirSync(`/proc/${pid}/task`));
-  if (!names) throw noSuchProcess(pid);
-  return names.map(Number);
+function runningThreads(pid: number): number[] {
+  const threads = threadsOf(pid);
+  if (threads.length === 0) throw noSuchProcess(pid);
+  return threads;
 }
 
 /** Disabled events. Those of a "command" target start by themselves at its execve. */
@@ -142,12 +143,12 @@ export class Attachment {
     const deadline = Date.now() + SETTLE_MS;
     do {
       this.close();
-      const threads = new Set(threadsOf(pid));
+      const threads = new Set(runningThreads(pid));
       this.open(
         [...threads].map((thread) => ({ pid: thread })),
         AttrFlag.inherit,
       );
-      this.threadsMissed = threadsOf(pid).some((thread) => !threads.has(thread));
+      this.threadsMissed = runningThreads(pid).some((thread) => !threads.has(thread));
     } while (this.threadsMissed && Date.now() < deadline);
     if (this.events.some(({ handles }) => handles.length === 0)) throw noSuchProcess(pid);
   }

@@ -3,11 +3,12 @@ import type { Caveat } from "../../counting/caveats.ts";
 import { onlineCpus, possibleCpuCount } from "../../sys/kernel/cpus.ts";
 import { userOnlyCaveat } from "./access.ts";
 import { Attachment, multiplexedCaveat, TIMES, wasMultiplexed, type PerfScope } from "./attach.ts";
-import { isClock, isHardware, type PerfEvent } from "./events.ts";
+import { isClock, isHardware } from "./events.ts";
 import type { Routes } from "./routes.ts";
 import { isInherited } from "./setuid.ts";
-import { CellStore } from "../../counting/cell-store.ts";
+import type { CellStore } from "../../counting/cell-store.ts";
 import { placeId } from "../../counting/cells.ts";
+import type { PerfEvent } from "../../abi/perf-event-names.ts";
 
 /** One event counted over one scope, and the rules that its hits go to. */
 export class CountedEvent {

@@ -1,24 +1,7 @@
-import { AttrFlag, dummyEvent, PerfType, ReadFormat, USER_MODE } from "../../abi/perf-event.ts";
-import { eventAliases, hardwareEvents, softwareEvents } from "../../abi/perf-event-names.ts";
+import { AttrFlag, dummyEvent, ReadFormat, USER_MODE } from "../../abi/perf-event.ts";
+import { knownEvents, type PerfEvent, PerfType } from "../../abi/perf-event-names.ts";
 import { errnoOf, unlessErrno } from "../../common/errors.ts";
 import { openPerfEvent } from "../../sys/perf/event.ts";
-
-export interface PerfEvent {
-  name: string;
-  type: number;
-  config: number;
-}
-
-const numbered = (names: readonly string[], type: number): PerfEvent[] =>
-  names.map((name, config) => ({ name, type, config })).filter(({ name }) => name !== "-");
-
-export const knownEvents = (): PerfEvent[] => [
-  ...numbered(hardwareEvents, PerfType.HARDWARE),
-  ...numbered(softwareEvents, PerfType.SOFTWARE),
-];
-
-export const findEvent = (name: string): PerfEvent | undefined =>
-  knownEvents().find((event) => event.name === (eventAliases.get(name) ?? name));
 
 export const isHardware = (event: PerfEvent): boolean => event.type === PerfType.HARDWARE;
 

@@ -8,7 +8,8 @@ import { MAX_COUNTERS, type EventSpec, type ProfileEvent, type SamplerInfo } fro
 import { onlineCpus } from "../../sys/kernel/cpus.ts";
 import { unknownEvent } from "../sampling/source.ts";
 import { ensureUsable, kernelDenied, mayWatchKernel, missingEvent, userOnlyCaveat } from "./access.ts";
-import { availableEvents, findEvent, isClock, isHardware, isKernelOnly, tryEvent, type PerfEvent } from "./events.ts";
+import { availableEvents, isClock, isHardware, isKernelOnly, tryEvent } from "./events.ts";
+import { findEvent, type PerfEvent } from "../../abi/perf-event-names.ts";
 
 /** As on NetBSD, a busy CPU gives about this many samples a second. */
 const SAMPLES_PER_SECOND = 10_000;

@@ -1,34 +1,25 @@
 /** What processes have mapped: from /proc for the past, from the kernel's records for what follows. */
-import { readdirSync, readFileSync } from "node:fs";
 import { untilNul } from "../../abi/layout.ts";
 import { commRecord, forkRecord, mmap2Record, recordHeader, RecordMisc, RecordType } from "../../abi/perf-event.ts";
-import { unlessErrno } from "../../common/errors.ts";
 import type { ProfileTarget } from "../../counting/sampler.ts";
 import type { ProcessChange } from "../sampling/source.ts";
+import { allPids, codeMappings, readProc, statusField } from "../../sys/proc.ts";
 
 /** What the kernel's records call memory that has no file. */
 const ANONYMOUS = "//anon";
 
-const EXECUTABLE_MAPPING = /^(\w+)-(\w+) ..x. (\w+) \S+ \d+ *(.*)$/gm;
-
-/** As latin1, so that any bytes survive. Empty if the process has ended or is not ours to see. */
-const procFile = (pid: number, name: string): string =>
-  unlessErrno(["ENOENT", "ESRCH", "EACCES", "EPERM"], () => readFileSync(`/proc/${pid}/${name}`, "latin1")) ?? "";
-
 function describeProcess(pid: number): ProcessChange[] {
-  const name = Buffer.from(procFile(pid, "comm").replace(/\n$/, ""), "latin1");
+  const name = Buffer.from(readProc(`${pid}/comm`)?.replace(/\n$/, "") ?? "", "latin1");
   const changes: ProcessChange[] = name.length > 0 ? [{ kind: "name", pid, name }] : [];
-  for (const [, from, to, offset, path] of procFile(pid, "maps").matchAll(EXECUTABLE_MAPPING)) {
-    const start = BigInt(`0x${from}`);
+  for (const { start, end, offset, path } of codeMappings(pid))
     changes.push({
       kind: "map",
       pid,
       start,
-      length: BigInt(`0x${to}`) - start,
-      offset: BigInt(`0x${offset}`),
-      path: Buffer.from(path?.replaceAll("\\012", "\n") || ANONYMOUS, "latin1"),
+      length: end - start,
+      offset,
+      path: Buffer.from(path || ANONYMOUS, "latin1"),
     });
-  }
   return changes;
 }
 
@@ -36,10 +27,10 @@ function describeProcess(pid: number): ProcessChange[] {
 export function describeRunning(target: ProfileTarget): ProcessChange[] {
   if (target.kind === "command") return [];
   if (target.kind === "process") {
-    const leader = /^Tgid:\s*(\d+)$/m.exec(procFile(target.pid, "status"))?.[1];
+    const [leader] = statusField(readProc(`${target.pid}/status`), "Tgid");
     return describeProcess(Number(leader ?? target.pid));
   }
-  return readdirSync("/proc").map(Number).filter(Number.isInteger).flatMap(describeProcess);
+  return allPids().flatMap(describeProcess);
 }
 
 /** What one record says; nothing if it is about a thread alone. */

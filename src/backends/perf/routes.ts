@@ -8,9 +8,10 @@ import { globMatcher, hasWildcard } from "../../query/glob.ts";
 import { noSuchProbe, type Probe } from "../../query/probe.ts";
 import { missingEvent } from "./access.ts";
 import type { PerfScope } from "./attach.ts";
-import { availableEvents, findEvent, isAvailable, knownEvents, type PerfEvent } from "./events.ts";
+import { availableEvents, isAvailable } from "./events.ts";
 import { type Route, routesOfTotals, needsHit, hitOnCpu } from "../../counting/routes.ts";
 import type { Query, Scope } from "../../query/query.ts";
+import { findEvent, knownEvents, type PerfEvent } from "../../abi/perf-event-names.ts";
 
 /** One for each possible CPU; undefined where the filter rejects the hits. */
 export type Routes = (Route | undefined)[];

@@ -4,13 +4,15 @@ import type { Attached, Place } from "../../counting/counter.ts";
 import { HitctlError } from "../../common/errors.ts";
 import { ensureUsable, howToAllow, kernelDenied, mayWatchKernel } from "./access.ts";
 import type { PerfScope } from "./attach.ts";
-import { isKernelOnly, type PerfEvent } from "./events.ts";
+import { isKernelOnly } from "./events.ts";
 import { CountedEvent } from "./counted-event.ts";
-import { eventsOf, routesOf, targetOf } from "./routes.ts";
+import { eventInfo, eventsOf, routesOf, targetOf } from "./routes.ts";
 import { isInherited, SetuidWatch } from "./setuid.ts";
 import type { HitSource, CounterSettings } from "../../counting/live-counter.ts";
-import { CellStore } from "../../counting/cell-store.ts";
+import type { CellStore } from "../../counting/cell-store.ts";
 import type { Query } from "../../query/query.ts";
+import type { PerfEvent } from "../../abi/perf-event-names.ts";
+import { knownKey } from "../../counting/routes.ts";
 
 const scopeId = (target: PerfScope): string => JSON.stringify(target);
 
@@ -20,8 +22,8 @@ export class PerfHitSource implements HitSource {
   /** By `scopeId`. */
   private readonly watches = new Map<string, SetuidWatch>();
   private enabled: boolean;
-  /** By token: events that a rule's globs match, but that this user cannot count. */
-  private readonly leftOut = new Map<string, Caveat[]>();
+  /** By token. `leftOut` is about events that the rule's globs match, but that this user cannot count. */
+  private readonly rules = new Map<string, { knownKeys: Place[]; leftOut: Caveat[] }>();
 
   constructor(
     private readonly settings: CounterSettings,
@@ -63,14 +65,17 @@ export class PerfHitSource implements HitSource {
     }
     const names = hidden.map(({ name }) => `perf:${name}`).join(", ");
     const message = `${names} happen in kernel mode alone, and are left out; to include them, ${howToAllow(1)}`;
-    this.leftOut.set(query.token, hidden.length > 0 ? [{ code: "user_only", message }] : []);
+    const knownKeys = routed.flatMap(
+      ({ event, routes }) => knownKey(query, eventInfo(event)) ?? routes.flatMap((route) => route?.place ?? []),
+    );
+    this.rules.set(query.token, { knownKeys, leftOut: hidden.length > 0 ? [{ code: "user_only", message }] : [] });
     return { events: routed.length, notices: [] };
   }
 
   detach(token: string): Caveat[] {
     this.collect();
-    const caveats = [...(this.leftOut.get(token) ?? [])];
-    this.leftOut.delete(token);
+    const caveats = [...(this.rules.get(token)?.leftOut ?? [])];
+    this.rules.delete(token);
     for (const event of this.events) event.rules.delete(token);
     const unused: (CountedEvent | SetuidWatch)[] = this.events.filter(({ rules }) => rules.size === 0);
     this.events = this.events.filter(({ rules }) => rules.size > 0);
@@ -92,12 +97,12 @@ export class PerfHitSource implements HitSource {
   }
 
   knownKeys(): Place[] {
-    return this.events.flatMap(({ rules }) => [...rules.values()].flat()).flatMap((route) => route?.place ?? []);
+    return [...this.rules.values()].flatMap(({ knownKeys }) => knownKeys);
   }
 
   caveats(): Caveat[] {
     const present = [...this.events, ...this.watches.values()].flatMap((one) => one.caveats());
-    return [...[...this.leftOut.values()].flat(), ...present];
+    return [...[...this.rules.values()].flatMap(({ leftOut }) => leftOut), ...present];
   }
 
   close(): void {

@@ -1,10 +1,10 @@
 import { auditArchitectures } from "../../abi/ptrace.ts";
-import { noSuchProbe, type Probe, type ProbeOf } from "../../query/probe.ts";
-import { syscallEvents, syscallNames, type SyscallEvent, type SyscallField } from "../../query/syscall-events.ts";
+import { syscallEvents, type SyscallEvent, type SyscallField } from "../../query/syscall-events.ts";
 import { type EventPlan, planEvent } from "../../query/plan.ts";
 import type { Query } from "../../query/query.ts";
+import { isSyscallProbe, matchedSyscalls } from "../../query/probe.ts";
 
-export type CallPlan = EventPlan<SyscallField>;
+export type CallPlan = EventPlan<SyscallField> & { event: SyscallEvent };
 
 /** One system call of one ABI, and the plans for its two ends. */
 export interface Syscall {
@@ -16,17 +16,6 @@ export interface Syscall {
   exit?: CallPlan;
 }
 
-type SyscallProbe = ProbeOf<"syscall" | "syscall-exit">;
-
-export const isSyscallProbe = (probe: Probe): probe is SyscallProbe =>
-  probe.kind === "syscall" || probe.kind === "syscall-exit";
-
-function matchedEvents(probe: SyscallProbe): SyscallEvent[] {
-  const events = syscallEvents(probe);
-  if (events.length === 0) throw noSuchProbe(probe, syscallNames());
-  return events;
-}
-
 /** Every system call, with a plan where the query counts it. Making it checks the probes and expressions. */
 export class CallTable {
   private readonly tables = {
@@ -36,13 +25,13 @@ export class CallTable {
   private readonly nativeArchitecture = auditArchitectures[process.arch]?.native;
 
   constructor(query: Query) {
-    const events = query.probes.filter(isSyscallProbe).flatMap(matchedEvents);
+    const events = query.probes.filter(isSyscallProbe).flatMap(matchedSyscalls);
     for (const { shortName, abi, number } of syscallEvents({ kind: "syscall", name: "*" })) {
       this.tables[abi].set(number, { name: shortName, abi, number });
     }
     for (const event of events) {
       const syscall = this.tables[event.abi].get(event.number);
-      if (syscall) syscall[event.ret ? "exit" : "entry"] ??= planEvent(query, event);
+      if (syscall) syscall[event.ret ? "exit" : "entry"] ??= { ...planEvent(query, event), event };
     }
   }
 

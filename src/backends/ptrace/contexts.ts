@@ -3,24 +3,16 @@ import { statSync } from "node:fs";
 import { constants } from "node:os";
 import { unlessErrno } from "../../common/errors.ts";
 import type { IntegerContext } from "../../query/expression/typed.ts";
-import { procMatchesPids, readProc, statusBit, statusField } from "../../sys/process.ts";
+import { procMatchesPids, readProc, statusBit, statusField, readStat } from "../../sys/proc.ts";
 
-/** Columns of /proc/TID/stat, numbered as in proc(5). */
-const statColumns = { ppid: 4, prio: 18, nice: 19, cpu: 39 };
-const FIRST_COLUMN_AFTER_COMM = 3;
 /** /proc shows a priority less this. */
-const MAX_RT_PRIO = 100n;
+const MAX_RT_PRIO = 100;
 
 const { SIGCHLD, SIGCONT, SIGURG, SIGWINCH } = constants.signals;
 const ignoredByDefault = [SIGCHLD, SIGCONT, SIGURG, SIGWINCH];
 
 const integer = (text: string | undefined): bigint | null => (text === undefined ? null : BigInt(text));
 const status = (tid: number | string, name: string): string[] => statusField(readProc(`${tid}/status`), name);
-
-function statColumn(tid: number, name: keyof typeof statColumns): bigint | null {
-  const stat = readProc(`${tid}/task/${tid}/stat`);
-  return integer(stat?.slice(stat.lastIndexOf(")") + 2).split(" ")[statColumns[name] - FIRST_COLUMN_AFTER_COMM]);
-}
 
 /** As getppid gives it: 0 if the parent is outside the thread's PID namespace. */
 function virtualParent(tid: number): bigint | null {
@@ -67,12 +59,10 @@ export function readContext(tid: number, name: IntegerContext): bigint | null {
       return integer(status(tid, "Uid")[0]);
     case "cgroup":
       return cgroupId(tid);
-    case "prio": {
-      const shown = statColumn(tid, name);
-      return shown === null ? null : shown + MAX_RT_PRIO;
+    default: {
+      const stat = readStat(`${tid}/task/${tid}`);
+      return stat ? BigInt({ ...stat, prio: stat.priority + MAX_RT_PRIO, cpu: stat.processor }[name]) : null;
     }
-    default:
-      return statColumn(tid, name);
   }
 }
 

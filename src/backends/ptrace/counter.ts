@@ -27,6 +27,6 @@ export class CallCounter {
   }
 
   read(request: ReadRequest, plans: readonly CallPlan[]): Reading {
-    return this.cells.read(request, () => plans.flatMap((plan) => knownKey(this.request.query, plan) ?? []));
+    return this.cells.read(request, () => plans.flatMap(({ event }) => knownKey(this.request.query, event) ?? []));
   }
 }

@@ -1,6 +1,7 @@
 import { release } from "node:os";
 import { HitctlError } from "../../common/errors.ts";
-import { killChild, openPipe, procMatchesPids, readProc } from "../../sys/process.ts";
+import { procMatchesPids, readProc } from "../../sys/proc.ts";
+import { killChild, openPipe } from "../../sys/process.ts";
 import { seize } from "../../sys/child/seize.ts";
 import { hasTrampoline, Trampoline } from "../../sys/child/trampoline.ts";
 import { feature, failedDiagnosis, type Diagnosis } from "../../counting/diagnosis.ts";

@@ -2,7 +2,7 @@ import type { Backend, BackendContext } from "../../counting/backend.ts";
 import { syscallEvents } from "../../query/syscall-events.ts";
 import { diagnose, ensureSupported } from "./diagnose.ts";
 import { openTraced } from "./run.ts";
-import { isSyscallProbe } from "./call-table.ts";
+import { isSyscallProbe } from "../../query/probe.ts";
 
 export function createBackend(_context: BackendContext): Backend {
   return {

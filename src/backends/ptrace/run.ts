@@ -1,7 +1,7 @@
 import type { CountRequest, Measurement } from "../../counting/backend.ts";
 import { HitctlError } from "../../common/errors.ts";
 import type { Workload, WorkloadBeforeExec, WorkloadEnd } from "../../workload/workload.ts";
-import { procMatchesPids } from "../../sys/process.ts";
+import { procMatchesPids } from "../../sys/proc.ts";
 import { PtraceOption } from "../../sys/child/ptrace.ts";
 import { seize } from "../../sys/child/seize.ts";
 import { WaitLoop } from "./wait-loop.ts";

@@ -4,7 +4,7 @@ import { constants } from "node:os";
 import type { Caveat, CaveatCode } from "../../counting/caveats.ts";
 import { unlessErrno } from "../../common/errors.ts";
 import { textFromBytes } from "../../common/text.ts";
-import { procMatchesPids, readProc, statusField } from "../../sys/process.ts";
+import { procMatchesPids, readProc, statusField } from "../../sys/proc.ts";
 import type { Call } from "./call.ts";
 import { readComm } from "./contexts.ts";
 import { isOnNosuidMount, hasFileCapabilities } from "../../sys/child/file-privilege.ts";

@@ -1,6 +1,7 @@
-import type { BackendChoice, BackendName, Calibration } from "../../counting/backend.ts";
+import type { BackendChoice, BackendName } from "../../counting/backend.ts";
 import { localBackend } from "../../objects/backends.ts";
 import { tryBackends, required } from "../../objects/choice.ts";
+import type { Calibration } from "../../counting/calibration.ts";
 
 export interface Calibrated {
   backend: BackendName;

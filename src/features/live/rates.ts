@@ -1,5 +1,5 @@
 /** How fast a counter's values change, from one reading to the next. */
-import { keyIdentity } from "../../counting/cells.ts";
+import { placeId } from "../../counting/cells.ts";
 import type { Row } from "../../counting/counter.ts";
 import type { CountResult } from "../../counting/result.ts";
 import type { CounterReading } from "../metrics/observe.ts";
@@ -26,15 +26,12 @@ export interface RateSample extends CountResult, Change {
   reset: boolean;
 }
 
-const identityOf = ({ key, index, cpu }: Row): string =>
-  `${key ? Object.keys(key)[0] + keyIdentity(key) : index?.join()}@${cpu}`;
-
 export class RateMeter {
   private last: { id: string; at: number; total: bigint; values: Map<string, bigint> } | undefined;
 
   /** `result` must have every selected row. */
   sample({ counter, result }: CounterReading, at = performance.now()): RateSample {
-    const identified = result.rows.map((row) => ({ ...row, identity: identityOf(row) }));
+    const identified = result.rows.map((row) => ({ ...row, identity: `${placeId(row)}@${row.cpu}` }));
     const values = new Map(identified.map(({ identity, value }) => [identity, value]));
     // A sum can fall by itself, and so can a CPU's value that moves into the global one.
     const canFall = counter.rules.some(({ sum }) => sum !== undefined) || (result.perCpu && counter.globalSumStep > 0);

@@ -1,6 +1,6 @@
 /** Reading every named object at once, for `export`, `serve` and `top`. Nothing here changes a count. */
 import type { BackendName } from "../../counting/backend.ts";
-import { LockTimeout, HitctlError } from "../../common/errors.ts";
+import { LockTimeout, type HitctlError } from "../../common/errors.ts";
 import { explainFailure } from "../../common/failure.ts";
 import { HolderObserver } from "../../objects/backends.ts";
 import { readCounter, type CounterQuery } from "../../objects/counter-values.ts";

@@ -6,7 +6,7 @@ import { explainFailure } from "../../common/failure.ts";
 import type { Notifier, NotifierStatus } from "../../counting/notifier.ts";
 import type { Value } from "../../query/value.ts";
 import type { HitFormatter, WatchedNotifier, WatchFormat, WatchSummary } from "./report.ts";
-import { pidNamespaceOf } from "../../sys/child/namespaces.ts";
+import { namespaceOf } from "../../sys/proc.ts";
 import { pause } from "../../sys/waiting/file-lock.ts";
 import { NonBlockingWriter } from "../../sys/ipc/non-blocking-writer.ts";
 import type { Names } from "../../objects/objects.ts";
@@ -220,7 +220,7 @@ export function watchNotifiers(
     if (limits.duration !== undefined) setTimeout(stop, limits.duration);
     try {
       for (const subscription of subscriptions) {
-        await subscription.part.beginWatch(subscription.notifier, process.pid, pidNamespaceOf("self"));
+        await subscription.part.beginWatch(subscription.notifier, process.pid, namespaceOf("self", "pid"));
         // What comes later stays queued, so that a flood cannot keep a drain going.
         if (limits.drain) subscription.budget = Number((await subscription.status()).queued);
       }

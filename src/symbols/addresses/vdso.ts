@@ -1,14 +1,14 @@
-import { readFileSync } from "node:fs";
 import { ElfFile } from "../elf.ts";
 import { ifReadable, InputFile } from "../input-file.ts";
 import { FileFunctions } from "./file-functions.ts";
 import { FunctionTable, type FunctionFinder } from "./function-table.ts";
 import { closingAfter } from "../../common/cleanup.ts";
+import { vdsoOf } from "../../sys/proc.ts";
 
 function readOwnVdso(): FunctionFinder | undefined {
-  const [, start, end] = /^(\w+)-(\w+) .*\[vdso\]$/m.exec(readFileSync("/proc/self/maps", "latin1")) ?? [];
-  if (start === undefined || end === undefined) return undefined;
-  const [from, to] = [parseInt(start, 16), parseInt(end, 16)];
+  const vdso = vdsoOf("self");
+  if (!vdso) return undefined;
+  const [from, to] = [Number(vdso.start), Number(vdso.end)];
   const image = closingAfter(new InputFile("/proc/self/mem"), (memory) => memory.read(from, to - from));
   return new FileFunctions(ElfFile.fromBuffer("[vdso]", image));
 }

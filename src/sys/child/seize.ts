@@ -1,5 +1,5 @@
 import { errnoOf, HitctlError } from "../../common/errors.ts";
-import { readProc, statusField } from "../process.ts";
+import { readProc, statusField } from "../proc.ts";
 import { ptrace, PtraceRequest } from "./ptrace.ts";
 
 function whyForbidden(): { reason: string; hint: string } {

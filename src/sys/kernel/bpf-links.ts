@@ -3,11 +3,12 @@ import { closeSync, existsSync, openSync, readFileSync } from "node:fs";
 import * as abi from "../../abi/bpf.ts";
 import type { InputOf } from "../../abi/layout.ts";
 import { MAP_PRIVATE, PROT_READ } from "../../abi/linux.ts";
-import { PerfType, type perfEventAttr } from "../../abi/perf-event.ts";
+import type { perfEventAttr } from "../../abi/perf-event.ts";
 import { addressOf, call, callLong, cString } from "../ffi.ts";
 import { openPerfEvent } from "../perf/event.ts";
 import { bpf, BpfObject } from "./bpf.ts";
 import { onlineCpus } from "./cpus.ts";
+import { PerfType } from "../../abi/perf-event-names.ts";
 
 export interface KprobeLocation {
   /** Without a symbol, `offset` is an address. */

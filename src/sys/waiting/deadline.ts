@@ -1,5 +1,5 @@
 /** Bounds a wait for another process, by what that process is doing meanwhile. */
-import { procMatchesPids, readProc, statusField } from "../process.ts";
+import { procMatchesPids, readProc, statusField } from "../proc.ts";
 
 export const TICK_MS = 100;
 

@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import { LockTimeout } from "../../common/errors.ts";
 import { Deadline, TICK_MS, type Overdue, type WaitLimits } from "./deadline.ts";
-import { readProc } from "../process.ts";
+import { readProc } from "../proc.ts";
 
 const SLOW_MS = 5000;
 const LOCK_LIMITS: WaitLimits = { stopped: 8000, asleep: 60_000, total: 600_000 };

@@ -15,7 +15,7 @@ import {
 } from "../../../abi/bpf-instructions.ts";
 import { CONTEXT, FRAME, LABEL, Slot, type Environment } from "./frame.ts";
 import type { HookPlan } from "../probes/hook-plan.ts";
-import { Labels } from "../maps/rows.ts";
+import type { Labels } from "../maps/rows.ts";
 import { tooComplex } from "../failures.ts";
 import { bySelector } from "./syscall-frame.ts";
 import type { Hook } from "../probes/hook.ts";

@@ -15,7 +15,7 @@ import {
   store,
   type Listing,
   type Register,
-  Label,
+  type Label,
   jumpIf,
 } from "../../../abi/bpf-instructions.ts";
 import { alignUp } from "../../../abi/layout.ts";

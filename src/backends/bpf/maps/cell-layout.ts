@@ -74,10 +74,13 @@ export class CellLayout {
     const value = words[at + CellWord.value] ?? 0n;
     const flags = words[at + CellWord.flags] ?? 0n;
     if (value === 0n && flags === 0n) return EMPTY;
+    const wrapped = this.arithmetic.bitness === 64 ? value : BigInt.asIntN(32, value);
+    // The hits that came while a reset was under way can be too many for 32 bits, and yet have no flag.
+    if (flags === 0n) return { value: wrapped, overflow: value > wrapped, underflow: value < wrapped };
     return {
-      value: this.arithmetic.bitness === 64 ? value : BigInt.asIntN(32, value),
-      overflow: flags !== 0n && (flags & CellFlag.overflow) !== 0n,
-      underflow: flags !== 0n && (flags & CellFlag.underflow) !== 0n,
+      value: wrapped,
+      overflow: (flags & CellFlag.overflow) !== 0n,
+      underflow: (flags & CellFlag.underflow) !== 0n,
     };
   }
 
@@ -106,9 +109,9 @@ export class CellLayout {
   /** Adds the shares in `other` to those from `at` on. */
   merge(words: BigInt64Array, at: number, other: BigInt64Array): void {
     for (let share = 0; share < other.length; share += this.words) {
-      const [own, added] = [at + share, this.decode(other, share)];
-      const flags = this.flagsAfter(words[own] ?? 0n, added.value) | (other[share + CellWord.flags] ?? 0n);
-      Atomics.add(words, own + CellWord.value, added.value);
+      const [own, added] = [at + share, other[share + CellWord.value] ?? 0n];
+      const flags = this.flagsAfter(words[own] ?? 0n, added) | (other[share + CellWord.flags] ?? 0n);
+      Atomics.add(words, own + CellWord.value, added);
       Atomics.or(words, own + CellWord.flags, flags);
       if (this.words > CellWord.carried)
         Atomics.add(words, own + CellWord.carried, other[share + CellWord.carried] ?? 0n);

@@ -12,7 +12,7 @@ import type { CellFinder, Hit } from "../code/actions.ts";
 import { Tag, WORD, type RowLayout } from "./rows.ts";
 import type { CellLayout, Taken } from "./cell-layout.ts";
 import { TEMPLATE_COLUMN } from "../../../query/query.ts";
-import { isWhole, Selector } from "../../../counting/selection.ts";
+import { isWhole, type Selector } from "../../../counting/selection.ts";
 
 /**
  * Programs count into the `active` bank, which they find through `selector`. Changing that map returns only when every

@@ -1,14 +1,14 @@
 /** Attaching a rule to a named counter or notifier. Reading one loads none of this. */
 import { AttachedPrograms } from "../attach/attached-programs.ts";
 import type { ProgramRule } from "../code/program.ts";
-import { PinnedObject } from "./pinned-object.ts";
-import { Cleanup, withCleanup } from "../../../common/cleanup.ts";
+import type { PinnedObject } from "./pinned-object.ts";
+import { type Cleanup, withCleanup } from "../../../common/cleanup.ts";
 import { createDeferredCounts } from "../code/deferred-calls.ts";
 import { describeKernel } from "../kernel.ts";
 import { type PinMetadata, encodeMember } from "./metadata.ts";
 import { ENABLE_FLAGS } from "../maps/control-map.ts";
 import { type PreparedRule, siteCaveats, knownKeys, filesOf } from "../probes/prepare.ts";
-import { PinDirectory } from "./pins.ts";
+import type { PinDirectory } from "./pins.ts";
 import { u32Bytes } from "../../../sys/kernel/bpf.ts";
 import { WORD } from "../maps/rows.ts";
 import { createScope } from "../attach/scope.ts";

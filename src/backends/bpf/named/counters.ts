@@ -1,5 +1,5 @@
 import type { BackendContext } from "../../../counting/backend.ts";
-import { Cleanup } from "../../../common/cleanup.ts";
+import type { Cleanup } from "../../../common/cleanup.ts";
 import type { Attached, Counter, Counters, ReadRequest, Reading, Rule } from "../../../counting/counter.ts";
 import { contextNamed } from "../../../query/expression/names.ts";
 import { ensurePermitted, explained } from "../failures.ts";

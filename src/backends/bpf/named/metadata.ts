@@ -2,7 +2,7 @@ import type { Place } from "../../../counting/counter.ts";
 import { type Caveat, distinctCaveats } from "../../../counting/caveats.ts";
 import { type ProbedFile, changedFileCaveats } from "../../../symbols/probed-file.ts";
 import { type PinHome, homeOf } from "./pins.ts";
-import { ControlMap } from "../maps/control-map.ts";
+import type { ControlMap } from "../maps/control-map.ts";
 import type { FoundInFiles } from "../probes/hook.ts";
 
 export const METADATA_FORMAT = 1;

@@ -12,7 +12,7 @@ import { Selector, isWhole } from "../../../counting/selection.ts";
 import { withZeros } from "../../../counting/cells.ts";
 import { PinnedObject } from "./pinned-object.ts";
 import type { PinMetadata } from "./metadata.ts";
-import { BpfMap } from "../../../sys/kernel/bpf.ts";
+import type { BpfMap } from "../../../sys/kernel/bpf.ts";
 
 /** After a reset, forgets why the counts of rules that were detached before it were inexact. */
 function forgetDetached(stored: StoredPins, atReset: PinMetadata): void {

@@ -1,9 +1,9 @@
 import type { Caveat } from "../../../counting/caveats.ts";
-import { ControlMap } from "../maps/control-map.ts";
+import type { ControlMap } from "../maps/control-map.ts";
 import { type PinMetadata, standingCaveats } from "./metadata.ts";
 import { Labels, RowLayout } from "../maps/rows.ts";
-import { StoredPins } from "./store.ts";
-import { Cleanup } from "../../../common/cleanup.ts";
+import type { StoredPins } from "./store.ts";
+import type { Cleanup } from "../../../common/cleanup.ts";
 import { deferredHits } from "../code/deferred-calls.ts";
 import { lossCaveats } from "../attach/skips.ts";
 import { type Rule, type Shape, type Place, queryOf } from "../../../counting/counter.ts";

@@ -1,5 +1,5 @@
 /** Named objects are pinned in HITCTL_BPFFS, or else in a bpffs that is mounted in the state directory for them. */
-import { existsSync, mkdirSync, readdirSync, readlinkSync, rmdirSync, rmSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, rmdirSync, rmSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { linkInfo, mapInfo } from "../../../abi/bpf.ts";
 import type { BackendContext } from "../../../counting/backend.ts";
@@ -7,9 +7,10 @@ import { HitctlError, unlessErrno } from "../../../common/errors.ts";
 import { BpfMap, BpfObject, objectExists, using } from "../../../sys/kernel/bpf.ts";
 import type { AttachedPrograms } from "../attach/attached-programs.ts";
 import { hasCapability } from "../../../sys/kernel/capabilities.ts";
-import { Cleanup } from "../../../common/cleanup.ts";
+import type { Cleanup } from "../../../common/cleanup.ts";
 import { isBpffs, mountBpffs, unmountBpffs } from "../../../sys/kernel/bpffs.ts";
 import { linkSkips, programSkips } from "../../../sys/kernel/bpf-links.ts";
+import { namespaceOf } from "../../../sys/proc.ts";
 
 const DETACH_PATIENCE_MS = 60_000;
 const DETACH_POLL_MS = 2;
@@ -82,9 +83,6 @@ export class PinDirectory {
   }
 }
 
-const mountNamespaceOf = (pid: string): string | undefined =>
-  unlessErrno(["ENOENT", "EACCES", "EPERM"], () => readlinkSync(`/proc/${pid}/ns/mnt`));
-
 /** Tells pins that are gone from pins that another mount namespace still has. */
 export interface PinHome {
   mountNamespace: string | undefined;
@@ -93,12 +91,12 @@ export interface PinHome {
 }
 
 export const homeOf = (map: BpfMap): PinHome => ({
-  mountNamespace: mountNamespaceOf("self"),
+  mountNamespace: namespaceOf("self", "mnt"),
   mapId: map.info(mapInfo).id,
 });
 
 export const livesElsewhere = ({ mountNamespace, mapId }: PinHome): boolean =>
-  mountNamespace !== mountNamespaceOf("self") && objectExists("MAP", mapId) === true;
+  mountNamespace !== namespaceOf("self", "mnt") && objectExists("MAP", mapId) === true;
 
 export class Pins {
   private readonly given = process.env.HITCTL_BPFFS || undefined;
@@ -139,7 +137,7 @@ export class Pins {
     if (isBpffs(mountPoint)) return [];
     mkdirSync(mountPoint, { recursive: true, mode: 0o700 });
     mountBpffs(mountPoint);
-    const [own, first] = [mountNamespaceOf("self"), mountNamespaceOf("1")];
+    const [own, first] = [namespaceOf("self", "mnt"), namespaceOf(1, "mnt")];
     if (first === undefined || own === first) return [];
     return ["this is a private mount namespace, and pins end with it; HITCTL_BPFFS can name a bpffs that lasts"];
   }

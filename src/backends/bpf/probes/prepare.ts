@@ -6,7 +6,7 @@ import type { ProbedFile } from "../../../symbols/probed-file.ts";
 import { eventsOf, type Field, type FoundInFiles } from "./hook.ts";
 import { resolveHooks } from "./resolve.ts";
 import type { Query } from "../../../query/query.ts";
-import { termsOf, planEvent } from "../../../query/plan.ts";
+import { termsOf } from "../../../query/plan.ts";
 import { knownKey } from "../../../counting/routes.ts";
 
 /** A rule or notifier whose probes have been found and whose expressions have been checked. Nothing is attached yet. */
@@ -42,9 +42,9 @@ export async function prepareRule(query: Query, shareable = false, found: FoundI
 
 /** The keys that are known before any hit. The events named in `leftOut` have no probe, so theirs are not. */
 export function knownKeys({ query, plans }: PreparedRule, leftOut: readonly string[]): Place[] {
-  const [keyOnly, unprobed] = [{ ...query, filter: undefined, sum: undefined }, new Set(leftOut)];
+  const unprobed = new Set(leftOut);
   const events = plans.flatMap(({ hook }) => eventsOf(hook)).filter(({ name }) => !unprobed.has(name));
-  return events.flatMap((event) => knownKey(keyOnly, planEvent(keyOnly, event)) ?? []);
+  return events.flatMap((event) => knownKey(query, event) ?? []);
 }
 
 export const filesOf = ({ found }: PreparedRule): ProbedFile[] => Object.values(found).map(({ file }) => file);

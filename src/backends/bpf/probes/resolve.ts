@@ -3,12 +3,12 @@ import type { Probe, ProbeKind, ProbeOf } from "../../../query/probe.ts";
 import { syscallEvents } from "../../../query/syscall-events.ts";
 import { uniqueBy, type Hook, type HookEvent, type ResolveOptions } from "./hook.ts";
 import { syscallHooks } from "./syscalls.ts";
+import { isSyscallProbe } from "../../../query/probe.ts";
 
 function ofKind<Kind extends ProbeKind>(...kinds: Kind[]): (probe: Probe) => probe is ProbeOf<Kind> {
   return (probe): probe is ProbeOf<Kind> => kinds.some((kind) => kind === probe.kind);
 }
 
-const isSyscall = ofKind("syscall", "syscall-exit");
 const isTracepoint = ofKind("tracepoint");
 const isInKernel = ofKind("kprobe", "kretprobe", "function");
 const isInFile = ofKind("uprobe", "uretprobe", "usdt");
@@ -16,7 +16,7 @@ const isInFile = ofKind("uprobe", "uretprobe", "usdt");
 export async function resolveHooks(probes: readonly Probe[], options: ResolveOptions): Promise<Hook[]> {
   const [tracepoints, kernel, user] = [probes.filter(isTracepoint), probes.filter(isInKernel), probes.filter(isInFile)];
   return [
-    ...syscallHooks(probes.filter(isSyscall)),
+    ...syscallHooks(probes.filter(isSyscallProbe)),
     ...(tracepoints.length > 0 ? (await import("./tracepoints.ts")).tracepointHooks(tracepoints, options) : []),
     ...(kernel.length > 0 ? (await import("./kernel-functions.ts")).kernelFunctionHooks(kernel, options) : []),
     ...(user.length > 0 ? (await import("./user-code.ts")).userCodeHooks(user, options) : []),
@@ -24,7 +24,7 @@ export async function resolveHooks(probes: readonly Probe[], options: ResolveOpt
 }
 
 async function matchingEvents(probe: Probe, directory: string, notice: (line: string) => void): Promise<HookEvent[]> {
-  if (isSyscall(probe)) return syscallEvents(probe);
+  if (isSyscallProbe(probe)) return syscallEvents(probe);
   if (isTracepoint(probe)) return (await import("./tracepoints.ts")).listTracepointEvents(probe);
   if (isInKernel(probe)) return (await import("./kernel-functions.ts")).listKernelEvents(probe);
   return isInFile(probe) ? (await import("./user-code.ts")).listUserEvents(probe, directory, notice) : [];

@@ -1,12 +1,12 @@
 import { Cleanup } from "../../../common/cleanup.ts";
 import type { BackendContext, CountRequest, Measurement } from "../../../counting/backend.ts";
-import { Events } from "./events/events.ts";
+import type { Events } from "./events/events.ts";
 import type { Workload } from "../../../workload/workload.ts";
 import { planRule } from "./counters/rule-plan.ts";
 import { loadModules, countingModules } from "./tracer/modules.ts";
 import { runSettings, LiveCounter } from "../../../counting/live-counter.ts";
 import { TracerHitSource } from "./counters/source.ts";
-import { enterNewTimeNamespace } from "../../../sys/child/namespaces.ts";
+import { enterNewTimeNamespace } from "../../../sys/child/time-namespace.ts";
 import { treeCaveats } from "./counters/tree-check.ts";
 
 /** Holds the command at its first instruction while the rules are attached. */

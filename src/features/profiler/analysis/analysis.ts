@@ -1,6 +1,6 @@
 import type { Caveat } from "../../../counting/caveats.ts";
 import type { RecordSize } from "../../../counting/sampler.ts";
-import { StackTree } from "./stack-tree.ts";
+import type { StackTree } from "./stack-tree.ts";
 
 export interface AnalysisRequest {
   path: string;

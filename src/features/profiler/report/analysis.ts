@@ -4,7 +4,7 @@ import { printable } from "../../../output/escape.ts";
 import { type Column, type Report, memberColumns, table } from "../../../output/report.ts";
 import { type Real, type Hexadecimal, type Exactness, exactnessJson } from "../../../output/json-members.ts";
 import { registry } from "../../../backends/registry.ts";
-import { type StackLabel, StackTree } from "../analysis/stack-tree.ts";
+import type { StackLabel, StackTree } from "../analysis/stack-tree.ts";
 
 export type ShareJson = { symbol: string; samples: number; percentage: Real; kernel: boolean };
 type CodeJson = { function: string | null; address: Hexadecimal } & Pick<ProfileRow, "object">;

@@ -2,7 +2,7 @@ import { extensible } from "../../../../abi/lttng/counter-structs.ts";
 import { CounterAction, KeyTokenType, KeyType, TrackerType } from "../../../../abi/lttng/enums.ts";
 import { extensibleRequests, requests } from "../../../../abi/lttng/requests.ts";
 import { trackerArgs } from "../../../../abi/lttng/structs.ts";
-import { Cleanup } from "../../../../common/cleanup.ts";
+import type { Cleanup } from "../../../../common/cleanup.ts";
 import { HitctlError } from "../../../../common/errors.ts";
 import type { CounterMap } from "./counter-map.ts";
 import { type Handle, openSessionCounter, readCounterIndexes } from "../../../../sys/kernel/lttng.ts";

@@ -4,7 +4,7 @@ import type { PerCpu } from "../tracer/kernel-counter.ts";
 import { NotifierGroup } from "../tracer/notifier-group.ts";
 import type { Programs, Target } from "../tracer/target.ts";
 import { type Tracer, calibrationProbe } from "../tracer/tracer.ts";
-import { Cleanup } from "../../../../common/cleanup.ts";
+import type { Cleanup } from "../../../../common/cleanup.ts";
 import { kprobesOff } from "../tracer/refusal.ts";
 
 /** A group's buffer holds 1,424 empty records, and is full once a whole batch of them is lost. */

@@ -4,7 +4,7 @@ import type { CounterRule } from "./cell-totals.ts";
 import { type Route, routesOfTotals, knownKey } from "../../../../counting/routes.ts";
 import type { Attached, Place, Shape } from "../../../../counting/counter.ts";
 import type { Caveat } from "../../../../counting/caveats.ts";
-import { Events } from "../events/events.ts";
+import type { Events } from "../events/events.ts";
 import type { Query } from "../../../../query/query.ts";
 import { type TracerScope, type Tracked, trackedFor, scopeTerms } from "../events/scope.ts";
 import type { TracerEvent } from "../events/tracer-event.ts";
@@ -12,7 +12,6 @@ import { selectHits, eventOf, coverageCaveats, checked } from "../events/selecti
 import { takesBytecode } from "../tracer/target.ts";
 import { sideRules } from "./side-counts.ts";
 import { treeCheckRules } from "./tree-check.ts";
-import { planEvent } from "../../../../query/plan.ts";
 import { placeId } from "../../../../counting/cells.ts";
 
 /** A rule of the tracer, with where its hits go on each CPU. */
@@ -29,7 +28,7 @@ export interface RulePlan extends Attached {
   caveats: () => Caveat[];
 }
 
-const needsValue = (source: string): Error =>
+export const needsValue = (source: string): Error =>
   unsupported(
     `LTTng counts hits by event and CPU alone, and cannot take ${source} from a hit`,
     "attach a filtered rule for each value",
@@ -63,9 +62,7 @@ export function planRule(events: Events, shape: Shape, query: Query & { scope: T
   return {
     routed,
     side,
-    knownKeys: selections.flatMap(
-      (one) => knownKey(query, planEvent({ ...query, filter: undefined }, eventOf(one).info)) ?? [],
-    ),
+    knownKeys: selections.flatMap((one) => knownKey(query, eventOf(one).info) ?? []),
     events: resolved.count,
     notices: resolved.notices,
     caveats: coverageCaveats(tracer, resolved),

@@ -1,7 +1,7 @@
 /** What hitctl counts beside a user's events, to learn what the tracer leaves out without a word. */
 import { plural } from "../../../../common/text.ts";
 import type { CounterRule, HitsIn } from "./cell-totals.ts";
-import { Tracer } from "../tracer/tracer.ts";
+import type { Tracer } from "../tracer/tracer.ts";
 import type { Selected } from "../events/selection.ts";
 import type { TracerEvent } from "../events/tracer-event.ts";
 import { type Tracked, escapesFrom } from "../events/scope.ts";

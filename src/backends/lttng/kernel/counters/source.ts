@@ -3,23 +3,23 @@ import { Selector } from "../../../../counting/selection.ts";
 import { unsupported } from "../tracer/refusal.ts";
 import type { HitSource, CounterSettings } from "../../../../counting/live-counter.ts";
 import { CellTotals, type Totals, hitsIn, type HitsIn } from "./cell-totals.ts";
-import { type RulePlan, type RoutedRule, planRule } from "./rule-plan.ts";
-import { Events } from "../events/events.ts";
-import { CellStore } from "../../../../counting/cell-store.ts";
+import { type RulePlan, type RoutedRule, needsValue, planRule, routesId } from "./rule-plan.ts";
+import type { Events } from "../events/events.ts";
+import type { CellStore } from "../../../../counting/cell-store.ts";
 import type { Query } from "../../../../query/query.ts";
 import type { TracerScope } from "../events/scope.ts";
 import type { Attached, Place, Selection } from "../../../../counting/counter.ts";
 import { targetIdentity, UNLISTED } from "../tracer/target.ts";
 import type { Caveat } from "../../../../counting/caveats.ts";
 import { returnSkips, skippedCaveats, notFollowedCaveats } from "./side-counts.ts";
-import { Tracer } from "../tracer/tracer.ts";
-import type { Route } from "../../../../counting/routes.ts";
+import type { Tracer } from "../tracer/tracer.ts";
+import { checkKeyOfTotals, type Route } from "../../../../counting/routes.ts";
 
 /** Fills one of hitctl's counters. The kernel's values are 64 bits wide and never cleared, so this adds their growth. */
 export class TracerHitSource implements HitSource {
   private readonly totals: CellTotals;
   private readonly plans = new Map<string, RulePlan>();
-  /** The routes of each cell, those of detached rules too. Rules that share a cell have the same routes. */
+  /** The routes of each cell, with those of rules detached since the last reset. Rules that share a cell have the same routes. */
   private readonly routed = new Map<string, Pick<RoutedRule, "routes" | "proper">>();
   private collected: Totals = new Map();
   private atReset: Totals = new Map();
@@ -31,6 +31,7 @@ export class TracerHitSource implements HitSource {
     private readonly settings: CounterSettings,
     private readonly cells: CellStore,
   ) {
+    checkKeyOfTotals(settings.shape, needsValue);
     this.totals = new CellTotals(events.tracer, settings.enabled, settings.coalesceHits);
   }
 
@@ -39,10 +40,15 @@ export class TracerHitSource implements HitSource {
     if (this.settings.coalesceHits) this.checkCoalescing(plan.routed);
     this.totals.attach(query.token, [...plan.routed, ...plan.side]);
     this.plans.set(query.token, plan);
-    for (const { cell, routes, proper } of plan.routed) {
-      if (proper.length > 0 || !this.routed.has(cell)) this.routed.set(cell, { routes, proper });
-    }
+    this.noteRoutes(plan);
     return { events: plan.events, notices: plan.notices };
+  }
+
+  private noteRoutes({ routed }: RulePlan): void {
+    for (const { cell, routes, proper } of routed) {
+      const all = [...(this.routed.get(cell)?.proper ?? []), ...proper];
+      this.routed.set(cell, { routes, proper: [...new Map(all.map((one) => [routesId(one), one])).values()] });
+    }
   }
 
   /** Rules coalesce by sharing a slot, which cannot tell whose filter passed. So they must agree on all or nothing. */
@@ -108,7 +114,11 @@ export class TracerHitSource implements HitSource {
     if ([...this.plans.values()].some(({ side }) => side.some(({ cell }) => cell === "escaped"))) {
       totals.set("escaped", this.atReset.get("escaped") ?? []);
     }
-    return () => ([this.atReset, this.skipsAtReset] = [totals, skips]);
+    return () => {
+      [this.atReset, this.skipsAtReset] = [totals, skips];
+      this.routed.clear();
+      for (const plan of this.plans.values()) this.noteRoutes(plan);
+    };
   }
 
   close(): void {

@@ -2,7 +2,7 @@
 import { plural } from "../../../../common/text.ts";
 import type { Caveat } from "../../../../counting/caveats.ts";
 import type { IntegerTerm } from "../../../../query/expression/typed.ts";
-import { CLONE_NEWTIME } from "../../../../sys/child/namespaces.ts";
+import { CLONE_NEWTIME } from "../../../../sys/child/time-namespace.ts";
 import type { Events } from "../events/events.ts";
 import { inTimeNamespace, ownTracepoint, type TreeScope } from "../events/scope.ts";
 import { comparing, processId, selectHits } from "../events/selection.ts";

@@ -5,7 +5,7 @@
 import { HitctlError } from "../../../../common/errors.ts";
 import type { IntegerTerm } from "../../../../query/expression/typed.ts";
 import { compileFilter } from "../../bytecode/filter.ts";
-import { readProc, statusField } from "../../../../sys/process.ts";
+import { readProc, statusField } from "../../../../sys/proc.ts";
 import { loadModules } from "../tracer/modules.ts";
 import { unsupported } from "../tracer/refusal.ts";
 import {

@@ -1,5 +1,5 @@
 import type { DeclaredType } from "../../../../abi/lttng/metadata.ts";
-import { pidNamespaceOf } from "../../../../sys/child/namespaces.ts";
+import { namespaceOf } from "../../../../sys/proc.ts";
 import { describeType, type EventField, type EventInfo } from "../../../../query/event.ts";
 import type { ContextName } from "../../../../query/expression/typed.ts";
 import type { Source } from "../../bytecode/field-resolver.ts";
@@ -31,7 +31,7 @@ const INITIAL_PID_NAMESPACE = "pid:[4026531836]";
 
 /** The tracer's `pid` and its trackers use the ids of the initial PID namespace. */
 export function ensureInitialPidNamespace(): void {
-  if ((pidNamespaceOf("self") ?? INITIAL_PID_NAMESPACE) === INITIAL_PID_NAMESPACE) return;
+  if ((namespaceOf("self", "pid") ?? INITIAL_PID_NAMESPACE) === INITIAL_PID_NAMESPACE) return;
   throw unsupported("LTTng knows processes by their ids outside this PID namespace", "run hitctl on the host");
 }
 

@@ -7,7 +7,7 @@ import { NotifierGroup } from "../tracer/notifier-group.ts";
 import type { NotifierRule } from "./notifier-plan.ts";
 import { isUnlisted } from "../tracer/target.ts";
 import type { Tracer } from "../tracer/tracer.ts";
-import { Cleanup } from "../../../../common/cleanup.ts";
+import type { Cleanup } from "../../../../common/cleanup.ts";
 import { unlessErrno } from "../../../../common/errors.ts";
 
 /** A group's buffer: 16 pages of 4,096 bytes, fixed in the tracer. */

@@ -5,13 +5,14 @@ import { requests } from "../../../../abi/lttng/requests.ts";
 import { context as contextStruct } from "../../../../abi/lttng/structs.ts";
 import { Cleanup } from "../../../../common/cleanup.ts";
 import { HitctlError, unlessErrno } from "../../../../common/errors.ts";
-import type { PerfCounter, RecordContext, TaskContext } from "../../../../counting/recording.ts";
+import type { RecordContext, TaskContext } from "../../../../counting/recording.ts";
 import { onlineCpus } from "../../../../sys/kernel/cpus.ts";
 import type { Descriptor } from "../../../../sys/descriptor.ts";
 import { openPerfEvent } from "../../../../sys/perf/event.ts";
 import type { Handle } from "../../../../sys/kernel/lttng.ts";
 import type { Tracer } from "../tracer/tracer.ts";
 import { ensurePrioIsSafe } from "../events/tracer-event.ts";
+import type { PerfEvent } from "../../../../abi/perf-event-names.ts";
 
 const contextTypes: Record<TaskContext, number> = {
   pid: ContextType.CONTEXT_PID,
@@ -29,14 +30,14 @@ const contextTypes: Record<TaskContext, number> = {
 const PINNED = 1n << 2n;
 
 /** Opens the counter as the tracer would. One that is pinned and finds no room on the CPU reads as empty. */
-function canCount({ type, config }: PerfCounter, cpu: number, cleanup: Cleanup): boolean {
+function canCount({ type, config }: PerfEvent, cpu: number, cleanup: Cleanup): boolean {
   const open = (): Descriptor => cleanup.own(openPerfEvent({ type, config, flags: PINNED }, { pid: -1, cpu }));
   const counter = unlessErrno(["ENOENT", "ENODEV", "EOPNOTSUPP", "EINVAL", "EBUSY", "ENOSPC"], open);
   return counter !== undefined && readSync(counter.fd, Buffer.alloc(u64.size)) === u64.size;
 }
 
 /** When the tracer fails to open a counter on some CPU, it releases a null pointer, and the kernel crashes. */
-function tryCounters(counters: PerfCounter[]): void {
+function tryCounters(counters: PerfEvent[]): void {
   for (const cpu of onlineCpus()) {
     const cleanup = new Cleanup();
     try {

@@ -8,7 +8,7 @@ import { CellTotals, hitsIn } from "../counters/cell-totals.ts";
 import { takesBytecode } from "../tracer/target.ts";
 import type { Tracer } from "../tracer/tracer.ts";
 import type { Query } from "../../../../query/query.ts";
-import { Cleanup } from "../../../../common/cleanup.ts";
+import type { Cleanup } from "../../../../common/cleanup.ts";
 import { sideRules, notFollowedCaveats, returnSkips, skippedCaveats } from "../counters/side-counts.ts";
 
 /** Counts, beside a recording, what the tracer leaves out of it without a word. Returns how to ask for the caveats. */

@@ -1,7 +1,7 @@
 import { requests } from "../../../../abi/lttng/requests.ts";
 import { announce } from "../../../../common/announce.ts";
 import type { Caveat } from "../../../../counting/caveats.ts";
-import { Cleanup } from "../../../../common/cleanup.ts";
+import type { Cleanup } from "../../../../common/cleanup.ts";
 import { errnoOf, HitctlError } from "../../../../common/errors.ts";
 import { explainFailure } from "../../../../common/failure.ts";
 import { sizeText } from "../../../../common/quantities.ts";

@@ -2,7 +2,7 @@
 import { channel, event } from "../../../../abi/lttng/structs.ts";
 import { pageSize } from "../../../../sys/memory-map.ts";
 import { Output, KretprobeEntryExit } from "../../../../abi/lttng/enums.ts";
-import { Tracer } from "./tracer.ts";
+import type { Tracer } from "./tracer.ts";
 import type { Handle } from "../../../../sys/kernel/lttng.ts";
 import { type Target, type Programs, openTarget, switchTo } from "./target.ts";
 import { requests } from "../../../../abi/lttng/requests.ts";

@@ -4,10 +4,10 @@ import type { CellStore } from "../../../../counting/cell-store.ts";
 import { placeId } from "../../../../counting/cells.ts";
 import type { Place, Row } from "../../../../counting/counter.ts";
 import type { CounterSettings } from "../../../../counting/live-counter.ts";
-import { routesOfTotals, type Route, knownKey } from "../../../../counting/routes.ts";
+import { checkKeyOfTotals, routesOfTotals, type Route, knownKey } from "../../../../counting/routes.ts";
 import { contextNamed } from "../../../../query/expression/names.ts";
 import { namesIn, type Expression } from "../../../../query/expression/syntax.ts";
-import { expandKeyTemplate, planEvent } from "../../../../query/plan.ts";
+import { expandKeyTemplate } from "../../../../query/plan.ts";
 import { expressionsOf, type Query } from "../../../../query/query.ts";
 import { assumedEvent } from "../tracepoints/expressions.ts";
 import { ActiveRule, type Destination } from "./active-rule.ts";
@@ -38,6 +38,7 @@ export class UstCounter extends UstObject {
     notice: (message: string) => void,
   ) {
     super(notice, (hits, cpu) => cells.count(undefined, cpu, hits));
+    checkKeyOfTotals(settings.shape, refusal);
   }
 
   /** Throws for a rule that cannot be served, or cannot coalesce with the `others` of this counter. */
@@ -56,20 +57,23 @@ export class UstCounter extends UstObject {
     [this.cells.unreadable, this.unevaluated] = net > 0n ? [net, 0n] : [0n, net];
   }
 
-  *knownKeys(rules: readonly ActiveRule[]): Generator<Place> {
-    for (const rule of rules) {
-      const query = { ...rule.query, filter: undefined };
-      for (const [name, event] of this.seen) {
-        const key = rule.matches(name) && knownKey(query, planEvent(query, event));
-        if (key) yield key;
-      }
-    }
+  /** None while some hits have no name, since those may belong to any key that has no row. */
+  knownKeys(rules: readonly ActiveRule[]): Place[] {
+    if (this.hasNamelessHits()) return [];
+    return rules.flatMap((rule) =>
+      [...this.seen].flatMap(([name, event]) => (rule.matches(name) && knownKey(rule.query, event)) || []),
+    );
+  }
+
+  private hasNamelessHits(): boolean {
+    return (
+      this.fired.has(undefined) && this.cells.read({ perCpu: false, zeros: false }, () => []).rows.some(isNameless)
+    );
   }
 
   caveats(): Caveat[] {
     const caveats = this.coverageCaveats(this.cells.unreadable);
-    const { rows = [] } = this.fired.has(undefined) ? this.cells.read({ perCpu: false, zeros: false }, () => []) : {};
-    if (!rows.some(isNameless)) return caveats;
+    if (!this.hasNamelessHits()) return caveats;
     const message =
       "some hits are under the key null, because their tracepoints' names could not be learnt in time, " +
       "as for a library that loads late; a probe that spells out such a name gives it a row";

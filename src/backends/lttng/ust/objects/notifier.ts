@@ -2,7 +2,7 @@ import { ProtocolError } from "../../../../abi/ust/messages.ts";
 import type { Protocol } from "../../../../abi/ust/structs.ts";
 import type { Caveat } from "../../../../counting/caveats.ts";
 import type { NotifierStatus } from "../../../../counting/notifier.ts";
-import { RecordQueue } from "../../../../counting/record-queue.ts";
+import type { RecordQueue } from "../../../../counting/record-queue.ts";
 import type { Expression } from "../../../../query/expression/syntax.ts";
 import type { Query } from "../../../../query/query.ts";
 import type { Descriptor } from "../../../../sys/descriptor.ts";

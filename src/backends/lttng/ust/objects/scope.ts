@@ -1,7 +1,8 @@
 import { statSync } from "node:fs";
 import { dirname } from "node:path";
-import { branchUnder, nowTicks, Peer, procFile } from "../protocol/peer.ts";
+import { branchUnder, nowTicks, Peer } from "../protocol/peer.ts";
 import type { Scope } from "../../../../query/query.ts";
+import { readProc } from "../../../../sys/proc.ts";
 
 /** A cgroup's path within its mount, as /proc/PID/cgroup spells it. */
 function cgroupName(directory: string): string {
@@ -23,7 +24,7 @@ export function scopeTest({ pid, uid, cgroup }: Scope): (peer: Peer) => boolean 
   }
 
   function inGroup(peer: Peer): boolean {
-    const own = /^0::(.*)$/m.exec(procFile(peer.pid, "cgroup") ?? "")?.[1];
+    const own = /^0::(.*)$/m.exec(readProc(`${peer.pid}/cgroup`, "utf8") ?? "")?.[1];
     return own !== undefined && `${own}/`.startsWith(`${group}/`);
   }
 

@@ -5,7 +5,8 @@ import * as ust from "../../../../abi/ust/structs.ts";
 import { errnoOf } from "../../../../common/errors.ts";
 import type { Descriptor } from "../../../../sys/descriptor.ts";
 import type { Connection } from "./connection.ts";
-import { procFile, type Peer } from "./peer.ts";
+import type { Peer } from "./peer.ts";
+import { readProc } from "../../../../sys/proc.ts";
 
 /**
  * The tracer holds its lock while it reads a command and while it answers. Commands are sent whole, and so few
@@ -133,7 +134,7 @@ export class AppConnection {
       return this.events.impaired("it stopped waiting for hitctl while it loaded a provider");
     if (error) return this.close(error);
     // If the application closes both sockets, only this one hangs up: the tracer's thread still waits on the other.
-    const goesOn = this.peer.hasTracerThread() && Boolean(procFile(this.peer.pid, "maps"));
+    const goesOn = this.peer.hasTracerThread() && Boolean(readProc(`${this.peer.pid}/maps`));
     while (this.command.poll());
     if (goesOn && this.command.isOpen) this.events.impaired("it closed the tracer's descriptors", GUARD_DESCRIPTORS);
   }

@@ -1,22 +1,10 @@
 /** What /proc says about other processes. Every answer is undefined where the process is gone or hidden. */
-import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { uptime } from "node:os";
-import { unlessErrno } from "../../../../common/errors.ts";
 import { textFromBytes } from "../../../../common/text.ts";
-import { type ProcStat, readStat } from "../../../../sys/process.ts";
+import { type ProcStat, readStat, namespaceOf, readProc, threadsOf } from "../../../../sys/proc.ts";
 
 const TICKS_PER_SECOND = 100;
 const DEFAULT_REGISTER_TIMEOUT_MS = 3000;
-
-const visible = <T>(read: () => T): T | undefined => unlessErrno(["ENOENT", "ESRCH", "EACCES", "EPERM"], read);
-
-export const procFile = (pid: number, name: string): string | undefined =>
-  visible(() => readFileSync(`/proc/${pid}/${name}`, "utf8"));
-
-const numbersIn = (directory: string): number[] =>
-  (visible(() => readdirSync(directory)) ?? []).map(Number).filter(Number.isInteger);
-
-export const allPids = (): number[] => numbersIn("/proc");
 
 /** The present time, on the clock of `ProcStat.startTicks`. */
 export const nowTicks = (): number => Math.round(uptime() * TICKS_PER_SECOND);
@@ -40,7 +28,7 @@ export class Peer {
     name?: Buffer,
   ) {
     this.startTicks = readStat(pid)?.startTicks;
-    const comm = name ? textFromBytes(name) : procFile(pid, "comm")?.trimEnd();
+    const comm = name ? textFromBytes(name) : readProc(`${pid}/comm`, "utf8")?.trimEnd();
     this.label = comm ? `${comm} (pid ${pid})` : `pid ${pid}`;
   }
 
@@ -63,7 +51,7 @@ export class Peer {
 
   /** The environment that the process started with. */
   environment(): Map<string, string> | undefined {
-    const entries = procFile(this.pid, "environ")?.split("\0");
+    const entries = readProc(`${this.pid}/environ`, "utf8")?.split("\0");
     return entries && new Map(entries.map((entry) => entry.split(/=(.*)/s, 2) as [string, string]).reverse());
   }
 
@@ -77,14 +65,11 @@ export class Peer {
 
   /** Whether the process is in hitctl's PID and user namespaces, so that ids mean the same to both. */
   sharesIds(): boolean {
-    const link = (pid: number | "self", kind: string): string | undefined =>
-      visible(() => readlinkSync(`/proc/${pid}/ns/${kind}`));
-    return ["pid", "user"].every((kind) => link(this.pid, kind) === link("self", kind));
+    return (["pid", "user"] as const).every((kind) => namespaceOf(this.pid, kind) === namespaceOf("self", kind));
   }
 
   /** Whether a tracer thread (named `*-ust`) listens for commands. A forked child has none until it registers. */
   hasTracerThread(): boolean {
-    const threads = numbersIn(`/proc/${this.pid}/task`);
-    return threads.some((thread) => procFile(this.pid, `task/${thread}/comm`)?.endsWith("-ust\n"));
+    return threadsOf(this.pid).some((tid) => readProc(`${this.pid}/task/${tid}/comm`)?.endsWith("-ust\n"));
   }
 }

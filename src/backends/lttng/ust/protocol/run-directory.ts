@@ -8,7 +8,8 @@ import { Cleanup } from "../../../../common/cleanup.ts";
 import { ifReadable } from "../../../../symbols/input-file.ts";
 import { Descriptor } from "../../../../sys/descriptor.ts";
 import { wakeFutex } from "../../../../sys/ipc/shared-objects.ts";
-import { allPids, Peer, procFile } from "./peer.ts";
+import { Peer } from "./peer.ts";
+import { allPids, readProc } from "../../../../sys/proc.ts";
 
 interface RunDirectory {
   /** The directory that holds the sockets. */
@@ -51,7 +52,7 @@ export function runningApps(): Peer[] {
     const uid = ifReadable(() => statSync(`/proc/${pid}`).uid);
     if (uid === undefined || (uid !== ownUid() && ownUid() !== 0)) return [];
     const peer = new Peer(pid, uid);
-    return looksIn(directory, peer) && procFile(pid, "maps")?.includes("/liblttng-ust.so.1") ? [peer] : [];
+    return looksIn(directory, peer) && readProc(`${pid}/maps`)?.includes("/liblttng-ust.so.1") ? [peer] : [];
   });
 }
 

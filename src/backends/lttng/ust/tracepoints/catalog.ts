@@ -2,12 +2,11 @@
 import { statSync } from "node:fs";
 import { withElf } from "../../../../symbols/elf.ts";
 import { ifReadable } from "../../../../symbols/input-file.ts";
-import { procFile } from "../protocol/peer.ts";
 import { tracepointsOf } from "./providers.ts";
 import { addTracepoint, type Catalog } from "./tracepoint.ts";
+import { codeMappings } from "../../../../sys/proc.ts";
 
 const MAX_CACHED_FILES = 4096;
-const executableMapping = /^(\S+) ..x. \S+ \S+ (\d+) +(\/.*)$/gm;
 
 export const isTracerLibrary = (path: string): boolean => path.includes("/liblttng-ust.so.1");
 
@@ -27,13 +26,13 @@ function catalogOfFile(path: string, inode: string | undefined): Catalog | undef
 /** `complete` is false if some file could not be read, as when it was replaced on disk. */
 export function catalogOfProcess(pid: number, { withTracer = true } = {}): { catalog: Catalog; complete: boolean } {
   const catalog: Catalog = new Map();
-  const maps = procFile(pid, "maps");
-  let complete = Boolean(maps);
-  for (const [, range, inode, path = ""] of maps?.matchAll(executableMapping) ?? []) {
-    if (!withTracer && isTracerLibrary(path)) continue;
+  const mappings = codeMappings(pid, "utf8");
+  let complete = mappings.length > 0;
+  for (const { start, end, inode, path } of mappings) {
+    if (!path.startsWith("/") || (!withTracer && isTracerLibrary(path))) continue;
     const found =
       catalogOfFile(path, inode) ??
-      catalogOfFile(`/proc/${pid}/map_files/${range?.replace(/(^|-)0+/g, "$1")}`, undefined) ??
+      catalogOfFile(`/proc/${pid}/map_files/${start.toString(16)}-${end.toString(16)}`, undefined) ??
       catalogOfFile(`/proc/${pid}/exe`, inode) ??
       // On a layered file system, older kernels give the inode of the layer beneath.
       catalogOfFile(`/proc/${pid}/root${path}`, undefined);

@@ -4,7 +4,7 @@ import { HitctlError } from "../../../../common/errors.ts";
 import { integerType, stringType, type EventInfo, type FieldType } from "../../../../query/event.ts";
 import { checkInteger } from "../../../../query/expression/check.ts";
 import { contextNamed } from "../../../../query/expression/names.ts";
-import type { Expression, Node } from "../../../../query/expression/syntax.ts";
+import { namesIn, type Expression, type Node } from "../../../../query/expression/syntax.ts";
 import type { ContextName, IntegerTerm } from "../../../../query/expression/typed.ts";
 import type { FieldResolver } from "../../bytecode/field-resolver.ts";
 import { compileFilter, type Selector } from "../../bytecode/filter.ts";
@@ -37,12 +37,12 @@ export function fieldResolver(root: "field" | "payload", sharesIds: boolean): Fi
 }
 
 /** Each name in `node`, with whether it is compared with a string. */
-function* namesIn(node: Node, besideString = false): Generator<[string, boolean]> {
+function* namesAndUses(node: Node, besideString = false): Generator<[string, boolean]> {
   if (node.kind === "name") yield [node.name, besideString];
-  if ("operand" in node) yield* namesIn(node.operand);
+  if ("operand" in node) yield* namesAndUses(node.operand);
   if (node.kind !== "binary") return;
-  yield* namesIn(node.left, node.right.kind === "string");
-  yield* namesIn(node.right, node.left.kind === "string");
+  yield* namesAndUses(node.left, node.right.kind === "string");
+  yield* namesAndUses(node.right, node.left.kind === "string");
 }
 
 export const anyInteger: FieldType = integerType(64, true);
@@ -58,7 +58,7 @@ export function assumedEvent(
   otherwise = anyInteger,
 ): EventInfo<UstField> {
   const fields = expressions
-    .flatMap(({ root }) => [...namesIn(root)])
+    .flatMap(({ root }) => [...namesAndUses(root)])
     .filter(([field]) => isField(field))
     .map(([field, isString]) => ({ name: field.replace(/^args\./, ""), type: isString ? stringType : otherwise }));
   const event = eventInfo(name, fields);
@@ -82,7 +82,7 @@ export function eventFor(
   const { name, fields } = known;
   if (name !== undefined && fields) return eventInfo(name, fields);
   const needs = (used: string): boolean => isPosition(used) || (used === "event" && name === undefined);
-  if ([...namesIn(expression.root)].some(([used]) => needs(used))) return undefined;
+  if (namesIn(expression.root).some(needs)) return undefined;
   return assumedEvent([expression], name, otherwise);
 }
 

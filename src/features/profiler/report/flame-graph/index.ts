@@ -5,7 +5,7 @@ import { metadataPath } from "../../../../backends/sampling/metadata-format.ts";
 import { printable } from "../../../../output/escape.ts";
 import { fileIdentity, replaceFile } from "../../../../output/replace-file.ts";
 import { HitctlError } from "../../../../common/errors.ts";
-import { StackTree } from "../../analysis/stack-tree.ts";
+import type { StackTree } from "../../analysis/stack-tree.ts";
 
 /** A browser slows down past this many, so the narrowest frames are merged into their callers. */
 const MAX_PAGE_FRAMES = 100_000;

@@ -1,24 +1,12 @@
-/** Finding processes by their namespaces, and giving a stopped command a time namespace of its own. */
-import { fstatSync, openSync, readdirSync, readlinkSync, writeSync } from "node:fs";
+/** Giving a stopped command a time namespace of its own. */
+import { fstatSync, openSync, writeSync } from "node:fs";
 import { array, bytes, encodeValue, i64, struct, u64 } from "../../abi/layout.ts";
 import { Cleanup } from "../../common/cleanup.ts";
-import { HitctlError, unlessErrno } from "../../common/errors.ts";
+import { HitctlError } from "../../common/errors.ts";
 import { Descriptor } from "../descriptor.ts";
-import { isStopStatus, procMatchesPids, readProc, statusField, waitFor, WALL } from "../process.ts";
+import { procMatchesPids, vdsoOf } from "../proc.ts";
+import { isStopStatus, waitFor, WALL } from "../process.ts";
 import { ptrace, PtraceRequest, readMemory, stopSignal, SYSCALL_TRAP } from "./ptrace.ts";
-
-/** Such as `pid:[4026531836]`. Undefined if the process has gone, or the kernel has no such namespaces. */
-export const pidNamespaceOf = (pid: number | string): string | undefined =>
-  unlessErrno(["ENOENT", "ESRCH", "EACCES"], () => readlinkSync(`/proc/${pid}/ns/pid`));
-
-/** This process's number for the one that is `pid` in the PID namespace `namespace`; undefined if it sees none. */
-export function translatePid(pid: number, namespace: string): number | undefined {
-  if (namespace === pidNamespaceOf("self")) return pid;
-  const ownNumber = (name: string): number => Number(statusField(readProc(`${name}/status`), "NSpid").at(-1));
-  const processes = readdirSync("/proc").filter((name) => /^\d/.test(name));
-  const found = processes.find((name) => pidNamespaceOf(name) === namespace && ownNumber(name) === pid);
-  return found === undefined ? undefined : Number(found);
-}
 
 export const CLONE_NEWTIME = 0x80;
 const GETREGS = 12;
@@ -46,11 +34,9 @@ const callNumbers = { open: 2, close: 3, unshare: 272, setns: 308 };
 
 /** The vDSO has such an instruction, so the program's own code is left as it is. */
 function findSyscallInstruction(pid: number): bigint | undefined {
-  const [, start, end] = /^(\w+)-(\w+) .*\[vdso\]$/m.exec(readProc(`${pid}/maps`) ?? "") ?? [];
-  if (start === undefined) return undefined;
-  const address = BigInt(`0x${start}`);
-  const offset = readMemory(pid, address, Number(BigInt(`0x${end}`) - address)).indexOf(SYSCALL_INSTRUCTION);
-  return offset < 0 ? undefined : address + BigInt(offset);
+  const vdso = vdsoOf(pid);
+  const offset = vdso ? readMemory(pid, vdso.start, Number(vdso.end - vdso.start)).indexOf(SYSCALL_INSTRUCTION) : -1;
+  return vdso && offset >= 0 ? vdso.start + BigInt(offset) : undefined;
 }
 
 /** SIGSTOP cannot be blocked, so one that comes on the way is sent again when `cleanup` closes. */

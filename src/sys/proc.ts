@@ -1,0 +1,119 @@
+/** What /proc says. An answer is undefined or empty where a file is missing or hidden, or its process has gone. */
+import { readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { unlessErrno } from "../common/errors.ts";
+
+const ifVisible = <T>(read: () => T): T | undefined => unlessErrno(["ENOENT", "ESRCH", "EACCES", "EPERM"], read);
+
+/** A file under /proc. As latin1, any bytes survive. */
+export const readProc = (path: string, encoding: "latin1" | "utf8" = "latin1"): string | undefined =>
+  ifVisible(() => readFileSync(`/proc/${path}`, encoding));
+
+const idsIn = (directory: string): number[] =>
+  (ifVisible(() => readdirSync(directory)) ?? []).map(Number).filter(Number.isInteger);
+
+export const allPids = (): number[] => idsIn("/proc");
+
+export const threadsOf = (pid: number): number[] => idsIn(`/proc/${pid}/task`);
+
+/** Such as `pid:[4026531836]`. */
+export const namespaceOf = (pid: number | "self", kind: "pid" | "mnt" | "user"): string | undefined =>
+  ifVisible(() => readlinkSync(`/proc/${pid}/ns/${kind}`));
+
+/** This process's number for the one that is `pid` in the PID namespace `namespace`; undefined if it sees none. */
+export function translatePid(pid: number, namespace: string): number | undefined {
+  if (namespace === namespaceOf("self", "pid")) return pid;
+  const ownNumber = (seen: number): number => Number(statusField(readProc(`${seen}/status`), "NSpid").at(-1));
+  return allPids().find((seen) => namespaceOf(seen, "pid") === namespace && ownNumber(seen) === pid);
+}
+
+export interface CodeMapping {
+  start: bigint;
+  end: bigint;
+  offset: bigint;
+  inode: string;
+  /** Empty for anonymous memory, and in brackets for the kernel's own mappings. */
+  path: string;
+}
+
+/** A process's executable mappings. */
+export function codeMappings(pid: number | "self", encoding?: "utf8"): CodeMapping[] {
+  const lines = (readProc(`${pid}/maps`, encoding) ?? "").matchAll(/^(\w+)-(\w+) ..x. (\w+) \S+ (\d+) *(.*)$/gm);
+  return [...lines].map(([, start, end, offset, inode = "", path = ""]) => ({
+    start: BigInt(`0x${start}`),
+    end: BigInt(`0x${end}`),
+    offset: BigInt(`0x${offset}`),
+    inode,
+    path: path.replaceAll("\\012", "\n"),
+  }));
+}
+
+export const vdsoOf = (pid: number | "self"): CodeMapping | undefined =>
+  codeMappings(pid).find(({ path }) => path === "[vdso]");
+
+/** The words of one line of a /proc status file. */
+export const statusField = (status: string | undefined, name: string): string[] =>
+  new RegExp(`^${name}:\\s*(.*)$`, "m")
+    .exec(status ?? "")?.[1]
+    ?.trim()
+    .split(/\s+/) ?? [];
+
+/** Whether one of the masks in a /proc status file, such as SigIgn or CapEff, has a bit set. */
+export const statusBit = (status: string | undefined, name: string, bit: number): boolean =>
+  ((BigInt(`0x${statusField(status, name)[0] ?? 0}`) >> BigInt(bit)) & 1n) === 1n;
+
+export interface ProcStat {
+  /** One letter, such as R for running or Z for a zombie. */
+  state: string;
+  ppid: number;
+  /** The kernel's own priority less 100. */
+  priority: number;
+  nice: number;
+  threads: number;
+  /** Clock ticks from boot to its start. With the pid, this tells a process from a later one that has the same pid. */
+  startTicks: number;
+  /** The CPU that the process last ran on. */
+  processor: number;
+  /** As waitpid would give it; 0 until the process begins to end. */
+  waitStatus: number;
+}
+
+/** /proc/PID/stat, or with `PID/task/TID` one thread's. Undefined if the process has gone or is hidden. */
+export function readStat(pid: number | string): ProcStat | undefined {
+  const text = readProc(`${pid}/stat`);
+  if (!text) return undefined;
+  // The second column is the command's name in parentheses, which may itself hold spaces and parentheses.
+  const [state = "", ...rest] = text.slice(text.lastIndexOf(")") + 2).split(" ");
+  const column = (numberInManual: number): number => Number(rest[numberInManual - 4]);
+  return {
+    state,
+    ppid: column(4),
+    priority: column(18),
+    nice: column(19),
+    threads: column(20),
+    startTicks: column(22),
+    processor: column(39),
+    waitStatus: column(52),
+  };
+}
+
+let ownProcName: string | undefined;
+const procSelf = (): string => (ownProcName ??= unlessErrno(["ENOENT"], () => readlinkSync("/proc/self")) ?? "");
+
+/** Whether /proc is mounted and numbers processes as this PID namespace does. */
+export const procMatchesPids = (): boolean => procSelf() === String(process.pid);
+
+function childrenInProc(self: string): number[] {
+  const listed = readProc(`self/task/${self}/children`);
+  if (listed !== undefined) return listed.split(" ").filter(Boolean).map(Number);
+  // A kernel without CONFIG_PROC_CHILDREN.
+  return allPids().filter((pid) => readStat(pid)?.ppid === Number(self));
+}
+
+/** The main thread's children, ended or not; undefined without /proc. */
+export function ownChildren(): number[] | undefined {
+  if (procSelf() === "") return undefined;
+  const pids = childrenInProc(procSelf());
+  if (procMatchesPids()) return pids;
+  const depth = statusField(readProc("self/status"), "NSpid").length - 1;
+  return pids.flatMap((pid) => statusField(readProc(`${pid}/status`), "NSpid")[depth] ?? []).map(Number);
+}
