@@ -6,7 +6,7 @@ import globals from "globals";
 import ts from "typescript";
 import tseslint from "typescript-eslint";
 
-/** What each folder of src/ may import besides itself. docs/architecture.md explains the layers. */
+/** What each directory of src/ may import besides itself. docs/architecture.md explains the layers. */
 const base = ["abi", "common"];
 const core = [...base, "query", "workload", "counting"];
 const forBackends = [...core, "sys", "symbols"];
@@ -64,8 +64,8 @@ function leadsTo(from, to) {
 const oneWayImports = {
   create(context) {
     const inSource = (path) => relative(join(fileURLToPath(new URL(".", import.meta.url)), "src"), path);
-    const isUnder = (path, folder) => `${path}/`.startsWith(`${folder}/`);
-    const own = Object.keys(allowedImports).find((folder) => isUnder(inSource(context.filename), folder));
+    const isUnder = (path, directory) => `${path}/`.startsWith(`${directory}/`);
+    const own = Object.keys(allowedImports).find((directory) => isUnder(inSource(context.filename), directory));
     const check = ({ source }) => {
       if (!source?.value?.startsWith(".") || !source.value.endsWith(".ts")) return;
       const path = join(context.filename, "..", source.value);
@@ -73,7 +73,7 @@ const oneWayImports = {
       const report = (message) => context.report({ node: source, message });
       if (leadsTo(path, context.filename)) report(`Imports form no circle, but ${target} leads back here.`);
       if (target === "sys/ffi.ts" && own !== "sys") report("Native calls are made in src/sys alone.");
-      if (own && ![own, ...allowedImports[own]].some((folder) => isUnder(target, folder))) {
+      if (own && ![own, ...allowedImports[own]].some((directory) => isUnder(target, directory))) {
         report(`Imports point one way: ${own} may not import ${target}.`);
       }
     };

@@ -33,9 +33,9 @@ export function peakMegabytes(command, options) {
   return Number(/peak (\d+)\s*$/.exec(stderr)[1]) / 1024;
 }
 
-/** Compiles a C file, given by its path in the checkout, into `folder`. */
-export function compile(source, folder, flags = []) {
-  const program = join(folder, basename(source, ".c"));
+/** Compiles a C file, given by its path in the checkout, into `directory`. */
+export function compile(source, directory, flags = []) {
+  const program = join(directory, basename(source, ".c"));
   execFileSync("cc", ["-O2", "-pthread", "-o", program, join(root, source), ...flags]);
   return program;
 }

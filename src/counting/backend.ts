@@ -32,15 +32,15 @@ export interface Measurement {
 }
 
 export interface ListOptions {
-  /** The folder that relative paths start from. */
+  /** The directory that relative paths start from. */
   directory: string;
   /** The program whose `ust:` tracepoints are wanted. */
   binary?: string;
 }
 
 export interface BackendContext {
-  /** This back end's own private folder under the state directory, made and checked on first call. */
-  stateFolder(): string;
+  /** This back end's own private directory under the state directory, made and checked on first call. */
+  ownDirectory(): string;
   /** One line for the user, on stderr. In the holder it goes to the log that `holder status` shows. */
   notice(message: string): void;
 }

@@ -4,7 +4,7 @@ import type { ClientRole } from "./holder/deadline.ts";
 import { announce } from "../common/announce.ts";
 import type { Backend, BackendName, BackendStores } from "../counting/backend.ts";
 import { HolderTimeout } from "../common/errors.ts";
-import { existingStateFolder, stateFolder } from "./state/directory.ts";
+import { existingStateSubdirectory, stateSubdirectory } from "./state/directory.ts";
 
 const loaded = new Map<BackendName, Promise<Backend>>();
 
@@ -12,7 +12,7 @@ let requestRole: ClientRole = "user";
 
 /** The back end in this process: for `run`, `list`, `diagnose` and whatever else needs no holder. */
 export function localBackend(name: BackendName): Promise<Backend> {
-  const context = { stateFolder: () => stateFolder(name), notice: announce };
+  const context = { ownDirectory: () => stateSubdirectory(name), notice: announce };
   const backend = loaded.get(name) ?? registry[name].load().then((module) => module.createBackend(context));
   loaded.set(name, backend);
   return backend;
@@ -21,21 +21,21 @@ export function localBackend(name: BackendName): Promise<Backend> {
 /** Where the back end's named objects are; undefined if that is the holder and none runs. */
 export async function runningStores(name: BackendName): Promise<BackendStores | undefined> {
   if (!isHeld(name)) return localBackend(name);
-  const folder = existingStateFolder("holder");
-  if (!folder) return undefined;
+  const directory = existingStateSubdirectory("holder");
+  if (!directory) return undefined;
   const { connectToHolder } = await import("./holder/client.ts");
-  return (await connectToHolder(folder))?.storesOf(name, requestRole);
+  return (await connectToHolder(directory))?.storesOf(name, requestRole);
 }
 
 export const isHeld = (name: BackendName): boolean => registry[name].held;
 
 /** Asks the holder, if one runs, for a sign of life. Any fault but its silence is left to the request that meets it. */
 export async function holderSilence(role: ClientRole): Promise<HolderTimeout | undefined> {
-  const folder = existingStateFolder("holder");
-  if (!folder) return undefined;
+  const directory = existingStateSubdirectory("holder");
+  if (!directory) return undefined;
   const { pingHolder } = await import("./holder/client.ts");
   try {
-    await pingHolder(folder, role);
+    await pingHolder(directory, role);
     return undefined;
   } catch (error) {
     return error instanceof HolderTimeout ? error : undefined;
@@ -48,7 +48,7 @@ export async function startedStores(name: BackendName): Promise<BackendStores> {
   await backend.ensureAvailable?.();
   if (!isHeld(name)) return backend;
   const { connectOrStartHolder } = await import("./holder/start.ts");
-  return (await connectOrStartHolder(stateFolder("holder"))).storesOf(name, "user");
+  return (await connectOrStartHolder(stateSubdirectory("holder"))).storesOf(name, "user");
 }
 
 /** For a command that shows all objects. It waits briefly for a silent holder, and once however many that has. */

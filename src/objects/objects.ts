@@ -7,7 +7,7 @@ import { HolderObserver, isHeld, runningStores } from "./backends.ts";
 import { isDeclining, required } from "./choice.ts";
 import { removeObjectLock } from "./state/locks.ts";
 import { hasCode, type RecordStore, type Stored } from "./state/records.ts";
-import { existingStateFolder } from "./state/directory.ts";
+import { existingStateSubdirectory } from "./state/directory.ts";
 import { markChanging, recover, transact, withState } from "./state/transaction.ts";
 import { registry } from "../backends/registry.ts";
 
@@ -220,7 +220,7 @@ export class Objects<T extends Named, Store extends ObjectStore<T>> {
   /** A damaged record does not tell its back end, so every back end that has been used drops what has no record. */
   private async removeDamaged(name: string): Promise<void> {
     const wasUsed = (backend: BackendName): boolean =>
-      existingStateFolder(isHeld(backend) ? "holder" : backend) !== undefined;
+      existingStateSubdirectory(isHeld(backend) ? "holder" : backend) !== undefined;
     backendNames.filter(wasUsed).forEach(markChanging);
     this.kind.records.remove(name);
     await recover();

@@ -22,7 +22,7 @@ function profileIn(box) {
 
 async function openPage(path) {
   const executablePath = process.env.PATH.split(delimiter)
-    .map((folder) => join(folder, "chromium"))
+    .map((directory) => join(directory, "chromium"))
     .find(existsSync);
   const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
   onTestFinished(() => browser.close());

@@ -6,8 +6,8 @@ import { caveatCodes } from "../../src/counting/caveats.ts";
 import { errorCodes } from "../../src/common/errors.ts";
 import { checkout, cliTest } from "../support/index.js";
 
-const pagesIn = (folder) =>
-  Object.fromEntries(readdirSync(folder).map((name) => [name, readFileSync(join(folder, name), "utf8")]));
+const pagesIn = (directory) =>
+  Object.fromEntries(readdirSync(directory).map((name) => [name, readFileSync(join(directory, name), "utf8")]));
 
 async function writeSection(box, section) {
   const words = ["scripts/man/write.mjs", section, box.path("man")];

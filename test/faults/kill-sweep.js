@@ -58,7 +58,7 @@ function changesOf({ backend, hasNotifiers }, rule) {
 async function consistentRules(box, subject, { noun }, hit) {
   const listed = (await box.json([noun, "list"]))[`${noun}s`];
   expect(listed.filter(({ state }) => state !== "enabled")).toEqual([]);
-  const records = ["counters", "notifiers"].flatMap((folder) => entriesOf(box.path("state", folder)));
+  const records = ["counters", "notifiers"].flatMap((directory) => entriesOf(box.path("state", directory)));
   expect(await objectsInBackend(box, subject)).toBe(records.length);
   expect(readdirSync(box.path("state/changing"))).toEqual([]);
   const victim = listed.find(({ name }) => name === "victim");

@@ -185,7 +185,7 @@ kernelTest("another user can neither read, clear nor stop root's objects", async
 });
 
 kernelTest("root refuses a state directory of which another user could have planted any part", async (box) => {
-  const folder = (name, mode, owner = 0) => {
+  const directory = (name, mode, owner = 0) => {
     fs.mkdirSync(box.path(name));
     fs.chmodSync(box.path(name), mode);
     fs.chownSync(box.path(name), owner, owner);
@@ -194,15 +194,15 @@ kernelTest("root refuses a state directory of which another user could have plan
     fs.symlinkSync(box.path("precious"), box.path(name));
     fs.lchownSync(box.path(name), NOBODY, NOBODY);
   };
-  folder("precious", 0o700);
-  folder("sticky", 0o1777);
+  directory("precious", 0o700);
+  directory("sticky", 0o1777);
   link("sticky/link");
-  folder("theirs", 0o700, NOBODY);
-  folder("open", 0o777);
-  folder("inner-link", 0o700);
+  directory("theirs", 0o700, NOBODY);
+  directory("open", 0o777);
+  directory("inner-link", 0o700);
   link("inner-link/locks");
-  folder("inner-folder", 0o700);
-  folder("inner-folder/locks", 0o700, NOBODY);
+  directory("inner-directory", 0o700);
+  directory("inner-directory/locks", 0o700, NOBODY);
   for (const name of [
     "sticky",
     "sticky/link",
@@ -211,7 +211,7 @@ kernelTest("root refuses a state directory of which another user could have plan
     "theirs/x",
     "open/x",
     "inner-link",
-    "inner-folder",
+    "inner-directory",
   ]) {
     const refusal = await box.error(["counter", "create", "c"], { env: { HITCTL_STATE_DIR: box.path(name) } });
     expect(refusal, name).toMatchObject({ status: 1, code: "STATE_UNSAFE" });

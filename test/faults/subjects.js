@@ -6,7 +6,7 @@ import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { isThorough, kernelTest, onDemand } from "../support/index.js";
 
-export const entriesOf = (folder) => (existsSync(folder) ? readdirSync(folder) : []);
+export const entriesOf = (directory) => (existsSync(directory) ? readdirSync(directory) : []);
 
 function kernelSubject(backend, probe, verb, hasNotifiers) {
   const target = async (box) => {

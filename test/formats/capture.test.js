@@ -12,20 +12,20 @@ import { dumpPins } from "./pins.js";
 import { answerTo, fixtures, standInHolder } from "./support.js";
 
 const version = process.env.HITCTL_TEST_CAPTURE;
-const folder = join(fixtures, `stored-v${version}`);
+const directory = join(fixtures, `stored-v${version}`);
 /** Paths are stored, so things happen here, in a mount namespace of its own. */
 const NEUTRAL = "/mnt";
 
 /** One member a line. */
 function save(name, members) {
   const lines = Object.entries(members).map((member) => member.map((part) => JSON.stringify(part)).join(": "));
-  fs.writeFileSync(join(folder, name), `{\n${lines.join(",\n")}\n}\n`, { flag: "wx" });
+  fs.writeFileSync(join(directory, name), `{\n${lines.join(",\n")}\n}\n`, { flag: "wx" });
 }
 
 function copy(from, to, change = (text) => text) {
-  fs.mkdirSync(join(folder, to, ".."), { recursive: true });
+  fs.mkdirSync(join(directory, to, ".."), { recursive: true });
   const text = fs.readFileSync(from, "latin1").replace(/"boot_id":"[^"]*"/, '"boot_id":"captured"');
-  fs.writeFileSync(join(folder, to), change(text), { encoding: "latin1", flag: "wx" });
+  fs.writeFileSync(join(directory, to), change(text), { encoding: "latin1", flag: "wx" });
 }
 
 async function answersTo(box, commands, options) {
@@ -39,7 +39,7 @@ async function captureProfile(box, hitctl) {
   for (const name of ["app", "prof.out"]) copy(join(NEUTRAL, name), `profile/${name}`);
   copy(`${NEUTRAL}/prof.out.meta`, "profile/prof.out.meta", (text) => text.replaceAll(NEUTRAL, "/proc/self/cwd"));
   const commands = ["--json", "--format folded"].map((format) => `tprof analyze prof.out ${format}`);
-  save("profile.json", await answersTo(box, commands, { cwd: join(folder, "profile") }));
+  save("profile.json", await answersTo(box, commands, { cwd: join(directory, "profile") }));
 }
 
 /** Between them these have every kind of map, column and flag. */

@@ -11,8 +11,8 @@ import { restorePins } from "./pins.js";
 import { answerTo, fixtures, standInHolder } from "./support.js";
 
 const sets = fs.readdirSync(fixtures).filter((name) => name.startsWith("stored-v"));
-const filesIn = (folder) =>
-  fs.readdirSync(folder, { recursive: true }).filter((name) => fs.statSync(join(folder, name)).isFile());
+const filesIn = (directory) =>
+  fs.readdirSync(directory, { recursive: true }).filter((name) => fs.statSync(join(directory, name)).isFile());
 
 /** Later releases may add members. */
 async function expectAnswers(box, answers, options) {
@@ -22,11 +22,11 @@ async function expectAnswers(box, answers, options) {
 }
 
 /** As if the files had been made since this machine started. */
-function restoreFiles(box, folder) {
+function restoreFiles(box, directory) {
   const bootId = fs.readFileSync("/proc/sys/kernel/random/boot_id", "latin1").trim();
-  for (const name of filesIn(folder)) {
+  for (const name of filesIn(directory)) {
     fs.mkdirSync(box.path("state", name, ".."), { recursive: true, mode: 0o700 });
-    const text = fs.readFileSync(join(folder, name), "utf8");
+    const text = fs.readFileSync(join(directory, name), "utf8");
     fs.writeFileSync(box.path("state", name), text.replace('"boot_id":"captured"', `"boot_id":"${bootId}"`));
   }
 }
@@ -88,6 +88,6 @@ describe.each(sets)("%s", (set) => {
   });
 });
 
-test("the names of pins, such as a state directory's folder in HITCTL_BPFFS, stay the same", () => {
+test("the names of pins, such as a state directory's directory in HITCTL_BPFFS, stay the same", () => {
   expect(pinName("a")).toBe("af63dc4c8601ec8c");
 });

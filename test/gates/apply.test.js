@@ -95,7 +95,7 @@ kernelTest("a notifier that the file disables has no hits until it is enabled", 
   await until(async () => (await status()).queued > 0);
 });
 
-kernelTest("a relative path starts from the file's folder", async (box) => {
+kernelTest("a relative path starts from the file's directory", async (box) => {
   mkdirSync(box.path("etc"));
   copyFileSync(tally(), box.path("etc/program"));
   write(box, "etc/a.yaml", "counters:\n  c: {probes: 'uprobe:./program:main'}\n");

@@ -58,7 +58,7 @@ kernelTest("--cgroup covers its descendants, and --uid narrows it", async (box, 
   onTestFinished(async () => {
     puppet.child.stdin.end();
     await puppet.child.done;
-    for (const folder of [inner, outer]) rmdirSync(folder);
+    for (const directory of [inner, outer]) rmdirSync(directory);
   });
   const counter = await keyedCounter(box, puppet, { by: ["cgroup", "uid"] });
   await counter.attach("syscall:getppid", { scope: { cgroup: outer } });

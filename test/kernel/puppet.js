@@ -48,9 +48,9 @@ export const caveatsOf = ({ caveats }) => caveats.map(({ code }) => code);
 
 /** What the back end needs to run inside the test, for cases too many to start a process for each. */
 export function inProcess(box) {
-  const folder = box.path("in-process");
-  mkdirSync(folder);
+  const directory = box.path("in-process");
+  mkdirSync(directory);
   const cleanup = new Cleanup();
   onTestFinished(() => cleanup.close());
-  return { context: { stateFolder: () => folder, notice() {} }, cleanup };
+  return { context: { ownDirectory: () => directory, notice() {} }, cleanup };
 }

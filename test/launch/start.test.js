@@ -38,11 +38,12 @@ cliTest("a command that cannot start gets the status and reason that a shell giv
   }
 });
 
-cliTest("the PATH search passes over folders and files that are not executable", async (box) => {
-  for (const folder of ["a/tool", "b", "c"]) mkdirSync(box.path(folder), { recursive: true });
+cliTest("the PATH search passes over directories and files that are not executable", async (box) => {
+  for (const directory of ["a/tool", "b", "c"]) mkdirSync(box.path(directory), { recursive: true });
   writeFileSync(box.path("b/tool"), "echo b");
   executable(box, "c/tool", "#!/bin/sh\necho c");
-  const withPath = (folders) => run(box, [driver], ["tool"], { env: { PATH: `${folders}:${process.env.PATH}` } });
+  const withPath = (directories) =>
+    run(box, [driver], ["tool"], { env: { PATH: `${directories}:${process.env.PATH}` } });
   expect((await withPath("a:b:c")).stdout).toBe("c\n");
   expect((await withPath("a:b")).status).toBe(126);
 });

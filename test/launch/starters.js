@@ -18,12 +18,12 @@ const [{ contents }] = buildSync({
 }).outputFiles;
 
 function install(name, { koffi }) {
-  const folder = join(root, name);
-  mkdirSync(folder);
-  copyFileSync(hitctlPath, join(folder, "hitctl"));
-  writeFileSync(join(folder, "hitctl.cjs"), contents);
-  if (koffi) symlinkSync(join(checkout, "node_modules"), join(folder, "node_modules"));
-  return join(folder, "hitctl");
+  const directory = join(root, name);
+  mkdirSync(directory);
+  copyFileSync(hitctlPath, join(directory, "hitctl"));
+  writeFileSync(join(directory, "hitctl.cjs"), contents);
+  if (koffi) symlinkSync(join(checkout, "node_modules"), join(directory, "node_modules"));
+  return join(directory, "hitctl");
 }
 
 /** bin/hitctl in front of driver.js. */

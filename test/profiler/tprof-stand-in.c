@@ -2,7 +2,7 @@
  * A STAND-IN for NetBSD's /dev/tprof and /dev/ksyms, written from a description of ABI version 5. It is not NetBSD's
  * driver, and its samples are made up. Preloaded into hitctl, it answers open, access, ioctl and read.
  *
- * STANDIN_DIR       a folder: "device" is locked while it is open, "log" gets a line for each request, and "ksyms" is
+ * STANDIN_DIR       a directory: "device" is locked while it is open, "log" gets a line for each request, and "ksyms" is
  *                   what /dev/ksyms reads as. While a file "stall" exists, reads get nothing, so buffers are dropped.
  * STANDIN_VERSION, STANDIN_IDENT, STANDIN_COUNTERS    what it reports: 5, 1 (Intel) and 4. -1 counters: no back end.
  * STANDIN_SAMPLES   how many samples each counter takes on each CPU in one tick: 400.
@@ -70,7 +70,7 @@ static int setting(const char *name, int fallback)
 	return getenv(name) ? atoi(getenv(name)) : fallback;
 }
 
-static const char *in_folder(char *path, const char *name)
+static const char *in_directory(char *path, const char *name)
 {
 	snprintf(path, PATH_MAX, "%s/%s", getenv("STANDIN_DIR"), name);
 	return path;
@@ -93,7 +93,7 @@ static long now_ms(void)
 static void log_line(const char *format, ...)
 {
 	char path[PATH_MAX];
-	FILE *log = fopen(in_folder(path, "log"), "ae");
+	FILE *log = fopen(in_directory(path, "log"), "ae");
 	va_list values;
 
 	va_start(values, format);
@@ -222,7 +222,7 @@ static ssize_t dequeue(char *to, size_t length)
 	char path[PATH_MAX];
 	size_t done = 0, most = setting("STANDIN_READ_MAX", INT_MAX);
 
-	if (state.running && access(in_folder(path, "stall"), F_OK) == 0)
+	if (state.running && access(in_directory(path, "stall"), F_OK) == 0)
 		return -1;
 	if (length > most)
 		length = most;
@@ -255,7 +255,7 @@ static int open_device(void)
 
 	if (setting("STANDIN_OPEN_ERRNO", 0))
 		return fail(setting("STANDIN_OPEN_ERRNO", 0));
-	fd = syscall(SYS_openat, AT_FDCWD, in_folder(path, "device"), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+	fd = syscall(SYS_openat, AT_FDCWD, in_directory(path, "device"), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
 	if (flock(fd, LOCK_EX | LOCK_NB) < 0) {
 		close(fd);
 		return fail(EBUSY);
@@ -276,7 +276,7 @@ int open64(const char *name, int flags, ...)
 	va_end(rest);
 	if (strcmp(name, "/dev/tprof") == 0)
 		return open_device();
-	return syscall(SYS_openat, AT_FDCWD, strcmp(name, "/dev/ksyms") ? name : in_folder(path, "ksyms"), flags, mode);
+	return syscall(SYS_openat, AT_FDCWD, strcmp(name, "/dev/ksyms") ? name : in_directory(path, "ksyms"), flags, mode);
 }
 
 int open(const char *name, int flags, ...) __attribute__((alias("open64")));

@@ -4,7 +4,8 @@ import { test } from "vitest";
 import { isGuest, isRoot } from "./paths.js";
 import { sandbox } from "./sandbox.js";
 
-export const hasProgram = (name) => process.env.PATH.split(delimiter).some((folder) => existsSync(join(folder, name)));
+export const hasProgram = (name) =>
+  process.env.PATH.split(delimiter).some((directory) => existsSync(join(directory, name)));
 
 /** Skips the test, saying why. In CI root has all it needs, so there a skip is a failure. */
 export function skipBecause(context, reason) {

@@ -15,14 +15,14 @@ export async function until(check, what = String(check), timeoutMs = isGuest ? 9
   throw new Error(`timed out waiting for ${what}`);
 }
 
-export function mountsUnder(folder) {
+export function mountsUnder(directory) {
   const points = readFileSync("/proc/self/mounts", "utf8").match(/(?<=^\S+ )\S+/gm);
-  return points.filter((point) => point.startsWith(`${folder}/`));
+  return points.filter((point) => point.startsWith(`${directory}/`));
 }
 
-const entriesOf = (folder) => (existsSync(folder) ? readdirSync(folder) : []);
+const entriesOf = (directory) => (existsSync(directory) ? readdirSync(directory) : []);
 
-/** A scratch folder and a state directory of its own. `close` removes whatever was made in them. */
+/** A scratch directory and a state directory of its own. `close` removes whatever was made in them. */
 export class Sandbox {
   #running = new Set();
 
@@ -44,7 +44,7 @@ export class Sandbox {
   }
 
   /**
-   * Starts any program, in the scratch folder. The ChildProcess also has `output` ({ stdout, stderr } so far) and
+   * Starts any program, in the scratch directory. The ChildProcess also has `output` ({ stdout, stderr } so far) and
    * `done`, a promise of { status, signal, stdout, stderr }. Its stdin stays open unless `input` is given.
    */
   spawn(program, args = [], { env, input, ...options } = {}) {

@@ -34,10 +34,10 @@ export function workload(name, { flags = [] } = {}) {
   const digest = createHash("sha256").update(inputs.join("\0")).digest("hex").slice(0, 16);
   if (existsSync(join(sharedCache, digest, program))) return join(sharedCache, digest, program);
 
-  const folder = join(writableCache(), digest);
-  const path = join(folder, program);
+  const directory = join(writableCache(), digest);
+  const path = join(directory, program);
   if (existsSync(path)) return path;
-  mkdirSync(folder, { recursive: true });
+  mkdirSync(directory, { recursive: true });
   const staged = `${path}.${process.pid}`;
   execFileSync(ext === ".cpp" ? "c++" : "cc", [source, `-I${dir}`, "-o", staged, ...allFlags], { stdio: "pipe" });
   renameSync(staged, path);

@@ -181,7 +181,7 @@ describe("a bare name", () => {
     });
   });
 
-  test("is a program on PATH, or a file in the folder", () => {
+  test("is a program on PATH, or a file in the directory", () => {
     const program = functionsProgram();
     expect(refusal("uprobe:functions:plain").code).toBe("NO_SUCH_FILE");
     expect(resolve("uprobe:functions:plain", dirname(program)).path).toBe(realpathSync(program));

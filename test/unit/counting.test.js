@@ -8,6 +8,7 @@ import { countResult } from "../../src/counting/result.ts";
 import { routesOfTotals } from "../../src/counting/routes.ts";
 import { Selector } from "../../src/counting/selection.ts";
 import { columnOf } from "../../src/query/columns.ts";
+import { CellLayout } from "../../src/backends/bpf/maps/cell-layout.ts";
 
 const indexed = (...dimensions) => ({ kind: "indexed", dimensions });
 const keyed = (by, maxKeys = 10) => ({ kind: "keyed", by, maxKeys });
@@ -42,6 +43,33 @@ test("a reset leaves the hits that came after its reading, and frees the keys th
   count("c", 1n);
   const { rows, dropped } = read(store);
   expect([rows.map(({ key, value }) => `${key.k}=${value}`), dropped]).toEqual([["a=2", "c=1"], 0n]);
+});
+
+test("what comes during a reset has the flags that it would have had in an empty cell", () => {
+  const left = (before, meanwhile) => {
+    const store = storeOf(indexed({ size: 1 }), { bitness: 32 });
+    store.count({ index: [0] }, 0, 1n, before);
+    const commit = store.prepareReset({});
+    store.count({ index: [0] }, 0, 1n, meanwhile);
+    store.count({ index: [0] }, 1, 5n);
+    commit();
+    return read(store, { perCpu: true }).rows.map(({ value, overflow }) => [value, overflow]);
+  };
+  expect(left(2n ** 31n - 10n, 20n)).toEqual([
+    [20n, false],
+    [5n, false],
+  ]);
+  expect(left(-(2n ** 31n), 2n ** 31n + 1n)).toEqual([
+    [1n - 2n ** 31n, true],
+    [5n, false],
+  ]);
+});
+
+test("a 32-bit bpf cell that a reset has left out of range is flagged", () => {
+  const layout = new CellLayout({ bitness: 32, globalSumStep: 0 });
+  const words = BigInt64Array.of(1n, 0n);
+  layout.subtract(words, 0, BigInt64Array.of(-(2n ** 31n), 0n), 0);
+  expect(layout.decode(words, 0)).toEqual({ value: 1n - 2n ** 31n, overflow: true, underflow: false });
 });
 
 test("keys that differ only in type or in name are kept apart", () => {

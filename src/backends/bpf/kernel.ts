@@ -113,7 +113,7 @@ function withoutFailing<T>(action: () => T): T | undefined {
 export function describeKernel(context: BackendContext): Kernel {
   const registers = registerLayout();
   const validFor = [bootId(), ...neededMembers(), ...typedTracepoints].join();
-  const path = withoutFailing(() => `${context.stateFolder()}/kernel.cache`);
+  const path = withoutFailing(() => `${context.ownDirectory()}/kernel.cache`);
   if (path === undefined || bootId() === undefined) return { registers, ...measure(registers) };
 
   type Cache = Omit<Kernel, "registers"> & { validFor: string };

@@ -19,7 +19,7 @@ export function createBackend(context: BackendContext): Backend {
   const sampler = new ThreadedSampler(
     "perf",
     () => import("./driver.ts"),
-    () => context.stateFolder(),
+    () => context.ownDirectory(),
   );
   return {
     diagnose: async () => (await import("./diagnose.ts")).diagnose(),

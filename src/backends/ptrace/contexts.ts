@@ -34,13 +34,13 @@ function findCgroupMounts(): { root: string; point: string }[] {
   });
 }
 
-/** A cgroup's id is the inode number of its folder. */
+/** A cgroup's id is the inode number of its directory. */
 export function cgroupId(tid: number): bigint | null {
   const path = /^0::(.*)$/m.exec(readProc(`${tid}/cgroup`) ?? "")?.[1];
   const mount = (cgroupMounts ??= findCgroupMounts()).find(({ root }) => `${path}/`.startsWith(`${root}/`));
   if (path === undefined || !mount) return null;
-  const folder = Buffer.from(mount.point + path.slice(mount.root.length), "latin1");
-  return unlessErrno(["ENOENT", "EACCES"], () => statSync(folder, { bigint: true }).ino) ?? null;
+  const directory = Buffer.from(mount.point + path.slice(mount.root.length), "latin1");
+  return unlessErrno(["ENOENT", "EACCES"], () => statSync(directory, { bigint: true }).ino) ?? null;
 }
 
 export function readContext(tid: number, name: IntegerContext): bigint | null {

@@ -31,7 +31,7 @@ export function createBackend(context: BackendContext): Backend {
   const sampler = new ThreadedSampler(
     "tprof",
     () => import("./driver.ts"),
-    () => context.stateFolder(),
+    () => context.ownDirectory(),
   );
   return {
     diagnose: () => diagnose(sampler),

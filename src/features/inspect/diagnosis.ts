@@ -2,7 +2,7 @@ import { accessSync, constants } from "node:fs";
 import { dirname } from "node:path";
 import { backendNames, type BackendChoice, type BackendName } from "../../counting/backend.ts";
 import { localBackend } from "../../objects/backends.ts";
-import { existingStateFolder, stateDirectoryPath, usingState } from "../../objects/state/directory.ts";
+import { existingStateSubdirectory, stateDirectoryPath, usingState } from "../../objects/state/directory.ts";
 import { failedDiagnosis, type Diagnosis } from "../../counting/diagnosis.ts";
 
 export type BackendDiagnosis = Diagnosis & { name: BackendName };
@@ -19,7 +19,7 @@ export async function diagnoseBackends(choice: BackendChoice): Promise<BackendDi
 export function diagnoseState(): Pick<Diagnosis, "works" | "summary" | "hint"> & { path: string } {
   const path = stateDirectoryPath();
   try {
-    const locks = existingStateFolder("locks");
+    const locks = existingStateSubdirectory("locks");
     if (locks) usingState(() => accessSync(dirname(locks), constants.W_OK));
     return { path, works: true, summary: locks ? `${path} is private and writable` : `${path} holds no objects yet` };
   } catch (error) {

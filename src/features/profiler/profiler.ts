@@ -5,7 +5,7 @@ import type { Profile, ProfileRequest, Sampler, SamplerInfo, SamplingBackend, Mo
 import { localBackend, runningStores, startedStores } from "../../objects/backends.ts";
 import { tryBackends, candidatesFor } from "../../objects/choice.ts";
 import { withLock } from "../../objects/state/locks.ts";
-import { existingStateFolder } from "../../objects/state/directory.ts";
+import { existingStateSubdirectory } from "../../objects/state/directory.ts";
 import { registry } from "../../backends/registry.ts";
 
 const LOCK = "profile";
@@ -36,7 +36,9 @@ export const profilerInfo = (choice: BackendChoice): Promise<{ backend: Sampling
 
 /** The back ends with which this state directory has taken a profile. */
 export const usedSamplers = (choice: BackendChoice = "auto"): SamplingBackend[] =>
-  (candidatesFor(choice, sampling) as SamplingBackend[]).filter((name) => existingStateFolder(name) !== undefined);
+  (candidatesFor(choice, sampling) as SamplingBackend[]).filter(
+    (name) => existingStateSubdirectory(name) !== undefined,
+  );
 
 /** The running profile, or else the latest; undefined if there has been none. OBJECT_LOST if its holder was killed. */
 export async function latestProfile(choice: BackendChoice = "auto"): Promise<Profile | undefined> {

@@ -128,7 +128,7 @@ export class HolderConnection {
         if (!this.sharesPids && callsWithPids.includes(`${part}.${method}`)) {
           throw holderFailed(
             "the holder is in another PID namespace, where process ids mean other processes",
-            "run the command in its namespace, or set HITCTL_STATE_DIR to another folder",
+            "run the command in its namespace, or set HITCTL_STATE_DIR to another directory",
           );
         }
         this.isWatching ||= method === "beginWatch";
@@ -146,8 +146,8 @@ export class HolderConnection {
   }
 }
 
-async function openSocket(folder: string): Promise<Socket | undefined> {
-  const address = socketAddress(folder);
+async function openSocket(directory: string): Promise<Socket | undefined> {
+  const address = socketAddress(directory);
   try {
     return await new Promise((resolve, reject) => {
       const socket: Socket = connect(address.path, () => resolve(socket)).on("error", reject);
@@ -155,11 +155,11 @@ async function openSocket(folder: string): Promise<Socket | undefined> {
   } catch (error) {
     if (["ENOENT", "ECONNREFUSED", "ECONNRESET"].includes(errnoOf(error) ?? "")) return undefined;
     if (errnoOf(error) === "EAGAIN") {
-      throw new HolderTimeout("HOLDER_FAILED", `the holder in ${folder} has long stopped taking connections`, {
+      throw new HolderTimeout("HOLDER_FAILED", `the holder in ${directory} has long stopped taking connections`, {
         hint: "if it is stopped, continue it with kill -CONT",
       });
     }
-    throw holderFailed(`cannot reach the holder in ${folder}: ${errnoOf(error)}`, "try again", error);
+    throw holderFailed(`cannot reach the holder in ${directory}: ${errnoOf(error)}`, "try again", error);
   } finally {
     address.close();
   }
@@ -171,14 +171,14 @@ export interface GreetedHolder {
 }
 
 /** A new connection to a holder of any version; undefined if none runs. */
-export async function greetHolder(folder: string, role?: ClientRole): Promise<GreetedHolder | undefined> {
+export async function greetHolder(directory: string, role?: ClientRole): Promise<GreetedHolder | undefined> {
   // A holder that hangs up is ending, and will soon stop listening, or is out of descriptors and still has its objects.
   for (let waited = 0; waited < HANG_UP_PATIENCE_MS; waited += HANG_UP_RETRY_MS) {
-    const socket = await openSocket(folder);
+    const socket = await openSocket(directory);
     if (!socket) return undefined;
     if (!isOwnUser(socket)) {
       socket.destroy();
-      throw new HitctlError("STATE_UNSAFE", `another user listens on the holder's socket in ${folder}`, {
+      throw new HitctlError("STATE_UNSAFE", `another user listens on the holder's socket in ${directory}`, {
         hint: "remove the socket, and check who can write to the state directory",
       });
     }
@@ -196,9 +196,9 @@ export async function greetHolder(folder: string, role?: ClientRole): Promise<Gr
 let shared: HolderConnection | undefined;
 
 /** This process's connection to the holder; undefined if none runs. */
-export async function connectToHolder(folder: string, role?: ClientRole): Promise<HolderConnection | undefined> {
+export async function connectToHolder(directory: string, role?: ClientRole): Promise<HolderConnection | undefined> {
   if (!shared?.isOpen) {
-    const found = await greetHolder(folder, role);
+    const found = await greetHolder(directory, role);
     if (found && !isCompatible(found.greeting)) {
       const { pid, version } = found.greeting;
       found.connection.touch();
@@ -214,9 +214,9 @@ export async function connectToHolder(folder: string, role?: ClientRole): Promis
 }
 
 /** Waits for a sign of life from the holder, if one runs. Any release gives that by greeting a new connection. */
-export async function pingHolder(folder: string, role: ClientRole): Promise<void> {
+export async function pingHolder(directory: string, role: ClientRole): Promise<void> {
   // The first connection stays, since a holder that holds nothing yet ends when its last client leaves.
-  if (!shared?.isOpen) return void (await connectToHolder(folder, role));
-  const socket = await openSocket(folder);
+  if (!shared?.isOpen) return void (await connectToHolder(directory, role));
+  const socket = await openSocket(directory);
   if (socket) await new HolderConnection(socket).greeting(role).finally(() => socket.destroy());
 }

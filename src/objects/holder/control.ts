@@ -3,14 +3,14 @@ import { greetHolder, type GreetedHolder } from "./client.ts";
 import { isCompatible, type Greeting, type HolderStatus } from "./protocol.ts";
 import { HitctlError, unlessErrno } from "../../common/errors.ts";
 import { localBackend } from "../backends.ts";
-import { existingStateFolder, stateFolder } from "../state/directory.ts";
+import { existingStateSubdirectory, stateSubdirectory } from "../state/directory.ts";
 
 /** A holder of another protocol tells no more than its greeting. */
 export type KnownStatus = Greeting & Partial<HolderStatus>;
 
 async function findHolder(): Promise<GreetedHolder | undefined> {
-  const folder = existingStateFolder("holder");
-  return folder === undefined ? undefined : greetHolder(folder);
+  const directory = existingStateSubdirectory("holder");
+  return directory === undefined ? undefined : greetHolder(directory);
 }
 
 const statusOf = async ({ connection, greeting }: GreetedHolder): Promise<KnownStatus> =>
@@ -36,5 +36,5 @@ export async function serveAsHolder(inherited: readonly number[]): Promise<void>
   for (const fd of inherited) unlessErrno(["EBADF"], () => closeSync(fd));
   const { HolderServer } = await import("./server.ts");
   const tellStarter = (): void => void unlessErrno(["EPIPE"], () => writeSync(1, "listening\n"));
-  await new HolderServer(stateFolder("holder"), localBackend).run(tellStarter);
+  await new HolderServer(stateSubdirectory("holder"), localBackend).run(tellStarter);
 }

@@ -90,13 +90,13 @@ export const SOCKET_NAME = "socket";
 const MAX_SOCKET_PATH_BYTES = 103;
 
 /** A path to the socket that fits in a `sockaddr_un`, good until it is closed. */
-export function socketAddress(folder: string): { path: string; close(): void } {
-  const path = join(folder, SOCKET_NAME);
+export function socketAddress(directory: string): { path: string; close(): void } {
+  const path = join(directory, SOCKET_NAME);
   if (Buffer.byteLength(path) <= MAX_SOCKET_PATH_BYTES) return { path, close: () => {} };
   if (process.platform !== "linux") {
     throw holderFailed(`${path} is too long for a socket`, "set HITCTL_STATE_DIR to a shorter path");
   }
-  const fd = openSync(folder, "r");
+  const fd = openSync(directory, "r");
   return { path: `/proc/self/fd/${fd}/${SOCKET_NAME}`, close: () => closeSync(fd) };
 }
 

@@ -45,24 +45,26 @@ export class HolderServer {
   private end: () => void = () => {};
 
   constructor(
-    private readonly folder: string,
+    private readonly directory: string,
     private readonly load: (name: BackendName) => Promise<Backend>,
   ) {}
 
   /** Serves until it holds nothing or is stopped. */
   async run(onListening: () => void): Promise<void> {
     // Held for life: a holder that is still ending has the socket, and perhaps a device.
-    await waitForLock(join(this.folder, "alive.lock"));
+    await waitForLock(join(this.directory, "alive.lock"));
     const ended = new Promise<void>((resolve) => (this.end = resolve));
-    const socketPath = join(this.folder, SOCKET_NAME);
+    const socketPath = join(this.directory, SOCKET_NAME);
     rmSync(socketPath, { force: true });
     await new Promise<void>((resolve, reject) =>
-      this.server.on("error", reject).listen(socketAddress(this.folder).path, resolve),
+      this.server.on("error", reject).listen(socketAddress(this.directory).path, resolve),
     );
     chmodSync(socketPath, 0o700);
     this.survive();
     // The holder ends if its socket is deleted, since nobody could then reach the objects that it holds.
-    unlessErrno(["EMFILE", "ENOSPC", "ENOSYS"], () => watch(this.folder, () => existsSync(socketPath) || this.end()));
+    unlessErrno(["EMFILE", "ENOSPC", "ENOSYS"], () =>
+      watch(this.directory, () => existsSync(socketPath) || this.end()),
+    );
     setTimeout(() => this.endIfIdle(), FIRST_CLIENT_MS);
     onListening();
 

@@ -22,14 +22,14 @@ function inheritableDescriptors(): string[] {
 }
 
 /** Resolves with the holder's pid once it listens. */
-function spawnHolder(folder: string): Promise<number | undefined> {
-  const logPath = join(folder, "log");
+function spawnHolder(directory: string): Promise<number | undefined> {
+  const logPath = join(directory, "log");
   const log = openSync(logPath, "w", 0o600);
   const { NODE_EXTRA_CA_CERTS: _certificates, ...env } = process.env;
   const child = spawn(process.execPath, [process.argv[1] ?? "", "holder", "serve", ...inheritableDescriptors()], {
     cwd: "/",
     detached: true,
-    env: { ...env, HITCTL_STATE_DIR: dirname(folder) },
+    env: { ...env, HITCTL_STATE_DIR: dirname(directory) },
     stdio: ["ignore", "pipe", log],
   });
   closeSync(log);
@@ -52,18 +52,18 @@ function spawnHolder(folder: string): Promise<number | undefined> {
 }
 
 /** Of several commands that find no holder, one starts it. */
-export async function connectOrStartHolder(folder: string): Promise<HolderConnection> {
-  const running = await connectToHolder(folder);
+export async function connectOrStartHolder(directory: string): Promise<HolderConnection> {
+  const running = await connectToHolder(directory);
   if (running) return running;
-  return whileLocked(await waitForLock(join(folder, "start.lock")), async () => {
-    let connection = await connectToHolder(folder);
+  return whileLocked(await waitForLock(join(directory, "start.lock")), async () => {
+    let connection = await connectToHolder(directory);
     // A passing visitor can make a new, empty holder end before its starter has connected.
     for (let attempt = 0; !connection && attempt < START_ATTEMPTS; attempt++) {
-      const pid = await spawnHolder(folder);
-      connection = await connectToHolder(folder);
+      const pid = await spawnHolder(directory);
+      connection = await connectToHolder(directory);
       if (connection) announce(`started the holder (pid ${pid}); it ends when it holds nothing`);
     }
     if (connection) return connection;
-    throw holderFailed("the holder ended as soon as it started", `${join(folder, "log")} may say why`);
+    throw holderFailed("the holder ended as soon as it started", `${join(directory, "log")} may say why`);
   });
 }

@@ -21,10 +21,10 @@ export function stateDirectoryPath(): string {
 
 const unsafe = (path: string, problem: string, fix = "find out why"): HitctlError =>
   new HitctlError("STATE_UNSAFE", `state cannot be kept safely: ${path} ${problem}`, {
-    hint: `${fix}, or set HITCTL_STATE_DIR to a folder that only you can change`,
+    hint: `${fix}, or set HITCTL_STATE_DIR to a directory that only you can change`,
   });
 
-/** Under umask 002 a user's folders are writable by the user's private group, which has the user's number. */
+/** Under umask 002 a user's directories are writable by the user's private group, which has the user's number. */
 function othersCanWrite({ mode, gid }: Stats): boolean {
   const isPrivateGroup = gid === ownUid() && gid === process.getegid?.();
   return (mode & (isPrivateGroup ? 0o002 : 0o022)) !== 0;
@@ -57,7 +57,7 @@ function walk(path: string, create: boolean): string | undefined {
       if (isAbsolute(target)) reached = "/";
       continue;
     }
-    if (!stats.isDirectory()) throw unsafe(next, "is not a folder");
+    if (!stats.isDirectory()) throw unsafe(next, "is not a directory");
     if (othersCanWrite(stats) && !(stats.mode & STICKY)) throw unsafe(next, "is writable by others", "chmod go-w it");
     reached = next;
   }
@@ -70,7 +70,7 @@ function checkedRoot(create: boolean): string | undefined {
   const stats = lstatSync(root);
   if (stats.uid !== ownUid()) {
     throw new HitctlError("PERMISSION_DENIED", `the state directory ${root} belongs to user ${stats.uid}`, {
-      hint: "run as that user, or set HITCTL_STATE_DIR to a folder of your own",
+      hint: "run as that user, or set HITCTL_STATE_DIR to a directory of your own",
     });
   }
   if (othersCanWrite(stats)) throw unsafe(root, "is writable by others", "chmod go-w it");
@@ -88,26 +88,26 @@ export function usingState<T>(action: () => T): T {
   }
 }
 
-function folder(name: string, create: boolean): string | undefined {
+function subdirectory(name: string, create: boolean): string | undefined {
   return usingState(() => {
     root ??= checkedRoot(create);
     if (root === undefined) return undefined;
     const path = join(root, name);
     const stats = inspect(path, create);
     if (!stats) return undefined;
-    if (!stats.isDirectory()) throw unsafe(path, "is not a folder");
+    if (!stats.isDirectory()) throw unsafe(path, "is not a directory");
     if (stats.uid !== ownUid()) throw unsafe(path, `belongs to user ${stats.uid}`);
     if (stats.mode & 0o077) throw unsafe(path, "is open to other users", "chmod 700 it");
     return path;
   });
 }
 
-/** A private folder in the state directory, if it has been made. */
-export const existingStateFolder = (name: string): string | undefined => folder(name, false);
+/** A private directory in the state directory, if it has been made. */
+export const existingStateSubdirectory = (name: string): string | undefined => subdirectory(name, false);
 
 /** The same, made if need be. */
-export function stateFolder(name: string): string {
-  const path = folder(name, true);
+export function stateSubdirectory(name: string): string {
+  const path = subdirectory(name, true);
   if (path === undefined) throw new Error(`${name} was not made`);
   return path;
 }

@@ -3,9 +3,9 @@ import { join } from "node:path";
 import { announce } from "../../common/announce.ts";
 import { explainFailure } from "../../common/failure.ts";
 import { waitForLock, whileLocked } from "../../sys/waiting/file-lock.ts";
-import { existingStateFolder, stateDirectoryPath, stateFolder } from "./directory.ts";
+import { existingStateSubdirectory, stateDirectoryPath, stateSubdirectory } from "./directory.ts";
 
-export const lockPath = (name: string): string => join(stateFolder("locks"), name);
+export const lockPath = (name: string): string => join(stateSubdirectory("locks"), name);
 
 /** The name of the lock that belongs to one counter or notifier. */
 export const objectLock = (id: string): string => `object-${id}`;
@@ -24,9 +24,9 @@ export async function withLock<T>(name: string, action: () => T | Promise<T>): P
 export const removeObjectLock = (id: string): void => rmSync(lockPath(objectLock(id)), { force: true });
 
 export function removeObjectLocksExcept(ids: readonly string[]): void {
-  const folder = existingStateFolder("locks");
+  const directory = existingStateSubdirectory("locks");
   const kept = new Set(ids.map(objectLock));
-  for (const name of folder ? readdirSync(folder) : []) {
+  for (const name of directory ? readdirSync(directory) : []) {
     if (name.startsWith(objectLock("")) && !kept.has(name)) rmSync(lockPath(name), { force: true });
   }
 }

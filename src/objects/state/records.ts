@@ -8,7 +8,7 @@ import { HitctlError, unlessErrno } from "../../common/errors.ts";
 import { checkName, isName } from "../../common/limits.ts";
 import type { Notifier } from "../../counting/notifier.ts";
 import { didYouMean, nearNames } from "../../common/suggest.ts";
-import { existingStateFolder, stateFolder, usingState } from "./directory.ts";
+import { existingStateSubdirectory, stateSubdirectory, usingState } from "./directory.ts";
 import { bootId } from "../../sys/kernel/boot.ts";
 
 const STATE_FORMAT = 1;
@@ -57,17 +57,17 @@ export class RecordStore<T extends { id: string; name: string }> {
     readonly removal: string,
   ) {}
 
-  private get folderName(): string {
+  private get directoryName(): string {
     return `${this.noun}s`;
   }
 
   private files(): string[] {
-    const folder = existingStateFolder(this.folderName);
-    return folder ? usingState(() => readdirSync(folder)) : [];
+    const directory = existingStateSubdirectory(this.directoryName);
+    return directory ? usingState(() => readdirSync(directory)) : [];
   }
 
   private pathOf(name: string): string {
-    return join(stateFolder(this.folderName), `${checkName(name)}.json`);
+    return join(stateSubdirectory(this.directoryName), `${checkName(name)}.json`);
   }
 
   names(): string[] {
@@ -79,7 +79,7 @@ export class RecordStore<T extends { id: string; name: string }> {
 
   find(name: string): Stored<T> | undefined {
     checkName(name);
-    if (!existingStateFolder(this.folderName)) return undefined;
+    if (!existingStateSubdirectory(this.directoryName)) return undefined;
     const path = this.pathOf(name);
     const text = usingState(() => unlessErrno(["ENOENT"], () => readFileSync(path, "utf8")));
     if (text === undefined) return undefined;
@@ -142,7 +142,7 @@ export class RecordStore<T extends { id: string; name: string }> {
 
   private stagedPaths(): string[] {
     const files = this.files().filter((name) => name.endsWith(STAGED_SUFFIX));
-    return files.map((file) => join(stateFolder(this.folderName), file));
+    return files.map((file) => join(stateSubdirectory(this.directoryName), file));
   }
 
   /** What killed commands had written aside, and not put in place. */

@@ -12,13 +12,13 @@ import { explainFailure } from "../../common/failure.ts";
 import { holderSilence, isHeld, runningStores } from "../backends.ts";
 import { removeObjectLocksExcept, withLock } from "./locks.ts";
 import { counterRecords, notifierRecords, type CounterRecord, type Stored } from "./records.ts";
-import { existingStateFolder, stateFolder, usingState } from "./directory.ts";
+import { existingStateSubdirectory, stateSubdirectory, usingState } from "./directory.ts";
 
-const markerPath = (backend: BackendName): string => join(stateFolder("changing"), backend);
+const markerPath = (backend: BackendName): string => join(stateSubdirectory("changing"), backend);
 
 function markedBackends(): BackendName[] {
-  const folder = existingStateFolder("changing");
-  const markers = folder ? usingState(() => readdirSync(folder)) : [];
+  const directory = existingStateSubdirectory("changing");
+  const markers = directory ? usingState(() => readdirSync(directory)) : [];
   return backendNames.filter((name) => markers.includes(name));
 }
 
@@ -90,7 +90,7 @@ export async function changingState<T>(action: () => T | Promise<T>, backends: r
 
 /** The same for an action that needs an object to exist, so that without any state it makes none. */
 export async function withState<T>(action: () => T | Promise<T>, backends: readonly BackendName[]): Promise<T> {
-  const isUsed = ["locks", "counters", "notifiers"].some(existingStateFolder);
+  const isUsed = ["locks", "counters", "notifiers"].some(existingStateSubdirectory);
   return isUsed ? changingState(action, backends) : action();
 }
 

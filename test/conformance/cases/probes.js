@@ -16,10 +16,10 @@ const onKernelFunction = (kind) => ({
 /** LTTng cannot probe a file on overlayfs, which the guest's root is. */
 function probeableProgram() {
   if (!isGuest) return workload("known");
-  const folder = mkdtempSync("/dev/shm/hitctl-");
-  onTestFinished(() => rmSync(folder, { recursive: true }));
-  copyFileSync(workload("known"), `${folder}/known`);
-  return `${folder}/known`;
+  const directory = mkdtempSync("/dev/shm/hitctl-");
+  onTestFinished(() => rmSync(directory, { recursive: true }));
+  copyFileSync(workload("known"), `${directory}/known`);
+  return `${directory}/known`;
 }
 
 export const probeCases = {

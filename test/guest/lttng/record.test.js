@@ -23,8 +23,8 @@ const ownWrites = ["-e", "syscall:write", "--filter", "fd == 99"];
 const codes = (summary) => summary.caveats.map(({ code }) => code);
 
 /** What babeltrace2 makes of a trace: a line for each event, and the discarded events that it warns of. */
-async function readTrace(box, folder = "trace") {
-  const { status, stdout, stderr } = await box.spawn("babeltrace2", [folder], { input: "" }).done;
+async function readTrace(box, directory = "trace") {
+  const { status, stdout, stderr } = await box.spawn("babeltrace2", [directory], { input: "" }).done;
   expect(status, stderr).toBe(0);
   const discarded = [...stderr.matchAll(/Tracer discarded (\d+) event/g)].reduce((sum, [, n]) => sum + Number(n), 0);
   return { events: stdout.split("\n").filter(Boolean), discarded };
@@ -35,8 +35,8 @@ const fieldsOf = (line) =>
     [...line.matchAll(/(\w+) = ("[^"]*"|-?\d+)[, ]/g)].map(([, name, text]) => [name, JSON.parse(text)]),
   );
 
-const sizeOf = (box, folder = "trace") =>
-  readdirSync(box.path(folder)).reduce((sum, name) => sum + statSync(box.path(folder, name)).size, 0);
+const sizeOf = (box, directory = "trace") =>
+  readdirSync(box.path(directory)).reduce((sum, name) => sum + statSync(box.path(directory, name)).size, 0);
 
 async function startRecording(box, args) {
   const recorder = box.start(["record", "--json", "-o", "trace", ...args]);
@@ -229,7 +229,7 @@ usuallyOn("2.16", recordTest)("memory does not grow with the length of the recor
   await interrupt(recorder);
 });
 
-usuallyOn("2.13", recordTest)("a refused recording leaves no folder behind", async (box) => {
+usuallyOn("2.13", recordTest)("a refused recording leaves no directory behind", async (box) => {
   const refusal = (...args) => box.error(["record", "-o", "trace", ...args]);
   if (is213) {
     const prio = await refusal("-e", "syscall:write", "--context", "prio", "--", "true");

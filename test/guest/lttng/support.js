@@ -13,8 +13,8 @@ export const dd = (count) => `dd if=/dev/zero of=/dev/null bs=1 count=${count} s
 
 /** A copy of a workload that takes uprobes: LTTng cannot probe a file on overlayfs, which the guest's root is. */
 export function probeable(name) {
-  const folder = mkdtempSync("/dev/shm/hitctl-");
-  onTestFinished(() => rmSync(folder, { recursive: true }));
-  copyFileSync(workload(name), `${folder}/${name}`);
-  return `${folder}/${name}`;
+  const directory = mkdtempSync("/dev/shm/hitctl-");
+  onTestFinished(() => rmSync(directory, { recursive: true }));
+  copyFileSync(workload(name), `${directory}/${name}`);
+  return `${directory}/${name}`;
 }

@@ -104,12 +104,12 @@ export class Pins {
   constructor(private readonly context: BackendContext) {}
 
   private get mountPoint(): string {
-    return this.given ?? `${this.context.stateFolder()}/pins`;
+    return this.given ?? `${this.context.ownDirectory()}/pins`;
   }
 
   /** State directories may share a given bpffs, and each sees only its own directory there. */
   private get root(): PinDirectory {
-    return new PinDirectory(`${this.mountPoint}/hitctl${this.given ? `-${pinName(this.context.stateFolder())}` : ""}`);
+    return new PinDirectory(`${this.mountPoint}/hitctl${this.given ? `-${pinName(this.context.ownDirectory())}` : ""}`);
   }
 
   /** Holds a directory for each object of that kind, named by its id. */

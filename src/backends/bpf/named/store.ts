@@ -24,7 +24,7 @@ export class StoredPins {
     private readonly object: Named,
   ) {
     this.directory = new Pins(context).directoryOf(`${kind}s`).child(object.id);
-    this.metadataPath = `${context.stateFolder()}/${kind}-${object.id}.json`;
+    this.metadataPath = `${context.ownDirectory()}/${kind}-${object.id}.json`;
   }
 
   private get removal(): string {
@@ -164,7 +164,7 @@ export abstract class PinnedStore<T extends Named & { enabled: boolean }> {
   reconcile(wanted: T[]): Promise<void> {
     return explained(async () => {
       const metadataName = new RegExp(`^${this.kind}-(.+)\\.json`);
-      const withMetadata = readdirSync(this.context.stateFolder()).flatMap(
+      const withMetadata = readdirSync(this.context.ownDirectory()).flatMap(
         (name) => metadataName.exec(name)?.[1] ?? [],
       );
       for (const id of new Set([...this.pins.directoryOf(`${this.kind}s`).names(), ...withMetadata])) {

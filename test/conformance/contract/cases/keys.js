@@ -31,6 +31,14 @@ export const keyCases = {
     expect(await subject.aggregate("keys", "--zeros")).toEqual({ cells: { a: 0, b: 0, never: 0 } });
   },
 
+  async "keys: zeros has the key of an event that the filter rejects"(subject) {
+    const target = await subject.target();
+    const filter = ["--filter", `event == "${subject.probes.a}"`];
+    await subject.create("filtered", ...subject.events("a", "b"), ...filter, ...target.scope);
+    await target.hit({ a: 3, b: 5 });
+    expect(await subject.aggregate("filtered", "--zeros")).toEqual({ cells: { a: 3, b: 0 } });
+  },
+
   async "keys: hits past --max-keys are dropped, and a reset frees room"(subject) {
     const target = await subject.target();
     await subject.create("room", "--max-keys", 1, ...subject.events("a", "b", "never"), ...target.scope);
