@@ -166,6 +166,13 @@ cliTest("contexts are as the thread and hitctl see them", unprivileged, async (b
   });
 });
 
+kernelTest("counts where /sys is not mounted", { programs: ["unshare"] }, async (box) => {
+  const script = 'mount -t tmpfs none /sys && exec "$@"';
+  const command = [hitctlPath, ...PTRACE, "--json", "--", workload("bare")];
+  const { stdout, stderr } = await box.spawn("unshare", ["-m", "sh", "-c", script, "sh", ...command]).done;
+  expect(JSON.parse(stdout || "{}"), stderr).toMatchObject({ exact: true, total: 5 });
+});
+
 kernelTest(
   "contexts inside a PID namespace, and the cgroup, equal those of bpf",
   { programs: ["unshare"] },

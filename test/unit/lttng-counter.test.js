@@ -67,6 +67,10 @@ test("skipped returns show until a reset, and hits between two reads never pass 
   expect(codesOf(counter)).toEqual([]);
 });
 
+test("a key that needs a hit is refused before any rule comes", async () => {
+  await expect(counterOf(keyed(["event", "comm"]), [])).rejects.toThrow("cannot take comm");
+});
+
 test("rules that would coalesce only in part are refused", async () => {
   const [shape, probes] = [{ kind: "indexed", dimensions: [{ size: 2 }] }, ["kprobe:0xffffffff81000000"]];
   const counter = await counterOf(shape, probes, { index: ["0"] }, true);
@@ -91,6 +95,18 @@ describe.runIf(process.arch === "x64")("calls that the tracer has no name for", 
     for (const keyGlob of [undefined, "syscall:*", "kprobe:*"]) {
       expect(codesOf(counter, { keyGlob })).toEqual(["names_unknown"]);
     }
+  });
+
+  test("cast no doubt once their rule is gone and the counter is reset", async () => {
+    const shape = { kind: "indexed", dimensions: [{ size: 2 }] };
+    const counter = await counterOf(shape, ["syscall:*"], { index: ['event == "syscall:statx"'] });
+    await counter.attach(queryFor(shape, ["kprobe:0xffffffff81000000"], { token: "2", index: ["0"] }));
+    hitFirstCell();
+    await counter.keepRules([{ token: "2" }]);
+    expect(codesOf(counter)).toContain("cells_merged");
+    reset(counter);
+    hitFirstCell();
+    expect([counter.read({}).rows[0].value, codesOf(counter)]).toEqual([1n, []]);
   });
 
   const isStatx = 'event == "syscall:statx"';

@@ -256,7 +256,8 @@ describe.concurrent("named counters", () => {
     expect(await exactCounts(box, "named")).toEqual({ 0: 3, 1: 5 });
   });
 
-  ustTest("refuse an index that needs more of a hit than its event and CPU", async (box) => {
+  ustTest("refuse a key or an index that needs more of a hit than its event and CPU", async (box) => {
+    expect((await box.error(["counter", "create", "c", "--backend", "ust", "--by", "comm"])).code).toBe("UNSUPPORTED");
     expect((await box.error(["counter", "create", "c", "--size", "3", ...tick, "--index", "pid"])).code).toBe(
       "UNSUPPORTED",
     );

@@ -118,7 +118,8 @@ describe.concurrent("the way of counting", () => {
 
   ustTest("is a notifier for an old provider that a new program loads", async (box) => {
     const command = [program("myapp", "2.16"), "fire 1", `load ${plugin("2.13 headers on 2.16")} 100`];
-    expect(outcome(await run(box, ["-e", "ust:*"], command))).toEqual(exactly({ ...fired(1), null: 300 }));
+    // Any key with no row may be among the nameless hits, so none is shown as 0.
+    expect(outcome(await run(box, ["-e", "ust:*", "--zeros"], command))).toEqual(exactly({ ...fired(1), null: 300 }));
   });
 });
 
