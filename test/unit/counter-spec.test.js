@@ -4,7 +4,7 @@ import { newCounter } from "../../src/objects/counters.ts";
 const rule = (more) => ({ probes: ["syscall:write"], directory: "/", scope: {}, ...more });
 const keyed = { kind: "keyed", by: ["event"], maxKeys: 1_000_000 };
 const counterWith = (rules, shape = keyed) =>
-  newCounter({ name: "c", shape, bitness: 64, globalSumStep: 0, coalesceHits: false, rules });
+  newCounter({ name: "c", shape, bitness: 64, globalSumStep: 0, coalesceHits: false, rules }).counter;
 
 test("a counter takes a million keys and 256 rules, but not 257", () => {
   expect(counterWith(Array(256).fill(rule())).rules.at(-1).token).toBe("256");
