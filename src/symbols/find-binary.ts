@@ -6,7 +6,7 @@ import { HitctlError } from "../common/errors.ts";
 import { didYouMean, nearNames } from "../common/suggest.ts";
 import { withElf, type ElfFile } from "./elf.ts";
 import { dependenciesOf } from "./elf-tables.ts";
-import { ifReadable, unreadableFile } from "./input-file.ts";
+import { ifReadable, reading } from "./input-file.ts";
 
 const CACHE_MAGIC = "glibc-ld.so.cache1.1";
 const cacheHeader = struct({ magic: bytes(CACHE_MAGIC.length), nlibs: u32, rest: bytes(24) });
@@ -94,13 +94,9 @@ function findByName(name: string, directory: string): string {
 /** The real path of what a probe names: a path, or else a program on PATH, a library, or a file in `directory`. */
 export function findBinary(name: string, directory: string): string {
   const path = name.includes("/") ? resolve(directory, name) : findByName(name, directory);
-  try {
-    const file = statSync(path, { bigint: true });
-    const real = ifReadable(() => realpathSync(path)) ?? path;
-    // The links under /proc/PID lead to a container's file or a deleted one, though their text names another.
-    const other = ifReadable(() => statSync(real, { bigint: true }));
-    return other?.dev === file.dev && other.ino === file.ino ? real : path;
-  } catch (cause) {
-    throw unreadableFile(name, cause);
-  }
+  const file = reading(name, () => statSync(path, { bigint: true }));
+  const real = ifReadable(() => realpathSync(path)) ?? path;
+  // The links under /proc/PID lead to a container's file or a deleted one, though their text names another.
+  const other = ifReadable(() => statSync(real, { bigint: true }));
+  return other?.dev === file.dev && other.ino === file.ino ? real : path;
 }

@@ -1,5 +1,6 @@
-import { closeSync, constants, fstatSync, openSync, readSync } from "node:fs";
+import { constants, fstatSync, openSync, readSync } from "node:fs";
 import { errnoOf, HitctlError } from "../common/errors.ts";
+import { Descriptor } from "../sys/descriptor.ts";
 
 /** Turns a failure to open or read `path` into an error for the user. */
 export function unreadableFile(path: string, cause: unknown): unknown {
@@ -14,22 +15,26 @@ export function unreadableFile(path: string, cause: unknown): unknown {
   return new HitctlError("IO_ERROR", `cannot read ${path}: ${errno}`, { hint: "check the file and its disk", cause });
 }
 
+/** Runs `read`, whose failures are reported as those of `path`. */
+export function reading<T>(path: string, read: () => T): T {
+  try {
+    return read();
+  } catch (cause) {
+    throw unreadableFile(path, cause);
+  }
+}
+
 /** A file that is read at given offsets. */
-export class InputFile {
+export class InputFile extends Descriptor {
   readonly size: number;
   readonly isRegular: boolean;
-  private readonly fd: number;
 
   constructor(
     readonly path: string,
     flags = 0,
   ) {
-    try {
-      // Without O_NONBLOCK, opening a FIFO would wait for a writer.
-      this.fd = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK | flags);
-    } catch (cause) {
-      throw unreadableFile(path, cause);
-    }
+    // Without O_NONBLOCK, opening a FIFO would wait for a writer.
+    super(reading(path, () => openSync(path, constants.O_RDONLY | constants.O_NONBLOCK | flags)));
     const status = fstatSync(this.fd);
     this.size = status.size;
     this.isRegular = status.isFile();
@@ -38,24 +43,18 @@ export class InputFile {
   /** Fills `buffer` from `offset` on, and returns the part that the file had bytes for. */
   readInto(buffer: Buffer, offset: number): Buffer {
     let filled = 0;
-    try {
-      while (filled < buffer.length) {
-        const count = readSync(this.fd, buffer, filled, buffer.length - filled, offset + filled);
-        if (count === 0) break;
-        filled += count;
-      }
-    } catch (cause) {
-      throw unreadableFile(this.path, cause);
+    while (filled < buffer.length) {
+      const count = reading(this.path, () =>
+        readSync(this.fd, buffer, filled, buffer.length - filled, offset + filled),
+      );
+      if (count === 0) break;
+      filled += count;
     }
     return buffer.subarray(0, filled);
   }
 
   read(offset: number, size: number): Buffer {
     return this.readInto(Buffer.allocUnsafeSlow(size), offset);
-  }
-
-  close(): void {
-    closeSync(this.fd);
   }
 }
 

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { globMatcher, hasWildcard } from "../query/glob.ts";
 import { traceableFunctions } from "../sys/kernel/tracefs.ts";
-import { unreadableFile } from "./input-file.ts";
+import { reading } from "./input-file.ts";
 
 export interface KernelFunction {
   name: string;
@@ -28,19 +28,13 @@ export function parseKallsyms(text: string): Kallsyms {
 
 const KALLSYMS = "/proc/kallsyms";
 
-function readSymbols(): Buffer {
-  try {
-    return readFileSync(KALLSYMS);
-  } catch (cause) {
-    throw unreadableFile(KALLSYMS, cause);
-  }
-}
+const readSymbols = (): Buffer => reading(KALLSYMS, () => readFileSync(KALLSYMS));
 
 /** The functions of the running kernel and its modules. */
 export const readKallsyms = (): Kallsyms => parseKallsyms(readSymbols().toString("latin1"));
 
 /** Parts that the compiler split off are jumped to from the middle of their function, and are no calls of it. */
-export const isFragment = (name: string): boolean => /\.(cold|part)\b/.test(name);
+const isFragment = (name: string): boolean => /\.(cold|part)\b/.test(name);
 
 /** Parses only the lines that could match, because all of them would leave the holder 30 MB larger. */
 function candidatesFor(glob: string, symbols: Buffer): KernelFunction[] {

@@ -14,7 +14,7 @@ interface Marker {
   name: string;
   address: bigint;
   semaphore: bigint | undefined;
-  arguments: string;
+  operands: string;
 }
 
 function markersOf(elf: ElfFile): Marker[] {
@@ -23,21 +23,17 @@ function markersOf(elf: ElfFile): Marker[] {
   const markers: Marker[] = [];
   for (const { owner, type, description } of notesOf(elf)) {
     if (owner !== "stapsdt" || type !== NT_STAPSDT) continue;
-    const [provider, name, text] = textFromBytes(description.subarray(3 * word.size)).split("\0", 3);
-    if (provider === undefined || name === undefined || text === undefined)
+    const [provider, name, operands] = textFromBytes(description.subarray(3 * word.size)).split("\0", 3);
+    if (provider === undefined || name === undefined || operands === undefined) {
       throw elf.damaged("a USDT note is cut short");
-    const [address = 0n, base = 0n, semaphore = 0n] = [0, 1, 2].map((i) => word.read(description, i * word.size));
+    }
+    const [noted = 0n, base = 0n, semaphore = 0n] = [0, 1, 2].map((i) => word.read(description, i * word.size));
     // The linker zeroes the address in the note of a function that it discarded.
-    if (address === 0n) continue;
+    if (noted === 0n) continue;
     // A tool that moves a linked file leaves its notes as they were.
     const shift = actualBase === undefined || base === 0n ? 0n : actualBase - base;
-    markers.push({
-      provider,
-      name,
-      address: address + shift,
-      semaphore: semaphore ? semaphore + shift : undefined,
-      arguments: text,
-    });
+    const address = noted + shift;
+    markers.push({ provider, name, address, semaphore: semaphore ? semaphore + shift : undefined, operands });
   }
   return markers;
 }
@@ -55,33 +51,25 @@ export function usdtSites(elf: ElfFile, probe: ProbeOf<"usdt">): FoundSites {
   const [isProvider, isName] = [globMatcher(probe.provider), globMatcher(probe.name)];
   let addresses: Map<string, bigint | null> | undefined;
   const sites = new Map<string, UserSite>();
-  for (const marker of markersOf(elf)) {
-    if (!isProvider(marker.provider) || !isName(marker.name)) continue;
-    const name = `usdt:${probe.path}:${marker.provider}:${marker.name}`;
-    const offset = elf.fileOffset(marker.address);
-    const semaphoreOffset = marker.semaphore === undefined ? undefined : elf.fileOffset(marker.semaphore);
-    if (offset === undefined || !((elf.segmentAt(marker.address)?.flags ?? 0) & PF_X)) {
-      throw elf.damaged(`the marker ${marker.name} lies outside its code`);
+  for (const { provider, name: shortName, address, semaphore, operands } of markersOf(elf)) {
+    if (!isProvider(provider) || !isName(shortName)) continue;
+    const name = `usdt:${probe.path}:${provider}:${shortName}`;
+    const offset = elf.fileOffset(address);
+    const semaphoreOffset = semaphore === undefined ? undefined : elf.fileOffset(semaphore);
+    if (offset === undefined || !((elf.segmentAt(address)?.flags ?? 0) & PF_X)) {
+      throw elf.damaged(`the marker ${shortName} lies outside its code`);
     }
-    if (marker.semaphore !== undefined && semaphoreOffset === undefined) {
+    if (semaphore !== undefined && semaphoreOffset === undefined) {
       throw new HitctlError("UNSUPPORTED", `the semaphore of ${name} is not in the file, so the kernel cannot set it`, {
         hint: 'define it with __attribute__((section(".probes")))',
       });
     }
     const distanceTo = (symbol: string): bigint | undefined => {
-      const address = (addresses ??= addressesByName(elf)).get(symbol);
-      return typeof address === "bigint" ? address - marker.address : undefined;
+      const target = (addresses ??= addressesByName(elf)).get(symbol);
+      return typeof target === "bigint" ? target - address : undefined;
     };
-    const parsed = parseUsdtArguments(marker.arguments, elf.header.machine, distanceTo);
-    const site = {
-      name,
-      shortName: marker.name,
-      provider: marker.provider,
-      offset,
-      semaphoreOffset,
-      arguments: parsed,
-    };
-    sites.set(`${offset} ${name}`, site);
+    const parsed = parseUsdtArguments(operands, elf.header.machine, distanceTo);
+    sites.set(`${offset} ${name}`, { name, shortName, provider, offset, semaphoreOffset, arguments: parsed });
   }
   return { sites: [...sites.values()], notices: [] };
 }

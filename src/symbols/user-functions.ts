@@ -87,14 +87,11 @@ function listOf(names: Iterable<string>): string {
   return all.slice(0, 3).join(", ") + (all.length > 3 ? ` and ${plural(all.length - 3, "other")}` : "");
 }
 
+type Countable = { matches: Match[]; notices: string[]; caveats: Caveat[] };
+
 /** Leaves out what cannot be counted, with a notice; throws the reason if nothing remains. */
-function countable(
-  elf: ElfFile,
-  probe: FunctionProbe,
-  matches: Match[],
-  notices: string[],
-  caveats: Caveat[],
-): Match[] {
+function countable(elf: ElfFile, probe: FunctionProbe, matches: Match[]): Countable {
+  const [notices, caveats]: [string[], Caveat[]] = [[], []];
   let remaining = matches;
   for (const { applies, reason, hint } of obstaclesFor(elf, probe, matches)) {
     const refused = remaining.filter(applies);
@@ -119,24 +116,18 @@ function countable(
       `the compiler split ${listOf(split.map(({ name }) => name))}; calls that it inlined in part are not seen`,
     );
   }
-  return remaining.filter(({ isFragment }) => !isFragment);
+  return { matches: remaining.filter(({ isFragment }) => !isFragment), notices, caveats };
 }
 
 export function functionSites(elf: ElfFile, probe: FunctionProbe): FoundSites {
   const isGo = isGoProgram(elf);
   const isReturn = probe.kind === "uretprobe";
   if (isGo && isReturn) {
-    throw new HitctlError(
-      "UNSUPPORTED",
-      `${probe.path} is a Go program, and a return probe crashes it when a stack moves`,
-      {
-        hint: `count entries with 'uprobe:${probe.path}:${probe.name}'`,
-      },
-    );
+    const message = `${probe.path} is a Go program, and a return probe crashes it when a stack moves`;
+    throw new HitctlError("UNSUPPORTED", message, { hint: `count entries with 'uprobe:${probe.path}:${probe.name}'` });
   }
   const { symbols } = symbolsWithDebug(elf);
-  const [notices, caveats]: [string[], Caveat[]] = [[], []];
-  const matches = countable(elf, probe, matchesAmong(symbols, probe.name, isGo), notices, caveats);
+  const { matches, notices, caveats } = countable(elf, probe, matchesAmong(symbols, probe.name, isGo));
   if (isReturn && symbols.some(({ name }) => name === "__cxa_throw")) {
     notices.push(`${probe.path} throws C++ exceptions; one that passes through a probed function ends the program`);
   }
@@ -153,13 +144,8 @@ export function functionSites(elf: ElfFile, probe: FunctionProbe): FoundSites {
     const skipped = isGo ? goStackCheckLength(elf, address) : 0;
     const code = elf.bytesAt(address + BigInt(skipped), Math.max(0, symbol.size - skipped));
     if (code && jumpsToStart(code, elf.header.machine)) looping.push(shortName);
-    sites.set(address, {
-      name: `${probe.kind}:${probe.path}:${shortName}`,
-      shortName,
-      provider: probe.kind,
-      offset: start + skipped,
-      ...values,
-    });
+    const fullName = `${probe.kind}:${probe.path}:${shortName}`;
+    sites.set(address, { name: fullName, shortName, provider: probe.kind, offset: start + skipped, ...values });
   }
   if (looping.length > 0) {
     const message =
@@ -198,10 +184,8 @@ export function noSuchFunction(elf: ElfFile, probe: FunctionProbe): HitctlError 
   }
   if (namesake)
     return miss(`${name} in ${probe.path} is not a function`, `hitctl list 'uprobe:${probe.path}:*' shows those`);
-  const error = noSuchProbe(
-    probe,
-    symbols.filter(isFunction).map((symbol) => shortestSpelling(symbol.name)),
-  );
+  const known = symbols.filter(isFunction).map((symbol) => shortestSpelling(symbol.name));
+  const error = noSuchProbe(probe, known);
   if (!stripped) return error;
   return miss(`${error.message}, which is stripped`, `${error.hint}; its debug symbols would add the rest`);
 }

@@ -1,6 +1,6 @@
 import { SegmentType } from "../../abi/elf.ts";
 import { tablesWithDebug } from "../debug-file.ts";
-import type { ElfFile } from "../elf.ts";
+import type { ElfFile, ElfSection } from "../elf.ts";
 import type { ElfSymbol, SymbolTable } from "../elf-tables.ts";
 import { byFamiliarity } from "../function-name.ts";
 import { ifReadable } from "../input-file.ts";
@@ -9,12 +9,6 @@ import { pltStubs } from "./plt-stubs.ts";
 
 const MAX_SEGMENTS = 64;
 const MAX_ALIASES = 64;
-
-interface Placement {
-  address: number;
-  offset: number;
-  size: number;
-}
 
 /** Sorted, each once, without -1. */
 function distinct(values: Float64Array): Float64Array {
@@ -32,8 +26,8 @@ function distinct(values: Float64Array): Float64Array {
  * program's functions, so only their addresses are read up front.
  */
 export class FileFunctions implements FunctionFinder {
-  private readonly segments: Placement[];
-  private readonly sections: Placement[];
+  private readonly segments: { address: number; offset: number; size: number }[];
+  private readonly sections: ElfSection[];
   private readonly stubs: FunctionTable;
   private readonly tables: SymbolTable[];
   private readonly starts: Float64Array;
@@ -45,9 +39,7 @@ export class FileFunctions implements FunctionFinder {
   constructor(elf: ElfFile) {
     const loaded = elf.segments.filter(({ type }) => type === SegmentType.LOAD).slice(0, MAX_SEGMENTS);
     this.segments = loaded.map(({ vaddr, offset, filesz }) => ({ address: Number(vaddr), offset, size: filesz }));
-    this.sections = elf.sections
-      .filter(({ addr }) => addr > 0n)
-      .map(({ addr, offset, size }) => ({ address: Number(addr), offset, size }));
+    this.sections = elf.sections.filter(({ addr }) => addr > 0n);
     this.stubs = new FunctionTable(pltStubs(elf).map((stub) => ({ ...stub, start: this.offsetOf(stub.start) })));
     const { tables } = tablesWithDebug(elf);
     this.tables = tables;
@@ -87,23 +79,21 @@ export class FileFunctions implements FunctionFinder {
     const start = this.starts[place] ?? 0;
     const { tables } = this;
     const aliases: ElfSymbol[] = [];
-    for (
-      let next = this.firstSymbol[place] ?? -1;
-      next >= 0 && aliases.length < MAX_ALIASES;
-      next = this.nextSymbol[next] ?? -1
-    ) {
+    let next = this.firstSymbol[place] ?? -1;
+    while (next >= 0 && aliases.length < MAX_ALIASES) {
       const symbol = ifReadable(() => tables[next % tables.length]?.at(Math.floor(next / tables.length)));
       if (symbol?.name) aliases.push(symbol);
+      next = this.nextSymbol[next] ?? -1;
     }
     const [best] = aliases.sort(byFamiliarity);
     if (!best) return { name: "", start, size: 0 };
-    const size = Math.max(...aliases.map((alias) => alias.size)) || this.restOfSection(Number(best.address));
+    const size = Math.max(...aliases.map((alias) => alias.size)) || this.restOfSection(best.address);
     return { name: best.name, start, size };
   }
 
   /** Assembly often gives no size; such a function ends with its section at the latest. */
-  private restOfSection(start: number): number {
-    const section = this.sections.find(({ address, size }) => start >= address && start - address < size);
-    return section ? section.address + section.size - start : 0;
+  private restOfSection(start: bigint): number {
+    const section = this.sections.find(({ addr, size }) => start >= addr && start - addr < size);
+    return section ? section.size - Number(start - section.addr) : 0;
   }
 }

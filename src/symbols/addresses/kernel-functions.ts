@@ -2,7 +2,7 @@ import { ELF_MAGIC, SectionType, SymbolType } from "../../abi/elf.ts";
 import { HitctlError } from "../../common/errors.ts";
 import { ElfFile, MAX_TABLE_BYTES } from "../elf.ts";
 import { SymbolTable } from "../elf-tables.ts";
-import { ifReadable, unreadableFile } from "../input-file.ts";
+import { ifReadable, reading } from "../input-file.ts";
 import { parseKallsyms, readKallsyms, type Kallsyms } from "../kallsyms.ts";
 import { FunctionTable, toAddress } from "./function-table.ts";
 import { leadingUnderscores } from "../function-name.ts";
@@ -38,12 +38,7 @@ function fromElf(elf: ElfFile): FunctionTable {
 
 /** Reads /dev/ksyms or a copy of it, a kernel's ELF file, or a copy of /proc/kallsyms. */
 export function kernelFunctionsIn(path: string): FunctionTable {
-  let data: Buffer;
-  try {
-    data = readUpTo(path, MAX_TABLE_BYTES + 1);
-  } catch (cause) {
-    throw unreadableFile(path, cause);
-  }
+  const data = reading(path, () => readUpTo(path, MAX_TABLE_BYTES + 1));
   if (data.length > MAX_TABLE_BYTES) {
     throw new HitctlError("LIMIT_EXCEEDED", `${path} is larger than ${MAX_TABLE_BYTES >> 20} MiB`, {
       hint: "give a copy of /dev/ksyms, or a kernel without its debug information",

@@ -20,9 +20,9 @@ const readTail = (path: string): string =>
 
 /** Empty if the process has no map. Where code was replaced, the later line wins. */
 export function readPerfMap(pid: number): FunctionTable {
+  const text = ifReadable(() => readTail(`/tmp/perf-${pid}.map`)) ?? "";
   const functions: FunctionRange[] = [];
-  for (const [, start, size = "", name = ""] of ifReadable(() => readTail(`/tmp/perf-${pid}.map`))?.matchAll(LINE) ??
-    []) {
+  for (const [, start, size = "", name = ""] of text.matchAll(LINE)) {
     functions.push({ name, start: toAddress(BigInt(`0x${start}`)), size: Math.min(parseInt(size, 16), 2 ** 32) });
   }
   return new FunctionTable(functions.reverse());
