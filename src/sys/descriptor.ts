@@ -28,12 +28,11 @@ export const readUpTo = (path: string | Buffer, limit: number): Buffer =>
   closingAfter(new Descriptor(openSync(path, "r")), ({ fd }) => {
     const chunks: Buffer[] = [];
     const buffer = Buffer.allocUnsafe(Math.min(limit, 1 << 20));
-    for (
-      let left = limit, count;
-      (count = readSync(fd, buffer, 0, Math.min(left, buffer.length), null)) > 0;
-      left -= count
-    ) {
+    for (let left = limit; left > 0;) {
+      const count = readSync(fd, buffer, 0, Math.min(left, buffer.length), null);
+      if (count === 0) break;
       chunks.push(Buffer.from(buffer.subarray(0, count)));
+      left -= count;
     }
     return Buffer.concat(chunks);
   });

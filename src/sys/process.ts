@@ -27,6 +27,12 @@ export function waitFor(pid: number, options: number): { pid: number; status: nu
   return changed === 0 ? "running" : { pid: changed, status: status.readInt32LE() };
 }
 
+/** Waits until a child stops, and gives its wait status. Undefined if it has ended instead. */
+export function nextStop(pid: number): number | undefined {
+  const change = waitFor(pid, WALL);
+  return typeof change !== "string" && isStopStatus(change.status) ? change.status : undefined;
+}
+
 const hasWaitable = (idType: number, id: number, options: number): boolean =>
   unlessErrno(["ECHILD"], () =>
     call("waitid", idType, id, Buffer.alloc(SIGINFO_BYTES), WEXITED | WNOHANG | WNOWAIT | options),
@@ -41,12 +47,8 @@ export const hasTracees = (): boolean => hasWaitable(P_ALL, 0, WCLONE);
 /** Ends a child and collects it. */
 export function killChild(pid: number): void {
   unlessErrno(["ESRCH"], () => process.kill(pid, "SIGKILL"));
-  for (;;) {
-    const change = waitFor(pid, WALL);
-    if (typeof change === "string" || !isStopStatus(change.status)) return;
-    // A traced child may stop once more on its way out.
-    ptrace(PtraceRequest.CONT, pid);
-  }
+  // A traced child may stop once more on its way out.
+  while (nextStop(pid) !== undefined) ptrace(PtraceRequest.CONT, pid);
 }
 
 /** While `on`, descendants that lose their parent become children of this process. */

@@ -1,4 +1,4 @@
-import { isStopStatus, waitFor, WALL } from "../sys/process.ts";
+import { nextStop } from "../sys/process.ts";
 import {
   ptrace,
   PtraceEvent,
@@ -17,13 +17,12 @@ export const STOP_AT_EXEC = PtraceOption.TRACEEXEC | PtraceOption.TRACESYSGOOD |
  * tracepoint for the return. False if the child ended instead.
  */
 export function runThroughExec(pid: number): boolean {
-  for (;;) {
-    const change = waitFor(pid, WALL);
-    if (typeof change === "string" || !isStopStatus(change.status)) return false;
-    const event = stopEvent(change.status);
-    const signal = stopSignal(change.status);
+  for (let status = nextStop(pid); status !== undefined; status = nextStop(pid)) {
+    const event = stopEvent(status);
+    const signal = stopSignal(status);
     if (signal === SYSCALL_TRAP) return true;
     if (event === PtraceEvent.EXEC) ptrace(PtraceRequest.SYSCALL, pid);
     else ptrace(PtraceRequest.CONT, pid, 0, event === 0 ? signal : 0);
   }
+  return false;
 }

@@ -23,13 +23,8 @@ export class Ticker {
 
   setRunning(running: boolean): void {
     const nanoseconds = running ? this.periodMs * 1e6 : 0;
-    syscall(
-      "timer_settime",
-      this.timer,
-      0,
-      itimerspec.encode({ interval_nsec: nanoseconds, value_nsec: nanoseconds }),
-      0,
-    );
+    const period = itimerspec.encode({ interval_nsec: nanoseconds, value_nsec: nanoseconds });
+    syscall("timer_settime", this.timer, 0, period, 0);
   }
 
   close(): void {

@@ -5,7 +5,7 @@ import { Cleanup } from "../../common/cleanup.ts";
 import { HitctlError } from "../../common/errors.ts";
 import { Descriptor } from "../descriptor.ts";
 import { procMatchesPids, vdsoOf } from "../proc.ts";
-import { isStopStatus, waitFor, WALL } from "../process.ts";
+import { nextStop } from "../process.ts";
 import { ptrace, PtraceRequest, readMemory, stopSignal, SYSCALL_TRAP } from "./ptrace.ts";
 
 export const CLONE_NEWTIME = 0x80;
@@ -43,9 +43,9 @@ function findSyscallInstruction(pid: number): bigint | undefined {
 function runToSyscallStop(pid: number, cleanup: Cleanup): void {
   for (;;) {
     ptrace(PtraceRequest.SYSCALL, pid);
-    const change = waitFor(pid, WALL);
-    if (typeof change === "string" || !isStopStatus(change.status)) throw notMoved("it was killed");
-    const signal = stopSignal(change.status);
+    const status = nextStop(pid);
+    if (status === undefined) throw notMoved("it was killed");
+    const signal = stopSignal(status);
     if (signal === SYSCALL_TRAP) return;
     cleanup.defer(() => process.kill(pid, signal));
   }

@@ -1,5 +1,5 @@
 /** Descriptors parked in a Unix socket. They stay open for as long as any process has the socket's reading end. */
-import { array, encodeValue, i32, struct } from "../../abi/layout.ts";
+import { array, i32, struct } from "../../abi/layout.ts";
 import { unlessErrno } from "../../common/errors.ts";
 import { Descriptor } from "../descriptor.ts";
 import { addressOf, call } from "../ffi.ts";
@@ -29,12 +29,10 @@ export class DescriptorStore {
   private messages = 0;
 
   constructor() {
-    const pair = array(i32, 2);
-    const ends = encodeValue(pair, []);
+    const ends = Buffer.alloc(8);
     call("socketpair", AF_UNIX, SEQPACKET_NONBLOCK_CLOEXEC, 0, ends);
-    const [reader, writer] = pair.read(ends, 0);
-    this.reader = new Descriptor(reader);
-    this.writer = new Descriptor(writer);
+    this.reader = new Descriptor(ends.readInt32LE(0));
+    this.writer = new Descriptor(ends.readInt32LE(4));
   }
 
   /** The new set is in before the old one goes, so a descriptor in both is never missing. */

@@ -28,14 +28,11 @@ export const createSealedFile = (name: string, size: number): Descriptor =>
  */
 export function createLoopPipe(capacity: number): Descriptor {
   const { reader, writer } = openPipe();
-  try {
-    const pipe = new Descriptor(openSync(`/proc/self/fd/${reader.fd}`, constants.O_RDWR | constants.O_NONBLOCK));
-    unlessErrno(["EPERM", "ENOMEM"], () => call("fcntl", pipe.fd, F_SETPIPE_SZ, capacity));
-    return pipe;
-  } finally {
-    reader.close();
-    writer.close();
-  }
+  writer.close();
+  const flags = constants.O_RDWR | constants.O_NONBLOCK;
+  const pipe = closingAfter(reader, ({ fd }) => new Descriptor(openSync(`/proc/self/fd/${fd}`, flags)));
+  unlessErrno(["EPERM", "ENOMEM"], () => call("fcntl", pipe.fd, F_SETPIPE_SZ, capacity));
+  return pipe;
 }
 
 /** Wakes every process that waits on the first word of a file. */

@@ -1,9 +1,11 @@
 /** Links, which attach a loaded program. A program tells its probes apart by their cookies. */
-import { closeSync, existsSync, openSync, readFileSync } from "node:fs";
+import { existsSync, openSync, readFileSync } from "node:fs";
 import * as abi from "../../abi/bpf.ts";
 import type { InputOf } from "../../abi/layout.ts";
 import { MAP_PRIVATE, PROT_READ } from "../../abi/linux.ts";
 import type { perfEventAttr } from "../../abi/perf-event.ts";
+import { closingAfter } from "../../common/cleanup.ts";
+import { Descriptor } from "../descriptor.ts";
 import { addressOf, call, callLong, cString } from "../ffi.ts";
 import { openPerfEvent } from "../perf/event.ts";
 import { bpf, BpfObject } from "./bpf.ts";
@@ -36,18 +38,10 @@ export function linkDirectly(program: BpfObject, tracepoint?: string): BpfObject
 
 /** The event is opened on one CPU, but its program runs on all. The link keeps the event alive. */
 function linkThroughPerf(program: BpfObject, attributes: InputOf<typeof perfEventAttr>, cookie = 0): BpfObject {
-  const event = openPerfEvent(attributes, { pid: -1, cpu: onlineCpus()[0] ?? 0 });
-  try {
-    const attr = {
-      prog_fd: program.fd,
-      target_fd: event.fd,
-      attach_type: abi.AttachType.PERF_EVENT,
-      bpf_cookie: cookie,
-    };
-    return new BpfObject(bpf("LINK_CREATE", abi.perfLinkAttr.encode(attr)));
-  } finally {
-    event.close();
-  }
+  const attr = { prog_fd: program.fd, attach_type: abi.AttachType.PERF_EVENT, bpf_cookie: cookie };
+  return closingAfter(openPerfEvent(attributes, { pid: -1, cpu: onlineCpus()[0] ?? 0 }), ({ fd }) => {
+    return new BpfObject(bpf("LINK_CREATE", abi.perfLinkAttr.encode({ ...attr, target_fd: fd })));
+  });
 }
 
 export const linkTracepoint = (program: BpfObject, id: number): BpfObject =>
@@ -114,13 +108,9 @@ export function linkUprobes(
  */
 export function mapForProbing(path: string, at: readonly UprobeLocation[]): { close(): void } {
   const size = at.reduce((end, { offset }) => (offset >= end ? offset + 1n : end), 1n);
-  const fd = openSync(path, "r");
-  try {
-    const address = callLong("mmap", 0, size, PROT_READ, MAP_PRIVATE, fd, 0);
-    return { close: () => void call("munmap", address, size) };
-  } finally {
-    closeSync(fd);
-  }
+  const file = new Descriptor(openSync(path, "r"));
+  const address = closingAfter(file, ({ fd }) => callLong("mmap", 0, size, PROT_READ, MAP_PRIVATE, fd, 0));
+  return { close: () => void call("munmap", address, size) };
 }
 
 /** A program does not run inside itself, nor one on a perf event inside any other. */

@@ -31,13 +31,8 @@ export class BpfObject extends Descriptor {
 }
 
 /** Runs `action` on an object, if there is one, and closes that. */
-export function using<O extends { close(): void }, T>(object: O | undefined, action: (object: O) => T): T | undefined {
-  try {
-    return object && action(object);
-  } finally {
-    object?.close();
-  }
-}
+export const using = <O extends { close(): void }, T>(object: O | undefined, action: (object: O) => T): T | undefined =>
+  object && closingAfter(object, action);
 
 export interface MapSpec {
   type: Exclude<keyof typeof abi.MapType, "TASK_STORAGE">;

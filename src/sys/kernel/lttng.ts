@@ -1,6 +1,7 @@
 /** The descriptors of the LTTng kernel tracer, and those of its requests whose arguments hold pointers. */
 import { readSync } from "node:fs";
 import type { IoctlRequest } from "../../abi/ioctl.ts";
+import { closingAfter } from "../../common/cleanup.ts";
 import { Descriptor } from "../descriptor.ts";
 import { call, addressOf } from "../ffi.ts";
 import { ioctl } from "../portable.ts";
@@ -36,17 +37,13 @@ export class KernelHandle extends Descriptor implements Handle {
 }
 
 /** The text of a list that a request opens. Its reads are short, so only an empty one marks the end. */
-export function readList(parent: Handle, request: IoctlRequest): string {
-  const list = parent.open(request);
-  try {
+export const readList = (parent: Handle, request: IoctlRequest): string =>
+  closingAfter(parent.open(request), ({ fd }) => {
     const chunk = Buffer.alloc(65536);
     let text = "";
-    for (let size; (size = readSync(list.fd, chunk)) > 0;) text += chunk.toString("latin1", 0, size);
+    for (let size; (size = readSync(fd, chunk)) > 0;) text += chunk.toString("latin1", 0, size);
     return text;
-  } finally {
-    list.close();
-  }
-}
+  });
 
 export const setNonBlocking = ({ fd }: Handle): void => void call("fcntl", fd, F_SETFL, O_NONBLOCK);
 

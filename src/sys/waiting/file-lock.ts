@@ -30,14 +30,7 @@ export function tryLock(path: string): Descriptor | undefined {
 
 /** Polls, so that signals are handled and other tasks of this process can finish. `onSlow` is called at most once. */
 export async function waitForLock(path: string, onSlow?: (owner: string) => void): Promise<Descriptor> {
-  let lock = tryLock(path);
-  if (lock) return lock;
-  const deadline = new (await import("./lock-deadline.ts")).LockDeadline(path, onSlow);
-  for (let delay = 1; !(lock = tryLock(path)); delay = Math.min(delay * 2, 32)) {
-    deadline.spend(delay);
-    await pause(delay);
-  }
-  return lock;
+  return tryLock(path) ?? (await import("./lock-deadline.ts")).pollLock(path, () => tryLock(path), onSlow);
 }
 
 export const whileLocked = <T>(lock: Descriptor, action: () => T | Promise<T>): Promise<T> =>

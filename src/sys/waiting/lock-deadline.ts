@@ -1,4 +1,5 @@
 import { statSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import { LockTimeout } from "../../common/errors.ts";
 import { Deadline, TICK_MS, type Overdue, type WaitLimits } from "./deadline.ts";
 import { readProc } from "../proc.ts";
@@ -9,10 +10,8 @@ const LOCK_LIMITS: WaitLimits = { stopped: 8000, asleep: 60_000, total: 600_000 
 /** The process that has the lock, where /proc tells. */
 function ownerOf(path: string): number | undefined {
   const inode = statSync(path, { bigint: true, throwIfNoEntry: false })?.ino;
-  const owners = (readProc("locks") ?? "").matchAll(
-    new RegExp(`^\\d+: FLOCK +\\w+ +WRITE (\\d+) \\w+:\\w+:${inode} `, "gm"),
-  );
-  return [...owners].map(([, pid]) => Number(pid))[0];
+  const line = new RegExp(`^\\d+: FLOCK +\\w+ +WRITE (\\d+) \\w+:\\w+:${inode} `, "m").exec(readProc("locks") ?? "");
+  return line ? Number(line[1]) : undefined;
 }
 
 const ownerText = (pid: number | undefined): string => (pid ? `process ${pid}` : "another process");
@@ -24,26 +23,27 @@ function stillLocked(path: string, pid: number | undefined, { isStopped, seconds
   });
 }
 
-/** Bounds the wait for a lock. Each owner gets the whole time, so a long queue that moves is waited out. */
-export class LockDeadline {
-  private deadline: Deadline | undefined;
-  private waited = 0;
-  private nextTick = TICK_MS;
-
-  constructor(
-    private readonly path: string,
-    private readonly onSlow?: (owner: string) => void,
-  ) {}
-
-  /** Throws a LockTimeout if the time has run out. */
-  spend(milliseconds: number): void {
-    this.waited += milliseconds;
-    if (this.waited < this.nextTick) return;
-    this.nextTick += TICK_MS;
-    const owner = ownerOf(this.path);
-    if (!this.deadline || this.deadline.pid !== owner) this.deadline = new Deadline(owner, LOCK_LIMITS);
-    const overdue = this.deadline.tick();
-    if (overdue) throw stillLocked(this.path, owner, overdue);
-    if (this.nextTick === SLOW_MS) this.onSlow?.(ownerText(owner));
+/** Polls `attempt`, or throws a LockTimeout. Each owner gets the whole time, so a long queue that moves is waited out. */
+export async function pollLock<T>(
+  path: string,
+  attempt: () => T | undefined,
+  onSlow?: (owner: string) => void,
+): Promise<T> {
+  let deadline: Deadline | undefined;
+  let waited = 0;
+  let nextTick = TICK_MS;
+  for (let delay = 1; ; delay = Math.min(delay * 2, 32)) {
+    const lock = attempt();
+    if (lock) return lock;
+    waited += delay;
+    if (waited >= nextTick) {
+      nextTick += TICK_MS;
+      const owner = ownerOf(path);
+      if (!deadline || deadline.pid !== owner) deadline = new Deadline(owner, LOCK_LIMITS);
+      const overdue = deadline.tick();
+      if (overdue) throw stillLocked(path, owner, overdue);
+      if (nextTick === SLOW_MS) onSlow?.(ownerText(owner));
+    }
+    await sleep(delay);
   }
 }
