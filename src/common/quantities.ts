@@ -12,9 +12,12 @@ export const I64_RANGE: Range<bigint> = { min: -(2n ** 63n), max: 2n ** 63n - 1n
 const notA = (kind: string, what: string, text: string, examples: string): HitctlError =>
   new HitctlError("USAGE", `${what} takes ${kind}, not '${text}'`, { hint: `write it like ${examples}` });
 
+const outOfRange = (what: string, value: string, min: string, max: string): HitctlError =>
+  new HitctlError("OUT_OF_RANGE", `${what} ${value} is out of range`, { hint: `use ${min} to ${max}` });
+
 export function checkRange<T extends number | bigint>(value: T, what: string, { min, max }: Range<T>): T {
   if (value >= min && value <= max) return value;
-  throw new HitctlError("OUT_OF_RANGE", `${what} ${value} is out of range`, { hint: `use ${min} to ${max}` });
+  throw outOfRange(what, `${value}`, `${min}`, `${max}`);
 }
 
 const exponents: Record<string, number> = { "": 0, k: 3, K: 3, M: 6, G: 9 };
@@ -43,9 +46,7 @@ export function parseDuration(text: string, what: string): number {
   if (amount === undefined) throw notA("a duration", what, text, "500ms, 10s, 2m or 1h");
   const milliseconds = Math.round(Number(amount) * (millisecondsPer[unit] ?? 1));
   if (milliseconds >= 1 && milliseconds <= MAX_DURATION_DAYS * 86_400_000) return milliseconds;
-  throw new HitctlError("OUT_OF_RANGE", `${what} ${text} is out of range`, {
-    hint: `use 1ms to ${MAX_DURATION_DAYS}d`,
-  });
+  throw outOfRange(what, text, "1ms", `${MAX_DURATION_DAYS}d`);
 }
 
 /** `4096`, `64k`, `8M` or `1GiB`, in bytes. Every suffix is a power of 1024. */
@@ -54,9 +55,7 @@ export function parseSize(text: string, what: string, range: Range<number>): num
   if (amount === undefined) throw notA("a size", what, text, "4096, 64k or 8M");
   const bytes = Number(amount) * 1024 ** (unit ? "kmg".indexOf(unit.toLowerCase()) + 1 : 0);
   if (bytes >= range.min && bytes <= range.max) return bytes;
-  throw new HitctlError("OUT_OF_RANGE", `${what} ${text} is out of range`, {
-    hint: `use ${sizeText(range.min)} to ${sizeText(range.max)}`,
-  });
+  throw outOfRange(what, text, sizeText(range.min), sizeText(range.max));
 }
 
 export function sizeText(bytes: number): string {

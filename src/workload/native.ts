@@ -16,7 +16,7 @@ import { seize } from "../sys/child/seize.ts";
 import { Trampoline, type Step } from "../sys/child/trampoline.ts";
 import { endByWaitStatus, fatalSignal } from "./end.ts";
 import { ProcessTree } from "./process-tree.ts";
-import { variable, withVariables, type Inheritance } from "./inheritance.ts";
+import { withVariables, type Inheritance } from "./inheritance.ts";
 import { execError, findProgram } from "./program.ts";
 import { SignalRelay } from "./relay.ts";
 import { descriptorSteps, execSteps, limitSteps, seccompSteps, signalSteps } from "./steps.ts";
@@ -110,15 +110,15 @@ export class NativeWorkload implements Workload {
   private plan({ env, seccompFilter }: BeforeExecOptions): { steps: Step[]; path: Buffer } {
     const { words, inherited, stdoutToStderr } = this.launch;
     const environment = withVariables(inherited.environment, env);
-    const program = findProgram(words[0], variable(environment, "PATH"));
+    const path = findProgram(words[0], environment);
     const steps = [
       ...descriptorSteps(inherited, stdoutToStderr),
       ...limitSteps(inherited),
       ...signalSteps(inherited),
       ...(seccompFilter ? seccompSteps(seccompFilter) : []),
-      ...execSteps(program, words, environment),
+      ...execSteps(path, words, environment),
     ];
-    return { steps, path: program.path };
+    return { steps, path };
   }
 
   private fork(steps: Step[], awaitExec: boolean): Trampoline {

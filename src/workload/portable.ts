@@ -4,7 +4,7 @@ import { constants } from "node:os";
 import { errnoOf, HitctlError } from "../common/errors.ts";
 import type { RunningWorkload, StartOptions, Workload, WorkloadEnd } from "./workload.ts";
 import { endByExit, endBySignal } from "./end.ts";
-import { variable, withVariables } from "./inheritance.ts";
+import { withVariables } from "./inheritance.ts";
 import type { Launch } from "./native.ts";
 import { execError, findProgram } from "./program.ts";
 import { SignalRelay } from "./relay.ts";
@@ -35,7 +35,7 @@ export class PortableWorkload implements Workload {
     const { spawn } = createRequire(import.meta.url)("node:child_process") as typeof ChildProcess;
     const [name, ...rest] = this.launch.words;
     const environment = withVariables(this.launch.inherited.environment, env);
-    const { path } = findProgram(name, variable(environment, "PATH"));
+    const path = findProgram(name, environment);
     this.relay.listen();
     let child: ChildProcess.ChildProcess;
     try {

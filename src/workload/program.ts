@@ -3,17 +3,12 @@ import { accessSync, constants, existsSync, statSync } from "node:fs";
 import { errnoOf, HitctlError } from "../common/errors.ts";
 import { textFromBytes } from "../common/text.ts";
 import { readUpTo } from "../sys/descriptor.ts";
+import { variable } from "./inheritance.ts";
 
 const DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 const SNIFFED_BYTES = 128;
 
 export const SHELL = "/bin/sh";
-
-export interface Program {
-  path: Buffer;
-  /** Text with no `#!` line: the kernel refuses it, and a shell runs it as a script of its own. */
-  isBareScript: boolean;
-}
 
 const execFailures: Record<string, [reason: string, hint: string]> = {
   EACCES: ["permission denied", "check its mode (chmod +x), its directories' modes and noexec mounts"],
@@ -53,8 +48,11 @@ function obstacle(path: Buffer): string | undefined {
   }
 }
 
-/** A file that may be executed but not read is left to the kernel. */
-function isBareScript(path: Buffer): boolean {
+/**
+ * Whether the file is text with no `#!` line: the kernel refuses it, and a shell runs it as a script of its own.
+ * A file that may be executed but not read is left to the kernel.
+ */
+export function isBareScript(path: Buffer): boolean {
   try {
     const [firstLine = ""] = readUpTo(path, SNIFFED_BYTES).toString("latin1").split("\n", 1);
     return !firstLine.startsWith("#!") && !firstLine.startsWith("\x7fELF") && !firstLine.includes("\0");
@@ -82,13 +80,10 @@ function search(name: Buffer, searchPath: Buffer | undefined): Buffer {
   throw notFound(name, "check its spelling and PATH; for a shell builtin or a pipeline, use sh -c '...'");
 }
 
-export function findProgram(name: Buffer, searchPath: Buffer | undefined): Program {
-  if (!name.includes("/")) {
-    const path = search(name, searchPath);
-    return { path, isBareScript: isBareScript(path) };
-  }
+export function findProgram(name: Buffer, environment: readonly Buffer[]): Buffer {
+  if (!name.includes("/")) return search(name, variable(environment, "PATH"));
   const errno = obstacle(name);
   if (errno === "ENOENT") throw notFound(name, "check the path, which starts from the current directory");
   if (errno !== undefined) throw execError(name, errno);
-  return { path: name, isBareScript: isBareScript(name) };
+  return name;
 }

@@ -5,7 +5,7 @@ import { readProc, statusBit } from "../sys/proc.ts";
 import { openFileLimit } from "../sys/process.ts";
 import { type Step, seccompStep, execStep } from "../sys/child/trampoline.ts";
 import type { Inheritance } from "./inheritance.ts";
-import { SHELL, type Program } from "./program.ts";
+import { isBareScript, SHELL } from "./program.ts";
 import { F_SETFD, O_NONBLOCK, F_SETFL, RLIMIT_NOFILE, rlimit, SIG_SETMASK } from "../abi/linux.ts";
 import { statusFlags } from "../sys/descriptor.ts";
 
@@ -53,9 +53,9 @@ export function seccompSteps(filter: Uint8Array): Step[] {
   return [...(mayFilter ? [] : [["prctl", PR_SET_NO_NEW_PRIVS, 1] as const]), seccompStep(filter)];
 }
 
-export function execSteps(program: Program, words: readonly Buffer[], environment: readonly Buffer[]): Step[] {
-  const direct = execStep(program.path, words, environment);
-  if (!program.isBareScript) return [direct];
-  const shellWords = [Buffer.from(SHELL), Buffer.from("--"), program.path, ...words.slice(1)];
+export function execSteps(path: Buffer, words: readonly Buffer[], environment: readonly Buffer[]): Step[] {
+  const direct = execStep(path, words, environment);
+  if (!isBareScript(path)) return [direct];
+  const shellWords = [Buffer.from(SHELL), Buffer.from("--"), path, ...words.slice(1)];
   return [direct, execStep(SHELL, shellWords, environment)];
 }
