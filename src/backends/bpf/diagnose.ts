@@ -50,6 +50,8 @@ function features(context: BackendContext, kernel: Kernel): Feature[] {
     ? inWords(tracefsUnreadable(), ";")
     : `by whole name only: ${tracefsUnreadable().hint}`;
   const noKprobes = hasKprobes ? kprobesForbidden().message : "use a kernel with CONFIG_KPROBE_EVENTS=y";
+  const noUprobes = "use a kernel with CONFIG_UPROBE_EVENTS=y";
+  const noFentry = "the kernel refuses such programs; use kprobe: or a tracepoint";
   const [multiKprobes, multiUprobes] = [hasMultiLinks("kprobe", kernel), hasMultiLinks("uprobe", kernel)];
   const oneByOne = "each function takes a descriptor";
   return [
@@ -57,18 +59,8 @@ function features(context: BackendContext, kernel: Kernel): Feature[] {
     feature("tracepoints", tracefsIsReadable(), "with globs and fields", noTracefs),
     feature("kprobes", hasKprobes && !isLockedDown, "kprobe: and kretprobe:", noKprobes),
     feature("kernel memory", !isLockedDown, "kstr() and every context", kernelMemoryForbidden().message),
-    feature(
-      "fentry",
-      loadsFentry(kernel),
-      "function:",
-      "the kernel refuses such programs; use kprobe: or a tracepoint",
-    ),
-    feature(
-      "uprobes",
-      kernelHas("uprobe"),
-      "uprobe:, uretprobe: and usdt:",
-      "use a kernel with CONFIG_UPROBE_EVENTS=y",
-    ),
+    feature("fentry", loadsFentry(kernel), "function:", noFentry),
+    feature("uprobes", kernelHas("uprobe"), "uprobe:, uretprobe: and usdt:", noUprobes),
     feature("multi-kprobe links", multiKprobes, "one for any number", `${oneByOne} without CONFIG_FPROBE`),
     feature("multi-uprobe links", multiUprobes, "one for each file", `${oneByOne} before Linux 6.6`),
     feature("skip counts", kernelAtLeast(6, 7), "reported", "not for kprobes or tracepoint fields before Linux 6.7"),

@@ -64,11 +64,8 @@ function linkEach<S extends ProbeSite>(
   });
 }
 
-function linkUserCode(
-  program: BpfObject,
-  { file, sites, returns, multi }: HookOf<"uprobe">,
-  into: LinkCollector,
-): void {
+function linkUserCode(program: BpfObject, hook: HookOf<"uprobe">, into: LinkCollector): void {
+  const { file, sites, returns, multi } = hook;
   /** Links a range of sites at once, halving it to find those that take no probe. */
   function linkRange(first: number, end: number): void {
     try {

@@ -38,10 +38,9 @@ function followTree(attached: AttachedPrograms, root?: ProcessIdentity): BpfMap 
   return marks;
 }
 
-function cgroupMap(path: string, attached: AttachedPrograms): BpfMap {
-  const map = BpfMap.create({ type: "CGROUP_ARRAY", name: "cgroup", valueSize: 4, entries: 1 });
-  attached.cleanup.own(map);
-  const directory = attached.cleanup.own(new Descriptor(openSync(path, "r")));
+function cgroupMap(path: string, { cleanup }: AttachedPrograms): BpfMap {
+  const map = cleanup.own(BpfMap.create({ type: "CGROUP_ARRAY", name: "cgroup", valueSize: 4, entries: 1 }));
+  const directory = cleanup.own(new Descriptor(openSync(path, "r")));
   try {
     map.update(u32Bytes(0), u32Bytes(directory.fd));
   } catch (cause) {

@@ -30,7 +30,7 @@ export interface CellFinder {
   find(hit: Hit, noRoom: Label): Listing;
 }
 
-/** Stands for `dropped` where cells are compared by address. */
+/** Coalescing compares cells by address. This is the address of a hit that found no room, so it is dropped once. */
 const NO_CELL = 1;
 
 function onceForEachCell({ coalescing, done }: Hit): Listing {

@@ -38,83 +38,41 @@ const taskPaths: Record<"pid" | "tid" | "ppid", Member[]> = {
   ppid: ["task_struct.real_parent", "task_struct.group_leader"],
 };
 
-class ProcessIds {
-  constructor(
-    private readonly environment: Environment,
-    private readonly unreadable: Label,
-  ) {}
-
-  /** Reads at an offset from the address in r0. */
-  private readAt(offset: number, size: Width = 8): Listing {
-    return [mov("r3", "r0"), add("r3", offset), readMemory("kernel", size, this.unreadable)];
-  }
-
-  private member(member: Member, size: Width = 8): Listing {
-    return this.readAt(this.environment.kernel.offsets[member], size);
-  }
-
-  private structPid(path: Member[]): Listing {
-    return [call("get_current_task"), [...path, "task_struct.thread_pid" as const].map((step) => this.member(step))];
-  }
-
-  /**
-   * Code for an id of the task at `path`. `search` may use `upidAt`, which goes from a level in r0 to that level's
-   * `struct upid`, or ends with the id 0 if the task is not that deep.
-   */
-  private fromUpids(path: Member[], search: (upidAt: Listing) => Listing): Listing {
-    const { scratch, kernel } = this.environment;
-    const [unseen, done] = [new Label(), new Label()];
-    return scratch.scoped(() => {
-      const [pid, depth] = [scratch.allocate(WORD), scratch.allocate(WORD)];
-      const upidAt = [
-        load(8, "r1", SCRATCH, depth),
-        jumpIf("r0", ">", "r1", unseen),
-        mul("r0", upid.size),
-        load(8, "r1", SCRATCH, pid),
-        add("r0", "r1"),
-        add("r0", kernel.offsets["pid.numbers"]),
-      ];
-      return [
-        this.structPid(path),
-        store(8, SCRATCH, pid, "r0"),
-        this.member("pid.level", 4),
-        store(8, SCRATCH, depth, "r0"),
-        search(upidAt),
-        this.readAt(upid.offsets.nr, 4),
-        jump(done),
-        unseen,
-        mov("r0", 0),
-        done,
-      ];
-    });
-  }
-
-  asTaskSees(path: Member[]): Listing {
-    return this.fromUpids(path, (upidAt) => [this.structPid([]), this.member("pid.level", 4), upidAt]);
-  }
-
-  /** A process cannot learn how deep its own namespace lies, so the program looks for it at each level. */
-  asNamespaceSees(path: Member[], namespace: number): Listing {
-    const { offsets } = this.environment.kernel;
-    const [next, found] = [new Label(), new Label()];
-    return this.fromUpids(path, (upidAt) => [
-      mov("r0", 0),
-      next,
-      store(8, FRAME, Slot.loopIndex, "r0"),
-      upidAt,
-      this.readAt(upid.offsets.ns),
-      this.readAt(offsets["pid_namespace.ns"] + offsets["ns_common.inum"], 4),
-      loadConstant("r1", BigInt(namespace)),
-      jumpIf("r0", "==", "r1", found),
-      load(8, "r0", FRAME, Slot.loopIndex),
-      add("r0", 1),
-      jumpIf("r0", "<=", MAX_PID_NS_LEVEL, next),
-      jump(this.unreadable),
-      found,
-      load(8, "r0", FRAME, Slot.loopIndex),
-      upidAt,
-    ]);
-  }
+/** The id of the task at `path` in the PID namespace with that inode, or else in the current task's own. */
+function idInNamespace(path: Member[], environment: Environment, unreadable: Label, inode?: number): Listing {
+  const { scratch, kernel } = environment;
+  const { offsets } = kernel;
+  const [pid, depth] = scratch.scoped(() => [scratch.allocate(WORD), scratch.allocate(WORD)] as const);
+  const [next, found, unseen, done] = [new Label(), new Label(), new Label(), new Label()];
+  const readAt = (offset: number, size: Width): Listing => [
+    [mov("r3", "r0"), add("r3", offset)],
+    readMemory("kernel", size, unreadable),
+  ];
+  const structPid = (steps: Member[]): Listing => [
+    [call("get_current_task"), steps.map((step) => readAt(offsets[step], 8))],
+    readAt(offsets["task_struct.thread_pid"], 8),
+  ];
+  const level = readAt(offsets["pid.level"], 4);
+  // From a level in r0 to that level's `struct upid`. A task that is not that deep has the id 0.
+  const upidAt = [
+    [load(8, "r1", SCRATCH, depth), jumpIf("r0", ">", "r1", unseen)],
+    [mul("r0", upid.size), load(8, "r1", SCRATCH, pid), add("r0", "r1"), add("r0", offsets["pid.numbers"])],
+  ];
+  // A process cannot learn how deep its own namespace lies, so the program looks for it at each level.
+  const levelOf = (namespace: number): Listing => [
+    [mov("r0", 0), next, store(8, FRAME, Slot.loopIndex, "r0")],
+    [upidAt, readAt(upid.offsets.ns, 8), readAt(offsets["pid_namespace.ns"] + offsets["ns_common.inum"], 4)],
+    [loadConstant("r1", BigInt(namespace)), jumpIf("r0", "==", "r1", found)],
+    [load(8, "r0", FRAME, Slot.loopIndex), add("r0", 1), jumpIf("r0", "<=", MAX_PID_NS_LEVEL, next), jump(unreadable)],
+    [found, load(8, "r0", FRAME, Slot.loopIndex)],
+  ];
+  return [
+    [structPid(path), store(8, SCRATCH, pid, "r0"), level, store(8, SCRATCH, depth, "r0")],
+    inode === undefined ? [structPid([]), level] : levelOf(inode),
+    [upidAt, readAt(upid.offsets.nr, 4), jump(done)],
+    [unseen, mov("r0", 0)],
+    done,
+  ];
 }
 
 function idInInitialNamespace(name: keyof typeof taskPaths, { kernel: { offsets } }: Environment): Listing {
@@ -129,21 +87,20 @@ export function loadContext(name: IntegerContext, environment: Environment, unre
     return [load(8, "r0", FRAME, Slot.savedCall), load(8, "r0", "r0", deferredCall.offsets[name])];
   }
   const { offsets } = environment.kernel;
-  const ids = new ProcessIds(environment, unreadable);
   switch (name) {
     case "pid":
     case "tid":
     case "ppid": {
       const namespace = statSync("/proc/self/ns/pid", { throwIfNoEntry: false })?.ino ?? INITIAL_PID_NAMESPACE;
       if (namespace === INITIAL_PID_NAMESPACE) return idInInitialNamespace(name, environment);
-      return ids.asNamespaceSees(taskPaths[name], namespace);
+      return idInNamespace(taskPaths[name], environment, unreadable, namespace);
     }
     case "vpid":
-      return ids.asTaskSees(taskPaths.pid);
+      return idInNamespace(taskPaths.pid, environment, unreadable);
     case "vtid":
-      return ids.asTaskSees(taskPaths.tid);
+      return idInNamespace(taskPaths.tid, environment, unreadable);
     case "vppid":
-      return ids.asTaskSees(taskPaths.ppid);
+      return idInNamespace(taskPaths.ppid, environment, unreadable);
     case "prio":
       return [load(4, "r0", TASK, offsets["task_struct.prio"]), narrow("r0", { bits: 32, signed: true })];
     case "nice":

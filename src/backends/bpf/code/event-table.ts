@@ -1,4 +1,4 @@
-/** Code that goes from a hit's selector to its event's label and group. */
+/** Code that goes from a hit's selector, which says which of the hook's events it is, to its label and group. */
 import {
   add,
   and,

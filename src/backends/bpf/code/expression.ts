@@ -12,11 +12,9 @@ import {
   or,
   rsh,
   store,
-  type Condition,
   type Listing,
 } from "../../../abi/bpf-instructions.ts";
 import { MAX_ERRNO } from "../../../abi/errno.ts";
-import type { Comparison } from "../../../query/expression/syntax.ts";
 import { isInteger, subterms, type IntegerTerm, type StringTerm } from "../../../query/expression/typed.ts";
 import { fingerprint, type EventGroup } from "../probes/hook-plan.ts";
 import type { Field } from "../probes/hook.ts";
@@ -170,19 +168,11 @@ export class ExpressionCode {
   }
 }
 
-const signedConditions: Record<Comparison, Condition> = {
-  "==": "==",
-  "!=": "!=",
-  "<": "s<",
-  "<=": "s<=",
-  ">": "s>",
-  ">=": "s>=",
-};
-
 /** Compares r0 with r1 by their mathematical values. */
 function compare({ operator, left, right }: Integer & { op: "compare" }, to: Outcomes): Listing {
   const anySigned = left.type.signed || right.type.signed;
-  const ordinary = [jumpIf("r0", anySigned ? signedConditions[operator] : operator, "r1", to.yes), jump(to.no)];
+  const condition = !anySigned || operator === "==" || operator === "!=" ? operator : (`s${operator}` as const);
+  const ordinary = [jumpIf("r0", condition, "r1", to.yes), jump(to.no)];
   if (!anySigned || !(mayBeHuge(left) || mayBeHuge(right))) return ordinary;
   // With the top bit set in either, the signed one is negative or the other is huge: the signed one is the smaller.
   const holds = operator === "!=" || operator.startsWith(left.type.signed ? "<" : ">");

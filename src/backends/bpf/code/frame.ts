@@ -19,8 +19,9 @@ import {
   jumpIf,
 } from "../../../abi/bpf-instructions.ts";
 import { alignUp } from "../../../abi/layout.ts";
+import type { Cleanup } from "../../../common/cleanup.ts";
 import type { IntegerType } from "../../../query/event.ts";
-import type { BpfMap } from "../../../sys/kernel/bpf.ts";
+import { BpfMap, u32Bytes } from "../../../sys/kernel/bpf.ts";
 import { kernelAtLeast, type Kernel } from "../kernel.ts";
 import { COMM_WIDTH, WORD } from "../maps/rows.ts";
 
@@ -71,16 +72,43 @@ export class Scratch {
   }
 }
 
-/** The program that code is being generated for. */
-export interface Environment {
-  kernel: Kernel;
-  scratch: Scratch;
-  /** At a system call; "retry" is the exit of one whose strings could not be read at its entry. */
-  phase: "enter" | "exit" | "retry" | undefined;
-  /** A read-only array map with this content, which lives as long as the program. */
-  constants(content: Buffer): BpfMap;
-  emptyTaskStorage(): BpfMap;
-  scratchMap(kind: "per-cpu" | "per-task", bytes: number): BpfMap;
+/** Where in a system call a program runs; "retry" is the exit of one whose strings could not be read at its entry. */
+export type Phase = "enter" | "exit" | "retry";
+
+/** The program that code is being generated for. `maps` owns the maps that only this program uses. */
+export class Environment {
+  readonly scratch = new Scratch();
+  private readonly tables = new Map<string, BpfMap>();
+  private empty: BpfMap | undefined;
+
+  constructor(
+    readonly kernel: Kernel,
+    readonly phase: Phase | undefined,
+    private readonly maps: Cleanup,
+  ) {}
+
+  /** A read-only array map with this content. */
+  constants(content: Buffer): BpfMap {
+    const key = content.toString("latin1");
+    const known = this.tables.get(key);
+    if (known) return known;
+    const map = this.maps.own(BpfMap.create({ type: "ARRAY", name: "table", valueSize: content.length, entries: 1 }));
+    map.update(u32Bytes(0), content);
+    this.tables.set(key, map);
+    return map;
+  }
+
+  emptyTaskStorage(): BpfMap {
+    return (this.empty ??= this.maps.own(BpfMap.taskStorage("empty", WORD)));
+  }
+
+  /** Code that points the scratch register at a map's value, for a scratch area that is not on the stack. */
+  findScratchMap(kind: "per-cpu" | "per-task", failed: Label): Listing {
+    const spec = { type: "PERCPU_ARRAY", name: "scratch", valueSize: this.scratch.size, entries: 1 } as const;
+    const map = this.maps.own(kind === "per-cpu" ? BpfMap.create(spec) : BpfMap.taskStorage(spec.name, spec.valueSize));
+    const find = kind === "per-cpu" ? [mov("r0", 0), lookUpIndex(map)] : [mov("r2", TASK), taskValue(map, true)];
+    return [find, jumpIf("r0", "==", 0, failed), mov(SCRATCH, "r0")];
+  }
 }
 
 export const begin: Listing = [mov(CONTEXT, "r1"), call("get_current_task_btf"), mov(TASK, "r0")];
@@ -138,10 +166,3 @@ export const taskValue = (map: BpfMap, create = false): Listing => [
   mov("r4", Number(create)),
   call("task_storage_get"),
 ];
-
-/** Points the scratch register at a map's value, for a scratch area that is not on the stack. */
-export function findScratchMap(kind: "per-cpu" | "per-task", environment: Environment, failed: Label): Listing {
-  const map = environment.scratchMap(kind, environment.scratch.size);
-  const find = kind === "per-task" ? [mov("r2", TASK), taskValue(map, true)] : [mov("r0", 0), lookUpIndex(map)];
-  return [find, jumpIf("r0", "==", 0, failed), mov(SCRATCH, "r0")];
-}

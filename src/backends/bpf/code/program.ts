@@ -6,7 +6,7 @@ import type { Hook } from "../probes/hook.ts";
 import { WORD, type Labels } from "../maps/rows.ts";
 import type { ControlMap } from "../maps/control-map.ts";
 import { ExpressionCode } from "./expression.ts";
-import { begin, fitsOnStack, SCRATCH, withScratchOnStack, zero, type Environment, findScratchMap } from "./frame.ts";
+import { begin, fitsOnStack, SCRATCH, withScratchOnStack, zero, type Environment } from "./frame.ts";
 import { requireScope, type ScopeMaps } from "./scope.ts";
 import type { Hit, Action } from "./actions.ts";
 import { fetchArguments, identifyCall, onlyExec, saveCall, type SavedCallMaps, takeUpCall } from "./syscall-frame.ts";
@@ -45,11 +45,12 @@ export const resultOf = (hook: Hook): number => Number(hook.kind === "tracepoint
 
 type GroupCode = (code: ExpressionCode, done: Label) => Listing;
 
-class ProgramCode {
+/** The program that runs `spec.rules` on each hit of `spec.hook`. */
+export class ProgramCode {
   private readonly end = new Label();
   private readonly skipped = new Label();
   private readonly tryLater = new Label();
-  /** Filled in last, when the size of the scratch area is known. */
+  /** Code that finds a scratch area kept in a map. It is filled in last, when the size of the scratch area is known. */
   private readonly findScratch: Listing[] = [];
 
   constructor(
@@ -69,7 +70,7 @@ class ProgramCode {
     const isOnStack = rules.length === 1 && fitsOnStack(size);
     // Only at a uprobe can another task run the same program on this CPU before this run has ended.
     const kind = hook.kind === "uprobe" ? "per-task" : "per-cpu";
-    if (!isOnStack) this.findScratch.push(findScratchMap(kind, this.environment, this.skipped));
+    if (!isOnStack) this.findScratch.push(this.environment.findScratchMap(kind, this.skipped));
     return [
       begin,
       hook.kind === "syscall" ? takeUpCall(this.spec, this.environment, this.end, this.skipped) : identifySite(hook),
@@ -166,9 +167,6 @@ class ProgramCode {
     ];
   }
 }
-
-export const rulesProgram = (spec: ProgramSpec, environment: Environment): Listing =>
-  new ProgramCode(spec, environment).generate();
 
 /** For sys_enter, beside rules on the exit of exec: saves each such call that is in some rule's scope. */
 export function execSaverProgram({ rules, control }: ProgramSpec, calls: BpfMap, environment: Environment): Listing {

@@ -11,7 +11,7 @@ import { ENABLE_FLAGS } from "../maps/control-map.ts";
 import { jumpIfLocked } from "./task-storage.ts";
 import { type HookPlan, readsUserStrings } from "../probes/hook-plan.ts";
 
-/** Each ABI has this many selectors: one for each number, and the last for all that lie beyond. */
+/** A selector is a call's index in the event table. Each ABI has one for each number, and a last for all beyond. */
 const SELECTORS_PER_ABI = 1024;
 const ENOSYS = 38;
 
@@ -82,15 +82,9 @@ export function onlyExec(other: Label): Listing {
 /** rt_sigreturn leaves -1 as its number; a real call of that number fails with ENOSYS. */
 function nameSigreturn(abi: SyscallEvent["abi"]): Listing {
   const number = eventsNamed("rt_sigreturn").find((event) => event.abi === abi)?.number;
+  if (number === undefined) return false;
   const other = new Label();
-  return (
-    number !== undefined && [
-      jumpIf("r1", "!=", -1, other),
-      jumpIf("r3", "==", -ENOSYS, other),
-      mov("r1", number),
-      other,
-    ]
-  );
+  return [jumpIf("r1", "!=", -1, other), jumpIf("r3", "==", -ENOSYS, other), mov("r1", number), other];
 }
 
 /** Fills the slots of the number, the selector and, at an exit, the return value. */

@@ -83,12 +83,8 @@ export function shareHooks(pinned: PinnedCounter, rules: Rule[], newFlag?: numbe
       const home = pinned.directory("hook", pinName(hook.identity));
       // A function that was left out is not tried again: its path may name another file by now.
       if (hook.kind === "uprobe" && latest.enableFlag !== newFlag && !home.child("link-0").exists()) continue;
-      for (const next of generatorsOf({
-        ...shared,
-        hook,
-        rules: sharing,
-        ...savedCalls(home, hook, sharing, cleanup),
-      })) {
+      const spec = { ...shared, hook, rules: sharing, ...savedCalls(home, hook, sharing, cleanup) };
+      for (const next of generatorsOf(spec)) {
         const name = pinName(next.hook.identity);
         inUse.push(name);
         await withCleanup((descriptors) => {

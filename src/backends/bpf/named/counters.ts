@@ -1,8 +1,8 @@
-import type { BackendContext } from "../../../counting/backend.ts";
 import type { Cleanup } from "../../../common/cleanup.ts";
 import type { Attached, Counter, Counters, ReadRequest, Reading, Rule } from "../../../counting/counter.ts";
 import { contextNamed } from "../../../query/expression/names.ts";
 import { ensurePermitted, explained } from "../failures.ts";
+import { describeKernel } from "../kernel.ts";
 import { columnOf } from "../../../query/columns.ts";
 import { PinnedCounter } from "./pinned-counter.ts";
 import { COMM_WIDTH, columnWidths, STRING_WIDTH, WORD } from "../maps/rows.ts";
@@ -11,10 +11,7 @@ import type { PreparedRule } from "../probes/prepare.ts";
 import type { Query } from "../../../query/query.ts";
 
 /** Reading a counter loads nothing that finds probes or compiles rules. */
-const compiler = async (): Promise<typeof import("../probes/prepare.ts") & typeof import("./rules.ts")> => ({
-  ...(await import("../probes/prepare.ts")),
-  ...(await import("./rules.ts")),
-});
+const compiler = (): Promise<typeof import("./rules.ts")> => import("./rules.ts");
 
 /** With no rule to go by, a key that is a field gets room for a string. */
 function keyWidths({ shape }: Counter, prepared: readonly PreparedRule[]): number[] {
@@ -27,11 +24,8 @@ function keyWidths({ shape }: Counter, prepared: readonly PreparedRule[]): numbe
 }
 
 export class BpfCounters extends PinnedStore<Counter> implements Counters {
+  protected readonly kind = "counter";
   private readonly resets = new Map<string, { commit(): void; maps: Cleanup }>();
-
-  constructor(context: BackendContext) {
-    super(context, "counter");
-  }
 
   private withCounter<T>(counter: Counter, action: (pinned: PinnedCounter) => T | Promise<T>): Promise<T> {
     return this.use(counter, (stored, cleanup) => action(new PinnedCounter(counter, stored, cleanup)));
@@ -41,7 +35,7 @@ export class BpfCounters extends PinnedStore<Counter> implements Counters {
     return explained(async () => {
       ensurePermitted();
       // A kernel that lacks BTF declines here, so that another back end is tried.
-      (await import("../kernel.ts")).describeKernel(this.context);
+      describeKernel(this.context);
       const { attachedOf, attachRule, prepareRule } = await compiler();
       const prepared = await Promise.all(queries.map((query) => prepareRule(query, counter.coalesceHits)));
       const notices = await this.make(counter, keyWidths(counter, prepared), async (stored, cleanup) => {

@@ -1,4 +1,3 @@
-import type { BackendContext } from "../../../counting/backend.ts";
 import type { Cleanup } from "../../../common/cleanup.ts";
 import type { Attached, Counter } from "../../../counting/counter.ts";
 import type { Batch, Notifier, Notifiers, NotifierStatus } from "../../../counting/notifier.ts";
@@ -26,11 +25,8 @@ function open(stored: StoredPins, cleanup: Cleanup): Opened {
 }
 
 export class BpfNotifiers extends PinnedStore<Notifier> implements Notifiers {
+  protected readonly kind = "notifier";
   private readonly watched = new Map<string, Opened & { maps: Cleanup }>();
-
-  constructor(context: BackendContext) {
-    super(context, "notifier");
-  }
 
   add(notifier: Notifier, errorCounter: Counter, query: Query): Promise<Attached> {
     return explained(async () => {

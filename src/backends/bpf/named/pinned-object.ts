@@ -41,7 +41,7 @@ export class PinnedObject {
     return counts ? deferredHits(counts, enableFlags) : 0n;
   }
 
-  /** The caveats of a result, with the number of skips that they tell of. */
+  /** The caveats of a result, and the number of skipped hits that they report, for a reset to subtract. */
   doubts(): { skipped: bigint; caveats: Caveat[] } {
     const skipped = this.stored.directory.skips() + this.control.read("skipped");
     const losses = lossCaveats(skipped, this.control.read("untracked"), this.deferredHits());

@@ -101,14 +101,12 @@ export class StoredPins {
   }
 }
 
-/** What all the counters, and all the notifiers, of a state directory have in common. */
+/** The steps that the store of counters and the store of notifiers share. */
 export abstract class PinnedStore<T extends Named & { enabled: boolean }> {
+  protected abstract readonly kind: Kind;
   private readonly pins: Pins;
 
-  constructor(
-    protected readonly context: BackendContext,
-    private readonly kind: Kind,
-  ) {
+  constructor(protected readonly context: BackendContext) {
     this.pins = new Pins(context);
   }
 
@@ -149,11 +147,10 @@ export abstract class PinnedStore<T extends Named & { enabled: boolean }> {
   }
 
   remove(object: Named): Promise<void> {
-    return explained(() =>
-      this.stored(object)
-        .remove()
-        .then(() => this.pins.unmountIfUnused()),
-    );
+    return explained(async () => {
+      await this.stored(object).remove();
+      this.pins.unmountIfUnused();
+    });
   }
 
   /** Brings an object whose change was interrupted into line with its record. */
@@ -164,9 +161,8 @@ export abstract class PinnedStore<T extends Named & { enabled: boolean }> {
   reconcile(wanted: T[]): Promise<void> {
     return explained(async () => {
       const metadataName = new RegExp(`^${this.kind}-(.+)\\.json`);
-      const withMetadata = readdirSync(this.context.ownDirectory()).flatMap(
-        (name) => metadataName.exec(name)?.[1] ?? [],
-      );
+      const files = readdirSync(this.context.ownDirectory());
+      const withMetadata = files.flatMap((name) => metadataName.exec(name)?.[1] ?? []);
       for (const id of new Set([...this.pins.directoryOf(`${this.kind}s`).names(), ...withMetadata])) {
         if (!wanted.some((object) => object.id === id)) await this.stored({ id, name: id }).remove();
       }

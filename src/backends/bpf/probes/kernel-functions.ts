@@ -52,20 +52,12 @@ function sitesOf(probe: KernelProbe): KprobeSite[] {
   const { offset } = probe;
   const optional = hasWildcard(probe.name);
   return matchKernelFunctions(probe.name).map(({ name, address, hasNamesake }) => {
-    const event = eventOf(
-      probe,
-      offset === 0n ? name : `${name}+${offset}`,
-      offset === 0n && !hasNamesake ? name : undefined,
-    );
+    const shortName = offset === 0n ? name : `${name}+${offset}`;
+    const event = eventOf(probe, shortName, offset === 0n && !hasNamesake ? name : undefined);
     if (!hasNamesake) return { event, optional, symbol: name, offset };
     if (address !== 0n) return { event, optional, offset: address + offset };
-    throw new HitctlError(
-      "PERMISSION_DENIED",
-      `several kernel functions are named ${name}; their addresses are hidden`,
-      {
-        hint: "run as root, with kernel.kptr_restrict below 2",
-      },
-    );
+    const message = `several kernel functions are named ${name}; their addresses are hidden`;
+    throw new HitctlError("PERMISSION_DENIED", message, { hint: "run as root, with kernel.kptr_restrict below 2" });
   });
 }
 
@@ -108,10 +100,8 @@ export function kernelFunctionHooks(probes: KernelProbe[], options: ResolveOptio
   const matched = probes.flatMap((probe) => {
     const sites = sitesOf(probe);
     if (sites.length > 0) return sites.map((site) => ({ probe, site }));
-    throw noSuchProbe(
-      probe,
-      readKallsyms().functions.map(({ name }) => name),
-    );
+    const known = readKallsyms().functions.map(({ name }) => name);
+    throw noSuchProbe(probe, known);
   });
   const hooks: Hook[] = [];
   const [entries, returns]: [KprobeSite[], KprobeSite[]] = [[], []];

@@ -1,9 +1,7 @@
 /** From probes to hooks and events. The code for each kind is loaded only when that kind is asked for. */
-import type { Probe, ProbeKind, ProbeOf } from "../../../query/probe.ts";
+import { isSyscallProbe, matchedSyscalls, type Probe, type ProbeKind, type ProbeOf } from "../../../query/probe.ts";
 import { syscallEvents } from "../../../query/syscall-events.ts";
 import { uniqueBy, type Hook, type HookEvent, type ResolveOptions } from "./hook.ts";
-import { syscallHooks } from "./syscalls.ts";
-import { isSyscallProbe } from "../../../query/probe.ts";
 
 function ofKind<Kind extends ProbeKind>(...kinds: Kind[]): (probe: Probe) => probe is ProbeOf<Kind> {
   return (probe): probe is ProbeOf<Kind> => kinds.some((kind) => kind === probe.kind);
@@ -12,6 +10,16 @@ function ofKind<Kind extends ProbeKind>(...kinds: Kind[]): (probe: Probe) => pro
 const isTracepoint = ofKind("tracepoint");
 const isInKernel = ofKind("kprobe", "kretprobe", "function");
 const isInFile = ofKind("uprobe", "uretprobe", "usdt");
+
+/** One program at the entry and one at the exit serve every call. */
+function syscallHooks(probes: ProbeOf<"syscall" | "syscall-exit">[]): Hook[] {
+  return (["enter", "exit"] as const).flatMap((phase): Hook[] => {
+    const own = probes.filter(({ kind }) => (kind === "syscall") === (phase === "enter"));
+    if (own.length === 0) return [];
+    const hasEveryCall = own.some(({ name }) => name === "*");
+    return [{ kind: "syscall", phase, events: own.flatMap(matchedSyscalls), hasEveryCall, identity: `sys_${phase}` }];
+  });
+}
 
 export async function resolveHooks(probes: readonly Probe[], options: ResolveOptions): Promise<Hook[]> {
   const [tracepoints, kernel, user] = [probes.filter(isTracepoint), probes.filter(isInKernel), probes.filter(isInFile)];

@@ -63,11 +63,8 @@ function required(probe: ProbeOf<"tracepoint">, all: Tracepoint[] | undefined): 
   const matched = all.filter(tracepointMatcher(probe));
   if (matched.length > 0) return matched;
   const spell = (name: string): string => `tracepoint:${all.find((known) => known.name === name)?.group}:${name}`;
-  throw noSuchProbe(
-    probe,
-    all.map(({ name }) => name),
-    spell,
-  );
+  const known = all.map(({ name }) => name);
+  throw noSuchProbe(probe, known, spell);
 }
 
 function recordHook(tracepoint: Tracepoint): Hook {

@@ -1,3 +1,4 @@
+import type { RegisterLayout } from "../../../abi/trace-registers.ts";
 import { integerType, type IntegerType } from "../../../query/event.ts";
 import { hasWildcard } from "../../../query/glob.ts";
 import { listUserProbe, resolveUserProbe } from "../../../symbols/user-probes.ts";
@@ -17,9 +18,7 @@ import {
   type UprobeSite,
 } from "./hook.ts";
 
-type Offsets = ReturnType<typeof registerLayout>["offsets"];
-
-function sourceOf(location: ArgumentLocation, offsets: Offsets): FieldSource {
+function sourceOf(location: ArgumentLocation, offsets: RegisterLayout["offsets"]): FieldSource {
   if (location.kind === "unreadable") return "unavailable";
   if (location.kind === "constant") return { in: "constant", value: location.value };
   const base = offsets[location.kind === "register" ? location.register : location.base];
@@ -31,7 +30,7 @@ function sourceOf(location: ArgumentLocation, offsets: Offsets): FieldSource {
   return register === undefined ? "unavailable" : { ...memory, index: { register, scale: location.index.scale } };
 }
 
-function eventOf(probe: UserProbe, site: UserSite, offsets: Offsets): HookEvent {
+function eventOf(probe: UserProbe, site: UserSite, offsets: RegisterLayout["offsets"]): HookEvent {
   const field = (name: string, { size, signed, location }: UserArgument): Field => ({
     name,
     type: integerType((size * 8) as IntegerType["bits"], signed),
