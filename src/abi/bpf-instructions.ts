@@ -70,7 +70,7 @@ const conditions = {
   "s<=": 0xd5,
 };
 
-export type Condition = keyof typeof conditions;
+type Condition = keyof typeof conditions;
 
 export function jumpIf(left: Register, condition: Condition, right: Operand, target: Label): Instruction {
   return { ...withOperand(conditions[condition])(left, right), target };
@@ -102,9 +102,8 @@ export function loadConstant(dst: Register, value: bigint): Instruction {
 
 export const loadMap = (dst: Register, map: { fd: number }): Instruction => wideLoad(dst, 1, map.fd, 0);
 
-/** The address of a byte in an array map's only value, with no lookup. */
-export const loadMapValue = (dst: Register, map: { fd: number }, offset = 0): Instruction =>
-  wideLoad(dst, 2, map.fd, offset);
+/** The address of an array map's only value, with no lookup. */
+export const loadMapValue = (dst: Register, map: { fd: number }): Instruction => wideLoad(dst, 2, map.fd, 0);
 
 const helpers = {
   map_lookup_elem: 1,

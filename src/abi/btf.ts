@@ -1,5 +1,5 @@
 /** BPF Type Format, in which the kernel describes its own types and functions. */
-import { array, struct, u16, u32, u8 } from "./layout.ts";
+import { struct, u16, u32, u8 } from "./layout.ts";
 
 export const BTF_MAGIC = 0xeb9f;
 
@@ -40,18 +40,9 @@ export const BTF_INT_SIGNED = 1 << 24;
 export function taskStorageTypes(valueSize: number): Buffer {
   const int = [1, BtfKind.INT << 24, 4, BTF_INT_SIGNED | 32];
   const arrayOfInt = [0, BtfKind.ARRAY << 24, 0, 1, 1, valueSize / 4];
-  const types = array(u32, int.length + arrayOfInt.length);
+  const types = Buffer.from(Uint32Array.of(...int, ...arrayOfInt).buffer);
   const strings = Buffer.from("\0int\0");
-  const sections = struct({ header: btfHeader, types }).encode({
-    header: {
-      magic: BTF_MAGIC,
-      version: 1,
-      hdr_len: btfHeader.size,
-      type_len: types.size,
-      str_off: types.size,
-      str_len: strings.length,
-    },
-    types: [...int, ...arrayOfInt],
-  });
-  return Buffer.concat([sections, strings]);
+  const sections = { type_len: types.length, str_off: types.length, str_len: strings.length };
+  const header = btfHeader.encode({ magic: BTF_MAGIC, version: 1, hdr_len: btfHeader.size, ...sections });
+  return Buffer.concat([header, types, strings]);
 }

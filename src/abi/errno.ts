@@ -19,18 +19,13 @@ EBADHANDLE ENOTSYNC EBADCOOKIE ENOTSUPP`;
 /** A system call's return value is an error when it lies between minus this and -1. */
 export const MAX_ERRNO = 4095;
 
+const numbered = (names: string, first: number): [number, string][] =>
+  (names.match(/\S+/g) ?? []).flatMap((name, i) => (name === "-" ? [] : [[first + i, name]]));
+
 let namesByNumber: Map<number, string> | undefined;
 
-function table(): Map<number, string> {
-  const numbered = (names: string, first: number): [number, string][] =>
-    names
-      .trim()
-      .split(/\s+/)
-      .map((name, i) => [first + i, name]);
-  return (namesByNumber ??= new Map(
-    [...numbered(publicNames, 1), ...numbered(internalNames, 512)].filter(([, name]) => name !== "-"),
-  ));
-}
+const table = (): Map<number, string> =>
+  (namesByNumber ??= new Map([...numbered(publicNames, 1), ...numbered(internalNames, 512)]));
 
 export const linuxErrnoName = (errno: number): string | undefined => table().get(errno);
 

@@ -1,25 +1,25 @@
 /** Two unpacked ABIs that hitctl describes and never speaks: that of 2011, and that of release 2.0. */
-import { requestGroup, type IoctlRequest } from "../ioctl.ts";
+import type { IoctlRequest } from "../ioctl.ts";
 import { bytes, chars, i32, struct, u32, u64, union, type Members, type Struct } from "../layout.ts";
+import { io } from "./requests.ts";
 import { SYM_NAME_LEN, unionPadding } from "./structs.ts";
 
-export const LTTNG_IOCTL_TYPE = 0xf6;
-export const SYM_NAME_LEN_2011 = 128;
+const SYM_NAME_LEN_2011 = 128;
 
-const io = requestGroup("linux", LTTNG_IOCTL_TYPE);
-
-type LegacyStructs = Record<"channel" | "event" | "context" | "tracer_version" | "calibrate", Struct> &
-  Record<string, Struct>;
+interface LegacyAbi {
+  structs: Record<string, Struct>;
+  requests: Record<"TRACER_VERSION", IoctlRequest> & Record<string, IoctlRequest>;
+}
 
 /** Release 2.0 lengthened the names and added padding. */
-function legacyStructs(release: "2011" | "2.0"): LegacyStructs {
+function legacyAbi(release: "2011" | "2.0"): LegacyAbi {
   const name = chars(release === "2011" ? SYM_NAME_LEN_2011 : SYM_NAME_LEN);
   const padding = (size: number): Members => (release === "2011" ? {} : { padding: bytes(size) });
   const kprobe = struct({ addr: u64, offset: u64, symbol_name: name });
   const kretprobe = struct(kprobe.members);
   const ftrace = struct({ symbol_name: name });
   const perfCounter = struct({ type: u32, config: u64, name });
-  return {
+  const structs = {
     channel: struct({
       overwrite: i32,
       subbuf_size: u64,
@@ -51,16 +51,7 @@ function legacyStructs(release: "2011" | "2.0"): LegacyStructs {
       u: union({ perf_counter: perfCounter, ...padding(unionPadding.size) }),
     }),
   };
-}
-
-interface LegacyAbi {
-  structs: LegacyStructs;
-  requests: Record<"TRACER_VERSION", IoctlRequest> & Record<string, IoctlRequest>;
-}
-
-const legacyAbi = (structs: LegacyStructs): LegacyAbi => ({
-  structs,
-  requests: {
+  const requests = {
     SESSION: io.none(0x40),
     TRACER_VERSION: io.read(0x41, structs.tracer_version),
     TRACEPOINT_LIST: io.none(0x42),
@@ -75,10 +66,11 @@ const legacyAbi = (structs: LegacyStructs): LegacyAbi => ({
     CONTEXT: io.write(0x70, structs.context),
     ENABLE: io.none(0x80),
     DISABLE: io.none(0x81),
-  },
-});
+  };
+  return { structs, requests };
+}
 
-export const abi2011 = legacyAbi(legacyStructs("2011"));
+export const abi2011 = legacyAbi("2011");
 
 /** Every release still answers these, which its headers prefix with `OLD_`. */
-export const abi20 = legacyAbi(legacyStructs("2.0"));
+export const abi20 = legacyAbi("2.0");

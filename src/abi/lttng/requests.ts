@@ -1,9 +1,9 @@
 import { requestGroup } from "../ioctl.ts";
 import { i32, u32, u64 } from "../layout.ts";
 import { extensible, extensibleReads, fixed } from "./counter-structs.ts";
-import { LTTNG_IOCTL_TYPE } from "./legacy.ts";
 import * as structs from "./structs.ts";
 
+const LTTNG_IOCTL_TYPE = 0xf6;
 export const io = requestGroup("linux", LTTNG_IOCTL_TYPE);
 
 /** The requests of 2.13, which every later release answers too. */

@@ -1,5 +1,6 @@
 /** Parsers of all that a program sends. None trusts a length, and each fails with a ProtocolError alone. */
 import { u32, untilNul } from "../layout.ts";
+import { PIPE_BUF } from "../linux.ts";
 import * as ust from "./structs.ts";
 
 export class ProtocolError extends Error {}
@@ -85,15 +86,13 @@ export interface Notification {
   captures: Buffer;
 }
 
-/** A record is one atomic write to a pipe. */
-const PIPE_BUF = 4096;
-
 export function notificationParser(protocol: ust.Protocol): Parser<Notification> {
   const layout = protocol < 11 ? ust.legacyNotification : ust.notification;
   return (input) => {
     if (input.length < layout.size) return undefined;
     const { token, capture_buf_size } = layout.decode(input);
     const size = layout.size + capture_buf_size;
+    // A record is one atomic write to a pipe.
     if (size > PIPE_BUF) throw new ProtocolError(`it wrote a record of ${size} bytes`);
     return input.length < size ? undefined : { message: { token, captures: input.subarray(layout.size, size) }, size };
   };
