@@ -1,20 +1,18 @@
 /** What this user may do with perf_event_open, and the errors that say why not. */
-import { readFileSync } from "node:fs";
 import type { Caveat } from "../../counting/caveats.ts";
-import { errnoOf, HitctlError, unlessErrno } from "../../common/errors.ts";
+import { errnoOf, HitctlError } from "../../common/errors.ts";
+import { readProc } from "../../sys/proc.ts";
 import { isDenial, isHardware, tryEvent } from "./events.ts";
 import { PerfType, type PerfEvent } from "../../abi/perf-event-names.ts";
 
 const anyEvent: PerfEvent = { name: "cpu-clock", type: PerfType.SOFTWARE, config: 0 };
 
-export const paranoidLevel = (): string =>
-  unlessErrno(["ENOENT", "EACCES"], () => readFileSync("/proc/sys/kernel/perf_event_paranoid", "latin1").trim()) ??
-  "unknown";
+export const paranoidLevel = (): string => readProc("sys/kernel/perf_event_paranoid")?.trim() ?? "unknown";
 
 export const howToAllow = (level: number): string =>
   `run as root or with CAP_PERFMON, or have root run: sysctl kernel.perf_event_paranoid=${level}`;
 
-export const denied = (what: string, hint: string, cause?: unknown): HitctlError =>
+const denied = (what: string, hint: string, cause?: unknown): HitctlError =>
   new HitctlError("PERMISSION_DENIED", `you may not ${what} (perf_event_paranoid is ${paranoidLevel()})`, {
     hint,
     cause,

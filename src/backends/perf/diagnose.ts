@@ -1,21 +1,8 @@
 import { release } from "node:os";
-import { AttrFlag, dummyEvent, USER_MODE } from "../../abi/perf-event.ts";
-import { unlessErrno } from "../../common/errors.ts";
 import { plural } from "../../common/text.ts";
-import { onlineCpus } from "../../sys/kernel/cpus.ts";
-import { openPerfEvent } from "../../sys/perf/event.ts";
 import { ensureUsable, howToAllow, mayWatchKernel, paranoidLevel } from "./access.ts";
-import { availableEvents, isHardware, reportsLoss } from "./events.ts";
+import { availableEvents, isHardware, mayWatchEveryone, reportsLoss } from "./events.ts";
 import { feature, type Diagnosis } from "../../counting/diagnosis.ts";
-
-function mayWatchEveryone(): boolean {
-  const attributes = { ...dummyEvent, flags: USER_MODE | AttrFlag.disabled };
-  const event = unlessErrno(["EACCES", "EPERM"], () =>
-    openPerfEvent(attributes, { pid: -1, cpu: onlineCpus()[0] ?? 0 }),
-  );
-  event?.close();
-  return event !== undefined;
-}
 
 export function diagnose(): Diagnosis {
   ensureUsable();

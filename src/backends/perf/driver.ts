@@ -1,21 +1,15 @@
 import { encodeValue, u64 } from "../../abi/layout.ts";
 import { AttrFlag, perfRequests, ReadFormat, SampleField, USER_MODE } from "../../abi/perf-event.ts";
 import type { Caveat } from "../../counting/caveats.ts";
-import { Cleanup } from "../../common/cleanup.ts";
+import { Cleanup, closingOnFailure } from "../../common/cleanup.ts";
 import type { ProfileEvent, ProfileRequest, SamplerInfo } from "../../counting/sampler.ts";
 import { plural } from "../../common/text.ts";
 import { onlineCpus } from "../../sys/kernel/cpus.ts";
 import { ExecLog, trackerAttributes } from "../../sys/perf/exec-log.ts";
 import { monotonicClock, type Ring } from "../../sys/perf/ring.ts";
 import { ioctl } from "../../sys/portable.ts";
-import {
-  checkCounterCount,
-  countersIn,
-  type ProcessChange,
-  type SampleDriver,
-  type SampleReceiver,
-  type SampleSource,
-} from "../sampling/source.ts";
+import { checkCounterCount } from "../sampling/source.ts";
+import type { ProcessChange, SampleDriver, SampleReceiver, SampleSource } from "../sampling/source.ts";
 import { Attachment, multiplexedCaveat, TIMES, wasMultiplexed, type Attributes, type EventReading } from "./attach.ts";
 import { Decoder, type RingRecords } from "./decoder.ts";
 import { isHardware, reportsBuildIds, reportsLoss } from "./events.ts";
@@ -46,8 +40,10 @@ function eventId(fd: number): number {
   return Number(u64.read(id, 0));
 }
 
-const sum = (readings: EventReading[], field: "value" | "lost"): bigint =>
-  readings.reduce((total, reading) => total + reading[field], 0n);
+const lostIn = (readings: EventReading[]): bigint => readings.reduce((total, { lost }) => total + lost, 0n);
+
+const totalOn = (cpu: number, readings: EventReading[]): bigint =>
+  readings.filter((reading) => reading.cpu === cpu).reduce((total, { value }) => total + value, 0n);
 
 const takeAll = (rings: Ring[]): RingRecords[] => rings.map((ring) => ({ cpu: ring.cpu, records: ring.take() }));
 
@@ -67,7 +63,7 @@ class PerfSampleSource implements SampleSource {
   private readonly decoder: Decoder;
   /** A profile has a tracker anyway, which feeds the log. Plain counting needs the watch. */
   private readonly execLog = new ExecLog();
-  private readonly setuidWatch: SetuidWatch | undefined;
+  private setuidWatch: SetuidWatch | undefined;
   private rings: Rings = { samples: [], changes: [] };
   private history: ProcessChange[] = [];
   private receiver: SampleReceiver | undefined;
@@ -86,13 +82,10 @@ class PerfSampleSource implements SampleSource {
     if (sampling) attributes.push({ ...trackerAttributes, flags: trackerAttributes.flags | buildIds });
     const readable = attributes.map((each) => ({ ...each, read_format }));
     this.attachment = this.cleanup.own(new Attachment(target, readable, this.cpus));
-    try {
+    closingOnFailure(this, () => {
       if (sampling) this.connectRings();
       else if (isInherited(target)) this.setuidWatch = this.cleanup.own(new SetuidWatch(target));
-    } catch (error) {
-      this.close();
-      throw error;
-    }
+    });
   }
 
   start(mask: number): void {
@@ -136,7 +129,7 @@ class PerfSampleSource implements SampleSource {
     const { decoder, events } = this;
     const readings = this.attachment.events.map((event) => event.read());
     const [tracker = []] = readings.splice(events.length);
-    const lost = this.exactLoss ? sum(readings.flat(), "lost") : decoder.lostInRings;
+    const lost = this.exactLoss ? lostIn(readings.flat()) : decoder.lostInRings;
     const statistics = {
       sample: BigInt(decoder.sample),
       overflow: lost + decoder.lostInHardware,
@@ -145,11 +138,6 @@ class PerfSampleSource implements SampleSource {
       dropbuf: 0n,
       dropbuf_sample: 0n,
     };
-    const totalOn = (cpu: number, all: EventReading[]): bigint =>
-      sum(
-        all.filter((reading) => reading.cpu === cpu),
-        "value",
-      );
     const counts = this.cpus.map((cpu) => ({ cpu, values: readings.map((all) => totalOn(cpu, all)) }));
     const shared = this.plan.events.filter(({ event }, i) => isHardware(event) && wasMultiplexed(readings[i] ?? []));
     const caveats = [
@@ -157,7 +145,7 @@ class PerfSampleSource implements SampleSource {
       ...shared.map(({ name }) => multiplexedCaveat(name)),
       ...this.attachment.caveats(),
       ...(this.setuidWatch?.caveats() ?? setuidCaveats(this.execLog)),
-      ...this.lossCaveats(this.exactLoss ? sum(tracker, "lost") : decoder.lostChanges),
+      ...this.lossCaveats(this.exactLoss ? lostIn(tracker) : decoder.lostChanges),
     ];
     return { statistics, filtered: 0n, counts, caveats };
   }
@@ -183,7 +171,9 @@ class PerfSampleSource implements SampleSource {
   }
 
   private setEnabled(mask: number, enabled: boolean): void {
-    for (const counter of countersIn(mask, this.events.length)) this.attachment.events[counter]?.setEnabled(enabled);
+    for (const counter of this.events.keys()) {
+      if ((mask >>> counter) & 1) this.attachment.events[counter]?.setEnabled(enabled);
+    }
   }
 
   private lossCaveats(lostChanges: bigint): Caveat[] {

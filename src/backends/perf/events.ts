@@ -1,6 +1,7 @@
 import { AttrFlag, dummyEvent, ReadFormat, USER_MODE } from "../../abi/perf-event.ts";
 import { knownEvents, type PerfEvent, PerfType } from "../../abi/perf-event-names.ts";
 import { errnoOf, unlessErrno } from "../../common/errors.ts";
+import { onlineCpus } from "../../sys/kernel/cpus.ts";
 import { openPerfEvent } from "../../sys/perf/event.ts";
 
 export const isHardware = (event: PerfEvent): boolean => event.type === PerfType.HARDWARE;
@@ -34,15 +35,18 @@ export function isAvailable(event: PerfEvent): boolean {
 
 export const availableEvents = (): PerfEvent[] => knownEvents().filter(isAvailable);
 
-function accepts({ flags = 0n, read_format = 0 }): boolean {
+/** Whether an event that counts nothing opens with these attributes. `refusals` are the errnos that mean no. */
+function opens({ flags = 0n, read_format = 0 }, refusals = ["EINVAL"], target = { pid: 0, cpu: -1 }): boolean {
   const attributes = { ...dummyEvent, read_format, flags: flags | USER_MODE | AttrFlag.disabled };
-  const event = unlessErrno(["EINVAL"], () => openPerfEvent(attributes, { pid: 0, cpu: -1 }));
+  const event = unlessErrno(refusals, () => openPerfEvent(attributes, target));
   event?.close();
   return event !== undefined;
 }
 
 /** From Linux 6.0. */
-export const reportsLoss = (): boolean => accepts({ read_format: ReadFormat.LOST });
+export const reportsLoss = (): boolean => opens({ read_format: ReadFormat.LOST });
 
 /** From Linux 5.12. */
-export const reportsBuildIds = (): boolean => accepts({ flags: AttrFlag.build_id });
+export const reportsBuildIds = (): boolean => opens({ flags: AttrFlag.build_id });
+
+export const mayWatchEveryone = (): boolean => opens({}, ["EACCES", "EPERM"], { pid: -1, cpu: onlineCpus()[0] ?? 0 });

@@ -16,11 +16,7 @@ async function open({ shape, query }: CountRequest, workload: Workload): Promise
 
 export function createBackend(context: BackendContext): Backend {
   const counters = new HeldCounters((counter, cells) => new PerfHitSource(counter, cells));
-  const sampler = new ThreadedSampler(
-    "perf",
-    () => import("./driver.ts"),
-    () => context.ownDirectory(),
-  );
+  const sampler = new ThreadedSampler("perf", () => import("./driver.ts"), context);
   return {
     diagnose: async () => (await import("./diagnose.ts")).diagnose(),
     ensureAvailable: async () => ensureUsable(),

@@ -11,15 +11,10 @@ const ANONYMOUS = "//anon";
 function describeProcess(pid: number): ProcessChange[] {
   const name = Buffer.from(readProc(`${pid}/comm`)?.replace(/\n$/, "") ?? "", "latin1");
   const changes: ProcessChange[] = name.length > 0 ? [{ kind: "name", pid, name }] : [];
-  for (const { start, end, offset, path } of codeMappings(pid))
-    changes.push({
-      kind: "map",
-      pid,
-      start,
-      length: end - start,
-      offset,
-      path: Buffer.from(path || ANONYMOUS, "latin1"),
-    });
+  for (const { start, end, offset, path: file } of codeMappings(pid)) {
+    const path = Buffer.from(file || ANONYMOUS, "latin1");
+    changes.push({ kind: "map", pid, start, length: end - start, offset, path });
+  }
   return changes;
 }
 

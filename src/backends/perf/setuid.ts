@@ -1,6 +1,6 @@
 /** The kernel takes inherited events away from a process that gains privilege. This notices it. */
 import type { Caveat } from "../../counting/caveats.ts";
-import { Cleanup } from "../../common/cleanup.ts";
+import { Cleanup, closingOnFailure } from "../../common/cleanup.ts";
 import { unlessErrno } from "../../common/errors.ts";
 import { onlineCpus } from "../../sys/kernel/cpus.ts";
 import { ExecLog, ExecRings, trackerAttributes } from "../../sys/perf/exec-log.ts";
@@ -22,20 +22,17 @@ export function setuidCaveats({ released, releasedCount, hasGaps }: ExecLog): Ca
 export class SetuidWatch {
   private readonly cleanup = new Cleanup();
   private readonly log = new ExecLog();
-  private readonly rings: ExecRings | undefined;
+  private rings: ExecRings | undefined;
 
   constructor(target: PerfScope) {
     const [tracker] = this.cleanup.own(new Attachment(target, [trackerAttributes], onlineCpus())).events;
-    try {
+    closingOnFailure(this, () => {
       // Counting goes on without it for a user who may lock no more memory.
       this.rings = unlessErrno(["EPERM", "ENOMEM"], () =>
         this.cleanup.own(new ExecRings(this.log, tracker?.handles ?? [])),
       );
       if (target.kind !== "command") tracker?.setEnabled(true);
-    } catch (error) {
-      this.close();
-      throw error;
-    }
+    });
     this.log.hasGaps = !this.rings;
   }
 

@@ -1,5 +1,5 @@
 import type { Caveat } from "../../counting/caveats.ts";
-import { Cleanup } from "../../common/cleanup.ts";
+import { Cleanup, closingAfter } from "../../common/cleanup.ts";
 import type { Attached, Place } from "../../counting/counter.ts";
 import { HitctlError } from "../../common/errors.ts";
 import { ensureUsable, howToAllow, kernelDenied, mayWatchKernel } from "./access.ts";
@@ -43,8 +43,7 @@ export class PerfHitSource implements HitSource {
     const routed = events
       .filter((event) => !hidden.includes(event))
       .map((event) => ({ event, routes: routesOf(this.settings.shape, query, event) }));
-    const opened = new Cleanup();
-    try {
+    closingAfter(new Cleanup(), (opened) => {
       const needsWatch = isInherited(target) && !this.watches.has(scopeId(target));
       const watch = needsWatch ? opened.own(new SetuidWatch(target)) : undefined;
       const planned = routed.map(({ event, routes }) => ({
@@ -60,9 +59,7 @@ export class PerfHitSource implements HitSource {
         this.events.push(counted);
         if (this.enabled && target.kind !== "command") counted.setEnabled(true);
       }
-    } finally {
-      opened.close();
-    }
+    });
     const names = hidden.map(({ name }) => `perf:${name}`).join(", ");
     const message = `${names} happen in kernel mode alone, and are left out; to include them, ${howToAllow(1)}`;
     const knownKeys = routed.flatMap(
@@ -117,9 +114,8 @@ export class PerfHitSource implements HitSource {
 
   /** Totals do not show which hits two scopes have in common, so coalescing rules must read the same totals. */
   private sharedEvent(event: PerfEvent, target: PerfScope): CountedEvent | undefined {
-    const shared = this.settings.coalesceHits
-      ? this.events.find((other) => other.event.name === event.name)
-      : undefined;
+    if (!this.settings.coalesceHits) return undefined;
+    const shared = this.events.find((other) => other.event.name === event.name);
     if (!shared || scopeId(shared.target) === scopeId(target)) return shared;
     throw new HitctlError("UNSUPPORTED", `--coalesce-hits cannot join two scopes of perf:${event.name}`, {
       hint: "give both rules the same scope, or use a counter without --coalesce-hits",

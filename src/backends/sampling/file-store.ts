@@ -10,7 +10,7 @@ import {
   rmSync,
   writeSync,
 } from "node:fs";
-import { Cleanup } from "../../common/cleanup.ts";
+import { Cleanup, closingAfter } from "../../common/cleanup.ts";
 import { HitctlError, unlessErrno } from "../../common/errors.ts";
 import { explainFailure } from "../../common/failure.ts";
 import type { ProfileStatus } from "../../counting/sampler.ts";
@@ -26,6 +26,15 @@ const { O_WRONLY, O_CREAT, O_NONBLOCK, O_NOCTTY } = constants;
 /** The holder's umask is not that of the user's shell. Some file systems have no modes. */
 function setMode(fd: number, mode: number): void {
   unlessErrno(["EPERM", "ENOTSUP"], () => fchmodSync(fd, mode));
+}
+
+/** Runs `action`, and words its failure as one to write `path`. */
+function writing<T>(path: string, action: () => T): T {
+  try {
+    return action();
+  } catch (error) {
+    throw explainFailure(error, `write ${path}`);
+  }
 }
 
 /**
@@ -53,7 +62,7 @@ export class FileStore implements SampleStore {
     this.stagedMetadata = `${metadataPath(path)}.${process.pid}`;
     try {
       this.fd = this.openSamples(mode);
-      if (fstatSync(this.fd).isFile()) this.metadata = this.openMetadata();
+      if (fstatSync(this.fd).isFile()) this.metadata = writing(metadataPath(path), () => this.openMetadata());
     } catch (error) {
       this.abandon();
       throw explainFailure(error, `write ${this.path}`);
@@ -62,11 +71,8 @@ export class FileStore implements SampleStore {
 
   commit(): void {
     if (!this.metadata) return;
-    try {
-      renameSync(this.stagedMetadata, metadataPath(this.path));
-    } catch (error) {
-      throw explainFailure(error, `write ${metadataPath(this.path)}`);
-    }
+    const path = metadataPath(this.path);
+    writing(path, () => renameSync(this.stagedMetadata, path));
     ftruncateSync(this.fd, 0);
     this.undo.move();
   }
@@ -114,13 +120,7 @@ export class FileStore implements SampleStore {
   }
 
   finish(status: ProfileStatus): void {
-    try {
-      this.metadata?.finish(status);
-    } catch (error) {
-      throw explainFailure(error, `write ${metadataPath(this.path)}`);
-    } finally {
-      this.descriptors.close();
-    }
+    closingAfter(this.descriptors, () => writing(metadataPath(this.path), () => this.metadata?.finish(status)));
   }
 
   private openSamples(mode: number): number {
@@ -148,16 +148,12 @@ export class FileStore implements SampleStore {
   /** The metadata gets the mode of the sample file. Writing its header now finds a full disk before anything is replaced. */
   private openMetadata(): MetadataWriter {
     const mode = fstatSync(this.fd).mode & 0o666;
-    try {
-      rmSync(this.stagedMetadata, { force: true });
-      const { fd } = this.descriptors.own(new Descriptor(openSync(this.stagedMetadata, "wx", mode)));
-      this.undo.defer(() => rmSync(this.stagedMetadata, { force: true }));
-      setMode(fd, mode);
-      const metadata = new MetadataWriter(fd, this.description);
-      metadata.flush();
-      return metadata;
-    } catch (error) {
-      throw explainFailure(error, `write ${metadataPath(this.path)}`);
-    }
+    rmSync(this.stagedMetadata, { force: true });
+    const { fd } = this.descriptors.own(new Descriptor(openSync(this.stagedMetadata, "wx", mode)));
+    this.undo.defer(() => rmSync(this.stagedMetadata, { force: true }));
+    setMode(fd, mode);
+    const metadata = new MetadataWriter(fd, this.description);
+    metadata.flush();
+    return metadata;
   }
 }

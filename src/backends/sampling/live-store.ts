@@ -7,7 +7,7 @@ import { runningKernelFunctions } from "../../symbols/addresses/kernel-functions
 import { readPerfMap } from "../../symbols/addresses/perf-map.ts";
 import { vdsoFunctions } from "../../symbols/addresses/vdso.ts";
 import { mappingRecord } from "../../symbols/addresses/mapped-file.ts";
-import { toAddress } from "../../symbols/addresses/function-table.ts";
+import { toAddress, type FunctionTable } from "../../symbols/addresses/function-table.ts";
 
 /** How often a process's perf map is read again, while its code has no names. */
 const JIT_REFRESH_MS = 5000;
@@ -17,21 +17,17 @@ export class LiveStore implements SampleStore {
   readonly dropped = { samples: 0n, batches: 0n };
   private readonly symbolizer: Symbolizer;
   private nextRefresh = 0;
-  private readonly recordSize: number;
   private readonly rows = new Map<string, LiveRow>();
 
-  constructor({ backend, recordSize }: ProfileDescription) {
-    this.symbolizer = new Symbolizer({
-      kernel: () => runningKernelFunctions(backend),
-      jit: readPerfMap,
-      vdso: vdsoFunctions,
-    });
-    this.recordSize = recordSize;
+  constructor(private readonly description: ProfileDescription) {
+    const kernel = (): FunctionTable => runningKernelFunctions(description.backend);
+    this.symbolizer = new Symbolizer({ kernel, jit: readPerfMap, vdso: vdsoFunctions });
   }
 
   add(records: Buffer): void {
-    for (let at = 0; at < records.length; at += this.recordSize) {
-      const { pid, cpu, counter, kernel, pc } = sampleAt(records, at, this.recordSize);
+    const { recordSize } = this.description;
+    for (let at = 0; at < records.length; at += recordSize) {
+      const { pid, cpu, counter, kernel, pc } = sampleAt(records, at, recordSize);
       const symbol =
         this.nameOf(pid, pc, kernel) ?? (kernel ? `0x${pc.toString(16).padStart(16, "0")}` : `<PID:${pid}>`);
       const key = `${cpu} ${counter} ${kernel} ${symbol}`;

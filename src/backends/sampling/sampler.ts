@@ -1,13 +1,7 @@
 import { HitctlError } from "../../common/errors.ts";
-import {
-  ALL_COUNTERS,
-  type LiveFrame,
-  type ProfileRequest,
-  type ProfileStatus,
-  type Sampler,
-  type SamplerInfo,
-  type SamplingBackend,
-} from "../../counting/sampler.ts";
+import type { BackendContext } from "../../counting/backend.ts";
+import { ALL_COUNTERS, type Sampler, type SamplingBackend } from "../../counting/sampler.ts";
+import type { LiveFrame, ProfileRequest, ProfileStatus, SamplerInfo } from "../../counting/sampler.ts";
 import type { SavedStatus } from "./saved-status.ts";
 import type { SampleDriver } from "./source.ts";
 import type { SessionThread } from "./thread.ts";
@@ -23,7 +17,7 @@ export class ThreadedSampler implements Sampler {
   constructor(
     private readonly backend: SamplingBackend,
     private readonly loadDriver: () => Promise<{ driver: SampleDriver }>,
-    private readonly stateDirectory: () => string,
+    private readonly context: BackendContext,
   ) {}
 
   holding(): string[] {
@@ -111,7 +105,7 @@ export class ThreadedSampler implements Sampler {
   }
 
   private async saved(): Promise<SavedStatus> {
-    return new (await import("./saved-status.ts")).SavedStatus(this.stateDirectory());
+    return new (await import("./saved-status.ts")).SavedStatus(this.context.ownDirectory());
   }
 
   /** Lets go of a profile that has ended. */

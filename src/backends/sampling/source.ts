@@ -52,10 +52,6 @@ export interface SampleDriver {
   open(request: ProfileRequest): SampleSource;
 }
 
-/** The indexes of the counters in `mask`, of the first `count`. */
-export const countersIn = (mask: number, count: number): number[] =>
-  Array.from({ length: count }, (_, i) => i).filter((i) => (mask >>> i) & 1);
-
 export const unknownEvent = (name: string, known: string[]): HitctlError =>
   new HitctlError("NO_SUCH_PROBE", `there is no event '${name}' on this machine`, {
     hint: `${didYouMean(nearNames(name, known))}hitctl tprof list shows what there is`,

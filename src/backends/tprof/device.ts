@@ -12,7 +12,7 @@ import {
   tprofStat,
 } from "../../abi/tprof.ts";
 import { errnoOf, HitctlError, unlessErrno } from "../../common/errors.ts";
-import type { CpuCounts, SamplerInfo, Statistics } from "../../counting/sampler.ts";
+import { statisticNames, type CpuCounts, type SamplerInfo, type Statistics } from "../../counting/sampler.ts";
 import { Descriptor } from "../../sys/descriptor.ts";
 import { ioctl } from "../../sys/portable.ts";
 import { processorFor, type Processor } from "./events.ts";
@@ -40,18 +40,21 @@ export function openFailure(cause: unknown): HitctlError {
   return unavailable(`there is no tprof driver: opening ${DEVICE_PATH} gave ${errno}`, hint, cause);
 }
 
+function openDevice(): number {
+  try {
+    return openSync(DEVICE_PATH, "r+");
+  } catch (cause) {
+    throw openFailure(cause);
+  }
+}
+
 /** The open device. Closing it stops the counters and throws away their figures and unread samples. */
-export class Device {
+export class Device extends Descriptor {
   readonly processor: Processor;
   readonly info: SamplerInfo;
-  private readonly descriptor: Descriptor;
 
   constructor() {
-    try {
-      this.descriptor = new Descriptor(openSync(DEVICE_PATH, "r+"));
-    } catch (cause) {
-      throw openFailure(cause);
-    }
+    super(openDevice());
     try {
       // GETINFO must come first: Intel's back end learns the width of its counters while answering it.
       this.processor = this.identify();
@@ -60,10 +63,6 @@ export class Device {
       this.close();
       throw error;
     }
-  }
-
-  get fd(): number {
-    return this.descriptor.fd;
   }
 
   /** False if the driver does not take the event. */
@@ -83,14 +82,7 @@ export class Device {
     const buffer = tprofStat.encode();
     this.request("GETSTAT", buffer);
     const stat = tprofStat.decode(buffer);
-    return {
-      sample: stat.ts_sample,
-      overflow: stat.ts_overflow,
-      buf: stat.ts_buf,
-      emptybuf: stat.ts_emptybuf,
-      dropbuf: stat.ts_dropbuf,
-      dropbuf_sample: stat.ts_dropbuf_sample,
-    };
+    return Object.fromEntries(statisticNames.map((name) => [name, stat[`ts_${name}`]])) as Statistics;
   }
 
   /** The totals of the first `counters` counters, on each CPU until the driver says that there are no more. */
@@ -101,10 +93,6 @@ export class Device {
       if (!answer) return counts;
       counts.push({ cpu, values: tprofCounts.decode(answer).c_count.slice(0, counters) });
     }
-  }
-
-  close(): void {
-    this.descriptor.close();
   }
 
   /** Returns `argument`, or undefined if the request fails with one of the `expected` errnos. */

@@ -3,13 +3,8 @@ import { promisify } from "node:util";
 import { ParamFlag, sampleLp64 } from "../../abi/tprof.ts";
 import { errnoOf, HitctlError } from "../../common/errors.ts";
 import type { EventSpec, ProfileEvent, ProfileRequest } from "../../counting/sampler.ts";
-import {
-  checkCounterCount,
-  noSuchProcess,
-  type SampleDriver,
-  type SampleReceiver,
-  type SampleSource,
-} from "../sampling/source.ts";
+import { checkCounterCount, noSuchProcess } from "../sampling/source.ts";
+import type { SampleDriver, SampleReceiver, SampleSource } from "../sampling/source.ts";
 import { Device } from "./device.ts";
 import { eventCode } from "./events.ts";
 import { closingAfter, closingOnFailure } from "../../common/cleanup.ts";

@@ -28,11 +28,7 @@ async function ensureAvailable(): Promise<void> {
 }
 
 export function createBackend(context: BackendContext): Backend {
-  const sampler = new ThreadedSampler(
-    "tprof",
-    () => import("./driver.ts"),
-    () => context.ownDirectory(),
-  );
+  const sampler = new ThreadedSampler("tprof", () => import("./driver.ts"), context);
   return {
     diagnose: () => diagnose(sampler),
     ensureAvailable,
