@@ -1,3 +1,4 @@
+import { constants } from "node:os";
 import type { Hit } from "../../query/expression/evaluate.ts";
 import type { IntegerContext } from "../../query/expression/typed.ts";
 import type { SyscallField } from "../../query/syscall-events.ts";
@@ -5,6 +6,8 @@ import { MAX_STRING_BYTES } from "../../common/text.ts";
 import { readMemory } from "../../sys/child/ptrace.ts";
 import { readComm, readContext } from "./contexts.ts";
 import type { Syscall } from "./call-table.ts";
+
+export const EINTR_RESULT = BigInt(-constants.errno.EINTR);
 
 const execCalls = ["execve", "execveat"];
 

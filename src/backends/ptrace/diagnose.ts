@@ -1,4 +1,5 @@
 import { release } from "node:os";
+import { Cleanup, closingAfter } from "../../common/cleanup.ts";
 import { HitctlError } from "../../common/errors.ts";
 import { procMatchesPids, readProc } from "../../sys/proc.ts";
 import { killChild, openPipe } from "../../sys/process.ts";
@@ -19,38 +20,27 @@ export function ensureSupported(): void {
   });
 }
 
-function traceIdleChild(): void {
-  const { reader, writer } = openPipe();
-  try {
-    const child = new Trampoline(
-      [
-        ["close", writer.fd],
-        ["read", reader.fd, Buffer.alloc(1), 1],
-      ],
-      { awaitExec: false },
-    );
-    try {
-      seize(child.pid, 0);
-    } finally {
-      killChild(child.pid);
-    }
-  } finally {
-    reader.close();
-    writer.close();
-  }
+/** The child waits on a pipe that only hitctl could write to, so it does not outlive hitctl. */
+function traceIdleChild(cleanup: Cleanup): void {
+  const pipe = openPipe();
+  const [writer, reader] = [cleanup.own(pipe.writer), cleanup.own(pipe.reader)];
+  const child = new Trampoline(
+    [
+      ["close", writer.fd],
+      ["read", reader.fd, Buffer.alloc(1), 1],
+    ],
+    { awaitExec: false },
+  );
+  cleanup.defer(() => killChild(child.pid));
+  seize(child.pid, 0);
 }
 
 function features(): Diagnosis["features"] {
   const hasSeccomp = /\btrace\b/.test(readProc("sys/kernel/seccomp/actions_avail") ?? "");
-  const hasProc = procMatchesPids();
+  const withoutSeccomp = "every call is stopped, even with --wait-tree";
   return [
-    feature(
-      "seccomp",
-      hasSeccomp,
-      "--wait-tree stops only on the counted calls",
-      "every call is stopped, even with --wait-tree",
-    ),
-    feature("contexts", hasProc, "read from /proc", "/proc is not mounted for this PID namespace"),
+    feature("seccomp", hasSeccomp, "--wait-tree stops only on the counted calls", withoutSeccomp),
+    feature("contexts", procMatchesPids(), "read from /proc", "/proc is not mounted for this PID namespace"),
   ];
 }
 
@@ -58,7 +48,7 @@ export function diagnose(): Diagnosis {
   const versions = { kernel: release() };
   try {
     ensureSupported();
-    traceIdleChild();
+    closingAfter(new Cleanup(), traceIdleChild);
     const summary = "counts the system calls of hitctl run's command, slowly; other probes need bpf";
     return { works: true, summary, features: features(), versions };
   } catch (error) {

@@ -1,10 +1,10 @@
-import type { Backend, BackendContext } from "../../counting/backend.ts";
+import type { Backend } from "../../counting/backend.ts";
 import { syscallEvents } from "../../query/syscall-events.ts";
 import { diagnose, ensureSupported } from "./diagnose.ts";
 import { openTraced } from "./run.ts";
 import { isSyscallProbe } from "../../query/probe.ts";
 
-export function createBackend(_context: BackendContext): Backend {
+export function createBackend(): Backend {
   return {
     diagnose: async () => diagnose(),
     async list(probe) {

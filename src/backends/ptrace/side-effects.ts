@@ -14,7 +14,6 @@ const S_ISUID = 0o4000;
 const S_ISGID_EXECUTABLE = 0o2010;
 const EPERM = BigInt(constants.errno.EPERM);
 const MAX_CAVEATS = 8;
-const REMEDY = "--backend bpf, as root, leaves it alone";
 
 export const forkCalls: ReadonlySet<string> = new Set(["fork", "vfork", "clone", "clone3"]);
 
@@ -56,36 +55,30 @@ export class SideEffects {
     const [path, shown] = target ? [link, target] : [execPath, execPath];
     const withheld = path && withheldPrivilege(tid, path);
     if (!withheld || !shown || privilegeIsOff(path)) return;
-    this.add(
-      "workload_altered",
-      `${textFromBytes(shown)} ${withheld}, but ran without that privilege under ptrace; ${REMEDY}`,
-    );
+    this.altered(`${textFromBytes(shown)} ${withheld}, but ran without that privilege under ptrace`);
   }
 
   afterReturn(call: Call): void {
     const { syscall, ret, tid } = call;
     if (syscall.name === "ptrace" && ret === -EPERM && ATTACHING_REQUESTS.includes(call.register(0))) {
-      this.add(
-        "workload_altered",
-        `${nameOf(tid)} uses ptrace itself, which failed because a process can have only one tracer; ${REMEDY}`,
-      );
+      this.altered(`${nameOf(tid)} uses ptrace itself, which failed because a process can have only one tracer`);
     } else if (!call.forked && forkCalls.has(syscall.name) && ret !== null && ret > 0n) {
-      this.add(
-        "not_followed",
-        `${nameOf(tid)} started a child with CLONE_UNTRACED, as tools that use ptrace do; --backend bpf, as root, follows it`,
-      );
+      const cause = `${nameOf(tid)} started a child with CLONE_UNTRACED, as tools that use ptrace do`;
+      this.add("not_followed", `${cause}; --backend bpf, as root, follows it`);
     }
   }
 
   needlessEintr({ tid, syscall }: Call): void {
-    this.add(
-      "workload_altered",
-      `${syscall.name} in ${nameOf(tid)} failed with EINTR for an ignored signal, which only a traced process receives; ${REMEDY}`,
-    );
+    const call = `${syscall.name} in ${nameOf(tid)}`;
+    this.altered(`${call} failed with EINTR for an ignored signal, which only a traced process receives`);
   }
 
   unknownAbi(tid: number): void {
     this.add("not_followed", `${nameOf(tid)} made 32-bit calls, for which there is no table on ${process.arch}`);
+  }
+
+  private altered(how: string): void {
+    this.add("workload_altered", `${how}; --backend bpf, as root, leaves it alone`);
   }
 
   private add(code: CaveatCode, message: string): void {

@@ -1,6 +1,5 @@
-import { constants } from "node:os";
 import { returnValueAtDeath } from "../../sys/child/ptrace.ts";
-import { Call } from "./call.ts";
+import { Call, EINTR_RESULT } from "./call.ts";
 import { ignoresSignal } from "./contexts.ts";
 import type { SideEffects } from "./side-effects.ts";
 import type { CallTable } from "./call-table.ts";
@@ -9,7 +8,6 @@ import type { CallCounter } from "./counter.ts";
 
 /** ERESTARTSYS, ERESTARTNOINTR, ERESTARTNOHAND and ERESTART_RESTARTBLOCK. */
 const restartResults = [-512n, -513n, -514n, -516n];
-const EINTR_RESULT = BigInt(-constants.errno.EINTR);
 const callsWithoutReturn = ["exit", "exit_group"];
 
 export interface TraceState {
@@ -38,6 +36,8 @@ export class Thread {
   constructor(
     private tid: number,
     private readonly state: TraceState,
+    /** The call that made this thread, until `born` has counted its return. */
+    private parentCall?: Call,
   ) {}
 
   /** Under a seccomp filter: whether the next entry or exit has to be seen, whatever the call. */
@@ -75,8 +75,9 @@ export class Thread {
   }
 
   /** The call that made this thread returns in it too, before it first stops. */
-  born(parentCall: Call | undefined): void {
-    if (parentCall) this.countExit(parentCall.inChild(this.tid));
+  born(): void {
+    if (this.parentCall) this.countExit(this.parentCall.inChild(this.tid));
+    this.parentCall = undefined;
   }
 
   signalled(signal: number): void {

@@ -24,8 +24,6 @@ const JOB_STOP_PATIENCE_MS = 500;
 export class Tracer implements ChangeHandler {
   private readonly threads = new Map<number, Thread>();
   private readonly newTracees = new NewTracees();
-  /** The call that made each thread whose first stop is still to be handled. */
-  private readonly expected = new Map<number, Call | undefined>();
   private readonly stop = new SyscallStop();
   /** Until the first exec the process is hitctl's own trampoline. */
   private counting = false;
@@ -110,8 +108,7 @@ export class Tracer implements ChangeHandler {
 
   /** A thread's first stop, a stop by job control (with that signal), or the end of one (with SIGTRAP). */
   private atJobStop(tid: number, thread: Thread, signal: number): void {
-    thread.born(this.expected.get(tid));
-    this.expected.delete(tid);
+    thread.born();
     const isStopping = signal !== SIGTRAP;
     if (isStopping) {
       thread.settle();
@@ -168,9 +165,8 @@ export class Tracer implements ChangeHandler {
   }
 
   private adopt(tid: number, call: Call | undefined, firstStop: number | undefined): void {
-    const thread = new Thread(tid, this.state);
+    const thread = new Thread(tid, this.state, call);
     this.threads.set(tid, thread);
-    this.expected.set(tid, call);
     if (firstStop !== undefined) this.stopped(tid, thread, firstStop);
   }
 
@@ -182,7 +178,6 @@ export class Tracer implements ChangeHandler {
   private ended(tid: number, thread: Thread, status: number): void {
     this.dying(thread, { isStopped: false });
     this.threads.delete(tid);
-    this.expected.delete(tid);
     if (tid !== this.command.pid || this.commandEnded) return;
     this.commandEnded = true;
     clearTimeout(this.jobTimer);
