@@ -1,14 +1,6 @@
 /** A counter's cells in hitctl's own memory, for the back ends whose tracers give hits or totals. */
-import {
-  type Counter,
-  type Place,
-  type Cell,
-  GLOBAL_CPU,
-  type ReadRequest,
-  type Reading,
-  type Row,
-  type Selection,
-} from "./counter.ts";
+import { GLOBAL_CPU } from "./counter.ts";
+import type { Cell, Counter, Place, Reading, ReadRequest, Row, Selection } from "./counter.ts";
 import { addToCell, pushRows, withZeros, isEmpty, placeId, emptyCell, cellCount, cellIndex } from "./cells.ts";
 import { Selector, isWhole } from "./selection.ts";
 

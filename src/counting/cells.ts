@@ -15,7 +15,7 @@ export function addToCell(cell: Cell, amount: bigint, bitness: 32 | 64 = 64): vo
 }
 
 /** Adds `other` in 64 bits and takes over its flags. */
-export function mergeCell(cell: Cell, other: Cell): void {
+function mergeCell(cell: Cell, other: Cell): void {
   addToCell(cell, other.value);
   cell.overflow ||= other.overflow;
   cell.underflow ||= other.underflow;

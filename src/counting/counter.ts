@@ -106,7 +106,7 @@ export interface Attached {
 
 /**
  * A back end's named counters. The service checks names, ranges and tokens first, and lets one change run at a time.
- * A call that fails changes nothing. One about an object that is gone fails with OBJECT_LOST, but for `destroy`.
+ * A call that fails changes nothing. One about an object that is gone fails with OBJECT_LOST, except `destroy`.
  */
 export interface Counters {
   /** Makes the cells and attaches `counter.rules`, which `queries` were parsed from. */

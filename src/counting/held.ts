@@ -8,10 +8,7 @@ import { LiveNotifier, type OpenRecordSource } from "./live-notifier.ts";
 import type { Notifiers, Notifier, NotifierStatus, Batch } from "./notifier.ts";
 import { translatePid } from "../sys/proc.ts";
 
-interface Named {
-  id: string;
-  name: string;
-}
+type Named = Pick<Counter | Notifier, "id" | "name">;
 
 class HeldObjects<Live extends { close(): void | Promise<void> }> {
   protected readonly objects = new Map<string, { name: string; live: Live }>();

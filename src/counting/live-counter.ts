@@ -1,15 +1,7 @@
 /** A counter that lives in this process: its cells are here, and a back end's `HitSource` fills them. */
 import { type Arithmetic, CellStore } from "./cell-store.ts";
-import {
-  type Counter,
-  type Shape,
-  type Attached,
-  type Place,
-  type Selection,
-  type ReadRequest,
-  type Reading,
-  GLOBAL_CPU,
-} from "./counter.ts";
+import { GLOBAL_CPU } from "./counter.ts";
+import type { Attached, Counter, Place, Reading, ReadRequest, Selection, Shape } from "./counter.ts";
 import type { Query } from "../query/query.ts";
 import { type Caveat, distinctCaveats } from "./caveats.ts";
 import { isWhole } from "./selection.ts";

@@ -1,4 +1,5 @@
 import type { Caveat } from "./caveats.ts";
+import type { EventRule } from "./counter.ts";
 import { HitctlError } from "../common/errors.ts";
 import { contextNamed } from "../query/expression/names.ts";
 import { parseInteger, parseSize, sizeText } from "../common/quantities.ts";
@@ -20,21 +21,14 @@ export interface Buffers {
 export const defaultBuffers: Buffers = { size: 2 ** 20, count: 4 };
 const MAX_BYTES_PER_CPU = 2 ** 30;
 
-export interface RecordRequest {
-  probes: string[];
-  /** The directory that relative paths in probes start from. */
-  directory: string;
-  filter?: string;
+export interface RecordRequest extends Pick<EventRule, "probes" | "directory" | "filter"> {
   contexts: RecordContext[];
   buffers: Buffers;
   output: string;
 }
 
 /** Whose events are recorded; with neither, the whole system's. */
-export interface RecordScope {
-  pid?: number;
-  uid?: number;
-}
+export type RecordScope = Pick<EventRule["scope"], "pid" | "uid">;
 
 export interface StreamSummary {
   cpu: number;

@@ -28,12 +28,9 @@ export interface Arrangement {
   limit?: number;
 }
 
-export interface Origin {
-  backend: BackendName;
-  shape: Shape;
+interface Origin extends Pick<CountResult, "backend" | "shape" | "perCpu"> {
   /** One list for a keyed counter: its key's columns. For an indexed counter, a list for each rule's index. */
   columns: readonly (readonly QueryColumn[])[];
-  perCpu: boolean;
 }
 
 function resultColumns({ shape, columns }: Origin, rows: readonly Row[]): ResultColumn[] {

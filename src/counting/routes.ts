@@ -1,5 +1,5 @@
 /** From a hit to its cell. */
-import { evaluateInteger, evaluateValue, type Hit } from "../query/expression/evaluate.ts";
+import { blankHit, evaluateInteger, evaluateValue, type Hit } from "../query/expression/evaluate.ts";
 import { possibleCpuCount } from "../sys/kernel/cpus.ts";
 import type { Place, Dimension, Shape, Key } from "./counter.ts";
 import type { EventField, EventInfo } from "../query/event.ts";
@@ -42,16 +42,8 @@ export function routeOf<Field extends EventField>(
   return { place: index.every((at) => at !== undefined) ? { index } : undefined, amount };
 }
 
-const unknown = (): null => null;
-
 /** All that a per-CPU total tells of its hits. */
-export const hitOnCpu = (cpu: number): Hit<EventField> => ({
-  context: () => BigInt(cpu),
-  integerField: unknown,
-  stringField: unknown,
-  comm: unknown,
-  stringAt: unknown,
-});
+export const hitOnCpu = (cpu: number): Hit<EventField> => ({ ...blankHit, context: () => BigInt(cpu) });
 
 /** Whether the term reads more of a hit than its event and its CPU. */
 export const needsHit = (term: Term): boolean =>

@@ -68,15 +68,14 @@ function parseTarget(kind: ProbeKind, target: string, text: string): Probe | und
       return { text, kind, name, offset: BigInt(offset ?? 0) };
     }
     case "uprobe":
-    case "uretprobe": {
+    case "uretprobe":
+    case "usdt": {
       // The path ends at the first colon, because C++ names hold more.
       const [, path, name] = /^([^:]+):(.+)$/s.exec(target) ?? [];
-      return path === undefined || name === undefined ? undefined : { text, kind, path, name };
-    }
-    case "usdt": {
-      const [, path, rest] = /^([^:]+):(.+)$/s.exec(target) ?? [];
-      const names = providerAndName(rest ?? "");
-      return path === undefined || !names ? undefined : { text, kind, path, ...names };
+      if (path === undefined || name === undefined) return undefined;
+      if (kind !== "usdt") return { text, kind, path, name };
+      const names = providerAndName(name);
+      return names && { text, kind, path, ...names };
     }
   }
 }
@@ -84,7 +83,7 @@ function parseTarget(kind: ProbeKind, target: string, text: string): Probe | und
 /** A probe in hitctl's own spelling, which is how it is stored and shown. Other text stays as it is. */
 export const ownSpelling = (text: string): string => respell(text, kinds);
 
-/** The probes of one `-e`. As in perf, commas may part several, where no path or C++ name could hold one. */
+/** The probes of one `-e`. As in perf, commas separate them, unless one has a path or C++ name, which may hold commas. */
 export function splitProbes(text: string): string[] {
   const parts = text.split(",").map(ownSpelling);
   return parts.map(kindOf).every((kind) => isProbeKind(kind) && !probeForms[kind].includes("PATH"))

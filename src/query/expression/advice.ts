@@ -2,7 +2,7 @@
 import { HitctlError } from "../../common/errors.ts";
 import { integerType, type EventField, type EventInfo } from "../event.ts";
 import { checkInteger } from "./check.ts";
-import { evaluateInteger, type Hit } from "./evaluate.ts";
+import { blankHit, evaluateInteger } from "./evaluate.ts";
 import { contextNamed } from "./names.ts";
 import { namesIn, type Expression, type Node } from "./syntax.ts";
 
@@ -26,16 +26,9 @@ const conjuncts = (node: Node): Node[] =>
 const result: EventField = { name: "ret", type: integerType(64, true), untyped: true };
 const anyReturn: EventInfo = { name: "", provider: "", shortName: "", fields: [result], args: [], ret: result };
 
-/** Whether `filter` might pass a hit that returns `ret`. Its parts that need more than the result are taken to. */
+/** Whether `filter` might pass a hit that returns `ret`. A part of it that needs more than `ret` counts as passing. */
 function mayPass({ source, root }: Expression, ret: bigint): boolean {
-  const unknown = (): null => null;
-  const hit: Hit<EventField> = {
-    integerField: () => ret,
-    stringField: unknown,
-    context: unknown,
-    comm: unknown,
-    stringAt: unknown,
-  };
+  const hit = { ...blankHit, integerField: () => ret };
   return conjuncts(root).every((part) => {
     try {
       return evaluateInteger(checkInteger({ source, root: part }, anyReturn), hit) !== 0n;

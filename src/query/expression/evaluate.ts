@@ -15,6 +15,15 @@ export interface Hit<Field extends EventField> {
   stringAt(memory: "user" | "kernel", address: bigint): Buffer | null;
 }
 
+/** A hit of which nothing can be read. */
+export const blankHit: Hit<EventField> = {
+  integerField: () => null,
+  stringField: () => null,
+  context: () => null,
+  comm: () => null,
+  stringAt: () => null,
+};
+
 const comparisons: Record<Comparison, (left: bigint, right: bigint) => boolean> = {
   "==": (left, right) => left === right,
   "!=": (left, right) => left !== right,

@@ -1,13 +1,10 @@
 import { HitctlError } from "../../common/errors.ts";
-import {
-  expressionError,
-  MAX_EXPRESSION_DEPTH,
-  MAX_EXPRESSION_LENGTH,
-  MAX_EXPRESSION_TERMS,
-  type Expression,
-  type Node,
-} from "./syntax.ts";
+import { expressionError, type Expression, type Node } from "./syntax.ts";
 import { globOf, integerOf, tokenize, type Token } from "./tokens.ts";
+
+const MAX_EXPRESSION_LENGTH = 4096;
+const MAX_EXPRESSION_DEPTH = 32;
+const MAX_EXPRESSION_TERMS = 256;
 
 type Operator = (Node & { kind: "binary" })["operator"];
 

@@ -1,10 +1,6 @@
 import { HitctlError } from "../../common/errors.ts";
 import type { GlobPart } from "../glob.ts";
 
-export const MAX_EXPRESSION_LENGTH = 4096;
-export const MAX_EXPRESSION_DEPTH = 32;
-export const MAX_EXPRESSION_TERMS = 256;
-
 export type Comparison = "==" | "!=" | "<" | "<=" | ">" | ">=";
 
 export interface Span {

@@ -7,11 +7,14 @@ export interface Token extends Span {
 }
 
 const patterns: [Token["kind"], RegExp][] = [
-  ["integer", /-?\d[\w.]*/y],
-  ["string", /"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'/sy],
-  ["name", /[$a-z_][\w.]*/iy],
-  ["operator", /==|!=|<=|>=|&&|\|\||[<>&!(),]/y],
+  ["integer", /-?\d[\w.]*/],
+  ["string", /"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'/],
+  ["name", /[$a-zA-Z_][\w.]*/],
+  ["operator", /==|!=|<=|>=|&&|\|\||[<>&!(),]/],
 ];
+
+/** A token, in a group named after its kind, or else a stray character. Only white space lies between two matches. */
+const tokenOrStray = new RegExp(`${patterns.map(([kind, { source }]) => `(?<${kind}>${source})`).join("|")}|\\S`, "gs");
 
 const strayHints: Record<string, string> = {
   "=": "write == to compare",
@@ -24,31 +27,13 @@ const strayHints: Record<string, string> = {
 };
 
 export function tokenize(source: string): Token[] {
-  const tokens: Token[] = [];
-  for (let start = 0; start < source.length;) {
-    const character = source.charAt(start);
-    if (/\s/.test(character)) {
-      start++;
-      continue;
-    }
-    const token = tokenAt(source, start);
-    if (!token) {
-      const hint = strayHints[character] ?? "the operators are == != < <= > >= & && || and !";
-      throw expressionError(source, { start, end: start + 1 }, `unexpected ${character} in an expression`, hint);
-    }
-    tokens.push(token);
-    start = token.end;
-  }
-  return tokens;
-}
-
-function tokenAt(source: string, start: number): Token | undefined {
-  for (const [kind, pattern] of patterns) {
-    pattern.lastIndex = start;
-    const text = pattern.exec(source)?.[0];
-    if (text) return { kind, text, start, end: start + text.length };
-  }
-  return undefined;
+  return Array.from(source.matchAll(tokenOrStray), ({ 0: text, index: start, groups }) => {
+    const span = { start, end: start + text.length };
+    const [kind] = patterns.find(([kind]) => groups?.[kind]) ?? [];
+    if (kind) return { kind, text, ...span };
+    const hint = strayHints[text] ?? "the operators are == != < <= > >= & && || and !";
+    throw expressionError(source, span, `unexpected ${text} in an expression`, hint);
+  });
 }
 
 /** Decimal, 0x, 0b, and octal with 0o or, as in C, a leading 0. */

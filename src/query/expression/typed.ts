@@ -50,7 +50,7 @@ export type Term<Field extends EventField = EventField> = IntegerTerm<Field> | S
 export const isInteger = <Field extends EventField>(term: Term<Field>): term is IntegerTerm<Field> =>
   term.type.kind === "integer";
 
-export function operandsOf<Field extends EventField>(term: Term<Field>): Term<Field>[] {
+function operandsOf<Field extends EventField>(term: Term<Field>): Term<Field>[] {
   if ("left" in term) return [term.left, term.right];
   if ("operand" in term) return [term.operand];
   if (term.op === "match") return [term.subject];
