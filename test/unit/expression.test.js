@@ -142,3 +142,7 @@ describe("mistakes", () => {
     fc.assert(fc.property(text, isHandled), { seed: 20261225, numRuns: 10_000 });
   });
 });
+
+test("a stray character of two UTF-16 units is quoted whole", () => {
+  expect(errorOf("fd == 😀").message).toBe("unexpected 😀 in an expression");
+});

@@ -13,8 +13,9 @@ const patterns: [Token["kind"], RegExp][] = [
   ["operator", /==|!=|<=|>=|&&|\|\||[<>&!(),]/],
 ];
 
+const tokenGroups = patterns.map(([kind, { source }]) => `(?<${kind}>${source})`);
 /** A token, in a group named after its kind, or else a stray character. Only white space lies between two matches. */
-const tokenOrStray = new RegExp(`${patterns.map(([kind, { source }]) => `(?<${kind}>${source})`).join("|")}|\\S`, "gs");
+const tokenOrStray = new RegExp(`${tokenGroups.join("|")}|\\S`, "gsu");
 
 const strayHints: Record<string, string> = {
   "=": "write == to compare",
