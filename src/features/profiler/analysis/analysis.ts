@@ -47,8 +47,8 @@ export interface Analysis {
   /** The length of each row's `samplesByEvent`. */
   counters: number;
   rowCount: number;
-  /** Most samples first. */
-  rows(): Iterable<ProfileRow>;
+  /** The `limit` rows with the most samples, most first. */
+  rows(limit: number): IterableIterator<ProfileRow>;
   stacks: StackTree;
   caveats: Caveat[];
 }

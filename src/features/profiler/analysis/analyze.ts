@@ -4,7 +4,7 @@ import { withCleanup } from "../../../common/cleanup.ts";
 import { HitctlError } from "../../../common/errors.ts";
 import { analysisCaveats, type SampleCounts } from "./caveats.ts";
 import type { MetadataRecord } from "../../../backends/sampling/metadata-format.ts";
-import { timelineOf } from "./metadata-reader.ts";
+import { linesOf, parseRecord } from "./metadata-records.ts";
 import { functionSources, openProfile, type Profile } from "./open-profile.ts";
 import { RowCounter } from "./row-counter.ts";
 import { StackTree } from "./stack-tree.ts";
@@ -23,85 +23,72 @@ function counterOf(event: string, names: readonly string[]): number {
 }
 
 /** One pass over the samples, in step with the metadata. Memory grows with the result, not with the samples. */
-class Analyzer {
-  private readonly eventNames: string[];
-  private readonly counter: number | undefined;
-  private readonly symbolizer: Symbolizer;
-  private readonly rows: RowCounter;
-  private readonly stacks: StackTree;
-  private readonly counts: SampleCounts = { kept: 0, unnamedKernel: 0, unnamedUser: 0, damagedAfter: undefined };
+function analyze(request: AnalysisRequest, profile: Profile): Analysis {
+  const { path, filter, ignore, wants, kernelSymbols } = request;
+  const { samples, metadata, recordSize } = profile;
+  const eventNames = metadata?.header.events.map(({ name }) => name) ?? [];
+  const counter = filter.event === undefined ? undefined : counterOf(filter.event, eventNames);
+  const symbolizer = new Symbolizer(functionSources(metadata, kernelSymbols));
+  const rows = new RowCounter(symbolizer, ignore);
+  const mixesEvents = eventNames.length > 1 && counter === undefined;
+  const stacks = new StackTree(symbolizer, mixesEvents ? eventNames : [], !ignore.pid);
+  const counts: SampleCounts = { kept: 0, unnamedKernel: 0, unnamedUser: 0, damagedAfter: undefined };
 
-  constructor(
-    private readonly request: AnalysisRequest,
-    private readonly profile: Profile,
-  ) {
-    const { filter, ignore, kernelSymbols } = request;
-    this.eventNames = profile.metadata?.header.events.map(({ name }) => name) ?? [];
-    this.counter = filter.event === undefined ? undefined : counterOf(filter.event, this.eventNames);
-    this.symbolizer = new Symbolizer(functionSources(profile.metadata, kernelSymbols));
-    this.rows = new RowCounter(this.symbolizer, ignore);
-    const mixesEvents = this.eventNames.length > 1 && this.counter === undefined;
-    const eventNames = mixesEvents ? this.eventNames : [];
-    this.stacks = new StackTree(this.symbolizer, { eventNames, showsPid: !ignore.pid });
-  }
-
-  run(): Analysis {
-    const { profile, rows, counts } = this;
-    for (const record of profile.metadata ? timelineOf(profile.metadata) : []) {
-      if (record === "damaged") counts.damagedAfter = profile.samples.count;
-      else this.apply(record);
-    }
-    this.readSamples(Infinity);
-    return {
-      path: this.request.path,
-      recordSize: profile.recordSize ?? null,
-      backend: profile.metadata?.header.backend ?? null,
-      samples: counts.kept,
-      eventNames: this.eventNames,
-      counters: rows.counters,
-      rowCount: rows.size,
-      rows: () => rows.rows(),
-      stacks: this.stacks,
-      caveats: analysisCaveats(profile, counts, this.symbolizer.problems),
-    };
-  }
-
-  private apply(record: MetadataRecord): void {
-    switch (record.type) {
-      case "samples":
-        return this.readSamples(record.count, record.stacks);
-      case "mapping":
-        return this.symbolizer.map(record);
-      case "exec":
-        return this.symbolizer.forget(record.pid);
-      case "fork":
-        this.stacks.fork(record.pid, record.parent);
-        return this.symbolizer.fork(record.pid, record.parent);
-      case "comm":
-        return this.stacks.nameThread(record.tid, record.name);
-      case "stack":
-        if (this.request.wants.stacks) this.stacks.defineStack(record.id, record.callers, record.kernel);
-    }
-  }
-
-  private readSamples(count: number, stackIds?: readonly number[]): void {
-    const { counts, counter } = this;
-    const { samples, recordSize = 24 } = this.profile;
-    const { filter, wants } = this.request;
+  function readSamples(count: number, stackIds?: readonly number[]): void {
     const { sample } = samples;
-    for (let i = 0; i < count && samples.next(recordSize); i++) {
+    for (let i = 0; i < count && samples.next(recordSize ?? 24); i++) {
       if (filter.kernelOnly && !sample.kernel) continue;
       if (filter.pid !== undefined && sample.pid !== filter.pid) continue;
       if (counter !== undefined && sample.counter !== counter) continue;
-      const frame = this.symbolizer.frameAt(sample.pid, sample.address, sample.kernel);
+      const frame = symbolizer.frameAt(sample.pid, sample.address, sample.kernel);
       counts.kept++;
       if (frame.name === undefined && sample.kernel) counts.unnamedKernel++;
       else if (frame.name === undefined) counts.unnamedUser++;
-      if (wants.rows) this.rows.add(sample, frame);
-      if (wants.stacks) this.stacks.add(sample, frame, stackIds?.[i]);
+      if (wants.rows) rows.add(sample, frame);
+      if (wants.stacks) stacks.add(sample, frame, stackIds?.[i]);
     }
   }
+
+  function apply(record: MetadataRecord): void {
+    switch (record.type) {
+      case "samples":
+        return readSamples(record.count, record.stacks);
+      case "mapping":
+        return symbolizer.map(record);
+      case "exec":
+        return symbolizer.forget(record.pid);
+      case "fork":
+        stacks.fork(record.pid, record.parent);
+        return symbolizer.fork(record.pid, record.parent);
+      case "comm":
+        return stacks.nameThread(record.tid, record.name);
+      case "stack":
+        if (wants.stacks) stacks.defineStack(record.id, record.callers, record.kernel);
+    }
+  }
+
+  for (const line of metadata ? linesOf(metadata.file) : []) {
+    const record = parseRecord(line);
+    if (record === "damaged") {
+      counts.damagedAfter = samples.count;
+      break;
+    }
+    if (record !== "unknown") apply(record);
+  }
+  readSamples(Infinity);
+  return {
+    path,
+    recordSize: recordSize ?? null,
+    backend: metadata?.header.backend ?? null,
+    samples: counts.kept,
+    eventNames,
+    counters: rows.counters,
+    rowCount: rows.size,
+    rows: (limit) => rows.rows(limit),
+    stacks,
+    caveats: analysisCaveats(profile, counts, symbolizer.problems),
+  };
 }
 
 export const analyzeProfile = (request: AnalysisRequest): Promise<Analysis> =>
-  withCleanup((cleanup) => new Analyzer(request, openProfile(request, cleanup)).run());
+  withCleanup((cleanup) => analyze(request, openProfile(request, cleanup)));

@@ -1,12 +1,7 @@
 import { HitctlError } from "../../../common/errors.ts";
 import type { InputFile } from "../../../symbols/input-file.ts";
 import { addressOf, type FunctionRange } from "../../../symbols/addresses/function-table.ts";
-import {
-  METADATA_VERSION,
-  type EndRecord,
-  type HeaderRecord,
-  type MetadataRecord,
-} from "../../../backends/sampling/metadata-format.ts";
+import { METADATA_VERSION, type EndRecord, type HeaderRecord } from "../../../backends/sampling/metadata-format.ts";
 import { linesOf, parseLine, parseRecord } from "./metadata-records.ts";
 
 /** What must be known before the first sample, though the recorder learns most of it last. */
@@ -52,13 +47,4 @@ export function readMetadata(file: InputFile): Metadata | undefined {
     metadata.functions.set(record.pid ?? null, functions);
   }
   return metadata;
-}
-
-/** The records in order, ending with "damaged" at the first line that cannot be understood. */
-export function* timelineOf({ file }: Metadata): Generator<MetadataRecord | "damaged"> {
-  for (const line of linesOf(file)) {
-    const record = parseRecord(line);
-    if (record !== "unknown") yield record;
-    if (record === "damaged") return;
-  }
 }

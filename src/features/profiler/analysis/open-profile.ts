@@ -45,7 +45,7 @@ function findMetadata(samples: SampleFile, cleanup: Cleanup): Found {
 }
 
 export function openProfile(request: AnalysisRequest, cleanup: Cleanup): Profile {
-  const samples = cleanup.own(new SampleFile(request.path, request.onProgress));
+  const samples = new SampleFile(request.path, cleanup, request.onProgress);
   const { metadata, ignored } = findMetadata(samples, cleanup);
   const stated = metadata?.header.record_size;
   if (stated !== undefined && request.recordSize !== undefined && stated !== request.recordSize) {

@@ -64,8 +64,9 @@ export class RowCounter {
   }
 
   /** Most samples first; among equals, the row whose first sample came first. No sample can be added afterwards. */
-  *rows(): Generator<ProfileRow> {
-    for (const row of (this.order ??= this.sort())) yield this.describe(row);
+  *rows(limit: number): Generator<ProfileRow> {
+    this.order ??= this.sort();
+    for (const row of this.order.subarray(0, limit)) yield this.describe(row);
   }
 
   private totalOf(row: number): number {

@@ -7,6 +7,7 @@ import {
   sampleLp64,
   TPROF_MAXCOUNTERS,
 } from "../../../abi/tprof.ts";
+import type { Cleanup } from "../../../common/cleanup.ts";
 import { HitctlError } from "../../../common/errors.ts";
 import { RECORD_SIZES, type RecordSize } from "../../../counting/sampler.ts";
 import { unreadableFile } from "../../../symbols/input-file.ts";
@@ -58,6 +59,7 @@ export class SampleFile {
 
   constructor(
     readonly path: string,
+    cleanup: Cleanup,
     private readonly onProgress?: (fraction: number) => void,
   ) {
     try {
@@ -65,17 +67,13 @@ export class SampleFile {
     } catch (cause) {
       throw unreadableFile(path, cause);
     }
-    try {
-      const status = fstatSync(this.fd);
-      if (status.isDirectory() || status.isCharacterDevice() || status.isBlockDevice()) {
-        throw this.bad("is not a file", "name the file that hitctl tprof start or monitor wrote");
-      }
-      this.fill();
-      this.size = status.isFile() ? status.size : this.filled < CHUNK_BYTES ? this.filled : undefined;
-    } catch (error) {
-      this.close();
-      throw error;
+    cleanup.defer(() => closeSync(this.fd));
+    const status = fstatSync(this.fd);
+    if (status.isDirectory() || status.isCharacterDevice() || status.isBlockDevice()) {
+      throw this.bad("is not a file", "name the file that hitctl tprof start or monitor wrote");
     }
+    this.fill();
+    this.size = status.isFile() ? status.size : this.filled < CHUNK_BYTES ? this.filled : undefined;
   }
 
   /** The bytes after the last whole record, once `next` has returned false. */
@@ -121,10 +119,6 @@ export class SampleFile {
       `is damaged: sample ${this.count} names counter ${sample.counter}`,
       `check that its records have ${recordSize} bytes; head -c ${(this.count - 1) * recordSize} keeps those before it`,
     );
-  }
-
-  close(): void {
-    closeSync(this.fd);
   }
 
   private bad(problem: string, hint: string): HitctlError {

@@ -26,13 +26,6 @@ interface Stack {
   last?: { pid: number; space: ProcessSpace; base: number; kernel: boolean; node: number };
 }
 
-export interface StackGrouping {
-  /** By counter; empty to leave events out of the stacks. */
-  eventNames: readonly string[];
-  /** For a process with no known name. */
-  showsPid: boolean;
-}
-
 /**
  * Stacks by name, with their common callers merged, under their event and their thread's name. Node 0 is the root, and
  * a parent comes before its children.
@@ -50,10 +43,13 @@ export class StackTree {
 
   constructor(
     private readonly symbolizer: Symbolizer,
-    private readonly grouping: StackGrouping,
+    /** By counter; empty to leave events out of the stacks. */
+    eventNames: readonly string[],
+    /** Whether a process with no known name goes under its pid. */
+    private readonly showsPid: boolean,
   ) {
     this.child(NO_PARENT, this.label("all", "group"));
-    this.eventLabels = grouping.eventNames.map((name) => this.label(name, "group"));
+    this.eventLabels = eventNames.map((name) => this.label(name, "group"));
   }
 
   get nodeCount(): number {
@@ -100,7 +96,7 @@ export class StackTree {
 
   private threadLabel({ pid, lwp }: Sample): number | undefined {
     const named = this.labelsByThread.get(lwp) ?? this.labelsByThread.get(pid);
-    if (named !== undefined || !this.grouping.showsPid) return named;
+    if (named !== undefined || !this.showsPid) return named;
     let label = this.labelsByPid.get(pid);
     if (label === undefined) this.labelsByPid.set(pid, (label = this.label(`pid ${pid}`, "group")));
     return label;

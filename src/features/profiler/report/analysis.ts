@@ -35,14 +35,6 @@ export function percentageText(samples: number, total: number): string {
 const eventHeading = (counter: number): string => `event#${String(counter).padStart(2, "0")}`;
 const countersOf = ({ counters }: Analysis): number[] => Array.from({ length: counters }, (_, counter) => counter);
 
-function* firstRows(analysis: Analysis, limit: number): Generator<ProfileRow> {
-  let count = 0;
-  for (const row of analysis.rows()) {
-    if (count++ === limit) return;
-    yield row;
-  }
-}
-
 /** tprof(8)'s report, column for column, and the names of the events where they are known. */
 function* classicTable(analysis: Analysis, limit: number, emphasise: (text: string) => string): Iterable<string> {
   yield `File: ${printable(analysis.path)}\nNumber of samples: ${analysis.samples}\n`;
@@ -53,7 +45,7 @@ function* classicTable(analysis: Analysis, limit: number, emphasise: (text: stri
   const widths = [12, 8, ...events.map(() => 8), idWidth, idWidth, 4, 1, 16, 6];
   yield `\n${emphasise(titles.map((title, i) => title.padEnd(widths[i] ?? 0)).join(" "))}\n`;
   yield `${widths.map((width) => "-".repeat(width)).join(" ")}\n`;
-  for (const row of firstRows(analysis, limit)) {
+  for (const row of analysis.rows(limit)) {
     const { samples, samplesByEvent, pid, lwp, cpu, kernel } = row;
     const share = percentageText(samples, analysis.samples);
     const cells = [share, samples, ...samplesByEvent, pid, lwp, cpu, Number(kernel)];
@@ -76,7 +68,7 @@ function* foldedStacks(tree: StackTree): Iterable<string> {
 }
 
 function* jsonRows(analysis: Analysis, limit: number): Iterable<RowJson> {
-  for (const row of firstRows(analysis, limit)) {
+  for (const row of analysis.rows(limit)) {
     yield {
       symbol: symbolOf(row),
       samples: row.samples,
@@ -142,7 +134,7 @@ export function analysisReport(
 ): Report<AnalysisJson> {
   const { path, backend, recordSize, samples, eventNames, caveats } = analysis;
   const isClassic = width === undefined || fitsIn(classicTable(analysis, limit, String), width);
-  const rows = { length: Math.min(limit, analysis.rowCount), [Symbol.iterator]: () => firstRows(analysis, limit) };
+  const rows = { length: Math.min(limit, analysis.rowCount), [Symbol.iterator]: () => analysis.rows(limit) };
   const columns = isClassic ? columnsOf(analysis) : narrowColumnsOf(analysis);
   return {
     notes: isClassic ? [] : [`${plural(samples, "sample")} of ${eventNames.join(", ") || "unnamed events"} in ${path}`],

@@ -44,7 +44,8 @@ function addTo<Key>(lines: Map<Key, Line>, key: Key, name: string, row: LiveRow)
   line.byCpu.set(row.cpu, (line.byCpu.get(row.cpu) ?? 0) + row.samples);
 }
 
-const busiestFirst = (a: Line, b: Line): number => b.samples - a.samples || (a.name < b.name ? -1 : 1);
+const busiestFirst = (lines: Map<unknown, Line>): Line[] =>
+  [...lines.values()].sort((a, b) => b.samples - a.samples || (a.name < b.name ? -1 : 1));
 
 const shorten = (name: string, width: number): string =>
   name.length > width ? `${name.slice(0, width - 1).replace(/[\ud800-\udbff]$/, "")}…` : name;
@@ -101,9 +102,9 @@ export class TopView {
         ...status.statistics,
         counts: this.settings.counters ? totalsJson(this.counterDeltas()).rows : undefined,
         samples: this.total,
-        rows: this.busiest().map(rowJson),
+        rows: busiestFirst(this.symbols).map(rowJson),
       }),
-      tables: () => [...this.summaryTables(), this.symbolTable(this.busiest(), Infinity)],
+      tables: () => [...this.summaryTables(), this.symbolTable(busiestFirst(this.symbols), Infinity)],
       notes: [`${this.statusLine()} (${backend})`],
       caveats,
     };
@@ -124,12 +125,8 @@ export class TopView {
       ...this.summaryTables().flatMap((content) => [...linesOf(content), ""]),
     ];
     const width = Math.max(MIN_SYMBOL_WIDTH, columns - LEADING_WIDTH - CPU_WIDTH * status.counts.length);
-    const shown = this.busiest().slice(0, Math.max(1, rows - head.length - 1));
+    const shown = busiestFirst(this.symbols).slice(0, Math.max(1, rows - head.length - 1));
     return [...head, ...linesOf(this.symbolTable(shown, width))];
-  }
-
-  private busiest(): Line[] {
-    return [...this.symbols.values()].sort(busiestFirst);
   }
 
   private statusLine(): string {
@@ -151,7 +148,7 @@ export class TopView {
   }
 
   private summaryTables(): Table[] {
-    const lines = [...[...this.events.values()].sort(busiestFirst), ...[...this.modes.values()].sort(busiestFirst)];
+    const lines = [this.events, this.modes].flatMap(busiestFirst);
     const totals = this.lineTable(lines, [{ title: "total", value: ({ name }) => name }]);
     return this.settings.counters ? [countsTable(this.counterDeltas()), totals] : [totals];
   }
