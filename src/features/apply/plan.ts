@@ -9,7 +9,7 @@ import { parseProbe } from "../../query/probe.ts";
 import { checkRange } from "../../common/quantities.ts";
 import { listCounters, newCounter, type CounterSpec, type RuleSpec } from "../../objects/counters.ts";
 import type { ApplyFile, Wanted } from "./file.ts";
-import { placed } from "../user-files/places.ts";
+import { blaming } from "../user-files/places.ts";
 import { defaultErrorCounter, listNotifiers, type NotifierSpec } from "../../objects/notifiers.ts";
 import { resolveScope } from "../../objects/validation.ts";
 
@@ -62,10 +62,12 @@ function isSameRule(wanted: RuleSpec, actual: Rule): boolean {
   return effect(wanted) === effect(actual) && eventRuleDifferences(wanted, actual).length === 0;
 }
 
-const dimensionsOf = (shape: Shape): unknown =>
-  shape.kind === "indexed"
-    ? shape.dimensions.map(({ size, underflow, overflow }) => [size, underflow, overflow])
-    : null;
+/** A shape as the file's fields, with null for those that its kind lacks. */
+function shapeFields(shape: Shape): Record<"by" | "maxKeys" | "dimensions", unknown> {
+  if (shape.kind === "keyed") return { ...shape, dimensions: null };
+  const dimensions = shape.dimensions.map(({ size, underflow, overflow }) => [size, underflow, overflow]);
+  return { by: null, maxKeys: null, dimensions };
+}
 
 interface Comparison {
   /** The differences that only a new object can mend. */
@@ -74,17 +76,16 @@ interface Comparison {
 }
 
 function compareCounter(spec: CounterSpec, counter: Counter): Comparison {
-  const keyed = (shape: Shape): { by: string[] | null; maxKeys: number | null } =>
-    shape.kind === "keyed" ? shape : { by: null, maxKeys: null };
+  const [wantedShape, actualShape] = [shapeFields(spec.shape), shapeFields(counter.shape)];
   const unmatched = new Set(counter.rules);
   const missingRules = spec.rules.filter((wanted) => {
     const match = [...unmatched].find((actual) => isSameRule(wanted, actual));
     return !match || !unmatched.delete(match);
   });
   const settings = differing({
-    by: [keyed(spec.shape).by, keyed(counter.shape).by],
-    max_keys: [keyed(spec.shape).maxKeys, keyed(counter.shape).maxKeys],
-    dimensions: [dimensionsOf(spec.shape), dimensionsOf(counter.shape)],
+    by: [wantedShape.by, actualShape.by],
+    max_keys: [wantedShape.maxKeys, actualShape.maxKeys],
+    dimensions: [wantedShape.dimensions, actualShape.dimensions],
     bitness: [spec.bitness, counter.bitness],
     global_sum_step: [spec.globalSumStep, counter.globalSumStep],
     coalesce_hits: [spec.coalesceHits, counter.coalesceHits],
@@ -105,26 +106,18 @@ function compareNotifier(spec: NotifierSpec, notifier: Notifier): Comparison {
   return { conflicts: [...eventRuleDifferences(spec, notifier), ...settings], missingRules: [] };
 }
 
-/** Blames a failure of `action` on the line at `place`. */
-function at<T>(place: string, action: () => T): T {
-  try {
-    return action();
-  } catch (error) {
-    throw placed(error, place);
-  }
-}
-
-function stepFor<Spec, T extends { enabled: boolean }>(
+function stepFor<Spec extends { name: string }, T extends { enabled: boolean }>(
   wanted: Wanted<Spec>,
-  existing: Listed<T> | undefined,
+  all: readonly Listed<T>[],
   compare: (spec: Spec, object: T) => Comparison,
 ): Step<Spec> {
+  const existing = all.find(({ name }) => name === wanted.spec.name);
   const anew = { ...wanted, actualBackend: existing?.backend, missingRules: [], switches: false };
   if (!existing || existing.state === "lost")
     return { ...anew, action: "create", differences: existing ? ["lost"] : [] };
   if (existing.state === "unreachable") throw existing.error;
   if (existing.state === "damaged") return { ...anew, action: "replace", differences: ["its damaged record"] };
-  const { conflicts, missingRules } = at(wanted.place, () => compare(wanted.spec, existing.object));
+  const { conflicts, missingRules } = blaming(wanted.place, () => compare(wanted.spec, existing.object));
   if (wanted.backend !== "auto" && wanted.backend !== existing.backend) conflicts.unshift("backend");
   if (conflicts.length > 0) return { ...anew, action: "replace", differences: conflicts };
   const switches = wanted.enabled === !existing.object.enabled;
@@ -132,26 +125,18 @@ function stepFor<Spec, T extends { enabled: boolean }>(
   return { ...anew, action: differences.length > 0 ? "update" : "unchanged", differences, missingRules, switches };
 }
 
-function checkNothingLost({ counters, notifiers }: Plan): void {
-  const kinds = [
-    ["counter", counters, "its counts"],
-    ["notifier", notifiers, "what it has queued"],
-  ] as const;
-  for (const [noun, steps, loss] of kinds) {
-    const step = steps.find(({ action }) => action === "replace");
-    if (!step) continue;
-    const message = `${step.place}: ${noun} '${step.spec.name}' exists, and differs in ${step.differences.join(", ")}`;
-    throw new HitctlError("NAME_IN_USE", message, { hint: `--replace makes it anew, and discards ${loss}` });
-  }
+function refuseToReplace(steps: readonly Step<{ name: string }>[], noun: string, loss: string): void {
+  const step = steps.find(({ action }) => action === "replace");
+  if (!step) return;
+  const message = `${step.place}: ${noun} '${step.spec.name}' exists, and differs in ${step.differences.join(", ")}`;
+  throw new HitctlError("NAME_IN_USE", message, { hint: `--replace makes it anew, and discards ${loss}` });
 }
 
-/** A counter cannot be replaced under a notifier that stays. */
+/** A notifier cannot outlive its error counter, so it is replaced along with it. */
 function replaceUsers(plan: Plan, notifiers: readonly Listed<Notifier>[]): void {
   for (const { name, state, object } of notifiers) {
-    const counter = plan.counters.find(
-      ({ action, spec }) => action === "replace" && spec.name === object?.errorCounter,
-    );
-    if (!counter || state === "lost") continue;
+    const counter = plan.counters.find(({ spec }) => spec.name === object?.errorCounter);
+    if (counter?.action !== "replace" || state === "lost") continue;
     const step = plan.notifiers.find(({ spec }) => spec.name === name);
     if (!step) {
       const message = `${counter.place}: '${counter.spec.name}' is the error counter of notifier '${name}'`;
@@ -189,8 +174,8 @@ function checkMakeable(plan: Plan, counters: readonly Listed<Counter>[]): void {
   for (const { spec } of plan.counters) shapes.set(spec.name, spec.shape);
   function checkNew<Spec>(steps: readonly Step<Spec>[], check: (spec: Spec) => unknown): void {
     for (const { action, spec, missingRules, place } of steps) {
-      if (action === "create" || action === "replace") at(place, () => check(spec));
-      for (const { scope } of missingRules) at(place, () => resolveScope(scope));
+      if (action === "create" || action === "replace") blaming(place, () => check(spec));
+      for (const { scope } of missingRules) blaming(place, () => resolveScope(scope));
     }
   }
   checkNew(plan.counters, newCounter);
@@ -200,14 +185,14 @@ function checkMakeable(plan: Plan, counters: readonly Listed<Counter>[]): void {
 
 export async function planApply(file: ApplyFile, mayReplace: boolean): Promise<Plan> {
   const [counters, notifiers] = [await listCounters(), await listNotifiers()];
-  const named = <T>(all: Listed<T>[], wanted: string): Listed<T> | undefined => all.find(({ name }) => name === wanted);
   const plan = {
-    counters: file.counters.map((wanted) => stepFor(wanted, named(counters, wanted.spec.name), compareCounter)),
-    notifiers: file.notifiers.map((wanted) =>
-      stepFor(wanted, named<Notifier>(notifiers, wanted.spec.name), compareNotifier),
-    ),
+    counters: file.counters.map((wanted) => stepFor(wanted, counters, compareCounter)),
+    notifiers: file.notifiers.map((wanted) => stepFor(wanted, notifiers, compareNotifier)),
   };
-  if (!mayReplace) checkNothingLost(plan);
+  if (!mayReplace) {
+    refuseToReplace(plan.counters, "counter", "its counts");
+    refuseToReplace(plan.notifiers, "notifier", "what it has queued");
+  }
   replaceUsers(plan, notifiers);
   checkMakeable(plan, counters);
   return plan;

@@ -2,7 +2,7 @@
 import { HitctlError } from "../../common/errors.ts";
 import { parseCount, type Range } from "../../common/quantities.ts";
 import { didYouMean, nearNames } from "../../common/suggest.ts";
-import { badFile, placed } from "./places.ts";
+import { badFile, blaming } from "./places.ts";
 import { readTree } from "./syntax.ts";
 import type { Tree } from "./tree.ts";
 
@@ -43,13 +43,9 @@ export class Entry {
     return badFile(this.place, message, hint);
   }
 
-  /** Runs a check that knows nothing of files, and lays what it throws at this line. */
+  /** Reports what `action` throws as a mistake on this line. */
   check<T>(action: () => T): T {
-    try {
-      return action();
-    } catch (error) {
-      throw placed(error, this.place, "BAD_FILE");
-    }
+    return blaming(this.place, action, "BAD_FILE");
   }
 
   /** The value as it is written, spaces and all. */
@@ -77,11 +73,7 @@ export class Entry {
   }
 
   choice<T extends string>(choices: readonly T[]): T {
-    const text = this.text();
-    const choice = choices.find((candidate) => candidate === text);
-    if (choice !== undefined) return choice;
-    const hint = `${didYouMean(nearNames(text, choices))}the choices are ${choices.join(", ")}`;
-    throw this.error(`${this.label} cannot be ${quoted(text)}`, hint);
+    return this.oneOf(choices, this.text(), `${this.label} cannot be`, "the choices");
   }
 
   boolean(): boolean {
@@ -123,12 +115,7 @@ export class Entry {
   fields<Name extends string>(names: readonly Name[]): Fields<Name> {
     const fields: Fields<Name> = {};
     for (const [name, member] of this.members()) {
-      const known = names.find((candidate) => candidate === name);
-      if (known === undefined) {
-        const hint = `${didYouMean(nearNames(name, names))}the fields here are ${names.join(", ")}`;
-        throw member.error(`unknown field ${quoted(name)}`, hint);
-      }
-      fields[known] = member;
+      fields[member.oneOf(names, name, "unknown field", "the fields here")] = member;
     }
     return fields;
   }
@@ -136,6 +123,14 @@ export class Entry {
   required(field: Entry | undefined, name: string): Entry {
     if (field) return field;
     throw this.error(`${this.label} lacks the field '${name}'`, "add it");
+  }
+
+  /** `text`, if it is among `known`. The error starts with `problem`, and its hint calls the known ones `noun`. */
+  private oneOf<T extends string>(known: readonly T[], text: string, problem: string, noun: string): T {
+    const found = known.find((candidate) => candidate === text);
+    if (found !== undefined) return found;
+    const hint = `${didYouMean(nearNames(text, known))}${noun} are ${known.join(", ")}`;
+    throw this.error(`${problem} ${quoted(text)}`, hint);
   }
 
   private mismatch(wanted: Tree["kind"], hint: string): HitctlError {

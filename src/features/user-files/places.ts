@@ -14,6 +14,15 @@ export function placed(error: unknown, place: string, code?: ErrorCode): unknown
   return new HitctlError(code ?? error.code, `${place}: ${message}`, { hint, excerpt, cause: error });
 }
 
+/** Runs `action`, which knows nothing of files, and blames what it throws on the line at `place`. */
+export function blaming<T>(place: string, action: () => T, code?: ErrorCode): T {
+  try {
+    return action();
+  } catch (error) {
+    throw placed(error, place, code);
+  }
+}
+
 /** An error that was reworded on its way up has the first one as its cause. */
 const subjectOf = (error: unknown): string | undefined =>
   error instanceof HitctlError ? (error.subject ?? subjectOf(error.cause)) : undefined;

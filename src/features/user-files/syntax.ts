@@ -53,54 +53,48 @@ function syntaxHint({ code }: YAMLError, line: string): string {
     : "check the indentation, brackets, commas and quotes";
 }
 
-class TreeBuilder {
-  private readonly anchors = new Map<string, { tree: Tree; size: number }>();
-  private nodes = 0;
-  private aliasedNodes = 0;
+/** Converts the YAML parser's nodes, and resolves aliases. `isLossy` says that the file had bytes that are not UTF-8. */
+function buildTree(root: unknown, path: string, lines: LineCounter, isLossy: boolean): Tree {
+  const anchors = new Map<string, { tree: Tree; size: number }>();
+  let nodes = 0;
+  let aliasedNodes = 0;
+  const error = (line: number, message: string, hint: string): HitctlError => badFile(`${path}:${line}`, message, hint);
 
-  constructor(
-    private readonly path: string,
-    private readonly lines: LineCounter,
-    private readonly isLossy: boolean,
-  ) {}
-
-  build(node: unknown, parentLine: number, depth = 0): Tree {
+  function build(node: unknown, parentLine: number, depth: number): Tree {
     const { range, anchor } = (node ?? {}) as { range?: number[]; anchor?: string };
-    const line = range?.[0] === undefined ? parentLine : this.lines.linePos(range[0]).line;
-    if (depth > MAX_DEPTH) throw this.error(line, `it is nested more than ${MAX_DEPTH} deep`, "check the brackets");
-    const before = this.nodes++;
-    const tree = isAlias(node) ? this.resolve(node.source, line) : this.convert(node, line, depth);
-    if (anchor !== undefined) this.anchors.set(anchor, { tree, size: this.nodes - before });
+    const line = range?.[0] === undefined ? parentLine : lines.linePos(range[0]).line;
+    if (depth > MAX_DEPTH) throw error(line, `it is nested more than ${MAX_DEPTH} deep`, "check the brackets");
+    const before = nodes++;
+    const tree = isAlias(node) ? resolve(node.source, line) : convert(node, line, depth);
+    if (anchor !== undefined) anchors.set(anchor, { tree, size: nodes - before });
     return tree;
   }
 
-  private convert(node: unknown, line: number, depth: number): Tree {
-    const child = (item: unknown): Tree => this.build(item, line, depth + 1);
+  function convert(node: unknown, line: number, depth: number): Tree {
+    const child = (item: unknown): Tree => build(item, line, depth + 1);
     if (isSeq(node)) return { line, kind: "list", items: node.items.map(child) };
     if (isMap(node)) {
       const members = node.items.map(({ key, value }): [Tree, Tree] => {
         const name = child(key);
-        return [name, this.build(value, name.line, depth + 1)];
+        return [name, build(value, name.line, depth + 1)];
       });
       return { line, kind: "map", members };
     }
     const text = isScalar(node) ? String(node.value ?? "") : "";
-    if (this.isLossy && text.includes("\ufffd")) throw this.error(line, "the text is not UTF-8", "save it as UTF-8");
+    if (isLossy && text.includes("\ufffd")) throw error(line, "the text is not UTF-8", "save it as UTF-8");
     return { line, kind: "scalar", text, quoted: isScalar(node) && node.type !== "PLAIN" };
   }
 
-  private resolve(name: string, line: number): Tree {
-    const anchored = this.anchors.get(name);
-    if (!anchored) throw this.error(line, `YAML reads *${name} as an alias, and nothing is called so`, QUOTE_HINT);
-    this.nodes += anchored.size;
-    this.aliasedNodes += anchored.size;
-    if (this.aliasedNodes <= MAX_ALIASED_NODES) return anchored.tree;
-    throw this.error(line, `its aliases stand for more than ${MAX_ALIASED_NODES} values`, "use fewer aliases");
+  function resolve(name: string, line: number): Tree {
+    const anchored = anchors.get(name);
+    if (!anchored) throw error(line, `YAML reads *${name} as an alias, and nothing is called so`, QUOTE_HINT);
+    nodes += anchored.size;
+    aliasedNodes += anchored.size;
+    if (aliasedNodes <= MAX_ALIASED_NODES) return anchored.tree;
+    throw error(line, `its aliases stand for more than ${MAX_ALIASED_NODES} values`, "use fewer aliases");
   }
 
-  private error(line: number, message: string, hint: string): HitctlError {
-    return badFile(`${this.path}:${line}`, message, hint);
-  }
+  return build(root, 1, 0);
 }
 
 export function readTree(path: string): Tree {
@@ -130,5 +124,5 @@ function yamlTree(path: string, source: string, isLossy: boolean): Tree {
   const [document, another] = documents.filter(({ contents }) => contents && !(isScalar(contents) && !contents.value));
   if (!document) throw badFile(`${path}:1`, "the file is empty", "check that it was saved");
   if (another) throw badFile(place(another.range[0]), "a second document starts here", "join the two into one");
-  return new TreeBuilder(path, lines, isLossy).build(document.contents, 1);
+  return buildTree(document.contents, path, lines, isLossy);
 }

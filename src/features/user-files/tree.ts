@@ -5,21 +5,16 @@ export type Tree = { line: number } & (
   | { kind: "map"; members: [name: Tree, value: Tree][] }
 );
 
-function isJson(source: string): boolean {
-  try {
-    JSON.parse(source);
-    return true;
-  } catch {
-    return false;
-  }
-}
-
 /**
  * The tree of a text that is strict JSON, as a large baseline is; else undefined. The YAML parser would give the same
  * at many times the cost, and JSON.parse alone would lose lines, repeated names and the digits of large numbers.
  */
 export function jsonTree(source: string): Tree | undefined {
-  if (!isJson(source)) return undefined;
+  try {
+    JSON.parse(source);
+  } catch {
+    return undefined;
+  }
   const open: { line: number; items: Tree[] }[] = [];
   let current = { line: 1, items: [] as Tree[] };
   let line = 1;
