@@ -103,8 +103,7 @@ function withLimitsAsProbes(request: CheckedRun, limits: readonly Limit[]): Chec
     .map(({ glob }) => glob.split(",")[shape.by.indexOf("event")] ?? "")
     .filter((event) => /^ust:[^:]+:[^:]+$/.test(event) && covering.some((covers) => covers(event)));
   const fresh = [...new Set(added)].filter((probe) => !rule.probes.includes(probe));
-  const probes = [...query.probes, ...fresh.map(parseProbe)];
-  return { ...request, query: { ...query, probes }, rule: { ...rule, probes: [...rule.probes, ...fresh] } };
+  return { ...request, query: { ...query, probes: [...query.probes, ...fresh.map(parseProbe)] } };
 }
 
 /** Refuses a limit or tolerance that no key of this run can match. Returns the request to run. */

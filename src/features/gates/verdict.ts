@@ -8,9 +8,9 @@ import type { CountResult } from "../../counting/result.ts";
 import { NO_TOLERANCE, type Tolerance } from "./amounts.ts";
 import type { Baseline } from "./baseline.ts";
 import type { Spread } from "./spread.ts";
-import { undecidedBy } from "./undecided.ts";
+import { ANY_TEXT, GlobWalker } from "../../query/glob-walker.ts";
 import type { Signed } from "../../output/json-members.ts";
-import { keyText } from "../../counting/selection.ts";
+import { domainOf, isPartial, keyText } from "../../counting/selection.ts";
 
 export interface KeyGlob {
   glob: string;
@@ -69,6 +69,22 @@ export interface Verdict {
 
 const sumOf = (rows: readonly Row[]): bigint => rows.reduce((sum, { value }) => sum + value, 0n);
 
+/**
+ * Tests whether a key might match `glob` if it had been read whole. With `namesUnknown`, the tracer has put calls that
+ * do have names under `unknown`.
+ */
+function undecidedBy(glob: string): (key: Key, namesUnknown: boolean) => boolean {
+  const walker = new GlobWalker(glob);
+  return (key, namesUnknown) => {
+    const values = Object.values(key);
+    const kind = namesUnknown ? /^syscall(?:-exit)?:(?=unknown$)/.exec(String(key.event))?.[0] : undefined;
+    if (kind === undefined && !values.some(isPartial)) return false;
+    // An event that a limit spells out is probed by that name, so its hits are never among the nameless.
+    if (key.event === null && !hasWildcard(glob.split(",")[Object.keys(key).indexOf("event")] ?? glob)) return false;
+    return walker.meets(values.map((value) => (kind && value === key.event ? [[kind, ANY_TEXT]] : domainOf(value))));
+  };
+}
+
 /** With `isInDoubt` hits may be missing, which settles nothing but a max that is exceeded already. */
 function checkLimit(limit: Limit, runs: readonly CountResult[], allowInexact: boolean, isInDoubt: boolean): LimitCheck {
   const matches = globMatcher(limit.glob);
@@ -102,7 +118,7 @@ function toleranceFinder(tolerances: readonly KeyTolerance[]): (key: Key) => Tol
 
 const magnitude = (value: bigint): bigint => (value < 0n ? -value : value);
 
-/** One more run tops the highest of N with odds of 1 in N + 1, so the spread is allowed once more above that. */
+/** A new run exceeds the max of N earlier ones with odds of 1 in N + 1, so their spread is added on top of that max. */
 function allowance({ value, min, max }: KeyCheck["before"], tolerance: Tolerance): bigint | null {
   if (tolerance === "any") return null;
   return max + (max - min) + (magnitude(value) * tolerance.millionths) / 1_000_000n + tolerance.count;
@@ -155,10 +171,7 @@ export function judge(
   const exactness = { passed: allowInexact || faults.length === 0, faults };
   const isInDoubt = !exactness.passed;
   const limitChecks = limits.map((limit) => checkLimit(limit, runs, allowInexact, isInDoubt));
-  const compared = baseline && {
-    path: baseline.path,
-    keys: compareKeys(baseline, summary.rows, tolerances, isInDoubt),
-  };
-  const passed = !isInDoubt && [...limitChecks, ...(compared?.keys ?? [])].every(({ result }) => result === "pass");
-  return { passed, exactness, limits: limitChecks, baseline: compared };
+  const keys = baseline ? compareKeys(baseline, summary.rows, tolerances, isInDoubt) : [];
+  const passed = !isInDoubt && [...limitChecks, ...keys].every(({ result }) => result === "pass");
+  return { passed, exactness, limits: limitChecks, baseline: baseline && { path: baseline.path, keys } };
 }

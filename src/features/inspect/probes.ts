@@ -45,10 +45,8 @@ async function browse(choice: BackendChoice, options: ListOptions): Promise<List
 }
 
 function nothingMatches(glob: string, known: readonly ListedEvent[]): HitctlError {
-  const near = nearNames(
-    glob.split(":").at(-1) ?? "",
-    known.map(({ event }) => event.shortName),
-  );
+  const shortNames = known.map(({ event }) => event.shortName);
+  const near = nearNames(glob.split(":").at(-1) ?? "", shortNames);
   const names = near.flatMap((name) => known.find(({ event }) => event.shortName === name)?.event.name ?? []);
   return new HitctlError("NO_SUCH_PROBE", `nothing matches ${glob}`, { hint: `${didYouMean(names)}try a wider glob` });
 }

@@ -84,19 +84,20 @@ export class TopView implements ScreenView {
     const gone = names.filter((name) => !counters.some((one) => one.name === name));
     const doubts = gone.map((name) => `${name}: destroyed`);
     const remarks: string[] = [];
-    const rates: (number | null)[] = [];
+    // The sum of the rates, which is known only if every counter's is.
+    let pace: number | null = counters.length > 0 && gone.length === 0 ? 0 : null;
     this.lines = [];
     for (const observed of counters) {
       const { name: counter } = observed;
       if (observed.error) {
         doubts.push(`${counter}: ${observed.error.message}`);
-        rates.push(null);
+        pace = null;
         continue;
       }
       const meter = this.meters.get(counter) ?? new RateMeter();
       meters.set(counter, meter);
       const { rows, caveats, reset, rate } = meter.sample(observed);
-      rates.push(rate);
+      pace = pace === null || rate === null ? null : pace + rate;
       for (const caveat of caveats) (isExact([caveat]) ? remarks : doubts).push(`${counter}: ${caveatLine(caveat)}`);
       if (reset) remarks.push(`${counter}: ${RESET_TEXT}`);
       if (!observed.counter.enabled) remarks.push(`${counter}: disabled`);
@@ -109,10 +110,7 @@ export class TopView implements ScreenView {
     this.isStale = false;
     // Only the first few warnings are shown, so those that put the numbers in doubt lead.
     this.warnings = [...doubts, ...remarks];
-    const known = rates.filter((rate) => rate !== null);
-    const isKnown = known.length > 0 && known.length === rates.length && gone.length === 0;
-    const pace = rateText(isKnown ? known.reduce((sum, rate) => sum + rate) : null);
-    this.summary = `${clockText(new Date())}  ${plural(counters.length, "counter")}  ${plural(this.lines.length, "row")}  ${pace}/s`;
+    this.summary = `${clockText(new Date())}  ${plural(counters.length, "counter")}  ${plural(this.lines.length, "row")}  ${rateText(pace)}/s`;
     this.sort();
   }
 

@@ -21,6 +21,7 @@ const WAIT_MS = 100;
 const POLL_MS = 10;
 /** A notifier whose pins are removed just falls silent, so silent ones are checked this often. */
 const CHECK_MS = 1000;
+/** How long a stalled reader is given to take the end of the stream. */
 const LAST_WORDS_MS = 1000;
 const NEWLINE = 10;
 
@@ -39,6 +40,7 @@ export interface WatchOutcome {
   failure?: unknown;
 }
 
+/** Gives the event loop a turn, in which signal handlers and timers run. */
 const handleSignals = (): Promise<void> => new Promise((resolve) => setImmediate(resolve));
 
 function countLines(bytes: Buffer): number {

@@ -17,12 +17,9 @@ const limitsIn = (kind: Limit["kind"], entry: Entry | undefined): Limit[] =>
   [...(entry?.members() ?? [])].map(([glob, bound]) => ({ kind, glob, bound: bound.count(), origin: bound.place }));
 
 function tolerancesIn(entry: Entry | undefined): KeyTolerance[] {
-  const members = entry?.isScalar && !entry.isNull ? new Map([["*", entry]]) : entry?.members();
-  return [...(members ?? [])].map(([glob, value]) => ({
-    glob,
-    amount: value.parse(parseTolerance),
-    origin: value.place,
-  }));
+  if (!entry) return [];
+  const members: [string, Entry][] = entry.isScalar && !entry.isNull ? [["*", entry]] : [...entry.members()];
+  return members.map(([glob, value]) => ({ glob, amount: value.parse(parseTolerance), origin: value.place }));
 }
 
 export function readBudget(path: string): Budget {

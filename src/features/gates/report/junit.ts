@@ -30,30 +30,23 @@ function testCases(outcome: GatedOutcome, verdict: Verdict): TestCase[] {
   const faults = exactness.faults.map(({ message }) => message).join("; ");
   const exactText = exactness.passed ? faults || "the result is exact" : `${faults}: ${inexactText(verdict)}`;
   // An undecided check is skipped where the case for exactness fails for it. Otherwise it has to fail by itself.
-  const outcomeOf = (result: CheckResult): TestCase["outcome"] =>
-    result === "undecided" && !exactness.passed ? "skipped" : outcomeIf(result === "pass");
+  const checkCase = (group: string, name: string, result: CheckResult, text: string): TestCase => {
+    const isSkipped = result === "undecided" && !exactness.passed;
+    return { group, name, outcome: isSkipped ? "skipped" : outcomeIf(result === "pass"), text };
+  };
   return [
     { group: "run", name: COMMAND_CASE, outcome: outcomeIf(end.status === 0), text: endText(end) },
     { group: "run", name: "the result is exact", outcome: outcomeIf(exactness.passed), text: exactText },
-    ...limits.map((check) => ({
-      group: check.kind,
-      name: check.glob,
-      outcome: outcomeOf(check.result),
-      text: limitText(check),
-    })),
-    ...(baseline?.keys ?? []).map((check) => ({
-      group: "baseline",
-      name: keyText(check.key),
-      outcome: outcomeOf(check.result),
-      text: changeText(check),
-    })),
+    ...limits.map((check) => checkCase(check.kind, check.glob, check.result, limitText(check))),
+    ...(baseline?.keys ?? []).map((check) =>
+      checkCase("baseline", keyText(check.key), check.result, changeText(check)),
+    ),
   ];
 }
 
 function* suite(cases: readonly TestCase[], seconds: number): Iterable<string> {
-  const [failures, skipped] = ["failed", "skipped"].map(
-    (kind) => cases.filter(({ outcome }) => outcome === kind).length,
-  );
+  const failures = cases.filter(({ outcome }) => outcome === "failed").length;
+  const skipped = cases.filter(({ outcome }) => outcome === "skipped").length;
   const totals = `name="hitctl" tests="${cases.length}" failures="${failures}" errors="0" time="${seconds.toFixed(3)}"`;
   yield `<?xml version="1.0" encoding="UTF-8"?>\n<testsuites ${totals}>\n  <testsuite ${totals} skipped="${skipped}">\n`;
   // CI servers show only one of two cases with the same name.
