@@ -165,6 +165,7 @@ test.each([
     "file:10: this key is given twice",
     "",
   ],
+  ["baseline", "probes: syscall:read\nby: constructor\nrows: [{key: {}, value: 1}]", "file:3: key lacks", "add it"],
   ["apply", "counters:\n  ../x:\n", "file:2: '../x' cannot be a name", ""],
   ["apply", "counters:\n  x:\n    by: comm\n    size: 4\n", "file:4: size cannot go with by", ""],
   ["apply", "counters:\n  x:\n    rules:\n      - probe: syscall:read\n", "file:4: unknown field 'probe'", "probes"],

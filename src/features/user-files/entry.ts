@@ -113,7 +113,8 @@ export class Entry {
 
   /** The members of a map that may have no others. */
   fields<Name extends string>(names: readonly Name[]): Fields<Name> {
-    const fields: Fields<Name> = {};
+    // The user chooses the names of a key's fields, and one such as `constructor` must not be inherited.
+    const fields: Fields<Name> = Object.create(null);
     for (const [name, member] of this.members()) {
       fields[member.oneOf(names, name, "unknown field", "the fields here")] = member;
     }
