@@ -1,13 +1,7 @@
 import type { Command } from "commander";
 import { BUFFER_SIZE_RANGE } from "../common/limits.ts";
 import { notice } from "../output/messages.ts";
-import {
-  matchedText,
-  notifierJson,
-  notifierListReport,
-  type NotifierJson,
-  type MatchedJson,
-} from "./framework/object-reports.ts";
+import * as reports from "./framework/object-reports.ts";
 import { caveatLine } from "../output/print.ts";
 import { confirmation } from "../output/report.ts";
 import * as shared from "./framework/counting-options.ts";
@@ -26,9 +20,19 @@ import {
 
 const service = () => import("../objects/notifiers.ts");
 
-export type NotifierAddJson = NotifierJson & MatchedJson;
+export type NotifierAddJson = reports.NotifierJson & reports.MatchedJson;
 
-function registerAdd(group: Command): void {
+export function register(parent: Command): void {
+  const group = defineGroup(parent, {
+    usage: "notifier",
+    summary: "stream one record for each hit, and account for every loss",
+    description: "For every notifier, always: hits = delivered + queued + lost.",
+    examples: [
+      "hitctl notifier add opens -e syscall:openat --capture comm,filename --pid 4242",
+      "hitctl notifier watch opens --json",
+      "hitctl notifier remove opens",
+    ],
+  });
   defineCommand(group, {
     usage: "add <name>",
     aliases: ["create"],
@@ -52,16 +56,11 @@ function registerAdd(group: Command): void {
       const spec = { name, ...shared.eventRuleOf(options), captures, bufferSize, errorCounter, errorIndex };
       const { backend, notifier, events } = await (await service()).addNotifier(spec, backendOf(options));
       const losses = `losses go to index ${notifier.errorIndex} of counter ${notifier.errorCounter}`;
-      const document = { ...notifierJson({ name, state: "enabled", backend, object: notifier }), events };
-      return confirmation<NotifierAddJson>(
-        `added notifier ${name} on ${backend}${matchedText(events)}; ${losses}`,
-        document,
-      );
+      const document = { ...reports.notifierJson({ name, state: "enabled", backend, object: notifier }), events };
+      const note = `added notifier ${name} on ${backend}${reports.matchedText(events)}; ${losses}`;
+      return confirmation<NotifierAddJson>(note, document);
     },
   });
-}
-
-function registerWatch(group: Command): void {
   defineCommand(group, {
     usage: "watch [names...]",
     summary: "stream the records of notifiers; of all, if none is named",
@@ -91,21 +90,6 @@ function registerWatch(group: Command): void {
       if (failure) throw failure;
     },
   });
-}
-
-export function register(parent: Command): void {
-  const group = defineGroup(parent, {
-    usage: "notifier",
-    summary: "stream one record for each hit, and account for every loss",
-    description: "For every notifier, always: hits = delivered + queued + lost.",
-    examples: [
-      "hitctl notifier add opens -e syscall:openat --capture comm,filename --pid 4242",
-      "hitctl notifier watch opens --json",
-      "hitctl notifier remove opens",
-    ],
-  });
-  registerAdd(group);
-  registerWatch(group);
   defineCommand(group, {
     usage: "list [names...]",
     aliases: ["ls"],
@@ -113,7 +97,9 @@ export function register(parent: Command): void {
     examples: ["hitctl notifier list --json | jq '.notifiers[] | {name, lost}'"],
     options: [shared.allOption("notifier, as with no name")],
     run: async ({ args, options }) =>
-      notifierListReport(await (await service()).listNotifiers(shared.namesOf(args, options.all ?? args.length === 0))),
+      reports.notifierListReport(
+        await (await service()).listNotifiers(shared.namesOf(args, options.all ?? args.length === 0)),
+      ),
   });
   defineObjectVerb(group, {
     verb: "enable",

@@ -3,12 +3,8 @@ import { VERSION } from "../common/version.ts";
 import { stdout } from "../output/sink.ts";
 import { describe } from "./framework/define.ts";
 
-interface CommandModule {
-  register(parent: Command): void | Promise<void>;
-}
-
 /** In the order that --help lists them. */
-const modules: Record<string, () => Promise<CommandModule>> = {
+const modules: Record<string, () => Promise<{ register(parent: Command): void }>> = {
   run: () => import("./run/index.ts"),
   counter: () => import("./counter/index.ts"),
   notifier: () => import("./notifier.ts"),
@@ -49,6 +45,6 @@ export async function buildProgram(only = ""): Promise<Command> {
   });
   const needsAll = !Object.hasOwn(modules, only) && only !== "--version";
   const wanted = Object.entries(modules).filter(([name]) => needsAll || name === only);
-  for (const [, load] of wanted) await (await load()).register(program);
+  for (const [, load] of wanted) (await load()).register(program);
   return program;
 }

@@ -27,10 +27,10 @@ import { type Exactness, type WorkloadJson, workloadJson, exactnessJson } from "
 export type RecordJson = Exactness &
   Omit<RecordSummary, "caveats"> & { backend: "lttng"; output: string; workload?: WorkloadJson };
 
-function checkCombination(
-  { duration, pid, uid, systemWide }: RecordScope & { duration?: number; systemWide?: boolean },
-  hasCommand: boolean,
-): void {
+/** The flags that say whom to record, and for how long. */
+type Extent = RecordScope & { duration?: number; systemWide?: boolean };
+
+function checkCombination({ duration, pid, uid, systemWide }: Extent, hasCommand: boolean): void {
   const refuse = (message: string, hint: string): never => {
     throw new HitctlError("USAGE", message, { hint });
   };
@@ -86,19 +86,13 @@ export function register(parent: Command): void {
       const { event: probes = [], output, filter, duration, pid, uid } = options;
       if (!output) throw new HitctlError("USAGE", "the trace has nowhere to go", { hint: "name a directory with -o" });
       checkCombination(options, args.length > 0);
-      const buffers = {
-        size: options.bufferSize ?? defaultBuffers.size,
-        count: options.bufferCount ?? defaultBuffers.count,
-      };
+      const { bufferSize = defaultBuffers.size, bufferCount = defaultBuffers.count, systemWide = false } = options;
+      const buffers = { size: bufferSize, count: bufferCount };
       const plan = { probes, directory: workingDirectory(), filter, contexts: options.context ?? [], buffers, output };
 
       const { recordCommand, recordUntilStopped } = await import("../features/record/record.ts");
       const result = await (args.length > 0
-        ? recordCommand(plan, {
-            argumentCount: args.length,
-            stdoutToStderr: format !== "table",
-            systemWide: options.systemWide ?? false,
-          })
+        ? recordCommand(plan, { argumentCount: args.length, stdoutToStderr: format !== "table", systemWide })
         : recordUntilStopped(plan, { pid, uid }, duration));
       if (result.end) setStatus(result.end.status);
       return recordReport(output, result);

@@ -34,12 +34,8 @@ export async function holderSilence(role: ClientRole): Promise<HolderTimeout | u
   const directory = existingStateSubdirectory("holder");
   if (!directory) return undefined;
   const { pingHolder } = await import("./holder/client.ts");
-  try {
-    await pingHolder(directory, role);
-    return undefined;
-  } catch (error) {
-    return error instanceof HolderTimeout ? error : undefined;
-  }
+  const failure = await pingHolder(directory, role).catch((error: unknown) => error);
+  return failure instanceof HolderTimeout ? failure : undefined;
 }
 
 /** Where to make a named object. Declines if the back end cannot work here, and else starts the holder if need be. */
@@ -51,7 +47,7 @@ export async function startedStores(name: BackendName): Promise<BackendStores> {
   return (await connectOrStartHolder(stateSubdirectory("holder"))).storesOf(name, "user");
 }
 
-/** For a command that shows all objects. It waits briefly for a silent holder, and once however many that has. */
+/** For a command that shows all objects. It waits for a silent holder briefly, and not again for each object in it. */
 export class HolderObserver {
   private silence: Promise<HolderTimeout | undefined> | undefined;
 

@@ -58,7 +58,7 @@ export function candidatesFor(choice: BackendChoice, need: Requirements): Backen
   });
 }
 
-/** The first refusal that is more than absence leads. Why the last resort cannot help is always worth knowing too. */
+/** One error for all refusals: the first that is not BACKEND_UNAVAILABLE, followed by that of the last resort. */
 function summarize(refusals: [Refusal, ...Refusal[]], need: Requirements): HitctlError {
   const lead = refusals.find(({ error }) => error.code !== "BACKEND_UNAVAILABLE") ?? refusals[0];
   const { code, excerpt } = lead.error;

@@ -86,8 +86,8 @@ function forgetCaveats(stored: Stored<CounterRecord>, spent: readonly Caveat[]):
 export async function resetCounter(
   name: string,
   query: Omit<CounterQuery, "perCpu" | "cpu" | "limit">,
-  deliver: (result: CountResult) => void | Promise<void>,
-): Promise<void> {
+  deliver?: (result: CountResult) => void | Promise<void>,
+): Promise<CountResult> {
   const { id } = counterRecords.get(name).object;
   const ifUnchanged = (): Stored<CounterRecord> | undefined => {
     const stored = counterRecords.find(name);
@@ -95,23 +95,24 @@ export async function resetCounter(
     removeObjectLock(id);
     return undefined;
   };
-  const done = await withLock(objectLock(id), async () => {
+  const taken = await withLock(objectLock(id), async () => {
     const begun = await counterObjects.locked([name], async () => {
       const stored = ifUnchanged();
       return stored && { caveats: stored.object.caveats ?? [], finish: await take(stored, query, "beginReset") };
     });
-    if (!begun) return false;
-    await deliver(begun.finish());
+    if (!begun) return undefined;
+    const result = begun.finish();
+    await deliver?.(result);
     await counterObjects.locked([name], async () => {
       const stored = ifUnchanged();
       if (!stored) return;
       await (await counterObjects.storeOf(stored)).commitReset(stored.object);
       if (isWhole(query)) forgetCaveats(stored, begun.caveats);
     });
-    return true;
+    return result;
   });
-  // The name has passed to another counter, which has another lock, or to none.
-  if (!done) await resetCounter(name, query, deliver);
+  // Nothing is taken if the name has meanwhile passed to another counter, which has another lock, or to none.
+  return taken ?? resetCounter(name, query, deliver);
 }
 
 export function addToCounter(name: string, index: number[], amount: bigint): Promise<void> {

@@ -1,5 +1,4 @@
 /** Making, changing and destroying named counters. */
-import { announce, announceOnce } from "../common/announce.ts";
 import type { BackendChoice, BackendName } from "../counting/backend.ts";
 import { isExact } from "../counting/caveats.ts";
 import { cellCount } from "../counting/cells.ts";
@@ -11,7 +10,7 @@ import { checkRange } from "../common/quantities.ts";
 import { startedStores } from "./backends.ts";
 import { cgroupCaveats, cgroupIdOf, type Scoped } from "./cgroups.ts";
 import { candidatesFor, checkCapable, tryBackends } from "./choice.ts";
-import type { Names } from "./objects.ts";
+import type { Added, Names } from "./objects.ts";
 import { counterRecords, newId, notifierRecords, type Stored } from "./state/records.ts";
 import { changingState, transact } from "./state/transaction.ts";
 import { checkRule, checkShape, nextToken, resolveScope, checkProbeCount } from "./validation.ts";
@@ -23,12 +22,7 @@ export type RuleSpec = Omit<Rule, "token"> & { token?: string };
 
 export type CounterSpec = Omit<Counter, "id" | "enabled" | "rules"> & { rules: RuleSpec[] };
 
-export interface CounterChange {
-  backend: BackendName;
-  counter: Counter;
-  /** How many events the new rules matched, where the back end knows. */
-  events?: number;
-}
+export type CounterChange = Added & { counter: Counter };
 
 /** The rule that `spec` describes, checked for a counter that has `rules` already. */
 function newRule(rules: readonly Rule[], spec: RuleSpec, shape: Shape): { rule: Rule & Scoped; query: Query } {
@@ -67,22 +61,11 @@ export function newCounter(spec: CounterSpec): NewCounter {
   return { counter, queries };
 }
 
-async function changeOf(
-  { backend, object }: Stored<Counter>,
-  added: Query[],
-  { events, notices }: Attached,
-): Promise<CounterChange> {
-  notices.forEach(announce);
-  const { adviceOn } = await import("./advice.ts");
-  for (const query of added) (await adviceOn(backend, query)).forEach(announceOnce);
-  return { backend, counter: object, events };
-}
-
 /** Needs the state lock held, and the name claimed. */
 export async function makeCounter(backend: BackendName, { counter, queries }: NewCounter): Promise<CounterChange> {
   const store = counterObjects.storeIn(await startedStores(backend), backend);
-  const stored = { backend, object: counter };
-  return changeOf(stored, queries, await counterObjects.add(stored, () => store.create(counter, queries)));
+  const added = await counterObjects.add({ backend, object: counter }, queries, () => store.create(counter, queries));
+  return { ...added, counter };
 }
 
 export async function createCounter(spec: CounterSpec, choice: BackendChoice): Promise<CounterChange> {
@@ -106,9 +89,8 @@ export async function attachRule(name: string, spec: RuleSpec): Promise<CounterC
     const counter = { ...object, rules: [...object.rules, rule] };
     checkCapable(backend, { ability: "counters", probes: query.probes }, "attach it to a counter created with");
     const store = await counterObjects.storeOf(stored);
-    const changed = { backend, object: counter };
     const attach = (): Promise<Attached> => store.attach(counter, rule, query);
-    return changeOf(changed, [query], await counterObjects.add(changed, attach));
+    return { ...(await counterObjects.add({ backend, object: counter }, [query], attach)), counter };
   });
 }
 

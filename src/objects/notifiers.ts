@@ -1,5 +1,4 @@
 /** Making, changing and removing notifiers. */
-import { announce, announceOnce } from "../common/announce.ts";
 import { backendNames, type BackendChoice, type BackendName } from "../counting/backend.ts";
 import { type Counter, type Dimension, queryOf } from "../counting/counter.ts";
 import { HitctlError } from "../common/errors.ts";
@@ -12,7 +11,7 @@ import { startedStores } from "./backends.ts";
 import { cgroupCaveats, cgroupIdOf, type Scoped } from "./cgroups.ts";
 import { candidatesFor, checkCapable, tryBackends, type Requirements } from "./choice.ts";
 import { makeCounter, newCounter } from "./counters.ts";
-import type { Names } from "./objects.ts";
+import type { Added, Names } from "./objects.ts";
 import { counterRecords, newId, notifierRecords, type Stored } from "./state/records.ts";
 import { changingState } from "./state/transaction.ts";
 import { checkExpressionList, nextToken, resolveScope, checkProbeCount } from "./validation.ts";
@@ -22,16 +21,12 @@ import { notifierObjects, counterObjects } from "./kinds.ts";
 
 type Chosen = "enabled" | "token" | "errorCounter" | "errorIndex";
 
-/** What is left out is chosen. */
+/** The `Chosen` members get a default, or the next free value, when they are left out. */
 export type NotifierSpec = Omit<Notifier, "id" | Chosen> & Partial<Pick<Notifier, Chosen>>;
 
 type CheckedSpec = NotifierSpec & { query: Query };
 
-export interface NotifierChange {
-  backend: BackendName;
-  notifier: Notifier;
-  events?: number;
-}
+export type NotifierChange = Added & { notifier: Notifier };
 
 export const defaultErrorCounter = (backend: BackendName): string =>
   registry[backend].errorCounter ?? `errors-${backend}`;
@@ -93,10 +88,7 @@ async function addWith({ query: parsed, ...spec }: CheckedSpec, errors: Stored<C
   const query = { ...parsed, token: notifier.token, scope: notifier.scope };
   const store = notifierObjects.storeIn(await startedStores(backend), backend);
   const add = (): ReturnType<Notifiers["add"]> => store.add(notifier, counter, query);
-  const { events, notices } = await notifierObjects.add({ backend, object: notifier }, add);
-  notices.forEach(announce);
-  (await (await import("./advice.ts")).adviceOn(backend, query)).forEach(announceOnce);
-  return { backend, notifier, events };
+  return { ...(await notifierObjects.add({ backend, object: notifier }, [query], add)), notifier };
 }
 
 /** Makes the back end's default error counter if need be, and takes it back if the notifier fails. */

@@ -1,6 +1,8 @@
 /** What named counters and notifiers have in common: being found, lost, replaced and removed. */
-import { announceOnce } from "../common/announce.ts";
+import { announce, announceOnce } from "../common/announce.ts";
 import { backendNames, type BackendName, type BackendStores } from "../counting/backend.ts";
+import type { Attached } from "../counting/counter.ts";
+import type { Query } from "../query/query.ts";
 import { HitctlError, HolderTimeout } from "../common/errors.ts";
 import type { Listed } from "./listing.ts";
 import { HolderObserver, isHeld, runningStores } from "./backends.ts";
@@ -38,7 +40,13 @@ export interface ObjectKind<T extends Named, Store extends ObjectStore<T>> {
 /** `"all"` is `--all`. */
 export type Names = readonly string[] | "all";
 
-/** Every method needs the state lock held, but for `backendsOf` and the two that take it. */
+/** More members for the entry of a live object in a listing. */
+type Detail<T, More = object> = (stored: Stored<T>) => Promise<More>;
+
+/** Where rules or a notifier went, and how many events they matched. */
+export type Added = Pick<Attached, "events"> & { backend: BackendName };
+
+/** `locked` and `list` take the state lock. The other methods need it held, except `resolve` and `backendsOf`. */
 export class Objects<T extends Named, Store extends ObjectStore<T>> {
   constructor(private readonly kind: ObjectKind<T, Store>) {}
 
@@ -95,11 +103,8 @@ export class Objects<T extends Named, Store extends ObjectStore<T>> {
     return withState(action, this.backendsOf(names));
   }
 
-  /** Takes the state lock. `detail` adds to each live object's entry. A silent holder hides no other object. */
-  async list<Detail extends object>(
-    names: Names,
-    detail?: (stored: Stored<T>) => Promise<Detail>,
-  ): Promise<(Listed<T> & Partial<Detail>)[]> {
+  /** Takes the state lock. A silent holder hides no other object. */
+  async list<More extends object>(names: Names, detail?: Detail<T, More>): Promise<(Listed<T> & Partial<More>)[]> {
     const holder = new HolderObserver();
     const backends = this.backendsOf(names);
     const listAll = async (): Promise<Listed<T>[]> => {
@@ -110,14 +115,10 @@ export class Objects<T extends Named, Store extends ObjectStore<T>> {
     const listed = await withState(listAll, (await holder.silenceFor(backends)) ? [] : backends);
     const silence = await holder.silenceFor(backends);
     if (silence) announceOnce(`${silence.message}; ${silence.hint}`);
-    return listed as (Listed<T> & Partial<Detail>)[];
+    return listed as (Listed<T> & Partial<More>)[];
   }
 
-  private async describe(
-    name: string,
-    holder: HolderObserver,
-    detail?: (stored: Stored<T>) => Promise<object>,
-  ): Promise<Listed<T>> {
+  private async describe(name: string, holder: HolderObserver, detail?: Detail<T>): Promise<Listed<T>> {
     const stored = this.kind.records.getUnlessDamaged(name);
     if (!stored) return { name, state: "damaged" };
     const { backend, object } = stored;
@@ -145,16 +146,20 @@ export class Objects<T extends Named, Store extends ObjectStore<T>> {
     });
   }
 
-  /** For a change that adds: the back end goes first, then the record. */
-  add<Result>(stored: Stored<T>, change: () => Promise<Result>): Promise<Result> {
-    const object = { ...stored.object, bpffs: bpffsOf(stored.backend) };
-    const stage = (): (() => void) => this.kind.records.stage({ ...stored, object });
-    const changeAndCommit = async (commit: () => void): Promise<Result> => {
-      const result = await change();
+  /** For a change that adds `queries`: the back end goes first, then the record, then the notices for the user. */
+  async add({ backend, object }: Stored<T>, queries: Query[], change: () => Promise<Attached>): Promise<Added> {
+    const record = { backend, object: { ...object, bpffs: bpffsOf(backend) } };
+    const stage = (): (() => void) => this.kind.records.stage(record);
+    const changeAndCommit = async (commit: () => void): Promise<Attached> => {
+      const attached = await change();
       commit();
-      return result;
+      return attached;
     };
-    return transact(stored.backend, stage, changeAndCommit, isRefusal);
+    const { events, notices } = await transact(backend, stage, changeAndCommit, isRefusal);
+    notices.forEach(announce);
+    const { adviceOn } = await import("./advice.ts");
+    for (const query of queries) (await adviceOn(backend, query)).forEach(announceOnce);
+    return { backend, events };
   }
 
   /** Returns the names that it applied to. `--all` passes over lost objects. */

@@ -45,12 +45,6 @@ async function printTables(report: Report<object>, sink: Sink): Promise<void> {
   else await sink.send(remarksOf(report).map((remark) => `# ${printable(remark)}\n`));
 }
 
-async function printMarkdown(report: Report<object>, sink: Sink): Promise<void> {
-  const { markdownTable, markdownText } = await import("./markdown.ts");
-  await sink.send(separated(report.tables?.() ?? [], markdownTable));
-  await sink.send(remarksOf(report).map((remark) => `\n${markdownText(remark)}\n`));
-}
-
 /** Returns once all of the report is written. */
 export async function printReport(report: Report<object>, format: Format, sink: Sink): Promise<void> {
   if (sink.isTerminal) sink.write(lineBreak());
@@ -61,7 +55,9 @@ export async function printReport(report: Report<object>, format: Format, sink: 
   } else if (format === "json") {
     await sink.send(jsonDocument(report.json()));
   } else if (format === "markdown") {
-    await printMarkdown(report, sink);
+    const { markdownTable, markdownText } = await import("./markdown.ts");
+    await sink.send(separated(report.tables?.() ?? [], markdownTable));
+    await sink.send(remarksOf(report).map((remark) => `\n${markdownText(remark)}\n`));
   } else if (format === "csv") {
     const { csvTable } = await import("./csv.ts");
     await sink.send(separated(report.tables?.() ?? [], csvTable));

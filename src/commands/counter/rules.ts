@@ -6,14 +6,7 @@ import { HitctlError } from "../../common/errors.ts";
 import { checkName } from "../../common/limits.ts";
 import { plural } from "../../common/text.ts";
 import { notice } from "../../output/messages.ts";
-import {
-  counterJson,
-  matchedText,
-  ruleJson,
-  type CounterJson,
-  type MatchedJson,
-  type RuleJson,
-} from "../framework/object-reports.ts";
+import * as reports from "../framework/object-reports.ts";
 import { confirmation } from "../../output/report.ts";
 import type { RuleSpec, CounterSpec } from "../../objects/counters.ts";
 import * as shared from "../framework/counting-options.ts";
@@ -34,8 +27,8 @@ import type { BackendName } from "../../counting/backend.ts";
 
 const service = () => import("../../objects/counters.ts");
 
-export type CreateJson = CounterJson & { token?: Token } & MatchedJson;
-export type AttachJson = { name: string; backend: BackendName } & RuleJson & MatchedJson;
+export type CreateJson = reports.CounterJson & { token?: Token } & reports.MatchedJson;
+export type AttachJson = { name: string; backend: BackendName } & reports.RuleJson & reports.MatchedJson;
 export type DetachJson = { name: string; detached: Token[] };
 
 type RuleOptions = OptionsOf<typeof ruleOptions>;
@@ -64,7 +57,7 @@ function rulesOf(options: RuleOptions): RuleSpec[] {
   });
 }
 
-function registerCreate(counter: Command): void {
+export function register(counter: Command): void {
   defineCommand(counter, {
     usage: "create <name>",
     summary: "make a counter, and attach a first rule if a probe is given",
@@ -81,10 +74,11 @@ function registerCreate(counter: Command): void {
       listOption("--dimension <spec>", "SIZE[,underflow=I][,overflow=I]; one to four times", parseDimension),
       integerOption("--size <n>", "one plain dimension", shared.POSITIVE).conflicts("dimension"),
       choiceOption("--bitness <bits>", "the width of each value; by default 64", ["32", "64"]),
-      integerOption("--global-sum-step <n>", "move half of this to the global value when a CPU's value passes it", {
-        ...shared.POSITIVE,
-        min: 0,
-      }),
+      integerOption(
+        "--global-sum-step <n>",
+        "move half of this to the global value when a CPU's value passes it",
+        shared.NON_NEGATIVE,
+      ),
       flag("--coalesce-hits", "add 1 when several rules send one hit to one cell"),
       ...ruleOptions(),
       backendOption(),
@@ -101,15 +95,11 @@ function registerCreate(counter: Command): void {
       };
       const { backend, counter: object, events } = await (await service()).createCounter(spec, backendOf(options));
       const token = object.rules[0]?.token;
-      const rule = token === undefined ? "" : ` with rule ${token}${matchedText(events)}`;
-      const document = { ...counterJson({ name, state: "enabled", backend, object }), token, events };
+      const rule = token === undefined ? "" : ` with rule ${token}${reports.matchedText(events)}`;
+      const document = { ...reports.counterJson({ name, state: "enabled", backend, object }), token, events };
       return confirmation<CreateJson>(`created counter ${name} on ${backend}${rule}`, document);
     },
   });
-}
-
-export function register(counter: Command): void {
-  registerCreate(counter);
   defineCommand(counter, {
     usage: "attach <name>",
     summary: "add a rule to a counter, and print its token",
@@ -122,10 +112,10 @@ export function register(counter: Command): void {
     async run({ args: [name = ""], options, format }) {
       const { backend, counter, events } = await (await service()).attachRule(checkName(name), ruleOf(options));
       const rule = counter.rules.at(-1) as Rule;
-      if (format !== "json") notice(`attached rule ${rule.token} to counter ${name}${matchedText(events)}`);
+      if (format !== "json") notice(`attached rule ${rule.token} to counter ${name}${reports.matchedText(events)}`);
       const bareToken = (): string[] => [`${rule.token}\n`];
       return {
-        json: (): AttachJson => ({ name, backend, ...ruleJson(rule), events }),
+        json: (): AttachJson => ({ name, backend, ...reports.ruleJson(rule), events }),
         formats: { table: bareToken, csv: bareToken, markdown: bareToken },
       };
     },

@@ -92,14 +92,10 @@ export function register(counter: Command): void {
     examples: ["hitctl counter clear io", "hitctl counter clear errors --index 7"],
     options: selectionOptions(),
     async run({ args: [name = ""], options }) {
-      const { resetCounter } = await service();
       const { index, key } = options;
-      let cleared: ClearJson | undefined;
-      await resetCounter(name, selectionOf(options), ({ backend, selected }) => {
-        cleared = { name, backend, cleared: selected };
-      });
+      const { backend, selected: cleared } = await (await service()).resetCounter(name, selectionOf(options));
       const part = index ? `index ${index.join()} of ` : key === undefined ? "" : `keys '${key}' of `;
-      return cleared && confirmation<ClearJson>(`cleared ${part}counter ${name}`, cleared);
+      return confirmation<ClearJson>(`cleared ${part}counter ${name}`, { name, backend, cleared });
     },
   });
   defineCommand(counter, {

@@ -2,17 +2,9 @@ import type { Command } from "commander";
 import { HitctlError } from "../../common/errors.ts";
 import { parseDuration } from "../../common/quantities.ts";
 import { selectionOf, selectionOptions } from "./values.ts";
-import { POSITIVE } from "../framework/counting-options.ts";
-import { defineCommand, type Invocation } from "../framework/define.ts";
-import {
-  choiceOption,
-  durationOption,
-  flag,
-  integerOption,
-  valueOption,
-  type Flag,
-  type OptionsOf,
-} from "../framework/options.ts";
+import { NON_NEGATIVE, POSITIVE } from "../framework/counting-options.ts";
+import { defineCommand } from "../framework/define.ts";
+import { choiceOption, durationOption, flag, integerOption, valueOption, type Flag } from "../framework/options.ts";
 import { dieIfStalled, untilStopped } from "../framework/until-stopped.ts";
 
 export const DEFAULT_INTERVAL_MS = 1000;
@@ -27,48 +19,6 @@ function parseInterval(text: string, what: string): number {
 export const intervalOption = (): Flag<"--interval", number> =>
   valueOption("--interval <time>", "the time between readings, such as 500ms or 5s; by default 1s", parseInterval);
 
-const watchOptions = () =>
-  [
-    intervalOption(),
-    integerOption("--count <n>", "end after this many samples", POSITIVE),
-    durationOption("--duration <time>", "end with a sample after this long"),
-    ...selectionOptions(),
-    flag("--per-cpu", "give a row for each CPU"),
-    choiceOption("--sort <order>", "order the rows by key, value or rate", ["key", "value", "rate"]),
-    integerOption("--limit <n>", "show only the first rows; the total still covers all", { ...POSITIVE, min: 0 }),
-    flag("--zeros", "keep rows that are 0"),
-  ] as const;
-
-type WatchOptions = OptionsOf<typeof watchOptions>;
-
-async function watch({ args: [name = ""], options, print }: Invocation<WatchOptions>): Promise<void> {
-  const { setTimeout } = await import("node:timers/promises");
-  const { byRate, RateMeter } = await import("../../features/live/rates.ts");
-  const { sampleReport } = await import("../../features/live/rates-report.ts");
-  const { observeCounter } = await import("../../features/metrics/observe.ts");
-  const { interval = DEFAULT_INTERVAL_MS, count = Infinity, duration = Infinity, sort, limit, zeros, perCpu } = options;
-  const query = { ...selectionOf(options), zeros, perCpu, sort: sort === "rate" ? undefined : sort };
-  (await import("../../features/metrics/observer.ts")).guardSuspension();
-  const stopping = new AbortController();
-  void untilStopped().then((signal) => {
-    stopping.abort();
-    dieIfStalled(signal);
-  });
-  const meter = new RateMeter();
-  let began: number | undefined;
-  // Readings keep to a grid, so that their times do not drift. One that comes too late is left out.
-  for (let taken = 1, due = 0; ; taken++) {
-    const sample = meter.sample(await observeCounter(name, query));
-    began ??= performance.now();
-    const rows = sort === "rate" ? sample.rows.sort(byRate) : sample.rows;
-    await print(sampleReport(name, { ...sample, rows: rows.slice(0, limit) }));
-    if (taken === count || due >= duration) return;
-    const elapsed = performance.now() - began;
-    due = Math.min(Math.max(due + interval, Math.ceil(elapsed / interval) * interval), duration);
-    if (!(await setTimeout(Math.max(0, due - elapsed), true, { signal: stopping.signal }).catch(() => false))) return;
-  }
-}
-
 export function register(counter: Command): void {
   defineCommand(counter, {
     usage: "watch <name>",
@@ -81,7 +31,43 @@ export function register(counter: Command): void {
       "hitctl counter watch io --json | jq .rate",
     ],
     formats: ["table", "json", "csv"],
-    options: watchOptions(),
-    run: watch,
+    options: [
+      intervalOption(),
+      integerOption("--count <n>", "end after this many samples", POSITIVE),
+      durationOption("--duration <time>", "end with a sample after this long"),
+      ...selectionOptions(),
+      flag("--per-cpu", "give a row for each CPU"),
+      choiceOption("--sort <order>", "order the rows by key, value or rate", ["key", "value", "rate"]),
+      integerOption("--limit <n>", "show only the first rows; the total still covers all", NON_NEGATIVE),
+      flag("--zeros", "keep rows that are 0"),
+    ],
+    async run({ args: [name = ""], options, print }) {
+      const { setTimeout } = await import("node:timers/promises");
+      const { byRate, RateMeter } = await import("../../features/live/rates.ts");
+      const { sampleReport } = await import("../../features/live/rates-report.ts");
+      const { observeCounter } = await import("../../features/metrics/observe.ts");
+      const { interval = DEFAULT_INTERVAL_MS, count = Infinity, duration = Infinity, sort, zeros, perCpu } = options;
+      const query = { ...selectionOf(options), zeros, perCpu, sort: sort === "rate" ? undefined : sort };
+      (await import("../../features/metrics/observer.ts")).guardSuspension();
+      const stopping = new AbortController();
+      void untilStopped().then((signal) => {
+        stopping.abort();
+        dieIfStalled(signal);
+      });
+      const meter = new RateMeter();
+      let began: number | undefined;
+      // Readings keep to a grid, so that their times do not drift. One that comes too late is left out.
+      for (let taken = 1, due = 0; ; taken++) {
+        const sample = meter.sample(await observeCounter(name, query));
+        began ??= performance.now();
+        const rows = sort === "rate" ? sample.rows.sort(byRate) : sample.rows;
+        await print(sampleReport(name, { ...sample, rows: rows.slice(0, options.limit) }));
+        if (taken === count || due >= duration) return;
+        const elapsed = performance.now() - began;
+        due = Math.min(Math.max(due + interval, Math.ceil(elapsed / interval) * interval), duration);
+        const delay = Math.max(0, due - elapsed);
+        if (!(await setTimeout(delay, true, { signal: stopping.signal }).catch(() => false))) return;
+      }
+    },
   });
 }

@@ -1,4 +1,5 @@
 /** The flags that `run`, `counter` and `notifier` share. */
+import { resolve } from "node:path";
 import type { KeyedShape, EventRule } from "../../counting/counter.ts";
 import { HitctlError } from "../../common/errors.ts";
 import { splitExpressions } from "../../query/expression/parse.ts";
@@ -6,20 +7,12 @@ import { checkName, DEFAULT_MAX_KEYS } from "../../common/limits.ts";
 import { splitProbes } from "../../query/probe.ts";
 import { MAX_U64, parseBigInteger } from "../../common/quantities.ts";
 import type { Names } from "../../objects/objects.ts";
-import {
-  choiceOption,
-  flag,
-  integerOption,
-  listOption,
-  scopeOf,
-  valueOption,
-  type OptionsOf,
-  type Flag,
-} from "./options.ts";
+import { choiceOption, flag, integerOption, listOption, valueOption, type OptionsOf, type Flag } from "./options.ts";
 import type { Scope } from "../../query/query.ts";
 
 /** For a number whose real range depends on an object. */
 export const ANY_INTEGER = { min: Number.MIN_SAFE_INTEGER, max: Number.MAX_SAFE_INTEGER };
+export const NON_NEGATIVE = { min: 0, max: Number.MAX_SAFE_INTEGER };
 export const POSITIVE = { min: 1, max: Number.MAX_SAFE_INTEGER };
 
 export const probeOptions = () =>
@@ -31,15 +24,13 @@ export const probeOptions = () =>
 export const parseToken = (text: string, what: string): string =>
   parseBigInteger(text, what, { min: 0n, max: MAX_U64 }).toString();
 
-export const eventRuleOf = (
-  options: OptionsOf<typeof probeOptions> & Scope & { token?: string },
-): Omit<EventRule, "token"> & { token?: string } => ({
-  probes: options.event ?? [],
-  directory: workingDirectory(),
-  filter: options.filter,
-  scope: scopeOf(options),
-  token: options.token,
-});
+type EventRuleOptions = OptionsOf<typeof probeOptions> & Scope & { token?: string };
+
+export function eventRuleOf(options: EventRuleOptions): Omit<EventRule, "token"> & { token?: string } {
+  const { event: probes = [], filter, pid, cgroup, uid, token } = options;
+  const scope = { pid, cgroup: cgroup === undefined ? undefined : resolve(cgroup), uid };
+  return { probes, directory: workingDirectory(), filter, scope, token };
+}
 
 /** Only relative paths in probes need the working directory, so it is no error if that has been removed. */
 export function workingDirectory(): string {
@@ -59,14 +50,9 @@ export const keyOptions = () =>
     integerOption("--max-keys <n>", `room for this many keys; by default ${DEFAULT_MAX_KEYS}`, POSITIVE),
   ] as const;
 
-export const keyedShapeOf = ({
-  by = ["event"],
-  maxKeys = DEFAULT_MAX_KEYS,
-}: OptionsOf<typeof keyOptions>): KeyedShape => ({
-  kind: "keyed",
-  by,
-  maxKeys,
-});
+export function keyedShapeOf({ by = ["event"], maxKeys = DEFAULT_MAX_KEYS }: OptionsOf<typeof keyOptions>): KeyedShape {
+  return { kind: "keyed", by, maxKeys };
+}
 
 export const amountOptions = () =>
   [
@@ -77,7 +63,7 @@ export const amountOptions = () =>
 export const rowOptions = () =>
   [
     choiceOption("--sort <order>", "order the rows by key, or by value with the most first", ["key", "value"]),
-    integerOption("--limit <n>", "show only the first rows; the total still covers all", { ...POSITIVE, min: 0 }),
+    integerOption("--limit <n>", "show only the first rows; the total still covers all", NON_NEGATIVE),
     flag("--zeros", "keep rows that are 0"),
   ] as const;
 

@@ -1,11 +1,9 @@
 /** Flags with strict parsers, and the types of their values. Each call makes a new Option, for one command. */
-import { resolve } from "node:path";
 import { Option, type OptionValues } from "commander";
 import { backendNames, type BackendChoice } from "../../counting/backend.ts";
 import { HitctlError } from "../../common/errors.ts";
 import { parseDuration, parseInteger, parseSize, type Range } from "../../common/quantities.ts";
 import { didYouMean, nearNames } from "../../common/suggest.ts";
-import type { Scope } from "../../query/query.ts";
 
 /** `what` is the flag, for errors. */
 export type Parser<T> = (text: string, what: string) => T;
@@ -106,9 +104,3 @@ export const scopeOptions = () =>
     pathOption("--cgroup <path>", "only this cgroup and those below it"),
     uidOption(),
   ] as const;
-
-export const scopeOf = ({ pid, cgroup, uid }: Scope): Scope => ({
-  pid,
-  cgroup: cgroup === undefined ? undefined : resolve(cgroup),
-  uid,
-});

@@ -29,14 +29,8 @@ function checkOutput(flag: string, path: string | undefined, kind: string, signs
 /** Each file can be written, and none is written over another, or over a file of another kind. */
 export function checkGateFiles({ budget, baseline, saveBaseline, junit, output }: RunOptions): void {
   const flagsByFile = new Map<string | undefined, string>();
-  const paths = {
-    "--budget": budget,
-    "--baseline": baseline,
-    "--save-baseline": saveBaseline,
-    "--junit": junit,
-    "--output": output,
-  };
-  for (const [flag, path] of Object.entries(paths)) {
+  for (const [name, path] of Object.entries({ budget, baseline, "save-baseline": saveBaseline, junit, output })) {
+    const flag = `--${name}`;
     const identity = path === undefined ? undefined : fileIdentity(path);
     const other = identity && flagsByFile.get(identity);
     const isRatchet = other === "--baseline" && flag === "--save-baseline";

@@ -64,19 +64,16 @@ function isJudged({ limits, tolerances, baseline }: Gates, options: RunOptions):
   return false;
 }
 
-async function saveBaseline(
-  path: string,
-  { result, repeat }: GatedOutcome,
-  { shape, rule }: RunRequest,
-): Promise<void> {
+type Finished = { outcome: GatedOutcome; request: RunRequest; file: ReportFile | undefined };
+
+async function saveBaseline(path: string, { outcome, request }: Finished): Promise<void> {
+  const { shape, rule } = request;
   const maxKeys = shape.maxKeys === DEFAULT_MAX_KEYS ? undefined : shape.maxKeys;
   const counting = { probes: rule.probes, by: shape.by, filter: rule.filter, sum: rule.sum, maxKeys };
-  const text = baselineText({ ...result, counting, runs: repeat?.runs ?? 1 });
+  const text = baselineText({ ...outcome.result, counting, runs: outcome.repeat?.runs ?? 1 });
   checkFileSize(`the new ${path}`, Buffer.byteLength(text));
   await replaceFile(path, (sink) => sink.write(text));
 }
-
-type Finished = { outcome: GatedOutcome; request: RunRequest; file: ReportFile | undefined };
 
 async function runAndJudge(invocation: Invocation<RunOptions>, cleanup: Cleanup): Promise<Finished> {
   const { options } = invocation;
@@ -86,13 +83,8 @@ async function runAndJudge(invocation: Invocation<RunOptions>, cleanup: Cleanup)
   const { counting, gates, places } = await planGates(gateRequestOf(options));
   const request = requestOf({ ...options, ...counting, event: counting.probes });
   const checked = await blamingLines(places, checkCounted(gates, request, backend));
-  const run = {
-    request: checked,
-    backend,
-    repeat,
-    sort: options.sort,
-    gates: isJudged(gates, options) ? gates : undefined,
-  };
+  const judging = isJudged(gates, options) ? gates : undefined;
+  const run = { request: checked, backend, repeat, sort: options.sort, gates: judging };
   const { workload, file } = await prepareRun(invocation, cleanup);
   return { outcome: await blamingLines(places, runGated(run, workload)), request, file };
 }
@@ -109,9 +101,10 @@ export async function runWithGates(invocation: Invocation<RunOptions>): Promise<
   const { options, format, print, setStatus } = invocation;
   checkGateFiles(options);
   await withCleanup(async (cleanup) => {
-    const { outcome, request, file } = await runAndJudge(invocation, cleanup).catch((error: unknown) =>
+    const finished = await runAndJudge(invocation, cleanup).catch((error: unknown) =>
       failInJunit(options.junit, error),
     );
+    const { outcome, file } = finished;
     const { result, end, interruption, verdict } = outcome;
     const gateStatus = verdict?.passed === false ? exitStatuses.gateFailed : exitStatuses.success;
     const status = end.status || (interruption?.status ?? gateStatus);
@@ -121,10 +114,8 @@ export async function runWithGates(invocation: Invocation<RunOptions>): Promise<
     const succeeds = (writing: Promise<void>): Promise<boolean> =>
       writing.then(() => true).catch((error: unknown) => (failures.push(error), false));
     const path = options.saveBaseline;
-    const saving =
-      path === undefined
-        ? undefined
-        : { path, saved: status === 0 && (await succeeds(saveBaseline(path, outcome, request))) };
+    const saved = path !== undefined && status === 0 && (await succeeds(saveBaseline(path, finished)));
+    const saving = path === undefined ? undefined : { path, saved };
     if (verdict && options.junit !== undefined) {
       await succeeds(replaceFile(options.junit, (sink) => sink.writeAll(junitReport(outcome, verdict))));
     }

@@ -37,25 +37,17 @@ type Options = OptionsOf<typeof analyzeOptions>;
 async function analyze(path: string, options: Options, wants: AnalysisRequest["wants"]): Promise<Analysis> {
   const { analyzeProfile } = await import("../../features/profiler/analysis/analyze.ts");
   const { Progress } = await import("../../output/progress.ts");
+  const { mergeCpus, mergeThreads, mergeProcesses, bySymbol } = options;
   const progress = new Progress(stderr, "hitctl: analysing");
-  try {
-    return await analyzeProfile({
-      path,
-      recordSize: options.recordSize === undefined ? undefined : (Number(options.recordSize) as RecordSize),
-      kernelSymbols: options.ksyms,
-      filter: { kernelOnly: options.kernel, pid: options.pid, event: options.event },
-      ignore: {
-        cpu: options.mergeCpus,
-        lwp: options.mergeThreads,
-        pid: options.mergeProcesses,
-        offset: options.bySymbol,
-      },
-      wants,
-      onProgress: (fraction) => progress.update(fraction),
-    });
-  } finally {
-    progress.close();
-  }
+  return analyzeProfile({
+    path,
+    recordSize: options.recordSize === undefined ? undefined : (Number(options.recordSize) as RecordSize),
+    kernelSymbols: options.ksyms,
+    filter: { kernelOnly: options.kernel, pid: options.pid, event: options.event },
+    ignore: { cpu: mergeCpus, lwp: mergeThreads, pid: mergeProcesses, offset: bySymbol },
+    wants,
+    onProgress: (fraction) => progress.update(fraction),
+  }).finally(() => progress.close());
 }
 
 async function run(path: string, options: Options, format: Format): Promise<Report<AnalysisJson>> {

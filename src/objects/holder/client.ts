@@ -4,23 +4,7 @@ import type { BackendName, BackendStores } from "../../counting/backend.ts";
 import { errnoOf, HitctlError, HolderTimeout } from "../../common/errors.ts";
 import { pause } from "../../sys/waiting/file-lock.ts";
 import { inTime, type ClientRole } from "./deadline.ts";
-import {
-  holderFailed,
-  HOLDER_VERSION,
-  isCompatible,
-  isOwnUser,
-  methods,
-  peerOf,
-  receiveFrames,
-  sendFrame,
-  socketAddress,
-  type Greeting,
-  type HolderStatus,
-  type PartCall,
-  type Request,
-  type Response,
-  queryArguments,
-} from "./protocol.ts";
+import * as protocol from "./protocol.ts";
 
 const HANG_UP_PATIENCE_MS = 3000;
 const HANG_UP_RETRY_MS = 20;
@@ -33,11 +17,11 @@ const IDLE_MS = 5000;
 const callsWithPids = ["counters.create", "counters.attach", "notifiers.add", "sampler.start"];
 
 export class HolderConnection {
-  private readonly greeted: Promise<Greeting | undefined>;
+  private readonly greeted: Promise<protocol.Greeting | undefined>;
   private readonly closed: Promise<void>;
   /** The holder's id in this process's PID namespace. */
   private readonly holderPid: number | undefined;
-  private readonly pending = new Map<number, (response?: Response) => void>();
+  private readonly pending = new Map<number, (response?: protocol.Response) => void>();
   private nextId = 0;
   private isWatching = false;
   private sharesPids = true;
@@ -46,18 +30,18 @@ export class HolderConnection {
   private timeout: unknown;
 
   constructor(private readonly socket: Socket) {
-    this.holderPid = peerOf(socket).pid;
+    this.holderPid = protocol.peerOf(socket).pid;
     this.closed = new Promise((resolve) => socket.on("close", () => resolve()));
     void this.closed.then(() => this.pending.forEach((settle) => settle()));
     this.greeted = new Promise((resolve) => {
       let isGreeted = false;
-      receiveFrames(socket, MAX_RESPONSE_BYTES, (payload) => {
+      protocol.receiveFrames(socket, MAX_RESPONSE_BYTES, (payload) => {
         if (isGreeted) {
-          const response = deserialize(payload) as Response;
+          const response = deserialize(payload) as protocol.Response;
           return this.pending.get(response.id)?.(response);
         }
         isGreeted = true;
-        const greeting = JSON.parse(payload.toString()) as Greeting;
+        const greeting = JSON.parse(payload.toString()) as protocol.Greeting;
         this.sharesPids = process.platform !== "linux" || greeting.pid === this.holderPid;
         resolve(greeting);
       });
@@ -75,7 +59,7 @@ export class HolderConnection {
   }
 
   /** Undefined if the holder hung up first, as one that is ending does. */
-  greeting(role?: ClientRole): Promise<Greeting | undefined> {
+  greeting(role?: ClientRole): Promise<protocol.Greeting | undefined> {
     return this.inTime(this.greeted, role);
   }
 
@@ -91,12 +75,12 @@ export class HolderConnection {
     }, IDLE_MS).unref();
   }
 
-  private async request(call?: PartCall, role?: ClientRole): Promise<unknown> {
-    const request: Request = { id: this.nextId++, call };
-    const answer = new Promise<Response | undefined>((settle) => {
+  private async request(call?: protocol.PartCall, role?: ClientRole): Promise<unknown> {
+    const request: protocol.Request = { id: this.nextId++, call };
+    const answer = new Promise<protocol.Response | undefined>((settle) => {
       if (!this.isOpen) return settle(undefined);
       this.pending.set(request.id, settle);
-      sendFrame(this.socket, serialize(request));
+      protocol.sendFrame(this.socket, serialize(request));
     });
     const response = await this.inTime(answer, role);
     this.pending.delete(request.id);
@@ -111,43 +95,42 @@ export class HolderConnection {
     return response.result;
   }
 
-  status(): Promise<HolderStatus> {
-    return this.request() as Promise<HolderStatus>;
+  status(): Promise<protocol.HolderStatus> {
+    return this.request() as Promise<protocol.HolderStatus>;
   }
 
   /** Resolves when the holder has ended. */
   stop(): Promise<void> {
     clearTimeout(this.idleTimer);
-    sendFrame(this.socket, Buffer.alloc(0));
+    protocol.sendFrame(this.socket, Buffer.alloc(0));
     return this.inTime(this.closed);
   }
 
+  private async call(call: protocol.PartCall, role: ClientRole): Promise<unknown> {
+    const name = `${call.part}.${call.method}`;
+    if (!this.sharesPids && callsWithPids.includes(name)) {
+      throw protocol.holderFailed(
+        "the holder is in another PID namespace, where process ids mean other processes",
+        "run the command in its namespace, or set HITCTL_STATE_DIR to another directory",
+      );
+    }
+    this.isWatching ||= call.method === "beginWatch";
+    return this.request({ ...call, args: call.args.slice(0, protocol.queryArguments[name]?.position) }, role);
+  }
+
   storesOf(backend: BackendName, role: ClientRole): BackendStores {
-    const stub = (part: keyof BackendStores, method: string) => {
-      return async (...args: unknown[]) => {
-        if (!this.sharesPids && callsWithPids.includes(`${part}.${method}`)) {
-          throw holderFailed(
-            "the holder is in another PID namespace, where process ids mean other processes",
-            "run the command in its namespace, or set HITCTL_STATE_DIR to another directory",
-          );
-        }
-        this.isWatching ||= method === "beginWatch";
-        return this.request(
-          { backend, part, method, args: args.slice(0, queryArguments[`${part}.${method}`]?.position) },
-          role,
-        );
-      };
-    };
-    const parts = (Object.keys(methods) as (keyof BackendStores)[]).map((part) => [
-      part,
-      Object.fromEntries(methods[part].map((method) => [method, stub(part, method)])),
-    ]);
-    return Object.fromEntries(parts) as BackendStores;
+    const stores: Record<string, Record<string, unknown>> = {};
+    for (const part of Object.keys(protocol.methods) as (keyof BackendStores)[]) {
+      for (const method of protocol.methods[part]) {
+        (stores[part] ??= {})[method] = (...args: unknown[]) => this.call({ backend, part, method, args }, role);
+      }
+    }
+    return stores;
   }
 }
 
 async function openSocket(directory: string): Promise<Socket | undefined> {
-  const address = socketAddress(directory);
+  const address = protocol.socketAddress(directory);
   try {
     return await new Promise((resolve, reject) => {
       const socket: Socket = connect(address.path, () => resolve(socket)).on("error", reject);
@@ -159,7 +142,7 @@ async function openSocket(directory: string): Promise<Socket | undefined> {
         hint: "if it is stopped, continue it with kill -CONT",
       });
     }
-    throw holderFailed(`cannot reach the holder in ${directory}: ${errnoOf(error)}`, "try again", error);
+    throw protocol.holderFailed(`cannot reach the holder in ${directory}: ${errnoOf(error)}`, "try again", error);
   } finally {
     address.close();
   }
@@ -167,7 +150,7 @@ async function openSocket(directory: string): Promise<Socket | undefined> {
 
 export interface GreetedHolder {
   connection: HolderConnection;
-  greeting: Greeting;
+  greeting: protocol.Greeting;
 }
 
 /** A new connection to a holder of any version; undefined if none runs. */
@@ -176,7 +159,7 @@ export async function greetHolder(directory: string, role?: ClientRole): Promise
   for (let waited = 0; waited < HANG_UP_PATIENCE_MS; waited += HANG_UP_RETRY_MS) {
     const socket = await openSocket(directory);
     if (!socket) return undefined;
-    if (!isOwnUser(socket)) {
+    if (!protocol.isOwnUser(socket)) {
       socket.destroy();
       throw new HitctlError("STATE_UNSAFE", `another user listens on the holder's socket in ${directory}`, {
         hint: "remove the socket, and check who can write to the state directory",
@@ -187,7 +170,7 @@ export async function greetHolder(directory: string, role?: ClientRole): Promise
     if (greeting) return { connection, greeting };
     await pause(HANG_UP_RETRY_MS);
   }
-  throw holderFailed(
+  throw protocol.holderFailed(
     "the holder takes no more connections, as when it has too many open files",
     "end a command that uses it, or raise its limit with prlimit --nofile",
   );
@@ -199,11 +182,11 @@ let shared: HolderConnection | undefined;
 export async function connectToHolder(directory: string, role?: ClientRole): Promise<HolderConnection | undefined> {
   if (!shared?.isOpen) {
     const found = await greetHolder(directory, role);
-    if (found && !isCompatible(found.greeting)) {
+    if (found && !protocol.isCompatible(found.greeting)) {
       const { pid, version } = found.greeting;
       found.connection.touch();
-      throw holderFailed(
-        `the holder (pid ${pid}) is of version ${version}, and this hitctl is ${HOLDER_VERSION}`,
+      throw protocol.holderFailed(
+        `the holder (pid ${pid}) is of version ${version}, and this hitctl is ${protocol.HOLDER_VERSION}`,
         "read its objects with that version, then run hitctl holder stop",
       );
     }

@@ -2,7 +2,6 @@ import { closeSync, writeSync } from "node:fs";
 import { greetHolder, type GreetedHolder } from "./client.ts";
 import { isCompatible, type Greeting, type HolderStatus } from "./protocol.ts";
 import { HitctlError, unlessErrno } from "../../common/errors.ts";
-import { localBackend } from "../backends.ts";
 import { existingStateSubdirectory, stateSubdirectory } from "../state/directory.ts";
 
 /** A holder of another protocol tells no more than its greeting. */
@@ -36,5 +35,5 @@ export async function serveAsHolder(inherited: readonly number[]): Promise<void>
   for (const fd of inherited) unlessErrno(["EBADF"], () => closeSync(fd));
   const { HolderServer } = await import("./server.ts");
   const tellStarter = (): void => void unlessErrno(["EPIPE"], () => writeSync(1, "listening\n"));
-  await new HolderServer(stateSubdirectory("holder"), localBackend).run(tellStarter);
+  await new HolderServer(stateSubdirectory("holder")).run(tellStarter);
 }

@@ -8,22 +8,9 @@ import type { Backend, BackendName } from "../../counting/backend.ts";
 import { HitctlError, unlessErrno } from "../../common/errors.ts";
 import { explainFailure } from "../../common/failure.ts";
 import type { Notifier } from "../../counting/notifier.ts";
+import { localBackend } from "../backends.ts";
 import { waitForLock } from "../../sys/waiting/file-lock.ts";
-import {
-  HOLDER_VERSION,
-  isOwnUser,
-  methods,
-  receiveFrames,
-  sendFrame,
-  SOCKET_NAME,
-  socketAddress,
-  type Greeting,
-  type HolderStatus,
-  type PartCall,
-  type Request,
-  type Response,
-  queryArguments,
-} from "./protocol.ts";
+import * as protocol from "./protocol.ts";
 
 const MAX_REQUEST_BYTES = 64 * 1024 ** 2;
 const LOG_LINES = 50;
@@ -31,10 +18,10 @@ const LOG_LINES = 50;
 const FIRST_CLIENT_MS = 30_000;
 
 /** The watches that one client has begun, by notifier id, each with the call that ends it. */
-type Watches = Map<string, PartCall>;
+type Watches = Map<string, protocol.PartCall>;
 
 export class HolderServer {
-  private readonly greeting: Greeting = { version: HOLDER_VERSION, pid: process.pid };
+  private readonly greeting: protocol.Greeting = { version: protocol.HOLDER_VERSION, pid: process.pid };
   private readonly startedAt = new Date().toISOString();
   private readonly backends = new Map<BackendName, Backend>();
   private readonly queues = new Map<BackendName, Promise<unknown>>();
@@ -44,20 +31,17 @@ export class HolderServer {
   private isEnding = false;
   private end: () => void = () => {};
 
-  constructor(
-    private readonly directory: string,
-    private readonly load: (name: BackendName) => Promise<Backend>,
-  ) {}
+  constructor(private readonly directory: string) {}
 
   /** Serves until it holds nothing or is stopped. */
   async run(onListening: () => void): Promise<void> {
     // Held for life: a holder that is still ending has the socket, and perhaps a device.
     await waitForLock(join(this.directory, "alive.lock"));
     const ended = new Promise<void>((resolve) => (this.end = resolve));
-    const socketPath = join(this.directory, SOCKET_NAME);
+    const socketPath = join(this.directory, protocol.SOCKET_NAME);
     rmSync(socketPath, { force: true });
     await new Promise<void>((resolve, reject) =>
-      this.server.on("error", reject).listen(socketAddress(this.directory).path, resolve),
+      this.server.on("error", reject).listen(protocol.socketAddress(this.directory).path, resolve),
     );
     chmodSync(socketPath, 0o700);
     this.survive();
@@ -90,7 +74,7 @@ export class HolderServer {
     setImmediate(() => this.endIfIdle());
   }
 
-  private status(): HolderStatus {
+  private status(): protocol.HolderStatus {
     const holding = [...this.backends].flatMap(([backend, loaded]) =>
       (loaded.holding?.() ?? []).map((object) => ({ backend, object })),
     );
@@ -103,7 +87,7 @@ export class HolderServer {
 
   private accept(socket: Socket): void {
     socket.on("error", () => {});
-    if (this.isEnding || !isOwnUser(socket)) return void socket.destroy();
+    if (this.isEnding || !protocol.isOwnUser(socket)) return void socket.destroy();
     const watches: Watches = new Map();
     const answers = new Set<Promise<unknown>>();
     this.clients++;
@@ -113,52 +97,52 @@ export class HolderServer {
       this.clients--;
       this.endIfIdle();
     });
-    receiveFrames(socket, MAX_REQUEST_BYTES, (payload) => {
+    protocol.receiveFrames(socket, MAX_REQUEST_BYTES, (payload) => {
       if (payload.length === 0 || this.isEnding) return this.end();
-      const answer = this.answer(deserialize(payload) as Request, watches).then((response) => {
+      const answer = this.answer(deserialize(payload) as protocol.Request, watches).then((response) => {
         answers.delete(answer);
-        sendFrame(socket, response);
+        protocol.sendFrame(socket, response);
       });
       answers.add(answer);
     });
-    sendFrame(socket, Buffer.from(JSON.stringify(this.greeting)));
+    protocol.sendFrame(socket, Buffer.from(JSON.stringify(this.greeting)));
   }
 
-  private async answer({ id, call }: Request, watches: Watches): Promise<Buffer> {
+  private async answer({ id, call }: protocol.Request, watches: Watches): Promise<Buffer> {
     try {
       if (call?.method === "beginWatch" || call?.method === "endWatch") {
         const notifier = call.args[0] as Notifier;
         if (call.method === "endWatch") watches.delete(notifier.id);
         else watches.set(notifier.id, { ...call, method: "endWatch", args: [notifier] });
       }
-      return serialize({ id, result: call ? await this.perform(call) : this.status() } satisfies Response);
+      return serialize({ id, result: call ? await this.perform(call) : this.status() } satisfies protocol.Response);
     } catch (error) {
       const { code, message, hint, excerpt } = explainFailure(error);
       if (code === "INTERNAL") this.note(error instanceof Error ? String(error.stack) : message);
-      return serialize({ id, error: { code, message, hint, excerpt } } satisfies Response);
+      return serialize({ id, error: { code, message, hint, excerpt } } satisfies protocol.Response);
     }
   }
 
-  /** One call at a time for each back end, so that recovery follows what a killed client began. A peek may wait. */
-  private perform(call: PartCall): Promise<unknown> {
+  /**
+   * One call at a time for each back end, so that recovery comes after what a killed client began. No call queues
+   * behind a peek, since that may wait for a record.
+   */
+  private perform(call: protocol.PartCall): Promise<unknown> {
     const result = Promise.resolve(this.queues.get(call.backend)).then(() => this.invoke(call));
-    if (call.method !== "peek")
-      this.queues.set(
-        call.backend,
-        Promise.allSettled([result]).then(() => {}),
-      );
+    const settled = Promise.allSettled([result]).then(() => {});
+    if (call.method !== "peek") this.queues.set(call.backend, settled);
     return result;
   }
 
-  private async invoke({ backend: name, part: partName, method, args }: PartCall): Promise<unknown> {
-    const isAllowed = Object.hasOwn(methods, partName) && (methods[partName] as readonly string[]).includes(method);
-    if (!isAllowed || !Object.hasOwn(registry, name) || !registry[name].held) {
+  private async invoke({ backend: name, part: partName, method, args }: protocol.PartCall): Promise<unknown> {
+    const allowed: readonly string[] = Object.hasOwn(protocol.methods, partName) ? protocol.methods[partName] : [];
+    if (!allowed.includes(method) || !Object.hasOwn(registry, name) || !registry[name].held) {
       throw new Error(`the holder has no ${name}.${partName}.${method}`);
     }
-    const backend = await this.load(name);
+    const backend = await localBackend(name);
     this.backends.set(name, backend);
     const part = backend[partName] as Record<string, (...args: unknown[]) => unknown> | undefined;
-    const query = queryArguments[`${partName}.${method}`]?.parse(args);
+    const query = protocol.queryArguments[`${partName}.${method}`]?.parse(args);
     if (part || method === "reconcile") return part?.[method]?.(...args, ...(query ? [query] : []));
     throw new HitctlError("UNSUPPORTED", `the ${name} back end has no ${partName}`, { hint: "use another --backend" });
   }

@@ -3,6 +3,7 @@ import { closeSync, openSync, readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { announce } from "../../common/announce.ts";
 import { unlessErrno } from "../../common/errors.ts";
+import { readProc, statusField } from "../../sys/proc.ts";
 import { waitForLock, whileLocked } from "../../sys/waiting/file-lock.ts";
 import { connectToHolder, type HolderConnection } from "./client.ts";
 import { inTime } from "./deadline.ts";
@@ -15,8 +16,7 @@ const START_ATTEMPTS = 3;
 function inheritableDescriptors(): string[] {
   const names = unlessErrno(["ENOENT"], () => readdirSync("/proc/self/fdinfo")) ?? [];
   return names.filter((name) => {
-    const info = unlessErrno(["ENOENT"], () => readFileSync(`/proc/self/fdinfo/${name}`, "latin1")) ?? "";
-    const flags = /^flags:\s*(\d+)/m.exec(info)?.[1];
+    const [flags] = statusField(readProc(`self/fdinfo/${name}`), "flags");
     return Number(name) > 2 && flags !== undefined && !(parseInt(flags, 8) & O_CLOEXEC);
   });
 }
@@ -35,10 +35,8 @@ function spawnHolder(directory: string): Promise<number | undefined> {
   closeSync(log);
   const listening = new Promise<number | undefined>((resolve, reject) => {
     const fail = (cause: unknown): void => {
-      const said = unlessErrno(["ENOENT"], () => readFileSync(logPath, "utf8"))
-        ?.trim()
-        .split("\n")
-        .at(-1);
+      const logged = unlessErrno(["ENOENT"], () => readFileSync(logPath, "utf8"));
+      const said = logged?.trim().split("\n").at(-1);
       reject(holderFailed(`the holder did not start: ${said || String(cause)}`, `${logPath} may say more`, cause));
     };
     child.on("error", fail).on("close", (code, signal) => fail(signal ?? `status ${code}`));

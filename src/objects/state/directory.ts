@@ -1,5 +1,5 @@
 /** Where state lives, and the checks that nobody else can have planted or can swap any part of its path. */
-import { lstatSync, mkdirSync, readlinkSync, type Stats } from "node:fs";
+import { lstatSync, mkdirSync, readdirSync, readlinkSync, type Stats } from "node:fs";
 import { dirname, isAbsolute, join, resolve } from "node:path";
 import { HitctlError, unlessErrno } from "../../common/errors.ts";
 import { explainFailure } from "../../common/failure.ts";
@@ -106,8 +106,10 @@ function subdirectory(name: string, create: boolean): string | undefined {
 export const existingStateSubdirectory = (name: string): string | undefined => subdirectory(name, false);
 
 /** The same, made if need be. */
-export function stateSubdirectory(name: string): string {
-  const path = subdirectory(name, true);
-  if (path === undefined) throw new Error(`${name} was not made`);
-  return path;
+export const stateSubdirectory = (name: string): string => subdirectory(name, true) as string;
+
+/** The names of the files in a private directory; none if it has not been made. */
+export function stateFiles(name: string): string[] {
+  const directory = existingStateSubdirectory(name);
+  return directory ? usingState(() => readdirSync(directory)) : [];
 }

@@ -1,9 +1,9 @@
-import { readdirSync, rmSync } from "node:fs";
+import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { announce } from "../../common/announce.ts";
 import { explainFailure } from "../../common/failure.ts";
 import { waitForLock, whileLocked } from "../../sys/waiting/file-lock.ts";
-import { existingStateSubdirectory, stateDirectoryPath, stateSubdirectory } from "./directory.ts";
+import { stateDirectoryPath, stateFiles, stateSubdirectory } from "./directory.ts";
 
 export const lockPath = (name: string): string => join(stateSubdirectory("locks"), name);
 
@@ -24,9 +24,8 @@ export async function withLock<T>(name: string, action: () => T | Promise<T>): P
 export const removeObjectLock = (id: string): void => rmSync(lockPath(objectLock(id)), { force: true });
 
 export function removeObjectLocksExcept(ids: readonly string[]): void {
-  const directory = existingStateSubdirectory("locks");
   const kept = new Set(ids.map(objectLock));
-  for (const name of directory ? readdirSync(directory) : []) {
+  for (const name of stateFiles("locks")) {
     if (name.startsWith(objectLock("")) && !kept.has(name)) rmSync(lockPath(name), { force: true });
   }
 }

@@ -1,5 +1,5 @@
 /** The stored description of each counter and notifier: one JSON file for each name. */
-import { readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { backendNames, type BackendName } from "../../counting/backend.ts";
 import type { Caveat } from "../../counting/caveats.ts";
@@ -8,7 +8,7 @@ import { HitctlError, unlessErrno } from "../../common/errors.ts";
 import { checkName, isName } from "../../common/limits.ts";
 import type { Notifier } from "../../counting/notifier.ts";
 import { didYouMean, nearNames } from "../../common/suggest.ts";
-import { existingStateSubdirectory, stateSubdirectory, usingState } from "./directory.ts";
+import { existingStateSubdirectory, stateFiles, stateSubdirectory, usingState } from "./directory.ts";
 import { bootId } from "../../sys/kernel/boot.ts";
 
 const STATE_FORMAT = 1;
@@ -61,17 +61,12 @@ export class RecordStore<T extends { id: string; name: string }> {
     return `${this.noun}s`;
   }
 
-  private files(): string[] {
-    const directory = existingStateSubdirectory(this.directoryName);
-    return directory ? usingState(() => readdirSync(directory)) : [];
-  }
-
   private pathOf(name: string): string {
     return join(stateSubdirectory(this.directoryName), `${checkName(name)}.json`);
   }
 
   names(): string[] {
-    return this.files()
+    return stateFiles(this.directoryName)
       .flatMap((file) => (file.endsWith(".json") ? [file.slice(0, -".json".length)] : []))
       .filter(isName)
       .sort();
@@ -141,7 +136,7 @@ export class RecordStore<T extends { id: string; name: string }> {
   }
 
   private stagedPaths(): string[] {
-    const files = this.files().filter((name) => name.endsWith(STAGED_SUFFIX));
+    const files = stateFiles(this.directoryName).filter((name) => name.endsWith(STAGED_SUFFIX));
     return files.map((file) => join(stateSubdirectory(this.directoryName), file));
   }
 

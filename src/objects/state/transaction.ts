@@ -3,7 +3,7 @@
  * The records are the truth: what is added reaches the back end before its record, what is removed leaves its record
  * first, so recovery only ever has to remove from a back end what no record names.
  */
-import { closeSync, openSync, readdirSync, rmSync } from "node:fs";
+import { closeSync, openSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { announce } from "../../common/announce.ts";
 import { backendNames, type BackendName } from "../../counting/backend.ts";
@@ -12,13 +12,12 @@ import { explainFailure } from "../../common/failure.ts";
 import { holderSilence, isHeld, runningStores } from "../backends.ts";
 import { removeObjectLocksExcept, withLock } from "./locks.ts";
 import { counterRecords, notifierRecords, type CounterRecord, type Stored } from "./records.ts";
-import { existingStateSubdirectory, stateSubdirectory, usingState } from "./directory.ts";
+import { existingStateSubdirectory, stateFiles, stateSubdirectory, usingState } from "./directory.ts";
 
 const markerPath = (backend: BackendName): string => join(stateSubdirectory("changing"), backend);
 
 function markedBackends(): BackendName[] {
-  const directory = existingStateSubdirectory("changing");
-  const markers = directory ? usingState(() => readdirSync(directory)) : [];
+  const markers = stateFiles("changing");
   return backendNames.filter((name) => markers.includes(name));
 }
 
