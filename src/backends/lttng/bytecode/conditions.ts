@@ -15,7 +15,7 @@ export interface Operand {
 
 const SIGN_BIT = 1n << 63n;
 
-export const integer = (value: bigint): Code => ({ op: "integer", value });
+const integer = (value: bigint): Code => ({ op: "integer", value });
 
 export const binary = (op: BinaryOpcode, left: Code, right: Code | bigint): Code => ({
   op,
@@ -59,33 +59,26 @@ export function narrowed(code: Code, { bits, signed }: IntegerType): Code {
   return binary("BIT_OR", high, low);
 }
 
-/** Each operator's opcode, and its answer when the left side is less, equal and greater. */
-const comparisons: Record<Comparison, [ComparisonOpcode, boolean, boolean, boolean]> = {
-  "==": ["EQ", false, true, false],
-  "!=": ["NE", true, false, true],
-  "<": ["LT", true, false, false],
-  "<=": ["LE", true, true, false],
-  ">": ["GT", false, false, true],
-  ">=": ["GE", false, true, true],
+/** Each operator's opcode, its form with the sides swapped, and its answer when the left is less, equal and greater. */
+const comparisons: Record<Comparison, [ComparisonOpcode, Comparison, boolean, boolean, boolean]> = {
+  "==": ["EQ", "==", false, true, false],
+  "!=": ["NE", "!=", true, false, true],
+  "<": ["LT", ">", true, false, false],
+  "<=": ["LE", ">=", true, true, false],
+  ">": ["GT", "<", false, false, true],
+  ">=": ["GE", "<=", false, true, true],
 };
 
-export const mirrored: Record<Comparison, Comparison> = {
-  "==": "==",
-  "!=": "!=",
-  "<": ">",
-  "<=": ">=",
-  ">": "<",
-  ">=": "<=",
-};
+export const mirrored = (operator: Comparison): Comparison => comparisons[operator][1];
 
 /** Compares by mathematical value, although the tracers compare every integer as signed. */
 export function compare(operator: Comparison, left: Operand, right: Operand): Condition {
-  const [opcode, ifLess, ifEqual, ifGreater] = comparisons[operator];
+  const [opcode, mirror, ifLess, ifEqual, ifGreater] = comparisons[operator];
   if (left.max < right.min) return ifLess;
   if (left.min > right.max) return ifGreater;
   if (left.min === left.max && right.min === right.max) return ifEqual;
   if (left.max < SIGN_BIT && right.max < SIGN_BIT) return binary(opcode, left.code, right.code);
-  if (right.min < 0n) return compare(mirrored[operator], right, left);
+  if (right.min < 0n) return compare(mirror, right, left);
   if (left.min < 0n) {
     const negative = binary("LT", left.code, 0n);
     const otherwise = compare(operator, { ...left, min: 0n }, right);

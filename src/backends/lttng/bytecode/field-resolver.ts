@@ -21,6 +21,9 @@ export interface FieldResolver<Field extends EventField> {
   context(name: ContextName): Source;
 }
 
+/** The contexts that both tracers name differently from hitctl. */
+export const renamedContexts: Partial<Record<ContextName, string>> = { comm: "procname", cpu: "cpu_id" };
+
 export const unsupportedInBytecode = (message: string, advice: string): HitctlError =>
   new HitctlError("UNSUPPORTED", message, { hint: `${advice}; for kernel events --backend bpf has no such limit` });
 

@@ -89,7 +89,7 @@ class Compiler<Field extends EventField> {
 
   private comparison(operator: Comparison, left: IntegerTerm<Field>, right: IntegerTerm<Field>): Condition {
     if (right.op === "constant") return this.againstConstant(operator, left, right.value);
-    if (left.op === "constant") return this.againstConstant(mirrored[operator], right, left.value);
+    if (left.op === "constant") return this.againstConstant(mirrored(operator), right, left.value);
     const [first, second] = [left, right].map((term) => sourceOf(term, this.resolver));
     if (first?.bias && first.bias === second?.bias) {
       return compare(operator, typed(load(first), left.type), typed(load(second), right.type));

@@ -13,13 +13,8 @@ import { openLoadedTracer, versionText, type Tracer } from "./tracer/tracer.ts";
 
 function moduleFeatures(installed: readonly string[]): Feature[] {
   const needing = (name: string, needed: string[]): Feature => {
-    const missing = needed.filter((module) => !isLoaded(module) && !installed.includes(module));
-    return feature(
-      name,
-      missing.length === 0,
-      "its modules are installed",
-      `needs the module ${missing.join(" and ")}`,
-    );
+    const missing = needed.filter((module) => !isLoaded(module) && !installed.includes(module)).join(" and ");
+    return feature(name, missing === "", "its modules are installed", `needs the module ${missing}`);
   };
   const probes = installed.filter((name) => name.startsWith("lttng-probe-")).length;
   return [
@@ -42,10 +37,8 @@ function diagnoseUnloaded(installed: readonly string[]): Diagnosis {
     return { works: false, summary: "lttng-modules is not installed", hint: INSTALL_HINT, features: [], versions: {} };
   }
   const { output: version } = runModuleTool("modinfo", ["-F", "version", modules.tracer]);
-  const found = {
-    features: moduleFeatures(installed),
-    versions: version ? { tracer: version } : ({} as Diagnosis["versions"]),
-  };
+  const versions: Diagnosis["versions"] = version ? { tracer: version } : {};
+  const found = { features: moduleFeatures(installed), versions };
   const name = `lttng-modules ${version}`.trim();
   if (/^2\.(\d|1[0-2])\./.test(version)) {
     return { ...found, works: false, summary: `${name} is too old`, hint: INSTALL_HINT };

@@ -4,7 +4,7 @@ import { diagnose } from "./diagnose.ts";
 import { Events } from "./events/events.ts";
 import { openMeasurement } from "./run.ts";
 import { openTracer } from "./tracer/tracer.ts";
-import { SessionRecorder } from "./record/recorder.ts";
+import { openRecorder } from "./record/recorder.ts";
 import { HeldCounters, HeldNotifiers } from "../../../counting/held.ts";
 import { TracerHitSource } from "./counters/source.ts";
 import { TracerRecordSource } from "./notifiers/source.ts";
@@ -21,7 +21,7 @@ export function createBackend(context: BackendContext): Backend {
     ensureAvailable: async () => openTracer().close(),
     list: async (probe, { directory }) => events().list(probe, directory),
     open: (request, workload) => openMeasurement(context, events(), request, workload),
-    record: (...args) => new SessionRecorder(...args),
+    record: openRecorder,
     calibrate: async (hits) => calibrate(events().tracer, hits),
     holding: () => [...counters.labels(), ...notifiers.labels()],
     shutDown: () => notifiers.reconcile([]).then(() => counters.reconcile([])),

@@ -1,12 +1,14 @@
 import { readFileSync } from "node:fs";
 import { protocols } from "../../../abi/ust/structs.ts";
 import { HitctlError } from "../../../common/errors.ts";
-import { feature, failedDiagnosis, type Diagnosis } from "../../../counting/diagnosis.ts";
+import { failedDiagnosis, type Diagnosis } from "../../../counting/diagnosis.ts";
 import { findBinary } from "../../../symbols/find-binary.ts";
 import { ifReadable } from "../../../symbols/input-file.ts";
 import { createSealedFile } from "../../../sys/ipc/shared-objects.ts";
 import { defaultRunDirectory } from "./protocol/run-directory.ts";
 import { socketPaths } from "./protocol/sockets.ts";
+
+const NO_LIBRARY = "liblttng-ust.so.1 is not installed; a program may bring its own";
 
 export function ensureAvailable(): void {
   if (process.platform !== "linux") {
@@ -33,12 +35,7 @@ export function diagnose(): Diagnosis {
     works: true,
     summary: "counts programs that use LTTng-UST 2.13 to 2.16",
     features: [
-      feature(
-        "tracer library",
-        !!library,
-        library ?? "",
-        "liblttng-ust.so.1 is not installed; a program may bring its own",
-      ),
+      { name: "tracer library", works: library !== undefined, detail: library ?? NO_LIBRARY },
       { name: "named objects", works: true, detail },
     ],
     versions,

@@ -8,18 +8,20 @@ import type { Events } from "../events/events.ts";
 import type { Query } from "../../../../query/query.ts";
 import { type TracerScope, type Tracked, trackedFor, scopeTerms } from "../events/scope.ts";
 import type { TracerEvent } from "../events/tracer-event.ts";
-import { selectHits, eventOf, coverageCaveats, checked } from "../events/selection.ts";
+import { selectHits, eventOf, checked } from "../events/selection.ts";
 import { takesBytecode } from "../tracer/target.ts";
 import { sideRules } from "./side-counts.ts";
 import { treeCheckRules } from "./tree-check.ts";
 import { placeId } from "../../../../counting/cells.ts";
 
-/** A rule of the tracer, with where its hits go on each CPU. */
-export interface RoutedRule extends CounterRule {
+/** Where the hits of one of the tracer's rules go on each CPU. */
+export interface Routing {
   routes: Route[];
   /** Where the rule counts several calls under one name: the routes that each would have on another back end. */
   proper: Route[][];
 }
+
+export type RoutedRule = CounterRule & Routing;
 
 export interface RulePlan extends Attached {
   routed: RoutedRule[];
@@ -65,6 +67,6 @@ export function planRule(events: Events, shape: Shape, query: Query & { scope: T
     knownKeys: selections.flatMap((one) => knownKey(query, eventOf(one).info) ?? []),
     events: resolved.count,
     notices: resolved.notices,
-    caveats: coverageCaveats(tracer, resolved),
+    caveats: resolved.caveats,
   };
 }

@@ -3,7 +3,7 @@ import { Selector } from "../../../../counting/selection.ts";
 import { unsupported } from "../tracer/refusal.ts";
 import type { HitSource, CounterSettings } from "../../../../counting/live-counter.ts";
 import { CellTotals, type Totals, hitsIn, type HitsIn } from "./cell-totals.ts";
-import { type RulePlan, type RoutedRule, needsValue, planRule, routesId } from "./rule-plan.ts";
+import { type RulePlan, type RoutedRule, type Routing, needsValue, planRule, routesId } from "./rule-plan.ts";
 import type { Events } from "../events/events.ts";
 import type { CellStore } from "../../../../counting/cell-store.ts";
 import type { Query } from "../../../../query/query.ts";
@@ -19,8 +19,8 @@ import { checkKeyOfTotals, type Route } from "../../../../counting/routes.ts";
 export class TracerHitSource implements HitSource {
   private readonly totals: CellTotals;
   private readonly plans = new Map<string, RulePlan>();
-  /** The routes of each cell, with those of rules detached since the last reset. Rules that share a cell have the same routes. */
-  private readonly routed = new Map<string, Pick<RoutedRule, "routes" | "proper">>();
+  /** By cell, since rules that share one have the same routes. A detached rule's stay until the next reset. */
+  private readonly routed = new Map<string, Routing>();
   private collected: Totals = new Map();
   private atReset: Totals = new Map();
   private skips = 0n;
@@ -127,11 +127,7 @@ export class TracerHitSource implements HitSource {
 }
 
 /** The key 'unknown' is true of every call in it, so it misleads only a selection that parts them. */
-function mixedCaveats(
-  { name }: Tracer,
-  { routes, proper }: Pick<RoutedRule, "routes" | "proper">,
-  selector: Selector,
-): Caveat[] {
+function mixedCaveats({ name }: Tracer, { routes, proper }: Routing, selector: Selector): Caveat[] {
   const isFaithful = ({ place, amount }: Route, own: Route | undefined): boolean =>
     amount === own?.amount &&
     (isDeepStrictEqual(place, own.place) ||
@@ -140,11 +136,11 @@ function mixedCaveats(
   const caveats: Caveat[] = [
     { code: "names_unknown", message: `${calls} count as 'unknown'; one with its own -e counts apart` },
   ];
-  if (proper.every((own) => routes.every((route, cpu) => isFaithful(route, own[cpu])))) return caveats;
-  return [
-    ...caveats,
-    { code: "cells_merged", message: `${calls} share a cell, and not all belong in it or in this selection` },
-  ];
+  if (!proper.every((own) => routes.every((route, cpu) => isFaithful(route, own[cpu])))) {
+    const message = `${calls} share a cell, and not all belong in it or in this selection`;
+    caveats.push({ code: "cells_merged", message });
+  }
+  return caveats;
 }
 
 /** Whether the key `place` differs from the key `own` only where it says 'unknown'. */

@@ -5,7 +5,8 @@ import type { IntegerTerm } from "../../../../query/expression/typed.ts";
 import { CLONE_NEWTIME } from "../../../../sys/child/time-namespace.ts";
 import type { Events } from "../events/events.ts";
 import { inTimeNamespace, ownTracepoint, type TreeScope } from "../events/scope.ts";
-import { comparing, processId, selectHits } from "../events/selection.ts";
+import { selectHits } from "../events/selection.ts";
+import { comparing, processId } from "../events/terms.ts";
 import type { TracerEvent } from "../events/tracer-event.ts";
 import type { CounterRule } from "./cell-totals.ts";
 import type { Expression } from "../../../../query/expression/syntax.ts";
@@ -27,27 +28,19 @@ export function treeCheckRules(
     ...ownTracepoint(tracer, name, [inside, ...terms]),
     cell,
   });
-  const select = (
-    cell: Cell,
-    of: readonly TracerEvent[],
-    test: Expression | undefined,
-    terms: IntegerTerm[],
-  ): CounterRule[] =>
+  const select = (cell: Cell, of: readonly TracerEvent[], terms: IntegerTerm[], test?: Expression): CounterRule[] =>
     selectHits(tracer, of, test, () => terms).flatMap(({ accepted }) => (accepted ? [{ ...accepted, cell }] : []));
+  const setns = { probes: [parseProbe("syscall:setns")], directory: "/" };
   // A type of 0 stands for any namespace.
-  const setns = {
-    probes: [parseProbe("syscall:setns")],
-    directory: "/",
-    filter: parseExpression(`arg1 == 0 || arg1 & ${CLONE_NEWTIME}`),
-  };
+  const mayLeave = parseExpression(`arg1 == 0 || arg1 & ${CLONE_NEWTIME}`);
   const tracepoints = counted.filter(({ target }) => target.kind === "tracepoint");
   return [
     // Unlike sched_process_fork, this also fires for the threads that the kernel makes for io_uring.
     sched("started", "sched_wakeup_new"),
     sched("ended", "sched_process_exit"),
     // A process that leaves and comes back keeps those two in balance.
-    ...select("setns", events.resolve(setns).events, setns.filter, [inside]),
-    ...select("unplaced", tracepoints, filter, [inTimeNamespace(0), notCommand]),
+    ...select("setns", events.resolve(setns).events, [inside], mayLeave),
+    ...select("unplaced", tracepoints, [inTimeNamespace(0), notCommand], filter),
     ...(tracepoints.length > 0 ? [sched("descendantsEnded", "sched_process_exit", notCommand)] : []),
   ];
 }

@@ -16,8 +16,8 @@ export const noValuesOn = (info: EventInfo): Error =>
     "count every hit",
   );
 
-function codeEvent(names: Pick<EventInfo, "name" | "provider" | "shortName">, target: Target): TracerEvent {
-  const info = { name: names.name, provider: names.provider, shortName: names.shortName, fields: [], args: [] };
+function codeEvent({ name, provider, shortName }: Omit<EventInfo, "fields" | "args">, target: Target): TracerEvent {
+  const info = { name, provider, shortName, fields: [], args: [] };
   const sourceOf = (): never => {
     throw noValuesOn(info);
   };

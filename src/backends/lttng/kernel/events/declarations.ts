@@ -4,7 +4,7 @@
  */
 import { metadataText, parseEventFields, type DeclaredFields } from "../../../../abi/lttng/metadata.ts";
 import { requests } from "../../../../abi/lttng/requests.ts";
-import { Cleanup } from "../../../../common/cleanup.ts";
+import { Cleanup, closingAfter } from "../../../../common/cleanup.ts";
 import { loadModules, modules } from "../tracer/modules.ts";
 import { Stream } from "../tracer/stream.ts";
 import { switchTo, takesBytecode, targetIdentity, type Target } from "../tracer/target.ts";
@@ -13,11 +13,10 @@ import { metadataChannel, channelOf, recordEvent } from "../tracer/channel.ts";
 
 function readMetadata(tracer: Tracer, targets: readonly Target[]): string {
   loadModules([modules.channels, modules.metadata]);
-  const cleanup = new Cleanup();
-  try {
+  return closingAfter(new Cleanup(), (cleanup) => {
     const session = cleanup.own(tracer.control.open(requests.SESSION));
     const metadata = cleanup.own(session.open(requests.METADATA, metadataChannel()));
-    const stream = cleanup.own(new Stream(metadata.open(requests.STREAM)));
+    const stream = new Stream(metadata, cleanup);
     const events = cleanup.own(session.open(requests.CHANNEL, channelOf()));
     switchTo(events, false);
     for (const target of targets) recordEvent(tracer, events, target);
@@ -25,9 +24,7 @@ function readMetadata(tracer: Tracer, targets: readonly Target[]): string {
     let text = "";
     while (stream.takePacket((packet) => (text += metadataText(packet))));
     return text;
-  } finally {
-    cleanup.close();
-  }
+  });
 }
 
 /** Past this many system calls, one wildcard is quicker than an event for each. */

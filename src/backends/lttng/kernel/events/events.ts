@@ -4,19 +4,19 @@ import type { Caveat } from "../../../../counting/caveats.ts";
 import { HitctlError } from "../../../../common/errors.ts";
 import type { EventField, EventInfo } from "../../../../query/event.ts";
 import { noSuchProbe, type Probe, type ProbeOf } from "../../../../query/probe.ts";
-import { syscallEvents, syscallNames, type SyscallEvent } from "../../../../query/syscall-events.ts";
-import { plural } from "../../../../common/text.ts";
+import { syscallEvents, syscallNames } from "../../../../query/syscall-events.ts";
 import { readKallsyms } from "../../../../symbols/kallsyms.ts";
 import { listUserProbe, resolveUserProbe } from "../../../../symbols/user-probes.ts";
 import { kernelFunctionEvents, userEvents, type KernelProbe } from "./code-probes.ts";
 import { Declarations } from "./declarations.ts";
 import { unsupported } from "../tracer/refusal.ts";
 import { isUnseen, SyscallTable } from "./syscalls.ts";
-import { targetIdentity, UNLISTED } from "../tracer/target.ts";
+import { targetIdentity, UNLISTED, type Target } from "../tracer/target.ts";
 import { matchTracepoints } from "./tracepoints.ts";
-import type { TracerEvent } from "./tracer-event.ts";
+import { firstFew, leftOutCaveat, type Match, type TracerEvent } from "./tracer-event.ts";
 import type { Tracer } from "../tracer/tracer.ts";
 import type { Query } from "../../../../query/query.ts";
+import { changedFileCaveats, probedFile } from "../../../../symbols/probed-file.ts";
 
 /** Each event takes a descriptor, and the tracer attaches them one at a time. */
 const MAX_EVENTS = 2048;
@@ -33,20 +33,12 @@ export interface Resolved {
   events: TracerEvent[];
   /** How many distinct names the events have. */
   count: number;
-  /** Lines for the user, about matches that are left out. */
   notices: string[];
-  /** Those of the notices that make a count inexact, and other doubts about the matches. */
-  caveats?: Caveat[];
-  /** Doubts about the fields that have been asked of `events` so far. */
-  fieldCaveats: () => Caveat[];
+  /** What the probes miss: skipped hits, matches left out, bits of the fields used so far, and files changed since. */
+  caveats: () => Caveat[];
 }
 
-/** `whyNone` explains an empty `events`. */
-interface Match extends Omit<Resolved, "count" | "fieldCaveats"> {
-  whyNone(): HitctlError;
-}
-
-const refused = (error: HitctlError): Match => ({ events: [], notices: [], whyNone: () => error });
+const refused = (error: Error): Match => ({ events: [], whyNone: () => error });
 
 const identityOf = ({ info, target }: TracerEvent): string => `${info.name} ${targetIdentity(target)}`;
 
@@ -61,36 +53,29 @@ function distinctEvents(matches: readonly Match[]): TracerEvent[] {
   return [...distinct].map(([id, event]) => (event.numbers && !apart.has(id) ? { ...event, pooled: true } : event));
 }
 
-const leftOut = (notices: string[]): Required<Pick<Resolved, "notices" | "caveats">> => ({
-  notices,
-  caveats: notices.map((message) => ({ code: "probes_left_out", message })),
+/** Where the kernel or the tracer may skip hits of these events without a word. */
+function unknownSkips(tracer: Tracer, events: readonly TracerEvent[]): Caveat[] {
+  const has = (kind: Target["kind"]): boolean => events.some(({ target }) => target.kind === kind);
+  const messages = [
+    (has("kprobe") || has("kretprobe")) && "LTTng does not report the hits that the kernel skips on a kprobe",
+    has("kretprobe") &&
+      !tracer.dialect.counterEvents &&
+      `a kretprobe follows only so many calls at once, and ${tracer.name} cannot tell when it skips one`,
+    events.some(({ numbers, compatOnly }) => numbers && !compatOnly) &&
+      "LTTng does not see a call whose number lies past this kernel's table, and which fails with ENOSYS",
+  ];
+  return messages.flatMap((message) => (message ? [{ code: "skips_unknown", message }] : []));
+}
+
+/** `event`, which adds to `notes` each field that is asked for and that the tracer keeps only in part. */
+const notingTruncation = (event: TracerEvent, notes: Set<string>): TracerEvent => ({
+  ...event,
+  sourceOf(field) {
+    const source = event.sourceOf(field);
+    if (source.truncationNote) notes.add(`${field.name} of ${event.info.name} ${source.truncationNote}`);
+    return source;
+  },
 });
-
-const firstFew = (items: readonly string[]): string =>
-  `${items.slice(0, 3).join(", ")}${items.length > 3 ? ` and ${items.length - 3} more` : ""}`;
-
-function sharedNameCaveats(table: SyscallTable, calls: readonly SyscallEvent[]): Caveat[] {
-  const renamed = table.renamedAmong(calls).map(({ name, countedAs }) => `${name} for ${countedAs}`);
-  const message = `in a 32-bit program LTTng takes ${firstFew(renamed)}, and cannot tell whether one ran`;
-  return renamed.length > 0 ? [{ code: "names_shared", message }] : [];
-}
-
-function watchingFields(events: readonly TracerEvent[]): Pick<Resolved, "events" | "fieldCaveats"> {
-  const narrowed = new Set<string>();
-  const watched = (event: TracerEvent): TracerEvent => ({
-    ...event,
-    sourceOf(field) {
-      const source = event.sourceOf(field);
-      if (source.truncationNote) narrowed.add(`${field.name} of ${event.info.name} ${source.truncationNote}`);
-      return source;
-    },
-  });
-  return {
-    events: events.map(watched),
-    fieldCaveats: () =>
-      narrowed.size > 0 ? [{ code: "values_narrowed", message: `in LTTng, ${firstFew([...narrowed])}` }] : [],
-  };
-}
 
 export class Events {
   private readonly declarations: Declarations;
@@ -117,11 +102,16 @@ export class Events {
       throw new HitctlError("LIMIT_EXCEEDED", message, { hint: "narrow the glob" });
     }
     this.declarations.expect(events.map(({ target }) => target));
+    const fixed = [...unknownSkips(this.tracer, events), ...matches.flatMap(({ caveats = [] }) => caveats)];
+    const paths = new Set(events.flatMap(({ target }) => (target.kind === "uprobe" ? [target.path] : [])));
+    const files = [...paths].map(probedFile);
+    const notes = new Set<string>();
+    const narrowed = (): Caveat => ({ code: "values_narrowed", message: `in LTTng, ${firstFew([...notes])}` });
     return {
-      ...watchingFields(events),
+      events: events.map((event) => notingTruncation(event, notes)),
       count: new Set(events.map(({ info }) => info.name)).size,
-      notices: matches.flatMap(({ notices }) => notices),
-      caveats: matches.flatMap(({ caveats = [] }) => caveats),
+      notices: matches.flatMap(({ notices = [] }) => notices),
+      caveats: () => [...fixed, ...(notes.size > 0 ? [narrowed()] : []), ...changedFileCaveats(files)],
     };
   }
 
@@ -144,7 +134,7 @@ export class Events {
       case "syscall-exit":
         return this.syscalls(probe as ProbeOf<"syscall" | "syscall-exit">);
       case "tracepoint":
-        return this.tracepoints(probe as ProbeOf<"tracepoint">);
+        return matchTracepoints(this.tracer, this.declarations, probe as ProbeOf<"tracepoint">);
       case "kprobe":
       case "kretprobe":
       case "function":
@@ -180,21 +170,11 @@ export class Events {
     };
     const notices = calls.some(isUnseen) ? [`${probe.text} is incomplete: ${UNSEEN_EXIT}`] : [];
     const seen = calls.filter((call) => !isUnseen(call));
-    const caveats = [...leftOut(notices).caveats, ...sharedNameCaveats(table, seen)];
+    const caveats = notices.map(leftOutCaveat);
+    const renamed = table.renamedAmong(seen);
+    const message = `in a 32-bit program LTTng takes ${firstFew(renamed)}, and cannot tell whether one ran`;
+    if (renamed.length > 0) caveats.push({ code: "names_shared", message });
     return { events: table.translate(seen), notices, caveats, whyNone };
-  }
-
-  private tracepoints(probe: ProbeOf<"tracepoint">): Match {
-    const { events, unreachable, known } = matchTracepoints(this.tracer, this.declarations, probe);
-    const names = unreachable.map(({ group, name }) => `${group}:${name}`);
-    const some = firstFew(names);
-    const whyNone = (): HitctlError => {
-      if (names.length > 0) return unsupported(`${this.tracer.name} has no probe for tracepoint:${some}`);
-      const groupOf = new Map(known.map(({ group, name }) => [name, group]));
-      return noSuchProbe(probe, groupOf.keys(), (name) => `tracepoint:${groupOf.get(name)}:${name}`);
-    };
-    const notice = `${probe.text} leaves out ${plural(names.length, "tracepoint")} that LTTng lacks: ${some}`;
-    return { events, ...leftOut(names.length > 0 ? [notice] : []), whyNone };
   }
 
   private kernelFunctions(probe: KernelProbe): Match {
@@ -203,7 +183,7 @@ export class Events {
       return refused(unsupported(message, "count entries with kprobe:, upgrade to 2.14 or later"));
     }
     const names = (): string[] => readKallsyms().functions.map(({ name }) => name);
-    return { events: kernelFunctionEvents(probe), notices: [], whyNone: () => noSuchProbe(probe, names()) };
+    return { events: kernelFunctionEvents(probe), whyNone: () => noSuchProbe(probe, names()) };
   }
 }
 

@@ -8,19 +8,13 @@ import { compileFilter } from "../../bytecode/filter.ts";
 import { readProc, statusField } from "../../../../sys/proc.ts";
 import { loadModules } from "../tracer/modules.ts";
 import { unsupported } from "../tracer/refusal.ts";
-import {
-  comparing,
-  joined,
-  processId,
-  timeNamespace,
-  type TracerRule,
-  type TracerField,
-  tracerField,
-} from "./selection.ts";
+import { allOf, anyOf, comparing, processId, tracerField, type TracerField } from "./terms.ts";
+import type { TracerRule } from "./selection.ts";
 import { takesBytecode } from "../tracer/target.ts";
 import { contextSource, ensureInitialPidNamespace, type TracerEvent } from "./tracer-event.ts";
 import type { Tracer } from "../tracer/tracer.ts";
 import type { Scope } from "../../../../query/query.ts";
+import { integerType } from "../../../../query/event.ts";
 
 /** The only process and user whose hits a session sees. */
 export type Tracked = Pick<Scope, "pid" | "uid">;
@@ -38,6 +32,8 @@ function refuseThread(pid: number): void {
   });
 }
 
+const timeNamespace = tracerField({ root: "context", name: "time_ns" }, integerType(32, false));
+
 export const inTimeNamespace = (inode: number): IntegerTerm => comparing(timeNamespace, "==", inode);
 
 /** The part of a scope that a filter can test, for each event. */
@@ -47,8 +43,8 @@ export function scopeTerms({ pid, timeNamespace: inode }: TracerScope): (event: 
   const isProcess = comparing(processId, "==", pid);
   if (inode === undefined) return () => [isProcess];
   // Late in its exit a process has no namespaces, and still hits tracepoints. The command itself is then known by its id.
-  const ending = joined("and", [inTimeNamespace(0), isProcess]);
-  return ({ target }) => [joined("or", [inTimeNamespace(inode), ...(target.kind === "tracepoint" ? [ending] : [])])];
+  const ending = allOf(inTimeNamespace(0), isProcess);
+  return ({ target }) => [anyOf(inTimeNamespace(inode), ...(target.kind === "tracepoint" ? [ending] : []))];
 }
 
 /** The part of a scope that needs a session's trackers. It is refused where there are none. */
@@ -76,6 +72,6 @@ export function ownTracepoint(tracer: Tracer, name: string, terms: readonly Inte
 /** Process `pid` starts another, or has ended and its id is given to a new one. */
 export function escapesFrom(tracer: Tracer, pid: number): TracerRule {
   const field = (name: string): IntegerTerm => tracerField({ root: "payload", name });
-  const forks = joined("and", [comparing(processId, "==", pid), comparing(field("child_pid"), "!=", pid)]);
-  return ownTracepoint(tracer, "sched_process_fork", [joined("or", [forks, comparing(field("child_tid"), "==", pid)])]);
+  const forks = allOf(comparing(processId, "==", pid), comparing(field("child_pid"), "!=", pid));
+  return ownTracepoint(tracer, "sched_process_fork", [anyOf(forks, comparing(field("child_tid"), "==", pid))]);
 }

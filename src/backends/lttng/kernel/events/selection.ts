@@ -1,6 +1,5 @@
 /** Works out which hits of which targets a query is about: its filter and scope, as bytecode. */
 import type { Bytecode } from "../../../../abi/lttng/bytecode.ts";
-import type { Caveat } from "../../../../counting/caveats.ts";
 import { HitctlError } from "../../../../common/errors.ts";
 import { integerType, type EventField } from "../../../../query/event.ts";
 import { checkInteger } from "../../../../query/expression/check.ts";
@@ -8,44 +7,14 @@ import { constant } from "../../../../query/expression/names.ts";
 import type { Expression } from "../../../../query/expression/syntax.ts";
 import type { IntegerTerm } from "../../../../query/expression/typed.ts";
 import { compileFilter, type CompiledFilter, type Selector } from "../../bytecode/filter.ts";
-import type { Source, FieldResolver } from "../../bytecode/field-resolver.ts";
-import { changedFileCaveats, probedFile } from "../../../../symbols/probed-file.ts";
+import type { FieldResolver, Source } from "../../bytecode/field-resolver.ts";
 import { noValuesOn } from "./code-probes.ts";
-import type { Resolved } from "./events.ts";
-import { assuming, usesResult } from "./missing-result.ts";
-import { UNLISTED_NUMBER } from "./syscalls.ts";
+import { allOf, anyOf, assuming, comparing, negated, tracerField, unlistedNumber, usesResult } from "./terms.ts";
 import { takesBytecode, type Target } from "../tracer/target.ts";
 import { contextSource, type TracerEvent } from "./tracer-event.ts";
 import type { Tracer } from "../tracer/tracer.ts";
 
-const condition = integerType(8, false);
-const idType = integerType(32, true);
-
-/** A field by the tracer's own name for it, which hitctl's expressions may not have. */
-export interface TracerField extends EventField {
-  tracerSource: Source;
-}
-
-export function tracerField(tracerSource: Source, type = idType): IntegerTerm<TracerField> {
-  return { op: "field", field: { name: tracerSource.name, type, tracerSource }, type };
-}
-
-export const unlistedNumber = tracerField(UNLISTED_NUMBER);
-export const timeNamespace = tracerField({ root: "context", name: "time_ns" }, integerType(32, false));
-export const processId: IntegerTerm = { op: "context", name: "pid", type: idType };
-
-export const comparing = (left: IntegerTerm, operator: "==" | "!=", right: IntegerTerm | number): IntegerTerm => ({
-  op: "compare",
-  operator,
-  left,
-  right: typeof right === "number" ? constant(BigInt(right)) : right,
-  type: condition,
-});
-
-export const joined = (op: "and" | "or", terms: readonly IntegerTerm[]): IntegerTerm =>
-  terms.reduce((left, right) => ({ op, left, right, type: condition }), constant(op === "and" ? 1n : 0n));
-
-export function resolverFor(tracer: Tracer, event: TracerEvent): FieldResolver<EventField & Partial<TracerField>> {
+export function resolverFor(tracer: Tracer, event: TracerEvent): FieldResolver<EventField & { tracerSource?: Source }> {
   return {
     field: (field) => field.tracerSource ?? event.sourceOf(field),
     context(name) {
@@ -64,10 +33,8 @@ export function checked<T>(event: TracerEvent, check: () => T): T {
   }
 }
 
-const negated = (operand: IntegerTerm): IntegerTerm => ({ op: "not", operand, type: condition });
-
-const hasNumber = (value: number): IntegerTerm => comparing(unlistedNumber, "==", value);
-const numberIn = (list: readonly number[]): IntegerTerm => joined("or", list.map(hasNumber));
+const numberIn = (list: readonly number[]): IntegerTerm =>
+  anyOf(...list.map((n) => comparing(unlistedNumber, "==", n)));
 
 function numberTerm({ numbers }: TracerEvent): IntegerTerm {
   if (!numbers) return constant(1n);
@@ -75,31 +42,22 @@ function numberTerm({ numbers }: TracerEvent): IntegerTerm {
 }
 
 /**
- * This term is always true, but a filter that has it links to no event other than the unlisted calls, which alone have `args`. That
- * field must never be loaded: see `notifiesExitsAsEntries`.
+ * Always true, but only the unlisted calls have `args`, so a filter with this term links to no other event. The first
+ * test spares the second, since `args` must never be loaded: see `notifiesExitsAsEntries`.
  */
 function onUnlistedOnly(): IntegerTerm {
   const argument = tracerField({ root: "payload", name: "args", index: 0 }, integerType(64, true));
-  return joined(
-    "or",
-    [unlistedNumber, argument].map((term) => comparing(term, "==", term)),
-  );
+  return anyOf(comparing(unlistedNumber, "==", unlistedNumber), comparing(argument, "==", argument));
 }
 
 /** When a hit of `event` passes `filter`, and when that hangs on a result that the tracer has lost. */
 function judged(event: TracerEvent, filter: IntegerTerm): { passes: IntegerTerm; undecided: IntegerTerm } {
   const { resultless = [] } = event;
-  const passes = joined("and", [numberTerm(event), filter]);
+  const passes = allOf(numberTerm(event), filter);
   if (resultless.length === 0 || !usesResult(filter)) return { passes, undecided: constant(0n) };
   const [lost, surely, possibly] = [numberIn(resultless), assuming(false, filter), assuming(true, filter)];
-  const hasOthers = resultless.length < (event.numbers?.list.length ?? 0);
-  return {
-    passes: joined("or", [
-      joined("and", [lost, surely]),
-      ...(hasOthers ? [joined("and", [negated(lost), passes])] : []),
-    ]),
-    undecided: joined("and", [lost, possibly, negated(surely)]),
-  };
+  const others = resultless.length < (event.numbers?.list.length ?? 0) ? [allOf(negated(lost), passes)] : [];
+  return { passes: anyOf(allOf(lost, surely), ...others), undecided: allOf(lost, possibly, negated(surely)) };
 }
 
 /** Some hits of a target: all of them, or those that pass `filter`. */
@@ -145,7 +103,7 @@ export function selectHits(
     const compile = (termOf: (event: TracerEvent) => IntegerTerm): CompiledFilter => {
       const each = group.map((event) => judged(event, termOf(event)));
       const forAny = (terms: IntegerTerm[]): CompiledFilter =>
-        compileFilter([...own, joined("or", terms)], resolverFor(tracer, first));
+        compileFilter([...own, anyOf(...terms)], resolverFor(tracer, first));
       const { accept, unreadable } = forAny(each.map(({ passes }) => passes));
       // Only listed calls have strings that can be unreadable, and only unlisted ones lose their results.
       return { accept, unreadable: first.numbers ? forAny(each.map(({ undecided }) => undecided)).accept : unreadable };
@@ -169,26 +127,4 @@ export function eventOf({ events }: Selected): TracerEvent {
   if (events.length === 1) return first;
   const { provider, ret } = first.info;
   return { ...first, info: { name: `${provider}:unknown`, provider, shortName: "unknown", fields: [], args: [], ret } };
-}
-
-/** Where the kernel or the tracer may skip hits of these events without a word. */
-function unknownSkips(tracer: Tracer, events: readonly TracerEvent[]): Caveat[] {
-  const has = (kind: Target["kind"]): boolean => events.some(({ target }) => target.kind === kind);
-  const messages = [
-    (has("kprobe") || has("kretprobe")) && "LTTng does not report the hits that the kernel skips on a kprobe",
-    has("kretprobe") &&
-      !tracer.dialect.counterEvents &&
-      `a kretprobe follows only so many calls at once, and ${tracer.name} cannot tell when it skips one`,
-    events.some(({ numbers, compatOnly }) => numbers && !compatOnly) &&
-      "LTTng does not see a call whose number lies past this kernel's table, and which fails with ENOSYS",
-  ];
-  return messages.flatMap((message) => (message ? [{ code: "skips_unknown", message }] : []));
-}
-
-/** What the probes miss: skipped hits, matches left out, bits of fields, and files that have changed since this call. */
-export function coverageCaveats(tracer: Tracer, { events, caveats = [], fieldCaveats }: Resolved): () => Caveat[] {
-  const fixed = [...unknownSkips(tracer, events), ...caveats];
-  const paths = new Set(events.flatMap(({ target }) => (target.kind === "uprobe" ? [target.path] : [])));
-  const files = [...paths].map(probedFile);
-  return () => [...fixed, ...fieldCaveats(), ...changedFileCaveats(files)];
 }

@@ -3,7 +3,7 @@ import type { EventField } from "../../../../query/event.ts";
 import type { Source } from "../../bytecode/field-resolver.ts";
 import { syscallEvents, type SyscallEvent } from "../../../../query/syscall-events.ts";
 import type { Declarations } from "./declarations.ts";
-import { isReturnValue } from "./missing-result.ts";
+import { isReturnValue, UNLISTED_NUMBER } from "./terms.ts";
 import { unsupported } from "../tracer/refusal.ts";
 import { UNLISTED, type Target } from "../tracer/target.ts";
 import { payloadSource, type TracerEvent } from "./tracer-event.ts";
@@ -13,7 +13,6 @@ type Abi = SyscallEvent["abi"];
 
 const isExit = (event: SyscallEvent): boolean => event.provider === "syscall-exit";
 const RETURN_VALUE: Source = { root: "payload", name: "ret", lowBitsOnly: true };
-export const UNLISTED_NUMBER: Source = { root: "payload", name: "id" };
 
 /** No kernel since 3.1 has these, so their numbers are left to the 32-bit calls that share them. */
 const neverImplemented = new Set(["nfsservctl", "getpmsg", "tuxcall", "security"]);
@@ -57,12 +56,12 @@ export class SyscallTable {
     return twin === event.shortName ? undefined : twin;
   }
 
-  /** The 32-bit calls that count under another name, where either name is one of `events`. */
-  renamedAmong(events: readonly SyscallEvent[]): { name: string; countedAs: string }[] {
+  /** "A for B" for each 32-bit call A that counts under the name B, where either name is one of `events`. */
+  renamedAmong(events: readonly SyscallEvent[]): string[] {
     const names = new Set(events.map(({ shortName }) => shortName));
     return everyCall().flatMap((call) => {
       const [name, countedAs] = [call.shortName, this.countedAs(call)];
-      return countedAs !== undefined && (names.has(name) || names.has(countedAs)) ? [{ name, countedAs }] : [];
+      return countedAs !== undefined && (names.has(name) || names.has(countedAs)) ? [`${name} for ${countedAs}`] : [];
     });
   }
 
@@ -88,7 +87,7 @@ export class SyscallTable {
       const complete = !isExit(info) && abi === info.abi && declared.size === positions.length;
       const byPosition = complete ? [...declared.keys()][positions.findIndex((other) => other === field)] : undefined;
       const own = declared.has(field.name) ? field.name : (byPosition ?? field.name);
-      return payloadSource(info, field, own, declared.get(own));
+      return payloadSource(info, field, own, declared);
     };
     const sourceOf = (field: EventField): Source => {
       if (isReturnValue(field)) return RETURN_VALUE;
@@ -129,14 +128,12 @@ export class SyscallTable {
     };
     const target: Target = { kind: "syscall", name: UNLISTED, exit: isExit(info) };
     const compatOnly = info.abi === "compat";
-    const inTable = this.losesResults && isExit(info) ? forms.flatMap((form) => this.numberWithinTable(form)) : [];
     const list = [...new Set(numbers)];
-    const resultless = inTable.filter((number) => list.includes(number));
+    const lossy = this.losesResults && isExit(info) ? forms : [];
+    const resultless = lossy.flatMap(({ abi, number }) =>
+      number !== undefined && list.includes(number) && number < Math.max(...this.names[abi].keys()) ? [number] : [],
+    );
     return [{ info, target, sourceOf, compatOnly, numbers: { list, except }, resultless }];
-  }
-
-  private numberWithinTable({ abi, number }: SyscallEvent): number[] {
-    return number !== undefined && number < Math.max(...this.names[abi].keys()) ? [number] : [];
   }
 }
 

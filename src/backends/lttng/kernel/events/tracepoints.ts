@@ -3,14 +3,16 @@ import type { DeclaredFields, DeclaredType } from "../../../../abi/lttng/metadat
 import { integerType, stringType, type EventField, type EventInfo, type FieldType } from "../../../../query/event.ts";
 import { globMatcher } from "../../../../query/glob.ts";
 import type { Source } from "../../bytecode/field-resolver.ts";
-import type { ProbeOf } from "../../../../query/probe.ts";
+import { noSuchProbe, type ProbeOf } from "../../../../query/probe.ts";
 import { listTracepoints, tracepointFormat, type Tracepoint } from "../../../../sys/kernel/tracefs.ts";
 import type { Declarations } from "./declarations.ts";
 import { installedModules, loadModules } from "../tracer/modules.ts";
 import type { Target } from "../tracer/target.ts";
-import { payloadSource, PRIO_BIAS, type TracerEvent } from "./tracer-event.ts";
+import { firstFew, leftOutCaveat, payloadSource, PRIO_BIAS, type Match, type TracerEvent } from "./tracer-event.ts";
 import type { Tracer } from "../tracer/tracer.ts";
 import { traceFieldType, tracepointMatcher } from "../../../../symbols/tracepoints.ts";
+import { plural } from "../../../../common/text.ts";
+import { unsupported } from "../tracer/refusal.ts";
 
 /** The group under which the tracer's own events, such as `lttng_logger`, are offered. */
 const OWN_GROUP = "lttng";
@@ -53,7 +55,7 @@ function ownType(declared: DeclaredType): FieldType {
 function fieldSource(info: EventInfo, field: EventField, declared: DeclaredFields): Source {
   const asThread = field.name.replace(/(?<=^|_)pid$/, "tid");
   const name = declared.has(asThread) ? asThread : field.name;
-  const source = payloadSource(info, field, name, declared.get(name));
+  const source = payloadSource(info, field, name, declared);
   return info.provider === "sched" && name.endsWith("prio") ? { ...source, bias: PRIO_BIAS } : source;
 }
 
@@ -79,34 +81,31 @@ function tracepointEvent(tracepoint: Tracepoint, name: string, declarations: Dec
   return { info, target, sourceOf: (field) => fieldSource(info, field, declared()) };
 }
 
-export interface TracepointMatch {
-  events: TracerEvent[];
-  /** The kernel has these too, but the tracer has no probe for them. */
-  unreachable: Tracepoint[];
-  /** Every tracepoint there is, for suggestions. */
-  known: Tracepoint[];
-}
-
 /** Loads the probe modules of the groups that `probe` matches. */
-export function matchTracepoints(
-  tracer: Tracer,
-  declarations: Declarations,
-  probe: ProbeOf<"tracepoint">,
-): TracepointMatch {
+export function matchTracepoints(tracer: Tracer, declarations: Declarations, probe: ProbeOf<"tracepoint">): Match {
   const matches = tracepointMatcher(probe);
   const kernel = listTracepoints();
-  loadProbes(
-    new Set([...kernel.filter(matches).map(({ group }) => group), ...[OWN_GROUP].filter(globMatcher(probe.provider))]),
-  );
+  const groups = kernel.filter(matches).map(({ group }) => group);
+  loadProbes(new Set(globMatcher(probe.provider)(OWN_GROUP) ? [...groups, OWN_GROUP] : groups));
   const offered = new Set(tracer.tracepoints());
   const own = [...offered]
     .filter((name) => name.startsWith(`${OWN_GROUP}_`))
     .map((name) => ({ group: OWN_GROUP, name: name.slice(OWN_GROUP.length + 1) }));
-  const result: TracepointMatch = { events: [], unreachable: [], known: [...kernel, ...own] };
-  for (const tracepoint of result.known.filter(matches)) {
+  const known = [...kernel, ...own];
+  const events: TracerEvent[] = [];
+  const lacking: string[] = [];
+  for (const tracepoint of known.filter(matches)) {
     const name = tracerNames(tracepoint).find((candidate) => offered.has(candidate));
-    if (name === undefined) result.unreachable.push(tracepoint);
-    else result.events.push(tracepointEvent(tracepoint, name, declarations));
+    if (name === undefined) lacking.push(`${tracepoint.group}:${tracepoint.name}`);
+    else events.push(tracepointEvent(tracepoint, name, declarations));
   }
-  return result;
+  if (lacking.length === 0) {
+    const groupOf = new Map(known.map(({ group, name }) => [name, group]));
+    const spell = (name: string): string => `tracepoint:${groupOf.get(name)}:${name}`;
+    return { events, whyNone: () => noSuchProbe(probe, groupOf.keys(), spell) };
+  }
+  const some = firstFew(lacking);
+  const notice = `${probe.text} leaves out ${plural(lacking.length, "tracepoint")} that LTTng lacks: ${some}`;
+  const whyNone = (): Error => unsupported(`${tracer.name} has no probe for tracepoint:${some}`);
+  return { events, notices: [notice], caveats: [leftOutCaveat(notice)], whyNone };
 }

@@ -1,11 +1,12 @@
-import type { DeclaredType } from "../../../../abi/lttng/metadata.ts";
+import type { DeclaredFields } from "../../../../abi/lttng/metadata.ts";
 import { namespaceOf } from "../../../../sys/proc.ts";
 import { describeType, type EventField, type EventInfo } from "../../../../query/event.ts";
 import type { ContextName } from "../../../../query/expression/typed.ts";
-import type { Source } from "../../bytecode/field-resolver.ts";
+import { renamedContexts, type Source } from "../../bytecode/field-resolver.ts";
 import { unsupported } from "../tracer/refusal.ts";
 import type { Target } from "../tracer/target.ts";
 import type { Tracer } from "../tracer/tracer.ts";
+import type { Caveat } from "../../../../counting/caveats.ts";
 
 /** One of hitctl's events, and how the tracer sees it. */
 export interface TracerEvent {
@@ -24,6 +25,22 @@ export interface TracerEvent {
   pooled?: boolean;
 }
 
+/** What one probe matches. */
+export interface Match {
+  events: TracerEvent[];
+  /** Lines for the user, about matches that are left out. */
+  notices?: string[];
+  /** Those of the notices that make a count inexact, and other doubts about the matches. */
+  caveats?: Caveat[];
+  /** Explains an empty `events`. */
+  whyNone(): Error;
+}
+
+export const leftOutCaveat = (message: string): Caveat => ({ code: "probes_left_out", message });
+
+export const firstFew = (items: readonly string[]): string =>
+  `${items.slice(0, 3).join(", ")}${items.length > 3 ? ` and ${items.length - 3} more` : ""}`;
+
 /** The tracer counts priorities from the lowest real-time one, as top does. */
 export const PRIO_BIAS = 100n;
 
@@ -40,34 +57,16 @@ export function ensurePrioIsSafe({ prioIsSafe, name }: Tracer): void {
 }
 
 export function contextSource(tracer: Tracer, name: ContextName): Source {
-  switch (name) {
-    case "uid":
-    case "cgroup":
-      throw unsupported(`LTTng's filters and captures have no ${name}`);
-    case "comm":
-      return { root: "context", name: "procname" };
-    case "cpu":
-      return { root: "context", name: "cpu_id" };
-    case "prio":
-      ensurePrioIsSafe(tracer);
-      return { root: "context", name, bias: PRIO_BIAS };
-    case "pid":
-    case "tid":
-    case "ppid":
-      ensureInitialPidNamespace();
-      return { root: "context", name };
-    default:
-      return { root: "context", name };
-  }
+  if (name === "uid" || name === "cgroup") throw unsupported(`LTTng's filters and captures have no ${name}`);
+  if (name === "pid" || name === "tid" || name === "ppid") ensureInitialPidNamespace();
+  if (name !== "prio") return { root: "context", name: renamedContexts[name] ?? name };
+  ensurePrioIsSafe(tracer);
+  return { root: "context", name, bias: PRIO_BIAS };
 }
 
-/** `field` of the event `info`, which the tracer declares under `name` as `declared`. */
-export function payloadSource(
-  info: EventInfo,
-  field: EventField,
-  name: string,
-  declared: DeclaredType | undefined,
-): Source {
+/** `field` of the event `info`, which the tracer calls `name` if that is among its `fields`. */
+export function payloadSource(info: EventInfo, field: EventField, name: string, fields: DeclaredFields): Source {
+  const declared = fields.get(name);
   const advice = `hitctl list --backend lttng '${info.name}' shows the fields that it has`;
   if (!declared) throw unsupported(`LTTng does not record ${field.name} of ${info.name}`, advice);
   const { type } = field;

@@ -1,26 +1,14 @@
 import type { Caveat } from "../../../../counting/caveats.ts";
 import { planCaptures, type CapturePlan } from "../../bytecode/captures.ts";
-import type { FieldResolver } from "../../bytecode/field-resolver.ts";
 import { HitctlError } from "../../../../common/errors.ts";
 import type { EventField } from "../../../../query/event.ts";
-import type { IntegerTerm, Term } from "../../../../query/expression/typed.ts";
+import type { Term } from "../../../../query/expression/typed.ts";
 import type { Value } from "../../../../query/value.ts";
 import type { Events } from "../events/events.ts";
-import { usesResult } from "../events/missing-result.ts";
+import { comparing, processId, unlistedNumber, usesResult } from "../events/terms.ts";
 import { GROUP_SLOTS, inGroups } from "../tracer/notifier-group.ts";
 import { scopeTerms, trackedFor } from "../events/scope.ts";
-import {
-  comparing,
-  processId,
-  selectHits,
-  coverageCaveats,
-  unlistedNumber,
-  resolverFor,
-  type TracerRule,
-  type Selected,
-  checked,
-  hasNativeForm,
-} from "../events/selection.ts";
+import { checked, hasNativeForm, resolverFor, selectHits, type Selected } from "../events/selection.ts";
 import type { CounterRule } from "../counters/cell-totals.ts";
 import { takesBytecode } from "../tracer/target.ts";
 import type { TracerEvent } from "../events/tracer-event.ts";
@@ -28,11 +16,8 @@ import type { Attached } from "../../../../counting/counter.ts";
 import type { Query } from "../../../../query/query.ts";
 import { planEvent } from "../../../../query/plan.ts";
 import { sideRules } from "../counters/side-counts.ts";
-
-export interface NotifierRule extends TracerRule {
-  /** Gives the user's captures, then the process id if the target has one. */
-  captures: CapturePlan;
-}
+import type { Source } from "../../bytecode/field-resolver.ts";
+import type { NotifierRule } from "./rule-group.ts";
 
 export interface NotifierPlan extends Attached {
   rules: NotifierRule[];
@@ -41,18 +26,13 @@ export interface NotifierPlan extends Attached {
 }
 
 /** A 32-bit call may lack a field that its native form has. No event has this name, so the tracer captures nil. */
-function forgiving(resolver: FieldResolver<EventField>): FieldResolver<EventField> {
-  return {
-    ...resolver,
-    field(field) {
-      try {
-        return resolver.field(field);
-      } catch (error) {
-        if (!(error instanceof HitctlError)) throw error;
-        return { root: "payload", name: "not_recorded" };
-      }
-    },
-  };
+function sourceOrNil(event: TracerEvent, field: EventField): Source {
+  try {
+    return event.sourceOf(field);
+  } catch (error) {
+    if (!(error instanceof HitctlError)) throw error;
+    return { root: "payload", name: "not_recorded" };
+  }
 }
 
 /** Unlisted calls that share a target capture the same values, the last of which tells which call it was. */
@@ -72,9 +52,8 @@ function withoutLostResults(plan: CapturePlan, terms: readonly Term[], { resultl
   const needsResult = terms.map(usesResult);
   const decode = (payload: Uint8Array): Value[] => {
     const values = plan.decode(payload);
-    return resultless.includes(Number(values.at(-1)))
-      ? values.map((value, i) => (needsResult[i] ? null : value))
-      : values;
+    if (!resultless.includes(Number(values.at(-1)))) return values;
+    return values.map((value, i) => (needsResult[i] ? null : value));
   };
   return { ...plan, decode };
 }
@@ -83,20 +62,17 @@ export function planNotifier(events: Events, query: Query): NotifierPlan {
   const { tracer } = events;
   const { scope } = query;
   const resolved = events.resolve(query);
-  // This process reads the records on the watcher's behalf, and each read would otherwise make another.
   const inScope = scopeTerms(scope);
-  const conditions = (event: TracerEvent): IntegerTerm[] => [
-    ...inScope(event),
-    comparing(processId, "!=", process.pid),
-  ];
-  const selections = selectHits(tracer, resolved.events, query.filter, conditions);
+  // This process reads the records on the watcher's behalf, and each read would otherwise make another.
+  const notOwn = comparing(processId, "!=", process.pid);
+  const selections = selectHits(tracer, resolved.events, query.filter, (event) => [...inScope(event), notOwn]);
 
   function capturesOf(event: TracerEvent): CapturePlan {
     const terms = checked(event, () => planEvent({ ...query, filter: undefined }, event.info).values);
     if (takesBytecode(event.target)) terms.push(processId, ...(event.numbers ? [unlistedNumber] : []));
-    const resolver = resolverFor(tracer, event);
-    const plan = planCaptures(terms, hasNativeForm(event, resolved.events) ? forgiving(resolver) : resolver);
-    return withoutLostResults(plan, terms, event);
+    const forgiving: TracerEvent = { ...event, sourceOf: (field) => sourceOrNil(event, field) };
+    const resolver = resolverFor(tracer, hasNativeForm(event, resolved.events) ? forgiving : event);
+    return withoutLostResults(planCaptures(terms, resolver), terms, event);
   }
 
   const rules = selections.flatMap((selected): NotifierRule[] => {
@@ -113,6 +89,6 @@ export function planNotifier(events: Events, query: Query): NotifierPlan {
     side: sideRules(tracer, selections, (event) => trackedFor(event, scope, false), scope.pid),
     events: resolved.count,
     notices: [...resolved.notices, ...ownHits, ...unordered],
-    caveats: coverageCaveats(tracer, resolved),
+    caveats: resolved.caveats,
   };
 }

@@ -4,7 +4,8 @@ import type { Value } from "../../../../query/value.ts";
 import { type Handle, setNonBlocking } from "../../../../sys/kernel/lttng.ts";
 import type { PerCpu } from "../tracer/kernel-counter.ts";
 import { NotifierGroup } from "../tracer/notifier-group.ts";
-import type { NotifierRule } from "./notifier-plan.ts";
+import type { CapturePlan } from "../../bytecode/captures.ts";
+import type { TracerRule } from "../events/selection.ts";
 import { isUnlisted } from "../tracer/target.ts";
 import type { Tracer } from "../tracer/tracer.ts";
 import type { Cleanup } from "../../../../common/cleanup.ts";
@@ -12,6 +13,11 @@ import { unlessErrno } from "../../../../common/errors.ts";
 
 /** A group's buffer: 16 pages of 4,096 bytes, fixed in the tracer. */
 export const KERNEL_BUFFER_BYTES = 65536;
+
+export interface NotifierRule extends TracerRule {
+  /** Gives the user's captures, then the process id if the target has one. */
+  captures: CapturePlan;
+}
 
 interface Notification {
   token: number;

@@ -3,7 +3,7 @@ import { u64 } from "../../../../abi/layout.ts";
 import { ContextType } from "../../../../abi/lttng/enums.ts";
 import { requests } from "../../../../abi/lttng/requests.ts";
 import { context as contextStruct } from "../../../../abi/lttng/structs.ts";
-import { Cleanup } from "../../../../common/cleanup.ts";
+import { Cleanup, closingAfter } from "../../../../common/cleanup.ts";
 import { HitctlError, unlessErrno } from "../../../../common/errors.ts";
 import type { RecordContext, TaskContext } from "../../../../counting/recording.ts";
 import { onlineCpus } from "../../../../sys/kernel/cpus.ts";
@@ -39,17 +39,11 @@ function canCount({ type, config }: PerfEvent, cpu: number, cleanup: Cleanup): b
 /** When the tracer fails to open a counter on some CPU, it releases a null pointer, and the kernel crashes. */
 function tryCounters(counters: PerfEvent[]): void {
   for (const cpu of onlineCpus()) {
-    const cleanup = new Cleanup();
-    try {
-      const refused = counters.find((counter) => !canCount(counter, cpu, cleanup));
-      if (refused) {
-        throw new HitctlError("UNSUPPORTED", `CPU ${cpu} has no counter to spare for perf:${refused.name}`, {
-          hint: "hardware counters are few, and absent from most virtual machines; perf:cpu-clock needs none",
-        });
-      }
-    } finally {
-      cleanup.close();
-    }
+    const refused = closingAfter(new Cleanup(), (cleanup) => counters.find((one) => !canCount(one, cpu, cleanup)));
+    if (!refused) continue;
+    throw new HitctlError("UNSUPPORTED", `CPU ${cpu} has no counter to spare for perf:${refused.name}`, {
+      hint: "hardware counters are few, and absent from most virtual machines; perf:cpu-clock needs none",
+    });
   }
 }
 

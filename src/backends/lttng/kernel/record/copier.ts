@@ -1,4 +1,3 @@
-import { requests } from "../../../../abi/lttng/requests.ts";
 import type { Cleanup } from "../../../../common/cleanup.ts";
 import { unlessErrno } from "../../../../common/errors.ts";
 import type { StreamSummary } from "../../../../counting/recording.ts";
@@ -24,10 +23,10 @@ export class Copier {
   constructor(
     metadataChannel: Handle,
     private readonly channel: Handle,
-    private readonly directory: TraceDirectory,
+    readonly directory: TraceDirectory,
     private readonly cleanup: Cleanup,
   ) {
-    this.metadata = { stream: this.adopt(metadataChannel.open(requests.STREAM)), file: directory.create("metadata") };
+    this.metadata = { stream: new Stream(metadataChannel, cleanup), file: directory.create("metadata") };
     this.openNewStreams();
   }
 
@@ -84,14 +83,9 @@ export class Copier {
 
   /** A CPU gets its buffer when it first comes online. */
   private openNewStreams(): void {
-    for (let handle; (handle = unlessErrno(["ENOENT"], () => this.channel.open(requests.STREAM)));) {
-      const stream = this.adopt(handle);
+    for (let stream; (stream = unlessErrno(["ENOENT"], () => new Stream(this.channel, this.cleanup)));) {
       const { cpu } = stream;
       this.cpus.push({ stream, cpu, file: this.directory.create(`channel_${cpu}`), discarded: 0n });
     }
-  }
-
-  private adopt(handle: Handle): Stream {
-    return this.cleanup.own(new Stream(this.cleanup.own(handle)));
   }
 }

@@ -3,7 +3,7 @@ import type { RecordScope } from "../../../../counting/recording.ts";
 import { unreadableCaveat } from "../../../../counting/result.ts";
 import type { Resolved } from "../events/events.ts";
 import { scopeTerms } from "../events/scope.ts";
-import { coverageCaveats, selectHits } from "../events/selection.ts";
+import { selectHits } from "../events/selection.ts";
 import { CellTotals, hitsIn } from "../counters/cell-totals.ts";
 import { takesBytecode } from "../tracer/target.ts";
 import type { Tracer } from "../tracer/tracer.ts";
@@ -20,7 +20,6 @@ export function watchOmissions(
   cleanup: Cleanup,
 ): () => Caveat[] {
   const hasAllTrackers = tracer.dialect.counterEvents;
-  const coverage = coverageCaveats(tracer, resolved);
   const untracked = hasAllTrackers ? undefined : resolved.events.find(({ target }) => !takesBytecode(target));
   const standing: Caveat[] = [];
   if (untracked && (pid !== undefined || uid !== undefined)) {
@@ -31,15 +30,13 @@ export function watchOmissions(
   // Without trackers, other users' unreadable hits count too: a needless caveat is better than a missing one.
   const tracked = hasAllTrackers ? { pid, uid } : undefined;
   const selections = selectHits(tracer, resolved.events, filter, scopeTerms({ pid }));
+  const rules = sideRules(tracer, selections, () => tracked, pid);
   const totals = cleanup.own(new CellTotals(tracer, true));
-  totals.attach(
-    "record",
-    sideRules(tracer, selections, () => tracked, pid),
-  );
+  totals.attach("record", rules);
   return () => {
     const hits = hitsIn(totals.read());
     return [
-      ...coverage(),
+      ...resolved.caveats(),
       ...standing,
       ...skippedCaveats(returnSkips(hits)),
       ...(hits("unreadable") > 0n ? [unreadableCaveat(hits("unreadable"))] : []),

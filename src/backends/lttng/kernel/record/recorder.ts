@@ -8,7 +8,7 @@ import { sizeText } from "../../../../common/quantities.ts";
 import type { RecordRequest, RecordScope, RecordSummary, Recorder, Recording } from "../../../../counting/recording.ts";
 import { plural } from "../../../../common/text.ts";
 import { track } from "../counters/counter-event-map.ts";
-import { Events, type Resolved } from "../events/events.ts";
+import { Events } from "../events/events.ts";
 import type { Handle } from "../../../../sys/kernel/lttng.ts";
 import { modules } from "../tracer/modules.ts";
 import { selectHits, type Selected } from "../events/selection.ts";
@@ -44,13 +44,8 @@ function addEvents(tracer: Tracer, channel: Handle, selection: readonly Selected
     if (!accepted) continue;
     const { target, filter } = accepted;
     if (isUnlisted(target)) recordEvent(tracer, channel, ...wildcardFor(target));
-    recordEvent(
-      tracer,
-      channel,
-      target,
-      { filter },
-      takesBytecode(target) ? undefined : uniqueName(events[0].info.name),
-    );
+    const name = takesBytecode(target) ? undefined : uniqueName(events[0].info.name);
+    recordEvent(tracer, channel, target, { filter }, name);
   }
 }
 
@@ -70,91 +65,80 @@ function discardedCaveats(discarded: bigint): Caveat[] {
   return discarded > 0n ? [{ code: "records_lost", message }] : [];
 }
 
-/** A session with one channel. Making one brings out every refusal of the tracer, and writes nothing. */
-export class SessionRecorder implements Recorder {
-  private readonly tracer: Tracer;
-  private readonly resolved: Resolved;
-  private readonly session: Handle;
-  private readonly metadata: Handle;
-  private readonly channel: Handle;
+function keepCopying(copier: Copier, stopSession: () => void, omissions: () => Caveat[], cleanup: Cleanup): Recording {
+  const { directory } = copier;
+  let timer: NodeJS.Timeout | undefined;
+  let failure: HitctlError | undefined;
+  cleanup.defer(() => clearTimeout(timer));
 
-  constructor(
-    private readonly request: RecordRequest,
-    private readonly query: Query,
-    private readonly cleanup: Cleanup,
-  ) {
-    checkOutputDirectory(request.output);
-    const tracer = (this.tracer = cleanup.own(openTracer([modules.channels, modules.metadata])));
-    const { events, notices } = (this.resolved = new Events(tracer, true).resolve(query));
-    const selection = selectHits(tracer, events, query.filter);
-    this.session = cleanup.own(tracer.control.open(requests.SESSION));
-    this.metadata = cleanup.own(this.session.open(requests.METADATA, metadataChannel()));
-    this.channel = cleanup.own(openChannel(this.session, request));
-    addContexts(tracer, this.channel, request.contexts);
-    addEvents(tracer, this.channel, selection);
-    notices.forEach(announce);
+  const cutShort = (error: unknown): HitctlError => {
+    const { code, message, hint } = explainFailure(error, "copy the trace");
+    const kept = `${directory.path} holds the ${sizeText(directory.size)} recorded until then`;
+    return new HitctlError(code, `${message}; ${kept}`, { hint, cause: error });
+  };
+
+  const failed = new Promise<void>((resolve) => {
+    const copy = (): void => {
+      try {
+        timer = setTimeout(copy, copier.copyFor(IDLE_POLL_MS) ? 0 : IDLE_POLL_MS);
+      } catch (error) {
+        failure = cutShort(error);
+        stopSession();
+        resolve();
+      }
+    };
+    timer = setTimeout(copy, 0);
+  });
+
+  const stop = (): RecordSummary => {
+    if (failure) throw failure;
+    clearTimeout(timer);
+    stopSession();
+    const caveats = omissions();
+    try {
+      copier.copyRest();
+    } catch (error) {
+      throw cutShort(error);
+    }
+    const { streams } = copier;
+    const discarded = streams.reduce((sum, stream) => sum + stream.discarded, 0n);
+    return { bytes: directory.size, discarded, streams, caveats: [...discardedCaveats(discarded), ...caveats] };
+  };
+  return { failed, stop };
+}
+
+/** Makes a session with one channel, which brings out every refusal of the tracer and writes nothing. */
+export function openRecorder(request: RecordRequest, query: Query, cleanup: Cleanup): Recorder {
+  checkOutputDirectory(request.output);
+  const tracer = cleanup.own(openTracer([modules.channels, modules.metadata]));
+  const resolved = new Events(tracer, true).resolve(query);
+  const selection = selectHits(tracer, resolved.events, query.filter);
+  const session = cleanup.own(tracer.control.open(requests.SESSION));
+  const metadata = cleanup.own(session.open(requests.METADATA, metadataChannel()));
+  const channel = cleanup.own(openChannel(session, request));
+  addContexts(tracer, channel, request.contexts);
+  addEvents(tracer, channel, selection);
+  resolved.notices.forEach(announce);
+
+  function stopSession(): void {
+    session.send(requests.SESSION_STOP);
+    tracer.quiesce();
   }
 
-  start(scope: RecordScope): Recording {
-    const { tracer, session, cleanup, request } = this;
+  function start(scope: RecordScope): Recording {
     if (scope.pid !== undefined) ensureInitialPidNamespace();
     track(session, scope);
-    const omissions = watchOmissions(tracer, this.resolved, this.query, scope, cleanup);
+    const omissions = watchOmissions(tracer, resolved, query, scope, cleanup);
     const directory = cleanup.own(new TraceDirectory(request.output));
     try {
-      const copier = new Copier(this.metadata, this.channel, directory, cleanup);
+      const copier = new Copier(metadata, channel, directory, cleanup);
       session.send(requests.SESSION_START);
       copier.copyMetadata();
-      return this.keepCopying(copier, directory, omissions);
+      return keepCopying(copier, stopSession, omissions, cleanup);
     } catch (error) {
       directory.discard();
       throw error;
     }
   }
-
-  private keepCopying(copier: Copier, directory: TraceDirectory, omissions: () => Caveat[]): Recording {
-    let timer: NodeJS.Timeout | undefined;
-    let failure: HitctlError | undefined;
-    this.cleanup.defer(() => clearTimeout(timer));
-
-    const cutShort = (error: unknown): HitctlError => {
-      const { code, message, hint } = explainFailure(error, "copy the trace");
-      const kept = `${this.request.output} holds the ${sizeText(directory.size)} recorded until then`;
-      return new HitctlError(code, `${message}; ${kept}`, { hint, cause: error });
-    };
-
-    const failed = new Promise<void>((resolve) => {
-      const copy = (): void => {
-        try {
-          timer = setTimeout(copy, copier.copyFor(IDLE_POLL_MS) ? 0 : IDLE_POLL_MS);
-        } catch (error) {
-          failure = cutShort(error);
-          this.stopSession();
-          resolve();
-        }
-      };
-      timer = setTimeout(copy, 0);
-    });
-
-    const stop = (): RecordSummary => {
-      if (failure) throw failure;
-      clearTimeout(timer);
-      this.stopSession();
-      const caveats = omissions();
-      try {
-        copier.copyRest();
-      } catch (error) {
-        throw cutShort(error);
-      }
-      const { streams } = copier;
-      const discarded = streams.reduce((sum, stream) => sum + stream.discarded, 0n);
-      return { bytes: directory.size, discarded, streams, caveats: [...discardedCaveats(discarded), ...caveats] };
-    };
-    return { failed, stop };
-  }
-
-  private stopSession(): void {
-    this.session.send(requests.SESSION_STOP);
-    this.tracer.quiesce();
-  }
+  return { start };
 }

@@ -46,7 +46,7 @@ export class TraceDirectory {
   private readonly files: PacketFile[] = [];
   private readonly isNew: boolean;
 
-  constructor(private readonly path: string) {
+  constructor(readonly path: string) {
     this.isNew = !checkOutputDirectory(path);
     try {
       if (this.isNew) mkdirSync(path, { mode: 0o700 });

@@ -5,16 +5,19 @@ import { ringBufferRequests } from "../../../../abi/lttng/ring-buffer.ts";
 import { unlessErrno } from "../../../../common/errors.ts";
 import { MemoryMap } from "../../../../sys/memory-map.ts";
 import type { Handle } from "../../../../sys/kernel/lttng.ts";
+import type { Cleanup } from "../../../../common/cleanup.ts";
 
 /** The ring buffer of one CPU, or of the metadata, of a channel with mmap output. */
 export class Stream {
   private readonly answer = Buffer.alloc(u64.size);
+  private readonly handle: Handle;
   private readonly map: MemoryMap;
 
-  /** Takes over `handle`, unless it throws. */
-  constructor(private readonly handle: Handle) {
+  /** Opens the channel's next stream. Fails with ENOENT once all are open. */
+  constructor(channel: Handle, cleanup: Cleanup) {
+    this.handle = cleanup.own(channel.open(requests.STREAM));
     const length = Number(this.ask(ringBufferRequests.RING_BUFFER_GET_MMAP_LEN));
-    this.map = new MemoryMap(handle.fd, length, { writable: false });
+    this.map = cleanup.own(new MemoryMap(this.fd, length, { writable: false }));
   }
 
   get fd(): number {
@@ -51,11 +54,6 @@ export class Stream {
   /** Finishes the current packet, even an empty one. Does nothing while the buffer is full. */
   finishPacket(): void {
     this.handle.send(ringBufferRequests.RING_BUFFER_FLUSH_EMPTY);
-  }
-
-  close(): void {
-    this.map.close();
-    this.handle.close();
   }
 
   private ask(request: IoctlRequest): bigint {

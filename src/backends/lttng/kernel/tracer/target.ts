@@ -4,7 +4,7 @@ import { assembleFilter, withHeader, type Bytecode } from "../../../../abi/lttng
 import { Instrumentation, KretprobeEntryExit, SyscallEntryExit } from "../../../../abi/lttng/enums.ts";
 import { requests } from "../../../../abi/lttng/requests.ts";
 import { eventCallsite, type event } from "../../../../abi/lttng/structs.ts";
-import { Cleanup } from "../../../../common/cleanup.ts";
+import { Cleanup, closingOnFailure } from "../../../../common/cleanup.ts";
 import { errnoOf, HitctlError } from "../../../../common/errors.ts";
 import { explainFailure } from "../../../../common/failure.ts";
 import { Descriptor } from "../../../../sys/descriptor.ts";
@@ -88,17 +88,15 @@ export function openTarget(
 ): Handle {
   if (!takesBytecode(target) && (filter || captures.length > 0)) throw new Error(`a ${target.kind} takes no bytecode`);
   const cleanup = new Cleanup();
-  let handle: Handle | undefined;
   try {
-    handle = create(describe(target, cleanup));
-    for (const offset of target.kind === "uprobe" ? target.offsets : []) {
-      handle.send(requests.ADD_CALLSITE, eventCallsite.encode({ u: { uprobe: { offset } } }));
-    }
-    if (filter) handle.send(requests.FILTER, withHeader(filter));
-    for (const [seqnum, capture] of captures.entries()) handle.send(requests.CAPTURE, withHeader(capture, seqnum));
-    return handle;
+    return closingOnFailure(create(describe(target, cleanup)), (handle) => {
+      for (const offset of target.kind === "uprobe" ? target.offsets : []) {
+        handle.send(requests.ADD_CALLSITE, eventCallsite.encode({ u: { uprobe: { offset } } }));
+      }
+      if (filter) handle.send(requests.FILTER, withHeader(filter));
+      for (const [seqnum, capture] of captures.entries()) handle.send(requests.CAPTURE, withHeader(capture, seqnum));
+    });
   } catch (error) {
-    handle?.close();
     throw refusal(target, error);
   } finally {
     cleanup.close();

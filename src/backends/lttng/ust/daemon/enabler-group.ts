@@ -45,7 +45,6 @@ export class EnablerGroup {
   readonly keyHandlers = new Set<KeyHandler>();
   private readonly token = ++lastToken;
   private readonly enablers: number[] = [];
-  private started = false;
 
   private constructor(
     private readonly connection: AppConnection,
@@ -83,10 +82,10 @@ export class EnablerGroup {
           : requests.counterEvent(this.counter, { pattern, token: this.token }),
       ),
     );
+    const isFirst = this.enablers.length === 0;
     for (const handle of handles) this.enablers.push(handle);
     const steps = handles.flatMap((handle, i) => this.stepsToEnable(handle, enablers[i]));
-    if (this.kind === "counter-events" && !this.started) steps.push(requests.plain(Command.ENABLE, this.parent));
-    this.started = true;
+    if (this.kind === "counter-events" && isFirst) steps.push(requests.plain(Command.ENABLE, this.parent));
     await this.callAll(steps);
     return handles;
   }

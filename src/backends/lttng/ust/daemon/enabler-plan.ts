@@ -2,8 +2,8 @@
 import type { Selector } from "../../bytecode/filter.ts";
 import type { ActiveRule } from "../objects/active-rule.ts";
 import type { UstObject } from "../objects/ust-object.ts";
-import type { KnownTracepoint, FilterSelectors } from "../tracepoints/expressions.ts";
-import { eventInfo, type Catalog } from "../tracepoints/tracepoint.ts";
+import type { FilterSelectors } from "../tracepoints/expressions.ts";
+import { eventInfo, type Catalog, type KnownTracepoint } from "../tracepoints/tracepoint.ts";
 import type { Enabler } from "./enabler-group.ts";
 
 /** Adding a notifier gets slower with each one, so tracepoints beyond this many are counted without their names. */
@@ -24,8 +24,6 @@ export interface EnablerPlan {
   countable: Set<string>;
 }
 
-type Role = Exclude<keyof EnablerPlan, "countable">;
-
 export interface AppCapabilities {
   catalog: Catalog;
   hasCounterEvents: boolean;
@@ -37,24 +35,18 @@ export interface AppCapabilities {
 export function planEnablers(rule: ActiveRule, object: UstObject, app: AppCapabilities): EnablerPlan {
   const { filter, ustMode } = rule.query;
   const { records, coalescingGroup } = rule.delivery;
-  const enablers: Record<Role, PlannedEnabler[]> = {
-    evaluated: [],
-    notifiers: [],
-    counterEvents: [],
-    unchecked: [],
-    fallback: [],
-  };
   const countable = new Set<string>();
+  const plan: EnablerPlan = { counterEvents: [], notifiers: [], fallback: [], unchecked: [], evaluated: [], countable };
   const filterFor = (known: KnownTracepoint): FilterSelectors | undefined =>
     object.unlessMismatch(() => rule.filterFor(known, app.sharesIds));
 
-  function add(role: Role, enabler: PlannedEnabler, selector: Selector | undefined): void {
-    if (selector) enablers[role].push(selector === true ? enabler : { ...enabler, filter: selector });
+  function add(list: PlannedEnabler[], enabler: PlannedEnabler, selector: Selector | undefined): void {
+    if (selector) list.push(selector === true ? enabler : { ...enabler, filter: selector });
   }
 
   function shadow(enabler: PlannedEnabler, selectors: FilterSelectors | undefined): void {
-    add("unchecked", enabler, true);
-    add("evaluated", enabler, selectors?.evaluated());
+    add(plan.unchecked, enabler, true);
+    add(plan.evaluated, enabler, selectors?.evaluated());
   }
 
   const wildcards = rule.patterns.filter(({ isWildcard }) => isWildcard);
@@ -75,12 +67,12 @@ export function planEnablers(rule: ActiveRule, object: UstObject, app: AppCapabi
     if (mayCount && app.countable.has(name)) countable.add(name);
     const isCounted = isForced || countable.has(name);
     if (isCounted && usesKeys && !filter && wildcards.some((pattern) => pattern.matches(name))) continue;
-    if (!isCounted && enablers.notifiers.length >= MAX_NAMED_NOTIFIERS) continue;
+    if (!isCounted && plan.notifiers.length >= MAX_NAMED_NOTIFIERS) continue;
 
     named.push(name);
     const enabler = { pattern: name, known: { name, fields } };
     const selectors = filterFor(enabler.known);
-    add(isCounted ? "counterEvents" : "notifiers", enabler, selectors?.accept);
+    add(isCounted ? plan.counterEvents : plan.notifiers, enabler, selectors?.accept);
     if (!selectors || (filter && !fields)) shadow(enabler, selectors);
   }
 
@@ -93,12 +85,12 @@ export function planEnablers(rule: ActiveRule, object: UstObject, app: AppCapabi
     const selectors = isFaithful ? lateFilter : undefined;
     if (isFaithful && exclusions.length === 0) earlier.push(glob);
     if (usesKeys) {
-      add("counterEvents", enabler, lateFilter.accept);
-      if (!isForced) add("fallback", enabler, selectors?.accept);
+      add(plan.counterEvents, enabler, lateFilter.accept);
+      if (!isForced) add(plan.fallback, enabler, selectors?.accept);
     } else {
-      add("notifiers", enabler, selectors?.accept);
+      add(plan.notifiers, enabler, selectors?.accept);
       if (!selectors || filter) shadow(enabler, selectors);
     }
   }
-  return { ...enablers, countable };
+  return plan;
 }

@@ -11,6 +11,7 @@ import { FallbackNotifiers } from "./fallback-notifiers.ts";
 
 /** What one rule has installed in the application. */
 interface InstalledRule {
+  rule: ActiveRule;
   enablers: Map<EnablerGroup, number[]>;
   onKey?: KeyHandler;
   fallback?: FallbackNotifiers;
@@ -38,12 +39,9 @@ export class Installation {
 
   /** Removes the rules that the object no longer has, and installs the new ones. False if none is left. */
   async sync(): Promise<boolean> {
-    for (const [rule, part] of this.parts) {
-      if (!this.object.rules.includes(rule)) await this.remove(rule, part);
-    }
+    for (const [rule, part] of this.parts) if (!this.object.rules.includes(rule)) await this.remove(part);
     for (const rule of this.object.rules) {
-      if (this.parts.has(rule) || !rule.covers(this.connection.peer)) continue;
-      await this.install(rule);
+      if (!this.parts.has(rule) && rule.covers(this.connection.peer)) await this.install(rule);
     }
     if (this.parts.size === 0) this.abandon();
     return this.parts.size > 0;
@@ -69,7 +67,7 @@ export class Installation {
 
   private async install(rule: ActiveRule): Promise<void> {
     const { connection, object } = this;
-    const part: InstalledRule = { enablers: new Map() };
+    const part: InstalledRule = { rule, enablers: new Map() };
     this.parts.set(rule, part);
     if (rule.query.ustMode === "counter-events" && !this.hasCounterEvents) {
       return object.missed(connection.peer, "its tracer is older than LTTng-UST 2.16, and has no counter events");
@@ -94,10 +92,10 @@ export class Installation {
     }));
     if (notifiers.length > 0) connection.usedNotifiers = object.usedNotifiers = true;
     // In this order, and the reverse for removal, a hit in between is never taken for an unreadable one.
-    await this.addShadowNotifiers(rule, part, plan.evaluated, -1n);
-    await this.addCounting(rule, part, "notifiers", notifiers);
-    await this.addCounting(rule, part, "counter-events", plan.counterEvents);
-    await this.addShadowNotifiers(rule, part, plan.unchecked, 1n);
+    await this.addShadowNotifiers(part, plan.evaluated, -1n);
+    await this.addCounting(part, "notifiers", notifiers);
+    await this.addCounting(part, "counter-events", plan.counterEvents);
+    await this.addShadowNotifiers(part, plan.unchecked, 1n);
   }
 
   private slotFor(rule: ActiveRule, name: string | undefined): number {
@@ -105,13 +103,9 @@ export class Installation {
     return this.slots.shared(rule.slotOwner, id, onHits);
   }
 
-  private async addCounting(
-    { id, delivery }: ActiveRule,
-    part: InstalledRule,
-    kind: EnablerKind,
-    enablers: PlannedEnabler[],
-  ): Promise<void> {
+  private async addCounting(part: InstalledRule, kind: EnablerKind, enablers: PlannedEnabler[]): Promise<void> {
     const { connection, groups } = this;
+    const { id, delivery } = part.rule;
     const own = `${kind} of ${delivery.coalescingGroup ?? id}`;
     const byGroup = new Map<EnablerGroup, Enabler[]>();
     for (const enabler of enablers) {
@@ -134,14 +128,9 @@ export class Installation {
   }
 
   /** Each hit of these notifiers adds `sign` to the object's count of unevaluated hits. */
-  private async addShadowNotifiers(
-    { id }: ActiveRule,
-    part: InstalledRule,
-    enablers: Enabler[],
-    sign: bigint,
-  ): Promise<void> {
+  private async addShadowNotifiers(part: InstalledRule, enablers: Enabler[], sign: bigint): Promise<void> {
     if (enablers.length === 0) return;
-    const slot = this.slots.shared(id, `shadow ${sign}`, (hits) => {
+    const slot = this.slots.shared(part.rule.id, `shadow ${sign}`, (hits) => {
       this.object.unevaluated += sign * hits;
       this.object.hadUncheckedHits = true;
     });
@@ -149,8 +138,8 @@ export class Installation {
     part.enablers.set(group, await group.add(enablers.map((enabler) => ({ ...enabler, slot }))));
   }
 
-  private async remove(rule: ActiveRule, part: InstalledRule): Promise<void> {
-    this.parts.delete(rule);
+  private async remove(part: InstalledRule): Promise<void> {
+    this.parts.delete(part.rule);
     for (const [group, handles] of [...part.enablers].reverse()) {
       await group.disable(handles);
       if (part.onKey) group.keyHandlers.delete(part.onKey);

@@ -2,13 +2,8 @@ import type { Bytecode } from "../../../../abi/lttng/bytecode.ts";
 import type { Protocol } from "../../../../abi/ust/structs.ts";
 import type { Query } from "../../../../query/query.ts";
 import type { Descriptor } from "../../../../sys/descriptor.ts";
-import {
-  type KnownTracepoint,
-  filterSelectors,
-  assumedEvent,
-  type FilterSelectors,
-  eventFor,
-} from "../tracepoints/expressions.ts";
+import { assumedEvent, eventFor, filterSelectors, type FilterSelectors } from "../tracepoints/expressions.ts";
+import type { KnownTracepoint } from "../tracepoints/tracepoint.ts";
 import { patternsOf, type Pattern } from "../tracepoints/pattern.ts";
 import { scopeTest } from "./scope.ts";
 import type { HitHandler } from "./slots.ts";

@@ -8,7 +8,8 @@ import type { Query } from "../../../../query/query.ts";
 import type { Descriptor } from "../../../../sys/descriptor.ts";
 import type { CapturePlan } from "../../bytecode/captures.ts";
 import { capturedTerm, captureReadings, planReadings } from "../tracepoints/captures.ts";
-import { type KnownTracepoint, assumedEvent } from "../tracepoints/expressions.ts";
+import { assumedEvent } from "../tracepoints/expressions.ts";
+import type { KnownTracepoint } from "../tracepoints/tracepoint.ts";
 import type { Delivery, RecordFormat } from "./active-rule.ts";
 import { NotificationPipe } from "./notification-pipe.ts";
 import type { HitHandler } from "./slots.ts";
@@ -36,14 +37,7 @@ export class UstNotifier extends UstObject {
     this.captures = query.columns.map(({ expression }) => expression);
     // Throws for a mistake that no tracepoint's fields could put right.
     for (const capture of this.captures) capturedTerm(capture, assumedEvent([capture]), true);
-    this.delivery = {
-      destination: () => ({ id: "lost", onHits: lose }),
-      records: {
-        pipe: (uid, protocol) => this.pipe(uid, protocol),
-        format: (tracepoint, sharesIds) => this.format(tracepoint, sharesIds),
-        check: (tracepoint, sharesIds) => this.captures.forEach((one) => captureReadings(one, tracepoint, sharesIds)),
-      },
-    };
+    this.delivery = { destination: () => ({ id: "lost", onHits: lose }), records: this };
   }
 
   /** Empties every pipe into the queue. */
@@ -76,7 +70,11 @@ export class UstNotifier extends UstObject {
     super.close();
   }
 
-  private pipe(uid: number, protocol: Protocol): Descriptor {
+  check(tracepoint: KnownTracepoint, sharesIds: boolean): void {
+    for (const capture of this.captures) captureReadings(capture, tracepoint, sharesIds);
+  }
+
+  pipe(uid: number, protocol: Protocol): Descriptor {
     const id = `${uid} ${protocol}`;
     const pipe = this.pipes.get(id) ?? new NotificationPipe(protocol, this.queue.capacity);
     this.pipes.set(id, pipe);
@@ -84,7 +82,7 @@ export class UstNotifier extends UstObject {
     return pipe.descriptor;
   }
 
-  private format(tracepoint: KnownTracepoint, sharesIds: boolean): RecordFormat {
+  format(tracepoint: KnownTracepoint, sharesIds: boolean): RecordFormat {
     const id = JSON.stringify([tracepoint, sharesIds]);
     const known = this.formats.get(id);
     if (known) return known;

@@ -1,6 +1,6 @@
 /** Counter memory. Programs only ever add to it; hitctl only reads, and passes on what each slot has gained. */
 import { counterFileSize } from "../../../../abi/ust/structs.ts";
-import { Cleanup } from "../../../../common/cleanup.ts";
+import { Cleanup, closingOnFailure } from "../../../../common/cleanup.ts";
 import type { Descriptor } from "../../../../sys/descriptor.ts";
 import { createSealedFile } from "../../../../sys/ipc/shared-objects.ts";
 import { possibleCpuCount } from "../../../../sys/kernel/cpus.ts";
@@ -34,7 +34,7 @@ export class UserSlots {
   private readonly cleanup = new Cleanup();
 
   constructor(onOverflow: HitHandler) {
-    try {
+    closingOnFailure(this.cleanup, () => {
       for (let cpu = 0; cpu < possibleCpuCount(); cpu++) {
         const size = counterFileSize(SLOT_COUNT);
         const file = this.cleanup.own(createSealedFile("hitctl-ust", size));
@@ -42,10 +42,7 @@ export class UserSlots {
         this.files.push(file);
         this.values.push(new BigInt64Array(memory, 0, SLOT_COUNT));
       }
-    } catch (error) {
-      this.cleanup.close();
-      throw error;
-    }
+    });
     this.overflow = { index: SCRATCH_SLOT + 1, seen: [], owner: "overflow", onHits: onOverflow };
     this.slots.push(this.overflow);
   }

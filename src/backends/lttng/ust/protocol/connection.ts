@@ -28,11 +28,11 @@ function joined(messages: readonly Message[]): Message[] {
 export class Connection {
   /** The process that wrote the latest bytes, which may be a forked child: it shares its parent's sockets. */
   senderPid = 0;
+  isOpen = true;
   private input: Buffer = Buffer.alloc(0);
   private unsent: Message[] = [];
   private retry: NodeJS.Timeout | undefined;
   private readonly watch: { close(): void };
-  private open = true;
 
   constructor(
     private readonly socket: Descriptor,
@@ -41,17 +41,13 @@ export class Connection {
     this.watch = watchReadable(socket.fd, () => this.poll());
   }
 
-  get isOpen(): boolean {
-    return this.open;
-  }
-
   get unreadBytes(): number {
     return this.input.length;
   }
 
   /** Reads from the socket once. False if nothing had arrived. */
   poll(): boolean {
-    if (!this.open) return false;
+    if (!this.isOpen) return false;
     try {
       const received = receiveFrom(this.socket);
       if (!received) return false;
@@ -69,7 +65,7 @@ export class Connection {
   }
 
   take<Value>(parse: Parser<Value>): Value | undefined {
-    const parsed = this.open ? parse(this.input) : undefined;
+    const parsed = this.isOpen ? parse(this.input) : undefined;
     if (parsed) this.input = this.input.subarray(parsed.size);
     return parsed?.message;
   }
@@ -81,8 +77,8 @@ export class Connection {
   }
 
   close(): void {
-    if (!this.open) return;
-    this.open = false;
+    if (!this.isOpen) return;
+    this.isOpen = false;
     clearTimeout(this.retry);
     this.watch.close();
     this.socket.close();
@@ -90,7 +86,7 @@ export class Connection {
 
   private flush(): void {
     this.retry = undefined;
-    if (!this.open || this.unsent.length === 0) return;
+    if (!this.isOpen || this.unsent.length === 0) return;
     try {
       let sent = sendMessages(this.socket, this.unsent);
       this.unsent = this.unsent.flatMap((message) => {
@@ -106,7 +102,7 @@ export class Connection {
   }
 
   private end(error?: Error): void {
-    if (!this.open) return;
+    if (!this.isOpen) return;
     this.close();
     this.reader.ended(error);
   }

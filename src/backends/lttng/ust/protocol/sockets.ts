@@ -2,7 +2,7 @@
 import { chmodSync, existsSync, lstatSync, mkdirSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { socketGenerations } from "../../../../abi/ust/structs.ts";
-import { Cleanup } from "../../../../common/cleanup.ts";
+import { Cleanup, closingAfter } from "../../../../common/cleanup.ts";
 import { HitctlError, unlessErrno } from "../../../../common/errors.ts";
 import { explainFailure } from "../../../../common/failure.ts";
 import type { Descriptor } from "../../../../sys/descriptor.ts";
@@ -19,13 +19,8 @@ export const socketsFit = (directory: string): boolean =>
 /** Who listens on `path`, if anyone does. */
 function ownerOf(path: string): string | undefined {
   const lookUp = (): string => {
-    const socket = connectTo(path);
-    try {
-      const { pid, uid } = peerCredentials(socket.fd);
-      return new Peer(pid, uid).label;
-    } finally {
-      socket.close();
-    }
+    const { pid, uid } = closingAfter(connectTo(path), ({ fd }) => peerCredentials(fd));
+    return new Peer(pid, uid).label;
   };
   return unlessErrno(["ENOENT", "ECONNREFUSED"], () => unlessErrno(["EAGAIN", "EACCES"], lookUp) ?? "another process");
 }

@@ -5,8 +5,8 @@ import type { Expression } from "../../../../query/expression/syntax.ts";
 import { subterms, type Term } from "../../../../query/expression/typed.ts";
 import type { Value } from "../../../../query/value.ts";
 import { planCaptures, type CapturePlan } from "../../bytecode/captures.ts";
-import { anyInteger, eventFor, fieldResolver, type KnownTracepoint } from "./expressions.ts";
-import type { UstField } from "./tracepoint.ts";
+import { anyInteger, eventFor, fieldResolver } from "./expressions.ts";
+import type { KnownTracepoint, UstField } from "./tracepoint.ts";
 
 /** The providers whose text fields end in a NUL, although they have a length. */
 const terminatingProviders = /^lttng_ust_trace(f|log)$/;
@@ -34,13 +34,9 @@ export function captureReadings(expression: Expression, known: KnownTracepoint, 
 /** Each capture takes the value of its first reading that has one, or else null. */
 export function planReadings(readings: Term<UstField>[][], sharesIds: boolean): CapturePlan {
   const { programs, decode } = planCaptures(readings.flat(), fieldResolver("payload", sharesIds));
-  return {
-    programs,
-    decode(payload) {
-      const values = decodeOrNull(decode, payload);
-      return readings.map(({ length }) => values.splice(0, length).find((value) => value !== null) ?? null);
-    },
-  };
+  const pick = (values: Value[]): Value[] =>
+    readings.map(({ length }) => values.splice(0, length).find((value) => value !== null) ?? null);
+  return { programs, decode: (payload) => pick(decodeOrNull(decode, payload)) };
 }
 
 /** Captures that did not fit in a record are cut off in the middle of a value. */

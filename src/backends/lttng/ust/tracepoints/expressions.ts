@@ -6,11 +6,11 @@ import { checkInteger } from "../../../../query/expression/check.ts";
 import { contextNamed } from "../../../../query/expression/names.ts";
 import { namesIn, type Expression, type Node } from "../../../../query/expression/syntax.ts";
 import type { ContextName, IntegerTerm } from "../../../../query/expression/typed.ts";
-import type { FieldResolver } from "../../bytecode/field-resolver.ts";
+import { renamedContexts, type FieldResolver } from "../../bytecode/field-resolver.ts";
 import { compileFilter, type Selector } from "../../bytecode/filter.ts";
-import { eventInfo, type UstField } from "./tracepoint.ts";
+import { eventInfo, type KnownTracepoint, type UstField } from "./tracepoint.ts";
 
-const contexts: Partial<Record<ContextName, string>> = { vpid: "vpid", vtid: "vtid", comm: "procname", cpu: "cpu_id" };
+const contexts: Partial<Record<ContextName, string>> = { vpid: "vpid", vtid: "vtid", ...renamedContexts };
 /** Adds the ids that mean the same in the application as in hitctl only if the two share their namespaces. */
 const sharedContexts: typeof contexts = { ...contexts, pid: "vpid", tid: "vtid", uid: "vuid" };
 
@@ -65,12 +65,6 @@ export function assumedEvent(
   const positional = (i: number): UstField =>
     fields.find(({ name }) => name === `arg${i}`) ?? { name, type: otherwise };
   return { ...event, args: Array.from({ length: 6 }, (_, i) => positional(i)) };
-}
-
-/** What is known of a tracepoint: its name and fields, its name alone, or nothing. */
-export interface KnownTracepoint {
-  name?: string;
-  fields?: readonly UstField[];
 }
 
 /** The event to check `expression` against, or undefined if it needs what is not known. */

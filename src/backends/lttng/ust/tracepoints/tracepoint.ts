@@ -14,6 +14,12 @@ export interface Tracepoint {
   takesCounterEvents: boolean;
 }
 
+/** What is known of a tracepoint: its name and fields, its name alone, or nothing. */
+export interface KnownTracepoint {
+  name?: string;
+  fields?: readonly UstField[];
+}
+
 /** By `provider:event`. */
 export type Catalog = Map<string, Tracepoint>;
 
