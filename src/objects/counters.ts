@@ -11,7 +11,7 @@ import { startedStores } from "./backends.ts";
 import { cgroupCaveats, cgroupIdOf, type Scoped } from "./cgroups.ts";
 import { candidatesFor, checkCapable, tryBackends } from "./choice.ts";
 import type { Added, Names } from "./objects.ts";
-import { counterRecords, newId, notifierRecords, type Stored } from "./state/records.ts";
+import { counterRecords, newId, notifierRecords } from "./state/records.ts";
 import { changingState, transact } from "./state/transaction.ts";
 import { checkRule, checkShape, nextToken, resolveScope, checkProbeCount } from "./validation.ts";
 import type { Query } from "../query/query.ts";
