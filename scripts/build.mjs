@@ -36,7 +36,7 @@ const common = {
   format: "cjs",
   // A module behind import() is in the bundle, but its top level runs only when it is imported.
   supported: { "dynamic-import": false },
-  external: ["koffi", "yaml", "cli-table3", "string-width", "@msgpack/msgpack"],
+  external: ["koffi", "yaml", "cli-table3", "string-width"],
   define: { "import.meta.url": "__filename" },
   plugins: [quickStart],
   logLevel: "warning",

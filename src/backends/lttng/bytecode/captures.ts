@@ -1,5 +1,6 @@
 /** The tracers capture plain fields and contexts as MessagePack; expressions over them are worked out here. */
-import { Decoder } from "@msgpack/msgpack";
+import { createRequire } from "node:module";
+import type * as MessagePack from "@msgpack/msgpack";
 import { untilNul } from "../../../abi/layout.ts";
 import { assembleCapture, type Bytecode } from "../../../abi/lttng/bytecode.ts";
 import { integerType, type EventField, type FieldType } from "../../../query/event.ts";
@@ -11,7 +12,13 @@ import { sourceOf, type Source, type FieldResolver } from "./field-resolver.ts";
 /** Null is a field that is missing, did not fit, or is neither an integer nor a string. */
 export type Captured = bigint | Buffer | null;
 
-let decoder: Decoder | undefined;
+let decoder: MessagePack.Decoder | undefined;
+
+/** Loaded at the first record, since a command that only counts has no use for it. */
+function newDecoder(): MessagePack.Decoder {
+  const { Decoder } = createRequire(import.meta.url)("@msgpack/msgpack") as typeof MessagePack;
+  return new Decoder({ rawStrings: true, useBigInt64: true });
+}
 
 function captured(element: unknown): Captured {
   if (typeof element === "bigint") return element;
@@ -25,7 +32,7 @@ function captured(element: unknown): Captured {
 /** The values in a notification's capture buffer. Strings share its memory. */
 export function decodeCaptures(payload: Uint8Array): Captured[] {
   if (payload.length === 0) return [];
-  decoder ??= new Decoder({ rawStrings: true, useBigInt64: true });
+  decoder ??= newDecoder();
   const elements = decoder.decode(payload);
   return Array.isArray(elements) ? elements.map(captured) : [];
 }
