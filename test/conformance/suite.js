@@ -11,7 +11,7 @@ import { Refusal, Subject } from "./subject.js";
 const cases = { ...runCases, ...probeCases, ...counterCases, ...notifierCases };
 
 /** Checks every case on one back end: it gives the known counts, or refuses just as its table says. */
-export function conformanceSuite(backend, { version, unprivileged = false, onlyGuestCases = false }) {
+export function conformanceSuite(backend, { version, unprivileged = false, onlyGuestCases = false, leftOut }) {
   const table = JSON.parse(readFileSync(new URL(`refusals/${backend}.json`, import.meta.url), "utf8"));
   const refusals = table.filter(({ versions }) => !versions || versions.includes(version));
 
@@ -27,7 +27,7 @@ export function conformanceSuite(backend, { version, unprivileged = false, onlyG
 
     for (const [name, definition] of Object.entries(cases)) {
       const { check = definition, guest, architecture = process.arch } = definition;
-      if (onlyGuestCases && !guest) continue;
+      if ((onlyGuestCases && !guest) || leftOut?.test(name)) continue;
       test(name, async (context) => {
         if (guest && !isGuest && !unprivileged) context.skip("runs in the test guest: npm run test:guest");
         if (architecture !== process.arch) context.skip(`runs on ${architecture}`);

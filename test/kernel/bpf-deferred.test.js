@@ -2,7 +2,7 @@
 import { execFileSync } from "node:child_process";
 import { closeSync, constants, openSync, readFileSync } from "node:fs";
 import { expect } from "vitest";
-import { jsonLines, kernelTest, until } from "../support/index.js";
+import { isGuest, isThorough, jsonLines, kernelTest, until } from "../support/index.js";
 import { call, caveatsOf, startPuppet, untouchedString, valuesOf } from "./puppet.js";
 
 const OPEN = 2;
@@ -16,7 +16,8 @@ async function block(box, puppet) {
   return () => (closeSync(openSync(fifo, "w")), answer);
 }
 
-for (const flags of [[], ["--coalesce-hits"]]) {
+// The host has tried both kinds of counter, so a usual run in the guest tries one.
+for (const flags of isGuest && !isThorough ? [[]] : [[], ["--coalesce-hits"]]) {
   const deferredTest = (name, body) =>
     kernelTest(`${name} ${flags}`, async (box) => {
       const puppet = await startPuppet(box);

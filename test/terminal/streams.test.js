@@ -49,17 +49,17 @@ async function counting(box) {
 
 describe.each(isRoot ? ["root", "an ordinary user"] : ["an ordinary user"])("as %s", (user) => {
   const options = { unprivileged: user !== "root" };
+  // When root has had every mix, the second user gets those that have every pair.
+  const mixes = isRoot && user !== "root" ? someStreams : allStreams;
 
-  for (const [name, { streams = allStreams, ...wrapper }] of Object.entries(wrappers)) {
+  for (const [name, { streams = mixes, ...wrapper }] of Object.entries(wrappers)) {
     cliTest(name, options, (box) => forEachOf(streams, (kinds) => checkWrapper(box, kinds, wrapper)));
   }
 
   cliTest("counter watch", options, async (box) => {
     await counting(box);
     const watch = ["hitctl", "counter", "watch", "c", "--count", "2", "--interval", "10ms"];
-    await forEachOf(allStreams, (kinds) =>
-      checkStream(onTerminal(box, kinds, watch), kinds, /(page-faults\W+10.*){2}/s),
-    );
+    await forEachOf(mixes, (kinds) => checkStream(onTerminal(box, kinds, watch), kinds, /(page-faults\W+10.*){2}/s));
   });
 
   cliTest("notifier watch", options, async (box) => {
@@ -71,14 +71,14 @@ describe.each(isRoot ? ["root", "an ordinary user"] : ["an ordinary user"])("as 
     const limit = user === "root" ? ["--count", "1"] : ["--drain"];
     const output = user === "root" ? /"type":"hit".*"type":"summary"/s : /"type":"summary"/;
     // A notifier has one watcher at a time.
-    for (const kinds of allStreams) {
+    for (const kinds of mixes) {
       await checkStream(onTerminal(box, kinds, ["hitctl", "notifier", "watch", ...limit, "--json"]), kinds, output);
     }
   });
 
   cliTest("top", options, async (box) => {
     await counting(box);
-    await forEachOf(allStreams, async (kinds) => {
+    await forEachOf(mixes, async (kinds) => {
       const job = onTerminal(box, kinds, ["hitctl", "top"]);
       if (kinds[1] === "t") return checkScreen(job, kinds, "perf:page-faults");
       const { status, stderr = "needs a terminal" } = await job.ended();
@@ -88,14 +88,14 @@ describe.each(isRoot ? ["root", "an ordinary user"] : ["an ordinary user"])("as 
 
   cliTest("tprof top", options, async (box) => {
     const { scope } = await onDemand(box);
-    await forEachOf(allStreams, (kinds) => {
+    await forEachOf(mixes, (kinds) => {
       const job = onTerminal(box, kinds, ["hitctl", "tprof", "top", ...faults, "-i", "10ms", ...scope]);
       return kinds[1] === "t" ? checkScreen(job, kinds, "tprof top") : checkStream(job, kinds, /SYMBOL/);
     });
   });
 
   cliTest("serve", options, (box) =>
-    forEachOf(allStreams, async (kinds) => {
+    forEachOf(mixes, async (kinds) => {
       const address = `127.0.0.1:${await freePort()}`;
       const job = onTerminal(box, kinds, ["hitctl", "serve", "--listen", address]);
       const answer = await until(() => fetch(`http://${address}/metrics`).catch(() => false), `serve with ${kinds}`);

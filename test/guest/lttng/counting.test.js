@@ -4,7 +4,7 @@ import { expect } from "vitest";
 import { jsonLines, kernelTest, onDemand, workload } from "../../support/index.js";
 import { counts, dd, inGuest, lttng, probeable, version, usuallyOn } from "./support.js";
 
-kernelTest("a counter and a notifier outlive the commands that made them", inGuest, async (box) => {
+usuallyOn("2.16", kernelTest)("a counter and a notifier outlive the commands that made them", inGuest, async (box) => {
   await box.ok(["counter", "create", "w", ...lttng, "-e", "syscall:write", "--filter", 'comm == "dd"']);
   await box.ok(["counter", "create", "lost", ...lttng, "--size", 64, "--bitness", 32]);
   const losses = ["--error-counter", "lost", "--error-counter-index", 7];
@@ -192,7 +192,7 @@ usuallyOn("2.16", kernelTest)(
   },
 );
 
-kernelTest("keys, indexes and sums may depend on the event and the CPU", inGuest, async (box) => {
+usuallyOn("2.13", kernelTest)("keys, indexes and sums may depend on the event and the CPU", inGuest, async (box) => {
   const writes = ["-e", "syscall:write", "--filter", 'comm == "dd"'];
   const dimensions = ["2", "3,overflow=2", "2,underflow=1", "2"].flatMap((size) => ["--dimension", size]);
   const rule = [...writes, "--index", 'cpu,7,-1,event == "syscall:write"', "--sum", 3];

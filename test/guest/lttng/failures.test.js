@@ -19,7 +19,7 @@ const badInput = [
   ...(version === "2.13" ? [[[...write, "--filter", "prio == 120"], "UNSUPPORTED", "crashes the kernel"]] : []),
 ];
 
-kernelTest("what the tracer would get wrong is refused with the reason", inGuest, async (box) => {
+usuallyOn("2.13", kernelTest)("what the tracer would get wrong is refused with the reason", inGuest, async (box) => {
   await box.ok(["counter", "create", "kept", ...lttng, "--size", 4]);
   for (const [flags, code, reason] of badInput) {
     const error = await box.error(["counter", "create", "bad", ...lttng, ...flags]);
