@@ -12,7 +12,13 @@ import entry from "../bin/hitctl.cjs";
 const { cachePath, compile, digest, run } = entry;
 
 /** These leave nothing behind. One that fails on this machine still adds the functions that it reached. */
-const trainingCommands = ["--version", "counter list", "run --backend bpf -- true", "run --backend ptrace -- true"];
+const trainingCommands = [
+  "--version",
+  "counter list",
+  "counter aggregate none --json",
+  "run --backend bpf -- true",
+  "run --backend ptrace -- true",
+];
 
 /** Runs the command line in `process.argv`, and adds the functions that it calls to the cache at `draft`. */
 function trainOne(draft) {
