@@ -55,7 +55,7 @@ export async function connectOrStartHolder(directory: string): Promise<HolderCon
   if (running) return running;
   return whileLocked(await waitForLock(join(directory, "start.lock")), async () => {
     let connection = await connectToHolder(directory);
-    // A passing visitor can make a new, empty holder end before its starter has connected.
+    // An empty holder ends when its last client leaves, so another command can end a new one before we have connected.
     for (let attempt = 0; !connection && attempt < START_ATTEMPTS; attempt++) {
       const pid = await spawnHolder(directory);
       connection = await connectToHolder(directory);
