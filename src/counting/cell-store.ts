@@ -24,6 +24,8 @@ export class CellStore {
   dropped = 0n;
   unreadable = 0n;
   private readonly cells = new Map<string, CellValues>();
+  /** A route that no hit changes brings the same place each time, so its id is kept rather than spelled again. */
+  private readonly ids = new WeakMap<Place, string>();
 
   constructor(private readonly arithmetic: Arithmetic) {}
 
@@ -87,11 +89,12 @@ export class CellStore {
 
   private valuesAt(place: Place): CellValues | undefined {
     const { shape } = this.arithmetic;
-    const id = placeId(place);
+    const id = this.ids.get(place) ?? placeId(place);
     let values = this.cells.get(id);
     if (!values && (shape.kind === "indexed" || this.cells.size < shape.maxKeys)) {
       values = { place, cpus: [], global: emptyCell() };
       this.cells.set(id, values);
+      this.ids.set(place, id);
     }
     return values;
   }

@@ -4,7 +4,7 @@ import { possibleCpuCount } from "../sys/kernel/cpus.ts";
 import type { Place, Dimension, Shape, Key } from "./counter.ts";
 import type { EventField, EventInfo } from "../query/event.ts";
 import type { Query } from "../query/query.ts";
-import { type EventPlan, planEvent, termsOf } from "../query/plan.ts";
+import { type EventPlan, planEvent } from "../query/plan.ts";
 import type { QueryColumn } from "../query/columns.ts";
 import { isInteger, type Term, subterms } from "../query/expression/typed.ts";
 import { contextNamed } from "../query/expression/names.ts";
@@ -23,7 +23,7 @@ function clamp(value: bigint, { size, underflow, overflow }: Dimension): number 
 }
 
 /** Undefined if the sum or an index needs a value that cannot be read. The filter is the caller's business. */
-export function routeOf<Field extends EventField>(
+function routeOf<Field extends EventField>(
   shape: Shape,
   { columns }: Query,
   { values, sum }: EventPlan<Field>,
@@ -51,6 +51,19 @@ export const needsHit = (term: Term): boolean =>
     part.op === "context" ? part.name !== "cpu" : ["comm", "field", "string-at"].includes(part.op),
   );
 
+/** Whether the term has one value for all of an event's hits, on whichever CPU. */
+const isFixed = (term: Term): boolean => !needsHit(term) && subterms(term).every(({ op }) => op !== "context");
+
+export type Router<Field extends EventField> = (hit: Hit<Field>) => Route | undefined;
+
+/** Gives the routes of one event's hits. One that no hit can change, as under `--by event`, is worked out once. */
+export function routerOf<Field extends EventField>(shape: Shape, query: Query, plan: EventPlan<Field>): Router<Field> {
+  const route: Router<Field> = (hit) => routeOf(shape, query, plan, hit);
+  if (!plan.values.every(isFixed) || (plan.sum && !isFixed(plan.sum))) return route;
+  const fixed = route(blankHit);
+  return () => fixed;
+}
+
 /**
  * For a tracer that gives only a total for each event and CPU: the route of one event's hits on each possible CPU. The
  * filter is left to the tracer. `refusal` words the error for a key, index or sum that needs more of a hit.
@@ -65,9 +78,8 @@ export function routesOfTotals(
   const tooRich = query.columns.find((_, i) => needsHit(plan.values[i] as Term))?.expression;
   const refused = tooRich ?? (plan.sum && needsHit(plan.sum) ? query.sum : undefined);
   if (refused) throw refusal(refused.source);
-  const on = (cpu: number): Route => routeOf(shape, query, plan, hitOnCpu(cpu)) as Route;
-  const shared = termsOf(plan).some(({ op }) => op === "context") ? undefined : on(0);
-  return Array.from({ length: possibleCpuCount() }, (_, cpu) => shared ?? on(cpu));
+  const route = routerOf(shape, query, plan);
+  return Array.from({ length: possibleCpuCount() }, (_, cpu) => route(hitOnCpu(cpu)) as Route);
 }
 
 /** Refuses a key that no event's totals can give, so that a counter with no rule yet is refused too. */
@@ -81,7 +93,7 @@ export function checkKeyOfTotals(shape: Shape, refusal: (source: string) => Erro
 export function knownKey(query: Query, event: EventInfo): Place | undefined {
   if (query.role !== "key") return undefined;
   const plan = planEvent({ ...query, filter: undefined, sum: undefined }, event);
-  if (plan.values.some(needsHit) || termsOf(plan).some(({ op }) => op === "context")) return undefined;
+  if (!plan.values.every(isFixed)) return undefined;
   const values = plan.values.map((term, i) => [query.columns[i]?.name, evaluateValue(term, hitOnCpu(0))]);
   return { key: Object.fromEntries(values) };
 }
