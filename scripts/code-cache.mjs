@@ -18,6 +18,7 @@ const trainingCommands = [
   "counter aggregate none --json",
   "run --backend bpf -- true",
   "run --backend ptrace -- true",
+  "run -e ust:none:* --json -- true",
 ];
 
 /** Runs the command line in `process.argv`, and adds the functions that it calls to the cache at `draft`. */
