@@ -20,6 +20,7 @@ export const BpfCommand = {
 } as const;
 
 export const MapType = {
+  HASH: 1,
   ARRAY: 2,
   PROG_ARRAY: 3,
   PERCPU_HASH: 5,
@@ -38,6 +39,7 @@ export const AttachType = {
   PERF_EVENT: 41,
   TRACE_KPROBE_MULTI: 42,
   TRACE_UPROBE_MULTI: 48,
+  TRACE_UPROBE_SESSION: 57,
 } as const;
 
 export const BPF_NOEXIST = 1;
