@@ -8,7 +8,7 @@ import { entryArguments, goStackCheckLength, isGoProgram, returnValue } from "./
 import { symbolsWithDebug } from "./debug-file.ts";
 import { withElf, type ElfFile } from "./elf.ts";
 import { isFunctionType, type ElfSymbol, SymbolTable } from "./elf-tables.ts";
-import { jumpsToStart } from "./entry-loop.ts";
+import { jumpsToStart } from "./code/entry-loop.ts";
 import { neededLibraries } from "./find-binary.ts";
 import { byFamiliarity, readableName, shortestSpelling, splitCompilerSuffix, symbolMatcher } from "./function-name.ts";
 import { ifReadable } from "./input-file.ts";

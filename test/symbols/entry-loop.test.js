@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { Machine } from "../../src/abi/elf.ts";
-import { jumpsToStart } from "../../src/symbols/entry-loop.ts";
+import { jumpsToStart } from "../../src/symbols/code/entry-loop.ts";
 
 const nops = (count) => "90".repeat(count);
 const words = (...all) => all.map((word) => Buffer.from(word, "hex").reverse().toString("hex")).join("");

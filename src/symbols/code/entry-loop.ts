@@ -1,7 +1,6 @@
 /** Finds functions that jump back to their probed instruction, so that the probe fires more than once in a call. */
-import { createRequire } from "node:module";
-import type * as Iced from "iced-x86";
-import { Machine } from "../abi/elf.ts";
+import { Machine } from "../../abi/elf.ts";
+import { jumpsTo } from "./x86.ts";
 
 const isShortJump = (opcode: number): boolean => opcode >> 4 === 0x7 || opcode >> 2 === 0xe0 >> 2 || opcode === 0xeb;
 
@@ -16,23 +15,8 @@ function mayJumpToStart(code: Buffer): boolean {
   return false;
 }
 
-function x86JumpsToStart(code: Buffer, bits: 32 | 64): boolean {
-  if (!mayJumpToStart(code)) return false;
-  const iced = createRequire(import.meta.url)("iced-x86") as typeof Iced;
-  const jumps = [iced.FlowControl.ConditionalBranch, iced.FlowControl.UnconditionalBranch];
-  const decoder = new iced.Decoder(bits, code, iced.DecoderOptions.None);
-  const instruction = new iced.Instruction();
-  try {
-    while (decoder.canDecode) {
-      decoder.decodeOut(instruction);
-      if (jumps.includes(instruction.flowControl) && instruction.nearBranchTarget === 0n) return true;
-    }
-    return false;
-  } finally {
-    instruction.free();
-    decoder.free();
-  }
-}
+const x86JumpsToStart = (code: Buffer, bits: 32 | 64): boolean =>
+  mayJumpToStart(code) && jumpsTo(code, bits, (distance) => distance === 0);
 
 /** B, B.cond, CBZ and CBNZ, TBZ and TBNZ: the bits that tell each, and where its distance in instructions is. */
 const arm64Jumps = [
