@@ -108,6 +108,7 @@ export const loadMapValue = (dst: Register, map: { fd: number }): Instruction =>
 const helpers = {
   map_lookup_elem: 1,
   map_update_elem: 2,
+  map_delete_elem: 3,
   get_smp_processor_id: 8,
   tail_call: 12,
   get_current_pid_tgid: 14,
@@ -119,11 +120,13 @@ const helpers = {
   probe_read_user: 112,
   probe_read_kernel: 113,
   probe_read_user_str: 114,
+  send_signal_thread: 117,
   probe_read_kernel_str: 115,
   ringbuf_output: 130,
   task_storage_get: 156,
   task_storage_delete: 157,
   get_current_task_btf: 158,
+  get_func_ip: 173,
   get_attach_cookie: 174,
 };
 

@@ -37,3 +37,9 @@ export function eventText(bytes: Buffer, cut = false): string {
 
 export const plural = (count: number | bigint, noun: string, many = `${noun}s`): string =>
   `${count} ${Number(count) === 1 ? noun : many}`;
+
+/** The first few of some names, in order, and how many more there are. */
+export function listOf(names: Iterable<string>): string {
+  const all = [...new Set(names)].sort();
+  return all.slice(0, 3).join(", ") + (all.length > 3 ? ` and ${plural(all.length - 3, "other")}` : "");
+}

@@ -3,7 +3,8 @@ import { HitctlError } from "../common/errors.ts";
 import { withElf, type ElfFile } from "./elf.ts";
 import { findBinary, runsHere } from "./find-binary.ts";
 import { noSuchMarker, usdtSites } from "./usdt.ts";
-import { functionSites, noSuchFunction } from "./user-functions.ts";
+import { noSuchFunction } from "./missing-function.ts";
+import { functionSites } from "./user-functions.ts";
 import type { FoundSites, UserProbe } from "./user-site.ts";
 
 export interface UserTarget extends FoundSites {

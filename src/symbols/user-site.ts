@@ -1,7 +1,8 @@
 import type { Caveat } from "../counting/caveats.ts";
 import type { ProbeOf } from "../query/probe.ts";
 
-export type UserProbe = ProbeOf<"uprobe" | "uretprobe" | "usdt">;
+export type FunctionProbe = ProbeOf<"uprobe" | "uretprobe">;
+export type UserProbe = FunctionProbe | ProbeOf<"usdt">;
 
 /**
  * Registers go by their full-width names: rax to r15, rsp, rbp and rip on x86; x0 to x30 and sp on arm64.
@@ -20,6 +21,21 @@ export interface UserArgument {
   location: ArgumentLocation;
 }
 
+/** The part that a site plays in counting a function's returns. */
+export interface ExitRole {
+  /**
+   * - `return`: a return instruction that only this function's calls reach.
+   * - `shared`: one that other calls reach too. It counts for a call that began at this function's `entry`.
+   * - `swap`: the kernel's return probe, which swaps the return address for one of its own.
+   * - `none`: the entry of a function that never returns, which gives its event a place.
+   */
+  role: "entry" | "return" | "shared" | "swap" | "none";
+  /** The function's address less the site's. */
+  toEntry: number;
+  /** Set on all sites of a function with shared returns: what tells its open calls apart. Go moves its stacks. */
+  frames?: "stack" | "goroutine";
+}
+
 /** One instruction to probe. Several sites may share a name, and are then one event. */
 export interface UserSite {
   /** `uprobe:PATH:NAME`, with the path as it was typed. */
@@ -34,13 +50,15 @@ export interface UserSite {
   arguments: readonly UserArgument[];
   /** What `ret` stands for, on a uretprobe. */
   result?: UserArgument;
+  /** On a uretprobe. The first release stored sites without it: each is a kernel's return probe for all processes. */
+  exit?: ExitRole;
 }
 
 export interface FoundSites {
-  /** No two have one offset, but for USDT markers of different names. */
+  /** Two have one offset only for USDT markers of different names, or for the returns of different functions. */
   sites: UserSite[];
   /** Lines for the user, about matches that were left out or whose counts may mislead. */
   notices: string[];
-  /** Those of the notices that make a count inexact. */
+  /** Those of the notices that every result repeats. */
   caveats?: Caveat[];
 }

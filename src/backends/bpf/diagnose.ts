@@ -29,7 +29,7 @@ function hasMultiLinks(probe: "kprobe" | "uprobe", kernel: Kernel): boolean {
   const link = (program: BpfObject): BpfObject =>
     probe === "kprobe"
       ? linkKprobes(program, ["/"], false)
-      : linkUprobes(program, "/", [{ offset: 0n, semaphore: 0n }], false);
+      : linkUprobes(program, "/", [{ offset: 0n, semaphore: 0n }], "entry");
   const error = failureOf(() =>
     using(loadGenerated(emptyProgram, { type: "KPROBE", attachType }, kernel), link)?.close(),
   );

@@ -36,15 +36,44 @@ const storageMembers = [
   "bpf_local_storage_data.data",
 ] as const;
 
+/** What only user probes need. A kernel may lack any of these, and its versions keep a file's time in different ones. */
+const optionalMembers = [
+  "task_struct.utask",
+  "task_struct.files",
+  "task_struct.ptrace",
+  "task_struct.signal",
+  "signal_struct.pids",
+  "signal_struct.nr_threads",
+  "uprobe_task.depth",
+  "mm_struct.exe_file",
+  "files_struct.fdt",
+  "fdtable.fd",
+  "file.f_inode",
+  "file.f_path",
+  "file.private_data",
+  "inode.i_sb",
+  "inode.i_size",
+  "inode.i_mtime",
+  "inode.__i_mtime",
+  "inode.i_mtime_sec",
+  "super_block.s_magic",
+  "dentry.d_name",
+  "dentry.d_parent",
+  "mount.mnt",
+  "mount.mnt_parent",
+  "mount.mnt_mountpoint",
+] as const;
+
 const typedTracepoints = ["sys_enter", "sys_exit", "sched_process_fork", "sched_process_exec"] as const;
 
 export type Member = (typeof members | typeof storageMembers)[number];
+export type OptionalMember = (typeof optionalMembers)[number];
 export type TypedTracepoint = (typeof typedTracepoints)[number];
 
 /** What programs need to know of the running kernel. */
 export interface Kernel {
   registers: RegisterLayout;
-  offsets: Record<Member | "compatFlag", number>;
+  offsets: Record<Member | "compatFlag", number> & Partial<Record<OptionalMember, number>>;
   tracepointIds: Record<TypedTracepoint, number>;
 }
 
@@ -87,17 +116,19 @@ function required(found: number | undefined, what: string): number {
 function measure(registers: RegisterLayout): Omit<Kernel, "registers"> {
   const btf = kernelTypes();
   const structIds = new Map<string, number>();
-  const offsetOf = (path: string): number => {
+  const findMember = (path: string): number | undefined => {
     const [struct = "", member = ""] = path.split(".");
-    const id = structIds.get(struct) ?? required(btf.find(BtfKind.STRUCT, struct), `struct ${struct}`);
+    const id = structIds.get(struct) ?? btf.find(BtfKind.STRUCT, struct) ?? 0;
     structIds.set(struct, id);
-    return required(btf.memberOffset(id, member), path);
+    return btf.memberOffset(id, member);
   };
+  const offsetOf = (path: string): number => required(findMember(path), path);
+  const optional = Object.fromEntries(optionalMembers.map((path) => [path, findMember(path)]));
   const idOf = (name: string): number => required(btf.find(BtfKind.TYPEDEF, `btf_trace_${name}`), `tracepoint ${name}`);
   const offsets = Object.fromEntries(neededMembers().map((path) => [path, offsetOf(path)])) as Record<Member, number>;
   const compatFlag = offsets["task_struct.thread_info"] + offsetOf(`thread_info.${registers.compatFlag.member}`);
   const tracepointIds = Object.fromEntries(typedTracepoints.map((name) => [name, idOf(name)]));
-  return { offsets: { ...offsets, compatFlag }, tracepointIds: tracepointIds as Kernel["tracepointIds"] };
+  return { offsets: { ...optional, ...offsets, compatFlag }, tracepointIds: tracepointIds as Kernel["tracepointIds"] };
 }
 
 /** The cache only saves time, so whatever is wrong with it or its directory, the answer is to measure. */
@@ -112,7 +143,7 @@ function withoutFailing<T>(action: () => T): T | undefined {
 /** Reading BTF would be a quarter of `run`'s start-up, so the result is cached for as long as this boot lasts. */
 export function describeKernel(context: BackendContext): Kernel {
   const registers = registerLayout();
-  const validFor = [bootId(), ...neededMembers(), ...typedTracepoints].join();
+  const validFor = [bootId(), ...neededMembers(), ...optionalMembers, ...typedTracepoints].join();
   const path = withoutFailing(() => `${context.ownDirectory()}/kernel.cache`);
   if (path === undefined || bootId() === undefined) return { registers, ...measure(registers) };
 

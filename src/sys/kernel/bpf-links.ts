@@ -1,14 +1,16 @@
 /** Links, which attach a loaded program. A program tells its probes apart by their cookies. */
 import { existsSync, openSync, readFileSync } from "node:fs";
 import * as abi from "../../abi/bpf.ts";
+import { assemble, exit, mov } from "../../abi/bpf-instructions.ts";
 import type { InputOf } from "../../abi/layout.ts";
 import { MAP_PRIVATE, PROT_READ } from "../../abi/linux.ts";
 import type { perfEventAttr } from "../../abi/perf-event.ts";
 import { closingAfter } from "../../common/cleanup.ts";
+import { errnoOf } from "../../common/errors.ts";
 import { Descriptor } from "../descriptor.ts";
 import { addressOf, call, callLong, cString } from "../ffi.ts";
 import { openPerfEvent } from "../perf/event.ts";
-import { bpf, BpfObject } from "./bpf.ts";
+import { bpf, BpfObject, loadProgram } from "./bpf.ts";
 import { onlineCpus } from "./cpus.ts";
 import { PerfType } from "../../abi/perf-event-names.ts";
 
@@ -36,10 +38,15 @@ export function linkDirectly(program: BpfObject, tracepoint?: string): BpfObject
   return new BpfObject(bpf("RAW_TRACEPOINT_OPEN", abi.rawTracepointAttr.encode({ name, prog_fd: program.fd })));
 }
 
-/** The event is opened on one CPU, but its program runs on all. The link keeps the event alive. */
-function linkThroughPerf(program: BpfObject, attributes: InputOf<typeof perfEventAttr>, cookie = 0): BpfObject {
+/** The event is opened on one CPU or for one process, but its program runs on all CPUs. The link keeps the event alive. */
+function linkThroughPerf(
+  program: BpfObject,
+  attributes: InputOf<typeof perfEventAttr>,
+  cookie: number | bigint = 0,
+  pid = -1,
+): BpfObject {
   const attr = { prog_fd: program.fd, attach_type: abi.AttachType.PERF_EVENT, bpf_cookie: cookie };
-  return closingAfter(openPerfEvent(attributes, { pid: -1, cpu: onlineCpus()[0] ?? 0 }), ({ fd }) => {
+  return closingAfter(openPerfEvent(attributes, { pid, cpu: pid < 0 ? (onlineCpus()[0] ?? 0) : -1 }), ({ fd }) => {
     return new BpfObject(bpf("LINK_CREATE", abi.perfLinkAttr.encode({ ...attr, target_fd: fd })));
   });
 }
@@ -53,16 +60,16 @@ export function linkKprobe(program: BpfObject, at: KprobeLocation, returns: bool
   return linkThroughPerf(program, attributes, cookie);
 }
 
+/** With a `pid`, the probe goes into that process alone, and the pid is the high half of the cookie. */
 export function linkUprobe(
   program: BpfObject,
   path: string,
   at: UprobeLocation,
-  returns: boolean,
-  cookie: number,
+  { returns, cookie, pid }: { returns: boolean; cookie: number; pid?: number },
 ): BpfObject {
   const config = (at.semaphore << 32n) | BigInt(returns);
   const attributes = { type: perfTypeOf("uprobe"), config, config1: addressOf(cString(path)), config2: at.offset };
-  return linkThroughPerf(program, attributes, cookie);
+  return linkThroughPerf(program, attributes, (BigInt(pid ?? 0) << 32n) | BigInt(cookie), pid);
 }
 
 /** One link for all, with cookies from 0 up. */
@@ -86,20 +93,32 @@ export function linkUprobes(
   program: BpfObject,
   path: string,
   at: UprobeLocation[],
-  returns: boolean,
+  ends: "entry" | "return" | "both",
   first = 0,
 ): BpfObject {
   const attr = abi.uprobeMultiAttr.encode({
     prog_fd: program.fd,
-    attach_type: abi.AttachType.TRACE_UPROBE_MULTI,
+    attach_type: abi.AttachType[ends === "both" ? "TRACE_UPROBE_SESSION" : "TRACE_UPROBE_MULTI"],
     path: addressOf(cString(path)),
     offsets: addressOfWords(at.map(({ offset }) => offset)),
     ref_ctr_offsets: addressOfWords(at.map(({ semaphore }) => semaphore)),
     cookies: addressOfWords(at.map((_, i) => BigInt(first + i))),
     cnt: at.length,
-    flags: returns ? abi.BPF_F_MULTI_RETURN : 0,
+    flags: ends === "return" ? abi.BPF_F_MULTI_RETURN : 0,
   });
   return new BpfObject(bpf("LINK_CREATE", attr));
+}
+
+/** A kernel that has uprobe sessions gets as far as finding that the root directory is no file to probe. */
+export function hasUprobeSessions(): boolean {
+  try {
+    const kind = { type: "KPROBE", attachType: "TRACE_UPROBE_SESSION" } as const;
+    const program = loadProgram("trial", kind, assemble([mov("r0", 0), exit()]));
+    closingAfter(program, () => linkUprobes(program, "/", [{ offset: 0n, semaphore: 0n }], "both").close());
+    return true;
+  } catch (error) {
+    return errnoOf(error) === "EBADF";
+  }
 }
 
 /**

@@ -2,16 +2,18 @@ import { readdirSync } from "node:fs";
 import { type Caveat, distinctCaveats } from "../../../counting/caveats.ts";
 import type { Cleanup } from "../../../common/cleanup.ts";
 import { errnoOf, HitctlError } from "../../../common/errors.ts";
-import { plural } from "../../../common/text.ts";
+import { announceOnce } from "../../../common/announce.ts";
+import { listOf, plural } from "../../../common/text.ts";
+import { isNarrow } from "../code/scope.ts";
 import type { BpfObject } from "../../../sys/kernel/bpf.ts";
 import { hidesKernel } from "../../../sys/kernel/lockdown.ts";
 import type { ProgramRule, SharedMaps } from "../code/program.ts";
 import { fentryForbidden, kprobesForbidden } from "../failures.ts";
 import type { Kernel, TypedTracepoint } from "../kernel.ts";
-import { linkProgram, linksNeeded, programKindOf, typedProgramKind } from "./links.ts";
+import { linkProgram, linksNeeded, linkUserCode, programKindOf, typedProgramKind } from "./links.ts";
 import { loadGenerated, generatorsOf, type ProgramGenerator, type HookProgram } from "./load.ts";
 import { planHook } from "../probes/hook-plan.ts";
-import type { Hook } from "../probes/hook.ts";
+import { swapsBlindly, type Hook, type HookOf } from "../probes/hook.ts";
 import { unreportedSkips } from "./skips.ts";
 import type { PreparedRule } from "../probes/prepare.ts";
 import { openFileLimit } from "../../../sys/process.ts";
@@ -43,11 +45,24 @@ export function ensureRoomFor(hooks: readonly Hook[]): void {
   });
 }
 
+/** Says, before the kernel's return probe is attached, whom it may harm. */
+export function warnOfSwaps(hook: Hook, keptToScope: boolean): void {
+  if (hook.kind !== "uprobe" || !hook.returns) return;
+  const names = listOf(hook.sites.map(({ event }) => event.shortName));
+  announceOnce(
+    `${names} in ${hook.file.path} can leave by a jump that cannot be followed, so the kernel's return probe swaps ` +
+      "the return address; an exception or a switch of stacks during such a call can end " +
+      (keptToScope ? "a process in the scope" : "any process that runs this file"),
+  );
+}
+
 /** Attached programs. They stay attached until `cleanup` closes them, or beyond that if they have been pinned. */
 export class AttachedPrograms {
   readonly programs: BpfObject[] = [];
   readonly links: BpfObject[] = [];
   private readonly hooks: Hook[] = [];
+  /** Programs that are linked to each process that `follow` is given, and to no other. */
+  private readonly followers: { program: BpfObject; hook: HookOf<"uprobe"> }[] = [];
   readonly leftOut: string[] = [];
 
   constructor(
@@ -58,17 +73,25 @@ export class AttachedPrograms {
     cleanup.defer(() => this.links.forEach((link) => link.close()));
   }
 
-  attach({ hook, ...generator }: HookProgram): void {
+  attach({ hook, ...generator }: HookProgram, perProcess = false): void {
     const program = this.cleanup.own(loadGenerated(generator, programKindOf(hook, this.kernel), this.kernel));
     const before = this.links.length;
     try {
-      linkProgram(program, hook, this);
+      if (perProcess && hook.kind === "uprobe") this.followers.push({ program, hook });
+      else linkProgram(program, hook, this);
     } catch (error) {
       for (const object of [...this.links.splice(before), program]) object.close();
       throw error;
     }
     this.programs.push(program);
     this.hooks.push(hook);
+  }
+
+  /** Places in one process the probes of a file that must stay out of the others. They go when `links` are closed. */
+  follow(pid: number, fileIdentity: string, links = this.links): void {
+    for (const { program, hook } of this.followers) {
+      if (hook.file.identity === fileIdentity) linkUserCode(program, hook, { links, leftOut: this.leftOut }, pid);
+    }
   }
 
   attachTyped(tracepoint: TypedTracepoint, name: string, generate: ProgramGenerator["generate"]): void {
@@ -85,8 +108,10 @@ export class AttachedPrograms {
       const { hook } = plan;
       const rules = [{ ...rule, plan }];
       const calls = needsSavedCalls(hook, rules) ? this.cleanup.own(createSavedCalls(hook)) : undefined;
+      const perProcess = swapsBlindly(hook) && isNarrow(rule.scope);
+      warnOfSwaps(hook, isNarrow(rule.scope));
       try {
-        for (const program of generatorsOf({ ...this.shared, hook, rules, calls })) this.attach(program);
+        for (const program of generatorsOf({ ...this.shared, hook, rules, calls })) this.attach(program, perProcess);
       } catch (error) {
         if (hook.kind === "fentry" && errnoOf(error) === "EPERM") throw fentryForbidden(hook.event.name, error);
         if (hook.kind === "kprobe" && errnoOf(error) === "EPERM" && hidesKernel()) throw kprobesForbidden(error);
@@ -99,9 +124,10 @@ export class AttachedPrograms {
   /** The caveats of every result from these programs. */
   caveats(): Caveat[] {
     const caveats = distinctCaveats(unreportedSkips(this.hooks));
-    if (this.leftOut.length === 0) return caveats;
-    const names = `${this.leftOut.slice(0, 3).join(", ")}${this.leftOut.length > 3 ? " and more" : ""}`;
-    const message = `the kernel cannot probe ${plural(this.leftOut.length, "matched function")}: ${names}`;
+    const leftOut = [...new Set(this.leftOut)];
+    if (leftOut.length === 0) return caveats;
+    const names = `${leftOut.slice(0, 3).join(", ")}${leftOut.length > 3 ? " and more" : ""}`;
+    const message = `the kernel cannot probe ${plural(leftOut.length, "matched function")}: ${names}`;
     return [...caveats, { code: "probes_left_out", message }];
   }
 }

@@ -31,6 +31,7 @@ export function programKindOf(hook: Hook, kernel: Kernel): ProgramKind {
     case "kprobe":
       return { type: "KPROBE", attachType: hook.multi ? "TRACE_KPROBE_MULTI" : undefined };
     case "uprobe":
+      if (hook.session) return { type: "KPROBE", attachType: "TRACE_UPROBE_SESSION" };
       return { type: "KPROBE", attachType: hook.multi ? "TRACE_UPROBE_MULTI" : undefined };
   }
 }
@@ -64,12 +65,14 @@ function linkEach<S extends ProbeSite>(
   });
 }
 
-function linkUserCode(program: BpfObject, hook: HookOf<"uprobe">, into: LinkCollector): void {
-  const { file, sites, returns, multi } = hook;
+/** With a `pid`, which needs a hook that is not `multi`, the probes go into that process alone. */
+export function linkUserCode(program: BpfObject, hook: HookOf<"uprobe">, into: LinkCollector, pid?: number): void {
+  const { file, sites, returns, multi, session } = hook;
+  const ends = session ? "both" : returns ? "return" : "entry";
   /** Links a range of sites at once, halving it to find those that take no probe. */
   function linkRange(first: number, end: number): void {
     try {
-      into.links.push(sys.linkUprobes(program, file.path, sites.slice(first, end), returns, first));
+      into.links.push(sys.linkUprobes(program, file.path, sites.slice(first, end), ends, first));
     } catch (error) {
       if (errnoOf(error) !== "ENOTSUPP" && errnoOf(error) !== "ENOEXEC") throw error;
       if (end - first === 1) return giveUpOn(sites[first] as ProbeSite, error, into);
@@ -80,7 +83,7 @@ function linkUserCode(program: BpfObject, hook: HookOf<"uprobe">, into: LinkColl
   }
   using(sys.mapForProbing(file.path, sites), () => {
     if (multi) linkRange(0, sites.length);
-    else linkEach(sites, into, (site, cookie) => sys.linkUprobe(program, file.path, site, returns, cookie));
+    else linkEach(sites, into, (site, cookie) => sys.linkUprobe(program, file.path, site, { returns, cookie, pid }));
   });
 }
 

@@ -6,7 +6,7 @@ import { Environment, type Phase } from "../code/frame.ts";
 import { execSaverProgram, ProgramCode, type ProgramSpec } from "../code/program.ts";
 import { tooComplex } from "../failures.ts";
 import type { Kernel } from "../kernel.ts";
-import type { Hook } from "../probes/hook.ts";
+import { swapsBlindly, type Hook } from "../probes/hook.ts";
 
 /** A program that is yet to be generated. */
 export interface ProgramGenerator {
@@ -40,6 +40,10 @@ export function generatorsOf(spec: ProgramSpec): HookProgram[] {
   const phase = hook.kind === "syscall" ? hook.phase : undefined;
   const generate = (environment: Environment): Listing => new ProgramCode(spec, environment).generate();
   const main = { hook, name: phase ?? "probe", phase, generate };
+  if (hook.kind === "uprobe" && swapsBlindly(hook)) {
+    const entries: Hook = { ...hook, returns: false, identity: `${hook.identity} partner` };
+    return [{ hook: entries, name: "depth", generate: (env) => new ProgramCode(spec, env).generateDepthCheck() }, main];
+  }
   if (hook.kind !== "syscall" || !calls) return [main];
   const otherEnd: Hook = { ...hook, phase: phase === "enter" ? "exit" : "enter", identity: `${hook.identity} partner` };
   if (phase === "enter") return [{ hook: otherEnd, name: "retry", phase: "retry", generate }, main];

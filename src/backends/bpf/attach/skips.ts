@@ -6,7 +6,7 @@ import type { Hook } from "../probes/hook.ts";
 
 export function unreportedSkips(hooks: readonly Hook[]): Caveat[] {
   const messages = hooks.flatMap((hook) => {
-    if (hook.kind === "uprobe" && hook.returns) {
+    if (hook.kind === "uprobe" && hook.returns && hook.sites.some(({ exit }) => !exit)) {
       return ["the kernel does not report the returns it skips beyond 64 nested uretprobes"];
     }
     const countsOnlyLately = hook.kind === "kprobe" || hook.kind === "tracepoint";

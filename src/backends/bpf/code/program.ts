@@ -2,7 +2,7 @@
 import { exit, jump, Label, mov, type Listing } from "../../../abi/bpf-instructions.ts";
 import type { BpfMap } from "../../../sys/kernel/bpf.ts";
 import { type EventGroup, type HookPlan, readsUserStrings } from "../probes/hook-plan.ts";
-import type { Hook } from "../probes/hook.ts";
+import { swapsBlindly, type Hook } from "../probes/hook.ts";
 import { WORD, type Labels } from "../maps/rows.ts";
 import type { ControlMap } from "../maps/control-map.ts";
 import { ExpressionCode } from "./expression.ts";
@@ -12,6 +12,7 @@ import type { Hit, Action } from "./actions.ts";
 import { fetchArguments, identifyCall, onlyExec, saveCall, type SavedCallMaps, takeUpCall } from "./syscall-frame.ts";
 import { deferCall, deferForRule, resumeForRule } from "./deferred-calls.ts";
 import { termsOf } from "../../../query/plan.ts";
+import { jumpIfReturning, jumpIfTooDeep, requireOwnLink, requireReturn } from "./returns.ts";
 import { identifySite, loadLabel, jumpToGroup } from "./event-table.ts";
 
 export interface ProgramRule {
@@ -27,6 +28,8 @@ export interface SharedMaps {
   control: ControlMap;
   labels: Labels;
   deferredCounts: BpfMap;
+  /** Made when a program first needs it. */
+  openCalls(): BpfMap;
 }
 
 export interface ProgramSpec extends SharedMaps, SavedCallMaps {
@@ -61,6 +64,7 @@ export class ProgramCode {
   generate(): Listing {
     const { hook, rules, control } = this.spec;
     const body = [
+      hook.kind === "uprobe" && hook.session && this.beginSession(),
       rules.length > 1 ? this.coalescedRules() : rules.map((rule) => this.onlyRule(rule)),
       jump(this.end),
       this.defer(),
@@ -73,10 +77,40 @@ export class ProgramCode {
     if (!isOnStack) this.findScratch.push(this.environment.findScratchMap(kind, this.skipped));
     return [
       begin,
-      hook.kind === "syscall" ? takeUpCall(this.spec, this.environment, this.end, this.skipped) : identifySite(hook),
+      hook.kind === "syscall" && takeUpCall(this.spec, this.environment, this.end, this.skipped),
+      swapsBlindly(hook) ? requireOwnLink(this.environment, this.end) : identifySite(hook),
       [isOnStack ? withScratchOnStack(size, body) : body, jump(this.end)],
       [this.skipped, control.count("skipped")],
       [this.end, mov("r0", resultOf(hook)), exit()],
+    ];
+  }
+
+  /** The program for the entries of calls whose return the kernel follows: it counts those that lie too deep for that. */
+  generateDepthCheck(): Listing {
+    const { hook, control } = this.spec;
+    return [
+      // A child that shares a followed process's memory enters the probe, but has no link of its own for the return.
+      [begin, requireOwnLink(this.environment, this.skipped), this.enterCall(this.end)],
+      [this.skipped, control.count("skipped")],
+      [this.end, mov("r0", resultOf(hook)), exit()],
+    ];
+  }
+
+  private enterCall(unwanted: Label): Listing {
+    const wanted = new Label();
+    const tests = this.spec.rules.map((rule) => {
+      const next = new Label();
+      return [this.admit(rule, next), jump(wanted), next];
+    });
+    return [tests, jump(unwanted), wanted, jumpIfTooDeep(this.environment, this.skipped), jump(this.end)];
+  }
+
+  /** Goes on only at a return. At an entry, a result of 1 has the kernel leave the return address alone. */
+  private beginSession(): Listing {
+    const [returning, unwanted] = [new Label(), new Label()];
+    return [
+      [jumpIfReturning(this.environment, returning), this.enterCall(unwanted)],
+      [unwanted, mov("r0", 1), exit(), returning],
     ];
   }
 
@@ -135,14 +169,17 @@ export class ProgramCode {
 
   /** Runs `setUp`, then what `generate` makes for the hit's group, if the rule wants the hit. */
   private eachGroup(rule: ProgramRule, setUp: Listing, generate: GroupCode): Listing {
-    const { environment } = this;
+    const { environment, skipped } = this;
     const { phase, kernel } = environment;
-    const { groups } = rule.plan;
+    const { groups, hook } = rule.plan;
+    const { openCalls } = this.spec;
+    const { enableFlag = 0 } = rule;
     const done = new Label();
     const wanted = argumentsUsed(groups);
     const starts = groups.map(() => new Label());
     return [
       this.admit(rule, done),
+      hook.kind === "uprobe" && requireReturn({ hook, openCalls, enableFlag, notAReturn: done, skipped }, environment),
       setUp,
       phase !== undefined && wanted.length > 0 && fetchArguments(wanted, phase, kernel),
       jumpToGroup(rule.plan, this.spec.labels, environment, starts),

@@ -31,6 +31,9 @@ export interface ScopeMaps {
   ignored?: BpfMap;
 }
 
+/** Whether the scope is less than the whole system. */
+export const isNarrow = ({ marks, cgroup, uid }: ScopeMaps): boolean => (marks ?? cgroup ?? uid) !== undefined;
+
 /** A process, told from a later one with its pid by its start time in clock ticks. */
 export interface ProcessIdentity {
   pid: number;

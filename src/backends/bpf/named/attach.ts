@@ -9,7 +9,8 @@ import { type PinMetadata, encodeMember } from "./metadata.ts";
 import { ENABLE_FLAGS } from "../maps/control-map.ts";
 import { type PreparedRule, siteCaveats, knownKeys, filesOf } from "../probes/prepare.ts";
 import type { PinDirectory } from "./pins.ts";
-import { u32Bytes } from "../../../sys/kernel/bpf.ts";
+import { createOpenCalls } from "../code/returns.ts";
+import { type BpfMap, u32Bytes } from "../../../sys/kernel/bpf.ts";
 import { WORD } from "../maps/rows.ts";
 import { createScope } from "../attach/scope.ts";
 
@@ -22,7 +23,9 @@ type LinkRule = (
 export function newPrograms(pinned: PinnedObject, cleanup: Cleanup): AttachedPrograms {
   const { control, labels, stored } = pinned;
   const deferredCounts = stored.directory.openOrPin("deferred", createDeferredCounts, cleanup);
-  return new AttachedPrograms(describeKernel(stored.context), { control, labels, deferredCounts }, cleanup);
+  let calls: BpfMap | undefined;
+  const openCalls = (): BpfMap => (calls ??= stored.directory.openOrPin("open-calls", createOpenCalls, cleanup));
+  return new AttachedPrograms(describeKernel(stored.context), { control, labels, deferredCounts, openCalls }, cleanup);
 }
 
 /** Enable flags are taken in turn, because the programs of a detached rule may run for a moment longer. */

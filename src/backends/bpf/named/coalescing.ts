@@ -9,12 +9,13 @@ import { type Rule, queryOf } from "../../../counting/counter.ts";
 import { HitctlError } from "../../../common/errors.ts";
 import { BpfMap, u32Bytes } from "../../../sys/kernel/bpf.ts";
 import { resultOf, type ProgramRule } from "../code/program.ts";
-import { ensureRoomFor, AttachedPrograms } from "../attach/attached-programs.ts";
+import { ensureRoomFor, AttachedPrograms, warnOfSwaps } from "../attach/attached-programs.ts";
 import { programKindOf } from "../attach/links.ts";
 import { loadGenerated, generatorsOf, type HookProgram } from "../attach/load.ts";
 import type { PinnedCounter } from "./pinned-counter.ts";
 import { pinName, type PinDirectory } from "./pins.ts";
-import type { FoundInFiles, Hook } from "../probes/hook.ts";
+import { isNarrow } from "../code/scope.ts";
+import { swapsBlindly, type FoundInFiles, type Hook } from "../probes/hook.ts";
 import { prepareRule } from "../probes/prepare.ts";
 import { type SavedCallMaps, createSavedCalls, needsSavedCalls, defersCalls } from "../code/syscall-frame.ts";
 import { newPrograms } from "./attach.ts";
@@ -83,6 +84,7 @@ export function shareHooks(pinned: PinnedCounter, rules: Rule[], newFlag?: numbe
       const home = pinned.directory("hook", pinName(hook.identity));
       // A function that was left out is not tried again: its path may name another file by now.
       if (hook.kind === "uprobe" && latest.enableFlag !== newFlag && !home.child("link-0").exists()) continue;
+      if (latest.enableFlag === newFlag) warnOfSwaps(hook, !swapsBlindly(hook) && isNarrow(latest.scope));
       const spec = { ...shared, hook, rules: sharing, ...savedCalls(home, hook, sharing, cleanup) };
       for (const next of generatorsOf(spec)) {
         const name = pinName(next.hook.identity);

@@ -1,6 +1,7 @@
 import type { EventField, EventInfo } from "../../../query/event.ts";
 import type { SyscallEvent, SyscallField } from "../../../query/syscall-events.ts";
 import type { UserTarget } from "../../../symbols/user-probes.ts";
+import type { ExitRole } from "../../../symbols/user-site.ts";
 import type { ProbedFile } from "../../../symbols/probed-file.ts";
 import type { KprobeLocation, UprobeLocation } from "../../../sys/kernel/bpf-links.ts";
 
@@ -29,7 +30,7 @@ export interface ProbeSite {
 }
 
 export type KprobeSite = ProbeSite & KprobeLocation;
-export type UprobeSite = ProbeSite & UprobeLocation;
+export type UprobeSite = ProbeSite & UprobeLocation & { exit?: ExitRole };
 
 /** Where one program runs. On a hook with several sites, the link's cookie tells the program which was hit. */
 export type Hook = (
@@ -38,7 +39,8 @@ export type Hook = (
   | { kind: "tracepoint"; id: number; event: HookEvent }
   | { kind: "fentry"; btfId: number; event: HookEvent }
   | { kind: "kprobe"; returns: boolean; multi: boolean; sites: KprobeSite[] }
-  | { kind: "uprobe"; returns: boolean; multi: boolean; file: ProbedFile; sites: UprobeSite[] }
+  /** `returns` is for the kernel's return probe. In a `session`, the program decides at each entry whether to have it. */
+  | { kind: "uprobe"; returns: boolean; multi: boolean; session: boolean; file: ProbedFile; sites: UprobeSite[] }
 ) & {
   /** The same for hooks that fire on the same hits. */
   identity: string;
@@ -47,6 +49,10 @@ export type Hook = (
 };
 
 export type HookOf<Kind extends Hook["kind"]> = Hook & { kind: Kind };
+
+/** Whether the hook is the kernel's return probe, on a kernel that can keep it to single processes but not to a scope. */
+export const swapsBlindly = (hook: Hook): boolean =>
+  hook.kind === "uprobe" && hook.returns && !hook.session && hook.sites.some(({ exit }) => exit);
 
 export function eventsOf(hook: Hook): readonly HookEvent[] {
   if (hook.kind === "syscall") return hook.events;
@@ -68,8 +74,9 @@ export interface ResolveOptions {
 }
 
 /** Whether HITCTL_BPF_DISABLE turns a kernel feature off, which is how each fallback gets tested. */
-export const isDisabled = (feature: "raw-tracepoint" | "fentry" | "kprobe-multi" | "uprobe-multi"): boolean =>
-  (process.env.HITCTL_BPF_DISABLE ?? "").split(",").includes(feature);
+export const isDisabled = (
+  feature: "raw-tracepoint" | "fentry" | "kprobe-multi" | `uprobe-${"multi" | "session"}`,
+): boolean => (process.env.HITCTL_BPF_DISABLE ?? "").split(",").includes(feature);
 
 /** The first of each item that has the same key. */
 export function uniqueBy<T>(items: readonly T[], keyOf: (item: T) => string): T[] {

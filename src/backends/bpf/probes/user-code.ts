@@ -3,6 +3,7 @@ import { integerType, type IntegerType } from "../../../query/event.ts";
 import { hasWildcard } from "../../../query/glob.ts";
 import { listUserProbe, resolveUserProbe } from "../../../symbols/user-probes.ts";
 import type { ArgumentLocation, UserArgument, UserProbe, UserSite } from "../../../symbols/user-site.ts";
+import { hasUprobeSessions } from "../../../sys/kernel/bpf-links.ts";
 import { registerLayout } from "../kernel.ts";
 import { probedFile } from "../../../symbols/probed-file.ts";
 import {
@@ -49,17 +50,37 @@ export function listUserEvents(probe: UserProbe, directory: string, notice: (lin
   return sites.map((site) => eventOf(probe, site, offsets));
 }
 
-type FileSites = Pick<HookOf<"uprobe">, "file" | "returns" | "sites">;
+type FileSites = Pick<HookOf<"uprobe">, "file" | "returns" | "sites"> & { identity: string };
 
-function uprobeHook(fileIdentity: string, inFile: FileSites, multi: boolean): Hook {
-  const identity = `${fileIdentity}:${inFile.sites.map(({ offset }) => offset).join()}`;
-  const fallback = multi ? () => uprobeHook(fileIdentity, inFile, false) : undefined;
-  return { kind: "uprobe", ...inFile, multi, identity, fallback };
+/** Two USDT markers can be one instruction, and so can the returns of two functions; each is hit. */
+function keyOf({ offset, exit, event }: UprobeSite): string {
+  if (exit) return `${offset} ${exit.role} ${exit.toEntry}`;
+  return event.name.startsWith("usdt:") ? `${offset} ${event.shortName}` : `${offset}`;
+}
+
+function uprobeHook(inFile: FileSites, multi: boolean, session = false): Hook {
+  const places = inFile.sites.map((site) => (site.exit ? keyOf(site) : site.offset));
+  const fallback = multi && !session ? () => uprobeHook(inFile, false) : undefined;
+  return { kind: "uprobe", ...inFile, multi, session, identity: `${inFile.identity}:${places.join()}`, fallback };
+}
+
+function hooksOf(inFile: FileSites, { shareable }: ResolveOptions): Hook[] {
+  const swaps = inFile.sites.some(({ exit }) => exit?.role === "swap");
+  const session = swaps && !isDisabled("uprobe-multi") && !isDisabled("uprobe-session") && hasUprobeSessions();
+  if (shareable) return inFile.sites.map((site) => uprobeHook({ ...inFile, sites: [site] }, session, session));
+  return [uprobeHook(inFile, swaps ? session : !isDisabled("uprobe-multi"), session)];
 }
 
 function lookUp(probe: UserProbe, directory: string): FoundInFiles[string] {
   const target = resolveUserProbe(probe, directory);
   return { ...target, file: probedFile(target.path) };
+}
+
+function addSites(known: FileSites, sites: UprobeSite[], notices: string[]): void {
+  const names = new Map(known.sites.map((site) => [keyOf(site), site.event.name]));
+  const alias = sites.find((site) => (names.get(keyOf(site)) ?? site.event.name) !== site.event.name);
+  if (alias) notices.push(`${alias.event.name} is the same code as ${names.get(keyOf(alias))}, and counts as that`);
+  known.sites = uniqueBy([...known.sites, ...sites], keyOf);
 }
 
 export function userCodeHooks(probes: UserProbe[], options: ResolveOptions): Hook[] {
@@ -68,26 +89,21 @@ export function userCodeHooks(probes: UserProbe[], options: ResolveOptions): Hoo
   for (const probe of probes) {
     const { file, sites, notices, caveats = [] } = (options.found[probe.text] ??= lookUp(probe, options.directory));
     options.notices.push(...notices.filter((notice) => !caveats.some(({ message }) => message === notice)));
-    const identity = `${probe.kind}:${file.identity}`;
-    const known = files.get(identity) ?? { file, returns: probe.kind === "uretprobe", sites: [] };
     const matched = sites.map((site) => ({
       event: eventOf(probe, site, offsets),
       optional: hasWildcard(probe.name),
       offset: BigInt(site.offset),
       semaphore: BigInt(site.semaphoreOffset ?? 0),
+      exit: site.exit,
     }));
-    // Two USDT markers can be one instruction, and each is hit.
-    const keyOf = ({ offset, event }: UprobeSite): string =>
-      `${offset} ${probe.kind === "usdt" ? event.shortName : ""}`;
-    const names = new Map(known.sites.map((site) => [keyOf(site), site.event.name]));
-    const alias = matched.find((site) => (names.get(keyOf(site)) ?? site.event.name) !== site.event.name);
-    if (alias)
-      options.notices.push(`${alias.event.name} is the same code as ${names.get(keyOf(alias))}, and counts as that`);
-    files.set(identity, { ...known, sites: uniqueBy([...known.sites, ...matched], keyOf) });
+    const swaps = ({ exit }: UprobeSite): boolean => probe.kind === "uretprobe" && (exit?.role ?? "swap") === "swap";
+    for (const returns of [false, true]) {
+      const own = matched.filter((site) => swaps(site) === returns);
+      const identity = `${probe.kind}:${file.identity}`;
+      const known = files.get(`${identity} ${returns}`) ?? { file, returns, identity, sites: [] };
+      addSites(known, own, options.notices);
+      if (own.length > 0) files.set(`${identity} ${returns}`, known);
+    }
   }
-  return [...files].flatMap(([identity, inFile]) =>
-    options.shareable
-      ? inFile.sites.map((site) => uprobeHook(identity, { ...inFile, sites: [site] }, false))
-      : [uprobeHook(identity, inFile, !isDisabled("uprobe-multi"))],
-  );
+  return [...files.values()].flatMap((inFile) => hooksOf(inFile, options));
 }
