@@ -1,13 +1,18 @@
-import { dirname, join } from "node:path";
+import { realpathSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
 import { SectionType } from "../abi/elf.ts";
 import { alignUp, u32, untilNul } from "../abi/layout.ts";
 import { withElf, type ElfFile } from "./elf.ts";
 import { buildIdOf, SymbolTable, symbolTablesOf, type ElfSymbol } from "./elf-tables.ts";
+import { pathInRoot, rootedPath } from "./in-root.ts";
 import { ifReadable, InputFile } from "./input-file.ts";
 import { closingAfter } from "../common/cleanup.ts";
 
-const debugRoots = (): string[] =>
-  [...(process.env.HITCTL_DEBUG_PATH?.split(":") ?? []), "/usr/lib/debug"].filter(Boolean);
+const DEBUG_DIRECTORY = "/usr/lib/debug";
+
+/** The directories that are laid out like /usr/lib/debug. Those of HITCTL_DEBUG_PATH are in our own root. */
+const debugDirectories = (root: string): string[] =>
+  [...((root === "/" && process.env.HITCTL_DEBUG_PATH?.split(":")) || []), DEBUG_DIRECTORY].filter(Boolean);
 
 /** node:zlib has a CRC-32 only from Node.js 20.15 on. */
 function crc32OfFile(path: string): number {
@@ -35,39 +40,77 @@ function debugLinkOf(elf: ElfFile): { name: string; crc: number } | undefined {
   return { name: name.toString(), crc: u32.read(data, crcOffset) };
 }
 
-/** The symbols of the separate debug file. One from another build would give wrong addresses, so it is passed over. */
-function debugTable(elf: ElfFile): SymbolTable | undefined {
-  const buildId = buildIdOf(elf);
-  const link = debugLinkOf(elf);
-  const directory = dirname(elf.path);
-  const linkDirectories = [directory, join(directory, ".debug"), ...debugRoots().map((root) => join(root, directory))];
-  const candidates = [
-    ...(buildId
-      ? debugRoots().map((root) => join(root, ".build-id", buildId.slice(0, 2), `${buildId.slice(2)}.debug`))
-      : []),
-    ...(link ? linkDirectories.map((place) => join(place, link.name)) : []),
-  ];
-  const symbolsIfSameBuild = (debug: ElfFile): SymbolTable | undefined => {
-    const table = debug.sectionOfType(SectionType.SYMTAB);
-    const isSameBuild = (): boolean => (buildId ? buildIdOf(debug) === buildId : crc32OfFile(debug.path) === link?.crc);
-    return table && isSameBuild() ? new SymbolTable(debug, table) : undefined;
-  };
-  for (const path of candidates) {
-    const symbols = ifReadable(() => withElf(path, symbolsIfSameBuild));
-    if (symbols) return symbols;
+const buildIdPaths = (root: string, buildId: string | undefined): string[] =>
+  buildId
+    ? debugDirectories(root).map((place) => join(place, ".build-id", buildId.slice(0, 2), `${buildId.slice(2)}.debug`))
+    : [];
+
+/** Makes something of a file, or gives undefined to have the next one tried. */
+type Reader<T> = (file: ElfFile) => T | undefined;
+
+/** Tries the candidates in the target's root, then in ours. */
+function firstOf<T>(targetRoot: string, candidatesIn: (root: string) => string[], read: Reader<T>): T | undefined {
+  for (const root of new Set([targetRoot, "/"])) {
+    for (const path of candidatesIn(root)) {
+      const found = ifReadable(() => withElf(pathInRoot(root, path), read));
+      if (found !== undefined) return found;
+    }
   }
   return undefined;
 }
 
-/** A file's own tables, and its debug file's if it is stripped. */
-export function tablesWithDebug(elf: ElfFile): { tables: SymbolTable[]; stripped: boolean } {
+/** Reads the separate debug file. One from another build would give wrong addresses, so it is passed over. */
+export function fromDebugFile<T>(elf: ElfFile, root: string | undefined, read: Reader<T>): T | undefined {
+  const buildId = buildIdOf(elf);
+  const link = debugLinkOf(elf);
+  const file = rootedPath(elf.path, root);
+  const directory = dirname(file.path);
+  const candidatesIn = (root: string): string[] => {
+    const mirrors = debugDirectories(root).map((place) => join(place, directory));
+    const linked = link ? [directory, join(directory, ".debug"), ...mirrors].map((at) => join(at, link.name)) : [];
+    return [...buildIdPaths(root, buildId), ...linked];
+  };
+  return firstOf(file.root, candidatesIn, (debug) => {
+    const isSameBuild = buildId ? buildIdOf(debug) === buildId : crc32OfFile(debug.path) === link?.crc;
+    return isSameBuild ? read(debug) : undefined;
+  });
+}
+
+/** Reads the file into which dwz has moved the DWARF that `elf` shares with others. */
+export function fromAltFile<T>(elf: ElfFile, root: string | undefined, read: Reader<T>): T | undefined {
+  const section = elf.section(".gnu_debugaltlink");
+  if (!section) return undefined;
+  const data = elf.data(section);
+  const name = untilNul(data);
+  const buildId = data.subarray(name.length + 1).toString("hex");
+  const file = rootedPath(elf.path, root);
+  // A relative name starts where the file really is, and the entries of .build-id may be links.
+  const directory = dirname(file.root === "/" ? realpathSync(file.path) : file.path);
+  const path = resolve(directory, name.toString());
+  const candidatesIn = (root: string): string[] => [
+    ...debugDirectories(root).map((place) => path.replace(DEBUG_DIRECTORY, () => place)),
+    ...buildIdPaths(root, buildId),
+  ];
+  return firstOf(file.root, candidatesIn, (alt) => (buildIdOf(alt) === buildId ? read(alt) : undefined));
+}
+
+function staticTableOf(elf: ElfFile): SymbolTable | undefined {
+  const section = elf.sectionOfType(SectionType.SYMTAB);
+  return section && new SymbolTable(elf, section);
+}
+
+/**
+ * A file's own tables, and its debug file's if it is stripped. That is also looked for in `root`, the root directory of
+ * a process that uses the file; a path through /proc/PID implies it.
+ */
+export function tablesWithDebug(elf: ElfFile, root?: string): { tables: SymbolTable[]; stripped: boolean } {
   const tables = symbolTablesOf(elf);
   if (elf.sectionOfType(SectionType.SYMTAB)) return { tables, stripped: false };
-  const separate = debugTable(elf);
+  const separate = fromDebugFile(elf, root, staticTableOf);
   return { tables: separate ? [...tables, separate] : tables, stripped: !separate };
 }
 
-export function symbolsWithDebug(elf: ElfFile): { symbols: ElfSymbol[]; stripped: boolean } {
-  const { tables, stripped } = tablesWithDebug(elf);
+export function symbolsWithDebug(elf: ElfFile, root?: string): { symbols: ElfSymbol[]; stripped: boolean } {
+  const { tables, stripped } = tablesWithDebug(elf, root);
   return { symbols: tables.flatMap((table) => [...table]), stripped };
 }

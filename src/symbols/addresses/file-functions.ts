@@ -36,12 +36,12 @@ export class FileFunctions implements FunctionFinder {
   private readonly nextSymbol: Int32Array;
   private readonly ranges: (FunctionRange | undefined)[];
 
-  constructor(elf: ElfFile) {
+  constructor(elf: ElfFile, root?: string) {
     const loaded = elf.segments.filter(({ type }) => type === SegmentType.LOAD).slice(0, MAX_SEGMENTS);
     this.segments = loaded.map(({ vaddr, offset, filesz }) => ({ address: Number(vaddr), offset, size: filesz }));
     this.sections = elf.sections.filter(({ addr }) => addr > 0n);
     this.stubs = new FunctionTable(pltStubs(elf).map((stub) => ({ ...stub, start: this.offsetOf(stub.start) })));
-    const { tables } = tablesWithDebug(elf);
+    const { tables } = tablesWithDebug(elf, root);
     this.tables = tables;
 
     const offsets = new Float64Array(tables.length * Math.max(0, ...tables.map(({ count }) => count))).fill(-1);

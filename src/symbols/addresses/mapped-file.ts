@@ -47,7 +47,7 @@ export function mappedFunctions(
       withElf(place, (elf) => {
         const { build_id: buildId, stamp } = identity;
         const isSame = buildId ? buildIdOf(elf) === buildId : stamp === undefined || stampOf(place) === stamp;
-        return isSame ? new FileFunctions(elf) : "changed";
+        return isSame ? new FileFunctions(elf, `/proc/${pid}/root`) : "changed";
       }),
     );
     if (found instanceof FileFunctions) return found;
