@@ -6,6 +6,8 @@ export const ELFDATA2LSB = 1;
 export const SHN_UNDEF = 0;
 export const SHN_XINDEX = 0xffff;
 export const PF_X = 1;
+export const SHF_COMPRESSED = 0x800;
+export const ELFCOMPRESS_ZLIB = 1;
 export const NT_GNU_BUILD_ID = 3;
 export const NT_STAPSDT = 3;
 export const VERSYM_HIDDEN = 0x8000;
@@ -84,6 +86,7 @@ function layoutsFor(bits: 32 | 64) {
         : struct({ name: u32, value: address, size, info: u8, other: u8, shndx: u16 }),
     rel: struct({ offset: address, info: address }),
     rela: struct({ offset: address, info: address, addend }),
+    compression: struct({ type: u32, size, addralign: size }),
     dynamic: struct({ tag: size, value: size }),
   };
 }

@@ -137,7 +137,13 @@ export class ElfFile {
     return offset === undefined ? undefined : this.read(offset, Math.min(size, this.source.size - offset));
   }
 
-  private spend(bytes: number): void {
+  /** Raises the limit on work for a table that was decompressed to `bytes`. */
+  allow(bytes: number): void {
+    this.budget += MAX_READS_PER_BYTE * bytes;
+  }
+
+  /** Counts `bytes` against the limit on work. */
+  spend(bytes: number): void {
     this.budget -= bytes;
     if (this.budget < 0) throw this.damaged("its tables overlap");
   }
