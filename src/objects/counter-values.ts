@@ -12,13 +12,22 @@ import { counterRecords, hasCode, type CounterRecord, type Stored } from "./stat
 import { checkIndex, checkIndexCount, cpuCount, notIndexed } from "./validation.ts";
 import { columnOf } from "../query/columns.ts";
 import { isWhole } from "../counting/selection.ts";
-import { counterObjects } from "./kinds.ts";
+import { counterObjects, smallestRead } from "./kinds.ts";
+import { apartFrom, doubtsAmong, putDoubts, withEarlierDoubts } from "./doubts.ts";
 
 export interface CounterQuery extends Selection, Arrangement {
   perCpu?: boolean;
   /** Only this CPU's rows of a per-CPU reading. */
   cpu?: number;
   zeros?: boolean;
+}
+
+type ReadMethod = "read" | "beginReset";
+
+interface Taken {
+  /** Those of the back end, of the scopes and of earlier reads. */
+  caveats: Caveat[];
+  finish(): CountResult;
 }
 
 function checkSelection({ shape }: Counter, { index, keyGlob }: Selection): void {
@@ -48,24 +57,28 @@ function resultOf(reading: Reading, { backend, object }: Stored<CounterRecord>, 
   const { shape, rules } = object;
   const sources = shape.kind === "keyed" ? [shape.by] : rules.map(({ index = [] }) => index);
   const columns = sources.map((texts) => texts.map((text) => columnOf(text)));
-  const caveats = distinctCaveats([...reading.caveats, ...(object.caveats ?? []), ...cgroupCaveats(backend, rules)]);
+  const caveats = distinctCaveats([...reading.caveats, ...(object.caveats ?? [])]);
   return countResult({ ...reading, rows, caveats }, { backend, shape, columns, perCpu: query.perCpu ?? false }, query);
 }
 
+/** The back end's reading, with the caveats that follow from the rules' scopes. */
+async function readingOf(stored: Stored<Counter>, request: ReadRequest, method: ReadMethod): Promise<Reading> {
+  const { backend, object } = stored;
+  const reading = await (await counterObjects.storeOf(stored))[method](object, request);
+  return { ...reading, caveats: [...reading.caveats, ...cgroupCaveats(backend, object.rules)] };
+}
+
 /** Needs the state lock held. The slow work of sorting is left to the function that it returns. */
-async function take(
-  stored: Stored<Counter>,
-  query: CounterQuery,
-  method: "read" | "beginReset",
-): Promise<() => CountResult> {
-  const request = requestFor(stored.object, query);
-  const reading = await (await counterObjects.storeOf(stored))[method](stored.object, request);
-  return () => resultOf(reading, stored, query);
+async function take(stored: Stored<CounterRecord>, query: CounterQuery, method: ReadMethod): Promise<Taken> {
+  const reading = await readingOf(stored, requestFor(stored.object, query), method);
+  const caveats = withEarlierDoubts(reading.caveats, stored.object.doubts);
+  putDoubts(counterRecords, stored, caveats);
+  return { caveats, finish: () => resultOf({ ...reading, caveats }, stored, query) };
 }
 
 export async function readCounter(name: string, query: CounterQuery = {}): Promise<CountResult> {
-  const finish = await counterObjects.locked([name], () => take(counterRecords.get(name), query, "read"));
-  return finish();
+  const taken = await counterObjects.locked([name], () => take(counterRecords.get(name), query, "read"));
+  return taken.finish();
 }
 
 /** Takes the caveats about counts that were just reset out of the record. If the disk is full, the caveats stay. */
@@ -76,6 +89,20 @@ function forgetCaveats(stored: Stored<CounterRecord>, spent: readonly Caveat[]):
     counterRecords.put({ ...stored, object: { ...stored.object, caveats } });
   } catch (error) {
     if (!hasCode(error, "IO_ERROR")) throw error;
+  }
+}
+
+/**
+ * Forgets the doubts that a reset has reported. One whose cause is still there concerns the new counts too, and only
+ * another read tells which those are. If that fails, the reset is done all the same, and the doubts stay.
+ */
+async function forgetDoubts(stored: Stored<CounterRecord>, reported: readonly Caveat[]): Promise<void> {
+  if (doubtsAmong(reported).length === 0) return;
+  try {
+    const { caveats } = await readingOf(stored, smallestRead(stored.object), "read");
+    putDoubts(counterRecords, stored, withEarlierDoubts(caveats, apartFrom(stored.object.doubts ?? [], reported)));
+  } catch (error) {
+    if (!(error instanceof HitctlError)) throw error;
   }
 }
 
@@ -98,7 +125,7 @@ export async function resetCounter(
   const taken = await withLock(objectLock(id), async () => {
     const begun = await counterObjects.locked([name], async () => {
       const stored = ifUnchanged();
-      return stored && { caveats: stored.object.caveats ?? [], finish: await take(stored, query, "beginReset") };
+      return stored && { recorded: stored.object.caveats ?? [], ...(await take(stored, query, "beginReset")) };
     });
     if (!begun) return undefined;
     const result = begun.finish();
@@ -107,7 +134,9 @@ export async function resetCounter(
       const stored = ifUnchanged();
       if (!stored) return;
       await (await counterObjects.storeOf(stored)).commitReset(stored.object);
-      if (isWhole(query)) forgetCaveats(stored, begun.caveats);
+      if (!isWhole(query)) return;
+      forgetCaveats(stored, begun.recorded);
+      await forgetDoubts(counterRecords.get(name), begun.caveats);
     });
     return result;
   });

@@ -11,8 +11,9 @@ import { startedStores } from "./backends.ts";
 import { cgroupCaveats, cgroupIdOf, type Scoped } from "./cgroups.ts";
 import { candidatesFor, checkCapable, tryBackends, type Requirements } from "./choice.ts";
 import { makeCounter, newCounter } from "./counters.ts";
+import { putDoubts, withEarlierDoubts } from "./doubts.ts";
 import type { Added, Names } from "./objects.ts";
-import { counterRecords, newId, notifierRecords, type Stored } from "./state/records.ts";
+import { counterRecords, newId, notifierRecords, type NotifierRecord, type Stored } from "./state/records.ts";
 import { changingState } from "./state/transaction.ts";
 import { checkExpressionList, nextToken, resolveScope, checkProbeCount } from "./validation.ts";
 import type { Query } from "../query/query.ts";
@@ -157,8 +158,8 @@ export async function addNotifier(given: NotifierSpec, choice: BackendChoice): P
   return changingState(add, [...likely, ...ofErrorCounter, ...notifierObjects.backendsOf([spec.name])]);
 }
 
-/** The back end's status, with the caveats that follow from its numbers and its scope. */
-export async function notifierStatus(store: Notifiers, { backend, object }: Stored<Notifier>): Promise<NotifierStatus> {
+/** The back end's status, with the caveats that follow from its numbers and its scope. It needs no lock. */
+export async function presentStatus(store: Notifiers, { backend, object }: Stored<Notifier>): Promise<NotifierStatus> {
   const status = await store.status(object);
   const caveats = [...status.caveats, ...cgroupCaveats(backend, [object])];
   const isStated = caveats.some(({ code }) => code === "unreadable");
@@ -166,10 +167,16 @@ export async function notifierStatus(store: Notifiers, { backend, object }: Stor
   return { ...status, caveats };
 }
 
+/** The present status, with the doubts of earlier reads. Needs the state lock held. */
+export async function notifierStatus(stored: Stored<NotifierRecord>): Promise<NotifierStatus> {
+  const status = await presentStatus(await notifierObjects.storeOf(stored), stored);
+  const caveats = withEarlierDoubts(status.caveats, stored.object.doubts);
+  putDoubts(notifierRecords, stored, caveats);
+  return { ...status, caveats };
+}
+
 export const listNotifiers = (names: Names = "all"): Promise<ListedNotifier[]> =>
-  notifierObjects.list(names, async (stored) => ({
-    status: await notifierStatus(await notifierObjects.storeOf(stored), stored),
-  }));
+  notifierObjects.list(names, async (stored) => ({ status: await notifierStatus(stored) }));
 
 export const setNotifiersEnabled = (names: Names, enabled: boolean): Promise<string[]> =>
   notifierObjects.locked(names, () => notifierObjects.setEnabled(names, enabled));

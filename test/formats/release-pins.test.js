@@ -1,7 +1,7 @@
 /** A release pins objects of the bpf back end, and the present code takes them over while they count. */
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync, symlinkSync } from "node:fs";
+import { copyFileSync, readFileSync, renameSync, rmSync, symlinkSync } from "node:fs";
 import { beforeAll, describe, expect } from "vitest";
 import { kernelTest, mountsUnder, onDemand, workload } from "../support/index.js";
 import { builds, capturesOf, cellsOf, releasePath, releases } from "./releases.js";
@@ -79,6 +79,20 @@ const range = (from, to) => Array.from({ length: to - from }, (_, i) => from + i
 
 describe.each(releases)("the pins of release %s", (commit) => {
   beforeAll(() => void releasePath(commit));
+
+  kernelTest("the release still uses a record that has remembered a doubt", async (box) => {
+    const { release, present } = builds(box, commit);
+    const { pid } = await onDemand(box);
+    for (const name of ["app", "rebuilt"]) copyFileSync(workload("hits"), box.path(name));
+    await release.json(`counter create c -e uprobe:./app:main --pid ${pid}`);
+    renameSync(box.path("rebuilt"), box.path("app"));
+    const doubted = { total: 0, exact: false, caveats: [{ code: "file_changed" }] };
+    expect(await present.json("counter aggregate c")).toMatchObject(doubted);
+    expect(await release.json("counter aggregate c")).toMatchObject(doubted);
+    rmSync(box.path("app"));
+    await release.json("counter disable c");
+    expect(await present.json("counter aggregate c")).toMatchObject(doubted);
+  });
 
   kernelTest("counters of every shape read the same, count on, and take new rules", async (box) => {
     const { release, present, expectSameJson, expectSameMetrics } = builds(box, commit);

@@ -76,7 +76,7 @@ const observeNotifiers = (holder: HolderObserver): Promise<ObservedNotifier[]> =
   observeEach(notifierRecords, notifierRecords.names(), holder, (name) =>
     notifierObjects.locked([name], async () => {
       const stored = notifierRecords.get(name);
-      return { notifier: stored.object, status: await notifierStatus(await notifierObjects.storeOf(stored), stored) };
+      return { notifier: stored.object, status: await notifierStatus(stored) };
     }),
   );
 

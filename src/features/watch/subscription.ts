@@ -1,13 +1,15 @@
 import { openSync, readFileSync, writeSync } from "node:fs";
 import type { BackendName } from "../../counting/backend.ts";
+import type { Caveat } from "../../counting/caveats.ts";
 import type { Cleanup } from "../../common/cleanup.ts";
 import { HitctlError, unlessErrno } from "../../common/errors.ts";
 import type { Notifier, Notifiers, NotifierStatus } from "../../counting/notifier.ts";
 import { Descriptor } from "../../sys/descriptor.ts";
-import { tryLock } from "../../sys/waiting/file-lock.ts";
+import { tryLock, waitForLock, whileLocked } from "../../sys/waiting/file-lock.ts";
 import { lockPath, objectLock } from "../../objects/state/locks.ts";
-import { notifierStatus } from "../../objects/notifiers.ts";
-import { notifierRecords, type Stored } from "../../objects/state/records.ts";
+import { doubtsAmong, isRemembered, putDoubts, withEarlierDoubts } from "../../objects/doubts.ts";
+import { presentStatus } from "../../objects/notifiers.ts";
+import { notifierRecords, type NotifierRecord, type Stored } from "../../objects/state/records.ts";
 import { usingState } from "../../objects/state/directory.ts";
 import { notifierObjects } from "../../objects/kinds.ts";
 
@@ -19,6 +21,7 @@ export class Subscription {
   budget = Infinity;
   private readonly path: string;
   private reported = 0n;
+  private doubts: Caveat[] = [];
   /** The lock file, open for writing; undefined on a read-only disk. */
   private memo: Descriptor | undefined;
 
@@ -49,11 +52,33 @@ export class Subscription {
   }
 
   get isRemoved(): boolean {
-    return notifierRecords.find(this.notifier.name)?.object.id !== this.notifier.id;
+    return this.record() === undefined;
   }
 
-  status(): Promise<NotifierStatus> {
-    return notifierStatus(this.part, { backend: this.backend, object: this.notifier });
+  /** The notifier's record as it is now; undefined if it has been removed. */
+  private record(): Stored<NotifierRecord> | undefined {
+    const stored = notifierRecords.find(this.notifier.name);
+    return stored?.object.id === this.notifier.id ? stored : undefined;
+  }
+
+  /** With the doubts that this watch or any other read has seen. Only the last status waits for the state lock. */
+  async status({ isLast = false } = {}): Promise<NotifierStatus> {
+    const status = await presentStatus(this.part, { backend: this.backend, object: this.notifier });
+    const stored = this.record();
+    const caveats = withEarlierDoubts(withEarlierDoubts(status.caveats, this.doubts), stored?.object.doubts);
+    this.doubts = doubtsAmong(caveats);
+    if (stored && !isRemembered(stored.object, caveats)) await this.rememberDoubts(isLast);
+    return { ...status, caveats };
+  }
+
+  private async rememberDoubts(waits: boolean): Promise<void> {
+    const path = lockPath("state");
+    const lock = waits ? await waitForLock(path).catch(() => undefined) : usingState(() => tryLock(path));
+    if (!lock) return;
+    await whileLocked(lock, () => {
+      const stored = this.record();
+      if (stored) putDoubts(notifierRecords, stored, withEarlierDoubts(this.doubts, stored.object.doubts));
+    });
   }
 
   /** Returns how many of `lost` no watcher has reported yet, and counts those as reported. */

@@ -176,7 +176,7 @@ class Watch {
   /** Undefined if the notifier has been removed. Any other reason for having no status is a failure. */
   private async lastStatus(subscription: Subscription): Promise<NotifierStatus | undefined> {
     try {
-      return await subscription.status();
+      return await subscription.status({ isLast: true });
     } catch (error) {
       if (subscription.isRemoved) return undefined;
       throw error;

@@ -21,7 +21,14 @@ export interface Stored<T> {
   stale?: boolean;
 }
 
-export interface CounterRecord extends Counter {
+export interface Doubted {
+  /** The inexact caveats that reads have seen, since the last reset of a whole counter or in a notifier's life. */
+  doubts?: Caveat[];
+}
+
+export type NotifierRecord = Notifier & Doubted;
+
+export interface CounterRecord extends Counter, Doubted {
   /** Doubts about the counts of rules that it no longer has. They last until all of it is reset. */
   caveats?: Caveat[];
 }
@@ -155,4 +162,4 @@ export class RecordStore<T extends { id: string; name: string }> {
 }
 
 export const counterRecords = new RecordStore<CounterRecord>("counter", "hitctl counter destroy");
-export const notifierRecords = new RecordStore<Notifier>("notifier", "hitctl notifier remove");
+export const notifierRecords = new RecordStore<NotifierRecord>("notifier", "hitctl notifier remove");
