@@ -126,6 +126,10 @@ export function syscallEvents(probe: SyscallProbe, architecture: string = proces
   return events;
 }
 
+/** The kernel's trampolines for user probes make these calls in a program's name, so they never count as its own. */
+export const isTrampolineCall = ({ shortName }: SyscallEvent): boolean =>
+  shortName === "uretprobe" || shortName === "uprobe";
+
 /** Every name that a probe can match, `unknown` last. */
 export function syscallNames(architecture: string = process.arch): string[] {
   const abis = abisByArchitecture[architecture] ?? [];

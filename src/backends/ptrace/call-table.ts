@@ -1,5 +1,5 @@
 import { auditArchitectures } from "../../abi/ptrace.ts";
-import { syscallEvents, type SyscallEvent, type SyscallField } from "../../query/syscall-events.ts";
+import { isTrampolineCall, syscallEvents, type SyscallEvent, type SyscallField } from "../../query/syscall-events.ts";
 import { type EventPlan, planEvent } from "../../query/plan.ts";
 import type { Query } from "../../query/query.ts";
 import { isSyscallProbe, matchedSyscalls } from "../../query/probe.ts";
@@ -30,6 +30,7 @@ export class CallTable {
       this.tables[abi].set(number, { name: shortName, abi, number });
     }
     for (const event of events) {
+      if (isTrampolineCall(event)) continue;
       const syscall = this.tables[event.abi].get(event.number);
       if (syscall) syscall[event.ret ? "exit" : "entry"] ??= { ...planEvent(query, event), event };
     }

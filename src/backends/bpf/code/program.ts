@@ -9,7 +9,14 @@ import { ExpressionCode } from "./expression.ts";
 import { begin, fitsOnStack, SCRATCH, withScratchOnStack, zero, type Environment } from "./frame.ts";
 import { requireScope, type ScopeMaps } from "./scope.ts";
 import type { Hit, Action } from "./actions.ts";
-import { fetchArguments, identifyCall, onlyExec, saveCall, type SavedCallMaps, takeUpCall } from "./syscall-frame.ts";
+import {
+  fetchArguments,
+  identifyCall,
+  onlyUnnamedAtExit,
+  saveCall,
+  type SavedCallMaps,
+  takeUpCall,
+} from "./syscall-frame.ts";
 import { deferCall, deferForRule, resumeForRule } from "./deferred-calls.ts";
 import { termsOf } from "../../../query/plan.ts";
 import { identifySite, loadLabel, jumpToGroup } from "./event-table.ts";
@@ -168,11 +175,11 @@ export class ProgramCode {
   }
 }
 
-/** For sys_enter, beside rules on the exit of exec: saves each such call that is in some rule's scope. */
+/** For sys_enter, beside rules on exits: saves each call in some rule's scope that its exit will not name. */
 export function execSaverProgram({ rules, control }: ProgramSpec, calls: BpfMap, environment: Environment): Listing {
   const [save, noRoom, end] = [new Label(), new Label(), new Label()];
   return [
-    [begin, identifyCall("enter", environment.kernel), onlyExec(end)],
+    [begin, identifyCall("enter", environment.kernel), onlyUnnamedAtExit(end)],
     rules.map(({ scope }) => {
       const outside = new Label();
       return [requireScope(scope, environment, outside, noRoom), jump(save), outside];

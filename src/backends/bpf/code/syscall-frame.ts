@@ -1,7 +1,7 @@
 /** Code that works out which system call a hit is, fetches its arguments, and carries them from entry to exit. */
 import { add, jump, jumpIf, Label, load, mov, store, type Listing } from "../../../abi/bpf-instructions.ts";
 import { array, bytes, struct, u64 } from "../../../abi/layout.ts";
-import { syscallEvents, type SyscallEvent } from "../../../query/syscall-events.ts";
+import { isTrampolineCall, syscallEvents, type SyscallEvent } from "../../../query/syscall-events.ts";
 import { BpfMap } from "../../../sys/kernel/bpf.ts";
 import type { Kernel } from "../kernel.ts";
 import type { HookOf, Hook } from "../probes/hook.ts";
@@ -41,6 +41,8 @@ const eventsNamed = (name: string): readonly SyscallEvent[] => syscallEvents({ k
 
 const selectorOf = (event: SyscallEvent): number => firstSelector(event) + (event.number ?? SELECTORS_PER_ABI - 1);
 
+const trampolineSelectors = (): number[] => eventsNamed("u*probe").filter(isTrampolineCall).map(selectorOf);
+
 /** Spreads a value for each of `events` over the selectors that stand for it. The others get 0. */
 export function bySelector({ events, hasEveryCall }: HookOf<"syscall">, values: Uint32Array): Uint32Array {
   const table = new Uint32Array(2 * SELECTORS_PER_ABI);
@@ -50,16 +52,31 @@ export function bySelector({ events, hasEveryCall }: HookOf<"syscall">, values: 
   // `unknown` stands only for the numbers without a name, and a glob that matches it need not match the rest.
   if (unknown.length > 0 && !hasEveryCall) for (const event of eventsNamed("*")) table[selectorOf(event)] = 0;
   events.forEach((event, i) => (table[selectorOf(event)] = values[i] ?? 0));
+  for (const selector of trampolineSelectors()) table[selector] = 0;
   return table;
 }
 
 const isExec = ({ shortName }: SyscallEvent): boolean => shortName === "execve" || shortName === "execveat";
 
+const execSelectors = (): number[] => eventsNamed("execve*").filter(isExec).map(selectorOf);
+
+/** A trampoline's call leaves -1 as its number, so that its exit passes for one of these. */
+const lookalikeSelectors = (): number[] =>
+  trampolineSelectors().length === 0
+    ? []
+    : ["rt_sigreturn", "unknown"].flatMap((name) =>
+        eventsNamed(name)
+          .filter(({ abi }) => abi === "native")
+          .map(selectorOf),
+      );
+
 /** Whether the rules need a second program, at the other end of the system call. */
 export function needsSavedCalls(hook: Hook, rules: readonly { plan: HookPlan }[]): boolean {
   if (hook.kind !== "syscall") return false;
   if (hook.phase === "enter") return rules.some(({ plan }) => readsUserStrings(plan));
-  return rules.some(({ plan }) => plan.hook.kind === "syscall" && plan.hook.events.some(isExec));
+  const ambiguous = [...execSelectors(), ...lookalikeSelectors()];
+  const isAmbiguous = (event: SyscallEvent): boolean => ambiguous.includes(selectorOf(event));
+  return rules.some(({ plan }) => plan.hook.kind === "syscall" && plan.hook.events.some(isAmbiguous));
 }
 
 export const defersCalls = (hook: Hook): boolean => hook.kind === "syscall" && hook.phase === "enter";
@@ -67,17 +84,16 @@ export const defersCalls = (hook: Hook): boolean => hook.kind === "syscall" && h
 export const createSavedCalls = (hook: Hook): BpfMap =>
   BpfMap.taskStorage("calls", (defersCalls(hook) ? deferredCall : savedCall).size);
 
-/** Goes on only at a call that replaces the program. */
-export function onlyExec(other: Label): Listing {
-  const exec = new Label();
-  const selectors = eventsNamed("execve*").filter(isExec).map(selectorOf);
-  return [
-    load(8, "r1", FRAME, Slot.selector),
-    selectors.map((selector) => jumpIf("r1", "==", selector, exec)),
-    jump(other),
-    exec,
-  ];
+/** Goes on only at a call that has one of these selectors. */
+function onlyAt(selectors: readonly number[], other: Label): Listing {
+  const found = new Label();
+  const tests = selectors.map((selector) => jumpIf("r1", "==", selector, found));
+  return [load(8, "r1", FRAME, Slot.selector), tests, jump(other), found];
 }
+
+/** At an entry: goes on only at a call whose exit will not tell which call it was. */
+export const onlyUnnamedAtExit = (other: Label): Listing =>
+  onlyAt([...execSelectors(), ...trampolineSelectors()], other);
 
 /** rt_sigreturn leaves -1 as its number; a real call of that number fails with ENOSYS. */
 function nameSigreturn(abi: SyscallEvent["abi"]): Listing {
@@ -184,9 +200,23 @@ function restoreExec(calls: BpfMap, environment: Environment, uncounted: Label, 
   const other = new Label();
   return [
     [load(8, "r1", FRAME, Slot.returnValue), jumpIf("r1", "!=", 0, other)],
-    onlyExec(other),
+    onlyAt(execSelectors(), other),
     jumpIfLocked(environment, unknown),
     restoreCall(calls, uncounted),
+    other,
+  ];
+}
+
+/** At an exit: goes on only if the entry was not that of a trampoline's call. A failed exec leaves its entry pending. */
+function dropTrampolineCall(calls: BpfMap, uncounted: Label): Listing {
+  const { offsets } = savedCall;
+  const other = new Label();
+  return [
+    onlyAt([...lookalikeSelectors(), ...trampolineSelectors()], other),
+    [mov("r2", TASK), taskValue(calls), jumpIf("r0", "==", 0, other)],
+    [load(8, "r1", "r0", offsets.pending), jumpIf("r1", "==", 0, other), store(8, "r0", offsets.pending, 0)],
+    load(8, "r1", "r0", offsets.selector),
+    trampolineSelectors().map((selector) => jumpIf("r1", "==", selector, uncounted)),
     other,
   ];
 }
@@ -196,7 +226,13 @@ export function takeUpCall(maps: SavedCallMaps, environment: Environment, none: 
   const { calls, formerCalls } = maps;
   const { phase, kernel } = environment;
   if (phase === "enter" || !calls) return identifyCall(phase === "enter" ? phase : "exit", kernel);
-  if (phase === "exit") return [identifyCall(phase, kernel), restoreExec(calls, environment, none, unknown)];
+  if (phase === "exit") {
+    return [
+      identifyCall(phase, kernel),
+      dropTrampolineCall(calls, none),
+      restoreExec(calls, environment, none, unknown),
+    ];
+  }
   // A call that is only in `formerCalls` does not say which rules wanted it.
   return formerCalls ? [restoreCall(formerCalls, none), restoreCall(calls, unknown)] : restoreCall(calls, none);
 }
