@@ -6,6 +6,7 @@ export const ELFDATA2LSB = 1;
 export const SHN_UNDEF = 0;
 export const SHN_XINDEX = 0xffff;
 export const PF_X = 1;
+export const PF_W = 2;
 export const SHF_COMPRESSED = 0x800;
 export const ELFCOMPRESS_ZLIB = 1;
 export const NT_GNU_BUILD_ID = 3;

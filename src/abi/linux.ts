@@ -47,3 +47,5 @@ export const msghdr = struct({
 /** The members that every control message starts with. */
 export const cmsghdr = { cmsg_len: u64, cmsg_level: i32, cmsg_type: i32 };
 export const ucred = { pid: i32, uid: u32, gid: u32 };
+
+export const OVERLAYFS_SUPER_MAGIC = 0x794c7630;

@@ -36,6 +36,8 @@ export interface ListOptions {
   directory: string;
   /** The program whose `ust:` tracepoints are wanted. */
   binary?: string;
+  /** The command that is going to be counted, as in a `Query`. */
+  program?: string;
 }
 
 export interface BackendContext {

@@ -19,6 +19,8 @@ export interface Query {
   /** The directory that relative paths in `probes` start from. */
   directory: string;
   scope: Scope;
+  /** The name or path of the command that is counted, if one is. A short file name in a probe means what that loads. */
+  program?: string;
   token: string;
   filter?: Expression;
   /** What a hit adds, in place of 1. */

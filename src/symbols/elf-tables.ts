@@ -160,13 +160,13 @@ export function buildIdOf(elf: ElfFile): string | undefined {
 }
 
 /** The libraries that a file asks for, and the directories in which it says to look for them. */
-export function dependenciesOf(elf: ElfFile): { needed: string[]; directories: string[] } {
+export function dependenciesOf(elf: ElfFile): Record<"needed" | "rpath" | "runpath", string[]> {
   const section = elf.sectionOfType(SectionType.DYNAMIC);
-  if (!section) return { needed: [], directories: [] };
+  if (!section) return { needed: [], rpath: [], runpath: [] };
   const nameAt = elf.strings(elf.linked(section));
   const entries = [...elf.records(section, elf.layouts.dynamic)];
-  const tagged = (...tags: number[]): string[] =>
-    entries.filter(({ tag }) => tags.includes(tag)).map(({ value }) => nameAt(value));
-  const directories = tagged(DynamicTag.RPATH, DynamicTag.RUNPATH).flatMap((list) => list.split(":"));
-  return { needed: tagged(DynamicTag.NEEDED), directories };
+  const tagged = (wanted: number): string[] =>
+    entries.filter(({ tag }) => tag === wanted).map(({ value }) => nameAt(value));
+  const listed = (tag: number): string[] => tagged(tag).flatMap((list) => list.split(":"));
+  return { needed: tagged(DynamicTag.NEEDED), rpath: listed(DynamicTag.RPATH), runpath: listed(DynamicTag.RUNPATH) };
 }

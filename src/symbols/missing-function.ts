@@ -5,7 +5,7 @@ import { noSuchProbe } from "../query/probe.ts";
 import { symbolsWithDebug } from "./debug-file.ts";
 import { withElf, type ElfFile } from "./elf.ts";
 import { SymbolTable } from "./elf-tables.ts";
-import { neededLibraries } from "./find-binary.ts";
+import { neededLibraries } from "./libraries.ts";
 import { isFunction, matchesAmong } from "./function-matches.ts";
 import { shortestSpelling } from "./function-name.ts";
 import { ifReadable } from "./input-file.ts";

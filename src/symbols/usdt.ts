@@ -1,8 +1,9 @@
-import { NT_STAPSDT, PF_X } from "../abi/elf.ts";
+import { NT_STAPSDT, PF_W, PF_X, SegmentType } from "../abi/elf.ts";
 import { HitctlError } from "../common/errors.ts";
 import { globMatcher } from "../query/glob.ts";
 import { noSuchProbe, type ProbeOf } from "../query/probe.ts";
 import { textFromBytes } from "../common/text.ts";
+import { pageSize } from "../sys/memory-map.ts";
 import { symbolsWithDebug } from "./debug-file.ts";
 import type { ElfFile } from "./elf.ts";
 import { notesOf } from "./elf-tables.ts";
@@ -47,6 +48,23 @@ function addressesByName(elf: ElfFile): Map<string, bigint | null> {
   return addresses;
 }
 
+/**
+ * The kernel raises a semaphore in the first writable mapping of its page of the file. lld and mold let an earlier
+ * segment end in that page, and that one is writable until the loader is done with it.
+ */
+function isShadowed(elf: ElfFile, semaphore: bigint, offset: number): boolean {
+  const pageOf = (at: bigint | number): number => Math.floor(Number(at) / pageSize());
+  const own = elf.segmentAt(semaphore);
+  const earlier = elf.segments.filter(
+    ({ type, flags, vaddr }) => type === SegmentType.LOAD && flags & PF_W && vaddr < (own?.vaddr ?? 0n),
+  );
+  return earlier.some(
+    (segment) =>
+      pageOf(segment.offset) <= pageOf(offset) &&
+      pageOf(offset) <= pageOf(Number(segment.offset) + Number(segment.filesz) - 1),
+  );
+}
+
 export function usdtSites(elf: ElfFile, probe: ProbeOf<"usdt">): FoundSites {
   const [isProvider, isName] = [globMatcher(probe.provider), globMatcher(probe.name)];
   let addresses: Map<string, bigint | null> | undefined;
@@ -69,7 +87,17 @@ export function usdtSites(elf: ElfFile, probe: ProbeOf<"usdt">): FoundSites {
       return typeof target === "bigint" ? target - address : undefined;
     };
     const parsed = parseUsdtArguments(operands, elf.header.machine, distanceTo);
-    sites.set(`${offset} ${name}`, { name, shortName, provider, offset, semaphoreOffset, arguments: parsed });
+    const toSemaphore =
+      semaphore && isShadowed(elf, semaphore, semaphoreOffset ?? 0) ? Number(semaphore - address) : undefined;
+    sites.set(`${offset} ${name}`, {
+      name,
+      shortName,
+      provider,
+      offset,
+      semaphoreOffset,
+      toSemaphore,
+      arguments: parsed,
+    });
   }
   return { sites: [...sites.values()], notices: [] };
 }

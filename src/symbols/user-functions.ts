@@ -1,11 +1,14 @@
+import { SymbolBinding } from "../abi/elf.ts";
 import { entryArguments, isGoProgram, returnValue } from "./calling-convention.ts";
 import { FileCode } from "./code/file-code.ts";
 import { symbolsWithDebug } from "./debug-file.ts";
+import { inlinedFunctions } from "./dwarf/inlined.ts";
 import type { ElfFile } from "./elf.ts";
 import { Findings } from "./findings.ts";
 import { bodiesOf } from "./function-bodies.ts";
 import { isFunction, matchesAmong, type Match } from "./function-matches.ts";
 import { entryPlaces, returnPlaces } from "./function-places.ts";
+import { ifReadable } from "./input-file.ts";
 import type { FoundSites, FunctionProbe, UserSite } from "./user-site.ts";
 
 /** These have no return address on top of the stack, or keep it to return by another way. */
@@ -30,12 +33,21 @@ function wholeFunctions(elf: ElfFile, matches: Match[], findings: Findings): Mat
     hint: (name) => `count its entries with 'uprobe:${path}:${name}'`,
     isHarmless: isEntryPoint,
   });
+  return remaining;
+}
+
+/** Without debug information, only a piece that was split off a function shows that its beginning may be inlined. */
+function doubtInlined(elf: ElfFile, matches: Match[], findings: Findings): void {
+  const isInlined = matches.length > 0 ? ifReadable(() => inlinedFunctions(elf)) : undefined;
   findings.doubt(
     "inlined",
-    remaining.filter(({ symbol, isFragment }) => isFragment && symbol.name.includes(".part.")),
-    (names) => `the compiler split ${names} in ${path}; calls that it inlined in part are not seen`,
+    matches.filter(({ symbol, isFragment }) =>
+      isInlined ? isInlined(symbol.name) : isFragment && symbol.name.includes(".part."),
+    ),
+    (names) =>
+      `the compiler inlined ${names} in ${findings.probe.path}, wholly or in part, and those calls are not seen; ` +
+      "mark it noinline, or give it a USDT marker",
   );
-  return remaining.filter(({ isFragment }) => !isFragment);
 }
 
 export function functionSites(elf: ElfFile, probe: FunctionProbe): FoundSites {
@@ -43,7 +55,9 @@ export function functionSites(elf: ElfFile, probe: FunctionProbe): FoundSites {
   const { symbols } = symbolsWithDebug(elf);
   const code = new FileCode(elf, symbols.filter(isFunction));
   const matches = wholeFunctions(elf, matchesAmong(symbols, probe.name, isGoProgram(elf)), findings);
-  const bodies = bodiesOf(code, matches, findings);
+  doubtInlined(elf, matches, findings);
+  const whole = matches.filter(({ isFragment }) => !isFragment);
+  const bodies = bodiesOf(code, whole, findings);
   const isReturn = probe.kind === "uretprobe";
   const values = isReturn ? { arguments: [], result: returnValue(elf) } : { arguments: entryArguments(elf) };
   const sites = (isReturn ? returnPlaces : entryPlaces)(code, bodies, findings).flatMap(
@@ -52,5 +66,10 @@ export function functionSites(elf: ElfFile, probe: FunctionProbe): FoundSites {
       return offset === undefined ? [] : [{ name, shortName, provider: probe.kind, offset, exit, ...values }];
     },
   );
-  return { sites: sites.sort((a, b) => a.offset - b.offset), notices: findings.notices, caveats: findings.caveats };
+  const { notices, caveats } = findings;
+  const exported = whole
+    .map(({ symbol }) => symbol)
+    .filter(({ binding, name }) => binding !== SymbolBinding.LOCAL && !/^_(init|fini)$/.test(name));
+  const exports = [...new Set(exported.map(({ name }) => name))];
+  return { sites: sites.sort((a, b) => a.offset - b.offset), notices, caveats, exports };
 }

@@ -1,7 +1,13 @@
+import { basename } from "node:path";
 import { FileType } from "../abi/elf.ts";
 import { HitctlError } from "../common/errors.ts";
 import { withElf, type ElfFile } from "./elf.ts";
-import { findBinary, runsHere } from "./find-binary.ts";
+import { dependenciesOf } from "./elf-tables.ts";
+import { findBinaries, type Target } from "./find-binary.ts";
+import { rootedPath } from "./in-root.ts";
+import { ifReadable } from "./input-file.ts";
+import { runsHere } from "./libraries.ts";
+import { isLibraryName } from "./library-name.ts";
 import { noSuchMarker, usdtSites } from "./usdt.ts";
 import { noSuchFunction } from "./missing-function.ts";
 import { functionSites } from "./user-functions.ts";
@@ -10,6 +16,8 @@ import type { FoundSites, UserProbe } from "./user-site.ts";
 export interface UserTarget extends FoundSites {
   /** Absolute, with no symbolic links but those under /proc that only the kernel can follow. */
   path: string;
+  /** Of a library: the names of those that it needs. */
+  needed?: string[];
 }
 
 function sitesIn(elf: ElfFile, probe: UserProbe): FoundSites {
@@ -26,23 +34,40 @@ function sitesIn(elf: ElfFile, probe: UserProbe): FoundSites {
   return probe.kind === "usdt" ? usdtSites(elf, probe) : functionSites(elf, probe);
 }
 
-/** At least one site, or an error that says why there is none. A relative path starts at `directory`. */
-export function resolveUserProbe(probe: UserProbe, directory: string): UserTarget {
-  const path = findBinary(probe.path, directory);
-  return withElf(path, (elf) => {
-    const found = sitesIn(elf, probe);
-    if (found.sites.length > 0) return { path, ...found };
-    throw probe.kind === "usdt" ? noSuchMarker(elf, probe) : noSuchFunction(elf, probe);
+/** At least one site of the file at `path`, or an error that says why there is none. */
+export const resolveInFile = (probe: UserProbe, path: string): UserTarget =>
+  withElf(path, (elf) => {
+    const { exports, ...found } = sitesIn(elf, probe);
+    if (found.sites.length === 0) throw probe.kind === "usdt" ? noSuchMarker(elf, probe) : noSuchFunction(elf, probe);
+    // A program comes first in the loader's search, so nothing stands in for its functions.
+    const isLibrary = elf.header.type === FileType.DYN && isLibraryName(basename(rootedPath(path).path));
+    return isLibrary ? { path, ...found, exports, needed: dependenciesOf(elf).needed } : { path, ...found };
   });
+
+/** The sites in each file that the probe means for `target`. A file that has none is left out, unless all are such. */
+export function resolveUserProbe(probe: UserProbe, target: Target): [UserTarget, ...UserTarget[]] {
+  const paths = findBinaries(probe.path, target);
+  const [first, ...more] =
+    paths.length > 1 ? paths.flatMap((path) => ifReadable(() => resolveInFile(probe, path)) ?? []) : [];
+  return [first ?? resolveInFile(probe, paths[0]), ...more];
 }
 
+/** Whether the error is only that of a library which the command may yet load by dlopen, or through a wrapper. */
+export const mayComeLater = ({ path }: UserProbe, { program }: Target, error: unknown): error is HitctlError =>
+  program !== undefined &&
+  !path.includes("/") &&
+  isLibraryName(path) &&
+  error instanceof HitctlError &&
+  error.code === "NO_SUCH_FILE";
+
 /** For `list`: no site is not an error, and the only notice is why no match can be counted. A bad file still throws. */
-export function listUserProbe(probe: UserProbe, directory: string): UserTarget {
-  const path = findBinary(probe.path, directory);
+export function listUserProbe(probe: UserProbe, target: Target): [UserTarget] {
   try {
-    return { path, sites: withElf(path, (elf) => sitesIn(elf, probe)).sites, notices: [] };
+    const [path] = findBinaries(probe.path, target);
+    return [{ path, sites: withElf(path, (elf) => sitesIn(elf, probe)).sites, notices: [] }];
   } catch (error) {
+    if (mayComeLater(probe, target, error)) return [{ path: probe.path, sites: [], notices: [] }];
     if (!(error instanceof HitctlError) || error.code !== "UNSUPPORTED") throw error;
-    return { path, sites: [], notices: [error.message] };
+    return [{ path: probe.path, sites: [], notices: [error.message] }];
   }
 }

@@ -47,6 +47,8 @@ export interface UserSite {
   /** The file offset of the 16-bit word that tells the program that a USDT probe is in use. */
   semaphoreOffset?: number;
   /** What `arg0` and up stand for: a marker's arguments, or six of a function's at its entry; none at a return. */
+  /** Set where the kernel raises the wrong copy of the semaphore in a new process: its address less the site's. */
+  toSemaphore?: number;
   arguments: readonly UserArgument[];
   /** What `ret` stands for, on a uretprobe. */
   result?: UserArgument;
@@ -61,4 +63,6 @@ export interface FoundSites {
   notices: string[];
   /** Those of the notices that every result repeats. */
   caveats?: Caveat[];
+  /** The symbols of the matched functions that a library exports. */
+  exports?: string[];
 }

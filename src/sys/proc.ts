@@ -30,6 +30,7 @@ export interface CodeMapping {
   start: bigint;
   end: bigint;
   offset: bigint;
+  device: string;
   inode: string;
   /** Empty for anonymous memory, and in brackets for the kernel's own mappings. */
   path: string;
@@ -37,11 +38,12 @@ export interface CodeMapping {
 
 /** A process's executable mappings. */
 export function codeMappings(pid: number | "self", encoding?: "utf8"): CodeMapping[] {
-  const lines = (readProc(`${pid}/maps`, encoding) ?? "").matchAll(/^(\w+)-(\w+) ..x. (\w+) \S+ (\d+) *(.*)$/gm);
-  return [...lines].map(([, start, end, offset, inode = "", path = ""]) => ({
+  const lines = (readProc(`${pid}/maps`, encoding) ?? "").matchAll(/^(\w+)-(\w+) ..x. (\w+) (\S+) (\d+) *(.*)$/gm);
+  return [...lines].map(([, start, end, offset, device = "", inode = "", path = ""]) => ({
     start: BigInt(`0x${start}`),
     end: BigInt(`0x${end}`),
     offset: BigInt(`0x${offset}`),
+    device,
     inode,
     path: path.replaceAll("\\012", "\n"),
   }));

@@ -12,8 +12,7 @@ export function createBackend(context: BackendContext): Backend {
         ensurePermitted();
         new Pins(context).ensureAvailable();
       }),
-    list: async (probe, options) =>
-      (await import("./probes/resolve.ts")).listEvents(probe, options.directory, context.notice),
+    list: async (probe, options) => (await import("./probes/resolve.ts")).listEvents(probe, options, context.notice),
     open: (request, workload) =>
       explained(async () => (await import("./measurement.ts")).openMeasurement(request, workload, context)),
     calibrate: (hits) => explained(async () => (await import("./calibrate.ts")).calibrate(hits, context)),

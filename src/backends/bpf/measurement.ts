@@ -2,7 +2,7 @@ import type { Scope } from "../../query/query.ts";
 import type { BackendContext, CountRequest, Measurement } from "../../counting/backend.ts";
 import { withCleanup, type Cleanup } from "../../common/cleanup.ts";
 import type { ReadRequest, Row, KeyedShape } from "../../counting/counter.ts";
-import type { Workload } from "../../workload/workload.ts";
+import type { Workload, WorkloadEnd } from "../../workload/workload.ts";
 import { ArrayCells } from "./maps/array-cells.ts";
 import { CellLayout } from "./maps/cell-layout.ts";
 import { HashCells } from "./maps/hash-cells.ts";
@@ -11,12 +11,14 @@ import { ensurePermitted } from "./failures.ts";
 import { AttachedPrograms } from "./attach/attached-programs.ts";
 import { describeKernel } from "./kernel.ts";
 import { isEventKey } from "./probes/hook-plan.ts";
-import { changedFileCaveats } from "../../symbols/probed-file.ts";
+import { distinctCaveats } from "../../counting/caveats.ts";
+import { userProbesOf } from "./probes/resolve.ts";
+import type { CommandWatch } from "./watch/command-watch.ts";
 import { columnWidths, Labels, RowLayout } from "./maps/rows.ts";
 import { createScope } from "./attach/scope.ts";
 import { lossCaveats } from "./attach/skips.ts";
 import { ControlMap } from "./maps/control-map.ts";
-import { filesOf, siteCaveats, prepareRule, type PreparedRule, knownKeys } from "./probes/prepare.ts";
+import { siteCaveats, prepareRule, type PreparedRule, knownKeys } from "./probes/prepare.ts";
 import { createDeferredCounts, deferredHits } from "./code/deferred-calls.ts";
 import { createOpenCalls } from "./code/returns.ts";
 import type { BpfMap } from "../../sys/kernel/bpf.ts";
@@ -29,21 +31,27 @@ interface Cells {
   rows(request: ReadRequest, selector: Selector): Row[];
 }
 
-function createCells({ query, plans }: PreparedRule, shape: KeyedShape, labels: Labels, cleanup: Cleanup): Cells {
+function createCells(
+  { query, plans, awaited }: PreparedRule,
+  shape: KeyedShape,
+  labels: Labels,
+  cleanup: Cleanup,
+): Cells {
   const cell = new CellLayout({ bitness: 64, globalSumStep: 0 });
   const templated = query.keyTemplate !== undefined;
   const labelOf = (number: number): string => labels.texts[number] ?? "";
   for (const { events } of plans) for (const { label } of events) labels.numberOf(label);
 
-  // When the keys are known in advance and all fit, a hit needs no hashing.
+  // When the keys are known in advance and all fit, a hit needs no hashing. A file that comes later brings new ones.
+  const isKnown = query.program === undefined || userProbesOf(query.probes).length === 0;
   const [column, another] = query.columns;
-  if (column && !another && isEventKey(column) && labels.texts.length <= shape.maxKeys) {
+  if (isKnown && column && !another && isEventKey(column) && labels.texts.length <= shape.maxKeys) {
     const cells = new ArrayCells(cell, [{ size: labels.texts.length }], cleanup);
     const rows: Cells["rows"] = (request, selector) =>
       cells.take(request, (n) => ({ [column.name]: labelOf(n) })).rows.filter(({ key = {} }) => selector.has({ key }));
     return { finder: cells.byLabel(), rows };
   }
-  const layout = new RowLayout(columnWidths(plans));
+  const layout = new RowLayout(columnWidths([...plans, ...awaited.map(({ plan }) => plan)]));
   const cells = new HashCells(cell, shape, layout);
   const bank = cleanup.own(cells.createBank());
   return {
@@ -58,7 +66,7 @@ export async function startCounting(
   within: Scope | "children",
   context: BackendContext,
   cleanup: Cleanup,
-): Promise<Measurement["read"]> {
+): Promise<{ read: Measurement["read"]; watch: CommandWatch | undefined }> {
   ensurePermitted();
   const prepared = await prepareRule(query);
   const [control, labels] = [ControlMap.create(cleanup), new Labels()];
@@ -69,31 +77,37 @@ export async function startCounting(
   const attached = new AttachedPrograms(describeKernel(context), shared, cleanup);
   const cells = createCells(prepared, shape, labels, cleanup);
   const scope = createScope(within, attached);
-  attached.attachRule(prepared, { enableFlag: undefined, scope, action: countAction(cells.finder, control) });
+  const rule = { enableFlag: undefined, scope, action: countAction(cells.finder, control) };
+  attached.attachRule(prepared, rule);
+  const isWatched = within === "children" && userProbesOf(query.probes).length > 0;
+  const watch = isWatched
+    ? new (await import("./watch/command-watch.ts")).CommandWatch(prepared, attached, rule)
+    : undefined;
   for (const notice of prepared.notices) context.notice(notice);
 
   const kernelSkips = (): bigint =>
     [...attached.programs.map(programSkips), ...attached.links.map(linkSkips)].reduce((sum, n) => sum + n, 0n);
   const skipsBefore = kernelSkips();
-  return (request) => {
+  const read: Measurement["read"] = (request) => {
+    const all = [prepared, ...(watch?.late ?? [])];
     const selector = new Selector(request);
     const deferred = deferredHits(deferredCounts, [0]);
     const skipped = kernelSkips() - skipsBefore + control.read("skipped");
     const rows = cells.rows(request, selector);
     const dropped = control.read("dropped");
     return {
-      rows: withZeros(rows, () => knownKeys(prepared, attached.leftOut), request, dropped),
+      rows: withZeros(rows, () => all.flatMap((one) => knownKeys(one, attached.leftOut)), request, dropped),
       dropped,
       unreadable: control.read("unreadable"),
       caveats: [
         ...lossCaveats(skipped, control.read("untracked"), deferred),
         ...selector.caveats(),
         ...attached.caveats(),
-        ...siteCaveats(prepared),
-        ...changedFileCaveats(filesOf(prepared)),
+        ...distinctCaveats([...all.flatMap(siteCaveats), ...(watch?.caveats() ?? [])]),
       ],
     };
   };
+  return { read, watch };
 }
 
 export const openMeasurement = (
@@ -102,7 +116,8 @@ export const openMeasurement = (
   context: BackendContext,
 ): Promise<Measurement> =>
   withCleanup(async (cleanup) => {
-    const read = await startCounting(request, "children", context, cleanup);
+    const { read, watch } = await startCounting(request, "children", context, cleanup);
     const attached = cleanup.move();
-    return { run: () => workload.start().wait(), read, close: () => attached.close() };
+    const run = (): Promise<WorkloadEnd> => (watch ? watch.during(workload.start().wait()) : workload.start().wait());
+    return { run, read, close: () => attached.close() };
   });

@@ -81,7 +81,7 @@ async function runAndJudge(invocation: Invocation<RunOptions>, cleanup: Cleanup)
     options.repeat === undefined ? undefined : parseInteger(options.repeat, "--repeat", { min: 1, max: MAX_RUNS });
   const backend = backendOf(options);
   const { counting, gates, places } = await planGates(gateRequestOf(options));
-  const request = requestOf({ ...options, ...counting, event: counting.probes });
+  const request = requestOf({ ...options, ...counting, event: counting.probes }, invocation.args);
   const checked = await blamingLines(places, checkCounted(gates, request, backend));
   const judging = isJudged(gates, options) ? gates : undefined;
   const run = { request: checked, backend, repeat, sort: options.sort, gates: judging };

@@ -10,7 +10,7 @@ async function runPlain(invocation: Invocation<RunOptions>): Promise<void> {
   const { options, format, print, setStatus } = invocation;
   const { checkRun, countWorkload } = await import("../../features/run/run.ts");
   const backend = backendOf(options);
-  const request = checkRun(requestOf(options), backend);
+  const request = checkRun(requestOf(options, invocation.args), backend);
   await withCleanup(async (cleanup) => {
     const { workload, file } = await prepareRun(invocation, cleanup);
     const { result, end } = await countWorkload(request, workload, backend, options);

@@ -39,10 +39,10 @@ export const runOptions = () =>
 
 export type RunOptions = OptionsOf<typeof runOptions>;
 
-export function requestOf(options: RunOptions): RunRequest {
+export function requestOf(options: RunOptions, [program]: readonly string[]): RunRequest {
   const { event = ["syscall:*"], sum, ustMode, perCpu = false, zeros = false } = options;
   const rule = { ...shared.eventRuleOf({ ...options, event }), token: "1", sum, ustMode };
-  return { shape: shared.keyedShapeOf(options), rule, perCpu, zeros };
+  return { shape: shared.keyedShapeOf(options), rule, program, perCpu, zeros };
 }
 
 /** The workload, and the file of -o, which `cleanup` owns. */

@@ -111,12 +111,12 @@ export async function checkCounted(gates: Gates, given: RunRequest, choice: Back
   const request = checkRun(given, choice);
   const globs = [...gates.limits, ...gates.tolerances];
   if (globs.length === 0) return request;
-  const { probes, directory } = request.query;
+  const { probes, directory, program } = request.query;
   const events = await tryBackends(choice, requirementsOf(request), async (name) => {
     if (registry[name].learnsEventsLate) return undefined;
     const backend = await localBackend(name);
     const found: EventInfo[][] = [];
-    for (const probe of probes) found.push(await backend.list(probe, { directory }));
+    for (const probe of probes) found.push(await backend.list(probe, { directory, program }));
     // The run itself refuses a probe that matches nothing, and says so better.
     return found.some(({ length }) => length === 0) ? undefined : found.flat();
   });

@@ -18,6 +18,8 @@ export interface RunOutcome {
 export interface RunRequest {
   shape: KeyedShape;
   rule: Rule;
+  /** The command's first word. */
+  program: string | undefined;
   /** Per-CPU rows in place of aggregates. */
   perCpu: boolean;
   zeros: boolean;
@@ -30,7 +32,7 @@ export const requirementsOf = ({ query }: CheckedRun): Requirements => ({ abilit
 /** Parses the request, and checks all that needs no back end. */
 export function checkRun(request: RunRequest, choice: BackendChoice): CheckedRun {
   checkShape(request.shape);
-  const checked = { ...request, query: checkRule(request.rule, request.shape) };
+  const checked = { ...request, query: { ...checkRule(request.rule, request.shape), program: request.program } };
   candidatesFor(choice, requirementsOf(checked));
   return checked;
 }

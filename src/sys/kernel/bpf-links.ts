@@ -127,8 +127,11 @@ export function hasUprobeSessions(): boolean {
  */
 export function mapForProbing(path: string, at: readonly UprobeLocation[]): { close(): void } {
   const size = at.reduce((end, { offset }) => (offset >= end ? offset + 1n : end), 1n);
-  const file = new Descriptor(openSync(path, "r"));
-  const address = closingAfter(file, ({ fd }) => callLong("mmap", 0, size, PROT_READ, MAP_PRIVATE, fd, 0));
+  return closingAfter(new Descriptor(openSync(path, "r")), ({ fd }) => mapPrivately(fd, size, 0n));
+}
+
+export function mapPrivately(fd: number, size: bigint, offset: bigint): { close(): void } {
+  const address = callLong("mmap", 0, size, PROT_READ, MAP_PRIVATE, fd, offset);
   return { close: () => void call("munmap", address, size) };
 }
 

@@ -87,11 +87,27 @@ export class AttachedPrograms {
     this.hooks.push(hook);
   }
 
-  /** Places in one process the probes of a file that must stay out of the others. They go when `links` are closed. */
-  follow(pid: number, fileIdentity: string, links = this.links): void {
-    for (const { program, hook } of this.followers) {
-      if (hook.file.identity === fileIdentity) linkUserCode(program, hook, { links, leftOut: this.leftOut }, pid);
+  get followerCount(): number {
+    return this.followers.length;
+  }
+
+  /** Whether some probes of that file go only into the processes that `follow` is given. */
+  follows(fileIdentity: string): boolean {
+    return this.followers.some(({ hook }) => hook.file.identity === fileIdentity);
+  }
+
+  /** Links such programs, from the `first` on, to one process. The links are also added to `own`. */
+  follow(pid: number, first: number, own: BpfObject[]): void {
+    const before = this.links.length;
+    try {
+      for (const { program, hook } of this.followers.slice(first)) linkUserCode(program, hook, this, pid);
+    } finally {
+      own.push(...this.links.slice(before));
     }
+  }
+
+  unlink(links: readonly BpfObject[]): void {
+    for (const link of links) this.links.splice(this.links.indexOf(link), 1)[0]?.close();
   }
 
   attachTyped(tracepoint: TypedTracepoint, name: string, generate: ProgramGenerator["generate"]): void {

@@ -91,6 +91,9 @@ function onlyAt(selectors: readonly number[], other: Label): Listing {
   return [load(8, "r1", FRAME, Slot.selector), tests, jump(other), found];
 }
 
+export const onlyAtCalls = (isWanted: (event: SyscallEvent) => boolean, other: Label): Listing =>
+  onlyAt(eventsNamed("*").filter(isWanted).map(selectorOf), other);
+
 /** At an entry: goes on only at a call whose exit will not tell which call it was. */
 export const onlyUnnamedAtExit = (other: Label): Listing =>
   onlyAt([...execSelectors(), ...trampolineSelectors()], other);

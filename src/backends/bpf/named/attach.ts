@@ -1,6 +1,7 @@
 /** Attaching a rule to a named counter or notifier. Reading one loads none of this. */
 import { AttachedPrograms } from "../attach/attached-programs.ts";
 import type { ProgramRule } from "../code/program.ts";
+import type { ScopeMaps } from "../code/scope.ts";
 import type { PinnedObject } from "./pinned-object.ts";
 import { type Cleanup, withCleanup } from "../../../common/cleanup.ts";
 import { createDeferredCounts } from "../code/deferred-calls.ts";
@@ -36,6 +37,31 @@ function takeEnableFlag(metadata: PinMetadata, token: string): number {
   return (metadata.gates[token] = metadata.lastGate);
 }
 
+/** Records, for a rule with user probes, which code it means and what its scope runs in place of that. */
+async function watchFiles(
+  pinned: PinnedObject,
+  prepared: PreparedRule,
+  programs: AttachedPrograms,
+  scope: ScopeMaps,
+): Promise<void> {
+  const [{ FileWatch }, { SeenFiles, createWatchMap }] = [
+    await import("../watch/file-watch.ts"),
+    await import("../watch/seen-files.ts"),
+  ];
+  const { metadata, stored } = pinned;
+  const { token } = prepared.query;
+  const files = new SeenFiles((name) =>
+    stored.ruleDirectory(token).pin(name, programs.cleanup.own(createWatchMap(name))),
+  );
+  const watch = new FileWatch(prepared, programs, files);
+  watch.start(scope);
+  metadata.watches = {
+    ...metadata.watches,
+    [token]: { codes: watch.codes, doubts: watch.survey(prepared.query.scope) },
+  };
+  metadata.caveats.push(...watch.caveats().map((caveat) => ({ ...caveat, token })));
+}
+
 /**
  * Sets up a rule's scope, has `link` attach its programs, and records the rule. `link` returns any programs that it
  * attached apart from those it was given. The rule counts once the enable flag that this returns is set.
@@ -53,7 +79,10 @@ export async function attachPinned(
     const programs = newPrograms(pinned, cleanup);
     // The rule that last had this flag may have been detached with hits deferred.
     programs.shared.deferredCounts.update(u32Bytes(enableFlag), Buffer.alloc(WORD));
-    const others = await link(programs, { enableFlag, scope: createScope(scope, programs) });
+    const scopeMaps = createScope(scope, programs);
+    const others = await link(programs, { enableFlag, scope: scopeMaps });
+    programs.leftOut.push(...others.flatMap(({ leftOut }) => leftOut));
+    if (Object.keys(prepared.found).length > 0) await watchFiles(pinned, prepared, programs, scopeMaps);
     directory.keep(programs);
     return [programs, ...others];
   });

@@ -3,6 +3,7 @@ import { type Caveat, distinctCaveats } from "../../../counting/caveats.ts";
 import { type ProbedFile, changedFileCaveats } from "../../../symbols/probed-file.ts";
 import { type PinHome, homeOf } from "./pins.ts";
 import type { ControlMap } from "../maps/control-map.ts";
+import type { WatchRecord } from "../watch/doubts.ts";
 import type { FoundInFiles } from "../probes/hook.ts";
 
 export const METADATA_FORMAT = 1;
@@ -23,6 +24,8 @@ export interface PinMetadata {
   found: Record<string, string>;
   /** By token: the keys that a rule is known to count under. The first release did not keep them. */
   knownKeys?: Record<string, string>;
+  /** By token, for the rules with user probes. Those of the first release have no watch. */
+  watches?: Record<string, WatchRecord>;
   home?: PinHome;
 }
 

@@ -62,9 +62,9 @@ export class BpfNotifiers extends PinnedStore<Notifier> implements Notifiers {
   }
 
   status(notifier: Notifier): Promise<NotifierStatus> {
-    return this.use(notifier, (stored, cleanup) => {
+    return this.use(notifier, async (stored, cleanup) => {
       const { ring, pinned } = open(stored, cleanup);
-      const { caveats } = pinned.doubts();
+      const { caveats } = await pinned.doubts();
       const [lost, unreadable] = [pinned.control.read("lost"), pinned.control.read("unreadable")];
       return { ...ring.counts(), lost, unreadable, caveats };
     });

@@ -109,7 +109,7 @@ export class PinnedCounter extends PinnedObject {
     const keyedRules = request.zeros && counter.shape.kind === "keyed" ? counter.rules : [];
     const known = await Promise.all(keyedRules.map((rule) => this.knownKeysOf(rule, counter.shape)));
     // Before the rows, so that a deferred call that returns meanwhile is in one or both.
-    const { skipped, caveats } = this.doubts();
+    const { caveats, forget } = await this.doubts();
     const selector = new Selector(request);
     const { rows, commit } = this.rows(request, selector, resetting);
     const [dropped, unreadable] = [control.read("dropped"), control.read("unreadable")];
@@ -122,7 +122,7 @@ export class PinnedCounter extends PinnedObject {
         if (!isWhole(request)) return;
         control.add("dropped", -dropped);
         control.add("unreadable", -unreadable);
-        control.add("skipped", -skipped);
+        forget();
         forgetDetached(stored, metadata);
       },
     };

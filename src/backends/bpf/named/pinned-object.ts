@@ -1,8 +1,9 @@
-import type { Caveat } from "../../../counting/caveats.ts";
+import { distinctCaveats, type Caveat } from "../../../counting/caveats.ts";
 import type { ControlMap } from "../maps/control-map.ts";
 import { type PinMetadata, standingCaveats } from "./metadata.ts";
 import { Labels, RowLayout } from "../maps/rows.ts";
 import type { StoredPins } from "./store.ts";
+import type { WatchesReading } from "./watches.ts";
 import type { Cleanup } from "../../../common/cleanup.ts";
 import { deferredHits } from "../code/deferred-calls.ts";
 import { lossCaveats } from "../attach/skips.ts";
@@ -41,11 +42,24 @@ export class PinnedObject {
     return counts ? deferredHits(counts, enableFlags) : 0n;
   }
 
-  /** The caveats of a result, and the number of skipped hits that they report, for a reset to subtract. */
-  doubts(): { skipped: bigint; caveats: Caveat[] } {
+  /** What the rules with these tokens have seen of files. */
+  async watches(tokens = Object.keys(this.metadata.watches ?? {})): Promise<WatchesReading | undefined> {
+    return tokens.length > 0 ? (await import("./watches.ts")).readWatches(this, tokens) : undefined;
+  }
+
+  /** The caveats of a result, and how a reset forgets those that it need not keep. */
+  async doubts(): Promise<{ caveats: Caveat[]; forget(): void }> {
+    const watches = await this.watches();
     const skipped = this.stored.directory.skips() + this.control.read("skipped");
     const losses = lossCaveats(skipped, this.control.read("untracked"), this.deferredHits());
-    return { skipped, caveats: [...losses, ...standingCaveats(this.metadata)] };
+    const forget = (): void => {
+      this.control.add("skipped", -skipped);
+      watches?.restart();
+    };
+    return {
+      caveats: distinctCaveats([...losses, ...standingCaveats(this.metadata), ...(watches?.caveats ?? [])]),
+      forget,
+    };
   }
 
   protected async knownKeysOf(rule: Rule, shape: Shape): Promise<Place[]> {

@@ -1,5 +1,6 @@
 /** Attaches and detaches the rules of a named counter. */
 import { HitctlError } from "../../../common/errors.ts";
+import { isExact } from "../../../counting/caveats.ts";
 import { shareHooks } from "./coalescing.ts";
 import type { PinnedCounter } from "./pinned-counter.ts";
 import { columnWidths } from "../maps/rows.ts";
@@ -43,6 +44,7 @@ function forgetRules(metadata: PinMetadata, isKept: (token: string) => boolean):
     Object.fromEntries(Object.entries(byToken).filter(([token]) => isKept(token)));
   metadata.gates = keptOf(metadata.gates);
   metadata.found = keptOf(metadata.found);
+  metadata.watches &&= keptOf(metadata.watches);
   metadata.knownKeys &&= keptOf(metadata.knownKeys);
   const detached = standingCaveats({
     caveats: metadata.caveats.filter(({ token = "" }) => !isKept(token)),
@@ -60,6 +62,8 @@ export async function detachOtherRules(pinned: PinnedCounter): Promise<void> {
   const closed = Object.entries(metadata.gates).flatMap(([token, enableFlag]) => (isKept(token) ? [] : enableFlag));
   // No program will be there to read the strings of these hits.
   control.add("unreadable", pinned.deferredHits(closed));
+  const watches = await pinned.watches(Object.keys(metadata.watches ?? {}).filter((token) => !isKept(token)));
+  metadata.caveats.push(...(watches?.caveats.filter((caveat) => !isExact([caveat])) ?? []));
   forgetRules(metadata, isKept);
   await pinned.retireDirectories("rule", isKept);
   if (counter.coalesceHits) await shareHooks(pinned, counter.rules);

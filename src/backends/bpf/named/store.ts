@@ -47,6 +47,10 @@ export class StoredPins {
     throw this.lost();
   }
 
+  ruleDirectory(token: string): PinDirectory {
+    return this.directory.child(`rule-${token}`);
+  }
+
   openControl(cleanup: Cleanup): ControlMap {
     return new ControlMap(this.openMap("status", cleanup), cleanup);
   }

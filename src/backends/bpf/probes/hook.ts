@@ -1,7 +1,9 @@
+import type { HitctlError } from "../../../common/errors.ts";
 import type { EventField, EventInfo } from "../../../query/event.ts";
 import type { SyscallEvent, SyscallField } from "../../../query/syscall-events.ts";
 import type { UserTarget } from "../../../symbols/user-probes.ts";
-import type { ExitRole } from "../../../symbols/user-site.ts";
+import type { Target } from "../../../symbols/find-binary.ts";
+import type { ExitRole, UserProbe } from "../../../symbols/user-site.ts";
 import type { ProbedFile } from "../../../symbols/probed-file.ts";
 import type { KprobeLocation, UprobeLocation } from "../../../sys/kernel/bpf-links.ts";
 
@@ -59,17 +61,32 @@ export function eventsOf(hook: Hook): readonly HookEvent[] {
   return "sites" in hook ? hook.sites.map(({ event }) => event) : [hook.event];
 }
 
-export type FoundInFiles = Record<string, UserTarget & { file: ProbedFile }>;
+export type ProbedTarget = UserTarget & { file: ProbedFile };
+
+/** By a probe's text. `copies` are the other files that its name means. */
+export type FoundInFiles = Record<string, ProbedTarget & { copies?: ProbedTarget[] }>;
+
+export const targetsOf = (found: FoundInFiles[string] | undefined): ProbedTarget[] =>
+  found ? [found, ...(found.copies ?? [])] : [];
+
+/** A probe on a library that cannot be found before the command loads it. */
+export interface AwaitedProbe {
+  probe: UserProbe;
+  /** For when the command never does. */
+  error: HitctlError;
+  /** Has an event like those to come, by which the expressions can be checked. It is never attached. */
+  hook: Hook;
+}
 
 export interface ResolveOptions {
-  /** The directory that relative paths start from. */
-  directory: string;
+  target: Target;
   /** Whether any expression uses an event's own fields. */
   needsFields: boolean;
   /** A hook for each site, always of the same kind, so that several rules can share it. */
   shareable: boolean;
   /** What each user probe was found to mean, by its text. A probe that is listed is not looked up again. */
   found: FoundInFiles;
+  awaited: AwaitedProbe[];
   notices: string[];
 }
 

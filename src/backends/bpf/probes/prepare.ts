@@ -3,7 +3,7 @@ import type { Attached, Place } from "../../../counting/counter.ts";
 import type { Term } from "../../../query/expression/typed.ts";
 import { needsFields, planHook, type HookPlan } from "./hook-plan.ts";
 import type { ProbedFile } from "../../../symbols/probed-file.ts";
-import { eventsOf, type Field, type FoundInFiles } from "./hook.ts";
+import { eventsOf, targetsOf, type AwaitedProbe, type Field, type FoundInFiles } from "./hook.ts";
 import { resolveHooks } from "./resolve.ts";
 import type { Query } from "../../../query/query.ts";
 import { termsOf } from "../../../query/plan.ts";
@@ -15,6 +15,7 @@ export interface PreparedRule {
   plans: HookPlan[];
   notices: string[];
   found: FoundInFiles;
+  awaited: (AwaitedProbe & { plan: HookPlan })[];
 }
 
 const isWholeRegister = (term: Term<Field>): boolean =>
@@ -30,14 +31,15 @@ function testsSignOfRegister(term: Term<Field>): boolean {
 
 export async function prepareRule(query: Query, shareable = false, found: FoundInFiles = {}): Promise<PreparedRule> {
   const notices: string[] = [];
-  const options = { directory: query.directory, needsFields: needsFields(query), shareable, found, notices };
+  const awaited: AwaitedProbe[] = [];
+  const options = { target: query, needsFields: needsFields(query), shareable, found, awaited, notices };
   const plans = (await resolveHooks(query.probes, options)).map((hook) => planHook(query, hook));
   if (plans.some(({ groups }) => groups.flatMap(termsOf).some(testsSignOfRegister))) {
     notices.push(
       "the type of this value is unknown, so it is read as 64 bits; for an int, write i32(ret) or i32(arg0)",
     );
   }
-  return { query, plans, notices, found };
+  return { query, plans, notices, found, awaited: awaited.map((one) => ({ ...one, plan: planHook(query, one.hook) })) };
 }
 
 /** The keys that are known before any hit. The events named in `leftOut` have no probe, so theirs are not. */
@@ -47,11 +49,16 @@ export function knownKeys({ query, plans }: PreparedRule, leftOut: readonly stri
   return events.flatMap((event) => knownKey(query, event) ?? []);
 }
 
-export const filesOf = ({ found }: PreparedRule): ProbedFile[] => Object.values(found).map(({ file }) => file);
+export const filesOf = ({ found }: PreparedRule): ProbedFile[] =>
+  Object.values(found)
+    .flatMap(targetsOf)
+    .map(({ file }) => file);
 
 /** What the probed files show to be missed, or counted too often. */
 export const siteCaveats = ({ found }: PreparedRule): Caveat[] =>
-  Object.values(found).flatMap(({ caveats = [] }) => caveats);
+  Object.values(found)
+    .flatMap(targetsOf)
+    .flatMap(({ caveats = [] }) => caveats);
 
 export function attachedOf(prepared: readonly PreparedRule[], notices: readonly string[] = []): Attached {
   const events = prepared.flatMap(({ plans }) => plans.flatMap(({ hook }) => eventsOf(hook)));

@@ -1,6 +1,8 @@
 /** From probes to hooks and events. The code for each kind is loaded only when that kind is asked for. */
 import { isSyscallProbe, matchedSyscalls, type Probe, type ProbeKind, type ProbeOf } from "../../../query/probe.ts";
 import { syscallEvents } from "../../../query/syscall-events.ts";
+import type { Target } from "../../../symbols/find-binary.ts";
+import type { UserProbe } from "../../../symbols/user-site.ts";
 import { uniqueBy, type Hook, type HookEvent, type ResolveOptions } from "./hook.ts";
 
 function ofKind<Kind extends ProbeKind>(...kinds: Kind[]): (probe: Probe) => probe is ProbeOf<Kind> {
@@ -10,6 +12,8 @@ function ofKind<Kind extends ProbeKind>(...kinds: Kind[]): (probe: Probe) => pro
 const isTracepoint = ofKind("tracepoint");
 const isInKernel = ofKind("kprobe", "kretprobe", "function");
 const isInFile = ofKind("uprobe", "uretprobe", "usdt");
+
+export const userProbesOf = (probes: readonly Probe[]): UserProbe[] => probes.filter(isInFile);
 
 /** One program at the entry and one at the exit serve every call. */
 function syscallHooks(probes: ProbeOf<"syscall" | "syscall-exit">[]): Hook[] {
@@ -31,11 +35,11 @@ export async function resolveHooks(probes: readonly Probe[], options: ResolveOpt
   ];
 }
 
-async function matchingEvents(probe: Probe, directory: string, notice: (line: string) => void): Promise<HookEvent[]> {
+async function matchingEvents(probe: Probe, target: Target, notice: (line: string) => void): Promise<HookEvent[]> {
   if (isSyscallProbe(probe)) return syscallEvents(probe);
   if (isTracepoint(probe)) return (await import("./tracepoints.ts")).listTracepointEvents(probe);
   if (isInKernel(probe)) return (await import("./kernel-functions.ts")).listKernelEvents(probe);
-  return isInFile(probe) ? (await import("./user-code.ts")).listUserEvents(probe, directory, notice) : [];
+  return isInFile(probe) ? (await import("./user-code.ts")).listUserEvents(probe, target, notice) : [];
 }
 
 export const listEvents = async (...request: Parameters<typeof matchingEvents>): Promise<HookEvent[]> =>

@@ -1,13 +1,16 @@
 import type { RegisterLayout } from "../../../abi/trace-registers.ts";
+import { groupBy } from "../../../common/collections.ts";
 import { integerType, type IntegerType } from "../../../query/event.ts";
 import { hasWildcard } from "../../../query/glob.ts";
-import { listUserProbe, resolveUserProbe } from "../../../symbols/user-probes.ts";
+import type { Target } from "../../../symbols/find-binary.ts";
+import { listUserProbe, mayComeLater, resolveUserProbe, type UserTarget } from "../../../symbols/user-probes.ts";
 import type { ArgumentLocation, UserArgument, UserProbe, UserSite } from "../../../symbols/user-site.ts";
 import { hasUprobeSessions } from "../../../sys/kernel/bpf-links.ts";
 import { registerLayout } from "../kernel.ts";
 import { probedFile } from "../../../symbols/probed-file.ts";
 import {
   isDisabled,
+  targetsOf,
   uniqueBy,
   type Field,
   type FieldSource,
@@ -15,9 +18,13 @@ import {
   type Hook,
   type HookEvent,
   type HookOf,
+  type ProbedTarget,
   type ResolveOptions,
   type UprobeSite,
 } from "./hook.ts";
+
+/** Of a USDT marker. */
+const MAX_ARGUMENTS = 12;
 
 function sourceOf(location: ArgumentLocation, offsets: RegisterLayout["offsets"]): FieldSource {
   if (location.kind === "unreadable") return "unavailable";
@@ -43,8 +50,8 @@ function eventOf(probe: UserProbe, site: UserSite, offsets: RegisterLayout["offs
   return { name: site.name, provider: site.provider, shortName: site.shortName, fields: ret ? [ret] : args, args, ret };
 }
 
-export function listUserEvents(probe: UserProbe, directory: string, notice: (line: string) => void): HookEvent[] {
-  const { sites, notices } = listUserProbe(probe, directory);
+export function listUserEvents(probe: UserProbe, target: Target, notice: (line: string) => void): HookEvent[] {
+  const [{ sites, notices }] = listUserProbe(probe, target);
   const { offsets } = registerLayout();
   notices.forEach(notice);
   return sites.map((site) => eventOf(probe, site, offsets));
@@ -64,16 +71,47 @@ function uprobeHook(inFile: FileSites, multi: boolean, session = false): Hook {
   return { kind: "uprobe", ...inFile, multi, session, identity: `${inFile.identity}:${places.join()}`, fallback };
 }
 
+/** Whether the kernel's return probe must do without a session. */
+export const placesBlindly = (): boolean =>
+  isDisabled("uprobe-multi") || isDisabled("uprobe-session") || !hasUprobeSessions();
+
 function hooksOf(inFile: FileSites, { shareable }: ResolveOptions): Hook[] {
   const swaps = inFile.sites.some(({ exit }) => exit?.role === "swap");
-  const session = swaps && !isDisabled("uprobe-multi") && !isDisabled("uprobe-session") && hasUprobeSessions();
+  const session = swaps && !placesBlindly();
   if (shareable) return inFile.sites.map((site) => uprobeHook({ ...inFile, sites: [site] }, session, session));
   return [uprobeHook(inFile, swaps ? session : !isDisabled("uprobe-multi"), session)];
 }
 
-function lookUp(probe: UserProbe, directory: string): FoundInFiles[string] {
-  const target = resolveUserProbe(probe, directory);
-  return { ...target, file: probedFile(target.path) };
+/** Events of every function or marker have these fields, or some of them. */
+function awaitedHook(probe: UserProbe): Hook {
+  const value = { size: 8, signed: false, location: { kind: "constant", value: 0n } } as const;
+  const values =
+    probe.kind === "uretprobe"
+      ? { arguments: [], result: value }
+      : { arguments: Array.from({ length: MAX_ARGUMENTS }, () => value) };
+  const event = eventOf(
+    probe,
+    { name: probe.text, shortName: probe.name, provider: probe.kind, offset: 0, ...values },
+    {},
+  );
+  const file = { path: probe.path, identity: "", version: "" };
+  return uprobeHook(
+    { file, returns: false, identity: "", sites: [{ event, optional: true, offset: 0n, semaphore: 0n }] },
+    false,
+  );
+}
+
+function lookUp(probe: UserProbe, { target, awaited, notices }: ResolveOptions): FoundInFiles[string] | undefined {
+  try {
+    const [first, ...copies] = resolveUserProbe(probe, target);
+    const withFile = (found: UserTarget): ProbedTarget => ({ ...found, file: probedFile(found.path) });
+    return { ...withFile(first), copies: copies.map(withFile) };
+  } catch (error) {
+    if (!mayComeLater(probe, target, error)) throw error;
+    awaited.push({ probe, error, hook: awaitedHook(probe) });
+    notices.push(`no library named ${probe.path} was found; it is probed if the command loads one`);
+    return undefined;
+  }
 }
 
 function addSites(known: FileSites, sites: UprobeSite[], notices: string[]): void {
@@ -83,27 +121,33 @@ function addSites(known: FileSites, sites: UprobeSite[], notices: string[]): voi
   known.sites = uniqueBy([...known.sites, ...sites], keyOf);
 }
 
-export function userCodeHooks(probes: UserProbe[], options: ResolveOptions): Hook[] {
+/** Adds the sites of one probe in one file: the kernel's return probes apart from the plain ones. */
+function addTarget(files: Map<string, FileSites>, probe: UserProbe, target: ProbedTarget, notices: string[]): void {
   const { offsets } = registerLayout();
+  const { file, sites, caveats = [] } = target;
+  notices.push(...target.notices.filter((notice) => !caveats.some(({ message }) => message === notice)));
+  const matched = sites.map((site) => ({
+    event: eventOf(probe, site, offsets),
+    optional: hasWildcard(probe.name),
+    offset: BigInt(site.offset),
+    semaphore: BigInt(site.semaphoreOffset ?? 0),
+    exit: site.exit,
+  }));
+  const swaps = ({ exit }: UprobeSite): boolean => probe.kind === "uretprobe" && (exit?.role ?? "swap") === "swap";
+  for (const [returns, own] of groupBy(matched, swaps)) {
+    const identity = `${probe.kind}:${file.identity}`;
+    const known = files.get(`${identity} ${returns}`) ?? { file, returns, identity, sites: [] };
+    files.set(`${identity} ${returns}`, known);
+    addSites(known, own, notices);
+  }
+}
+
+export function userCodeHooks(probes: UserProbe[], options: ResolveOptions): Hook[] {
   const files = new Map<string, FileSites>();
   for (const probe of probes) {
-    const { file, sites, notices, caveats = [] } = (options.found[probe.text] ??= lookUp(probe, options.directory));
-    options.notices.push(...notices.filter((notice) => !caveats.some(({ message }) => message === notice)));
-    const matched = sites.map((site) => ({
-      event: eventOf(probe, site, offsets),
-      optional: hasWildcard(probe.name),
-      offset: BigInt(site.offset),
-      semaphore: BigInt(site.semaphoreOffset ?? 0),
-      exit: site.exit,
-    }));
-    const swaps = ({ exit }: UprobeSite): boolean => probe.kind === "uretprobe" && (exit?.role ?? "swap") === "swap";
-    for (const returns of [false, true]) {
-      const own = matched.filter((site) => swaps(site) === returns);
-      const identity = `${probe.kind}:${file.identity}`;
-      const known = files.get(`${identity} ${returns}`) ?? { file, returns, identity, sites: [] };
-      addSites(known, own, options.notices);
-      if (own.length > 0) files.set(`${identity} ${returns}`, known);
-    }
+    const found = options.found[probe.text] ?? lookUp(probe, options);
+    if (found) options.found[probe.text] = found;
+    for (const target of targetsOf(found)) addTarget(files, probe, target, options.notices);
   }
   return [...files.values()].flatMap((inFile) => hooksOf(inFile, options));
 }

@@ -19,7 +19,7 @@ export function createBackend(context: BackendContext): Backend {
     notifiers,
     diagnose: async () => diagnose(),
     ensureAvailable: async () => openTracer().close(),
-    list: async (probe, { directory }) => events().list(probe, directory),
+    list: async (probe, options) => events().list(probe, options),
     open: (request, workload) => openMeasurement(context, events(), request, workload),
     record: openRecorder,
     calibrate: async (hits) => calibrate(events().tracer, hits),

@@ -1,13 +1,14 @@
 /** From probes to the tracer's events. The tracer accepts any name and then never fires, so each is looked up first. */
-import { statfsSync } from "node:fs";
 import type { Caveat } from "../../../../counting/caveats.ts";
 import { HitctlError } from "../../../../common/errors.ts";
 import type { EventField, EventInfo } from "../../../../query/event.ts";
 import { noSuchProbe, type Probe, type ProbeOf } from "../../../../query/probe.ts";
 import { syscallEvents, syscallNames } from "../../../../query/syscall-events.ts";
+import type { Target as FileTarget } from "../../../../symbols/find-binary.ts";
 import { readKallsyms } from "../../../../symbols/kallsyms.ts";
 import { listUserProbe, resolveUserProbe } from "../../../../symbols/user-probes.ts";
-import { kernelFunctionEvents, userEvents, type KernelProbe } from "./code-probes.ts";
+import { kernelFunctionEvents, type KernelProbe } from "./code-probes.ts";
+import { matchUserCode } from "./user-code.ts";
 import { Declarations } from "./declarations.ts";
 import { unsupported } from "../tracer/refusal.ts";
 import { isUnseen, SyscallTable } from "./syscalls.ts";
@@ -23,9 +24,6 @@ const MAX_EVENTS = 2048;
 
 /** An unlisted call costs a wildcard whose filter runs on every call, so beyond these few they count together. */
 const MAX_UNLISTED_APART = 4;
-
-/** The tracer would probe the overlay's inode, which no process maps. */
-const OVERLAYFS_SUPER_MAGIC = 0x794c7630;
 
 const UNSEEN_EXIT = "LTTng does not see the exit of rt_sigreturn or sigreturn";
 
@@ -90,9 +88,9 @@ export class Events {
   }
 
   /** Each event once. Throws if a probe matches nothing that the tracer can count. */
-  resolve({ probes, directory }: Pick<Query, "probes" | "directory">): Resolved {
-    const matches = probes.map((probe) => {
-      const match = this.match(probe, directory, resolveUserProbe);
+  resolve(query: Pick<Query, "probes"> & FileTarget): Resolved {
+    const matches = query.probes.map((probe) => {
+      const match = this.match(probe, query, resolveUserProbe);
       if (match.events.length === 0) throw match.whyNone();
       return match;
     });
@@ -116,8 +114,8 @@ export class Events {
   }
 
   /** Fields that the tracer does not record are left out. */
-  list(probe: Probe, directory: string): EventInfo[] {
-    const { events } = this.match(probe, directory, listUserProbe);
+  list(probe: Probe, target: FileTarget): EventInfo[] {
+    const { events } = this.match(probe, target, listUserProbe);
     this.declarations.expect(events.map(({ target }) => target));
     const listed = new Map<string, EventInfo>();
     for (const event of events) {
@@ -128,7 +126,7 @@ export class Events {
     return [...listed.values()];
   }
 
-  private match(probe: Probe, directory: string, findSites: typeof resolveUserProbe): Match {
+  private match(probe: Probe, target: FileTarget, findSites: typeof resolveUserProbe): Match {
     switch (probe.kind) {
       case "syscall":
       case "syscall-exit":
@@ -139,15 +137,8 @@ export class Events {
       case "kretprobe":
       case "function":
         return this.kernelFunctions(probe);
-      case "uprobe": {
-        const found = findSites(probe, directory);
-        if (statfsSync(found.path).type === OVERLAYFS_SUPER_MAGIC) {
-          const message = `LTTng cannot probe ${found.path}, because it is on an overlay file system`;
-          return refused(unsupported(message, "name the file in the layer that holds it"));
-        }
-        const { notices, caveats } = found;
-        return { events: userEvents(found), notices, caveats, whyNone: () => noSuchProbe(probe, []) };
-      }
+      case "uprobe":
+        return matchUserCode(probe, findSites(probe, target), target);
       default:
         throw new Error(`the registry gives lttng no ${probe.kind}: probes`);
     }

@@ -1,0 +1,136 @@
+/** Proves that a rule's user probes are in the code that its scope runs. */
+import { randomInt } from "node:crypto";
+import { groupBy } from "../../../common/collections.ts";
+import { closingAfter } from "../../../common/cleanup.ts";
+import type { Caveat } from "../../../counting/caveats.ts";
+import type { Scope } from "../../../query/query.ts";
+import { ifReadable, InputFile } from "../../../symbols/input-file.ts";
+import { stemOf } from "../../../symbols/library-name.ts";
+import {
+  judgeRunning,
+  lacksBreakpoint,
+  notPlaced,
+  probedCode,
+  type FileDoubt,
+  type ProbedCode,
+} from "../../../symbols/probed-code.ts";
+import { codeRunBy, processesIn, reach } from "../../../symbols/running-code.ts";
+import { hidesKernel } from "../../../sys/kernel/lockdown.ts";
+import { mapPrivately } from "../../../sys/kernel/bpf-links.ts";
+import type { AttachedPrograms } from "../attach/attached-programs.ts";
+import type { ScopeMaps } from "../code/scope.ts";
+import { targetsOf, type ProbedTarget } from "../probes/hook.ts";
+import type { PreparedRule } from "../probes/prepare.ts";
+import { userProbesOf } from "../probes/resolve.ts";
+import { notFollowed, unraised } from "./doubts.ts";
+import { canReadFiles } from "./file-code.ts";
+import { Followers } from "./followers.ts";
+import { Verdict, type SeenFiles } from "./seen-files.ts";
+import { WatchCode, type Holding } from "./watch-code.ts";
+import { placesBlindly } from "../probes/user-code.ts";
+
+const hasShadowedSemaphores = ({ sites }: ProbedTarget): boolean =>
+  sites.some(({ toSemaphore }) => toSemaphore !== undefined);
+
+export class FileWatch {
+  readonly codes: ProbedCode[];
+  /** The probed files that each key stands for. */
+  readonly targets = new Map<string, ProbedTarget[]>();
+  readonly followers: Followers;
+  /** Whether this kernel lets the programs see what they need. */
+  readonly works: boolean;
+  private readonly askingOffset = BigInt(randomInt(1 << 20, 1 << 30)) << 32n;
+
+  /** The rule's programs must be attached already. */
+  constructor(
+    readonly prepared: PreparedRule,
+    readonly attached: AttachedPrograms,
+    readonly files: SeenFiles,
+  ) {
+    const { query, found } = prepared;
+    this.codes = userProbesOf(query.probes).map((probe) => probedCode(probe, targetsOf(found[probe.text])));
+    this.followers = new Followers(attached);
+    this.works = canReadFiles(attached.kernel) && !hidesKernel();
+  }
+
+  private get allTargets(): ProbedTarget[] {
+    return Object.values(this.prepared.found).flatMap(targetsOf);
+  }
+
+  start(scope: ScopeMaps, holding?: Holding): void {
+    if (!this.works) return;
+    const { files, codes, askingOffset, attached, prepared } = this;
+    const mayFollow =
+      attached.followerCount > 0 ||
+      (holding && prepared.query.probes.some(({ kind }) => kind === "uretprobe") && placesBlindly());
+    const spec = {
+      ...{ files, scope, askingOffset, holding },
+      stems: [...new Set(codes.flatMap(({ names }) => names.map(stemOf)))],
+      notesUnrelated: prepared.awaited.length > 0 || codes.some(({ exports }) => exports.length > 0),
+      followed: mayFollow ? this.followers.marks() : undefined,
+    };
+    attached.attachTyped("sys_exit", "mmap", (environment) => new WatchCode(spec, environment).atSyscallExit());
+    attached.attachTyped("sched_process_exec", "program", (environment) => new WatchCode(spec, environment).atExec());
+    for (const target of this.allTargets) this.enrol(target);
+    files.forget(files.files());
+  }
+
+  /** The kernel's own name for the file at `path`, which tells an overlay's layers apart as stat does not. */
+  keyOf(path: string): Buffer | undefined {
+    return ifReadable(() => {
+      closingAfter(new InputFile(path), ({ fd }) => mapPrivately(fd, 1n, this.askingOffset).close());
+      return Buffer.from(this.files.status().answer);
+    });
+  }
+
+  /** Tells the programs that a file has its probes. */
+  enrol(target: ProbedTarget, key = this.keyOf(target.path)): void {
+    if (!key) return;
+    const same = [...(this.targets.get(key.toString("hex")) ?? []), target];
+    this.targets.set(key.toString("hex"), same);
+    const semaphores = same.some(hasShadowedSemaphores) ? Verdict.SEMAPHORES : 0;
+    const perProcess = this.attached.follows(target.file.identity) ? Verdict.PER_PROCESS : 0;
+    this.files.decide(key, Verdict.PROBED | semaphores | perProcess);
+  }
+
+  /** What holds for every result, because the programs cannot see it. */
+  caveats(): Caveat[] {
+    const unchecked = (message: string): Caveat => ({ code: "files_unchecked", message });
+    if (this.works) {
+      const loaders = this.codes.filter(({ names }) => names.some((name) => name.startsWith("ld-")));
+      return loaders.map(({ text }) =>
+        unchecked(`the kernel maps the dynamic loader itself, so ${text} may miss another copy unseen`),
+      );
+    }
+    const unready = this.allTargets.flatMap((target) => [
+      ...(hasShadowedSemaphores(target) ? [unraised(target.path)] : []),
+      ...(this.attached.follows(target.file.identity) ? [notFollowed(target.path)] : []),
+    ]);
+    const blind = unchecked(
+      "this kernel does not show which files the scope runs, so another copy of the probed code would go unseen",
+    );
+    return [blind, ...unready.map(({ code, message }) => ({ code, message }))];
+  }
+
+  /** Looks at the processes that run already, and gives those that need them their own links. */
+  survey(scope: Scope): FileDoubt[] {
+    const targets = groupBy(this.allTargets, ({ file }) => file.identity);
+    const running = codeRunBy(processesIn(scope));
+    const identities = new Map<string, string | undefined>();
+    const leftOut = new Set(this.attached.leftOut);
+    const unplaced = running.flatMap((code) => {
+      const name = `${code.device} ${code.inode}`;
+      if (!identities.has(name)) identities.set(name, reach(code)?.identity);
+      const identity = identities.get(name) ?? "";
+      if (this.attached.follows(identity) && !this.followers.follow(code.pid)) return [notFollowed(code.path)];
+      const lacks = ({ path, sites }: ProbedTarget): boolean =>
+        sites
+          .filter((site) => !leftOut.has(site.name))
+          .slice(0, 1)
+          .some(({ offset }) => lacksBreakpoint(code, path, offset));
+      const why = "it mapped the file shared or writable, or before an overlay copied it up";
+      return targets.get(identity)?.some(lacks) ? [notPlaced(code.path, why)] : [];
+    });
+    return [...unplaced, ...judgeRunning(this.codes, running, new Set(targets.keys()))];
+  }
+}

@@ -1,0 +1,68 @@
+/** The processes of a scope, and the files whose code they have mapped. */
+import { readdirSync, readFileSync, statSync, type BigIntStats } from "node:fs";
+import { join } from "node:path";
+import type { Scope } from "../query/query.ts";
+import { allPids, codeMappings, readProc, statusField, type CodeMapping } from "../sys/proc.ts";
+import { ifReadable } from "./input-file.ts";
+
+function pidsInCgroup(path: string): number[] {
+  const entries = ifReadable(() => readdirSync(path, { withFileTypes: true })) ?? [];
+  const listed = ifReadable(() => readFileSync(join(path, "cgroup.procs"), "latin1")) ?? "";
+  const below = entries.filter((entry) => entry.isDirectory()).flatMap(({ name }) => pidsInCgroup(join(path, name)));
+  return [...listed.split("\n").map(Number).filter(Boolean), ...below];
+}
+
+/** A pid's scope begins with that process alone. */
+export function processesIn({ pid, cgroup, uid }: Scope): number[] {
+  const pids = pid !== undefined ? [pid] : cgroup !== undefined ? pidsInCgroup(cgroup) : allPids();
+  return pids.filter((one) => uid === undefined || statusField(readProc(`${one}/status`), "Uid")[0] === `${uid}`);
+}
+
+export interface RunningCode extends CodeMapping {
+  pid: number;
+  isDeleted: boolean;
+}
+
+const DELETED = / \(deleted\)$/;
+
+export const codeRunBy = (pids: readonly number[]): RunningCode[] =>
+  pids.flatMap((pid) =>
+    codeMappings(pid, "utf8")
+      .filter(({ path, inode }) => path.startsWith("/") && inode !== "0")
+      .map((code) => ({ ...code, pid, path: code.path.replace(DELETED, ""), isDeleted: DELETED.test(code.path) })),
+  );
+
+export const statusOf = (path: string): BigIntStats | undefined => ifReadable(() => statSync(path, { bigint: true }));
+
+/** The device and inode of the file at `path`, if there is one. */
+export function identityAt(path: string): string | undefined {
+  const status = statusOf(path);
+  return status && `${status.dev}:${status.ino}`;
+}
+
+/** The plainest path that opens the mapped file here, though it be a container's or deleted; undefined if none does. */
+export function reach({
+  pid,
+  path,
+  start,
+  end,
+  inode,
+  isDeleted,
+}: RunningCode): { path: string; identity: string } | undefined {
+  const mapped = `/proc/${pid}/map_files/${start.toString(16)}-${end.toString(16)}`;
+  const inRoot = `/proc/${pid}/root${path}`;
+  // Only a privileged process may follow the links in map_files.
+  const identity =
+    identityAt(mapped) ?? (isDeleted || `${statusOf(inRoot)?.ino}` !== inode ? undefined : identityAt(inRoot));
+  return identity === undefined
+    ? undefined
+    : { path: [path, inRoot].find((one) => identityAt(one) === identity) ?? mapped, identity };
+}
+
+/** Each file once. */
+export function filesAmong(code: readonly RunningCode[]): { path: string; identity: string }[] {
+  const files = code.flatMap((one) => reach(one) ?? []);
+  // A path under /proc lasts only as long as its process, so any other is better.
+  files.sort((a, b) => Number(b.path.startsWith("/proc/")) - Number(a.path.startsWith("/proc/")));
+  return [...new Map(files.map((file) => [file.identity, file])).values()];
+}
