@@ -2,9 +2,11 @@ import { SymbolBinding } from "../abi/elf.ts";
 import { globMatcher } from "../query/glob.ts";
 import { demangle, isMangled } from "./demangle.ts";
 import type { ElfSymbol } from "./elf-tables.ts";
+import { isRustSymbol, rustSpellings, withoutTypeParameters } from "./rust-name.ts";
 
-/** What compilers append to a copy of a whole function, or to a piece that they split off. */
-const COMPILER_SUFFIX = /\.(?:isra|constprop|lto_priv|llvm|localalias|clone|specialized|__uniq|cold|part|\d+)(?=\.|$)/;
+/** What compilers append to a copy of a whole function, or to a piece that they split off. Rust writes `::` as `..`. */
+const COMPILER_SUFFIX =
+  /(?<!\.)\.(?:isra|constprop|lto_priv|llvm|localalias|clone|specialized|__uniq|cold|part|\d+)(?=\.|$)/;
 const FRAGMENT = /\.(?:cold|part)(?=\.|$)/;
 
 /** `parse.isra.0` is `parse`, called in a cheaper way; `parse.cold` and `parse.part.0` are pieces of it. */
@@ -49,17 +51,24 @@ export function symbolMatcher(pattern: string): (symbol: string) => boolean {
   // Demangling is the slow part, and a name's first words are in its mangled form unless the ABI abbreviates them.
   const words = pattern.replace(/[^\w:].*/s, "").split(/:+/);
   const required = "std".startsWith(words[0] ?? "") ? [] : words.filter((word) => !"operator".startsWith(word));
+  const matchesInstance = globMatcher(withoutTypeParameters(pattern));
   return (symbol) => {
     if (!isMangled(symbol)) return matches(symbol);
-    return (
-      required.every((word) => symbol.includes(word)) && spellings(readableName(symbol), withParameters).some(matches)
-    );
+    if (!required.every((word) => symbol.includes(word))) return false;
+    const name = readableName(symbol);
+    if (!isRustSymbol(symbol)) return spellings(name, withParameters).some(matches);
+    // `query::*` asks for what lies within `query`, and not for `query::<u32>`.
+    const asListed = pattern.includes("<") && matches(name);
+    return asListed || rustSpellings(symbol, name).some((spelling) => matches(spelling) || matchesInstance(spelling));
   };
 }
 
 /** The shortest spelling of a symbol, for suggestions. */
-export const shortestSpelling = (symbol: string): string =>
-  isMangled(symbol) ? (spellings(readableName(symbol), false).at(-1) ?? symbol) : symbol;
+export function shortestSpelling(symbol: string): string {
+  if (!isMangled(symbol)) return symbol;
+  const name = readableName(symbol);
+  return (isRustSymbol(symbol) ? rustSpellings(symbol, name) : spellings(name, false)).at(-1) ?? symbol;
+}
 
 export const leadingUnderscores = (name: string): number => name.search(/[^_]|$/);
 
