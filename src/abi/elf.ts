@@ -19,6 +19,9 @@ export const SymbolType = { FUNC: 2, GNU_IFUNC: 10 } as const;
 export const SymbolBinding = { LOCAL: 0 } as const;
 export const DynamicTag = { NEEDED: 1, RPATH: 15, RUNPATH: 29 } as const;
 
+/** By machine, the type of the relocation that adds the load address to its addend. i386 keeps addends in place. */
+export const RELATIVE_RELOCATIONS: Partial<Record<number, number>> = { [Machine.X86_64]: 8, [Machine.AARCH64]: 1027 };
+
 export const SectionType = {
   SYMTAB: 2,
   RELA: 4,

@@ -3,9 +3,11 @@ import { dirname, join, resolve } from "node:path";
 import { SectionType } from "../abi/elf.ts";
 import { alignUp, u32, untilNul } from "../abi/layout.ts";
 import { withElf, type ElfFile } from "./elf.ts";
-import { buildIdOf, SymbolTable, symbolTablesOf, type ElfSymbol } from "./elf-tables.ts";
+import { buildIdOf, staticTableOf, symbolTablesOf, type ElfSymbol, type Symbols } from "./elf-tables.ts";
+import { goFunctionsOf } from "./go/pclntab.ts";
 import { pathInRoot, rootedPath } from "./in-root.ts";
 import { ifReadable, InputFile } from "./input-file.ts";
+import { miniDebugTableOf } from "./mini-debug-info.ts";
 import { closingAfter } from "../common/cleanup.ts";
 
 const DEBUG_DIRECTORY = "/usr/lib/debug";
@@ -94,20 +96,19 @@ export function fromAltFile<T>(elf: ElfFile, root: string | undefined, read: Rea
   return firstOf(file.root, candidatesIn, (alt) => (buildIdOf(alt) === buildId ? read(alt) : undefined));
 }
 
-function staticTableOf(elf: ElfFile): SymbolTable | undefined {
-  const section = elf.sectionOfType(SectionType.SYMTAB);
-  return section && new SymbolTable(elf, section);
-}
-
 /**
  * A file's own tables, and its debug file's if it is stripped. That is also looked for in `root`, the root directory of
- * a process that uses the file; a path through /proc/PID implies it.
+ * a process that uses the file; a path through /proc/PID implies it. With no debug file, the functions that
+ * stripping has left in .gnu_debugdata or in Go's own table stand in. `stripped` says that functions may be missing.
  */
-export function tablesWithDebug(elf: ElfFile, root?: string): { tables: SymbolTable[]; stripped: boolean } {
+export function tablesWithDebug(elf: ElfFile, root?: string): { tables: Symbols[]; stripped: boolean } {
   const tables = symbolTablesOf(elf);
   if (elf.sectionOfType(SectionType.SYMTAB)) return { tables, stripped: false };
-  const separate = fromDebugFile(elf, root, staticTableOf);
-  return { tables: separate ? [...tables, separate] : tables, stripped: !separate };
+  const separate = fromDebugFile(elf, root, staticTableOf) ?? miniDebugTableOf(elf);
+  if (separate) return { tables: [...tables, separate], stripped: false };
+  const go = goFunctionsOf(elf);
+  // Only C code brings .eh_frame into a Go program, and Go's table does not have that code.
+  return { tables: go ? [...tables, go] : tables, stripped: !go || elf.section(".eh_frame") !== undefined };
 }
 
 export function symbolsWithDebug(elf: ElfFile, root?: string): { symbols: ElfSymbol[]; stripped: boolean } {

@@ -57,8 +57,15 @@ function versionNames(elf: ElfFile): Map<number, string> {
   return names;
 }
 
-/** A symbol table in memory, whose entries are decoded on request. The table stays usable after its file is closed. */
-export class SymbolTable {
+/** Symbols in memory, which are decoded on request. They stay usable after their file is closed. */
+export interface Symbols extends Iterable<ElfSymbol> {
+  readonly count: number;
+  at(index: number): ElfSymbol;
+  /** Each defined function's address, many times faster than `at` would give them; exact below 2^53. */
+  forEachFunction(visit: (index: number, address: number) => void): void;
+}
+
+export class SymbolTable implements Symbols {
   readonly count: number;
   private readonly data: Buffer;
   private readonly layout: ElfLayouts["symbol"];
@@ -87,7 +94,6 @@ export class SymbolTable {
     return { name, address, size, type: info & 0xf, binding: info >> 4, defined: shndx !== SHN_UNDEF, version };
   }
 
-  /** Each defined function's address, many times faster than `at` would give them; exact below 2^53. */
   forEachFunction(visit: (index: number, address: number) => void): void {
     const { size, offsets, members } = this.layout;
     const view = new DataView(this.data.buffer, this.data.byteOffset, this.data.length);
@@ -112,6 +118,11 @@ export class SymbolTable {
 }
 
 export const isFunctionType = (type: number): boolean => type === SymbolType.FUNC || type === SymbolType.GNU_IFUNC;
+
+export function staticTableOf(elf: ElfFile): SymbolTable | undefined {
+  const section = elf.sectionOfType(SectionType.SYMTAB);
+  return section && new SymbolTable(elf, section);
+}
 
 /** The dynamic table, then the static one. Many symbols are in both. */
 export const symbolTablesOf = (elf: ElfFile): SymbolTable[] =>

@@ -1,7 +1,7 @@
 import { SegmentType } from "../../abi/elf.ts";
 import { tablesWithDebug } from "../debug-file.ts";
 import type { ElfFile, ElfSection } from "../elf.ts";
-import type { ElfSymbol, SymbolTable } from "../elf-tables.ts";
+import type { ElfSymbol, Symbols } from "../elf-tables.ts";
 import { byFamiliarity } from "../function-name.ts";
 import { ifReadable } from "../input-file.ts";
 import { FunctionTable, lastAtOrBelow, type FunctionFinder, type FunctionRange } from "./function-table.ts";
@@ -29,7 +29,7 @@ export class FileFunctions implements FunctionFinder {
   private readonly segments: { address: number; offset: number; size: number }[];
   private readonly sections: ElfSection[];
   private readonly stubs: FunctionTable;
-  private readonly tables: SymbolTable[];
+  private readonly tables: Symbols[];
   private readonly starts: Float64Array;
   /** The symbols at each start, as a chain: a symbol's number is its index times the table count, plus its table. */
   private readonly firstSymbol: Int32Array;
