@@ -2,8 +2,18 @@
 import { Machine } from "../abi/elf.ts";
 import type { ArgumentLocation, UserArgument } from "./user-site.ts";
 
-/** How far a symbol lies from the marker, if that is known. */
-export type DistanceTo = (symbol: string) => bigint | undefined;
+/** What the operands of one marker are read against. */
+export interface MarkerContext {
+  machine: number;
+  /** The marker's own address. */
+  address: bigint;
+  /** Whether the file is always loaded at the addresses that it was linked for. */
+  isFixed: boolean;
+  /** Undefined unless exactly one symbol has that name. */
+  addressOf(symbol: string): bigint | undefined;
+}
+
+type Size = UserArgument["size"];
 
 const UNREADABLE: ArgumentLocation = { kind: "unreadable" };
 
@@ -18,22 +28,6 @@ function constant(text: string): ArgumentLocation {
   return value === undefined ? UNREADABLE : { kind: "constant", value };
 }
 
-/** The register whose low part `operand` names; %ah and the like are no low part. */
-function x86Register(operand: string): string | undefined {
-  const [, numbered, letter, pointer] =
-    /^%(?:r([89]|1[0-5])[dwb]?|[re]?([a-d])[xl]|[re]?([sd]i|[sb]p)l?)$/.exec(operand) ?? [];
-  const name = numbered ?? pointer ?? (letter && `${letter}x`);
-  return name && `r${name}`;
-}
-
-/** `8+table(%rip)` and `table+8(%rip)`. */
-function relativeToMarker(displacement: string, distanceTo: DistanceTo): ArgumentLocation {
-  const [, before = "0", symbol, after = "0"] = /^(?:(-?\d+)\+)?([A-Za-z_][\w.$]*)([-+]\d+)?$/.exec(displacement) ?? [];
-  const [distance, first, second] = [symbol ? distanceTo(symbol) : undefined, integer(before), integer(after)];
-  if (distance === undefined || first === undefined || second === undefined) return UNREADABLE;
-  return memory("rip", distance + first + second);
-}
-
 function memory(
   base: string | undefined,
   offset: bigint | undefined,
@@ -45,15 +39,73 @@ function memory(
   return { kind: "memory", base, offset, ...(index && { index: { register: index, scale } }) };
 }
 
-function x86Location(operand: string, distanceTo: DistanceTo): ArgumentLocation {
-  if (operand.startsWith("$")) return constant(operand.slice(1));
-  const register = x86Register(operand);
-  if (register) return { kind: "register", register };
-  const [, displacement = "", base, index, scale = "1"] =
-    /^([^(]*)\((%\w+)(?:,(%\w+)(?:,([1248]))?)?\)$/.exec(operand) ?? [];
-  if (base === undefined) return UNREADABLE;
-  if (base === "%rip") return relativeToMarker(displacement, distanceTo);
-  return memory(x86Register(base), integer(displacement || "0"), index && (x86Register(index) ?? null), Number(scale));
+const X86_WIDTHS: [Size, RegExp][] = [
+  [8, /^%r(?:([89]|1[0-5])|([a-d])x|([sd]i|[sbi]p))$/],
+  [4, /^%(?:r([89]|1[0-5])d|e([a-d])x|e([sd]i|[sb]p))$/],
+  [2, /^%(?:r([89]|1[0-5])w|([a-d])x|([sd]i|[sb]p))$/],
+  [1, /^%(?:r([89]|1[0-5])b|([a-d])[lh]|([sd]i|[sb]p)l)$/],
+];
+
+/** The whole register of which `operand` names a part, and the size of that part. */
+function x86Register(operand: string): { register: string; width: Size } | undefined {
+  for (const [width, pattern] of X86_WIDTHS) {
+    const [found, numbered, letter, pointer] = pattern.exec(operand) ?? [];
+    if (found) return { register: `r${numbered ?? pointer ?? `${letter}x`}`, width };
+  }
+  return undefined;
+}
+
+const wordSize = (machine: number): Size => (machine === Machine.I386 ? 4 : 8);
+
+/** i386 code reaches its variables from a register that points to the global offset table: `table@GOTOFF(%ebx)`. */
+const SYMBOL_TERM = /^\+?([A-Za-z_.][\w.$]*)(@GOTOFF)?$/;
+
+/** The value of a sum such as `8+table`. One that `moves` is an address in the file, and changes with where that is loaded. */
+function x86Sum(text: string, context: MarkerContext): { value: bigint; moves: boolean } | undefined {
+  let [value, moves] = [0n, false];
+  for (const term of text === "" ? [] : text.split(/(?=[-+])/)) {
+    const [, symbol, fromTable] = SYMBOL_TERM.exec(term) ?? [];
+    const amount = symbol ? context.addressOf(symbol) : integer(term);
+    const origin = fromTable ? context.addressOf("_GLOBAL_OFFSET_TABLE_") : 0n;
+    if (amount === undefined || origin === undefined || (symbol && moves)) return undefined;
+    value += amount - origin;
+    if (symbol && !fromTable) moves = true;
+  }
+  return { value, moves };
+}
+
+/** DISPLACEMENT(BASE,INDEX,SCALE), of which any part may be missing. */
+function x86Memory(operand: string, context: MarkerContext): ArgumentLocation {
+  const [found, displacement = "", baseText, indexText, scaleText = "1"] =
+    /^([^(]*)(?:\((?!\))(%\w+)?(?:,(%\w+)(?:,([1248]))?)?\))?$/.exec(operand) ?? [];
+  const sum = found ? x86Sum(displacement, context) : undefined;
+  // An address in narrower registers would be cut to their width.
+  const [base, index] = [baseText, indexText].map((text) => {
+    const part = text === undefined ? undefined : x86Register(text);
+    return text && (part?.width === wordSize(context.machine) ? part.register : null);
+  });
+  if (!sum || base === null || index === null || index === "rip") return UNREADABLE;
+  const scale = Number(scaleText);
+  const fromMarker = sum.value - context.address;
+  if (base === "rip") return sum.moves && !index ? memory("rip", fromMarker) : UNREADABLE;
+  if (!sum.moves) {
+    // With no base, the index stands in for one: 4 * i is i + 3 * i.
+    return base ? memory(base, sum.value, index, scale) : memory(index, sum.value, index, scale - 1);
+  }
+  if (base && index) return context.isFixed ? memory(base, sum.value, index, scale) : UNREADABLE;
+  return memory("rip", fromMarker, base ?? index, scale);
+}
+
+function x86Location(operand: string, size: Size, context: MarkerContext): ArgumentLocation {
+  if (operand.startsWith("$")) {
+    const sum = operand === "$" ? undefined : x86Sum(operand.slice(1), context);
+    return sum && (context.isFixed || !sum.moves) ? { kind: "constant", value: sum.value } : UNREADABLE;
+  }
+  const part = x86Register(operand);
+  if (!part) return x86Memory(operand, context);
+  // On i386 an argument of 8 bytes takes two registers, and the marker names only one.
+  if (size > part.width) return UNREADABLE;
+  return { kind: "register", register: part.register, ...(operand.endsWith("h") && { secondByte: true }) };
 }
 
 function arm64Register(operand: string): string | undefined {
@@ -75,14 +127,26 @@ function arm64Location(operand: string): ArgumentLocation {
 const MAX_ARGUMENTS = 12;
 const MAX_TEXT_LENGTH = 4096;
 
-export function parseUsdtArguments(text: string, machine: number, distanceTo: DistanceTo): UserArgument[] {
-  if (text.length > MAX_TEXT_LENGTH) return [];
-  // Spaces separate arguments, but may also come inside brackets.
-  const words = text.replace(/\[[^\]]*\]|\([^)]*\)/g, (group) => group.replaceAll(" ", "")).match(/\S+/g) ?? [];
-  return words.slice(0, MAX_ARGUMENTS).map((word) => {
-    const [, minus, size, operand] = /^(-?)([1248])@(.+)$/.exec(word) ?? [];
-    if (operand === undefined) return { size: 8, signed: true, location: UNREADABLE };
-    const location = machine === Machine.AARCH64 ? arm64Location(operand) : x86Location(operand, distanceTo);
-    return { size: Number(size) as UserArgument["size"], signed: minus === "-", location };
-  });
+/** Spaces separate arguments, but may also come inside brackets, around a sum's signs and in Intel's syntax. */
+const wordsOf = (text: string): string[] =>
+  text
+    .replace(/\s+/g, " ")
+    .replace(/\[[^\]]*\]|\([^)]*\)| ?\+ ?| ?- | PTR |@OFFSET /g, (group) => group.replaceAll(" ", ""))
+    .match(/\S+/g) ?? [];
+
+function parseArgument(word: string, context: MarkerContext): UserArgument {
+  const { machine } = context;
+  const [, minus, stated, operand = word] = /^(-?)([1248])@(.+)$/.exec(word) ?? [];
+  // Markers in assembly may state no size. The argument is then a whole register, or else a word, and signed.
+  const size = stated ? (Number(stated) as Size) : naturalSize(operand, machine);
+  const location = machine === Machine.AARCH64 ? arm64Location(operand) : x86Location(operand, size, context);
+  return { size, signed: minus !== "", location };
 }
+
+const naturalSize = (operand: string, machine: number): Size =>
+  (machine === Machine.AARCH64 ? (operand.startsWith("w") ? 4 : 8) : x86Register(operand)?.width) ?? wordSize(machine);
+
+export const parseUsdtArguments = (text: string, context: MarkerContext): UserArgument[] =>
+  (text.length > MAX_TEXT_LENGTH ? [] : wordsOf(text))
+    .slice(0, MAX_ARGUMENTS)
+    .map((word) => parseArgument(word, context));

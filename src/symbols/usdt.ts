@@ -1,4 +1,4 @@
-import { NT_STAPSDT, PF_X } from "../abi/elf.ts";
+import { FileType, NT_STAPSDT, PF_X } from "../abi/elf.ts";
 import { HitctlError } from "../common/errors.ts";
 import { globMatcher } from "../query/glob.ts";
 import { noSuchProbe, type ProbeOf } from "../query/probe.ts";
@@ -64,11 +64,12 @@ export function usdtSites(elf: ElfFile, probe: ProbeOf<"usdt">): FoundSites {
         hint: 'define it with __attribute__((section(".probes")))',
       });
     }
-    const distanceTo = (symbol: string): bigint | undefined => {
-      const target = (addresses ??= addressesByName(elf)).get(symbol);
-      return typeof target === "bigint" ? target - address : undefined;
-    };
-    const parsed = parseUsdtArguments(operands, elf.header.machine, distanceTo);
+    const parsed = parseUsdtArguments(operands, {
+      machine: elf.header.machine,
+      address,
+      isFixed: elf.header.type === FileType.EXEC,
+      addressOf: (symbol) => (addresses ??= addressesByName(elf)).get(symbol) ?? undefined,
+    });
     sites.set(`${offset} ${name}`, { name, shortName, provider, offset, semaphoreOffset, arguments: parsed });
   }
   return { sites: [...sites.values()], notices: [] };

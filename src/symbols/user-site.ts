@@ -8,7 +8,8 @@ export type UserProbe = ProbeOf<"uprobe" | "uretprobe" | "usdt">;
  * rip holds the address of the probed instruction.
  */
 export type ArgumentLocation =
-  | { kind: "register"; register: string }
+  /** `secondByte` is for %ah and the like. */
+  | { kind: "register"; register: string; secondByte?: true }
   | { kind: "constant"; value: bigint }
   | { kind: "memory"; base: string; offset: bigint; index?: { register: string; scale: number } }
   | { kind: "unreadable" };

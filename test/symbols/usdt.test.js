@@ -14,15 +14,13 @@ const memory = (base, offset, index, scale) => ({
 });
 const unreadable = { kind: "unreadable" };
 
-const parse = (text, machine = Machine.X86_64) =>
-  parseUsdtArguments(text, machine, (symbol) => (symbol === "table" ? 1000n : undefined));
+const symbols = new Map(Object.entries({ table: 6000n, _GLOBAL_OFFSET_TABLE_: 5900n }));
+const parse = (text, machine = Machine.X86_64, isFixed = false) =>
+  parseUsdtArguments(text, { machine, address: 5000n, isFixed, addressOf: (symbol) => symbols.get(symbol) });
 
 test.each([
   ["%rdi", register("rdi")],
   ["%eax", register("rax")],
-  ["%bx", register("rbx")],
-  ["%cl", register("rcx")],
-  ["%sil", register("rsi")],
   ["%r13d", register("r13")],
   ["$-5", constant(-5n)],
   ["$0x10", constant(16n)],
@@ -33,11 +31,40 @@ test.each([
   ["table(%rip)", memory("rip", 1000n)],
   ["8+table(%rip)", memory("rip", 1008n)],
   ["table-4(%rip)", memory("rip", 996n)],
-  ...["%ah", "%xmm0", "other(%rip)", "%fs:8(%rax)", "table(,%rax,4)", "(%rax,%xmm1)", "$table", "4294967296(%rax)"].map(
-    (text) => [text, unreadable],
-  ),
+  ["table(,%rdi,4)", memory("rip", 1000n, "rdi", 4)],
+  ["table+4(%rax)", memory("rip", 1004n, "rax", 1)],
+  ["table+8", memory("rip", 1008n)],
+  ["table + 8", memory("rip", 1008n)],
+  ["16(,%rdi,8)", memory("rdi", 16n, "rdi", 7)],
+  ...[
+    ...["%ax", "%xmm0", "other(%rip)", "%fs:8(%rax)", "%fs:table@tpoff", "(%rax,%xmm1)", "4294967296(%rax)", "(%eax)"],
+    ...["$table", "table(%rax,%rdi,4)", "-table(%rip)", "table+table", "table@GOTPCREL(%rip)", "8(%rip)", "010(%rax)"],
+    ...["5", "$", "table()", "table*2", "DWORD PTR table[rip]", "OFFSET FLAT:table"],
+  ].map((text) => [text, unreadable]),
 ])("the x86 operand %s", (operand, location) => {
   expect(parse(`-4@${operand}`)).toEqual([{ size: 4, signed: true, location }]);
+});
+
+test.each([
+  ["2@%bx", 2, false, register("rbx")],
+  ["-1@%cl", 1, true, register("rcx")],
+  ["1@%sil", 1, false, register("rsi")],
+  ["1@%ah", 1, false, { ...register("rax"), secondByte: true }],
+  ["%rdi", 8, true, register("rdi")],
+  ["%r9d", 4, true, register("r9")],
+  ["-8(%rbp)", 8, true, memory("rbp", -8n)],
+  ["8@$table+4", 8, false, constant(6004n)],
+  ["-2@table(%rax,%rax)", 2, true, memory("rax", 6000n, "rax", 1)],
+])("%s in a program with fixed addresses", (text, size, signed, location) => {
+  expect(parse(text, Machine.X86_64, true)).toEqual([{ size, signed, location }]);
+});
+
+test.each([
+  ["4@table@GOTOFF(%ebx,%eax,4)", 4, memory("rbx", 100n, "rax", 4)],
+  ["4(%esp)", 4, memory("rsp", 4n)],
+  ["-8@%eax", 8, unreadable],
+])("the i386 argument %s", (text, size, location) => {
+  expect(parse(text, Machine.I386)).toMatchObject([{ size, location }]);
 });
 
 test.each([

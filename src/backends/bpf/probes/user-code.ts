@@ -23,6 +23,7 @@ function sourceOf(location: ArgumentLocation, offsets: RegisterLayout["offsets"]
   if (location.kind === "constant") return { in: "constant", value: location.value };
   const base = offsets[location.kind === "register" ? location.register : location.base];
   if (base === undefined) return "unavailable";
+  if (location.kind === "register" && location.secondByte) return { in: "context", offset: base + 1, size: 1 };
   if (location.kind === "register") return { in: "context", offset: base, size: 8 };
   const memory = { in: "user-memory", base, displacement: location.offset } as const;
   if (!location.index) return memory;
