@@ -18,14 +18,14 @@ function withoutGenerics(name: string): string {
 }
 
 /** `<db::Conn>::ping` in v0, and `net::<impl db::Conn>::ping` in the older mangling, are `db::Conn::ping`. */
-const asCalled = (name: string): string => name.replace(/^(?:<|[^<]*<impl )([^<> &*[(]+::[^<> ]+)>::/, "$1::");
+const asCalled = (name: string): string => name.replace(/^(?:<|[^<]*<impl )([^<> &*[(:]+::[^<> ]+)>::/, "$1::");
 
 /** The older mangling does not number closures. */
 const withPlainClosures = (name: string): string => name.replace(/\{closure#\d+\}/g, "{{closure}}");
 
 /** From the longest to the shortest: `<db::Pool<u8>>::get::<u32>` is also `db::Pool<u8>::get` and `db::Pool::get`. */
 export function rustSpellings(symbol: string, name: string): string[] {
-  const typed = name.replace(/^<([^<> &*[(]+::[^<> ]+<.*?>)>::/, "$1::").replace(/::<(?!impl )/g, "<");
+  const typed = name.replace(/^<([^<> &*[(:]+::[^<> ]+<.*?>)>::/, "$1::").replace(/::<(?!impl )/g, "<");
   const bare = withoutGenerics(name);
   const plain = withPlainClosures(bare);
   const inTrait = PROVIDED_METHOD.test(symbol) ? [plain.replace(/^<.* as ([^<> ]+)>::/, "$1::")] : [];
