@@ -20,14 +20,14 @@ function libraryThatDefines(elf: ElfFile, pattern: string): string | undefined {
 }
 
 /** Says why a probe matched no function. */
-export function noSuchFunction(elf: ElfFile, probe: FunctionProbe): HitctlError {
+export function noSuchFunction(elf: ElfFile, probe: FunctionProbe, root?: string): HitctlError {
   const miss = (message: string, hint: string): HitctlError =>
     new HitctlError("NO_SUCH_PROBE", message, { hint, subject: probe.text });
   if (elf.section(".text")?.type === SectionType.NOBITS) {
     return miss(`${probe.path} is a debug file, and holds no code`, "name the program itself; its debug file is found");
   }
   const name = probe.name.replace(/@plt$/, "");
-  const { symbols, stripped } = symbolsWithDebug(elf);
+  const { symbols, stripped } = symbolsWithDebug(elf, root);
   const library = hasWildcard(name) ? undefined : libraryThatDefines(elf, name);
   if (library !== undefined) {
     return miss(`${name} is not defined in ${probe.path}, but in ${library}`, `use '${probe.kind}:${library}:${name}'`);

@@ -1,4 +1,4 @@
-import { NT_STAPSDT, PF_W, PF_X, SegmentType } from "../abi/elf.ts";
+import { FileType, NT_STAPSDT, PF_W, PF_X, SegmentType } from "../abi/elf.ts";
 import { HitctlError } from "../common/errors.ts";
 import { globMatcher } from "../query/glob.ts";
 import { noSuchProbe, type ProbeOf } from "../query/probe.ts";
@@ -40,9 +40,9 @@ function markersOf(elf: ElfFile): Marker[] {
 }
 
 /** Null for a name that several symbols have. */
-function addressesByName(elf: ElfFile): Map<string, bigint | null> {
+function addressesByName(elf: ElfFile, root?: string): Map<string, bigint | null> {
   const addresses = new Map<string, bigint | null>();
-  for (const { name, address, defined } of symbolsWithDebug(elf).symbols) {
+  for (const { name, address, defined } of symbolsWithDebug(elf, root).symbols) {
     if (defined) addresses.set(name, addresses.has(name) && addresses.get(name) !== address ? null : address);
   }
   return addresses;
@@ -65,7 +65,7 @@ function isShadowed(elf: ElfFile, semaphore: bigint, offset: number): boolean {
   );
 }
 
-export function usdtSites(elf: ElfFile, probe: ProbeOf<"usdt">): FoundSites {
+export function usdtSites(elf: ElfFile, probe: ProbeOf<"usdt">, root?: string): FoundSites {
   const [isProvider, isName] = [globMatcher(probe.provider), globMatcher(probe.name)];
   let addresses: Map<string, bigint | null> | undefined;
   const sites = new Map<string, UserSite>();
@@ -82,22 +82,15 @@ export function usdtSites(elf: ElfFile, probe: ProbeOf<"usdt">): FoundSites {
         hint: 'define it with __attribute__((section(".probes")))',
       });
     }
-    const distanceTo = (symbol: string): bigint | undefined => {
-      const target = (addresses ??= addressesByName(elf)).get(symbol);
-      return typeof target === "bigint" ? target - address : undefined;
-    };
-    const parsed = parseUsdtArguments(operands, elf.header.machine, distanceTo);
-    const toSemaphore =
-      semaphore && isShadowed(elf, semaphore, semaphoreOffset ?? 0) ? Number(semaphore - address) : undefined;
-    sites.set(`${offset} ${name}`, {
-      name,
-      shortName,
-      provider,
-      offset,
-      semaphoreOffset,
-      toSemaphore,
-      arguments: parsed,
+    const parsed = parseUsdtArguments(operands, {
+      machine: elf.header.machine,
+      address,
+      isFixed: elf.header.type === FileType.EXEC,
+      addressOf: (symbol) => (addresses ??= addressesByName(elf, root)).get(symbol) ?? undefined,
     });
+    const isMissed = semaphore !== undefined && isShadowed(elf, semaphore, semaphoreOffset ?? 0);
+    const site = { name, shortName, provider, offset, semaphoreOffset, arguments: parsed };
+    sites.set(`${offset} ${name}`, isMissed ? { ...site, toSemaphore: Number(semaphore - address) } : site);
   }
   return { sites: [...sites.values()], notices: [] };
 }

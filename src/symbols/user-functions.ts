@@ -37,8 +37,8 @@ function wholeFunctions(elf: ElfFile, matches: Match[], findings: Findings): Mat
 }
 
 /** Without debug information, only a piece that was split off a function shows that its beginning may be inlined. */
-function doubtInlined(elf: ElfFile, matches: Match[], findings: Findings): void {
-  const isInlined = matches.length > 0 ? ifReadable(() => inlinedFunctions(elf)) : undefined;
+function doubtInlined(elf: ElfFile, matches: Match[], findings: Findings, root?: string): void {
+  const isInlined = matches.length > 0 ? ifReadable(() => inlinedFunctions(elf, root)) : undefined;
   findings.doubt(
     "inlined",
     matches.filter(({ symbol, isFragment }) =>
@@ -50,12 +50,12 @@ function doubtInlined(elf: ElfFile, matches: Match[], findings: Findings): void 
   );
 }
 
-export function functionSites(elf: ElfFile, probe: FunctionProbe): FoundSites {
+export function functionSites(elf: ElfFile, probe: FunctionProbe, root?: string): FoundSites {
   const findings = new Findings(probe);
-  const { symbols } = symbolsWithDebug(elf);
+  const { symbols } = symbolsWithDebug(elf, root);
   const code = new FileCode(elf, symbols.filter(isFunction));
   const matches = wholeFunctions(elf, matchesAmong(symbols, probe.name, isGoProgram(elf)), findings);
-  doubtInlined(elf, matches, findings);
+  doubtInlined(elf, matches, findings, root);
   const whole = matches.filter(({ isFragment }) => !isFragment);
   const bodies = bodiesOf(code, whole, findings);
   const isReturn = probe.kind === "uretprobe";

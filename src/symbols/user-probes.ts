@@ -8,6 +8,7 @@ import { rootedPath } from "./in-root.ts";
 import { ifReadable } from "./input-file.ts";
 import { runsHere } from "./libraries.ts";
 import { isLibraryName } from "./library-name.ts";
+import { processesIn } from "./running-code.ts";
 import { noSuchMarker, usdtSites } from "./usdt.ts";
 import { noSuchFunction } from "./missing-function.ts";
 import { functionSites } from "./user-functions.ts";
@@ -20,7 +21,14 @@ export interface UserTarget extends FoundSites {
   needed?: string[];
 }
 
-function sitesIn(elf: ElfFile, probe: UserProbe): FoundSites {
+/** Where else debug files may be, for a file that the target shares with this machine and so has a plain path. */
+function rootFor({ path: typed }: UserProbe, path: string, pid: number | undefined): string | undefined {
+  if (rootedPath(path).root !== "/") return undefined;
+  const { root } = rootedPath(typed);
+  return root === "/" && pid !== undefined ? `/proc/${pid}/root` : root;
+}
+
+function sitesIn(elf: ElfFile, probe: UserProbe, root: string | undefined): FoundSites {
   if (elf.header.type !== FileType.EXEC && elf.header.type !== FileType.DYN) {
     throw new HitctlError("BAD_BINARY", `${probe.path} is neither a program nor a shared library`, {
       hint: "name the file that it is linked into",
@@ -31,14 +39,16 @@ function sitesIn(elf: ElfFile, probe: UserProbe): FoundSites {
       hint: "use a file that was built for this machine",
     });
   }
-  return probe.kind === "usdt" ? usdtSites(elf, probe) : functionSites(elf, probe);
+  return probe.kind === "usdt" ? usdtSites(elf, probe, root) : functionSites(elf, probe, root);
 }
 
 /** At least one site of the file at `path`, or an error that says why there is none. */
-export const resolveInFile = (probe: UserProbe, path: string): UserTarget =>
+export const resolveInFile = (probe: UserProbe, path: string, pid?: number): UserTarget =>
   withElf(path, (elf) => {
-    const { exports, ...found } = sitesIn(elf, probe);
-    if (found.sites.length === 0) throw probe.kind === "usdt" ? noSuchMarker(elf, probe) : noSuchFunction(elf, probe);
+    const root = rootFor(probe, path, pid);
+    const { exports, ...found } = sitesIn(elf, probe, root);
+    if (found.sites.length === 0)
+      throw probe.kind === "usdt" ? noSuchMarker(elf, probe) : noSuchFunction(elf, probe, root);
     // A program comes first in the loader's search, so nothing stands in for its functions.
     const isLibrary = elf.header.type === FileType.DYN && isLibraryName(basename(rootedPath(path).path));
     return isLibrary ? { path, ...found, exports, needed: dependenciesOf(elf).needed } : { path, ...found };
@@ -47,9 +57,11 @@ export const resolveInFile = (probe: UserProbe, path: string): UserTarget =>
 /** The sites in each file that the probe means for `target`. A file that has none is left out, unless all are such. */
 export function resolveUserProbe(probe: UserProbe, target: Target): [UserTarget, ...UserTarget[]] {
   const paths = findBinaries(probe.path, target);
+  const [pid] =
+    target.scope && (target.scope.pid ?? target.scope.cgroup) !== undefined ? processesIn(target.scope) : [];
   const [first, ...more] =
-    paths.length > 1 ? paths.flatMap((path) => ifReadable(() => resolveInFile(probe, path)) ?? []) : [];
-  return [first ?? resolveInFile(probe, paths[0]), ...more];
+    paths.length > 1 ? paths.flatMap((path) => ifReadable(() => resolveInFile(probe, path, pid)) ?? []) : [];
+  return [first ?? resolveInFile(probe, paths[0], pid), ...more];
 }
 
 /** Whether the error is only that of a library which the command may yet load by dlopen, or through a wrapper. */
@@ -64,7 +76,9 @@ export const mayComeLater = ({ path }: UserProbe, { program }: Target, error: un
 export function listUserProbe(probe: UserProbe, target: Target): [UserTarget] {
   try {
     const [path] = findBinaries(probe.path, target);
-    return [{ path, sites: withElf(path, (elf) => sitesIn(elf, probe)).sites, notices: [] }];
+    return [
+      { path, sites: withElf(path, (elf) => sitesIn(elf, probe, rootFor(probe, path, undefined))).sites, notices: [] },
+    ];
   } catch (error) {
     if (mayComeLater(probe, target, error)) return [{ path: probe.path, sites: [], notices: [] }];
     if (!(error instanceof HitctlError) || error.code !== "UNSUPPORTED") throw error;

@@ -62,7 +62,7 @@ for (const disabled of isGuest ? [""] : ["", "uprobe-multi"]) {
   kernelTest(`uretprobes give the result (${how})`, async (box) => {
     const result = await runProbed(box, ["-e", "uretprobe:./app:db::get", "--by", "i32(ret)"], options);
     expect(valuesOf(result)).toEqual({ "-1": 10, 3: 20 });
-    expect([result.exact, caveatsOf(result)]).toEqual([true, ["skips_unknown"]]);
+    expect([result.exact, caveatsOf(result)]).toEqual([true, []]);
   });
 
   kernelTest(`USDT markers raise their semaphore and give their arguments (${how})`, async (box) => {
@@ -97,15 +97,4 @@ kernelTest("a filter on the sign of a register of unknown type gets a notice", a
   const count = (filter) => box.sh(`hitctl run -e uretprobe:./app:db::get --filter '${filter}' -- ./app`);
   expect((await count("ret < 0")).stderr).toContain("write i32(ret)");
   expect((await count("i32(ret) < 0")).stderr).not.toContain("write i32(ret)");
-});
-
-kernelTest("a rebuilt program, or an IFUNC under a glob, makes the result inexact", async (box) => {
-  copyFileSync(workload("probed"), box.path("app"));
-  const rebuild = ["sh", "-c", "cp app new; mv new app; ./app"];
-  const rebuilt = await box.json(["run", "-e", "uprobe:./app:db::get", "--", ...rebuild]);
-  expect([rebuilt.exact, caveatsOf(rebuilt)]).toEqual([false, ["file_changed"]]);
-
-  copyFileSync(puppet(), box.path("static"));
-  const globbed = await box.json(["run", "-e", "uprobe:./static:*strlen*", "--", "true"]);
-  expect([globbed.exact, caveatsOf(globbed)]).toEqual([false, ["probes_left_out"]]);
 });

@@ -12,7 +12,7 @@ export const versionedLibrary = () =>
 
 export const tool = (program, ...words) => execFileSync(program, words, { encoding: "utf8", maxBuffer: 1 << 28 });
 
-export const resolve = (text, directory = "/") => resolveUserProbe(parseProbe(text), directory);
+export const resolve = (text, directory = "/") => resolveUserProbe(parseProbe(text), { directory })[0];
 export const namesOf = (text) =>
   resolve(text)
     .sites.map(({ shortName }) => shortName)

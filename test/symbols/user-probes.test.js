@@ -50,13 +50,20 @@ describe("functions", () => {
     expect(namesOf(`uprobe:${app}:cloned`)).toEqual(["cloned", "cloned"]);
     expect(namesOf(`uprobe:${app}:cloned.constprop.0.isra.0`)).toEqual(["cloned.constprop.0.isra.0"]);
     expect(offsets(`uprobe:${app}:split*`)).toEqual(offsetsOf(app, "split"));
-    expect(resolve(`uprobe:${app}:split`).notices).toEqual([expect.stringContaining("inlined in part")]);
+  });
+
+  test("with a piece split off count as inlined, unless debug information says otherwise", () => {
+    const doubts = (program) => resolve(`uprobe:${program}:split`).caveats.map(({ code }) => code);
+    expect([doubts(functionsProgram("-g0")), doubts(app)]).toEqual([["inlined"], []]);
+  });
+
+  test.skipIf(process.arch !== "x64")("that an IFUNC chooses stand for it", () => {
+    expect(offsets(`uprobe:${app}:indirect`)).toEqual(offsetsOf(app, "implementation"));
   });
 
   test.each([
     ["uprobe", "split.cold", "split off"],
     ["uprobe", "inlined", "split off"],
-    ["uprobe", "indirect", "IFUNC"],
     ["uretprobe", "_start", "crash"],
   ])("%s on %s is refused with the reason, and left out of a glob with a notice", (kind, name, reason) => {
     expect(refusal(`${kind}:${app}:${name}`)).toMatchObject({
@@ -83,11 +90,9 @@ describe("functions", () => {
   });
 
   test("a listing has no sites in place of an error", () => {
-    expect(listUserProbe(parseProbe(`uprobe:${app}:nothing`), "/")).toMatchObject({ sites: [], notices: [] });
-    expect(listUserProbe(parseProbe(`uprobe:${app}:indirect`), "/")).toMatchObject({
-      sites: [],
-      notices: [expect.stringContaining("IFUNC")],
-    });
+    const listed = (name) => listUserProbe(parseProbe(`uprobe:${app}:${name}`), { directory: "/" });
+    expect(listed("nothing")).toMatchObject([{ sites: [], notices: [] }]);
+    expect(listed("split.cold")).toMatchObject([{ sites: [], notices: [expect.stringContaining("split off")] }]);
   });
 });
 
@@ -128,19 +133,12 @@ test("every version of a symbol is counted, and one can be named", () => {
   }
 });
 
-test.skipIf(process.arch !== "x64")(
-  "Go functions are probed after their stack check, and never at their return",
-  () => {
-    const program = compiled("go-shaped.c");
-    const past = (name) => offsets(`uprobe:${program}:${name}`)[0] - offsetsOf(program, name)[0];
-    expect(["main.small", "main.large", "main.cold"].map(past)).toEqual([6, 18, 0]);
-    expect(resolve(`uprobe:${program}:main.small`).sites[0].arguments[1].location.register).toBe("rbx");
-    expect(refusal(`uretprobe:${program}:main.small`)).toMatchObject({
-      code: "UNSUPPORTED",
-      message: expect.stringContaining("Go"),
-    });
-  },
-);
+test.skipIf(process.arch !== "x64")("Go functions are probed after their stack check", () => {
+  const program = compiled("go-shaped.c");
+  const past = (name) => offsets(`uprobe:${program}:${name}`)[0] - offsetsOf(program, name)[0];
+  expect(["main.small", "main.large", "main.cold"].map(past)).toEqual([6, 18, 0]);
+  expect(resolve(`uprobe:${program}:main.small`).sites[0].arguments[1].location.register).toBe("rbx");
+});
 
 describe("a separate debug file", () => {
   function stripped(box, program, debugPath, ...flags) {

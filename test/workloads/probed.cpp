@@ -14,8 +14,8 @@ KEEP int get(int key) { return key < 0 ? -1 : key; }
 KEEP void put(const char *name, long size) { sink = name[0] + size; }
 }  // namespace db
 
-// The kernel cannot probe an instruction with a lock prefix.
-__asm__(".text\n.globl odd_locked\n.type odd_locked, @function\nodd_locked: lock incl (%rdi)\nret\n.size odd_locked, .-odd_locked");
+// The kernel cannot probe an instruction with a lock prefix, and after this one the arguments have changed.
+__asm__(".text\n.globl odd_locked\n.type odd_locked, @function\nodd_locked: lock xaddl %esi, (%rdi)\nret\n.size odd_locked, .-odd_locked");
 extern "C" void odd_locked(volatile int *);
 extern "C" KEEP void odd_plain() { sink = 1; }
 

@@ -124,7 +124,7 @@ export class CommandWatch {
         continue;
       }
       try {
-        found[probe.text] = { ...resolveInFile(probe, path), file: probedFile(path) };
+        found[probe.text] = { ...resolveInFile(probe, path, pid), file: probedFile(path) };
       } catch (error) {
         if (!(error instanceof HitctlError)) throw error;
         this.failures.set(probe.text, error);
