@@ -9,6 +9,7 @@ export const BpfCommand = {
   PROG_LOAD: 5,
   OBJ_PIN: 6,
   OBJ_GET: 7,
+  PROG_TEST_RUN: 10,
   MAP_GET_NEXT_ID: 12,
   OBJ_GET_INFO_BY_FD: 15,
   RAW_TRACEPOINT_OPEN: 17,
@@ -100,6 +101,20 @@ export const programLoadAttr = struct({
   line_info: u64,
   line_info_cnt: u32,
   attach_btf_id: u32,
+});
+
+export const testRunAttr = struct({
+  prog_fd: u32,
+  retval: u32,
+  data_size_in: u32,
+  data_size_out: u32,
+  data_in: u64,
+  data_out: u64,
+  repeat: u32,
+  duration: u32,
+  ctx_size_in: u32,
+  ctx_size_out: u32,
+  ctx_in: u64,
 });
 
 export const objectAttr = struct({ pathname: u64, bpf_fd: u32, file_flags: u32 });

@@ -2,7 +2,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { expect, onTestFinished } from "vitest";
 import { call, caveatsOf, puppet, startPuppet, string, valuesOf } from "../kernel/puppet.js";
-import { jsonLines, kernelTest } from "../support/index.js";
+import { jsonLines, kernelTest, workload } from "../support/index.js";
 
 const guestTest = (name, body) => kernelTest(name, { guest: true }, body);
 const run = (box, flags, ...orders) => box.json(["run", ...flags, "--", puppet(), ...orders]);
@@ -30,6 +30,20 @@ guestTest("kernel functions have their parameters by name, and their result's ty
   });
   const closes = await run(box, ["-e", "kretprobe:close_fd", "--by", "ret,errno"], call(4, "close", 99));
   expect([valuesOf(closes), caveatsOf(closes)]).toEqual([{ "-9,EBADF": 4 }, ["skips_unknown"]]);
+});
+
+guestTest("the returns that a kretprobe has no room for make a count inexact, until a reset", async (box) => {
+  const outcome = ({ total, exact, caveats }) => {
+    const skips = caveats.find(({ code }) => code === "skipped")?.message.match(/\d+/)[0];
+    return { exact, calls: total + Number(skips ?? 0) };
+  };
+  const [pause, sleepers] = [["-e", "kretprobe:__x64_sys_pause"], workload("sleepers")];
+  expect(outcome(await box.json(["run", ...pause, "--", sleepers]))).toEqual({ exact: false, calls: 40 });
+  // Two functions share a multi-kprobe link, which keeps its misses in another place.
+  await box.ok(["counter", "create", "c", ...pause, "-e", "kretprobe:__x64_sys_swapoff"]);
+  await box.spawn(sleepers, []).done;
+  expect(outcome(await box.json(["counter", "aggregate", "c", "--reset"]))).toEqual({ exact: false, calls: 40 });
+  expect(outcome(await box.json(["counter", "aggregate", "c"]))).toEqual({ exact: true, calls: 0 });
 });
 
 guestTest("a glob of kernel functions counts each; a bad place is refused", async (box) => {

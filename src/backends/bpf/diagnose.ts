@@ -63,7 +63,7 @@ function features(context: BackendContext, kernel: Kernel): Feature[] {
     feature("uprobes", kernelHas("uprobe"), "uprobe:, uretprobe: and usdt:", noUprobes),
     feature("multi-kprobe links", multiKprobes, "one for any number", `${oneByOne} without CONFIG_FPROBE`),
     feature("multi-uprobe links", multiUprobes, "one for each file", `${oneByOne} before Linux 6.6`),
-    feature("skip counts", kernelAtLeast(6, 7), "reported", "not for kprobes or tracepoint fields before Linux 6.7"),
+    feature("skip counts", kernelAtLeast(6, 7), "reported", "before Linux 6.7, not for hits inside another program"),
   ];
 }
 

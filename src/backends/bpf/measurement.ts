@@ -14,13 +14,12 @@ import { isEventKey } from "./probes/hook-plan.ts";
 import { changedFileCaveats } from "../../symbols/probed-file.ts";
 import { columnWidths, Labels, RowLayout } from "./maps/rows.ts";
 import { createScope } from "./attach/scope.ts";
-import { lossCaveats } from "./attach/skips.ts";
+import { KernelSkips, lossCaveats } from "./attach/skips.ts";
 import { ControlMap } from "./maps/control-map.ts";
 import { filesOf, siteCaveats, prepareRule, type PreparedRule, knownKeys } from "./probes/prepare.ts";
 import { createDeferredCounts, deferredHits } from "./code/deferred-calls.ts";
 import { Selector } from "../../counting/selection.ts";
 import { withZeros } from "../../counting/cells.ts";
-import { linkSkips, programSkips } from "../../sys/kernel/bpf-links.ts";
 
 interface Cells {
   finder: CellFinder;
@@ -67,13 +66,12 @@ export async function startCounting(
   attached.attachRule(prepared, { enableFlag: undefined, scope, action: countAction(cells.finder, control) });
   for (const notice of prepared.notices) context.notice(notice);
 
-  const kernelSkips = (): bigint =>
-    [...attached.programs.map(programSkips), ...attached.links.map(linkSkips)].reduce((sum, n) => sum + n, 0n);
-  const skipsBefore = kernelSkips();
+  const kernelSkips = new KernelSkips(attached.caveats());
+  const skipsBefore = kernelSkips.of(attached);
   return (request) => {
     const selector = new Selector(request);
     const deferred = deferredHits(deferredCounts, [0]);
-    const skipped = kernelSkips() - skipsBefore + control.read("skipped");
+    const skipped = kernelSkips.of(attached) - skipsBefore + control.read("skipped");
     const rows = cells.rows(request, selector);
     const dropped = control.read("dropped");
     return {
@@ -82,6 +80,7 @@ export async function startCounting(
       unreadable: control.read("unreadable"),
       caveats: [
         ...lossCaveats(skipped, control.read("untracked"), deferred),
+        ...kernelSkips.caveats(),
         ...selector.caveats(),
         ...attached.caveats(),
         ...siteCaveats(prepared),

@@ -25,7 +25,7 @@ export interface UprobeLocation {
 }
 
 const typeFile = (probe: "kprobe" | "uprobe"): string => `/sys/bus/event_source/devices/${probe}/type`;
-const perfTypeOf = (probe: "kprobe" | "uprobe"): number => Number(readFileSync(typeFile(probe), "latin1"));
+export const perfTypeOf = (probe: "kprobe" | "uprobe"): number => Number(readFileSync(typeFile(probe), "latin1"));
 export const kernelHas = (probe: "kprobe" | "uprobe"): boolean => existsSync(typeFile(probe));
 
 const addressOfWords = (words: bigint[]): bigint => addressOf(Buffer.from(BigUint64Array.from(words).buffer));

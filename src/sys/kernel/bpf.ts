@@ -180,6 +180,14 @@ export function loadProgram(name: string, kind: ProgramKind, code: Buffer): BpfO
   }
 }
 
+/** Runs a raw tracepoint program once, in this thread, and gives its result. */
+export function runProgram(program: BpfObject, args: readonly bigint[]): number {
+  const context = Buffer.from(BigUint64Array.from(args).buffer);
+  const attr = abi.testRunAttr.encode({ prog_fd: program.fd, ctx_size_in: context.length, ctx_in: addressOf(context) });
+  bpf("PROG_TEST_RUN", attr);
+  return abi.testRunAttr.decode(attr).retval;
+}
+
 /** Whether the kernel still has this link or map; undefined without CAP_SYS_ADMIN. */
 export function objectExists(kind: "LINK" | "MAP", id: number): boolean | undefined {
   const attr = abi.nextIdAttr.encode({ start_id: id - 1 });

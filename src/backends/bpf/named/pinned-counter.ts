@@ -2,6 +2,7 @@ import { isExact } from "../../../counting/caveats.ts";
 import type { Cleanup } from "../../../common/cleanup.ts";
 import type { Counter, KeyedShape, ReadRequest, Reading } from "../../../counting/counter.ts";
 import { mapInfo } from "../../../abi/bpf.ts";
+import { KernelSkips } from "../attach/skips.ts";
 import { ArrayCells } from "../maps/array-cells.ts";
 import { CellLayout, type Taken } from "../maps/cell-layout.ts";
 import { createSelector, HashCells, sortBanks, type Banks } from "../maps/hash-cells.ts";
@@ -76,12 +77,14 @@ export class PinnedCounter extends PinnedObject {
 
   /** Removes the directories of that kind that are not kept. Their programs' skips stay in the result. */
   async retireDirectories(kind: "rule" | "hook", isKept: (name: string) => boolean): Promise<void> {
+    const kernel = new KernelSkips(this.metadata.caveats);
     for (const entry of this.stored.directory.names()) {
       const name = entry.slice(kind.length + 1);
       if (!entry.startsWith(`${kind}-`) || isKept(name)) continue;
-      this.control.add("skipped", this.directory(kind, name).skips());
+      this.control.add("skipped", this.directory(kind, name).skips(kernel));
       await this.directory(kind, name).remove();
     }
+    this.metadata.caveats.push(...kernel.caveats());
   }
 
   action(templated: boolean): Action {

@@ -5,7 +5,7 @@ import { Labels, RowLayout } from "../maps/rows.ts";
 import type { StoredPins } from "./store.ts";
 import type { Cleanup } from "../../../common/cleanup.ts";
 import { deferredHits } from "../code/deferred-calls.ts";
-import { lossCaveats } from "../attach/skips.ts";
+import { KernelSkips, lossCaveats } from "../attach/skips.ts";
 import { type Rule, type Shape, type Place, queryOf } from "../../../counting/counter.ts";
 import type { Value } from "../../../query/value.ts";
 
@@ -43,9 +43,10 @@ export class PinnedObject {
 
   /** The caveats of a result, and the number of skipped hits that they report, for a reset to subtract. */
   doubts(): { skipped: bigint; caveats: Caveat[] } {
-    const skipped = this.stored.directory.skips() + this.control.read("skipped");
+    const kernel = new KernelSkips(this.metadata.caveats);
+    const skipped = this.stored.directory.skips(kernel) + this.control.read("skipped");
     const losses = lossCaveats(skipped, this.control.read("untracked"), this.deferredHits());
-    return { skipped, caveats: [...losses, ...standingCaveats(this.metadata)] };
+    return { skipped, caveats: [...losses, ...kernel.caveats(), ...standingCaveats(this.metadata)] };
   }
 
   protected async knownKeysOf(rule: Rule, shape: Shape): Promise<Place[]> {

@@ -6,10 +6,11 @@ import type { BackendContext } from "../../../counting/backend.ts";
 import { HitctlError, unlessErrno } from "../../../common/errors.ts";
 import { BpfMap, BpfObject, objectExists, using } from "../../../sys/kernel/bpf.ts";
 import type { AttachedPrograms } from "../attach/attached-programs.ts";
+import type { KernelSkips } from "../attach/skips.ts";
 import { hasCapability } from "../../../sys/kernel/capabilities.ts";
 import type { Cleanup } from "../../../common/cleanup.ts";
 import { isBpffs, mountBpffs, unmountBpffs } from "../../../sys/kernel/bpffs.ts";
-import { linkSkips, programSkips } from "../../../sys/kernel/bpf-links.ts";
+import { programSkips } from "../../../sys/kernel/bpf-links.ts";
 import { namespaceOf } from "../../../sys/proc.ts";
 
 const DETACH_PATIENCE_MS = 60_000;
@@ -69,8 +70,8 @@ export class PinDirectory {
     });
   }
 
-  skips(): bigint {
-    const counts = [...this.collect("program-", programSkips), ...this.collect("link-", linkSkips)];
+  skips(kernel: KernelSkips): bigint {
+    const counts = [...this.collect("program-", programSkips), ...this.collect("link-", (link) => kernel.ofLink(link))];
     return counts.reduce((sum, count) => sum + count, 0n);
   }
 
