@@ -16,7 +16,7 @@ import { userProbesOf } from "./probes/resolve.ts";
 import type { CommandWatch } from "./watch/command-watch.ts";
 import { columnWidths, Labels, RowLayout } from "./maps/rows.ts";
 import { createScope } from "./attach/scope.ts";
-import { lossCaveats } from "./attach/skips.ts";
+import { KernelSkips, lossCaveats } from "./attach/skips.ts";
 import { ControlMap } from "./maps/control-map.ts";
 import { siteCaveats, prepareRule, type PreparedRule, knownKeys } from "./probes/prepare.ts";
 import { createDeferredCounts, deferredHits } from "./code/deferred-calls.ts";
@@ -24,7 +24,6 @@ import { createOpenCalls } from "./code/returns.ts";
 import type { BpfMap } from "../../sys/kernel/bpf.ts";
 import { Selector } from "../../counting/selection.ts";
 import { withZeros } from "../../counting/cells.ts";
-import { linkSkips, programSkips } from "../../sys/kernel/bpf-links.ts";
 
 interface Cells {
   finder: CellFinder;
@@ -85,14 +84,13 @@ export async function startCounting(
     : undefined;
   for (const notice of prepared.notices) context.notice(notice);
 
-  const kernelSkips = (): bigint =>
-    [...attached.programs.map(programSkips), ...attached.links.map(linkSkips)].reduce((sum, n) => sum + n, 0n);
-  const skipsBefore = kernelSkips();
+  const kernelSkips = new KernelSkips(attached.caveats());
+  const skipsBefore = kernelSkips.of(attached);
   const read: Measurement["read"] = (request) => {
     const all = [prepared, ...(watch?.late ?? [])];
     const selector = new Selector(request);
     const deferred = deferredHits(deferredCounts, [0]);
-    const skipped = kernelSkips() - skipsBefore + control.read("skipped");
+    const skipped = kernelSkips.of(attached) - skipsBefore + control.read("skipped");
     const rows = cells.rows(request, selector);
     const dropped = control.read("dropped");
     return {
@@ -101,6 +99,7 @@ export async function startCounting(
       unreadable: control.read("unreadable"),
       caveats: [
         ...lossCaveats(skipped, control.read("untracked"), deferred),
+        ...kernelSkips.caveats(),
         ...selector.caveats(),
         ...attached.caveats(),
         ...distinctCaveats([...all.flatMap(siteCaveats), ...(watch?.caveats() ?? [])]),

@@ -6,7 +6,7 @@ import type { StoredPins } from "./store.ts";
 import type { WatchesReading } from "./watches.ts";
 import type { Cleanup } from "../../../common/cleanup.ts";
 import { deferredHits } from "../code/deferred-calls.ts";
-import { lossCaveats } from "../attach/skips.ts";
+import { KernelSkips, lossCaveats } from "../attach/skips.ts";
 import { type Rule, type Shape, type Place, queryOf } from "../../../counting/counter.ts";
 import type { Value } from "../../../query/value.ts";
 
@@ -50,14 +50,20 @@ export class PinnedObject {
   /** The caveats of a result, and how a reset forgets those that it need not keep. */
   async doubts(): Promise<{ caveats: Caveat[]; forget(): void }> {
     const watches = await this.watches();
-    const skipped = this.stored.directory.skips() + this.control.read("skipped");
+    const kernel = new KernelSkips(this.metadata.caveats);
+    const skipped = this.stored.directory.skips(kernel) + this.control.read("skipped");
     const losses = lossCaveats(skipped, this.control.read("untracked"), this.deferredHits());
     const forget = (): void => {
       this.control.add("skipped", -skipped);
       watches?.restart();
     };
     return {
-      caveats: distinctCaveats([...losses, ...standingCaveats(this.metadata), ...(watches?.caveats ?? [])]),
+      caveats: distinctCaveats([
+        ...losses,
+        ...kernel.caveats(),
+        ...standingCaveats(this.metadata),
+        ...(watches?.caveats ?? []),
+      ]),
       forget,
     };
   }
