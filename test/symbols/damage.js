@@ -19,9 +19,12 @@ export function outcomesOfDamage(path, names, runs, read) {
   const { sections, header, layouts } = ElfFile.fromBuffer(path, whole);
   const section = fc.constantFrom(...sections.filter(({ name, size }) => size > 0 && names.test(name)));
   const byte = fc.oneof(fc.noBias(fc.nat(255)), fc.constantFrom(0, 0x7f, 0x80, 0xff));
-  const overwrite = fc
-    .tuple(section.chain(placeIn), byte, fc.constantFrom(1, 1, 2, 4, 8, 64))
-    .map(([at, value, length]) => ({ at, bytes: Buffer.alloc(length, value) }));
+  const overwrite = section.chain((chosen) =>
+    fc.tuple(placeIn(chosen), byte, fc.constantFrom(1, 1, 2, 4, 8, 64)).map(([at, value, length]) => ({
+      at,
+      bytes: Buffer.alloc(Math.min(length, chosen.offset + chosen.size - at), value),
+    })),
+  );
   const cut = section.chain((chosen) =>
     placeIn(chosen).map((end) => ({
       at: header.shoff + chosen.index * header.shentsize + layouts.section.offsets.size,
