@@ -1,6 +1,7 @@
 /** Attaching a rule to a named counter or notifier. Reading one loads none of this. */
 import { AttachedPrograms } from "../attach/attached-programs.ts";
 import type { ProgramRule } from "../code/program.ts";
+import type { ScopeMaps } from "../code/scope.ts";
 import type { PinnedObject } from "./pinned-object.ts";
 import { type Cleanup, withCleanup } from "../../../common/cleanup.ts";
 import { createDeferredCounts } from "../code/deferred-calls.ts";
@@ -9,7 +10,8 @@ import { type PinMetadata, encodeMember } from "./metadata.ts";
 import { ENABLE_FLAGS } from "../maps/control-map.ts";
 import { type PreparedRule, siteCaveats, knownKeys, filesOf } from "../probes/prepare.ts";
 import type { PinDirectory } from "./pins.ts";
-import { u32Bytes } from "../../../sys/kernel/bpf.ts";
+import { createOpenCalls } from "../code/returns.ts";
+import { type BpfMap, u32Bytes } from "../../../sys/kernel/bpf.ts";
 import { WORD } from "../maps/rows.ts";
 import { createScope } from "../attach/scope.ts";
 
@@ -22,7 +24,9 @@ type LinkRule = (
 export function newPrograms(pinned: PinnedObject, cleanup: Cleanup): AttachedPrograms {
   const { control, labels, stored } = pinned;
   const deferredCounts = stored.directory.openOrPin("deferred", createDeferredCounts, cleanup);
-  return new AttachedPrograms(describeKernel(stored.context), { control, labels, deferredCounts }, cleanup);
+  let calls: BpfMap | undefined;
+  const openCalls = (): BpfMap => (calls ??= stored.directory.openOrPin("open-calls", createOpenCalls, cleanup));
+  return new AttachedPrograms(describeKernel(stored.context), { control, labels, deferredCounts, openCalls }, cleanup);
 }
 
 /** Enable flags are taken in turn, because the programs of a detached rule may run for a moment longer. */
@@ -31,6 +35,31 @@ function takeEnableFlag(metadata: PinMetadata, token: string): number {
   do metadata.lastGate = (metadata.lastGate + 1) % ENABLE_FLAGS;
   while (taken.has(metadata.lastGate));
   return (metadata.gates[token] = metadata.lastGate);
+}
+
+/** Records, for a rule with user probes, which code it means and what its scope runs in place of that. */
+async function watchFiles(
+  pinned: PinnedObject,
+  prepared: PreparedRule,
+  programs: AttachedPrograms,
+  scope: ScopeMaps,
+): Promise<void> {
+  const [{ FileWatch }, { SeenFiles, createWatchMap }] = [
+    await import("../watch/file-watch.ts"),
+    await import("../watch/seen-files.ts"),
+  ];
+  const { metadata, stored } = pinned;
+  const { token } = prepared.query;
+  const files = new SeenFiles((name) =>
+    stored.ruleDirectory(token).pin(name, programs.cleanup.own(createWatchMap(name))),
+  );
+  const watch = new FileWatch(prepared, programs, files);
+  watch.start(scope);
+  metadata.watches = {
+    ...metadata.watches,
+    [token]: { codes: watch.codes, doubts: watch.survey(prepared.query.scope) },
+  };
+  metadata.caveats.push(...watch.caveats().map((caveat) => ({ ...caveat, token })));
 }
 
 /**
@@ -50,7 +79,10 @@ export async function attachPinned(
     const programs = newPrograms(pinned, cleanup);
     // The rule that last had this flag may have been detached with hits deferred.
     programs.shared.deferredCounts.update(u32Bytes(enableFlag), Buffer.alloc(WORD));
-    const others = await link(programs, { enableFlag, scope: createScope(scope, programs) });
+    const scopeMaps = createScope(scope, programs);
+    const others = await link(programs, { enableFlag, scope: scopeMaps });
+    programs.leftOut.push(...others.flatMap(({ leftOut }) => leftOut));
+    if (Object.keys(prepared.found).length > 0) await watchFiles(pinned, prepared, programs, scopeMaps);
     directory.keep(programs);
     return [programs, ...others];
   });

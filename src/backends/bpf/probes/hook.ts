@@ -1,6 +1,9 @@
+import type { HitctlError } from "../../../common/errors.ts";
 import type { EventField, EventInfo } from "../../../query/event.ts";
 import type { SyscallEvent, SyscallField } from "../../../query/syscall-events.ts";
 import type { UserTarget } from "../../../symbols/user-probes.ts";
+import type { Target } from "../../../symbols/find-binary.ts";
+import type { ExitRole, UserProbe } from "../../../symbols/user-site.ts";
 import type { ProbedFile } from "../../../symbols/probed-file.ts";
 import type { KprobeLocation, UprobeLocation } from "../../../sys/kernel/bpf-links.ts";
 
@@ -29,7 +32,7 @@ export interface ProbeSite {
 }
 
 export type KprobeSite = ProbeSite & KprobeLocation;
-export type UprobeSite = ProbeSite & UprobeLocation;
+export type UprobeSite = ProbeSite & UprobeLocation & { exit?: ExitRole };
 
 /** Where one program runs. On a hook with several sites, the link's cookie tells the program which was hit. */
 export type Hook = (
@@ -38,7 +41,8 @@ export type Hook = (
   | { kind: "tracepoint"; id: number; event: HookEvent }
   | { kind: "fentry"; btfId: number; event: HookEvent }
   | { kind: "kprobe"; returns: boolean; multi: boolean; sites: KprobeSite[] }
-  | { kind: "uprobe"; returns: boolean; multi: boolean; file: ProbedFile; sites: UprobeSite[] }
+  /** `returns` is for the kernel's return probe. In a `session`, the program decides at each entry whether to have it. */
+  | { kind: "uprobe"; returns: boolean; multi: boolean; session: boolean; file: ProbedFile; sites: UprobeSite[] }
 ) & {
   /** The same for hooks that fire on the same hits. */
   identity: string;
@@ -48,28 +52,48 @@ export type Hook = (
 
 export type HookOf<Kind extends Hook["kind"]> = Hook & { kind: Kind };
 
+/** Whether the hook is the kernel's return probe, on a kernel that can keep it to single processes but not to a scope. */
+export const swapsBlindly = (hook: Hook): boolean =>
+  hook.kind === "uprobe" && hook.returns && !hook.session && hook.sites.some(({ exit }) => exit);
+
 export function eventsOf(hook: Hook): readonly HookEvent[] {
   if (hook.kind === "syscall") return hook.events;
   return "sites" in hook ? hook.sites.map(({ event }) => event) : [hook.event];
 }
 
-export type FoundInFiles = Record<string, UserTarget & { file: ProbedFile }>;
+export type ProbedTarget = UserTarget & { file: ProbedFile };
+
+/** By a probe's text. `copies` are the other files that its name means. */
+export type FoundInFiles = Record<string, ProbedTarget & { copies?: ProbedTarget[] }>;
+
+export const targetsOf = (found: FoundInFiles[string] | undefined): ProbedTarget[] =>
+  found ? [found, ...(found.copies ?? [])] : [];
+
+/** A probe on a library that cannot be found before the command loads it. */
+export interface AwaitedProbe {
+  probe: UserProbe;
+  /** For when the command never does. */
+  error: HitctlError;
+  /** Has an event like those to come, by which the expressions can be checked. It is never attached. */
+  hook: Hook;
+}
 
 export interface ResolveOptions {
-  /** The directory that relative paths start from. */
-  directory: string;
+  target: Target;
   /** Whether any expression uses an event's own fields. */
   needsFields: boolean;
   /** A hook for each site, always of the same kind, so that several rules can share it. */
   shareable: boolean;
   /** What each user probe was found to mean, by its text. A probe that is listed is not looked up again. */
   found: FoundInFiles;
+  awaited: AwaitedProbe[];
   notices: string[];
 }
 
 /** Whether HITCTL_BPF_DISABLE turns a kernel feature off, which is how each fallback gets tested. */
-export const isDisabled = (feature: "raw-tracepoint" | "fentry" | "kprobe-multi" | "uprobe-multi"): boolean =>
-  (process.env.HITCTL_BPF_DISABLE ?? "").split(",").includes(feature);
+export const isDisabled = (
+  feature: "raw-tracepoint" | "fentry" | "kprobe-multi" | `uprobe-${"multi" | "session"}`,
+): boolean => (process.env.HITCTL_BPF_DISABLE ?? "").split(",").includes(feature);
 
 /** The first of each item that has the same key. */
 export function uniqueBy<T>(items: readonly T[], keyOf: (item: T) => string): T[] {
