@@ -32,18 +32,19 @@ guestTest("kernel functions have their parameters by name, and their result's ty
   expect([valuesOf(closes), caveatsOf(closes)]).toEqual([{ "-9,EBADF": 4 }, ["skips_unknown"]]);
 });
 
-guestTest("the returns that a kretprobe has no room for make a count inexact, until a reset", async (box) => {
+guestTest("the returns that a kretprobe has no room for are counted, and make a result inexact", async (box) => {
   const outcome = ({ total, exact, caveats }) => {
     const skips = caveats.find(({ code }) => code === "skipped")?.message.match(/\d+/)[0];
     return { exact, calls: total + Number(skips ?? 0) };
   };
-  const [pause, sleepers] = [["-e", "kretprobe:__x64_sys_pause"], workload("sleepers")];
-  expect(outcome(await box.json(["run", ...pause, "--", sleepers]))).toEqual({ exact: false, calls: 40 });
-  // Two functions share a multi-kprobe link, which keeps its misses in another place.
+  const pause = ["-e", "kretprobe:__x64_sys_pause"];
+  // Two functions share a multi-kprobe link, which keeps its misses in another place than a single probe does.
   await box.ok(["counter", "create", "c", ...pause, "-e", "kretprobe:__x64_sys_swapoff"]);
-  await box.spawn(sleepers, []).done;
-  expect(outcome(await box.json(["counter", "aggregate", "c", "--reset"]))).toEqual({ exact: false, calls: 40 });
-  expect(outcome(await box.json(["counter", "aggregate", "c"]))).toEqual({ exact: true, calls: 0 });
+  const results = [
+    await box.json(["run", ...pause, "--", workload("sleepers")]),
+    await box.json(["counter", "aggregate", "c"]),
+  ];
+  for (const result of results) expect(outcome(result)).toEqual({ exact: false, calls: 40 });
 });
 
 guestTest("a glob of kernel functions counts each; a bad place is refused", async (box) => {
