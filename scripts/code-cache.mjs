@@ -17,6 +17,8 @@ const trainingCommands = [
   "counter list",
   "counter aggregate none --json",
   "run --backend bpf -- true",
+  "list uprobe:libc:mall*",
+  "run --backend bpf -e uprobe:libnone:none -- true",
   "run --backend ptrace -- true",
   "run -e ust:none:* --json -- true",
 ];

@@ -67,16 +67,17 @@ export interface Symbols extends Iterable<ElfSymbol> {
 
 export class SymbolTable implements Symbols {
   readonly count: number;
-  private readonly data: Buffer;
+  private readonly view: DataView;
   private readonly layout: ElfLayouts["symbol"];
   private readonly nameAt: (offset: number) => string;
   private readonly versionWords: Buffer | undefined;
   private readonly versionNames: Map<number, string> | undefined;
 
   constructor(elf: ElfFile, section: ElfSection) {
-    this.data = elf.data(section);
+    const data = elf.data(section);
+    this.view = new DataView(data.buffer, data.byteOffset, data.length);
     this.layout = elf.layouts.symbol;
-    this.count = Math.floor(this.data.length / this.layout.size);
+    this.count = Math.floor(data.length / this.layout.size);
     this.nameAt = elf.strings(elf.linked(section));
     const versions = section.type === SectionType.DYNSYM ? elf.sectionOfType(SectionType.GNU_VERSYM) : undefined;
     this.versionWords = versions && elf.data(versions);
@@ -84,9 +85,17 @@ export class SymbolTable implements Symbols {
   }
 
   at(index: number): ElfSymbol {
-    const entry = this.layout.decode(this.data, index * this.layout.size);
-    const { value: address, size, info, shndx } = entry;
-    let name = this.nameAt(entry.name);
+    const { view, layout } = this;
+    const { offsets } = layout;
+    const at = index * layout.size;
+    const isWide = layout.members.value.size === 8;
+    const address = isWide
+      ? view.getBigUint64(at + offsets.value, true)
+      : BigInt(view.getUint32(at + offsets.value, true));
+    const size =
+      view.getUint32(at + offsets.size, true) + (isWide ? view.getUint32(at + offsets.size + 4, true) * 2 ** 32 : 0);
+    const [info, shndx] = [view.getUint8(at + offsets.info), view.getUint16(at + offsets.shndx, true)];
+    let name = this.nameAt(view.getUint32(at + offsets.name, true));
     let version = this.versionAt(index);
     // The static table spells a version into the name.
     const [, bare, marks, versionName] = (name.includes("@") && /^([^@]+)(@@?)([\w.]+)$/.exec(name)) || [];
@@ -96,7 +105,7 @@ export class SymbolTable implements Symbols {
 
   forEachFunction(visit: (index: number, address: number) => void): void {
     const { size, offsets, members } = this.layout;
-    const view = new DataView(this.data.buffer, this.data.byteOffset, this.data.length);
+    const { view } = this;
     for (let index = 0, at = 0; index < this.count; index++, at += size) {
       if (!isFunctionType(view.getUint8(at + offsets.info) & 0xf)) continue;
       if (view.getUint16(at + offsets.shndx, true) === SHN_UNDEF) continue;

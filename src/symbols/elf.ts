@@ -134,7 +134,12 @@ export class ElfFile {
   /** Up to `size` bytes of what is loaded at `address`, before relocation. */
   bytesAt(address: bigint, size: number): Buffer | undefined {
     const offset = this.fileOffset(address);
-    return offset === undefined ? undefined : this.read(offset, Math.min(size, this.source.size - offset));
+    return offset === undefined ? undefined : this.readUpTo(offset, size);
+  }
+
+  readUpTo(offset: number, size: number): Buffer {
+    if (offset >= this.source.size) throw this.damaged("a segment lies past its end");
+    return this.read(offset, Math.min(size, this.source.size - offset));
   }
 
   /** Raises the limit on work for a table that was decompressed to `bytes`. */

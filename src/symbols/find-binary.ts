@@ -9,6 +9,7 @@ import { pathInRoot } from "./in-root.ts";
 import { ifReadable, reading } from "./input-file.ts";
 import { cachedLibraries, directoriesIn, findLibraries, startupLibraries } from "./libraries.ts";
 import { isNamesake, standsFor } from "./library-name.ts";
+import type { SiteOptions } from "./user-site.ts";
 import { codeRunBy, filesAmong, identityAt, processesIn, statusOf } from "./running-code.ts";
 
 const isFile = (path: string): boolean => statusOf(path)?.isFile() ?? false;
@@ -44,17 +45,18 @@ export function findBinary(name: string, directory: string): string {
 }
 
 /** What is counted: a command's `program`, or the processes of a `scope`. With neither, a name means this machine's file. */
-export type Target = Pick<Query, "directory" | "program"> & Partial<Pick<Query, "scope">>;
+export type Target = Pick<Query, "directory" | "program"> &
+  Partial<Pick<Query, "scope">> &
+  Pick<SiteOptions, "cacheDirectory">;
 
 /** The command itself, or a library that it starts with. */
-function filesOfProgram(name: string, program: string, directory: string): string[] {
-  const path = ifReadable(() => findBinary(program, directory));
-  if (path === undefined || name.includes("/")) return [];
-  if (name === basename(program) || name === basename(path)) return [path];
+function fileOfProgram(name: string, program: string, directory: string): string | undefined {
+  const path = name.includes("/") ? undefined : ifReadable(() => findBinary(program, directory));
+  if (path === undefined || name === basename(program) || name === basename(path)) return path;
   for (const library of startupLibraries(path)) {
-    if (standsFor(name, library.name) || standsFor(name, basename(library.path))) return [library.path];
+    if (standsFor(name, library.name) || standsFor(name, basename(library.path))) return library.path;
   }
-  return [];
+  return undefined;
 }
 
 /** What the name would mean to a process, by its own root directory and environment. */
@@ -89,11 +91,11 @@ function filesOfScope(name: string, own: string | undefined, scope: Query["scope
 
 /** The distinct files that a probe's name means for this target: at least one. */
 export function findBinaries(name: string, { directory, program, scope }: Target): [string, ...string[]] {
+  if (program !== undefined) return [fileOfProgram(name, program, directory) ?? findBinary(name, directory)];
   const own = ifReadable(() => findBinary(name, directory));
-  const theirs =
-    program !== undefined ? filesOfProgram(name, program, directory) : scope ? filesOfScope(name, own, scope) : [];
+  const theirs = scope ? filesOfScope(name, own, scope) : [];
   // Any process may start in a wide scope, and a path means the file that it names here, whatever else it means.
-  const isWide = program === undefined && scope?.pid === undefined && scope?.cgroup === undefined;
+  const isWide = scope?.pid === undefined && scope?.cgroup === undefined;
   const all = own !== undefined && (isWide || name.includes("/")) ? [own, ...theirs] : theirs;
   const identities = all.map(identityAt);
   const [first, ...more] = all.filter((_, i) => identities[i] && identities.indexOf(identities[i]) === i);

@@ -79,14 +79,15 @@ export function bodiesOf(code: FileCode, matches: Match[], findings: Findings): 
     hint: (name) => `probe the implementations, which need debug symbols: try '${kind}:${path}:__${name}_*'`,
   });
   const bodies = new Map<number, FunctionBody>();
-  for (const { symbol, name } of known.sort((a, b) => byFamiliarity(a.symbol, b.symbol))) {
+  for (const { symbol, name } of known) {
     const { version, address } = symbol;
     // An old version often calls the new one, so the two are separate events.
     const shortName = version?.isDefault === false ? `${name}@${version.name}` : name;
     const chosen = isIndirect(symbol) ? choices.get(address) : undefined;
-    for (const range of chosen?.map((start) => rangeFrom(code, start)) ?? [ownRange(code, symbol)]) {
-      if (bodies.has(range.start) || !code.isExecutable(range.start)) continue;
-      bodies.set(range.start, { ...range, symbol, name: shortName });
+    for (const { start, end } of chosen?.map((start) => rangeFrom(code, start)) ?? [ownRange(code, symbol)]) {
+      const rival = bodies.get(start)?.symbol;
+      if (rival ? byFamiliarity(symbol, rival) < 0 : code.isExecutable(start))
+        bodies.set(start, { start, end, symbol, name: shortName });
     }
   }
   const all = [...bodies.values()];

@@ -20,16 +20,17 @@ const INSTRUCTION_BYTES = 15;
 type Entered = FunctionBody & { entry: number | undefined; loops: boolean };
 
 /** Adds where a probe sees each call begin, with the return address on top of the stack and `kept` registers unchanged. */
-function withEntries<T extends FunctionBody>(code: FileCode, bodies: T[], kept: readonly string[]): (T & Entered)[] {
+function withEntries(code: FileCode, bodies: FunctionBody[], kept: readonly string[]): Entered[] {
   const { elf } = code;
   const isGo = isGoProgram(elf);
-  return bodies.map((body) => {
-    const start = body.start + (isGo ? goStackCheckLength(elf, BigInt(body.start)) : 0);
-    const hasEnd = body.end > start;
-    const bytes = code.bytes({ start, end: hasEnd ? body.end : start + INSTRUCTION_BYTES });
-    const passed = code.isX86 ? probePoint(bytes, elf.bits, (register) => kept.includes(register)) : 0;
-    const entry = passed === undefined ? undefined : start + passed;
-    return { ...body, entry, loops: hasEnd && jumpsToStart(bytes, elf.header.machine) };
+  const isKept = (register: string): boolean => kept.includes(register);
+  return bodies.map(({ start, end, symbol, name }) => {
+    const first = start + (isGo ? goStackCheckLength(elf, BigInt(start)) : 0);
+    const hasEnd = end > first;
+    const bytes = code.bytes({ start: first, end: hasEnd ? end : first + INSTRUCTION_BYTES });
+    const passed = code.isX86 ? probePoint(bytes, elf.bits, isKept) : 0;
+    const entry = passed === undefined ? undefined : first + passed;
+    return { start, end, symbol, name, entry, loops: hasEnd && jumpsToStart(bytes, elf.header.machine) };
   });
 }
 

@@ -2,12 +2,12 @@
 import { readdirSync, readFileSync, realpathSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { Machine } from "../abi/elf.ts";
-import { bytes, struct, u32, u64, untilNul } from "../abi/layout.ts";
+import { bytes, struct, u32, u64 } from "../abi/layout.ts";
 import { withElf, type ElfFile } from "./elf.ts";
 import { dependenciesOf } from "./elf-tables.ts";
 import { pathInRoot } from "./in-root.ts";
 import { ifReadable } from "./input-file.ts";
-import { standsFor } from "./library-name.ts";
+import { standsFor, stemOf } from "./library-name.ts";
 
 const CACHE_MAGIC = "glibc-ld.so.cache1.1";
 const cacheHeader = struct({ magic: bytes(CACHE_MAGIC.length), nlibs: u32, rest: bytes(24) });
@@ -34,8 +34,8 @@ function readCache(root: string): string[] {
   const cache = file.subarray(start);
   const room = Math.floor((cache.length - cacheHeader.size) / cacheEntry.size);
   return Array.from({ length: Math.min(cacheHeader.decode(cache).nlibs, room) }, (_, i) => {
-    const { value } = cacheEntry.decode(cache, cacheHeader.size + i * cacheEntry.size);
-    return untilNul(cache.subarray(value)).toString();
+    const at = u32.read(cache, cacheHeader.size + i * cacheEntry.size + cacheEntry.offsets.value);
+    return cache.toString("utf8", at, cache.indexOf(0, at));
   });
 }
 
@@ -53,10 +53,11 @@ export const directoriesIn = (list: string | undefined): string[] => list?.split
 export function findLibraries(name: string, directories: readonly string[], kind = nativeKind(), root = "/"): string[] {
   const listing = (directory: string) => (): string[] =>
     ifReadable(() => readdirSync(pathInRoot(root, directory)))?.map((file) => join(directory, file)) ?? [];
+  const stem = stemOf(name);
   const real = (path: string): string => (root === "/" ? realpathSync(path) : pathInRoot(root, path));
   for (const place of [...directories.map(listing), () => cachedLibraries(root), ...LIBRARY_DIRECTORIES.map(listing)]) {
     const found = place()
-      .filter((path) => standsFor(name, basename(path)))
+      .filter((path) => path.includes(stem) && standsFor(name, basename(path)))
       .filter((path) => ifReadable(() => withElf(real(path), kindOf)) === kind);
     const exact = found.filter((path) => basename(path) === name);
     if (found.length > 0) return [...new Set((exact.length > 0 ? exact : found).map(real))];

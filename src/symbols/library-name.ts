@@ -13,7 +13,7 @@ function isSpeltBy(name: string, file: string): boolean {
 
 /** `libz` and `libz.so` both stand for libz.so.1 and libz-1a2b3c4d.so.1, and `libpython3.11` for libpython3.11.so.1.0. */
 export const standsFor = (name: string, file: string): boolean =>
-  isSpeltBy(name, file) || isSpeltBy(name, file.replace(TAG, ""));
+  isSpeltBy(name, file) || (file.includes("-") && isSpeltBy(name, file.replace(TAG, "")));
 
 /** Whether a file is a program or a library by one of these names. */
 export const isNamesake = (names: readonly string[], file: string): boolean =>

@@ -2,14 +2,13 @@ import { SymbolBinding } from "../abi/elf.ts";
 import { entryArguments, isGoProgram, returnValue } from "./calling-convention.ts";
 import { FileCode } from "./code/file-code.ts";
 import { symbolsWithDebug } from "./debug-file.ts";
-import { inlinedFunctions } from "./dwarf/inlined.ts";
 import type { ElfFile } from "./elf.ts";
 import { Findings } from "./findings.ts";
 import { bodiesOf } from "./function-bodies.ts";
 import { isFunction, matchesAmong, type Match } from "./function-matches.ts";
 import { entryPlaces, returnPlaces } from "./function-places.ts";
-import { ifReadable } from "./input-file.ts";
-import type { FoundSites, FunctionProbe, UserSite } from "./user-site.ts";
+import { doubtInlined } from "./inlining.ts";
+import type { FoundSites, FunctionProbe, SiteOptions, UserSite } from "./user-site.ts";
 
 /** These have no return address on top of the stack, or keep it to return by another way. */
 const UNUSUAL_RETURN =
@@ -36,34 +35,22 @@ function wholeFunctions(elf: ElfFile, matches: Match[], findings: Findings): Mat
   return remaining;
 }
 
-/** Without debug information, only a piece that was split off a function shows that its beginning may be inlined. */
-function doubtInlined(elf: ElfFile, matches: Match[], findings: Findings, root?: string): void {
-  const isInlined = matches.length > 0 ? ifReadable(() => inlinedFunctions(elf, root)) : undefined;
-  findings.doubt(
-    "inlined",
-    matches.filter(({ symbol, isFragment }) =>
-      isInlined ? isInlined(symbol.name) : isFragment && symbol.name.includes(".part."),
-    ),
-    (names) =>
-      `the compiler inlined ${names} in ${findings.probe.path}, wholly or in part, and those calls are not seen; ` +
-      "mark it noinline, or give it a USDT marker",
-  );
-}
-
-export function functionSites(elf: ElfFile, probe: FunctionProbe, root?: string): FoundSites {
+export function functionSites(elf: ElfFile, probe: FunctionProbe, options: SiteOptions = {}): FoundSites {
   const findings = new Findings(probe);
-  const { symbols } = symbolsWithDebug(elf, root);
+  const { symbols } = symbolsWithDebug(elf, options.root);
   const code = new FileCode(elf, symbols.filter(isFunction));
   const matches = wholeFunctions(elf, matchesAmong(symbols, probe.name, isGoProgram(elf)), findings);
-  doubtInlined(elf, matches, findings, root);
+  if (matches.length > 0 && !options.isListing) doubtInlined(elf, matches, findings, options);
   const whole = matches.filter(({ isFragment }) => !isFragment);
   const bodies = bodiesOf(code, whole, findings);
   const isReturn = probe.kind === "uretprobe";
-  const values = isReturn ? { arguments: [], result: returnValue(elf) } : { arguments: entryArguments(elf) };
+  const [args, result] = isReturn ? [[], returnValue(elf)] : [entryArguments(elf)];
   const sites = (isReturn ? returnPlaces : entryPlaces)(code, bodies, findings).flatMap(
     ({ name: shortName, address, exit }): UserSite[] => {
-      const [name, offset] = [`${probe.kind}:${probe.path}:${shortName}`, elf.fileOffset(BigInt(address))];
-      return offset === undefined ? [] : [{ name, shortName, provider: probe.kind, offset, exit, ...values }];
+      const [name, offset] = [`${probe.kind}:${probe.path}:${shortName}`, code.offsetOf(address)];
+      return offset === undefined
+        ? []
+        : [{ name, shortName, provider: probe.kind, offset, exit, arguments: args, result }];
     },
   );
   const { notices, caveats } = findings;

@@ -12,7 +12,7 @@ import { processesIn } from "./running-code.ts";
 import { noSuchMarker, usdtSites } from "./usdt.ts";
 import { noSuchFunction } from "./missing-function.ts";
 import { functionSites } from "./user-functions.ts";
-import type { FoundSites, UserProbe } from "./user-site.ts";
+import type { FoundSites, SiteOptions, UserProbe } from "./user-site.ts";
 
 export interface UserTarget extends FoundSites {
   /** Absolute, with no symbolic links but those under /proc that only the kernel can follow. */
@@ -28,7 +28,7 @@ function rootFor({ path: typed }: UserProbe, path: string, pid: number | undefin
   return root === "/" && pid !== undefined ? `/proc/${pid}/root` : root;
 }
 
-function sitesIn(elf: ElfFile, probe: UserProbe, root: string | undefined): FoundSites {
+function sitesIn(elf: ElfFile, probe: UserProbe, options: SiteOptions): FoundSites {
   if (elf.header.type !== FileType.EXEC && elf.header.type !== FileType.DYN) {
     throw new HitctlError("BAD_BINARY", `${probe.path} is neither a program nor a shared library`, {
       hint: "name the file that it is linked into",
@@ -39,14 +39,18 @@ function sitesIn(elf: ElfFile, probe: UserProbe, root: string | undefined): Foun
       hint: "use a file that was built for this machine",
     });
   }
-  return probe.kind === "usdt" ? usdtSites(elf, probe, root) : functionSites(elf, probe, root);
+  return probe.kind === "usdt" ? usdtSites(elf, probe, options.root) : functionSites(elf, probe, options);
 }
 
 /** At least one site of the file at `path`, or an error that says why there is none. */
-export const resolveInFile = (probe: UserProbe, path: string, pid?: number): UserTarget =>
+export const resolveInFile = (
+  probe: UserProbe,
+  path: string,
+  { pid, cacheDirectory }: Pick<Target, "cacheDirectory"> & { pid?: number },
+): UserTarget =>
   withElf(path, (elf) => {
     const root = rootFor(probe, path, pid);
-    const { exports, ...found } = sitesIn(elf, probe, root);
+    const { exports, ...found } = sitesIn(elf, probe, { root, cacheDirectory });
     if (found.sites.length === 0)
       throw probe.kind === "usdt" ? noSuchMarker(elf, probe) : noSuchFunction(elf, probe, root);
     // A program comes first in the loader's search, so nothing stands in for its functions.
@@ -60,8 +64,10 @@ export function resolveUserProbe(probe: UserProbe, target: Target): [UserTarget,
   const [pid] =
     target.scope && (target.scope.pid ?? target.scope.cgroup) !== undefined ? processesIn(target.scope) : [];
   const [first, ...more] =
-    paths.length > 1 ? paths.flatMap((path) => ifReadable(() => resolveInFile(probe, path, pid)) ?? []) : [];
-  return [first ?? resolveInFile(probe, paths[0], pid), ...more];
+    paths.length > 1
+      ? paths.flatMap((path) => ifReadable(() => resolveInFile(probe, path, { ...target, pid })) ?? [])
+      : [];
+  return [first ?? resolveInFile(probe, paths[0], { ...target, pid }), ...more];
 }
 
 /** Whether the error is only that of a library which the command may yet load by dlopen, or through a wrapper. */
@@ -77,7 +83,12 @@ export function listUserProbe(probe: UserProbe, target: Target): [UserTarget] {
   try {
     const [path] = findBinaries(probe.path, target);
     return [
-      { path, sites: withElf(path, (elf) => sitesIn(elf, probe, rootFor(probe, path, undefined))).sites, notices: [] },
+      {
+        path,
+        sites: withElf(path, (elf) => sitesIn(elf, probe, { root: rootFor(probe, path, undefined), isListing: true }))
+          .sites,
+        notices: [],
+      },
     ];
   } catch (error) {
     if (mayComeLater(probe, target, error)) return [{ path: probe.path, sites: [], notices: [] }];

@@ -67,3 +67,11 @@ export interface FoundSites {
   /** The symbols of the matched functions that a library exports. */
   exports?: string[];
 }
+
+export interface SiteOptions {
+  /** The root directory of a process that runs the file, where its debug file may be. */
+  root?: string;
+  cacheDirectory?: () => string;
+  /** A listing shows no caveats, and so spares the work of finding them. */
+  isListing?: boolean;
+}

@@ -2,7 +2,7 @@
 import { copyFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { CallFrames } from "../../src/symbols/code/call-frames.ts";
-import { inlinedFunctions } from "../../src/symbols/dwarf/inlined.ts";
+import { inlinedFunctions } from "../../src/symbols/inlining.ts";
 import { withElf } from "../../src/symbols/elf.ts";
 import { cliTest } from "../support/index.js";
 import { outcomesOfDamage } from "./damage.js";

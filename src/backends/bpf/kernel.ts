@@ -1,8 +1,9 @@
-import { readFileSync, renameSync, writeFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { release } from "node:os";
 import { BtfKind } from "../../abi/btf.ts";
 import { registerLayouts, type RegisterLayout } from "../../abi/trace-registers.ts";
 import type { BackendContext } from "../../counting/backend.ts";
+import { cached } from "../../common/cache.ts";
 import { HitctlError, unlessErrno } from "../../common/errors.ts";
 import { Btf } from "../../symbols/btf.ts";
 import { bootId } from "../../sys/kernel/boot.ts";
@@ -132,29 +133,10 @@ function measure(registers: RegisterLayout): Omit<Kernel, "registers"> {
   return { offsets: { ...optional, ...offsets, compatFlag }, tracepointIds: tracepointIds as Kernel["tracepointIds"] };
 }
 
-/** The cache only saves time, so whatever is wrong with it or its directory, the answer is to measure. */
-function withoutFailing<T>(action: () => T): T | undefined {
-  try {
-    return action();
-  } catch {
-    return undefined;
-  }
-}
-
 /** Reading BTF would be a quarter of `run`'s start-up, so the result is cached for as long as this boot lasts. */
 export function describeKernel(context: BackendContext): Kernel {
   const registers = registerLayout();
   const validFor = [bootId(), ...neededMembers(), ...optionalMembers, ...typedTracepoints].join();
-  const path = withoutFailing(() => `${context.ownDirectory()}/kernel.cache`);
-  if (path === undefined || bootId() === undefined) return { registers, ...measure(registers) };
-
-  type Cache = Omit<Kernel, "registers"> & { validFor: string };
-  const cached = withoutFailing(() => JSON.parse(readFileSync(path, "utf8")) as Cache | null);
-  if (cached?.validFor === validFor) return { registers, ...cached };
-  const measured = measure(registers);
-  withoutFailing(() => {
-    writeFileSync(`${path}.${process.pid}`, JSON.stringify({ validFor, ...measured }), { mode: 0o600 });
-    renameSync(`${path}.${process.pid}`, path);
-  });
-  return { registers, ...measured };
+  const directory = bootId() === undefined ? undefined : (): string => context.ownDirectory();
+  return { registers, ...cached(directory, "kernel", validFor, () => measure(registers)) };
 }

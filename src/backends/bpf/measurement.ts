@@ -18,12 +18,15 @@ import { columnWidths, Labels, RowLayout } from "./maps/rows.ts";
 import { createScope } from "./attach/scope.ts";
 import { KernelSkips, lossCaveats } from "./attach/skips.ts";
 import { ControlMap } from "./maps/control-map.ts";
-import { siteCaveats, prepareRule, type PreparedRule, knownKeys } from "./probes/prepare.ts";
+import { siteCaveats, prepareRule, withCache, type PreparedRule, knownKeys } from "./probes/prepare.ts";
 import { createDeferredCounts, deferredHits } from "./code/deferred-calls.ts";
 import { createOpenCalls } from "./code/returns.ts";
 import type { BpfMap } from "../../sys/kernel/bpf.ts";
 import { Selector } from "../../counting/selection.ts";
 import { withZeros } from "../../counting/cells.ts";
+
+/** A probed file that comes later may have functions that the first lacks. */
+const SPARE_EVENTS = 256;
 
 interface Cells {
   finder: CellFinder;
@@ -41,11 +44,12 @@ function createCells(
   const labelOf = (number: number): string => labels.texts[number] ?? "";
   for (const { events } of plans) for (const { label } of events) labels.numberOf(label);
 
-  // When the keys are known in advance and all fit, a hit needs no hashing. A file that comes later brings new ones.
-  const isKnown = query.program === undefined || userProbesOf(query.probes).length === 0;
+  // When the keys are known in advance and all fit, a hit needs no hashing.
+  const isKnown = awaited.length === 0;
   const [column, another] = query.columns;
   if (isKnown && column && !another && isEventKey(column) && labels.texts.length <= shape.maxKeys) {
-    const cells = new ArrayCells(cell, [{ size: labels.texts.length }], cleanup);
+    const spare = userProbesOf(query.probes).length > 0 ? labels.texts.length + SPARE_EVENTS : 0;
+    const cells = new ArrayCells(cell, [{ size: Math.min(labels.texts.length + spare, shape.maxKeys) }], cleanup);
     const rows: Cells["rows"] = (request, selector) =>
       cells.take(request, (n) => ({ [column.name]: labelOf(n) })).rows.filter(({ key = {} }) => selector.has({ key }));
     return { finder: cells.byLabel(), rows };
@@ -67,7 +71,7 @@ export async function startCounting(
   cleanup: Cleanup,
 ): Promise<{ read: Measurement["read"]; watch: CommandWatch | undefined }> {
   ensurePermitted();
-  const prepared = await prepareRule(query);
+  const prepared = await prepareRule(withCache(query, context));
   const [control, labels] = [ControlMap.create(cleanup), new Labels()];
   const deferredCounts = cleanup.own(createDeferredCounts());
   let calls: BpfMap | undefined;

@@ -71,7 +71,8 @@ class InlineSearch {
     private readonly elf: ElfFile,
     private readonly dwarf: DwarfFile,
   ) {
-    for (const unit of dwarf.units) this.search(unit);
+    if (dwarf.units.some((unit) => unit.mayHave(Tag.INLINED_SUBROUTINE)))
+      for (const unit of dwarf.units) this.search(unit);
   }
 
   private search(unit: Unit): void {
@@ -116,20 +117,18 @@ class InlineSearch {
   }
 }
 
-/**
- * A test of whether the function with that symbol is also inlined somewhere. It knows the function's aliases and clones,
- * and stays usable after the file is closed. Undefined if the file has no DWARF that can be read.
- */
-export function inlinedFunctions(elf: ElfFile, root?: string): ((symbolName: string) => boolean) | undefined {
+/** The symbols of the functions that are also inlined, with their aliases. Undefined if there is no DWARF to read. */
+export function inlinedSymbols(elf: ElfFile, root?: string): string[] | undefined {
   const found = fromDwarf(elf, root, (dwarf) => new InlineSearch(elf, dwarf));
   if (!found) return undefined;
   const { names, copies } = found;
   const addresses = new Set(copies.filter(({ origin }) => origin?.isInlined).map(({ address }) => address));
+  if (names.size + addresses.size === 0) return [];
   const functions: [name: string, address: number][] = [];
   for (const table of tablesWithDebug(elf, root).tables) {
     table.forEachFunction((index, address) => functions.push([table.at(index).name, address]));
   }
   for (const [name, address] of functions) if (names.has(name)) addresses.add(address);
   for (const [name, address] of functions) if (addresses.has(address)) names.add(splitCompilerSuffix(name).base);
-  return (symbolName) => names.has(symbolName) || names.has(splitCompilerSuffix(symbolName).base);
+  return [...names];
 }

@@ -1,4 +1,5 @@
-import { inflateSync } from "node:zlib";
+import { createRequire } from "node:module";
+import type * as Zlib from "node:zlib";
 import { ELFCOMPRESS_ZLIB, SHF_COMPRESSED } from "../../abi/elf.ts";
 import { MAX_TABLE_BYTES, type ElfFile, type ElfSection } from "../elf.ts";
 
@@ -17,6 +18,7 @@ function inflated(elf: ElfFile, section: ElfSection, stream: Buffer, size: numbe
   try {
     // With room to spare, the result is one chunk and is not copied.
     const chunkSize = Math.min(size, MAX_RATIO * stream.length) + 64;
+    const { inflateSync } = createRequire(import.meta.url)("node:zlib") as typeof Zlib;
     const data = inflateSync(stream, { chunkSize, maxOutputLength: size + 1 });
     elf.allow(data.length);
     return data;

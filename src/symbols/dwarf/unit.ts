@@ -61,6 +61,11 @@ export class Unit implements Encoding {
     return new Entry(this, offset, abbreviation, cursor);
   }
 
+  /** Whether the unit's abbreviations allow for such an entry, which is quick to see. */
+  mayHave(tag: number): boolean {
+    return [...this.file.abbreviations(this.abbreviationOffset, this).values()].some((one) => one.tag === tag);
+  }
+
   /** Visits the entries with one of `tags`, parents first. The others are passed over, which is much faster. */
   forEachEntry(tags: readonly number[], visit: (entry: Entry, depth: number) => void): void {
     const abbreviations = this.file.abbreviations(this.abbreviationOffset, this);

@@ -37,7 +37,7 @@ export interface SavedCallMaps {
 }
 
 const firstSelector = ({ abi }: SyscallEvent): number => (abi === "compat" ? SELECTORS_PER_ABI : 0);
-const eventsNamed = (name: string): readonly SyscallEvent[] => syscallEvents({ kind: "syscall", name });
+export const eventsNamed = (name: string): readonly SyscallEvent[] => syscallEvents({ kind: "syscall", name });
 
 const selectorOf = (event: SyscallEvent): number => firstSelector(event) + (event.number ?? SELECTORS_PER_ABI - 1);
 
@@ -91,8 +91,8 @@ function onlyAt(selectors: readonly number[], other: Label): Listing {
   return [load(8, "r1", FRAME, Slot.selector), tests, jump(other), found];
 }
 
-export const onlyAtCalls = (isWanted: (event: SyscallEvent) => boolean, other: Label): Listing =>
-  onlyAt(eventsNamed("*").filter(isWanted).map(selectorOf), other);
+export const onlyAtCalls = (calls: readonly SyscallEvent[], other: Label): Listing =>
+  onlyAt(calls.map(selectorOf), other);
 
 /** At an entry: goes on only at a call whose exit will not tell which call it was. */
 export const onlyUnnamedAtExit = (other: Label): Listing =>

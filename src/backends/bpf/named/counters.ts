@@ -36,8 +36,10 @@ export class BpfCounters extends PinnedStore<Counter> implements Counters {
       ensurePermitted();
       // A kernel that lacks BTF declines here, so that another back end is tried.
       describeKernel(this.context);
-      const { attachedOf, attachRule, prepareRule } = await compiler();
-      const prepared = await Promise.all(queries.map((query) => prepareRule(query, counter.coalesceHits)));
+      const { attachedOf, attachRule, prepareRule, withCache } = await compiler();
+      const prepared = await Promise.all(
+        queries.map((query) => prepareRule(withCache(query, this.context), counter.coalesceHits)),
+      );
       const notices = await this.make(counter, keyWidths(counter, prepared), async (stored, cleanup) => {
         const pinned = new PinnedCounter(counter, stored, cleanup);
         pinned.createCells();
@@ -52,8 +54,8 @@ export class BpfCounters extends PinnedStore<Counter> implements Counters {
   attach(counter: Counter, _rule: Rule, query: Query): Promise<Attached> {
     return this.withCounter(counter, async (pinned) => {
       ensurePermitted();
-      const { attachedOf, attachRule, prepareRule } = await compiler();
-      const prepared = await prepareRule(query, counter.coalesceHits);
+      const { attachedOf, attachRule, prepareRule, withCache } = await compiler();
+      const prepared = await prepareRule(withCache(query, this.context), counter.coalesceHits);
       try {
         pinned.control.set(await attachRule(pinned, prepared), true);
       } catch (error) {

@@ -31,8 +31,8 @@ export class BpfNotifiers extends PinnedStore<Notifier> implements Notifiers {
   add(notifier: Notifier, errorCounter: Counter, query: Query): Promise<Attached> {
     return explained(async () => {
       ensurePermitted();
-      const { attachedOf, prepareRule } = await import("../probes/prepare.ts");
-      const prepared = await prepareRule(query);
+      const { attachedOf, prepareRule, withCache } = await import("../probes/prepare.ts");
+      const prepared = await prepareRule(withCache(query, this.context));
       const notices = await this.make(notifier, columnWidths(prepared.plans), (stored, cleanup) =>
         this.install(notifier, new PinnedObject(stored, cleanup), errorCounter, prepared),
       );

@@ -8,7 +8,7 @@ import type { PreparedRule } from "../probes/prepare.ts";
 import { type PinMetadata, standingCaveats, encodeMember } from "./metadata.ts";
 import { attachPinned } from "./attach.ts";
 
-export { attachedOf, prepareRule } from "../probes/prepare.ts";
+export { attachedOf, prepareRule, withCache } from "../probes/prepare.ts";
 
 function ensureKeysFit({ counter, metadata }: PinnedCounter, { plans }: PreparedRule): void {
   if (counter.shape.kind !== "keyed") return;

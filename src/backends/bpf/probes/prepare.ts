@@ -5,13 +5,15 @@ import { needsFields, planHook, type HookPlan } from "./hook-plan.ts";
 import type { ProbedFile } from "../../../symbols/probed-file.ts";
 import { eventsOf, targetsOf, type AwaitedProbe, type Field, type FoundInFiles } from "./hook.ts";
 import { resolveHooks } from "./resolve.ts";
+import type { BackendContext } from "../../../counting/backend.ts";
+import type { Target } from "../../../symbols/find-binary.ts";
 import type { Query } from "../../../query/query.ts";
 import { termsOf } from "../../../query/plan.ts";
 import { knownKey } from "../../../counting/routes.ts";
 
 /** A rule or notifier whose probes have been found and whose expressions have been checked. Nothing is attached yet. */
 export interface PreparedRule {
-  query: Query;
+  query: Query & Target;
   plans: HookPlan[];
   notices: string[];
   found: FoundInFiles;
@@ -29,7 +31,17 @@ function testsSignOfRegister(term: Term<Field>): boolean {
   return [term.left, term.right].some((side) => side.op === "constant" && side.value < (isEquality ? 0n : 1n));
 }
 
-export async function prepareRule(query: Query, shareable = false, found: FoundInFiles = {}): Promise<PreparedRule> {
+/** Lets what is learnt from a file's debug information be kept for later commands. */
+export const withCache = (query: Query, context: BackendContext): Query & Target => ({
+  ...query,
+  cacheDirectory: () => context.ownDirectory(),
+});
+
+export async function prepareRule(
+  query: Query & Target,
+  shareable = false,
+  found: FoundInFiles = {},
+): Promise<PreparedRule> {
   const notices: string[] = [];
   const awaited: AwaitedProbe[] = [];
   const options = { target: query, needsFields: needsFields(query), shareable, found, awaited, notices };

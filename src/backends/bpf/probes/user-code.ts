@@ -39,6 +39,11 @@ function sourceOf(location: ArgumentLocation, offsets: RegisterLayout["offsets"]
   return register === undefined ? "unavailable" : { ...memory, index: { register, scale: location.index.scale } };
 }
 
+type Values = Pick<HookEvent, "fields" | "args" | "ret">;
+
+/** All the functions of a file share one list of arguments, and so the fields that are made from it. */
+const valuesByArguments = new WeakMap<UserSite["arguments"], Values>();
+
 function eventOf(probe: UserProbe, site: UserSite, offsets: RegisterLayout["offsets"]): HookEvent {
   const field = (name: string, { size, signed, location }: UserArgument): Field => ({
     name,
@@ -46,9 +51,14 @@ function eventOf(probe: UserProbe, site: UserSite, offsets: RegisterLayout["offs
     source: sourceOf(location, offsets),
     untyped: probe.kind !== "usdt",
   });
-  const args = site.arguments.map((argument, i) => field(`arg${i}`, argument));
-  const ret = site.result && field("ret", site.result);
-  return { name: site.name, provider: site.provider, shortName: site.shortName, fields: ret ? [ret] : args, args, ret };
+  let values = valuesByArguments.get(site.arguments);
+  if (!values) {
+    const args = site.arguments.map((argument, i) => field(`arg${i}`, argument));
+    const ret = site.result && field("ret", site.result);
+    valuesByArguments.set(site.arguments, (values = { fields: ret ? [ret] : args, args, ret }));
+  }
+  const { fields, args, ret } = values;
+  return { name: site.name, provider: site.provider, shortName: site.shortName, fields, args, ret };
 }
 
 export function listUserEvents(probe: UserProbe, target: Target, notice: (line: string) => void): HookEvent[] {

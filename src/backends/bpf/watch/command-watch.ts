@@ -57,7 +57,9 @@ export class CommandWatch {
     this.watch.start(rule.scope, procMatchesPids() ? { ring, onlyLoneChildren } : undefined);
     const links = attached.links.slice(before);
     cleanup.defer(() => {
-      attached.unlink(links);
+      // In any other order the kernel waits a tenth of a second: the one on exec goes first, the one on mmap last.
+      const others = attached.links.filter((link) => !links.includes(link));
+      attached.unlink([...links.slice(1), ...others, ...links.slice(0, 1)]);
       for (const { pid } of this.ring.peek(Infinity, decodeHeld)) if (pid > 0) resume(pid);
     });
   }
@@ -124,7 +126,10 @@ export class CommandWatch {
         continue;
       }
       try {
-        found[probe.text] = { ...resolveInFile(probe, path, pid), file: probedFile(path) };
+        found[probe.text] = {
+          ...resolveInFile(probe, path, { pid, cacheDirectory: prepared.query.cacheDirectory }),
+          file: probedFile(path),
+        };
       } catch (error) {
         if (!(error instanceof HitctlError)) throw error;
         this.failures.set(probe.text, error);

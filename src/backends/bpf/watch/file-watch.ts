@@ -1,5 +1,4 @@
 /** Proves that a rule's user probes are in the code that its scope runs. */
-import { randomInt } from "node:crypto";
 import { groupBy } from "../../../common/collections.ts";
 import { closingAfter } from "../../../common/cleanup.ts";
 import type { Caveat } from "../../../counting/caveats.ts";
@@ -39,7 +38,8 @@ export class FileWatch {
   readonly followers: Followers;
   /** Whether this kernel lets the programs see what they need. */
   readonly works: boolean;
-  private readonly askingOffset = BigInt(randomInt(1 << 20, 1 << 30)) << 32n;
+  /** No program maps a file this far in, and no other watch asks with the same offset. */
+  private readonly askingOffset = BigInt(2 ** 29 + Math.floor(Math.random() * 2 ** 29)) << 32n;
 
   /** The rule's programs must be attached already. */
   constructor(

@@ -18,6 +18,7 @@ import {
 } from "../../../abi/bpf-instructions.ts";
 import { bytes, struct, u64 } from "../../../abi/layout.ts";
 import { MAP_ANONYMOUS, MAP_SHARED, PROT_EXEC, PROT_WRITE } from "../../../abi/linux.ts";
+import type { SyscallEvent } from "../../../query/syscall-events.ts";
 import type { BpfMap } from "../../../sys/kernel/bpf.ts";
 import { loadContext } from "../code/contexts.ts";
 import {
@@ -34,7 +35,7 @@ import {
   type Environment,
 } from "../code/frame.ts";
 import { requireScope, type ScopeMaps } from "../code/scope.ts";
-import { fetchArguments, identifyCall, onlyAtCalls } from "../code/syscall-frame.ts";
+import { eventsNamed, fetchArguments, identifyCall, onlyAtCalls } from "../code/syscall-frame.ts";
 import { WORD } from "../maps/rows.ts";
 import { ENTRY, FileCode } from "./file-code.ts";
 import { fileKey, MAX_UNRELATED_FILES, seenFile, Verdict, watchStatus, type SeenFiles } from "./seen-files.ts";
@@ -66,6 +67,12 @@ const [PROTECTION, FLAGS, DESCRIPTOR, OFFSET] = [argumentSlot(2), argumentSlot(3
 const VERDICT = argumentSlot(0);
 const MAX_ERRNO = 4095;
 const PIDTYPE_PGID = 2;
+
+/** The older mmap of 32-bit programs takes its arguments from memory, and no loader uses it. */
+const mmapCalls = (): SyscallEvent[] => [
+  ...eventsNamed("mmap").filter(({ abi }) => abi === "native"),
+  ...eventsNamed("mmap2"),
+];
 
 const ifSlotHas = (slot: number, bits: number, target: Label): Listing => [
   load(8, "r0", FRAME, slot),
@@ -111,10 +118,7 @@ export class WatchCode {
       jumpIf("r0", "==", "r1", target),
     ];
     return this.program([
-      [
-        identifyCall("exit", kernel),
-        onlyAtCalls(({ abi, shortName }) => shortName === (abi === "compat" ? "mmap2" : "mmap"), other),
-      ],
+      [identifyCall("exit", kernel), onlyAtCalls(mmapCalls(), other)],
       [
         load(8, "r0", FRAME, Slot.returnValue),
         jumpIf("r0", ">=", -MAX_ERRNO, end),
@@ -251,7 +255,7 @@ export class WatchCode {
     const { offsets } = environment.kernel;
     const [mm, missed] = [offsets["task_struct.mm"] ?? 0, new Label()];
     return [
-      onlyAtCalls(({ shortName }) => /^(fork|clone3?)$/.test(shortName), end),
+      onlyAtCalls(["fork", "clone", "clone3"].flatMap(eventsNamed), end),
       [
         ifSlotHas(Slot.returnValue, -1, end),
         load(8, "r0", TASK, offsets["task_struct.group_leader"]),
