@@ -37,7 +37,8 @@ function withEntries(code: FileCode, bodies: FunctionBody[], kept: readonly stri
 const withoutUnsafe = <T extends Entered>(bodies: T[], needsEntry: (body: T) => boolean, findings: Findings): T[] =>
   findings.without(bodies, {
     applies: (body) => body.entry === undefined && needsEntry(body),
-    reason: "the kernel mistakes its first instruction, an AVX one, for a jump, and a probe would corrupt the program",
+    reason:
+      "the kernel mishandles its first instruction, as it does some of AVX, and a probe could corrupt the program",
     hint: () => "probe a caller, or build it with -fcf-protection, which puts another instruction first",
   });
 

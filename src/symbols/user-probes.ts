@@ -1,6 +1,7 @@
 import { basename } from "node:path";
-import { FileType } from "../abi/elf.ts";
+import { FileType, PF_W, PF_X, SegmentType } from "../abi/elf.ts";
 import { HitctlError } from "../common/errors.ts";
+import { listOf } from "../common/text.ts";
 import { withElf, type ElfFile } from "./elf.ts";
 import { dependenciesOf } from "./elf-tables.ts";
 import { findBinaries, type Target } from "./find-binary.ts";
@@ -19,6 +20,7 @@ export interface UserTarget extends FoundSites {
   path: string;
   /** Of a library: the names of those that it needs. */
   needed?: string[];
+  is32Bit?: true;
 }
 
 /** Where else debug files may be, for a file that the target shares with this machine and so has a plain path. */
@@ -42,6 +44,16 @@ function sitesIn(elf: ElfFile, probe: UserProbe, options: SiteOptions): FoundSit
   return probe.kind === "usdt" ? usdtSites(elf, probe, options.root) : functionSites(elf, probe, options);
 }
 
+/** The kernel accepts a probe in writable code, and then leaves it out of every process. */
+function withWritableCode(elf: ElfFile, found: FoundSites): FoundSites {
+  const writable = elf.segments.filter(({ type, flags }) => type === SegmentType.LOAD && flags & PF_W && flags & PF_X);
+  const isIn = (at: number): boolean => writable.some(({ offset, filesz }) => at >= offset && at < offset + filesz);
+  const names = found.sites.filter(({ offset }) => isIn(offset)).map(({ shortName }) => shortName);
+  if (names.length === 0) return found;
+  const message = `the kernel puts no probe on ${listOf(names)} in ${elf.path}, since its segment is writable`;
+  return { ...found, caveats: [...(found.caveats ?? []), { code: "not_placed", message }] };
+}
+
 /** At least one site of the file at `path`, or an error that says why there is none. */
 export const resolveInFile = (
   probe: UserProbe,
@@ -53,9 +65,11 @@ export const resolveInFile = (
     const { exports, ...found } = sitesIn(elf, probe, { root, cacheDirectory });
     if (found.sites.length === 0)
       throw probe.kind === "usdt" ? noSuchMarker(elf, probe) : noSuchFunction(elf, probe, root);
+    const target: UserTarget = { path, ...withWritableCode(elf, found) };
+    if (elf.bits === 32) target.is32Bit = true;
     // A program comes first in the loader's search, so nothing stands in for its functions.
     const isLibrary = elf.header.type === FileType.DYN && isLibraryName(basename(rootedPath(path).path));
-    return isLibrary ? { path, ...found, exports, needed: dependenciesOf(elf).needed } : { path, ...found };
+    return isLibrary ? { ...target, exports, needed: dependenciesOf(elf).needed } : target;
   });
 
 /** The sites in each file that the probe means for `target`. A file that has none is left out, unless all are such. */

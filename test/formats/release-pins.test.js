@@ -142,6 +142,18 @@ describe.each(releases)("the pins of release %s", (commit) => {
     expect(mountsUnder(box.dir)).toEqual([]);
   });
 
+  kernelTest("a new rule's return coalesces with that of the release's rule", async (box) => {
+    const { release, present } = builds(box, commit);
+    copyFileSync(workload("probed"), box.path("app"));
+    const shell = box.spawn("sh");
+    const rule = `-e uretprobe:./app:db::get --pid ${shell.pid}`;
+    await release.lines(`counter create c --coalesce-hits ${rule}`);
+    await present.lines(`counter attach c ${rule}`);
+    shell.stdin.end("./app\n");
+    await shell.done;
+    expect((await present.json("counter aggregate c")).total).toBe(30);
+  });
+
   kernelTest("global values keep every digit, and the flags of those that wrapped", async (box) => {
     const { release, present, expectSameJson } = builds(box, commit);
     await release.json("counter create narrow --size 2 --bitness 32");

@@ -47,6 +47,14 @@ guestTest("the returns that a kretprobe has no room for are counted, and make a 
   for (const result of results) expect(outcome(result)).toEqual({ exact: false, calls: 40 });
 });
 
+guestTest("user probes do no harm on a kernel that mistakes AVX stores and has no sessions", async (box) => {
+  const program = workload("hazards");
+  // The guest's CPU has no AVX, so a store that runs raises SIGILL, which the program counts as its success.
+  const probes = ["-e", `uprobe:${program}:store`, "-e", `uretprobe:${program}:hop`];
+  const result = await box.json(["run", ...probes, "--", program]);
+  expect([Object.values(valuesOf(result)), caveatsOf(result)]).toEqual([[20], []]);
+});
+
 guestTest("a glob of kernel functions counts each; a bad place is refused", async (box) => {
   const result = await run(box, ["-e", "function:ksys_*read", "-e", "function:ksys_writ?"], call(2, "write", 99));
   expect(valuesOf(result)).toEqual({ "function:ksys_write": 2 });

@@ -163,3 +163,23 @@ kernelTest(
     expect(await read(box)).toEqual([0]);
   },
 );
+
+kernelTest("code that is linked as writable takes no probe, and the result says so", async (box) => {
+  await shell(
+    box,
+    `cc -O2 -c ${work} && objcopy --set-section-flags .text=alloc,load,code work.o && cc ${caller} work.o -o app`,
+  );
+  expect(summary(await count(box, "uprobe:./app:work", "./app"))).toEqual([0, "not_placed"]);
+});
+
+kernelTest("a container's debug file is found in its own root", { programs: ["unshare"] }, async (box) => {
+  await shell(
+    box,
+    `cc -O2 -g ${caller} ${work} -o app && mkdir debug .debug && objcopy --only-keep-debug app debug/app.debug`,
+  );
+  await shell(box, `objcopy -S --add-gnu-debuglink=debug/app.debug app`);
+  const { pid, finish } = await waiting(box, `unshare -m sh -c 'mount --bind debug .debug && exec ./app'`);
+  await box.ok(["counter", "create", "c", "--pid", pid, "-e", "uprobe:./app:work"]);
+  await finish();
+  expect(await read(box)).toEqual([100]);
+});

@@ -20,7 +20,10 @@ const native = (compilers, file) =>
 /** By function: its calls, and its returns. */
 const languages = {
   C: {
-    builds: native(["gcc", "clang"], "matrix.c"),
+    builds: [
+      ...native(["gcc", "clang"], "matrix.c"),
+      ["gcc for i386", `gcc -m32 -O2 -rdynamic ${source("matrix.c")} -o app && strip -o stripped app`],
+    ],
     truth: { leaf: [250, 250], tail: [100, 100], indirect: [100, 100], deep: [300, 300] },
   },
   "C++": {

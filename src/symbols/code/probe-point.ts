@@ -45,12 +45,10 @@ function firstSafeInstruction(
 
 /**
  * How far into `code`, which runs from a function's entry to its end, the probe goes. Undefined if a probe would corrupt
- * the program. Where the kernel may merely refuse, it is left to say so.
+ * the program. Where the kernel may merely refuse, it is left to say so, which it does only for 64-bit code.
  */
 export function probePoint(code: Buffer, bits: 32 | 64, holdsArgument: (name: string) => boolean): number | undefined {
   const hazard = hazardAt(code, 0);
   if (!hazard) return 0;
-  return firstSafeInstruction(code, bits, holdsArgument) ?? (hazard === "refused" ? 0 : undefined);
+  return firstSafeInstruction(code, bits, holdsArgument) ?? (hazard === "refused" && bits === 64 ? 0 : undefined);
 }
-
-export const isRefusedByPrefix = (code: Buffer): boolean => REFUSED_PREFIXES.includes(code[0] ?? 0);

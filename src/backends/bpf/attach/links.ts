@@ -1,6 +1,7 @@
 /** Attaches a loaded program to its hook. */
+import { Cleanup, closingAfter } from "../../../common/cleanup.ts";
 import { errnoOf, HitctlError } from "../../../common/errors.ts";
-import { type BpfObject, type ProgramKind, using } from "../../../sys/kernel/bpf.ts";
+import type { BpfObject, ProgramKind } from "../../../sys/kernel/bpf.ts";
 import * as sys from "../../../sys/kernel/bpf-links.ts";
 import type { Kernel, TypedTracepoint } from "../kernel.ts";
 import type { Hook, HookOf, ProbeSite } from "../probes/hook.ts";
@@ -81,7 +82,8 @@ export function linkUserCode(program: BpfObject, hook: HookOf<"uprobe">, into: L
       linkRange(middle, end);
     }
   }
-  using(sys.mapForProbing(file.path, sites), () => {
+  // The kernel decodes a probed instruction once, in the mode of the first process that maps it.
+  closingAfter(sites[0]?.is32Bit ? new Cleanup() : sys.mapForProbing(file.path, sites), () => {
     if (multi) linkRange(0, sites.length);
     else linkEach(sites, into, (site, cookie) => sys.linkUprobe(program, file.path, site, { returns, cookie, pid }));
   });

@@ -15,7 +15,7 @@ import { loadGenerated, generatorsOf, type HookProgram } from "../attach/load.ts
 import type { PinnedCounter } from "./pinned-counter.ts";
 import { pinName, type PinDirectory } from "./pins.ts";
 import { isNarrow } from "../code/scope.ts";
-import { swapsBlindly, type FoundInFiles, type Hook } from "../probes/hook.ts";
+import { targetsOf, type FoundInFiles, type Hook, type ProbedTarget } from "../probes/hook.ts";
 import { prepareRule } from "../probes/prepare.ts";
 import { type SavedCallMaps, createSavedCalls, needsSavedCalls, defersCalls } from "../code/syscall-frame.ts";
 import { newPrograms } from "./attach.ts";
@@ -44,6 +44,29 @@ async function rulesByHook(pinned: PinnedCounter, rules: Rule[], cleanup: Cleanu
     }
   }
   return [...byHook.values()];
+}
+
+/**
+ * The first release put the kernel's return probe on a function's entry. Where one of its rules has that, a new rule
+ * takes the same site, or one return would be two hits.
+ */
+export function alongFirstRelease({ metadata, stored }: PinnedCounter, found: FoundInFiles): FoundInFiles {
+  const earlier = Object.values(metadata.found).flatMap((text) =>
+    Object.values(stored.decodeMember<FoundInFiles>(text)).flatMap(targetsOf),
+  );
+  const placesIn = ({ file, sites }: ProbedTarget): string[] =>
+    sites.filter(({ result, exit }) => result && !exit).map(({ offset }) => `${file.identity} ${offset}`);
+  const swapped = new Set(earlier.flatMap(placesIn));
+  const adapt = <T extends ProbedTarget>(target: T): T => ({
+    ...target,
+    sites: target.sites.map(({ exit, ...site }) => {
+      const entry = site.offset + (exit?.toEntry ?? 0);
+      return exit && swapped.has(`${target.file.identity} ${entry}`) ? { ...site, offset: entry } : { ...site, exit };
+    }),
+  });
+  return Object.fromEntries(
+    Object.entries(found).map(([text, one]) => [text, { ...adapt(one), copies: one.copies?.map(adapt) }]),
+  );
 }
 
 /** Once pinned, a hook's saved calls stay: hits of the remaining rules may be waiting among them. */
@@ -84,7 +107,7 @@ export function shareHooks(pinned: PinnedCounter, rules: Rule[], newFlag?: numbe
       const home = pinned.directory("hook", pinName(hook.identity));
       // A function that was left out is not tried again: its path may name another file by now.
       if (hook.kind === "uprobe" && latest.enableFlag !== newFlag && !home.child("link-0").exists()) continue;
-      if (latest.enableFlag === newFlag) warnOfSwaps(hook, !swapsBlindly(hook) && isNarrow(latest.scope));
+      if (latest.enableFlag === newFlag) warnOfSwaps(hook, "session" in hook && hook.session && isNarrow(latest.scope));
       const spec = { ...shared, hook, rules: sharing, ...savedCalls(home, hook, sharing, cleanup) };
       for (const next of generatorsOf(spec)) {
         const name = pinName(next.hook.identity);

@@ -1,7 +1,7 @@
 /** Attaches and detaches the rules of a named counter. */
 import { HitctlError } from "../../../common/errors.ts";
 import { isExact } from "../../../counting/caveats.ts";
-import { shareHooks } from "./coalescing.ts";
+import { alongFirstRelease, shareHooks } from "./coalescing.ts";
 import type { PinnedCounter } from "./pinned-counter.ts";
 import { columnWidths } from "../maps/rows.ts";
 import type { PreparedRule } from "../probes/prepare.ts";
@@ -33,7 +33,7 @@ export function attachRule(pinned: PinnedCounter, prepared: PreparedRule): Promi
     }
     if (scope.marks) directory.pin("marks", scope.marks);
     if (scope.cgroup) directory.pin("cgroup", scope.cgroup);
-    metadata.found[token] = encodeMember(prepared.found);
+    metadata.found[token] = encodeMember(alongFirstRelease(pinned, prepared.found));
     const position = counter.rules.findIndex((rule) => rule.token === token);
     return shareHooks(pinned, counter.rules.slice(0, position + 1), enableFlag);
   });

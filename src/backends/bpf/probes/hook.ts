@@ -32,7 +32,7 @@ export interface ProbeSite {
 }
 
 export type KprobeSite = ProbeSite & KprobeLocation;
-export type UprobeSite = ProbeSite & UprobeLocation & { exit?: ExitRole };
+export type UprobeSite = ProbeSite & UprobeLocation & { exit?: ExitRole; is32Bit?: boolean };
 
 /** Where one program runs. On a hook with several sites, the link's cookie tells the program which was hit. */
 export type Hook = (

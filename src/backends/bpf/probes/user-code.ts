@@ -143,6 +143,7 @@ function addTarget(files: Map<string, FileSites>, probe: UserProbe, target: Prob
     offset: BigInt(site.offset),
     semaphore: BigInt(site.semaphoreOffset ?? 0),
     exit: site.exit,
+    is32Bit: target.is32Bit,
   }));
   const swaps = ({ exit }: UprobeSite): boolean => probe.kind === "uretprobe" && (exit?.role ?? "swap") === "swap";
   for (const [returns, own] of groupBy(matched, swaps)) {
