@@ -2,9 +2,10 @@ import { basename } from "node:path";
 import { FileType, PF_W, PF_X, SegmentType } from "../abi/elf.ts";
 import { HitctlError } from "../common/errors.ts";
 import { listOf } from "../common/text.ts";
+import { readUpTo } from "../sys/descriptor.ts";
 import { withElf, type ElfFile } from "./elf.ts";
 import { dependenciesOf } from "./elf-tables.ts";
-import { findBinaries, type Target } from "./find-binary.ts";
+import { findBinaries, findBinary, type Target } from "./find-binary.ts";
 import { rootedPath } from "./in-root.ts";
 import { ifReadable } from "./input-file.ts";
 import { runsHere } from "./libraries.ts";
@@ -84,13 +85,18 @@ export function resolveUserProbe(probe: UserProbe, target: Target): [UserTarget,
   return [first ?? resolveInFile(probe, paths[0], { ...target, pid }), ...more];
 }
 
-/** Whether the error is only that of a library which the command may yet load by dlopen, or through a wrapper. */
-export const mayComeLater = ({ path }: UserProbe, { program }: Target, error: unknown): error is HitctlError =>
-  program !== undefined &&
-  !path.includes("/") &&
-  isLibraryName(path) &&
-  error instanceof HitctlError &&
-  error.code === "NO_SUCH_FILE";
+const isScript = (name: string, directory: string): boolean =>
+  ifReadable(() => readUpTo(findBinary(name, directory), 2).toString()) === "#!";
+
+/** Whether the error is only that of a file which the command may yet run: a library, or a program behind a wrapper. */
+export function mayComeLater(
+  { path }: UserProbe,
+  { program, directory }: Target,
+  error: unknown,
+): error is HitctlError {
+  if (program === undefined || path.includes("/") || !(error instanceof HitctlError)) return false;
+  return error.code === "NO_SUCH_FILE" ? isLibraryName(path) : error.code === "BAD_BINARY" && isScript(path, directory);
+}
 
 /** For `list`: no site is not an error, and the only notice is why no match can be counted. A bad file still throws. */
 export function listUserProbe(probe: UserProbe, target: Target): [UserTarget] {

@@ -1,4 +1,5 @@
 /** Which file a probe goes on, and what a result says when the scope ran another. */
+import { writeFileSync } from "node:fs";
 import { expect } from "vitest";
 import { kernelTest, until } from "../support/index.js";
 import { count, shell, source, summary } from "./support.js";
@@ -38,6 +39,13 @@ kernelTest("a short name means the copy that the command loads, however it finds
     "./libwork-0a1b2c3d.so.1.2",
   ]);
   expect([wheel.rows.length, ...summary(wheel)]).toEqual([10, 10]);
+});
+
+kernelTest("a short name means the program behind a wrapper script", async (box) => {
+  await shell(box, `mkdir bin real && cc ${caller} ${work} -o real/tool3.12`);
+  writeFileSync(box.path("bin/tool3"), "#!/bin/sh\nexec real/tool3.12\n", { mode: 0o755 });
+  const env = { PATH: `${box.path("bin")}:${process.env.PATH}` };
+  expect(summary(await count(box, "uprobe:tool3:work", "tool3", { env }))).toEqual([100]);
 });
 
 kernelTest("a library that never comes is an error, and one that never runs gets a note", async (box) => {
@@ -167,7 +175,7 @@ kernelTest(
 kernelTest("code that is linked as writable takes no probe, and the result says so", async (box) => {
   await shell(
     box,
-    `cc -O2 -c ${work} && objcopy --set-section-flags .text=alloc,load,code work.o && cc ${caller} work.o -o app`,
+    `cc -O2 -c ${work} && objcopy --rename-section .text=.wx,alloc,load,code,contents work.o && cc ${caller} work.o -o app`,
   );
   expect(summary(await count(box, "uprobe:./app:work", "./app"))).toEqual([0, "not_placed"]);
 });

@@ -69,7 +69,7 @@ export type FoundInFiles = Record<string, ProbedTarget & { copies?: ProbedTarget
 export const targetsOf = (found: FoundInFiles[string] | undefined): ProbedTarget[] =>
   found ? [found, ...(found.copies ?? [])] : [];
 
-/** A probe on a library that cannot be found before the command loads it. */
+/** A probe on a file that cannot be found before the command runs it. */
 export interface AwaitedProbe {
   probe: UserProbe;
   /** For when the command never does. */

@@ -120,7 +120,7 @@ function lookUp(probe: UserProbe, { target, awaited, notices }: ResolveOptions):
   } catch (error) {
     if (!mayComeLater(probe, target, error)) throw error;
     awaited.push({ probe, error, hook: awaitedHook(probe) });
-    notices.push(`no library named ${probe.path} was found; it is probed if the command loads one`);
+    notices.push(`${error.message}; waiting for the command to run a ${probe.path} that can be probed`);
     return undefined;
   }
 }

@@ -64,7 +64,7 @@ export class CommandWatch {
     });
   }
 
-  /** Serves the stopped processes until `running` ends. Throws if a library that was waited for never came. */
+  /** Serves the stopped processes until `running` ends. Throws if a file that was waited for never came. */
   async during<T>(running: Promise<T>): Promise<T> {
     let isOver = false;
     const end = running.finally(() => (isOver = true));
