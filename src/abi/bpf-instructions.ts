@@ -122,6 +122,7 @@ const helpers = {
   probe_read_user_str: 114,
   probe_read_kernel_str: 115,
   send_signal_thread: 117,
+  ktime_get_boot_ns: 125,
   ringbuf_output: 130,
   ringbuf_reserve: 131,
   ringbuf_submit: 132,

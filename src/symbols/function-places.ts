@@ -66,7 +66,8 @@ type Exiting = Entered & { exits: Exits | undefined };
 const needsSwap = ({ exits }: Exiting): boolean => !exits || exits.tailCalls.length > 0;
 const neverReturns = ({ own, shared, tailCalls }: Exits): boolean =>
   own.length + shared.length + tailCalls.length === 0;
-const needsEntry = ({ exits }: Exiting): boolean => !exits || exits.shared.length > 0 || neverReturns(exits);
+const needsEntry = ({ exits }: Exiting): boolean =>
+  !exits || (exits.shared.length > 0 && !exits.relay) || neverReturns(exits);
 
 function placesOfExits({ name, symbol, start, entry = start, exits }: Exiting, isGo: boolean): Place[] {
   // The C functions in a Go program have no package in their names.
@@ -77,7 +78,9 @@ function placesOfExits({ name, symbol, start, entry = start, exits }: Exiting, i
   if (!exits) return [as("swap")(entry)];
   if (neverReturns(exits)) return [as("none")(entry)];
   return [
-    ...(frames ? [entry] : []).map(as("entry")),
+    ...(exits.relay?.first ?? (frames ? [entry] : [])).map(as("entry")),
+    ...(exits.relay?.onward ?? []).map(as("jump")),
+    ...(exits.relay?.arrivals ?? []).map(as("arrival")),
     ...exits.own.map(as("return")),
     ...exits.shared.map(as("shared")),
     ...exits.tailCalls.map(as("swap")),

@@ -22,9 +22,11 @@ function hasChanged({ path, identity, version }: ProbedFile): boolean {
   return now !== undefined && (now.identity !== identity || now.version !== version);
 }
 
+export const fileChanged = (path: string): Caveat => ({
+  code: "file_changed",
+  message: `${path} has changed since it was probed, and what runs the new file may not be counted`,
+});
+
 export function changedFileCaveats(files: readonly ProbedFile[]): Caveat[] {
-  return [...new Set(files.filter(hasChanged).map(({ path }) => path))].map((path) => ({
-    code: "file_changed",
-    message: `${path} has changed since it was probed, and what runs the new file is not counted`,
-  }));
+  return [...new Set(files.filter(hasChanged).map(({ path }) => path))].map(fileChanged);
 }

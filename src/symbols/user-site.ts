@@ -26,11 +26,13 @@ export interface UserArgument {
 export interface ExitRole {
   /**
    * - `return`: a return instruction that only this function's calls reach.
-   * - `shared`: one that other calls reach too. It counts for a call that began at this function's `entry`.
+   * - `shared`: one that other calls reach too. It counts for a call that has passed this function's `entry`,
+   *   which may also be its tail call.
+   * - `jump` and `arrival`: a later tail call, and the entry of the function that it leads to.
    * - `swap`: the kernel's return probe, which swaps the return address for one of its own.
    * - `none`: the entry of a function that never returns, which gives its event a place.
    */
-  role: "entry" | "return" | "shared" | "swap" | "none";
+  role: "entry" | "jump" | "arrival" | "return" | "shared" | "swap" | "none";
   /** The function's address less the site's. */
   toEntry: number;
   /** Set on all sites of a function with shared returns: what tells its open calls apart. Go moves its stacks. */

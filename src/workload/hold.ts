@@ -1,10 +1,12 @@
 /** A process of the command that has been sent SIGSTOP, so that it can be made ready for counting. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { unlessErrno } from "../common/errors.ts";
-import { readStat } from "../sys/proc.ts";
+import { readProc, readStat } from "../sys/proc.ts";
 
 const STOP_WAIT_MS = 1000;
-/** How long an ancestor is given to follow its child into the stop. */
+/** The programs that stop themselves when their child stops. */
+const STOPS_WITH_CHILD = /^(su|sudo|runuser|script|nsenter|unshare)\n$/;
+/** How long such an ancestor is given to follow its child into the stop. */
 const ANCESTOR_WAITS_MS = [20, 200, 1000];
 
 const isStopped = (pid: number): boolean => readStat(pid)?.state === "T";
@@ -19,7 +21,7 @@ function ancestorsOf(pid: number): number[] {
 
 /** Runs `prepare` once the process has stopped, and lets it go on. False if someone else did so first. */
 export async function whileStopped(pid: number, prepare: () => Promise<void>): Promise<boolean> {
-  const ancestors = ancestorsOf(pid);
+  const ancestors = ancestorsOf(pid).filter((one) => STOPS_WITH_CHILD.test(readProc(`${one}/comm`) ?? ""));
   try {
     for (const deadline = Date.now() + STOP_WAIT_MS; !isStopped(pid) && !hasEnded(pid) && Date.now() < deadline;)
       await sleep(1);
@@ -27,7 +29,6 @@ export async function whileStopped(pid: number, prepare: () => Promise<void>): P
     return isStopped(pid) || hasEnded(pid);
   } finally {
     resume(pid);
-    // su, sudo and their like stop themselves when their child stops.
     const wake = (): void => ancestors.filter(isStopped).forEach(resume);
     if (ancestors.length > 0) for (const ms of ANCESTOR_WAITS_MS) setTimeout(wake, ms).unref();
   }

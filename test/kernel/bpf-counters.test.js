@@ -144,7 +144,7 @@ for (const coalesceHits of [false, true]) {
 kernelTest("an attach that fails halfway counts nothing and leaves nothing", async (box) => {
   const puppet = await startPuppet(box);
   await box.ok(["counter", "create", "c", "-e", "syscall:close", "--pid", puppet.pid]);
-  const pins = async () => (await box.sh(`find ${box.stateDir}/bpf | sort`)).stdout;
+  const pins = async () => (await box.sh(`find ${box.stateDir}/bpf ! -name '*.cache' | sort`)).stdout;
   const before = await pins();
   await puppet.tell(call(3, "close", 99), "flood");
   const probes = ["-e", "syscall:getppid", "-e", `uprobe:${workload("probed")}:odd_locked`];

@@ -69,7 +69,7 @@ kernelTest("compiled expressions agree with the plain evaluator, as filters and 
     withCleanup(async (cleanup) => {
       const shape = { kind: "keyed", by: ["arg5", key], maxKeys: calls.length };
       const query = queryOf({ probes: [PROBE], directory: "/", filter, scope }, shape);
-      const read = await startCounting({ shape, query }, scope, context, cleanup);
+      const { read } = await startCounting({ shape, query }, scope, context, cleanup);
       await puppet.tell(...orders);
       const { rows, unreadable } = read({ perCpu: false, zeros: false });
       const verdicts = calls.map((args) => evaluate(filter, args));

@@ -62,6 +62,13 @@ kernelTest("a path means one file, and a result names another of its name that r
   const result = await count(box, "uprobe:a/libwork.so:work", "./loader a/libwork.so; ./loader b/libwork.so; rm -r b");
   expect([result.exact, ...summary(result)]).toEqual([false, 100, "other_copy"]);
   expect(result.caveats[0].message).toContain(box.path("b/libwork.so"));
+  await shell(box, `mkdir c && cc ${source("mapper.c")} -o c/loader`);
+  expect(summary(await count(box, "uprobe:./loader:_start", "./loader a/libwork.so; c/loader app"))).toEqual([
+    1,
+    "other_copy",
+  ]);
+  await shell(box, `cc ${caller} ${work} -o own && mv c/loader c/own`);
+  expect(summary(await count(box, "uprobe:./own:work", "./own; c/own app"))).toEqual([100]);
 });
 
 kernelTest(
@@ -82,7 +89,7 @@ kernelTest("a file that is written over, or mapped shared, makes the result inex
   await shell(box, `cc -O2 ${caller} ${work} -o app && cc ${source("mapper.c")} -o mapper`);
   expect(summary(await count(box, "uprobe:./app:work", "./mapper app"))).toEqual([0, "not_placed"]);
   const touched = await count(box, "uprobe:./app:work", "touch -d tomorrow app; ./app");
-  expect([touched.total, touched.exact]).toEqual([100, false]);
+  expect(summary(touched)).toEqual([100, "file_changed"]);
 });
 
 kernelTest("a program or library with its own copy of the function is named", async (box) => {
@@ -99,6 +106,9 @@ kernelTest("a program or library with its own copy of the function is named", as
     expect(summary(result)).toEqual([0, "other_copy"]);
     expect(result.caveats[0].message).toContain(`${box.path(file)} has its own work`);
   }
+  const withProbeOn = async (name) =>
+    summary(await box.json(["run", "-e", PROBE, "-e", `uprobe:./own:${name}`, "--", "./own"], { env }));
+  expect([await withProbeOn("main"), await withProbeOn("work")]).toEqual([[1, "other_copy"], [100]]);
 });
 
 kernelTest(

@@ -1,8 +1,8 @@
-/** The kernel's return probe, where no return instruction can be found. */
+/** Returns that are hard to find, and the kernel's return probe where none can be found. */
 import { copyFileSync } from "node:fs";
 import { expect } from "vitest";
 import { kernelTest, until, workload } from "../support/index.js";
-import { count, source, summary } from "./support.js";
+import { count, shell, source, summary } from "./support.js";
 
 const PROBE = "uretprobe:./exits:hop";
 const install = (box) => copyFileSync(workload(source("exits.cpp"), { flags: ["-O2", "-g0"] }), box.path("exits"));
@@ -59,3 +59,29 @@ kernelTest(
     expect(summary(await box.json(["counter", "aggregate", "c"]))).toEqual([100, "not_followed"]);
   },
 );
+
+for (const flags of ["", "-fno-pie -no-pie", "-fcf-protection"]) {
+  kernelTest(
+    `tail calls, switches, exceptions and forks do not mislead in a stripped program ${flags}`,
+    async (box) => {
+      await shell(box, `c++ -O2 -s -rdynamic ${flags} ${source("tails.cpp")} -o app`);
+      const { rows, caveats } = await box.json(["run", "--zeros", "-e", "uretprobe:./app:t_*", "--", "./app"]);
+      const counts = Object.fromEntries(rows.map(({ key, value }) => [key.event.split(":t_")[1], value]));
+      expect([counts, caveats]).toEqual([{ plt: 60, indexed: 60, cold: 60, throws: 0, forks: 60 }, []]);
+      expect(summary(await count(box, "uretprobe:./app:forks_later", "./app"))).toEqual([1, "skipped"]);
+    },
+  );
+}
+
+kernelTest("every function of bash that only tidies up returns as often as it is called", async (box) => {
+  copyFileSync("/bin/bash", box.path("shell"));
+  const script = "f() { local a=(1 2 3); echo ${a[@]} >/dev/null; }; for i in {1..20}; do f; done";
+  const probes = ["uprobe", "uretprobe"].flatMap((kind) => ["-e", `${kind}:./shell:dispose_*`]);
+  const { rows } = await box.json(["run", ...probes, "--", "./shell", "-c", script]);
+  const of = (kind) =>
+    Object.fromEntries(
+      rows.filter(({ key }) => key.event.startsWith(kind)).map(({ key, value }) => [key.event.split(":")[2], value]),
+    );
+  expect(of("uprobe").dispose_command).toBeGreaterThan(20);
+  expect(of("uretprobe")).toEqual(of("uprobe"));
+});

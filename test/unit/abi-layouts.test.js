@@ -25,8 +25,8 @@ cliTest("layouts and numbers are those that a C compiler prints", { programs: ["
     name === "link_flags" ? "link_create.flags" : `link_create.${/_fd|attach/.test(name) ? "" : prefix}${name}`;
   const group = requestGroup("linux", 0xf6);
   // Multi-uprobe links are newer than Debian 12's headers; the kernel tests cover them.
-  const { TRACE_UPROBE_MULTI, ...attachTypes } = bpf.AttachType;
-  expect(TRACE_UPROBE_MULTI).toBe(48);
+  const { TRACE_UPROBE_MULTI, TRACE_UPROBE_SESSION, ...attachTypes } = bpf.AttachType;
+  expect([TRACE_UPROBE_MULTI, TRACE_UPROBE_SESSION]).toEqual([48, 57]);
   const { offsets } = registerLayouts.x64();
   const facts = [
     ...members("struct natural", struct(mixed)),

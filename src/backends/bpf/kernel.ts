@@ -40,7 +40,9 @@ const storageMembers = [
 /** What only user probes need. A kernel may lack any of these, and its versions keep a file's time in different ones. */
 const optionalMembers = [
   "task_struct.utask",
-  "task_struct.mm",
+  "task_struct.flags",
+  "task_struct.children",
+  "task_struct.sibling",
   "task_struct.files",
   "task_struct.ptrace",
   "task_struct.signal",

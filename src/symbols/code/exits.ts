@@ -4,6 +4,7 @@ import type { CodeRange } from "./call-frames.ts";
 import type { FileCode } from "./file-code.ts";
 import { possibleInwardJumps } from "./inward-jumps.ts";
 import { holds, outlineOf, type Outline } from "./outline.ts";
+import { relayOf, type Relay } from "./relay.ts";
 
 export interface Exits {
   /** Return instructions that only this function's calls reach. */
@@ -12,6 +13,8 @@ export interface Exits {
   shared: number[];
   /** Tail calls into code that cannot be followed. There are no shared returns beside them. */
   tailCalls: number[];
+  /** How a call gets to the shared returns, where that is by known tail calls. Otherwise it is followed from its entry. */
+  relay?: Relay;
 }
 
 /** Each shared return slows the other function down, so a wide web of tail calls is not followed. */
@@ -41,20 +44,24 @@ export class ExitFinder {
   exitsOf(range: CodeRange, symbol: string): Exits | undefined {
     const outline = outlineOf(this.code, range, this.isGo);
     if (!outline) return undefined;
-    const ways = outline.departures.map((departure) => ({ departure, returns: this.follow(departure.target, range) }));
+    const ways = outline.departures.map((departure) => ({ departure, pieces: this.follow(departure.target, range) }));
     const coldParts = this.coldParts.get(splitCompilerSuffix(symbol).base) ?? [];
     const cold = coldParts.map((start) => this.follow(start, range));
     const isEnteredMidway = this.isEnteredMidway(range);
-    const reached = [...ways.map(({ returns }) => returns), ...cold];
-    if (reached.every((returns) => returns !== undefined)) {
-      const shared = [...new Set(reached.flat())];
+    const mayReturn = (pieces: Outline[] | undefined): boolean =>
+      pieces?.some(({ returns }) => returns.length > 0) ?? true;
+    const leaving = ways.filter(({ pieces }) => mayReturn(pieces)).map(({ departure }) => departure);
+    const isPlain = !isEnteredMidway && !cold.some(mayReturn);
+    const reached = [...ways.map(({ pieces }) => pieces), ...cold];
+    if (reached.every((pieces) => pieces !== undefined)) {
+      const pieces = [...new Set(reached.filter(mayReturn).flat())];
+      const shared = pieces.flatMap(({ returns }) => returns);
       if (isEnteredMidway) return { own: [], shared: [...outline.returns, ...shared], tailCalls: [] };
-      return { own: outline.returns, shared, tailCalls: [] };
+      const relay = isPlain && shared.length > 0 ? relayOf(this.code, leaving, pieces) : undefined;
+      return { own: outline.returns, shared, tailCalls: [], relay };
     }
-    const leaving = ways.flatMap(({ departure, returns }) => (returns?.length === 0 ? [] : departure));
-    const isSimple = cold.every((returns) => returns?.length === 0) && leaving.every((one) => one.isTailCall());
-    if (isEnteredMidway || !isSimple) return undefined;
-    return { own: outline.returns, shared: [], tailCalls: leaving.map(({ at }) => at) };
+    if (!isPlain || !leaving.every((one) => one.isTailCall())) return undefined;
+    return { own: outline.returns, shared: [], tailCalls: leaving.flatMap(({ at }) => at ?? []) };
   }
 
   private outlineAt(address: number | undefined): Outline | undefined {
@@ -64,8 +71,8 @@ export class ExitFinder {
     return this.outlines.get(range.start);
   }
 
-  /** The returns outside `origin` that a jump to `target` can lead to; undefined if they are not all known. */
-  private follow(target: number | undefined, origin: CodeRange): number[] | undefined {
+  /** The code outside `origin` that a jump to `target` can lead to; undefined if it is not all known. */
+  private follow(target: number | undefined, origin: CodeRange): Outline[] | undefined {
     const pieces = new Set<Outline>();
     const pending = new Set([target]);
     for (const address of pending) {
@@ -76,7 +83,7 @@ export class ExitFinder {
       if (!outline || pieces.add(outline).size > MAX_FOLLOWED_PIECES) return undefined;
       for (const departure of outline.departures) pending.add(departure.target);
     }
-    return [...pieces].flatMap(({ returns }) => returns);
+    return [...pieces];
   }
 
   /** A function's cold part jumps back into it too. Unlike another function, it starts with a frame. */

@@ -1,4 +1,4 @@
-import { Machine, PF_X, SegmentType } from "../../abi/elf.ts";
+import { Machine, PF_X, SegmentType, SymbolBinding } from "../../abi/elf.ts";
 import { FunctionTable } from "../addresses/function-table.ts";
 import type { ElfFile } from "../elf.ts";
 import type { ElfSymbol } from "../elf-tables.ts";
@@ -10,6 +10,7 @@ const BLOCK_BYTES = 1 << 15;
 /** A file's machine code, and the bounds of the functions in it. Each table is read when it is first needed. */
 export class FileCode {
   readonly isX86: boolean;
+  readonly hasLocalSymbols: boolean;
   private readonly segments: (CodeRange & { offset: number })[];
   private callFrames: CallFrames | undefined;
   private table: FunctionTable | undefined;
@@ -20,6 +21,7 @@ export class FileCode {
     readonly functions: readonly ElfSymbol[],
   ) {
     this.isX86 = elf.header.machine !== Machine.AARCH64;
+    this.hasLocalSymbols = functions.some(({ binding }) => binding === SymbolBinding.LOCAL);
     this.segments = elf.segments
       .filter(({ type, flags }) => type === SegmentType.LOAD && flags & PF_X)
       .map(({ vaddr, filesz }) => ({
@@ -45,8 +47,15 @@ export class FileCode {
   }
 
   bytes({ start, end }: CodeRange): Buffer {
-    const size = Math.max(0, end - start);
-    const offset = this.offsetOf(start);
+    return this.read(this.offsetOf(start), Math.max(0, end - start));
+  }
+
+  /** Like `bytes`, in any segment. */
+  data(address: number, size: number): Buffer {
+    return this.read(Number.isSafeInteger(address) ? this.elf.fileOffset(BigInt(address)) : undefined, size);
+  }
+
+  private read(offset: number | undefined, size: number): Buffer {
     if (offset === undefined) return Buffer.alloc(0);
     const within = offset % BLOCK_BYTES;
     if (within + size > BLOCK_BYTES) return this.elf.readUpTo(offset, size);

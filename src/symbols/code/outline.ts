@@ -1,10 +1,12 @@
 /** The ways out of one piece of x86 code. It is decoded from end to end, as only tables lead to some of its blocks. */
 import type { CodeRange } from "./call-frames.ts";
 import type { FileCode } from "./file-code.ts";
-import { branchTarget, iced, instructionsOf, type Instruction } from "./x86.ts";
+import { SwitchFinder } from "./switches.ts";
+import { branchTarget, iced, instructionsOf } from "./x86.ts";
 
 export interface Departure {
-  at: number;
+  /** Undefined where no one instruction is known, as for a case of a switch. */
+  at: number | undefined;
   /** Undefined for a jump through a pointer. */
   target: number | undefined;
   /** Whether the instruction always leaves, and has only the return address on the stack. */
@@ -14,45 +16,27 @@ export interface Departure {
 export interface Outline extends CodeRange {
   returns: number[];
   departures: Departure[];
+  loopsToStart: boolean;
 }
-
-/** A compiler loads a switch's entry at most this many instructions before it jumps. */
-const SWITCH_REACH = 8;
 
 export const holds = ({ start, end }: CodeRange, address: number): boolean => address >= start && address < end;
-
-/** Whether an indirect jump stays in its function, as that of a switch or a computed goto does. */
-function staysWithin(jump: Instruction, range: CodeRange, code: FileCode, isGo: boolean): boolean {
-  const { Register } = iced();
-  // `notrack`, which compilers put on the jumps of switches alone.
-  if (jump.segmentPrefix === Register.DS) return true;
-  if (jump.memoryIndex !== Register.None) {
-    // Go's compiler makes no tail call through a pointer.
-    if (isGo) return true;
-    const word = code.elf.layouts.address;
-    const table = jump.memoryBase === Register.None ? code.elf.bytesAt(jump.memoryDisplacement, word.size) : undefined;
-    const first = table?.length === word.size ? Number(word.read(table, 0)) : range.start;
-    if (first !== range.start && holds(range, first)) return true;
-  }
-  return code.frames.hasFrameAt(Number(jump.ip)) === true;
-}
 
 /** Undefined if the code cannot be trusted to be plain instructions that return in the usual way. */
 export function outlineOf(code: FileCode, range: CodeRange, isGo: boolean): Outline | undefined {
   const { FlowControl, Mnemonic, OpKind, Register } = iced();
-  const outline: Outline = { start: range.start, end: range.end, returns: [], departures: [] };
+  const outline: Outline = { start: range.start, end: range.end, returns: [], departures: [], loopsToStart: false };
   const boundaries = new Set<number>();
   const targets: number[] = [];
-  let [at, sinceTableLoad, runsOn] = [range.start, Infinity, true];
+  const switches = new SwitchFinder(code, range, isGo);
+  let [at, runsOn] = [range.start, true];
   for (const instruction of instructionsOf(code.bytes(range), range.start, code.elf.bits)) {
     const [here, flow, mnemonic] = [at, instruction.flowControl, instruction.mnemonic];
     at += instruction.length;
     boundaries.add(here);
-    sinceTableLoad++;
     if (flow === FlowControl.Next) {
       // Some code jumps past a lock prefix when it has only one thread.
       if (instruction.hasLockPrefix) boundaries.add(here + 1);
-      if (mnemonic === Mnemonic.Movsxd && instruction.memoryIndexScale === 4) sinceTableLoad = 0;
+      switches.see(instruction, mnemonic);
       const operand = instruction.isIpRelMemoryOperand ? Number(instruction.ipRelMemoryAddress) : range.start;
       // There may be data among the instructions, which a probe would corrupt.
       if (operand !== range.start && holds(range, operand) && !code.frames.makesFrame(here)) return undefined;
@@ -69,7 +53,7 @@ export function outlineOf(code: FileCode, range: CodeRange, isGo: boolean): Outl
       if (target !== undefined && target !== range.start && holds(range, target)) return undefined;
     } else if (flow === FlowControl.IndirectBranch) {
       const inRegister = instruction.op0Kind === OpKind.Register;
-      if ((inRegister && sinceTableLoad <= SWITCH_REACH) || staysWithin(instruction, range, code, isGo)) continue;
+      if (switches.staysWithin(instruction)) continue;
       // In a function that never has a frame, a computed goto looks just like a tail call.
       const mayBeGoto = inRegister || instruction.memoryIndex !== Register.None;
       const isTailCall = (): boolean =>
@@ -84,6 +68,9 @@ export function outlineOf(code: FileCode, range: CodeRange, isGo: boolean): Outl
     }
   }
   if (at !== range.end || !targets.every((target) => boundaries.has(target))) return undefined;
-  if (runsOn) outline.departures.push({ at: range.start, target: range.end, isTailCall: () => false });
+  outline.loopsToStart = targets.includes(range.start);
+  // Where a file has its local symbols, those name the cold parts.
+  const unseen = [...(runsOn ? [range.end] : []), ...(code.hasLocalSymbols || isGo ? [] : switches.casesOutside())];
+  for (const target of new Set(unseen)) outline.departures.push({ at: undefined, target, isTailCall: () => false });
   return outline;
 }

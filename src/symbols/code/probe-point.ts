@@ -25,6 +25,8 @@ function hazardAt(code: Buffer, at: number): "corrupts" | "refused" | undefined 
   return REFUSED_PREFIXES.includes(code[at] ?? 0) ? "refused" : undefined;
 }
 
+export const takesProbe = (code: Buffer): boolean => hazardAt(code, 0) === undefined;
+
 /** The first instruction with no hazard, if every call gets there just once and with its arguments in their registers. */
 function firstSafeInstruction(
   code: Buffer,

@@ -6,13 +6,13 @@ import { readAbbreviations, type Abbreviation } from "./abbreviations.ts";
 import { Cursor } from "./cursor.ts";
 import type { Encoding } from "./forms.ts";
 import { debugData, debugSection } from "./sections.ts";
-import { Unit, type Entry } from "./unit.ts";
+import { Unit, type Entry, type UnitFile } from "./unit.ts";
 
 /** Units that follow one another often share a table, and references reach back to the few that dwz or LTO made. */
 const MAX_CACHED_TABLES = 256;
 
 /** The DWARF of one open file, versions 2 to 5. A section is read when it is first needed. */
-export class DwarfFile {
+export class DwarfFile implements UnitFile {
   readonly units: Unit[] = [];
   private readonly unitStarts: number[];
   private readonly sections = new Map<string, Cursor>();

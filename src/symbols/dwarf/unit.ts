@@ -3,8 +3,15 @@ import { Attribute, Form, UnitType } from "../../abi/dwarf.ts";
 import { textFromBytes } from "../../common/text.ts";
 import type { Abbreviation } from "./abbreviations.ts";
 import type { Cursor } from "./cursor.ts";
-import type { DwarfFile } from "./dwarf-file.ts";
 import { readForm, readInitialLength, type Encoding } from "./forms.ts";
+
+/** What a unit needs of the file that it is in. */
+export interface UnitFile {
+  readonly alt?: UnitFile;
+  cursor(section: string, at: number): Cursor;
+  abbreviations(offset: number, encoding: Encoding): Map<number, Abbreviation>;
+  entryAt(offset: number): Entry;
+}
 
 /** Reads the values of an entry, and keeps them and their forms in pairs if there is a place for that. */
 function readValues(cursor: Cursor, { attributes }: Abbreviation, encoding: Encoding, kept?: number[]): void {
@@ -27,7 +34,7 @@ export class Unit implements Encoding {
 
   /** Reads the header at `cursor`. */
   constructor(
-    readonly file: DwarfFile,
+    readonly file: UnitFile,
     cursor: Cursor,
   ) {
     this.start = cursor.at;
@@ -135,7 +142,7 @@ export class Entry {
   }
 
   /** Where the entry lies that an attribute refers to. */
-  reference(name: number): { file: DwarfFile; offset: number } | undefined {
+  reference(name: number): { file: UnitFile; offset: number } | undefined {
     const offset = this.number(name);
     if (offset === undefined) return undefined;
     const { file, start } = this.unit;

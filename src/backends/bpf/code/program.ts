@@ -179,14 +179,15 @@ export class ProgramCode {
     const { environment, skipped } = this;
     const { phase, kernel } = environment;
     const { groups, hook } = rule.plan;
-    const { openCalls } = this.spec;
+    const { openCalls, control } = this.spec;
     const { enableFlag = 0 } = rule;
     const done = new Label();
     const wanted = argumentsUsed(groups);
     const starts = groups.map(() => new Label());
     return [
       this.admit(rule, done),
-      hook.kind === "uprobe" && requireReturn({ hook, openCalls, enableFlag, notAReturn: done, skipped }, environment),
+      hook.kind === "uprobe" &&
+        requireReturn({ hook, openCalls, control, enableFlag, notAReturn: done, skipped }, environment),
       setUp,
       phase !== undefined && wanted.length > 0 && fetchArguments(wanted, phase, kernel),
       jumpToGroup(rule.plan, this.spec.labels, environment, starts),

@@ -22,12 +22,15 @@ import {
 import { struct, u32, u64 } from "../../../abi/layout.ts";
 import type { ExitRole } from "../../../symbols/user-site.ts";
 import { BpfMap } from "../../../sys/kernel/bpf.ts";
+import { hidesKernel } from "../../../sys/kernel/lockdown.ts";
+import type { ControlMap } from "../maps/control-map.ts";
 import { WORD } from "../maps/rows.ts";
 import type { HookOf } from "../probes/hook.ts";
 import { loadContext } from "./contexts.ts";
 import { readMemory } from "./fields.ts";
 import {
   CONTEXT,
+  copy,
   FRAME,
   LABEL,
   narrow,
@@ -46,17 +49,27 @@ const DIRECT_CALL = { opcode: 0xe8, size: 5 };
 /** In Go's `g`, which r14 points to. */
 const GO_STACK_TOP = 8;
 const PAGE_MASK = 0xfff;
+const PF_FORKNOEXEC = 0x40;
 
-/** A call that has begun. Its value is the low half of its return address, which a call that was thrown out leaves stale. */
+/** A call that has begun. One that was thrown out stays, until another takes its place. */
 const openCall = struct({ function: u64, stack: u64, goroutine: u64, process: u32, enableFlag: u32 });
+/** `isJumping` is set between a tail call and its arrival. */
+const callState = struct({ began: u64, returnAddress: u32, isJumping: u32 });
 
 export const createOpenCalls = (): BpfMap =>
-  BpfMap.create({ type: "HASH", name: "calls", keySize: openCall.size, valueSize: 4, entries: MAX_OPEN_CALLS });
+  BpfMap.create({
+    type: "HASH",
+    name: "calls",
+    keySize: openCall.size,
+    valueSize: callState.size,
+    entries: MAX_OPEN_CALLS,
+  });
 
-/** A uprobe has no system call's arguments, so their slots are free. */
+/** A uprobe has no system call's arguments, number or result, so their slots are free. */
 const [KEY, RETURN_ADDRESS, ROLE] = [Slot.arguments, Slot.arguments + openCall.size, Slot.arguments + 5 * WORD];
+const STATE = Slot.returnValue;
 
-const Bit = { counts: 1, opens: 2, closes: 4, isShared: 8, inGoroutine: 16 } as const;
+const Bit = { counts: 1, opens: 2, closes: 4, jumps: 8, arrives: 16, inGoroutine: 32 } as const;
 
 /** A site's `Bit`s, below the distance to its function. */
 function roleWord({ role, toEntry, frames }: ExitRole): bigint {
@@ -64,7 +77,9 @@ function roleWord({ role, toEntry, frames }: ExitRole): bigint {
   const bits = {
     entry: Bit.opens,
     return: Bit.counts | closes,
-    shared: Bit.isShared | closes,
+    shared: closes,
+    jump: Bit.jumps,
+    arrival: Bit.arrives,
     swap: Bit.counts,
     none: 0,
   }[role];
@@ -113,9 +128,37 @@ function ifCalledDirectly(yes: Label, no: Label): Listing {
   ];
 }
 
+/** Jumps if the task's youngest child was forked during the call whose state is on the stack, and may return from it too. */
+function jumpIfForked({ kernel: { offsets } }: Environment, forked: Label): Listing {
+  const { "task_struct.children": children, "task_struct.sibling": sibling, "task_struct.flags": flags } = offsets;
+  if (children === undefined || sibling === undefined || flags === undefined || hidesKernel()) return false;
+  const no = new Label();
+  const ofChild = (offset: number, size: 4 | 8): Listing => [
+    load(8, "r3", FRAME, Slot.loopIndex),
+    add("r3", offset - sibling),
+    readMemory("kernel", size, no),
+  ];
+  return [
+    [call("get_current_task"), add("r0", children), store(8, FRAME, Slot.loopIndex, "r0"), pointTo("r3", "r0", WORD)],
+    [
+      readMemory("kernel", 8, no),
+      load(8, "r1", FRAME, Slot.loopIndex),
+      jumpIf("r0", "==", "r1", no),
+      store(8, FRAME, Slot.loopIndex, "r0"),
+    ],
+    [
+      ofChild(offsets["task_struct.start_boottime"], 8),
+      load(8, "r1", FRAME, STATE + callState.offsets.began),
+      jumpIf("r0", "<", "r1", no),
+    ],
+    [ofChild(flags, 4), jumpIf("r0", "&", PF_FORKNOEXEC, forked), no],
+  ];
+}
+
 export interface ReturnTest {
   hook: HookOf<"uprobe">;
   openCalls(): BpfMap;
+  control: ControlMap;
   enableFlag: number;
   notAReturn: Label;
   skipped: Label;
@@ -127,20 +170,44 @@ export function requireReturn(test: ReturnTest, environment: Environment): Listi
   const roles = hook.sites.flatMap(({ exit }) => exit ?? []);
   if (roles.every(({ role, frames }) => role !== "none" && !frames)) return false;
   const [tracked, opens, unopened, counts] = [new Label(), new Label(), new Label(), new Label()];
+  const [jumps, arrives, closes] = [new Label(), new Label(), new Label()];
+  const [isSame, isIndirect, forked] = [new Label(), new Label(), new Label()];
   const decided = [ifRole(Bit.counts, counts), jump(notAReturn)];
   const role = [loadRole(roles.map(roleWord), environment, notAReturn), store(8, FRAME, ROLE, "r0")];
   if (roles.every(({ frames }) => !frames)) return [role, decided, counts];
   const withKey = [loadMap("r1", test.openCalls()), pointTo("r2", FRAME, KEY)];
+  const { began, returnAddress, isJumping } = callState.offsets;
   return [
-    [role, ifRole(Bit.opens | Bit.closes, tracked), decided],
+    [role, ifRole(Bit.opens | Bit.closes | Bit.jumps | Bit.arrives, tracked), decided],
     [tracked, describeCall(enableFlag, environment, skipped), ifRole(Bit.opens, opens)],
-    [withKey, call("map_lookup_elem"), jumpIf("r0", "==", 0, unopened)],
-    [load(4, "r0", "r0", 0), store(8, FRAME, Slot.loopIndex, "r0"), withKey, call("map_delete_elem")],
-    [load(8, "r0", FRAME, RETURN_ADDRESS), lsh("r0", 32), rsh("r0", 32), load(8, "r1", FRAME, Slot.loopIndex)],
+    [withKey, call("map_lookup_elem"), jumpIf("r0", "==", 0, unopened), mov("r2", "r0")],
+    [
+      ifRole(Bit.jumps, jumps),
+      ifRole(Bit.arrives, arrives),
+      copy([FRAME, STATE], ["r2", 0], callState.size),
+      jump(closes),
+    ],
+
+    [jumps, store(4, "r2", isJumping, 1), jump(notAReturn)],
+    [arrives, load(4, "r0", "r2", isJumping), store(4, "r2", isJumping, 0), jumpIf("r0", "!=", 0, notAReturn)],
+    [withKey, call("map_delete_elem"), jump(notAReturn)],
+
+    [closes, withKey, call("map_delete_elem"), ifRole(Bit.counts, counts)],
+    [load(8, "r0", FRAME, RETURN_ADDRESS), lsh("r0", 32), rsh("r0", 32), load(4, "r1", FRAME, STATE + returnAddress)],
     // Another tool's return probe may have swapped in the start of its page.
-    [jumpIf("r0", "==", "r1", counts), jumpIf("r0", "&", PAGE_MASK, unopened), jump(counts)],
-    [unopened, ifRole(Bit.counts, counts), ifCalledDirectly(counts, notAReturn)],
-    [opens, withKey, pointTo("r3", FRAME, RETURN_ADDRESS), mov("r4", 0), call("map_update_elem")],
+    [jumpIf("r0", "==", "r1", isSame), jumpIf("r0", "&", PAGE_MASK, unopened)],
+    [isSame, ifCalledDirectly(counts, isIndirect), isIndirect, jumpIfForked(environment, forked), jump(counts)],
+    [forked, test.control.count("skipped"), jump(counts)],
+    [
+      unopened,
+      ifRole(Bit.counts, counts),
+      ifRole(Bit.jumps | Bit.arrives, notAReturn),
+      ifCalledDirectly(counts, notAReturn),
+    ],
+
+    [opens, call("ktime_get_boot_ns"), store(8, FRAME, STATE + began, "r0"), load(8, "r0", FRAME, RETURN_ADDRESS)],
+    [store(4, FRAME, STATE + returnAddress, "r0"), mov("r0", 1), store(4, FRAME, STATE + isJumping, "r0")],
+    [withKey, pointTo("r3", FRAME, STATE), mov("r4", 0), call("map_update_elem")],
     [jumpIf("r0", "==", 0, notAReturn), jump(skipped)],
     counts,
   ];

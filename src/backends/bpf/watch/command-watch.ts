@@ -1,6 +1,6 @@
 /** Under `run`, a process that takes up code which is not ready for counting is stopped until it is. */
 import { basename, resolve } from "node:path";
-import { HitctlError } from "../../../common/errors.ts";
+import { errnoOf, HitctlError } from "../../../common/errors.ts";
 import type { Caveat } from "../../../counting/caveats.ts";
 import { isNamesake } from "../../../symbols/library-name.ts";
 import { otherCopy, probedCode, type FileDoubt, type ProbedCode } from "../../../symbols/probed-code.ts";
@@ -17,10 +17,10 @@ import type { ProgramRule } from "../code/program.ts";
 import { targetsOf, type FoundInFiles, type ProbedTarget } from "../probes/hook.ts";
 import { filesOf, prepareRule, type PreparedRule } from "../probes/prepare.ts";
 import { userProbesOf } from "../probes/resolve.ts";
-import { notFollowed, readWatch, unraised } from "./doubts.ts";
+import { isRewritten, notFollowed, readWatch, unraised } from "./doubts.ts";
 import { FileWatch } from "./file-watch.ts";
 import { createWatchMap, SeenFiles, Verdict } from "./seen-files.ts";
-import { heldProcess } from "./watch-code.ts";
+import { heldProcess } from "./hold-code.ts";
 
 const RING_BYTES = 1 << 16;
 const IDLE_MS = 60_000;
@@ -107,60 +107,79 @@ export class CommandWatch {
     return !path.includes("/") || this.watch.keyOf(resolve(this.prepared.query.directory, path))?.equals(key) === true;
   }
 
+  /** Probes a file that a stopped process has mapped, if that is what some of the probes mean. */
   private async decide(key: Buffer, pid: number, seenAs: string): Promise<void> {
-    const { watch, prepared } = this;
-    const { codes, files } = watch;
+    const { watch } = this;
     const name = basename(seenAs);
+    const namesakes = watch.codes.filter(({ names }) => isNamesake(names, name));
     const mapped = codeRunBy([pid]).filter(({ path }) => basename(path) === name);
     const path = mapped
       .map((code) => reach(code)?.path)
       .find((one) => one !== undefined && watch.keyOf(one)?.equals(key));
-    // A file that has been written to is still the inode that has the probes.
-    const isRewritten = [...watch.targets.keys()].some((known) => known.startsWith(key.toString("hex", 0, 8)));
-    const found: FoundInFiles = {};
-    for (const [i, probe] of this.probes.entries()) {
-      const code = codes[i] as ProbedCode;
-      if (!isNamesake(code.names, name)) continue;
-      if (path === undefined || isRewritten || !this.means(probe, key)) {
-        this.doubts.push(otherCopy(code, seenAs));
-        continue;
-      }
+    const probes = this.probes.filter(
+      (probe) => namesakes.some(({ text }) => text === probe.text) && this.means(probe, key),
+    );
+    if (path !== undefined && !isRewritten(key, watch.codes)) await this.attachLate(probes, { key, pid, path, seenAs });
+    if (watch.files.verdictOn(key) === undefined) watch.files.decide(key, namesakes.length > 0 ? Verdict.NAMESAKE : 0);
+  }
+
+  private async attachLate(
+    probes: UserProbe[],
+    { key, pid, path, seenAs }: Held & { path: string; seenAs: string },
+  ): Promise<void> {
+    const { watch, prepared } = this;
+    const codeOf = ({ text }: UserProbe): ProbedCode => watch.codes.find((code) => code.text === text) as ProbedCode;
+    /** The command is running by now, so a failure costs the result its exactness, and not the run. */
+    const attempt = async (failing: UserProbe[], action: () => void | Promise<void>): Promise<void> => {
       try {
-        found[probe.text] = {
-          ...resolveInFile(probe, path, { pid, cacheDirectory: prepared.query.cacheDirectory }),
-          file: probedFile(path),
-        };
+        await action();
       } catch (error) {
-        if (!(error instanceof HitctlError)) throw error;
-        this.failures.set(probe.text, error);
-        this.doubts.push(otherCopy(code, seenAs, `which cannot be probed: ${error.message}`));
+        if (!(error instanceof HitctlError) && errnoOf(error) === undefined) throw error;
+        for (const probe of failing) {
+          this.failures.set(probe.text, error);
+          this.doubts.push(otherCopy(codeOf(probe), seenAs, `which cannot be probed: ${(error as Error).message}`));
+        }
       }
+    };
+    const found: FoundInFiles = {};
+    const lookup = { pid, cacheDirectory: prepared.query.cacheDirectory };
+    for (const probe of probes) {
+      await attempt(
+        [probe],
+        () => void (found[probe.text] = { ...resolveInFile(probe, path, lookup), file: probedFile(path) }),
+      );
     }
-    const probes = this.probes.filter(({ text }) => text in found);
-    if (probes.length === 0)
-      return files.decide(key, codes.some(({ names }) => isNamesake(names, name)) ? Verdict.NAMESAKE : 0);
-    const late = await prepareRule({ ...prepared.query, probes }, false, found);
-    this.attached.attachRule(late, this.rule);
-    this.late.push(late);
-    for (const target of Object.values(found)) watch.enrol(target, key);
+    const resolved = probes.filter(({ text }) => text in found);
+    if (resolved.length === 0) return;
+    await attempt(resolved, async () => {
+      const late = await prepareRule({ ...prepared.query, probes: resolved }, false, found);
+      this.attached.attachRule(late, this.rule);
+      this.late.push(late);
+      for (const probe of resolved) {
+        const { names, exports, needed } = probedCode(probe, this.targetsOf(probe));
+        watch.enrol(Object.assign(codeOf(probe), { names, exports, needed }), found[probe.text] as ProbedTarget, key);
+      }
+    });
     if (!watch.followers.followAgain()) this.doubts.push(notFollowed(seenAs));
+  }
+
+  private targetsOf({ text }: UserProbe): ProbedTarget[] {
+    return [this.prepared, ...this.late].flatMap(({ found }) => targetsOf(found[text]));
   }
 
   caveats(): Caveat[] {
     const { watch, prepared } = this;
     const all = [prepared, ...this.late];
-    const targetsOfProbe = (text: string): ProbedTarget[] => all.flatMap(({ found }) => targetsOf(found[text]));
-    const codes = this.probes.map((probe) => probedCode(probe, targetsOfProbe(probe.text)));
     const ran = new Set(watch.files.files().flatMap(({ key }) => watch.targets.get(key.toString("hex")) ?? []));
     const unchecked = watch.caveats();
-    const unused = this.probes.flatMap(({ text }): Caveat[] => {
-      const targets = targetsOfProbe(text);
+    const unused = this.probes.flatMap((probe): Caveat[] => {
+      const targets = this.targetsOf(probe);
       if (unchecked.length > 0 || !targets[0] || targets.some((target) => ran.has(target))) return [];
       return [{ code: "file_unused", message: `the command never ran ${targets[0].path}` }];
     });
     // A file that was replaced matters only if the new one ran, which the watch has seen.
     const files = all.flatMap(filesOf).filter(({ path, identity }) => !watch.works || identityAt(path) === identity);
-    const { caveats } = readWatch(watch.files, { codes, doubts: this.doubts });
+    const { caveats } = readWatch(watch.files, { codes: watch.codes, doubts: this.doubts });
     return [...caveats, ...changedFileCaveats(files), ...unchecked, ...unused];
   }
 }

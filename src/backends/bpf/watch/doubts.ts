@@ -3,7 +3,8 @@ import { basename } from "node:path";
 import { groupBy } from "../../../common/collections.ts";
 import type { Caveat } from "../../../counting/caveats.ts";
 import { isNamesake } from "../../../symbols/library-name.ts";
-import { judgeUnprobed, notPlaced, otherCopy, type FileDoubt, type ProbedCode } from "../../../symbols/probed-code.ts";
+import { judgeFile, notPlaced, otherCopy, type FileDoubt, type ProbedCode } from "../../../symbols/probed-code.ts";
+import { fileChanged } from "../../../symbols/probed-file.ts";
 import { codeRunBy, processesIn, statusOf } from "../../../symbols/running-code.ts";
 import { fileKey, MAX_UNRELATED_FILES, Verdict, type SeenFile, type SeenFiles } from "./seen-files.ts";
 
@@ -35,16 +36,33 @@ function findAgain({ key, path, pid }: SeenFile): string | undefined {
   });
 }
 
-function doubtsAbout(file: SeenFile, codes: readonly ProbedCode[]): FileDoubt[] {
-  const { path, verdict, ran, missed, misplaced } = file;
-  if (!ran) return [];
-  if (!(verdict & Verdict.PROBED)) return judgeUnprobed(codes, path, () => findAgain(file));
+/** What went wrong with the probes that a file has. */
+function lapsesIn({ path, verdict, missed, misplaced }: SeenFile, codes: readonly ProbedCode[]): FileDoubt[] {
+  if (!(verdict & Verdict.PROBED)) return [];
   if (misplaced) return [notPlaced(path, "the kernel puts none in a mapping that is writable or shared")];
   if (!missed) return [];
   if (verdict & Verdict.SEMAPHORES) return [unraised(path)];
   if (verdict & Verdict.PER_PROCESS) return [notFollowed(path)];
   const late = codes.filter(({ names }) => isNamesake(names, basename(path)));
   return late.map((code) => otherCopy(code, path, "before it was probed"));
+}
+
+/** A file that has been written to has a new key, but is still the inode that has the probes. */
+export function isRewritten(key: Buffer, codes: readonly ProbedCode[]): boolean {
+  const keys = codes.flatMap(({ files }) => files);
+  return (
+    !keys.includes(key.toString("hex")) &&
+    keys.some((known) => known.startsWith(key.toString("hex", 0, fileKey.offsets.size)))
+  );
+}
+
+function doubtsAbout(file: SeenFile, codes: readonly ProbedCode[]): FileDoubt[] {
+  const { key, path } = file;
+  if (isRewritten(key, codes)) return [{ ...fileChanged(path), path }];
+  return [
+    ...lapsesIn(file, codes),
+    ...judgeFile(codes, { id: key.toString("hex"), path, open: () => findAgain(file) }),
+  ];
 }
 
 export interface WatchReading {
@@ -63,7 +81,11 @@ export function readWatch(seen: SeenFiles, { codes, doubts: standing }: WatchRec
   const forks = missedFork
     ? (probed.length > 0 ? probed : codes.map(({ names }) => names.at(-1) ?? "")).map(notFollowed)
     : [];
-  const doubts = [...standing, ...files.flatMap((file) => doubtsAbout(file, codes)), ...forks];
+  const found = files
+    .filter(({ ran }) => ran)
+    .flatMap((file) => doubtsAbout(file, codes))
+    .filter(({ code, path }) => !standing.some((known) => known.code === code && known.path === path));
+  const doubts = [...standing, ...found, ...forks];
   const distinct = [...new Map(doubts.map((doubt) => [doubt.message, doubt])).values()];
   const named = [...groupBy(distinct, ({ code }) => code).values()].flatMap((same) => same.slice(0, MAX_NAMED));
   const caveats: Caveat[] = named.map(({ code, message }) => ({ code, message }));
@@ -74,7 +96,9 @@ export function readWatch(seen: SeenFiles, { codes, doubts: standing }: WatchRec
     caveats.push({ code: "files_unchecked", message });
   }
   const restart = (): FileDoubt[] => {
-    seen.forget(files.filter(({ verdict, missed, misplaced }) => !(verdict & Verdict.PROBED) || missed || misplaced));
+    seen.forget(
+      files.filter(({ verdict, path }) => !(verdict & Verdict.PROBED) || doubts.some((doubt) => doubt.path === path)),
+    );
     if (distinct.length === 0) return [];
     const running = codeRunBy(processesIn({})).map(({ path }) => path);
     return distinct.filter(({ path }) => running.some((other) => other.endsWith(path.replace(/^\.\.\./, ""))));

@@ -122,14 +122,8 @@ export class FileCode {
 
   /** Writes the file's path into its entry, from the file up to the root of its mount namespace. */
   notePath(): Listing {
-    const [step, inMount, next, atRoot, cut, done] = Array.from({ length: 6 }, () => new Label()) as [
-      Label,
-      Label,
-      Label,
-      Label,
-      Label,
-      Label,
-    ];
+    const [step, inMount, next] = [new Label(), new Label(), new Label()];
+    const [atRoot, cut, done] = [new Label(), new Label(), new Label()];
     const { length, names, ending } = seenFile.offsets;
     const vfsmount = this.offset("mount.mnt");
     const moveOn = (word: "dentry" | "mount", member: OptionalMember): Listing => [

@@ -25,7 +25,8 @@ import { notFollowed, unraised } from "./doubts.ts";
 import { canReadFiles } from "./file-code.ts";
 import { Followers } from "./followers.ts";
 import { Verdict, type SeenFiles } from "./seen-files.ts";
-import { WatchCode, type Holding } from "./watch-code.ts";
+import type { Holding } from "./hold-code.ts";
+import { WatchCode } from "./watch-code.ts";
 import { placesBlindly } from "../probes/user-code.ts";
 
 const hasShadowedSemaphores = ({ sites }: ProbedTarget): boolean =>
@@ -71,7 +72,7 @@ export class FileWatch {
     };
     attached.attachTyped("sys_exit", "mmap", (environment) => new WatchCode(spec, environment).atSyscallExit());
     attached.attachTyped("sched_process_exec", "program", (environment) => new WatchCode(spec, environment).atExec());
-    for (const target of this.allTargets) this.enrol(target);
+    for (const code of codes) for (const target of targetsOf(prepared.found[code.text])) this.enrol(code, target);
     files.forget(files.files());
   }
 
@@ -84,8 +85,9 @@ export class FileWatch {
   }
 
   /** Tells the programs that a file has its probes. */
-  enrol(target: ProbedTarget, key = this.keyOf(target.path)): void {
+  enrol(code: ProbedCode, target: ProbedTarget, key = this.keyOf(target.path)): void {
     if (!key) return;
+    code.files.push(key.toString("hex"));
     const same = [...(this.targets.get(key.toString("hex")) ?? []), target];
     this.targets.set(key.toString("hex"), same);
     const semaphores = same.some(hasShadowedSemaphores) ? Verdict.SEMAPHORES : 0;
@@ -131,6 +133,6 @@ export class FileWatch {
       const why = "it mapped the file shared or writable, or before an overlay copied it up";
       return targets.get(identity)?.some(lacks) ? [notPlaced(code.path, why)] : [];
     });
-    return [...unplaced, ...judgeRunning(this.codes, running, new Set(targets.keys()))];
+    return [...unplaced, ...judgeRunning(this.codes, running)];
   }
 }

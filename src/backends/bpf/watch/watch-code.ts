@@ -1,5 +1,4 @@
 /** The programs that see a process of the scope take up a file's code, by exec or mmap, before any of it runs. */
-import { constants } from "node:os";
 import {
   and,
   atomicAdd,
@@ -16,7 +15,6 @@ import {
   store,
   type Listing,
 } from "../../../abi/bpf-instructions.ts";
-import { bytes, struct, u64 } from "../../../abi/layout.ts";
 import { MAP_ANONYMOUS, MAP_SHARED, PROT_EXEC, PROT_WRITE } from "../../../abi/linux.ts";
 import type { SyscallEvent } from "../../../query/syscall-events.ts";
 import type { BpfMap } from "../../../sys/kernel/bpf.ts";
@@ -38,16 +36,8 @@ import { requireScope, type ScopeMaps } from "../code/scope.ts";
 import { eventsNamed, fetchArguments, identifyCall, onlyAtCalls } from "../code/syscall-frame.ts";
 import { WORD } from "../maps/rows.ts";
 import { ENTRY, FileCode } from "./file-code.ts";
+import { hold, type Holding } from "./hold-code.ts";
 import { fileKey, MAX_UNRELATED_FILES, seenFile, Verdict, watchStatus, type SeenFiles } from "./seen-files.ts";
-
-/** A process that has been stopped. Its key is zero after a fork, and its pid if it could not be stopped after all. */
-export const heldProcess = struct({ key: bytes(fileKey.size), pid: u64 });
-
-export interface Holding {
-  ring: BpfMap;
-  /** A stop shows in the system calls of a parent and of other threads, so a rule that may count those spares them. */
-  onlyLoneChildren: boolean;
-}
 
 export interface WatchSpec {
   files: SeenFiles;
@@ -66,7 +56,6 @@ const argumentSlot = (i: number): number => Slot.arguments + i * WORD;
 const [PROTECTION, FLAGS, DESCRIPTOR, OFFSET] = [argumentSlot(2), argumentSlot(3), argumentSlot(4), argumentSlot(5)];
 const VERDICT = argumentSlot(0);
 const MAX_ERRNO = 4095;
-const PIDTYPE_PGID = 2;
 
 /** The older mmap of 32-bit programs takes its arguments from memory, and no loader uses it. */
 const mmapCalls = (): SyscallEvent[] => [
@@ -100,7 +89,7 @@ export class WatchCode {
       [store(8, FRAME, PROTECTION, PROT_EXEC), store(8, FRAME, FLAGS, 0), this.inScope()],
       [
         call("get_current_task"),
-        file.read(environment.kernel.offsets["task_struct.mm"] ?? 0),
+        file.read(environment.kernel.offsets["task_struct.mm"]),
         file.read("mm_struct.exe_file"),
       ],
       [file.identify(), this.noteFile()],
@@ -161,6 +150,11 @@ export class WatchCode {
     return [loadMapValue("r1", this.spec.files.maps.watch), store(8, "r1", watchStatus.offsets[name], 1)];
   }
 
+  private hold(refused: Label): Listing {
+    const { holding } = this.spec;
+    return holding ? hold(holding, { key: this.file.key, pid: this.pid }, this.environment, refused) : jump(refused);
+  }
+
   private inScope(): Listing {
     return requireScope(this.spec.scope, this.environment, this.end, this.lost);
   }
@@ -205,11 +199,9 @@ export class WatchCode {
 
   private noteFile(): Listing {
     const { end, spec } = this;
-    const [isCode, related, inPlace, misplaced, unready, missed, noted] = Array.from(
-      { length: 7 },
-      () => new Label(),
-    ) as [Label, Label, Label, Label, Label, Label, Label];
-    const [isData, plain] = [new Label(), new Label()];
+    const [isData, isCode, related] = [new Label(), new Label(), new Label()];
+    const [misplaced, inPlace] = [new Label(), new Label()];
+    const [perProcess, unready, missed, noted] = [new Label(), new Label(), new Label(), new Label()];
     const set = (field: "ran" | "missed" | "misplaced"): Listing => store(8, ENTRY, seenFile.offsets[field], 1);
     return [
       // The segment with a library's semaphores is mapped after its code.
@@ -235,11 +227,11 @@ export class WatchCode {
       [ifSlotHas(FLAGS, MAP_SHARED, misplaced), jump(inPlace), misplaced, set("misplaced"), inPlace, set("ran")],
       [
         ifSlotHas(VERDICT, Verdict.UNDECIDED | Verdict.SEMAPHORES, unready),
-        ifSlotHas(VERDICT, Verdict.PER_PROCESS, plain),
+        ifSlotHas(VERDICT, Verdict.PER_PROCESS, perProcess),
         jump(noted),
       ],
       [
-        plain,
+        perProcess,
         spec.followed !== undefined && [
           this.markOf(spec.followed, "task_struct.group_leader"),
           jumpIf("r0", "!=", 0, noted),
@@ -253,7 +245,7 @@ export class WatchCode {
   private afterFork(followed: BpfMap): Listing {
     const { file, end, environment } = this;
     const { offsets } = environment.kernel;
-    const [mm, missed] = [offsets["task_struct.mm"] ?? 0, new Label()];
+    const [mm, missed] = [offsets["task_struct.mm"], new Label()];
     return [
       onlyAtCalls(["fork", "clone", "clone3"].flatMap(eventsNamed), end),
       [
@@ -275,45 +267,6 @@ export class WatchCode {
         store(8, SCRATCH, this.pid, "r0"),
       ],
       [this.hold(missed), jump(end), missed, this.flag("missedFork")],
-    ];
-  }
-
-  /** Stops the process until user space has made it ready, unless a debugger or a shell would take that for its own stop. */
-  private hold(refused: Label): Listing {
-    const { holding } = this.spec;
-    if (!holding) return jump(refused);
-    const { offsets } = this.environment.kernel;
-    const [isChild, stop, stopped] = [new Label(), new Label(), new Label()];
-    const signalOf = (task: "r0" | typeof TASK): Listing => load(8, "r0", task, offsets["task_struct.signal"] ?? 0);
-    const group = (offsets["signal_struct.pids"] ?? 0) + PIDTYPE_PGID * WORD;
-    const record = Slot.bank;
-    return [
-      [load(4, "r0", TASK, offsets["task_struct.ptrace"] ?? 0), jumpIf("r0", "!=", 0, refused)],
-      [loadContext("ppid", this.environment, refused), jumpIf("r0", "==", process.pid, isChild)],
-      holding.onlyLoneChildren && jump(refused),
-      [
-        signalOf(TASK),
-        load(8, "r1", "r0", group),
-        load(8, "r0", TASK, offsets["task_struct.real_parent"]),
-        signalOf("r0"),
-      ],
-      [load(8, "r0", "r0", group), jumpIf("r0", "==", "r1", stop), jump(refused), isChild],
-      holding.onlyLoneChildren && [
-        signalOf(TASK),
-        load(4, "r0", "r0", offsets["signal_struct.nr_threads"] ?? 0),
-        jumpIf("r0", "!=", 1, refused),
-      ],
-      // The record has its room before the process is stopped, so that none is left stopped.
-      [stop, loadMap("r1", holding.ring), mov("r2", heldProcess.size), mov("r3", 0), call("ringbuf_reserve")],
-      [
-        jumpIf("r0", "==", 0, refused),
-        store(8, FRAME, record, "r0"),
-        copy(["r0", 0], [SCRATCH, this.file.key], fileKey.size),
-      ],
-      [mov("r1", constants.signals.SIGSTOP), call("send_signal_thread"), jumpIf("r0", "==", 0, stopped)],
-      [store(8, SCRATCH, this.pid, 0), stopped, load(8, "r1", FRAME, record), load(8, "r0", SCRATCH, this.pid)],
-      [store(8, "r1", heldProcess.offsets.pid, "r0"), mov("r2", 0), call("ringbuf_submit")],
-      [load(8, "r0", SCRATCH, this.pid), jumpIf("r0", "==", 0, refused)],
     ];
   }
 }

@@ -6,7 +6,7 @@ import { noSuchProbe } from "../../../../query/probe.ts";
 import { findBinary, type Target } from "../../../../symbols/find-binary.ts";
 import { ifReadable } from "../../../../symbols/input-file.ts";
 import { startupLibraries } from "../../../../symbols/libraries.ts";
-import { judgeRunning, judgeUnprobed, probedCode, type FileDoubt } from "../../../../symbols/probed-code.ts";
+import { judgeFile, judgeRunning, probedCode, type FileDoubt } from "../../../../symbols/probed-code.ts";
 import { codeRunBy, identityAt, processesIn } from "../../../../symbols/running-code.ts";
 import type { UserTarget } from "../../../../symbols/user-probes.ts";
 import type { UserProbe } from "../../../../symbols/user-site.ts";
@@ -21,13 +21,10 @@ const isOnOverlay = ({ path }: UserTarget): boolean =>
 /** About the files that the command starts with, or that the scope's processes run now. */
 function survey(probe: UserProbe, probed: readonly UserTarget[], { program, scope, directory }: Target): FileDoubt[] {
   const codes = [probedCode(probe, probed)];
-  const identities = new Set(probed.flatMap(({ path }) => identityAt(path) ?? []));
-  if (program === undefined) return scope ? judgeRunning(codes, codeRunBy(processesIn(scope)), identities) : [];
+  if (program === undefined) return scope ? judgeRunning(codes, codeRunBy(processesIn(scope))) : [];
   const command = ifReadable(() => findBinary(program, directory));
   const paths = command === undefined ? [] : [command, ...[...startupLibraries(command)].map(({ path }) => path)];
-  return paths.flatMap((path) =>
-    identities.has(identityAt(path) ?? "") ? [] : judgeUnprobed(codes, path, () => path),
-  );
+  return paths.flatMap((path) => judgeFile(codes, { id: identityAt(path), path, open: () => path }));
 }
 
 export function matchUserCode(probe: UserProbe, found: readonly UserTarget[], target: Target): Match {
