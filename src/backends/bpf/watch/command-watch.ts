@@ -170,11 +170,13 @@ export class CommandWatch {
   caveats(): Caveat[] {
     const { watch, prepared } = this;
     const all = [prepared, ...this.late];
-    const ran = new Set(watch.files.files().flatMap(({ key }) => watch.targets.get(key.toString("hex")) ?? []));
+    const seen = watch.files.files();
+    const ran = new Set(seen.flatMap(({ key }) => watch.targets.get(key.toString("hex")) ?? []));
+    const isUncertain = seen.some(({ key }) => isRewritten(key, watch.codes));
     const unchecked = watch.caveats();
     const unused = this.probes.flatMap((probe): Caveat[] => {
       const targets = this.targetsOf(probe);
-      if (unchecked.length > 0 || !targets[0] || targets.some((target) => ran.has(target))) return [];
+      if (isUncertain || unchecked.length > 0 || !targets[0] || targets.some((target) => ran.has(target))) return [];
       return [{ code: "file_unused", message: `the command never ran ${targets[0].path}` }];
     });
     // A file that was replaced matters only if the new one ran, which the watch has seen.
