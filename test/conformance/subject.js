@@ -5,7 +5,7 @@ import { jsonLines, until, workload } from "../support/index.js";
 const refusingCodes = ["UNSUPPORTED", "BACKEND_UNAVAILABLE", "PERMISSION_DENIED", "NO_SUCH_PROBE"];
 const refusingCaveats = ["not_followed", "names_unknown"];
 /** These describe a tracer, and leave a result exact. */
-export const standingCaveats = ["skips_unknown", "names_shared", "values_narrowed"];
+export const standingCaveats = ["skips_unknown", "names_shared", "values_narrowed", "files_unchecked"];
 
 /** An error or caveat by which a back end admits a limit. */
 export class Refusal extends Error {

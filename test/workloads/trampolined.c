@@ -17,19 +17,18 @@ __asm__(".text\n.balign 16\n.type nop5, @function\nnop5: .byte 0x0f, 0x1f, 0x44,
 
 static void handle(int signal) { returns(signal); }
 
-static void probe(char *path, void *function, int is_return) {
+static int probe(char *path, void *function, int is_return) {
   extern char __executable_start[];
   struct perf_event_attr event = {.size = sizeof event, .config = is_return, .config1 = (unsigned long)path};
   event.config2 = (char *)function - __executable_start;
   FILE *type = fopen("/sys/bus/event_source/devices/uprobe/type", "r");
-  if (!type || fscanf(type, "%u", &event.type) != 1 || syscall(SYS_perf_event_open, &event, -1, 0, -1, 0) < 0) exit(2);
+  return type && fscanf(type, "%u", &event.type) == 1 && syscall(SYS_perf_event_open, &event, -1, 0, -1, 0) >= 0;
 }
 
 int main(int argc, char **argv) {
   if (argc > 1) {
-    probe(argv[0], returns, 1);
-    probe(argv[0], nop5, 0);
-    probe(argv[0], nop10, 0);
+    if (!probe(argv[0], returns, 1) || !probe(argv[0], nop5, 0)) return 2;
+    probe(argv[0], nop10, 0);  // Older kernels refuse its segment prefix.
     dprintf(1, "ready\n");
     return getchar() != EOF;
   }

@@ -172,6 +172,7 @@ kernelTest("probes on code count and notify", inGuest, async (box) => {
   expect([exact, ...caveats.map(({ code }) => code)]).toEqual([
     false,
     "skips_unknown",
+    "files_unchecked",
     "file_changed",
     "probes_left_out",
   ]);

@@ -2,7 +2,7 @@
 import { copyFileSync } from "node:fs";
 import { expect } from "vitest";
 import { kernelTest, until, workload } from "../support/index.js";
-import { valuesOf } from "./puppet.js";
+import { valuesOf } from "../kernel/puppet.js";
 
 kernelTest("a workload has the same system calls under kernel user probes", async (box, context) => {
   const program = box.path("probed");
