@@ -9,7 +9,7 @@ import tseslint from "typescript-eslint";
 /** What each directory of src/ may import besides itself. docs/architecture.md explains the layers. */
 const base = ["abi", "common"];
 const core = [...base, "query", "workload", "counting"];
-const forBackends = [...core, "sys", "symbols"];
+const forBackends = [...core, "sys", "targets", "symbols"];
 const forFeatures = [...forBackends, "output", "objects", "backends/registry.ts"];
 const allowedImports = {
   abi: [],
@@ -18,7 +18,8 @@ const allowedImports = {
   query: base,
   workload: [...base, "sys"],
   counting: [...core, "sys"],
-  symbols: [...core, "sys"],
+  targets: [...core, "sys"],
+  symbols: [...core, "sys", "targets"],
   output: core,
   "backends/sampling": forBackends,
   "backends/bpf": forBackends,
@@ -32,14 +33,16 @@ const allowedImports = {
   "features/user-files": forFeatures,
   "features/inspect": [...forFeatures, "backends/registry.ts"],
   "features/run": [...forFeatures, "backends/registry.ts"],
+  "features/stat": [...forFeatures, "features/run"],
   "features/watch": forFeatures,
+  "features/trace": [...forFeatures, "features/watch", "features/metrics"],
   "features/record": forFeatures,
   "features/profiler": [...forFeatures, "backends/registry.ts", "backends/sampling"],
   "features/metrics": [...forFeatures, "features/profiler"],
   "features/live": [...forFeatures, "features/metrics"],
   "features/apply": [...forFeatures, "features/user-files"],
   "features/gates": [...forFeatures, "features/user-files", "features/run", "features/metrics"],
-  commands: [...core, "output", "objects", "features"],
+  commands: [...core, "targets", "output", "objects", "features"],
 };
 
 const importsByFile = new Map();
@@ -106,7 +109,7 @@ export default tseslint.config(
       "@typescript-eslint/no-import-type-side-effects": "error",
       "@typescript-eslint/explicit-function-return-type": [
         "error",
-        { allowExpressions: true, allowedNames: ["service"] },
+        { allowExpressions: true, allowedNames: ["service", "targetService", "scopeOptions", "gateGroup"] },
       ],
       "@typescript-eslint/no-unused-vars": ["error", { argsIgnorePattern: "^_", ignoreRestSiblings: true }],
     },

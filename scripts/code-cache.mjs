@@ -19,6 +19,7 @@ const trainingCommands = [
   "run --backend bpf -- true",
   "list uprobe:libc:mall*",
   "run --backend bpf -e uprobe:libnone:none -- true",
+  `stat --backend bpf --tree ${process.pid} --duration 1ms`,
   "run --backend ptrace -- true",
   "run -e ust:none:* --json -- true",
 ];

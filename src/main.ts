@@ -1,6 +1,6 @@
 /** Runs one command line. The only place that prints an error and picks its exit status. */
 import { CommanderError, type Command } from "commander";
-import { commandPath, factsOf } from "./commands/framework/define.ts";
+import { commandPath, factsOf, isWrapping } from "./commands/framework/define.ts";
 import { exitStatuses, statusFor } from "./commands/framework/exit-status.ts";
 import { addressedCommand, canonicalWords } from "./commands/framework/words.ts";
 import { buildProgram } from "./commands/program.ts";
@@ -37,7 +37,7 @@ function usageError({ code, message }: CommanderError, at: Command): HitctlError
 
 function fail(thrown: unknown): never {
   if (thrown instanceof CommanderError && thrown.exitCode === 0) exit(exitStatuses.success);
-  const wraps = (command && factsOf(command)?.wraps) ?? false;
+  const wraps = command !== undefined && isWrapping(command);
   if (isBrokenPipe(thrown) && !wraps) exit(exitStatuses.brokenPipe);
   const error = thrown instanceof CommanderError && command ? usageError(thrown, command) : explainFailure(thrown);
   printError(error, wantsJson());

@@ -24,18 +24,28 @@ import type { ExportJson } from "../../src/features/metrics/report.ts";
 import type { AnalysisJson } from "../../src/features/profiler/report/analysis.ts";
 import type { EventCountsJson, StatisticsJson, TotalsJson } from "../../src/features/profiler/report/status.ts";
 import type { TopJson } from "../../src/features/profiler/report/top.ts";
+import type { IntervalJson, TotalJson } from "../../src/features/stat/report.ts";
+import type { TraceJson } from "../../src/features/trace/report.ts";
 import type { WatchJson } from "../../src/features/watch/report.ts";
 import type { CellJson, CountsJson } from "../../src/output/counts.ts";
-import type { Ended } from "../../src/output/json-members.ts";
+import type { Ended, Timed } from "../../src/output/json-members.ts";
 import type { KeyJson } from "../../src/output/json.ts";
 import type { FailureJson } from "../../src/output/messages.ts";
 
 // Adds the member that `jsonDocument` puts first.
 type Answer<Json> = { schema: 1 } & Json;
 
+type KeyedJson = Omit<GatedJson, "rows" | "workload"> & { rows: (KeyJson & CellJson & SpreadJson)[] };
+
 // One report serves `run`, `counter read` and `counter aggregate`. Each of them gives only one form of its rows.
 export interface Outputs {
-  run: Answer<Omit<GatedJson, "rows"> & { rows: (KeyJson & CellJson & SpreadJson)[] }>;
+  run: Answer<Ended<KeyedJson>>;
+  /** The answer, and each interval before it. */
+  stat: Answer<TotalJson<KeyedJson> | IntervalJson>;
+  /** Each line of `top -e`. */
+  top: Answer<TotalJson<KeyedJson> | IntervalJson>;
+  /** Each line of the stream. The summary comes last. */
+  trace: TraceJson;
   "counter-read": Answer<CountsJson<Required<CellJson>>>;
   "counter-aggregate": Answer<CountsJson<Omit<CellJson, "cpu">>>;
   "counter-create": Answer<CreateJson>;
@@ -66,8 +76,8 @@ export interface Outputs {
   "tprof-stop": Answer<StatisticsJson>;
   "tprof-stat": Answer<StatisticsJson>;
   "tprof-counts": Answer<EventCountsJson>;
-  /** The answer, which has `workload`; and each interim line before it. */
-  "tprof-monitor": Answer<Ended<StatisticsJson & TotalsJson> | EventCountsJson>;
+  /** The answer, which has `workload` or `elapsed_seconds`; and each interim line before it. */
+  "tprof-monitor": Answer<Ended<StatisticsJson & TotalsJson> | Timed<StatisticsJson & TotalsJson> | EventCountsJson>;
   /** The answer, which has `workload`; and each interim line before it. */
   "tprof-count": Answer<Ended<EventCountsJson> | EventCountsJson>;
   "tprof-top": Answer<TopJson>;

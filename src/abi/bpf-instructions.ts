@@ -122,6 +122,7 @@ const helpers = {
   probe_read_user_str: 114,
   probe_read_kernel_str: 115,
   send_signal_thread: 117,
+  get_current_ancestor_cgroup_id: 123,
   ktime_get_boot_ns: 125,
   ringbuf_output: 130,
   ringbuf_reserve: 131,
@@ -131,6 +132,7 @@ const helpers = {
   get_current_task_btf: 158,
   get_func_ip: 173,
   get_attach_cookie: 174,
+  ktime_get_tai_ns: 208,
 };
 
 /** Arguments are in r1 to r5, which are lost; the result is in r0. */

@@ -41,6 +41,7 @@ export const AttrFlag = {
   mmap2: 1n << 23n,
   comm_exec: 1n << 24n,
   use_clockid: 1n << 25n,
+  cgroup: 1n << 32n,
   build_id: 1n << 34n,
 } as const;
 
@@ -52,7 +53,7 @@ export const dummyEvent = { type: PerfType.SOFTWARE, config: PERF_COUNT_SW_DUMMY
 /** What any user may open. */
 export const USER_MODE = AttrFlag.exclude_kernel | AttrFlag.exclude_hv;
 
-export const SampleField = { IP: 1, TID: 2, TIME: 4, CALLCHAIN: 0x20, IDENTIFIER: 0x10000 } as const;
+export const SampleField = { IP: 1, TID: 2, TIME: 4, CALLCHAIN: 0x20, IDENTIFIER: 0x10000, CGROUP: 0x200000 } as const;
 
 /** LOST is there from Linux 6.0. */
 export const ReadFormat = { TOTAL_TIME_ENABLED: 1, TOTAL_TIME_RUNNING: 2, LOST: 0x10 } as const;
@@ -81,6 +82,7 @@ export const RecordType = {
   SAMPLE: 9,
   MMAP2: 10,
   LOST_SAMPLES: 13,
+  CGROUP: 19,
 } as const;
 
 export const RecordMisc = { CPUMODE_MASK: 7, KERNEL: 1, COMM_EXEC: 1 << 13, MMAP_BUILD_ID: 1 << 14 } as const;
@@ -94,8 +96,11 @@ export const lostSamplesRecord = struct({ ...header, lost: u64 });
 /** An exit has the same layout. */
 export const forkRecord = struct({ ...header, pid: u32, ppid: u32, tid: u32, ptid: u32, time: u64 });
 
-/** Under IDENTIFIER, IP, TID and TIME. With CALLCHAIN, a u64 count and that many addresses follow. */
+/** Under IDENTIFIER, IP, TID and TIME. With CALLCHAIN, a u64 count and that many addresses follow. With CGROUP, its id comes last. */
 export const sampleRecord = struct({ ...header, id: u64, ip: u64, pid: u32, tid: u32, time: u64 });
+
+/** The path follows. */
+export const cgroupRecord = struct({ ...header, id: u64 });
 
 /** The name follows. */
 export const commRecord = struct({ ...header, pid: u32, tid: u32 });

@@ -1,8 +1,11 @@
 /** What is known of each back end without loading it. */
 import type { Backend, BackendContext, BackendName } from "../counting/backend.ts";
 import type { ProbeKind } from "../query/probe.ts";
+import type { CgroupFollowing } from "../targets/health.ts";
 
-export type Ability = "run" | "counters" | "notifiers" | "list" | "calibrate" | "sample" | "record";
+type OnTarget = "observe" | "trace";
+type OnCommand = "run" | "trace-command";
+export type Ability = OnTarget | OnCommand | "counters" | "notifiers" | "list" | "calibrate" | "sample" | "record";
 
 export interface BackendEntry {
   kinds: readonly ProbeKind[];
@@ -13,8 +16,8 @@ export interface BackendEntry {
   pinsObjects?: true;
   /** The name of its default error counter, where that is not `errors-NAME`. */
   errorCounter?: string;
-  /** A cgroup scope is its path, and so covers a cgroup that is made anew there. */
-  followsCgroupPaths?: true;
+  /** Which of its scopes cover a cgroup that is made anew. */
+  followsCgroups?: CgroupFollowing;
   /** Its events are those of the command's own programs, so `list` cannot tell them before a run. */
   learnsEventsLate?: true;
   /** It needs no privilege but slows the command down, so `auto` says when it falls back on it. */
@@ -28,7 +31,7 @@ export interface BackendEntry {
 
 const syscalls = ["syscall", "syscall-exit"] as const;
 const kernelKinds = [...syscalls, "tracepoint", "kprobe", "kretprobe", "function", "uprobe"] as const;
-const everything = ["run", "counters", "notifiers", "list"] as const;
+const everything = ["run", "observe", "trace", "trace-command", "counters", "notifiers", "list"] as const;
 /** NetBSD has no perf events, so `auto` goes straight to its own driver. */
 const perfSampling = process.platform === "netbsd" ? [] : (["sample"] as const);
 
@@ -39,6 +42,7 @@ export const registry: Record<BackendName, BackendEntry> = {
     held: false,
     pinsObjects: true,
     errorCounter: "errors",
+    followsCgroups: "names",
     load: () => import("./bpf/index.ts"),
   },
   lttng: {
@@ -51,13 +55,13 @@ export const registry: Record<BackendName, BackendEntry> = {
     kinds: ["ust"],
     abilities: everything,
     held: true,
-    followsCgroupPaths: true,
+    followsCgroups: "paths",
     learnsEventsLate: true,
     load: () => import("./lttng/ust/index.ts"),
   },
   perf: {
     kinds: ["perf"],
-    abilities: ["run", "counters", "list", ...perfSampling],
+    abilities: ["run", "observe", "counters", "list", ...perfSampling],
     held: true,
     pidDigits: 7,
     load: () => import("./perf/index.ts"),
@@ -71,7 +75,7 @@ export const registry: Record<BackendName, BackendEntry> = {
   },
   ptrace: {
     kinds: syscalls,
-    abilities: ["run", "list"],
+    abilities: ["run", "trace-command", "list"],
     held: false,
     isLastResort: true,
     load: () => import("./ptrace/index.ts"),

@@ -34,8 +34,9 @@ export function register(parent: Command): void {
     usage: "apply <file>",
     summary: "make the counters and notifiers in a YAML or JSON file exist",
     description:
-      "It makes what is missing or lost, and attaches rules that were added to the file. A second run changes " +
-      "nothing, and objects that the file does not name are left alone. If a step fails, the earlier ones are undone.",
+      "It makes what is missing or lost, attaches rules that were added to the file, and mends a counter whose " +
+      "cgroup or probed file was replaced. A second run changes nothing, " +
+      "and objects that the file does not name are left alone. If a step fails, the earlier ones are undone.",
     examples: ["hitctl apply /etc/hitctl/apply.yaml", "hitctl apply --dry-run --replace new.yaml"],
     options: [
       flag("--replace", "make anew an object that differs from the file, and discard its counts"),

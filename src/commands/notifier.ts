@@ -13,10 +13,10 @@ import {
   durationOption,
   flag,
   integerOption,
-  scopeOptions,
   sizeOption,
   valueOption,
 } from "./framework/options.ts";
+import { scopeOf, scopeOptions } from "./framework/target-options.ts";
 
 const service = () => import("../objects/notifiers.ts");
 
@@ -53,7 +53,14 @@ export function register(parent: Command): void {
     ],
     async run({ args: [name = ""], options }) {
       const { capture: captures = [], bufferSize, errorCounter, errorCounterIndex: errorIndex } = options;
-      const spec = { name, ...shared.eventRuleOf(options), captures, bufferSize, errorCounter, errorIndex };
+      const spec = {
+        name,
+        ...shared.eventRuleOf(options, await scopeOf(options)),
+        captures,
+        bufferSize,
+        errorCounter,
+        errorIndex,
+      };
       const { backend, notifier, events } = await (await service()).addNotifier(spec, backendOf(options));
       const losses = `losses go to index ${notifier.errorIndex} of counter ${notifier.errorCounter}`;
       const document = { ...reports.notifierJson({ name, state: "enabled", backend, object: notifier }), events };
@@ -79,7 +86,7 @@ export function register(parent: Command): void {
       shared.allOption("notifier, as with no name"),
     ],
     async run({ args, options, format }) {
-      const { watchNotifiers } = await import("../features/watch/watch.ts");
+      const { watchNotifiers } = await import("../features/watch/notifiers.ts");
       const { watchCaveats, watchFormats, watchSummaryText } = await import("../features/watch/report.ts");
       const names = shared.namesOf(args, options.all ?? args.length === 0);
       const formatFor = watchFormats[format as keyof typeof watchFormats];

@@ -6,6 +6,8 @@ import { describe } from "./framework/define.ts";
 /** In the order that --help lists them. */
 const modules: Record<string, () => Promise<{ register(parent: Command): void }>> = {
   run: () => import("./run/index.ts"),
+  stat: () => import("./stat/index.ts"),
+  trace: () => import("./trace.ts"),
   counter: () => import("./counter/index.ts"),
   notifier: () => import("./notifier.ts"),
   tprof: () => import("./tprof/index.ts"),
@@ -38,6 +40,7 @@ export async function buildProgram(only = ""): Promise<Command> {
     examples: [
       "hitctl run -- ls /                  # every system call of a command",
       "hitctl run -e syscall:fsync --json -- ./test.sh | jq .total",
+      "hitctl stat --unit nginx --duration 10s",
       "hitctl counter create io -e 'syscall:*write*' --pid 4242",
       "hitctl counter aggregate io --reset",
       "hitctl doctor                       # what works on this machine",

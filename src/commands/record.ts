@@ -6,42 +6,17 @@ import {
   parseBufferSize,
   parseContexts,
   type RecordSummary,
-  type RecordScope,
 } from "../counting/recording.ts";
 import { table, type Report, memberColumns } from "../output/report.ts";
 import type { RecordResult } from "../features/record/record.ts";
 import { probeOptions, workingDirectory } from "./framework/counting-options.ts";
 import { defineCommand } from "./framework/define.ts";
-import {
-  durationOption,
-  flag,
-  integerOption,
-  listOption,
-  pathOption,
-  PID_RANGE,
-  valueOption,
-  uidOption,
-} from "./framework/options.ts";
+import { durationOption, flag, listOption, pathOption, valueOption } from "./framework/options.ts";
+import { refuseTarget, scopeOf, scopeOptions, targetFlagIn } from "./framework/target-options.ts";
 import { type Exactness, type WorkloadJson, workloadJson, exactnessJson } from "../output/json-members.ts";
 
 export type RecordJson = Exactness &
   Omit<RecordSummary, "caveats"> & { backend: "lttng"; output: string; workload?: WorkloadJson };
-
-/** The flags that say whom to record, and for how long. */
-type Extent = RecordScope & { duration?: number; systemWide?: boolean };
-
-function checkCombination({ duration, pid, uid, systemWide }: Extent, hasCommand: boolean): void {
-  const refuse = (message: string, hint: string): never => {
-    throw new HitctlError("USAGE", message, { hint });
-  };
-  if (hasCommand && duration !== undefined) {
-    refuse("--duration cannot go with a command", "drop one of them, or run the command under timeout(1)");
-  }
-  if (pid === undefined && uid === undefined) return;
-  const scope = pid === undefined ? "--uid" : "--pid";
-  if (hasCommand) refuse(`${scope} cannot go with a command`, "drop one of them; --duration sets how long to record");
-  if (systemWide) refuse(`${scope} contradicts --system-wide`, "give one of them");
-}
 
 function recordReport(output: string, { bytes, discarded, streams, caveats, end }: RecordResult): Report<RecordJson> {
   const workload = end && workloadJson(end);
@@ -59,7 +34,8 @@ export function register(parent: Command): void {
     summary: "record events with the LTTng kernel tracer, as a trace for babeltrace2",
     description:
       "With a command, it records that process and its threads until it exits. Without one, it records the whole " +
-      "system, or --pid or --uid, for --duration or until it is interrupted. No LTTng daemon is needed.\n\n" +
+      "system or a target, for --duration or until it is interrupted. LTTng takes --pid, --tree and --uid. " +
+      "No LTTng daemon is needed.\n\n" +
       "The summary gives the bytes written, and the events discarded because a CPU's buffers were full.",
     examples: [
       "hitctl record -e syscall:write --context pid,comm,perf:cpu-clock -o trace -- ./app",
@@ -78,14 +54,16 @@ export function register(parent: Command): void {
       valueOption("--buffer-size <bytes>", "the size of each buffer, a power of two; by default 1M", parseBufferSize),
       valueOption("--buffer-count <n>", "buffers for each CPU, a power of two; by default 4", parseBufferCount),
       durationOption("--duration <time>", "stop after this long"),
-      integerOption("--pid <pid>", "only this process and its threads, until it exits", PID_RANGE),
-      uidOption(),
       flag("--system-wide", "with a command: record every process while it runs"),
+      ...scopeOptions(),
     ],
     async run({ args, options, format, setStatus }) {
-      const { event: probes = [], output, filter, duration, pid, uid } = options;
+      const { event: probes = [], output, filter, duration } = options;
       if (!output) throw new HitctlError("USAGE", "the trace has nowhere to go", { hint: "name a directory with -o" });
-      checkCombination(options, args.length > 0);
+      if (args.length > 0) refuseTarget(options);
+      const targetFlag = options.systemWide && targetFlagIn(options);
+      if (targetFlag)
+        throw new HitctlError("USAGE", `${targetFlag} contradicts --system-wide`, { hint: "give one of them" });
       const { bufferSize = defaultBuffers.size, bufferCount = defaultBuffers.count, systemWide = false } = options;
       const buffers = { size: bufferSize, count: bufferCount };
       const plan = { probes, directory: workingDirectory(), filter, contexts: options.context ?? [], buffers, output };
@@ -93,7 +71,7 @@ export function register(parent: Command): void {
       const { recordCommand, recordUntilStopped } = await import("../features/record/record.ts");
       const result = await (args.length > 0
         ? recordCommand(plan, { argumentCount: args.length, stdoutToStderr: format !== "table", systemWide })
-        : recordUntilStopped(plan, { pid, uid }, duration));
+        : recordUntilStopped(plan, await scopeOf(options), duration));
       if (result.end) setStatus(result.end.status);
       return recordReport(output, result);
     },

@@ -12,6 +12,8 @@ export const errorCodes = {
   NO_SUCH_NOTIFIER: "No notifier has that name.",
   NO_SUCH_RULE: "The counter has no rule with that token.",
   NO_SUCH_PROCESS: "No process has that id.",
+  NO_SUCH_TARGET: "No unit, container or user has that name, or no process can be in the target.",
+  AMBIGUOUS_TARGET: "Several containers have an id that starts like that.",
   NO_SUCH_FILE: "A file, directory or cgroup does not exist.",
   NAME_IN_USE: "An object with that name, or a rule with that token, exists already.",
   IN_USE: "Something else is using the object, device, socket or output directory.",

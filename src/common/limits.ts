@@ -12,6 +12,9 @@ export const MAX_KEY_PARTS = 8;
 export const MAX_CAPTURES = 16;
 export const MAX_RULES = 256;
 export const MAX_PROBES = 1024;
+export const MAX_PIDS = 1024;
+/** The kernel keeps this much of a thread's name. */
+export const MAX_COMM_BYTES = 15;
 export const MAX_KEY_TEMPLATE_LENGTH = 255;
 export const BUFFER_SIZE_RANGE = { min: 4096, max: 1024 ** 3 };
 export const ERROR_COUNTER_SIZE = 4096;

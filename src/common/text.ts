@@ -39,7 +39,7 @@ export const plural = (count: number | bigint, noun: string, many = `${noun}s`):
   `${count} ${Number(count) === 1 ? noun : many}`;
 
 /** The first few of some names, in order, and how many more there are. */
-export function listOf(names: Iterable<string>): string {
+export function listOf(names: Iterable<string>, few = 3): string {
   const all = [...new Set(names)].sort();
-  return all.slice(0, 3).join(", ") + (all.length > 3 ? ` and ${plural(all.length - 3, "other")}` : "");
+  return all.slice(0, few).join(", ") + (all.length > few ? ` and ${plural(all.length - few, "other")}` : "");
 }

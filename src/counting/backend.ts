@@ -8,6 +8,7 @@ import type { Workload, WorkloadEnd } from "../workload/workload.ts";
 import type { RecordRequest, Recorder } from "./recording.ts";
 import type { Cleanup } from "../common/cleanup.ts";
 import type { Query } from "../query/query.ts";
+import type { HitStream, Observation, TraceRequest } from "./look.ts";
 import type { Calibration } from "./calibration.ts";
 
 /** In the order that `auto` tries them. */
@@ -17,7 +18,7 @@ export type BackendChoice = BackendName | "auto";
 
 export interface CountRequest {
   shape: KeyedShape;
-  /** With an empty scope: the workload's tree takes that place. */
+  /** With a workload, its scope is empty: the workload's tree takes that place. */
   query: Query;
   /** Whether readings will be by CPU. */
   perCpu: boolean;
@@ -38,6 +39,8 @@ export interface ListOptions {
   binary?: string;
   /** The command that is going to be counted, as in a `Query`. */
   program?: string;
+  /** The processes that are going to be counted, as in a `Query`. */
+  scope?: Query["scope"];
 }
 
 export interface BackendContext {
@@ -57,6 +60,10 @@ export interface Backend {
   list(probe: Probe, options: ListOptions): Promise<EventInfo[]>;
   /** Gets ready to count. Only this step may decline; none of the workload has run when it returns. */
   open?(request: CountRequest, workload: Workload): Promise<Measurement>;
+  /** Begins to count in the query's scope. */
+  observe?(request: CountRequest): Promise<Observation>;
+  /** Begins to queue the hits of the workload, none of which has run when it returns, or else of the query's scope. */
+  trace?(request: TraceRequest, workload?: Workload): Promise<HitStream>;
   /** `query` is the request's probes and filter, parsed. Whatever this sets up is undone when `cleanup` closes. */
   record?: (request: RecordRequest, query: Query, cleanup: Cleanup) => Recorder;
   /** The mean cost of one hit, without and with a probe. */

@@ -1,3 +1,4 @@
+import { plural } from "../common/text.ts";
 import type { WorkloadEnd } from "../workload/workload.ts";
 
 /** Every caveat code, with whether it makes a result inexact. Codes are part of the command contract. */
@@ -45,6 +46,9 @@ export const caveatCodes = {
   values_narrowed: { inexact: false, meaning: "The tracer keeps only part of a field that a filter or capture uses." },
   symbols_unknown: { inexact: false, meaning: "Some addresses could not be given a name." },
   cgroup_gone: { inexact: false, meaning: "The cgroup in the scope is gone, and no later one at its path is counted." },
+  children_left_out: { inexact: false, meaning: "A process of `--pid` had children already, which are not covered." },
+  target_gone: { inexact: false, meaning: "The processes, container or cgroup that the scope named have ended." },
+  target_absent: { inexact: false, meaning: "No process has the scope's unit or name now; a later one is covered." },
   software_clock: { inexact: false, meaning: "There are no hardware counters, so a timer took the samples." },
 } as const satisfies Record<string, { inexact: boolean; meaning: string }>;
 
@@ -56,6 +60,13 @@ export interface Caveat {
 }
 
 export const isExact = (caveats: readonly Caveat[]): boolean => !caveats.some(({ code }) => caveatCodes[code].inexact);
+
+export const hasGone = (caveats: readonly Caveat[]): boolean => caveats.some(({ code }) => code === "target_gone");
+
+export const unreadableCaveat = (hits: bigint): Caveat => ({
+  code: "unreadable",
+  message: `${plural(hits, "hit")} needed a value that could not be read`,
+});
 
 /** Each message once. */
 export const distinctCaveats = (caveats: readonly Caveat[]): Caveat[] => [

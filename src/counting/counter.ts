@@ -1,5 +1,6 @@
 import type { Caveat } from "./caveats.ts";
-import { parseQuery, type Query, type Scope, type UstMode } from "../query/query.ts";
+import { parseQuery, type Query, type UstMode } from "../query/query.ts";
+import type { Scope } from "../query/scope.ts";
 import type { Value } from "../query/value.ts";
 
 /** What counters and notifiers share: which hits they are about. Probes and expressions are kept as typed. */
@@ -121,6 +122,10 @@ export interface Counters {
   verify?(counter: Counter): Promise<void>;
   /** Fails with IN_USE if the counter lives on out of this process's reach, where it seems lost. */
   checkGone?(counter: Counter): void;
+  /** The processes that the pids of a rule cover now, where the back end knows. */
+  members?(counter: Counter, token: string): Promise<number[]>;
+  /** The tokens of the rules that probe a file which has been replaced. */
+  outdatedRules(counter: Counter): Promise<string[]>;
   read(counter: Counter, request: ReadRequest): Promise<Reading>;
   /** An aggregate reading that `commitReset` takes away. Until then nothing is lost, should the output fail. */
   beginReset(counter: Counter, request: ReadRequest): Promise<Reading>;

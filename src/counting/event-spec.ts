@@ -45,6 +45,16 @@ export function parseEventSpec(text: string): EventSpec {
   return spec;
 }
 
+/** As on NetBSD, a busy CPU gives about this many samples a second unless an event has a rate. */
+export const SAMPLES_PER_SECOND = 10_000;
+
+/** The event at the frequency of -F. */
+export function atFrequency(spec: EventSpec, hertz: number): EventSpec {
+  const factor = (BigInt(SAMPLES_PER_SECOND) << 32n) / BigInt(hertz);
+  if (spec.rate === undefined) return { ...spec, rate: { factor, hertz } };
+  throw new HitctlError("USAGE", `-F cannot go with the scale or period of ${spec.name}`, { hint: "give one of them" });
+}
+
 /** The events per sample that `rate` makes of an event's default period, rounded as NetBSD's driver does. */
 export function periodOf(rate: EventSpec["rate"], defaultPeriod: bigint): bigint {
   if (rate === undefined) return defaultPeriod;

@@ -75,6 +75,11 @@ export class HeldCounters extends HeldObjects<LiveCounter> implements Counters {
     await this.get(counter).setEnabled(counter.enabled);
   }
 
+  async outdatedRules(counter: Counter): Promise<string[]> {
+    const { source } = this.get(counter);
+    return counter.rules.map(({ token }) => token).filter((token) => source.isOutdated?.(token));
+  }
+
   async read(counter: Counter, request: ReadRequest): Promise<Reading> {
     return this.get(counter).read(request);
   }

@@ -31,6 +31,8 @@ export interface HitSource {
   knownKeys(): Iterable<Place>;
   /** Called right after `collect`. */
   caveats(selection: Selection): Caveat[];
+  /** Whether the rule probes a file that has been replaced. */
+  isOutdated?(token: string): boolean;
   /** For a reset of the whole counter: returns the step that forgets the doubts about the counts so far. */
   prepareReset?(): () => void;
   close(): void | Promise<void>;

@@ -1,4 +1,4 @@
-import type { Caveat } from "./caveats.ts";
+import { unreadableCaveat, type Caveat } from "./caveats.ts";
 import type { Attached, Counter, EventRule } from "./counter.ts";
 import type { Value } from "../query/value.ts";
 import { type Query, parseQuery } from "../query/query.ts";
@@ -30,9 +30,17 @@ export interface NotifierStatus {
   caveats: Caveat[];
 }
 
-export interface Batch {
+/** The status with `more` caveats, and with that which follows from its numbers. */
+export function withCaveats(status: NotifierStatus, more: readonly Caveat[]): NotifierStatus {
+  const caveats = [...status.caveats, ...more];
+  const isStated = caveats.some(({ code }) => code === "unreadable");
+  if (status.unreadable !== 0n && !isStated) caveats.push(unreadableCaveat(status.unreadable));
+  return { ...status, caveats };
+}
+
+export interface Batch<Record = Value[]> {
   /** The oldest queued records, each with a value for every capture. */
-  records: Value[][];
+  records: Record[];
   /** The hits lost over the notifier's whole life. */
   lost: bigint;
 }
@@ -45,6 +53,8 @@ export interface Notifiers {
   status(notifier: Notifier): Promise<NotifierStatus>;
   /** Fails with IN_USE if the notifier lives on out of this process's reach, where it seems lost. */
   checkGone?(notifier: Notifier): void;
+  /** The processes that the pids of its scope cover now, where the back end knows. */
+  members?(notifier: Notifier): Promise<number[]>;
   remove(notifier: Notifier): Promise<void>;
   /**
    * From now on the hits of process `watcherPid` are ignored. That is its number in `pidNamespace`, the link text of

@@ -4,11 +4,11 @@ import { GLOBAL_CPU } from "./counter.ts";
 const DEFAULT_CAPACITY = 1024 * 1024;
 
 /** A notifier's records between its tracer and its watcher, with the account of what was delivered and what lost. */
-export class RecordQueue {
+export class RecordQueue<Record = Value[]> {
   bytes = 0;
   delivered = 0n;
   lost = 0n;
-  private records: { values: Value[]; size: number }[] = [];
+  private records: { values: Record; size: number }[] = [];
   /** The records before it have been delivered, and are cut off once they are half of all. */
   private head = 0;
   private waiter: (() => void) | undefined;
@@ -29,7 +29,7 @@ export class RecordQueue {
   }
 
   /** Queues a record of `size` bytes if it fits, as any does into an empty queue. Otherwise it is lost, on no CPU. */
-  offer(size: number, decode: () => Value[]): void {
+  offer(size: number, decode: () => Record): void {
     if (this.bytes > 0 && this.bytes + size > this.capacity) return this.lose(GLOBAL_CPU, 1n);
     this.records.push({ values: decode(), size });
     this.bytes += size;
@@ -41,7 +41,7 @@ export class RecordQueue {
     this.onLoss(cpu, hits);
   }
 
-  peek(limit: number): Value[][] {
+  peek(limit: number): Record[] {
     return this.records.slice(this.head, this.head + limit).map(({ values }) => values);
   }
 

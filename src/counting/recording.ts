@@ -27,9 +27,6 @@ export interface RecordRequest extends Pick<EventRule, "probes" | "directory" | 
   output: string;
 }
 
-/** Whose events are recorded; with neither, the whole system's. */
-export type RecordScope = Pick<EventRule["scope"], "pid" | "uid">;
-
 export interface StreamSummary {
   cpu: number;
   bytes: number;
@@ -54,7 +51,7 @@ export interface Recording {
 
 /** Ready to record. Whatever the tracer refuses has been refused by now, and nothing has been written. */
 export interface Recorder {
-  start(scope: RecordScope): Recording;
+  start(scope: EventRule["scope"]): Recording;
 }
 
 function perfCounterNamed(text: string): PerfEvent {

@@ -1,5 +1,5 @@
 import type { BackendName } from "./backend.ts";
-import { isExact, type Caveat } from "./caveats.ts";
+import { isExact, unreadableCaveat, type Caveat } from "./caveats.ts";
 import type { Reading, Row, Shape } from "./counter.ts";
 import { sortRows } from "./row-order.ts";
 import { plural } from "../common/text.ts";
@@ -53,11 +53,6 @@ function resultColumns({ shape, columns }: Origin, rows: readonly Row[]): Result
     logarithmic,
   }));
 }
-
-export const unreadableCaveat = (hits: bigint): Caveat => ({
-  code: "unreadable",
-  message: `${plural(hits, "hit")} needed a value that could not be read`,
-});
 
 function impliedCaveats({ rows, dropped, unreadable }: Reading, shape: Shape): Caveat[] {
   const caveats: Caveat[] = [];

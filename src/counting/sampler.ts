@@ -1,3 +1,4 @@
+import type { Scope, Target } from "../query/scope.ts";
 import type { Caveat } from "./caveats.ts";
 
 export type SamplingBackend = "perf" | "tprof";
@@ -19,12 +20,16 @@ export interface EventSpec {
   name?: string;
   /** When left out: both, as far as permissions allow; but kernel only for NetBSD's default event. */
   modes?: Modes;
-  /** `factor` multiplies the default period, in 32.32 fixed point; `period` is the events per sample. */
-  rate?: { factor: bigint } | { period: bigint };
+  /** `factor` multiplies the default period, in 32.32 fixed point; it may stand for so many `hertz`. `period` is the events per sample. */
+  rate?: { factor: bigint; hertz?: number } | { period: bigint };
 }
 
-/** "command" is the next command that this process's main thread starts, with all its descendants. */
-export type ProfileTarget = { kind: "system" } | { kind: "process"; pid: number } | { kind: "command" };
+/**
+ * "command" is the next command that this process's main thread starts, with all its descendants. A scope of just one
+ * pid is a "process", which the holder of any release knows.
+ */
+export type ProfileTarget =
+  { kind: "system" } | { kind: "process"; pid: number } | { kind: "scope"; scope: Scope } | { kind: "command" };
 
 /** With "none" the counters only count. With "live" the samples wait in memory for `takeSamples`. */
 export type ProfileOutput = { kind: "none" } | { kind: "live" } | { kind: "file"; path: string; mode: number };
@@ -35,6 +40,8 @@ export interface ProfileRequest {
   /** The counters to start. */
   mask: number;
   target: ProfileTarget;
+  /** What a process or scope named when it was given. */
+  named?: Target;
   output: ProfileOutput;
   stacks: boolean;
   /** In bytes, for each CPU; the back end's default when left out. */
@@ -67,10 +74,11 @@ export interface ProfileStatus {
   runningMask: number;
   events: ProfileEvent[];
   statistics: Statistics;
-  /** Samples of other processes that hitctl left out, where the driver cannot select a process. */
+  /** Samples of other processes that hitctl left out, where the driver cannot keep to the target. */
   filtered: bigint;
   /** The size of one sample in the file, in bytes. */
   recordSize: number;
+  /** Empty where the kernel counted more processes than the target has. */
   counts: CpuCounts[];
   caveats: Caveat[];
   /** Why the profile ended by itself, if it did. */

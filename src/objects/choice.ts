@@ -16,6 +16,9 @@ export interface Refusal {
 
 const abilityTexts: Record<Ability, string> = {
   run: "count a command's events",
+  observe: "count the events of running processes",
+  trace: "trace running processes",
+  "trace-command": "trace a command",
   counters: "keep named counters",
   notifiers: "keep notifiers",
   list: "list probes",

@@ -6,7 +6,7 @@ import { HitctlError } from "../common/errors.ts";
 import { checkLimit, MAX_CELLS } from "../common/limits.ts";
 import { checkRange } from "../common/quantities.ts";
 import { countResult, type Arrangement, type CountResult } from "../counting/result.ts";
-import { cgroupCaveats } from "./cgroups.ts";
+import { ruleCaveats } from "./targets.ts";
 import { objectLock, removeObjectLock, withLock } from "./state/locks.ts";
 import { counterRecords, hasCode, type CounterRecord, type Stored } from "./state/records.ts";
 import { checkIndex, checkIndexCount, cpuCount, notIndexed } from "./validation.ts";
@@ -63,9 +63,11 @@ function resultOf(reading: Reading, { backend, object }: Stored<CounterRecord>, 
 
 /** The back end's reading, with the caveats that follow from the rules' scopes. */
 async function readingOf(stored: Stored<Counter>, request: ReadRequest, method: ReadMethod): Promise<Reading> {
-  const { backend, object } = stored;
-  const reading = await (await counterObjects.storeOf(stored))[method](object, request);
-  return { ...reading, caveats: [...reading.caveats, ...cgroupCaveats(backend, object.rules)] };
+  const store = await counterObjects.storeOf(stored);
+  // First, so that a result which says that a target has gone holds all its hits.
+  const ofTargets = await ruleCaveats(stored, store);
+  const reading = await store[method](stored.object, request);
+  return { ...reading, caveats: [...reading.caveats, ...ofTargets] };
 }
 
 /** Needs the state lock held. The slow work of sorting is left to the function that it returns. */

@@ -5,15 +5,17 @@ import { cellCount } from "../counting/cells.ts";
 import type { Attached, Counter, Rule, Shape } from "../counting/counter.ts";
 import { HitctlError } from "../common/errors.ts";
 import { checkLimit, checkName, MAX_RULES } from "../common/limits.ts";
-import type { Listed } from "./listing.ts";
+import type { ListedCounter } from "./listing.ts";
 import { checkRange } from "../common/quantities.ts";
 import { startedStores } from "./backends.ts";
-import { cgroupCaveats, cgroupIdOf, type Scoped } from "./cgroups.ts";
+import { announceTarget, ruleCaveats, targetCaveats } from "./targets.ts";
+import { resolveTarget } from "../targets/resolve.ts";
+import type { Target } from "../query/scope.ts";
 import { candidatesFor, checkCapable, tryBackends } from "./choice.ts";
 import type { Added, Names } from "./objects.ts";
 import { counterRecords, newId, notifierRecords } from "./state/records.ts";
 import { changingState, transact } from "./state/transaction.ts";
-import { checkRule, checkShape, nextToken, resolveScope, checkProbeCount } from "./validation.ts";
+import { checkRule, checkShape, nextToken, checkProbeCount } from "./validation.ts";
 import type { Query } from "../query/query.ts";
 import { counterObjects, notifierObjects } from "./kinds.ts";
 
@@ -25,7 +27,7 @@ export type CounterSpec = Omit<Counter, "id" | "enabled" | "rules"> & { rules: R
 export type CounterChange = Added & { counter: Counter };
 
 /** The rule that `spec` describes, checked for a counter that has `rules` already. */
-function newRule(rules: readonly Rule[], spec: RuleSpec, shape: Shape): { rule: Rule & Scoped; query: Query } {
+function newRule(rules: readonly Rule[], spec: RuleSpec, shape: Shape): { rule: Rule & Target; query: Query } {
   const hasOneCell = shape.kind === "indexed" && cellCount(shape.dimensions) === 1;
   const index = spec.index ?? (hasOneCell ? shape.dimensions.map(() => "0") : undefined);
   const rule = { ...spec, index, token: spec.token ?? nextToken(rules) };
@@ -36,8 +38,8 @@ function newRule(rules: readonly Rule[], spec: RuleSpec, shape: Shape): { rule: 
       hint: "choose another --token, or leave it out",
     });
   }
-  const scope = resolveScope(rule.scope);
-  return { rule: { ...rule, scope, cgroupId: cgroupIdOf(scope) }, query: { ...query, scope } };
+  const target = resolveTarget(rule.scope);
+  return { rule: { ...rule, ...target }, query: { ...query, scope: target.scope } };
 }
 
 interface NewCounter {
@@ -65,6 +67,7 @@ export function newCounter(spec: CounterSpec): NewCounter {
 export async function makeCounter(backend: BackendName, { counter, queries }: NewCounter): Promise<CounterChange> {
   const store = counterObjects.storeIn(await startedStores(backend), backend);
   const added = await counterObjects.add({ backend, object: counter }, queries, () => store.create(counter, queries));
+  counter.rules.forEach(announceTarget);
   return { ...added, counter };
 }
 
@@ -79,46 +82,58 @@ export async function createCounter(spec: CounterSpec, choice: BackendChoice): P
   return changingState(create, [...likely, ...counterObjects.backendsOf([spec.name])]);
 }
 
-/** The new rule is the counter's last. */
+/** What a rule that is attached anew takes over from its former self. */
+type Inheritance = Pick<Query, "members"> & Pick<Target, "childrenLeftOut">;
+
+/** Needs the state lock held. The new rule is the counter's last. */
+export async function attachLocked(name: string, spec: RuleSpec, inherited?: Inheritance): Promise<CounterChange> {
+  const stored = counterRecords.get(name);
+  const { backend, object } = stored;
+  const { rule, query } = newRule(object.rules, spec, object.shape);
+  if (inherited) [query.members, rule.childrenLeftOut] = [inherited.members, inherited.childrenLeftOut];
+  const counter = { ...object, rules: [...object.rules, rule] };
+  checkCapable(backend, { ability: "counters", probes: query.probes }, "attach it to a counter created with");
+  const store = await counterObjects.storeOf(stored);
+  const attach = (): Promise<Attached> => store.attach(counter, rule, query);
+  const added = await counterObjects.add({ backend, object: counter }, [query], attach);
+  announceTarget(rule);
+  return { ...added, counter };
+}
+
 export async function attachRule(name: string, spec: RuleSpec): Promise<CounterChange> {
   checkProbeCount(spec);
-  return counterObjects.locked([name], async () => {
-    const stored = counterRecords.get(name);
-    const { backend, object } = stored;
-    const { rule, query } = newRule(object.rules, spec, object.shape);
-    const counter = { ...object, rules: [...object.rules, rule] };
-    checkCapable(backend, { ability: "counters", probes: query.probes }, "attach it to a counter created with");
-    const store = await counterObjects.storeOf(stored);
-    const attach = (): Promise<Attached> => store.attach(counter, rule, query);
-    return { ...(await counterObjects.add({ backend, object: counter }, [query], attach)), counter };
-  });
+  return counterObjects.locked([name], () => attachLocked(name, spec));
 }
 
-/** Returns the tokens that it detached. */
-export function detachRules(name: string, tokens: Names): Promise<string[]> {
-  return counterObjects.locked([name], async () => {
-    const stored = counterRecords.get(name);
-    const { backend, object } = stored;
-    const present = object.rules.map(({ token }) => token);
-    const detached = tokens === "all" ? present : [...new Set(tokens)];
-    const unknown = detached.find((token) => !present.includes(token));
-    if (unknown !== undefined) {
-      throw new HitctlError("NO_SUCH_RULE", `counter '${name}' has no rule with token ${unknown}`, {
-        hint: `hitctl counter show ${name} lists its rules`,
-      });
-    }
-    const store = await counterObjects.verifiedStoreOf(stored);
-    const rules = object.rules.filter(({ token }) => !detached.includes(token));
-    const gone = object.rules.filter((rule) => !rules.includes(rule));
-    const doubts = cgroupCaveats(backend, gone).filter((caveat) => !isExact([caveat]));
-    const counter = { ...object, rules, ...(doubts.length > 0 && { caveats: [...(object.caveats ?? []), ...doubts] }) };
-    const record = (): void => counterRecords.put({ backend, object: counter });
-    await transact(backend, record, () => store.detach(counter));
-    return detached;
-  });
+/** Needs the state lock held. Returns the tokens that it detached. */
+export async function detachLocked(name: string, tokens: Names): Promise<string[]> {
+  const stored = counterRecords.get(name);
+  const { backend, object } = stored;
+  const present = object.rules.map(({ token }) => token);
+  const detached = tokens === "all" ? present : [...new Set(tokens)];
+  const unknown = detached.find((token) => !present.includes(token));
+  if (unknown !== undefined) {
+    throw new HitctlError("NO_SUCH_RULE", `counter '${name}' has no rule with token ${unknown}`, {
+      hint: `hitctl counter show ${name} lists its rules`,
+    });
+  }
+  const store = await counterObjects.verifiedStoreOf(stored);
+  const rules = object.rules.filter(({ token }) => !detached.includes(token));
+  const gone = object.rules.filter((rule) => !rules.includes(rule));
+  const doubts = (await targetCaveats(backend, gone)).filter((caveat) => !isExact([caveat]));
+  const counter = { ...object, rules, ...(doubts.length > 0 && { caveats: [...(object.caveats ?? []), ...doubts] }) };
+  const record = (): void => counterRecords.put({ backend, object: counter });
+  await transact(backend, record, () => store.detach(counter));
+  return detached;
 }
 
-export const listCounters = (names: Names = "all"): Promise<Listed<Counter>[]> => counterObjects.list(names);
+export const detachRules = (name: string, tokens: Names): Promise<string[]> =>
+  counterObjects.locked([name], () => detachLocked(name, tokens));
+
+export const listCounters = (names: Names = "all"): Promise<ListedCounter[]> =>
+  counterObjects.list(names, async (stored) => ({
+    targetCaveats: await ruleCaveats(stored, await counterObjects.storeOf(stored)),
+  }));
 
 export const setCountersEnabled = (names: Names, enabled: boolean): Promise<string[]> =>
   counterObjects.locked(names, () => counterObjects.setEnabled(names, enabled));

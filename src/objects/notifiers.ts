@@ -4,18 +4,25 @@ import { type Counter, type Dimension, queryOf } from "../counting/counter.ts";
 import { HitctlError } from "../common/errors.ts";
 import { BUFFER_SIZE_RANGE, checkName, ERROR_COUNTER_SIZE, MAX_CAPTURES } from "../common/limits.ts";
 import type { ListedNotifier } from "./listing.ts";
-import { type Notifier, type Notifiers, type NotifierStatus, notifierQuery } from "../counting/notifier.ts";
+import {
+  type Notifier,
+  type Notifiers,
+  type NotifierStatus,
+  notifierQuery,
+  withCaveats,
+} from "../counting/notifier.ts";
 import { checkRange } from "../common/quantities.ts";
-import { unreadableCaveat } from "../counting/result.ts";
 import { startedStores } from "./backends.ts";
-import { cgroupCaveats, cgroupIdOf, type Scoped } from "./cgroups.ts";
+import { announceTarget, targetCaveats } from "./targets.ts";
+import { resolveTarget } from "../targets/resolve.ts";
+import type { Target } from "../query/scope.ts";
 import { candidatesFor, checkCapable, tryBackends, type Requirements } from "./choice.ts";
 import { makeCounter, newCounter } from "./counters.ts";
 import { putDoubts, withEarlierDoubts } from "./doubts.ts";
 import type { Added, Names } from "./objects.ts";
 import { counterRecords, newId, notifierRecords, type NotifierRecord, type Stored } from "./state/records.ts";
 import { changingState } from "./state/transaction.ts";
-import { checkExpressionList, nextToken, resolveScope, checkProbeCount } from "./validation.ts";
+import { checkExpressionList, nextToken, checkProbeCount } from "./validation.ts";
 import type { Query } from "../query/query.ts";
 import { registry } from "../backends/registry.ts";
 import { notifierObjects, counterObjects } from "./kinds.ts";
@@ -25,7 +32,7 @@ type Chosen = "enabled" | "token" | "errorCounter" | "errorIndex";
 /** The `Chosen` members get a default, or the next free value, when they are left out. */
 export type NotifierSpec = Omit<Notifier, "id" | Chosen> & Partial<Pick<Notifier, Chosen>>;
 
-type CheckedSpec = NotifierSpec & { query: Query };
+type CheckedSpec = NotifierSpec & Target & { query: Query };
 
 export type NotifierChange = Added & { notifier: Notifier };
 
@@ -77,11 +84,10 @@ async function addWith({ query: parsed, ...spec }: CheckedSpec, errors: Stored<C
   const dimension = onlyDimension(counter);
   checkErrorIndex(spec, dimension.size);
   await counterObjects.storeOf(errors);
-  const notifier: Notifier & Scoped = {
+  const notifier: Notifier & Target = {
     ...spec,
     id: newId(),
     enabled: spec.enabled ?? true,
-    cgroupId: cgroupIdOf(spec.scope),
     token: spec.token ?? nextToken(notifierRecords.all().map(({ object }) => object)),
     errorCounter: counter.name,
     errorIndex: spec.errorIndex ?? (await freeIndex(errors, dimension)),
@@ -89,7 +95,9 @@ async function addWith({ query: parsed, ...spec }: CheckedSpec, errors: Stored<C
   const query = { ...parsed, token: notifier.token, scope: notifier.scope };
   const store = notifierObjects.storeIn(await startedStores(backend), backend);
   const add = (): ReturnType<Notifiers["add"]> => store.add(notifier, counter, query);
-  return { ...(await notifierObjects.add({ backend, object: notifier }, [query], add)), notifier };
+  const added = await notifierObjects.add({ backend, object: notifier }, [query], add);
+  announceTarget(notifier);
+  return { ...added, notifier };
 }
 
 /** Makes the back end's default error counter if need be, and takes it back if the notifier fails. */
@@ -148,7 +156,7 @@ export function checkNotifier(spec: NotifierSpec): Requirements & { query: Query
 export async function addNotifier(given: NotifierSpec, choice: BackendChoice): Promise<NotifierChange> {
   const need = checkNotifier(given);
   const likely = candidatesFor(choice, need).slice(0, 1);
-  const spec = { ...given, scope: resolveScope(given.scope), query: need.query };
+  const spec = { ...given, ...resolveTarget(given.scope), query: need.query };
   const add = async (): Promise<NotifierChange> => {
     await notifierObjects.claim(spec.name);
     if (spec.errorCounter !== undefined) return addWithNamed(spec, spec.errorCounter, choice, need);
@@ -160,11 +168,8 @@ export async function addNotifier(given: NotifierSpec, choice: BackendChoice): P
 
 /** The back end's status, with the caveats that follow from its numbers and its scope. It needs no lock. */
 export async function presentStatus(store: Notifiers, { backend, object }: Stored<Notifier>): Promise<NotifierStatus> {
-  const status = await store.status(object);
-  const caveats = [...status.caveats, ...cgroupCaveats(backend, [object])];
-  const isStated = caveats.some(({ code }) => code === "unreadable");
-  if (status.unreadable !== 0n && !isStated) caveats.push(unreadableCaveat(status.unreadable));
-  return { ...status, caveats };
+  const ofTarget = await targetCaveats(backend, [object], () => store.members?.(object));
+  return withCaveats(await store.status(object), ofTarget);
 }
 
 /** The present status, with the doubts of earlier reads. Needs the state lock held. */

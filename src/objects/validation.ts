@@ -1,9 +1,7 @@
 /** Checks that need no back end, so that a mistake is refused before any is touched. */
-import { realpathSync, statfsSync } from "node:fs";
-import { join } from "node:path";
 import { cellCount } from "../counting/cells.ts";
 import { type Dimension, type Rule, type Shape, type EventRule, queryOf } from "../counting/counter.ts";
-import { errnoOf, HitctlError, unlessErrno } from "../common/errors.ts";
+import { HitctlError } from "../common/errors.ts";
 import { parseExpression } from "../query/expression/parse.ts";
 import * as limits from "../common/limits.ts";
 import { parseProbe, type Probe } from "../query/probe.ts";
@@ -11,11 +9,9 @@ import { checkRange, sizeText } from "../common/quantities.ts";
 import { plural } from "../common/text.ts";
 import { possibleCpuCount } from "../sys/kernel/cpus.ts";
 import type { QueryColumn } from "../query/columns.ts";
-import type { Query, Scope } from "../query/query.ts";
+import type { Query } from "../query/query.ts";
 
 const { checkLimit } = limits;
-const CGROUP2_MAGIC = 0x63677270;
-const cgroupRoots = ["/", "/sys/fs/cgroup", "/sys/fs/cgroup/unified"];
 
 export const cpuCount = (): number => (process.platform === "linux" ? possibleCpuCount() : 1);
 
@@ -113,32 +109,6 @@ export function checkRule({ token = "", ...rule }: Omit<Rule, "token"> & { token
   if (shape.kind === "indexed") checkIndexColumns(query.columns, shape.dimensions);
   else if (rule.index) throw notIndexed();
   return query;
-}
-
-/** A cgroup may also be given as /proc/PID/cgroup spells it. */
-function realCgroup(path: string): string {
-  const isCgroup = (candidate: string): boolean =>
-    unlessErrno(["ENOENT", "ENOTDIR"], () => statfsSync(`${candidate}/`).type) === CGROUP2_MAGIC;
-  const found = cgroupRoots.map((root) => join(root, path)).find(isCgroup);
-  if (found) return realpathSync(found);
-  throw new HitctlError("NO_SUCH_FILE", `${path} is not a cgroup`, {
-    hint: "give a directory in a cgroup2 mount, such as /sys/fs/cgroup/system.slice",
-  });
-}
-
-function checkProcess(pid: number): void {
-  try {
-    process.kill(pid, 0);
-  } catch (cause) {
-    if (errnoOf(cause) === "EPERM") return;
-    throw new HitctlError("NO_SUCH_PROCESS", `there is no process ${pid}`, { hint: "check the id with ps", cause });
-  }
-}
-
-/** Checks that what a scope names exists. */
-export function resolveScope(scope: Scope): Scope {
-  if (scope.pid !== undefined) checkProcess(scope.pid);
-  return scope.cgroup === undefined ? scope : { ...scope, cgroup: realCgroup(scope.cgroup) };
 }
 
 /** One more than the largest token in use. Tokens from 2^32 up are passed over, so that the result stays short. */

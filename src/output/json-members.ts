@@ -15,6 +15,8 @@ export type Hexadecimal = string;
 export type ErrorJson = { code: ErrorCode; message: string; hint: string };
 /** How the command ended. */
 export type WorkloadJson = { exit_code: number | null; signal: string | null };
+/** `elapsed_seconds` is how long a target was looked at. */
+export type Timed<Json> = Json & { elapsed_seconds: Real };
 export type Ended<Json> = Json & { workload: WorkloadJson };
 
 export interface Exactness {
@@ -24,4 +26,5 @@ export interface Exactness {
 }
 
 export const exactnessJson = (caveats: readonly Caveat[]): Exactness => ({ exact: isExact(caveats), caveats });
+export const secondsJson = (seconds: number): Real => Number(seconds.toFixed(6));
 export const workloadJson = ({ exitCode, signal }: WorkloadEnd): WorkloadJson => ({ exit_code: exitCode, signal });

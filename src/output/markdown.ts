@@ -12,13 +12,13 @@ const reference = /\\@(?=[a-z\d])|\\#(?=\d)/gi;
 export const markdownText = (text: string): string =>
   printable(text).replace(markup, "\\$&").replace(reference, "$&<!-- -->");
 
-const line = (cells: string[]): string => `| ${cells.join(" | ")} |\n`;
+export const markdownLine = (cells: string[]): string => `| ${cells.join(" | ")} |\n`;
 const cell = (datum: Datum): string => markdownText(datumText(datum));
 
 export function* markdownTable(table: Table): Iterable<string> {
   const isData = (_: unknown, i: number): boolean => table.headings[i]?.kind !== "bar";
   const headings = table.headings.filter(isData);
-  yield line(headings.map(({ title }) => markdownText(title)));
-  yield line(headings.map((heading) => (alignsRight(heading) ? "---:" : "---")));
-  for (const row of table.rows()) yield line(row.filter(isData).map(cell));
+  yield markdownLine(headings.map(({ title }) => markdownText(title)));
+  yield markdownLine(headings.map((heading) => (alignsRight(heading) ? "---:" : "---")));
+  for (const row of table.rows()) yield markdownLine(row.filter(isData).map(cell));
 }

@@ -1,6 +1,6 @@
 import type { Caveat } from "../counting/caveats.ts";
 import type { WorkloadEnd } from "../workload/workload.ts";
-import { type Ended, workloadJson } from "./json-members.ts";
+import { type Ended, secondsJson, type Timed, workloadJson } from "./json-members.ts";
 
 export const commonFormats = ["table", "json", "csv", "markdown"] as const;
 export type Format = (typeof commonFormats)[number] | "prometheus" | "folded";
@@ -77,4 +77,11 @@ export const confirmation = <Json extends object>(note: string, document: Json):
 export const withEnd = <Json extends object>(report: Report<Json>, end: WorkloadEnd): Report<Ended<Json>> => ({
   ...report,
   json: () => ({ ...report.json(), workload: workloadJson(end) }),
+});
+
+/** The report of a look at a target, whose JSON and first note also say how long that took. */
+export const withElapsed = <Json extends object>(report: Report<Json>, seconds: number): Report<Timed<Json>> => ({
+  ...report,
+  json: () => ({ ...report.json(), elapsed_seconds: secondsJson(seconds) }),
+  notes: report.notes?.map((note, i) => (i === 0 ? `${note} over ${seconds.toFixed(2)} s` : note)),
 });

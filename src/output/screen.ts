@@ -71,7 +71,7 @@ export class Screen {
     }
   }
 
-  private close(): void {
+  close(): void {
     this.leave();
     for (const remove of this.listeners.splice(0)) remove();
     this.closing.abort();

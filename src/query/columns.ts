@@ -18,7 +18,7 @@ function typeOf(node: Node): QueryColumn["type"] {
   if (node.kind === "call") return node.name === "str" || node.name === "kstr" ? "string" : "integer";
   if (node.kind !== "name") return "integer";
   const context = contextNamed(node.name);
-  if (node.name === "event" || context === "comm") return "string";
+  if (node.name === "event" || context === "comm" || context === "time") return "string";
   return context && "integer";
 }
 

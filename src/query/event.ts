@@ -2,8 +2,8 @@ export interface IntegerType {
   kind: "integer";
   bits: 8 | 16 | 32 | 64;
   signed: boolean;
-  /** Keys and captures show an address in hexadecimal and an errno by name. */
-  display?: "address" | "errno";
+  /** Keys and captures show an address in hexadecimal, an errno by name, and nanoseconds since 1970 as a time. */
+  display?: "address" | "errno" | "time";
 }
 
 /** An opaque field (an array, a struct, a float) is listed, but expressions cannot use it. */

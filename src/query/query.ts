@@ -3,14 +3,7 @@ import { columnOf, type QueryColumn } from "./columns.ts";
 import { parseExpression } from "./expression/parse.ts";
 import type { Expression } from "./expression/syntax.ts";
 import { parseProbe, type Probe } from "./probe.ts";
-
-/** Conditions that must all hold. An empty scope is the whole system. */
-export interface Scope {
-  pid?: number;
-  /** An absolute path in a cgroup2 mount; its descendants are included. */
-  cgroup?: string;
-  uid?: number;
-}
+import type { Scope } from "./scope.ts";
 
 export type UstMode = "counter-events" | "notifiers";
 
@@ -19,6 +12,8 @@ export interface Query {
   /** The directory that relative paths in `probes` start from. */
   directory: string;
   scope: Scope;
+  /** Processes that the scope's pids cover already, as when a rule is attached anew. */
+  members?: readonly number[];
   /** The name or path of the command that is counted, if one is. A short file name in a probe means what that loads. */
   program?: string;
   token: string;
@@ -28,6 +23,8 @@ export interface Query {
   /** What the columns' values make up. */
   role: "key" | "index" | "capture";
   columns: QueryColumn[];
+  /** Whether each event's own fields are captured after the columns. */
+  ownFields?: boolean;
   /** With a template, the only column is called `name`, and its value is the template expanded for the event. */
   keyTemplate?: string;
   ustMode?: UstMode;

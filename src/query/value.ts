@@ -4,8 +4,20 @@ import type { IntegerType } from "./event.ts";
 /** A key's or capture's value. Strings are escaped as `eventText` does; null could not be read. */
 export type Value = bigint | string | null;
 
+/** A stream has many hits in each second, and a Date is slow to print. */
+let lastSecond = { digits: "", text: "" };
+
+/** Nanoseconds since 1970 in RFC 3339, in UTC. */
+function timeText(nanoseconds: bigint): string {
+  const all = String(nanoseconds).padStart(10, "0");
+  const digits = all.slice(0, -9);
+  if (digits !== lastSecond.digits)
+    lastSecond = { digits, text: new Date(Number(digits) * 1000).toISOString().slice(0, 20) };
+  return `${lastSecond.text}${all.slice(-9)}Z`;
+}
+
 export function integerValue(value: bigint, display: IntegerType["display"]): Value {
   if (display === "address") return `0x${BigInt.asUintN(64, value).toString(16)}`;
   if (display === "errno") return linuxErrnoName(Number(value)) ?? value;
-  return value;
+  return display === "time" ? timeText(value) : value;
 }

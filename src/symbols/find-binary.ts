@@ -10,7 +10,9 @@ import { ifReadable, reading } from "./input-file.ts";
 import { cachedLibraries, directoriesIn, findLibraries, startupLibraries } from "./libraries.ts";
 import { isNamesake, standsFor } from "./library-name.ts";
 import type { SiteOptions } from "./user-site.ts";
-import { codeRunBy, filesAmong, identityAt, processesIn, statusOf } from "./running-code.ts";
+import { codeRunBy, filesAmong, identityAt, statusOf } from "./running-code.ts";
+import { isNarrow } from "../query/scope.ts";
+import { processesIn } from "../targets/members.ts";
 
 const isFile = (path: string): boolean => statusOf(path)?.isFile() ?? false;
 
@@ -73,18 +75,17 @@ function filesInRootOf(pid: number, name: string): string[] {
   return namespaceOf(pid, "mnt") === namespaceOf("self", "mnt") ? found.map((path) => findBinary(path, "/")) : found;
 }
 
-/** The files by that name that the scope's processes run. For a pid or a cgroup that runs none, those that it would. */
+/** The files by that name that the scope's processes run. For a narrow scope that runs none, those that it would. */
 function filesOfScope(name: string, own: string | undefined, scope: Query["scope"]): string[] {
-  const isNarrow = scope.pid !== undefined || scope.cgroup !== undefined;
   const isPath = name.includes("/");
-  if (isPath && (!isNarrow || !name.startsWith("/") || name.startsWith("/proc/"))) return [];
+  if (isPath && (!isNarrow(scope) || !name.startsWith("/") || name.startsWith("/proc/"))) return [];
   const pids = processesIn(scope);
   const names = own === undefined ? [name] : [name, basename(own)];
   const isWanted = (path: string): boolean =>
     isPath ? path === name || path === own : isNamesake(names, basename(path));
   const running = filesAmong(codeRunBy(pids).filter(({ path }) => isWanted(path))).map(({ path }) => path);
   const [first] = pids;
-  return running.length > 0 || !isNarrow || first === undefined
+  return running.length > 0 || !isNarrow(scope) || first === undefined
     ? running
     : (ifReadable(() => filesInRootOf(first, name)) ?? []);
 }
@@ -95,7 +96,7 @@ export function findBinaries(name: string, { directory, program, scope }: Target
   const own = ifReadable(() => findBinary(name, directory));
   const theirs = scope ? filesOfScope(name, own, scope) : [];
   // Any process may start in a wide scope, and a path means the file that it names here, whatever else it means.
-  const isWide = scope?.pid === undefined && scope?.cgroup === undefined;
+  const isWide = !scope || !isNarrow(scope);
   const all = own !== undefined && (isWide || name.includes("/")) ? [own, ...theirs] : theirs;
   const identities = all.map(identityAt);
   const [first, ...more] = all.filter((_, i) => identities[i] && identities.indexOf(identities[i]) === i);

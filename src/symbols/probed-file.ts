@@ -17,7 +17,7 @@ export function probedFile(path: string): ProbedFile {
 }
 
 /** Nothing new can run from a path that is gone. */
-function hasChanged({ path, identity, version }: ProbedFile): boolean {
+export function hasChanged({ path, identity, version }: ProbedFile): boolean {
   const now = unlessErrno(["ENOENT", "ENOTDIR", "EACCES", "EPERM", "ESRCH"], () => probedFile(path));
   return now !== undefined && (now.identity !== identity || now.version !== version);
 }

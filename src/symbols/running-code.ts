@@ -1,22 +1,7 @@
-/** The processes of a scope, and the files whose code they have mapped. */
-import { readdirSync, readFileSync, statSync, type BigIntStats } from "node:fs";
-import { join } from "node:path";
-import type { Scope } from "../query/query.ts";
-import { allPids, codeMappings, readProc, statusField, type CodeMapping } from "../sys/proc.ts";
+/** The files whose code processes have mapped. */
+import { statSync, type BigIntStats } from "node:fs";
+import { codeMappings, type CodeMapping } from "../sys/proc.ts";
 import { ifReadable } from "./input-file.ts";
-
-function pidsInCgroup(path: string): number[] {
-  const entries = ifReadable(() => readdirSync(path, { withFileTypes: true })) ?? [];
-  const listed = ifReadable(() => readFileSync(join(path, "cgroup.procs"), "latin1")) ?? "";
-  const below = entries.filter((entry) => entry.isDirectory()).flatMap(({ name }) => pidsInCgroup(join(path, name)));
-  return [...listed.split("\n").map(Number).filter(Boolean), ...below];
-}
-
-/** A pid's scope begins with that process alone. */
-export function processesIn({ pid, cgroup, uid }: Scope): number[] {
-  const pids = pid !== undefined ? [pid] : cgroup !== undefined ? pidsInCgroup(cgroup) : allPids();
-  return pids.filter((one) => uid === undefined || statusField(readProc(`${one}/status`), "Uid")[0] === `${uid}`);
-}
 
 export interface RunningCode extends CodeMapping {
   pid: number;

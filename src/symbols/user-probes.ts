@@ -10,7 +10,8 @@ import { rootedPath } from "./in-root.ts";
 import { ifReadable } from "./input-file.ts";
 import { runsHere } from "./libraries.ts";
 import { isLibraryName } from "./library-name.ts";
-import { processesIn } from "./running-code.ts";
+import { isNarrow } from "../query/scope.ts";
+import { processesIn } from "../targets/members.ts";
 import { noSuchMarker, usdtSites } from "./usdt.ts";
 import { noSuchFunction } from "./missing-function.ts";
 import { functionSites } from "./user-functions.ts";
@@ -76,8 +77,7 @@ export const resolveInFile = (
 /** The sites in each file that the probe means for `target`. A file that has none is left out, unless all are such. */
 export function resolveUserProbe(probe: UserProbe, target: Target): [UserTarget, ...UserTarget[]] {
   const paths = findBinaries(probe.path, target);
-  const [pid] =
-    target.scope && (target.scope.pid ?? target.scope.cgroup) !== undefined ? processesIn(target.scope) : [];
+  const [pid] = target.scope && isNarrow(target.scope) ? processesIn(target.scope) : [];
   const [first, ...more] =
     paths.length > 1
       ? paths.flatMap((path) => ifReadable(() => resolveInFile(probe, path, { ...target, pid })) ?? [])

@@ -104,17 +104,20 @@ const procSelf = (): string => (ownProcName ??= unlessErrno(["ENOENT"], () => re
 /** Whether /proc is mounted and numbers processes as this PID namespace does. */
 export const procMatchesPids = (): boolean => procSelf() === String(process.pid);
 
-function childrenInProc(self: string): number[] {
-  const listed = readProc(`self/task/${self}/children`);
-  if (listed !== undefined) return listed.split(" ").filter(Boolean).map(Number);
+/** The children that some threads of a process have started, by default all of them. */
+function childrenInProc(pid: number, threads = threadsOf(pid)): number[] {
+  const lists = threads.flatMap((tid) => readProc(`${pid}/task/${tid}/children`) ?? []);
+  if (lists.length > 0) return lists.join(" ").split(" ").filter(Boolean).map(Number);
   // A kernel without CONFIG_PROC_CHILDREN.
-  return allPids().filter((pid) => readStat(pid)?.ppid === Number(self));
+  return allPids().filter((other) => readStat(other)?.ppid === pid);
 }
+
+export const childrenOf = (pid: number): number[] => childrenInProc(pid);
 
 /** The main thread's children, ended or not; undefined without /proc. */
 export function ownChildren(): number[] | undefined {
   if (procSelf() === "") return undefined;
-  const pids = childrenInProc(procSelf());
+  const pids = childrenInProc(Number(procSelf()), [Number(procSelf())]);
   if (procMatchesPids()) return pids;
   const depth = statusField(readProc("self/status"), "NSpid").length - 1;
   return pids.flatMap((pid) => statusField(readProc(`${pid}/status`), "NSpid")[depth] ?? []).map(Number);

@@ -14,7 +14,7 @@ export function calibrate(hits: number, context: BackendContext): Promise<Calibr
   const query = queryOf({ probes: [PROBE], directory: "/", scope: { pid: process.pid }, token: "0" }, shape);
   return withCleanup(async (cleanup) => {
     const baselineNs = nanosecondsPerCall(parentPid, hits);
-    const { read } = await startCounting({ shape, query }, query.scope, context, cleanup);
+    const { read } = await startCounting({ shape, query }, "scope", context, cleanup);
     const probedNs = nanosecondsPerCall(parentPid, hits);
     const counted = read({ perCpu: false, zeros: true }).rows[0]?.value;
     if (counted === BigInt(hits)) return [{ probe: PROBE, hits, baselineNs, probedNs }];

@@ -15,6 +15,9 @@ export function createBackend(context: BackendContext): Backend {
     list: async (probe, options) => (await import("./probes/resolve.ts")).listEvents(probe, options, context.notice),
     open: (request, workload) =>
       explained(async () => (await import("./measurement.ts")).openMeasurement(request, workload, context)),
+    observe: (request) => explained(async () => (await import("./measurement.ts")).openObservation(request, context)),
+    trace: (request, workload) =>
+      explained(async () => (await import("./trace.ts")).openTrace(request, workload, context)),
     calibrate: (hits) => explained(async () => (await import("./calibrate.ts")).calibrate(hits, context)),
     counters: new BpfCounters(context),
     notifiers: new BpfNotifiers(context),

@@ -37,7 +37,7 @@ const storageMembers = [
   "bpf_local_storage_data.data",
 ] as const;
 
-/** What only user probes need. A kernel may lack any of these, and its versions keep a file's time in different ones. */
+/** What only user probes, units and containers need. A kernel may lack any of these, or have one of several. */
 const optionalMembers = [
   "task_struct.utask",
   "task_struct.flags",
@@ -66,6 +66,14 @@ const optionalMembers = [
   "mount.mnt",
   "mount.mnt_parent",
   "mount.mnt_mountpoint",
+  "cgroup.root",
+  "cgroup.kn",
+  "cgroup.level",
+  "cgroup_root.hierarchy_id",
+  "kernfs_node.name",
+  "kernfs_node.id",
+  "kernfs_node.parent",
+  "kernfs_node.__parent",
 ] as const;
 
 const typedTracepoints = ["sys_enter", "sys_exit", "sched_process_fork", "sched_process_exec"] as const;

@@ -1,29 +1,20 @@
-import type { Scope } from "../../query/query.ts";
-import type { BackendContext, CountRequest, Measurement } from "../../counting/backend.ts";
+/** The counts of one `run` or `stat`. */
 import { withCleanup, type Cleanup } from "../../common/cleanup.ts";
+import type { BackendContext, CountRequest, Measurement } from "../../counting/backend.ts";
+import { withZeros } from "../../counting/cells.ts";
 import type { ReadRequest, Row, KeyedShape } from "../../counting/counter.ts";
-import type { Workload, WorkloadEnd } from "../../workload/workload.ts";
+import type { Observation } from "../../counting/look.ts";
+import { Selector } from "../../counting/selection.ts";
+import type { Workload } from "../../workload/workload.ts";
+import { countAction, type CellFinder } from "./code/actions.ts";
 import { ArrayCells } from "./maps/array-cells.ts";
 import { CellLayout } from "./maps/cell-layout.ts";
 import { HashCells } from "./maps/hash-cells.ts";
-import { countAction, type CellFinder } from "./code/actions.ts";
-import { ensurePermitted } from "./failures.ts";
-import { AttachedPrograms } from "./attach/attached-programs.ts";
-import { describeKernel } from "./kernel.ts";
+import { columnWidths, RowLayout, type Labels } from "./maps/rows.ts";
 import { isEventKey } from "./probes/hook-plan.ts";
-import { distinctCaveats } from "../../counting/caveats.ts";
+import { knownKeys, type PreparedRule } from "./probes/prepare.ts";
 import { userProbesOf } from "./probes/resolve.ts";
-import type { CommandWatch } from "./watch/command-watch.ts";
-import { columnWidths, Labels, RowLayout } from "./maps/rows.ts";
-import { createScope } from "./attach/scope.ts";
-import { KernelSkips, lossCaveats } from "./attach/skips.ts";
-import { ControlMap } from "./maps/control-map.ts";
-import { siteCaveats, prepareRule, withCache, type PreparedRule, knownKeys } from "./probes/prepare.ts";
-import { createDeferredCounts, deferredHits } from "./code/deferred-calls.ts";
-import { createOpenCalls } from "./code/returns.ts";
-import type { BpfMap } from "../../sys/kernel/bpf.ts";
-import { Selector } from "../../counting/selection.ts";
-import { withZeros } from "../../counting/cells.ts";
+import { attachUnpinned, type UnpinnedOptions, type UnpinnedRule } from "./unpinned.ts";
 
 /** A probed file that comes later may have functions that the first lacks. */
 const SPARE_EVENTS = 256;
@@ -63,54 +54,33 @@ function createCells(
   };
 }
 
-/** Counts until `cleanup` is closed, and pins nothing. */
+/** Counts until `cleanup` is closed. */
 export async function startCounting(
   { query, shape }: Omit<CountRequest, "perCpu">,
-  within: Scope | "children",
+  covers: UnpinnedOptions<Cells>["covers"],
   context: BackendContext,
   cleanup: Cleanup,
-): Promise<{ read: Measurement["read"]; watch: CommandWatch | undefined }> {
-  ensurePermitted();
-  const prepared = await prepareRule(withCache(query, context));
-  const [control, labels] = [ControlMap.create(cleanup), new Labels()];
-  const deferredCounts = cleanup.own(createDeferredCounts());
-  let calls: BpfMap | undefined;
-  const openCalls = (): BpfMap => (calls ??= cleanup.own(createOpenCalls()));
-  const shared = { control, labels, deferredCounts, openCalls };
-  const attached = new AttachedPrograms(describeKernel(context), shared, cleanup);
-  const cells = createCells(prepared, shape, labels, cleanup);
-  const scope = createScope(within, attached);
-  const rule = { enableFlag: undefined, scope, action: countAction(cells.finder, control) };
-  attached.attachRule(prepared, rule);
-  const isWatched = within === "children" && userProbesOf(query.probes).length > 0;
-  const watch = isWatched
-    ? new (await import("./watch/command-watch.ts")).CommandWatch(prepared, attached, rule)
-    : undefined;
-  for (const notice of prepared.notices) context.notice(notice);
-
-  const kernelSkips = new KernelSkips(attached.caveats());
-  const skipsBefore = kernelSkips.of(attached);
+): Promise<UnpinnedRule<Cells> & Pick<Measurement, "read">> {
+  const createSink: UnpinnedOptions<Cells>["createSink"] = (prepared, { labels, control }) => {
+    const cells = createCells(prepared, shape, labels, cleanup);
+    return { ...cells, action: countAction(cells.finder, control) };
+  };
+  const rule = await attachUnpinned(query, { covers, stops: covers === "target", createSink }, context, cleanup);
+  const { shared, leftOut } = rule.attached;
   const read: Measurement["read"] = (request) => {
-    const all = [prepared, ...(watch?.late ?? [])];
     const selector = new Selector(request);
-    const deferred = deferredHits(deferredCounts, [0]);
-    const skipped = kernelSkips.of(attached) - skipsBefore + control.read("skipped");
-    const rows = cells.rows(request, selector);
-    const dropped = control.read("dropped");
+    // Before the rows, so that a deferred call that returns meanwhile is in one or both.
+    const caveats = rule.caveats();
+    const rows = rule.sink.rows(request, selector);
+    const dropped = shared.control.read("dropped");
     return {
-      rows: withZeros(rows, () => all.flatMap((one) => knownKeys(one, attached.leftOut)), request, dropped),
+      rows: withZeros(rows, () => rule.prepared().flatMap((one) => knownKeys(one, leftOut)), request, dropped),
       dropped,
-      unreadable: control.read("unreadable"),
-      caveats: [
-        ...lossCaveats(skipped, control.read("untracked"), deferred),
-        ...kernelSkips.caveats(),
-        ...selector.caveats(),
-        ...attached.caveats(),
-        ...distinctCaveats([...all.flatMap(siteCaveats), ...(watch?.caveats() ?? [])]),
-      ],
+      unreadable: shared.control.read("unreadable"),
+      caveats: [...caveats, ...selector.caveats()],
     };
   };
-  return { read, watch };
+  return { ...rule, read };
 }
 
 export const openMeasurement = (
@@ -119,8 +89,19 @@ export const openMeasurement = (
   context: BackendContext,
 ): Promise<Measurement> =>
   withCleanup(async (cleanup) => {
-    const { read, watch } = await startCounting(request, "children", context, cleanup);
+    const { read, run } = await startCounting(request, "children", context, cleanup);
     const attached = cleanup.move();
-    const run = (): Promise<WorkloadEnd> => (watch ? watch.during(workload.start().wait()) : workload.start().wait());
-    return { run, read, close: () => attached.close() };
+    return { run: () => run(workload), read, close: () => attached.close() };
+  });
+
+export const openObservation = (request: CountRequest, context: BackendContext): Promise<Observation> =>
+  withCleanup(async (cleanup) => {
+    const { read, stop, members } = await startCounting(request, "target", context, cleanup);
+    const attached = cleanup.move();
+    return {
+      read: async (wanted) => read(wanted),
+      stop: async () => stop(),
+      members,
+      close: async () => attached.close(),
+    };
   });

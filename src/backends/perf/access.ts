@@ -47,14 +47,18 @@ export function missingEvent(event: PerfEvent): HitctlError {
   });
 }
 
-/** The error for a failed perf_event_open on process `pid`, or on every process. */
-export function openFailure(cause: unknown, pid: number | undefined): unknown {
+/** The error for a failed perf_event_open on these processes, or on every process. */
+export function openFailure(cause: unknown, pids: readonly number[] | undefined): unknown {
   const errno = errnoOf(cause);
   if (errno === undefined) return cause;
   if (isDenial(errno)) {
-    return pid === undefined
-      ? denied("measure other users' processes", `give --pid for a process of your own, or ${howToAllow(0)}`, cause)
-      : denied(`measure process ${pid}`, "it must be your own, and not setuid; or else run as root", cause);
+    return pids === undefined
+      ? denied(
+          "measure other users' processes",
+          `give --pid or --tree for a process of your own, or ${howToAllow(0)}`,
+          cause,
+        )
+      : denied(`measure process ${pids.join(", ")}`, "it must be your own, and not setuid; or else run as root", cause);
   }
   if (errno === "EMFILE" || errno === "ENFILE") {
     return new HitctlError("LIMIT_EXCEEDED", "there are too few file descriptors for these perf events", {

@@ -5,7 +5,6 @@ import { AttrFlag, perfReading, perfRequests, ReadFormat, type perfEventAttr } f
 import type { Caveat } from "../../counting/caveats.ts";
 import { Cleanup } from "../../common/cleanup.ts";
 import { unlessErrno } from "../../common/errors.ts";
-import type { ProfileTarget } from "../../counting/sampler.ts";
 import { onlineCpus } from "../../sys/kernel/cpus.ts";
 import { Descriptor } from "../../sys/descriptor.ts";
 import { openPerfEvent, type PerfTarget } from "../../sys/perf/event.ts";
@@ -13,9 +12,9 @@ import { ioctl } from "../../sys/portable.ts";
 import { noSuchProcess } from "../sampling/source.ts";
 import { cgroupFailure, openFailure } from "./access.ts";
 import { threadsOf } from "../../sys/proc.ts";
+import { processesOf, type PerfScope } from "./scope.ts";
 
 export type Attributes = InputOf<typeof perfEventAttr> & { flags: bigint };
-export type PerfScope = ProfileTarget | { kind: "cgroup"; path: string };
 
 export interface EventHandle {
   cpu: number;
@@ -82,12 +81,6 @@ export class OpenEvent {
   }
 }
 
-function runningThreads(pid: number): number[] {
-  const threads = threadsOf(pid);
-  if (threads.length === 0) throw noSuchProcess(pid);
-  return threads;
-}
-
 /** Disabled events. Those of a "command" target start by themselves at its execve. */
 export class Attachment {
   events: OpenEvent[] = [];
@@ -104,9 +97,9 @@ export class Attachment {
       this.openTarget();
     } catch (error) {
       this.close();
-      if (target.kind === "command") throw openFailure(error, process.pid);
+      if (target.kind === "command") throw openFailure(error, [process.pid]);
       if (target.kind === "cgroup") throw cgroupFailure(error, target.path);
-      throw openFailure(error, target.kind === "process" ? target.pid : undefined);
+      throw openFailure(error, target.kind === "processes" ? target.pids : undefined);
     }
   }
 
@@ -121,7 +114,8 @@ export class Attachment {
   caveats(): Caveat[] {
     this.noticeCpuChanges();
     const messages = [...this.missedCpus].map((cpu) => `CPU ${cpu} came online after the start, and is not measured`);
-    if (this.threadsMissed) messages.push("threads that began while hitctl was attaching may not be measured");
+    if (this.threadsMissed)
+      messages.push("threads or processes that began while hitctl was attaching may not be measured");
     return messages.map((message) => ({ code: "not_followed", message }));
   }
 
@@ -132,25 +126,28 @@ export class Attachment {
   private openTarget(): void {
     const { target } = this;
     if (target.kind === "system") return this.open([{ pid: -1 }], 0n);
-    if (target.kind === "process") return this.openProcess(target.pid);
+    if (target.kind === "processes") return this.openProcesses(target);
+    if (target.kind === "cgroup") {
+      return this.open([{ pid: this.cleanup.own(new Descriptor(openSync(target.path, "r"))).fd, cgroup: true }], 0n);
+    }
     // The main thread never calls execve, so only the copies that its children inherit ever count.
-    if (target.kind === "command") return this.open([{ pid: process.pid }], AttrFlag.inherit | AttrFlag.enable_on_exec);
-    this.open([{ pid: this.cleanup.own(new Descriptor(openSync(target.path, "r"))).fd, cgroup: true }], 0n);
+    this.open([{ pid: process.pid }], AttrFlag.inherit | AttrFlag.enable_on_exec);
   }
 
   /** A thread born meanwhile may or may not have inherited the events, so only starting afresh is exact. */
-  private openProcess(pid: number): void {
+  private openProcesses(target: PerfScope & { kind: "processes" }): void {
+    const runningThreads = (): number[] => processesOf(target).flatMap(threadsOf);
     const deadline = Date.now() + SETTLE_MS;
     do {
       this.close();
-      const threads = new Set(runningThreads(pid));
+      const threads = new Set(runningThreads());
       this.open(
         [...threads].map((thread) => ({ pid: thread })),
         AttrFlag.inherit,
       );
-      this.threadsMissed = runningThreads(pid).some((thread) => !threads.has(thread));
+      this.threadsMissed = runningThreads().some((thread) => !threads.has(thread));
     } while (this.threadsMissed && Date.now() < deadline);
-    if (this.events.some(({ handles }) => handles.length === 0)) throw noSuchProcess(pid);
+    if (this.events.some(({ handles }) => handles.length === 0)) throw noSuchProcess(target.pids[0] ?? 0);
   }
 
   private open(places: Omit<PerfTarget, "cpu">[], flags: bigint): void {

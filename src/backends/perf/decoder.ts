@@ -1,6 +1,7 @@
 /** Turns the rings' records into NetBSD's samples, each in its place among the changes to the processes. */
 import {
   CallchainContext,
+  cgroupRecord,
   lostRecord,
   lostSamplesRecord,
   recordHeader,
@@ -10,6 +11,8 @@ import {
 } from "../../abi/perf-event.ts";
 import { SAMPLE_COUNTER_SHIFT, SAMPLE_IN_KERNEL, sampleLp64 } from "../../abi/tprof.ts";
 import type { ProcessChange, SampleReceiver, Stack } from "../sampling/source.ts";
+import { untilNul } from "../../abi/layout.ts";
+import type { SamplePicker } from "./picker.ts";
 import { changesIn } from "./processes.ts";
 
 /** What was taken from one CPU's ring. */
@@ -71,6 +74,7 @@ export class Decoder {
     /** By the id that the kernel gives each descriptor. */
     private readonly counters: ReadonlyMap<number, number>,
     private readonly withStacks: boolean,
+    private readonly picker: SamplePicker | undefined,
   ) {}
 
   /**
@@ -78,6 +82,7 @@ export class Decoder {
    * sample wait one round, since the samples just before them may still be in a ring.
    */
   deliver(samples: RingRecords[], changes: RingRecords[], receiver: SampleReceiver): void {
+    this.picker?.beginRound();
     for (const { records } of changes) this.queueChanges(records);
     this.waiting.sort((a, b) => a.time - b.time);
     const bytes = samples.reduce((sum, { records }) => sum + records.length, 0);
@@ -89,7 +94,7 @@ export class Decoder {
     for (const entry of this.waiting) {
       for (const cursor of cursors) this.advance(cursor, entry.time, receiver);
       const due = entry.overdue || cursors.some(({ at, records }) => at < records.length);
-      if (due && postponed.length === 0) entry.changes.forEach((change) => receiver.note(change));
+      if (due && postponed.length === 0) this.note(entry.changes, receiver);
       else postponed.push({ ...entry, overdue: true });
     }
     this.waiting = postponed;
@@ -102,11 +107,22 @@ export class Decoder {
     receiver.flush();
   }
 
+  note(changes: readonly ProcessChange[], receiver: SampleReceiver): void {
+    for (const change of changes) {
+      this.picker?.note(change);
+      receiver.note(change);
+    }
+  }
+
   private queueChanges(records: Buffer): void {
     for (let at = 0; at < records.length;) {
       const { type, size } = recordHeader.decode(records, at);
       const record = records.subarray(at, (at += size));
       if (type === RecordType.LOST) this.lostChanges += lostRecord.decode(record).lost;
+      if (type === RecordType.CGROUP) {
+        const path = untilNul(record.subarray(cgroupRecord.size)).toString();
+        this.picker?.noteCgroup(wideAt(record, cgroupRecord.offsets.id), path);
+      }
       const changes = changesIn(record);
       if (changes.length > 0) this.waiting.push({ time: wideAt(record, size - 8), changes, overdue: false });
     }
@@ -122,6 +138,8 @@ export class Decoder {
       const type = records.readUInt32LE(at + HEADER.type);
       if (type === RecordType.SAMPLE) {
         if (wideAt(records, at + FROM.time) >= time) break;
+        const last = at + records.readUInt16LE(at + HEADER.size) - 8;
+        if (this.picker?.picks(records.readUInt32LE(at + FROM.pid), wideAt(records, last)) === false) continue;
         this.convert(cursor);
         stacks?.push(stackAt(records, at + sampleRecord.size + 8, wideAt(records, at + sampleRecord.size)));
       } else if (type === RecordType.LOST) {

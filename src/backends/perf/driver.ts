@@ -13,6 +13,9 @@ import type { ProcessChange, SampleDriver, SampleReceiver, SampleSource } from "
 import { Attachment, multiplexedCaveat, TIMES, wasMultiplexed, type Attributes, type EventReading } from "./attach.ts";
 import { Decoder, type RingRecords } from "./decoder.ts";
 import { isHardware, reportsBuildIds, reportsLoss } from "./events.ts";
+import { membersGiven } from "../../query/scope.ts";
+import { SamplePicker } from "./picker.ts";
+import { samplingPlacement, type PerfScope } from "./scope.ts";
 import { describeMachine, planEvents, type PlannedEvent } from "./plan.ts";
 import { describeRunning } from "./processes.ts";
 import { openRings, type Rings } from "./ring.ts";
@@ -21,14 +24,14 @@ import { isInherited, setuidCaveats, SetuidWatch } from "./setuid.ts";
 /** NetBSD's driver hands its buffers over about as often. */
 const DRAIN_INTERVAL_MS = 125;
 
-function eventAttributes({ event, user, kernel, period }: PlannedEvent, stacks: boolean): Attributes {
-  const { IDENTIFIER, IP, TID, TIME, CALLCHAIN } = SampleField;
+function eventAttributes({ event, user, kernel, period }: PlannedEvent, optionalFields: number): Attributes {
+  const { IDENTIFIER, IP, TID, TIME } = SampleField;
   const modes = (user ? 0n : AttrFlag.exclude_user) | (kernel ? 0n : USER_MODE | AttrFlag.exclude_callchain_kernel);
   return {
     type: event.type,
     config: event.config,
     sample_period: period ?? 0n,
-    sample_type: IDENTIFIER | IP | TID | TIME | (stacks ? CALLCHAIN : 0),
+    sample_type: IDENTIFIER | IP | TID | TIME | optionalFields,
     clockid: monotonicClock.clockid,
     flags: monotonicClock.flags | modes,
   };
@@ -61,6 +64,9 @@ class PerfSampleSource implements SampleSource {
   private readonly attachment: Attachment;
   private readonly counterIds = new Map<number, number>();
   private readonly decoder: Decoder;
+  private readonly place: PerfScope;
+  /** Where the place has more processes than the target. */
+  private readonly picker: SamplePicker | undefined;
   /** A profile has a tracker anyway, which feeds the log. Plain counting needs the watch. */
   private readonly execLog = new ExecLog();
   private setuidWatch: SetuidWatch | undefined;
@@ -69,17 +75,22 @@ class PerfSampleSource implements SampleSource {
   private receiver: SampleReceiver | undefined;
 
   constructor(private readonly request: ProfileRequest) {
-    const { events, stacks, target, output } = request;
+    const { events, stacks, output } = request;
+    const { place: target, rest } = samplingPlacement(request.target);
+    this.place = target;
+    this.picker = membersGiven(rest).length > 0 ? new SamplePicker(rest) : undefined;
+    const byCgroup = this.picker?.needsCgroups ?? false;
     const sampling = output.kind !== "none";
     checkCounterCount(request, this.info);
     this.plan = planEvents(events, this.info, sampling);
     this.events = this.plan.events.map(({ event, ...described }) => described);
-    this.decoder = new Decoder(this.counterIds, stacks);
+    this.decoder = new Decoder(this.counterIds, stacks, this.picker);
 
     const read_format = TIMES | (this.exactLoss ? ReadFormat.LOST : 0);
-    const attributes = this.plan.events.map((event) => eventAttributes(event, stacks));
-    const buildIds = sampling && reportsBuildIds() ? AttrFlag.build_id : 0n;
-    if (sampling) attributes.push({ ...trackerAttributes, flags: trackerAttributes.flags | buildIds });
+    const fields = (stacks ? SampleField.CALLCHAIN : 0) | (byCgroup ? SampleField.CGROUP : 0);
+    const attributes = this.plan.events.map((event) => eventAttributes(event, fields));
+    const reports = (sampling && reportsBuildIds() ? AttrFlag.build_id : 0n) | (byCgroup ? AttrFlag.cgroup : 0n);
+    if (sampling) attributes.push({ ...trackerAttributes, flags: trackerAttributes.flags | reports });
     const readable = attributes.map((each) => ({ ...each, read_format }));
     this.attachment = this.cleanup.own(new Attachment(target, readable, this.cpus));
     closingOnFailure(this, () => {
@@ -89,7 +100,7 @@ class PerfSampleSource implements SampleSource {
   }
 
   start(mask: number): void {
-    if (this.request.target.kind !== "command") this.setEnabled(mask, true);
+    if (this.place.kind !== "command") this.setEnabled(mask, true);
   }
 
   stop(mask: number): void {
@@ -99,7 +110,7 @@ class PerfSampleSource implements SampleSource {
 
   drainInto(receiver: SampleReceiver): void {
     this.receiver = receiver;
-    for (const change of this.history.splice(0)) receiver.note(change);
+    this.decoder.note(this.history.splice(0), receiver);
     const timer = setInterval(() => this.catchUp(), DRAIN_INTERVAL_MS);
     this.cleanup.defer(() => clearInterval(timer));
     for (const ring of [...this.rings.samples, ...this.rings.changes]) ring.watch(() => this.catchUp());
@@ -111,7 +122,7 @@ class PerfSampleSource implements SampleSource {
     try {
       const [samples, changes] = [takeAll(rings.samples), takeAll(rings.changes)];
       this.decoder.deliver(samples, changes, receiver);
-      if (!isInherited(this.request.target)) return;
+      if (!isInherited(this.place)) return;
       const taken = changes.map(({ records }) => records);
       const wasFull = rings.changes.some((ring) => ring.wasFull);
       this.execLog.addRound(taken, wasFull);
@@ -126,7 +137,7 @@ class PerfSampleSource implements SampleSource {
   }
 
   measure(): ReturnType<SampleSource["measure"]> {
-    const { decoder, events } = this;
+    const { decoder, events, picker } = this;
     const readings = this.attachment.events.map((event) => event.read());
     const [tracker = []] = readings.splice(events.length);
     const lost = this.exactLoss ? lostIn(readings.flat()) : decoder.lostInRings;
@@ -138,16 +149,18 @@ class PerfSampleSource implements SampleSource {
       dropbuf: 0n,
       dropbuf_sample: 0n,
     };
-    const counts = this.cpus.map((cpu) => ({ cpu, values: readings.map((all) => totalOn(cpu, all)) }));
+    const counts = (picker ? [] : this.cpus).map((cpu) => ({ cpu, values: readings.map((all) => totalOn(cpu, all)) }));
     const shared = this.plan.events.filter(({ event }, i) => isHardware(event) && wasMultiplexed(readings[i] ?? []));
+    const lostChanges = this.exactLoss ? lostIn(tracker) : decoder.lostChanges;
     const caveats = [
       ...this.plan.caveats,
       ...shared.map(({ name }) => multiplexedCaveat(name)),
       ...this.attachment.caveats(),
       ...(this.setuidWatch?.caveats() ?? setuidCaveats(this.execLog)),
-      ...this.lossCaveats(this.exactLoss ? lostIn(tracker) : decoder.lostChanges),
+      ...this.lossCaveats(lostChanges),
+      ...(picker?.caveats(lostChanges) ?? []),
     ];
-    return { statistics, filtered: 0n, counts, caveats };
+    return { statistics, filtered: picker?.filtered ?? 0n, counts, caveats };
   }
 
   close(): void {
@@ -156,7 +169,7 @@ class PerfSampleSource implements SampleSource {
   }
 
   private connectRings(): void {
-    const { target, stacks, bufferSize } = this.request;
+    const [target, { stacks, bufferSize }] = [this.place, this.request];
     this.rings = openRings(this.cleanup, this.cpus, { stacks, bufferSize });
     this.attachment.events.forEach(({ handles }, counter) => {
       const rings = counter < this.events.length ? this.rings.samples : this.rings.changes;

@@ -17,14 +17,17 @@ async function open({ shape, query }: CountRequest, workload: Workload): Promise
 export function createBackend(context: BackendContext): Backend {
   const counters = new HeldCounters((counter, cells) => new PerfHitSource(counter, cells));
   const sampler = new ThreadedSampler("perf", () => import("./driver.ts"), context);
+  const shutDown = (): Promise<void> => counters.reconcile([]).then(() => sampler.shutDown());
   return {
     diagnose: async () => (await import("./diagnose.ts")).diagnose(),
     ensureAvailable: async () => ensureUsable(),
     list: async (probe) => matchingEvents(probe).map(eventInfo),
     open,
+    observe: async (request) =>
+      (await import("../../counting/held-look.ts")).observeHeld({ counters, shutDown }, request, context),
     counters,
     sampler,
     holding: () => [...counters.labels(), ...sampler.holding()],
-    shutDown: () => counters.reconcile([]).then(() => sampler.shutDown()),
+    shutDown,
   };
 }

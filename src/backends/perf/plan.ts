@@ -3,7 +3,7 @@ import { cpus } from "node:os";
 import { sampleLp64 } from "../../abi/tprof.ts";
 import type { Caveat } from "../../counting/caveats.ts";
 import { HitctlError } from "../../common/errors.ts";
-import { periodOf } from "../../counting/event-spec.ts";
+import { periodOf, SAMPLES_PER_SECOND } from "../../counting/event-spec.ts";
 import { MAX_COUNTERS, type EventSpec, type ProfileEvent, type SamplerInfo } from "../../counting/sampler.ts";
 import { onlineCpus } from "../../sys/kernel/cpus.ts";
 import { unknownEvent } from "../sampling/source.ts";
@@ -11,8 +11,6 @@ import { ensureUsable, kernelDenied, mayWatchKernel, missingEvent, userOnlyCavea
 import { availableEvents, isClock, isHardware, isKernelOnly, tryEvent } from "./events.ts";
 import { findEvent, type PerfEvent } from "../../abi/perf-event-names.ts";
 
-/** As on NetBSD, a busy CPU gives about this many samples a second. */
-const SAMPLES_PER_SECOND = 10_000;
 /** NetBSD's period for a processor whose frequency is not known. */
 const FALLBACK_PERIOD = 400_000n;
 /** The kernel runs its timer no faster than this, in nanoseconds, whatever is asked. */
@@ -51,6 +49,13 @@ function defaultPeriod(event: PerfEvent): bigint {
 }
 
 function samplingPeriod(event: PerfEvent, rate: EventSpec["rate"]): bigint {
+  const hertz = rate && "hertz" in rate ? rate.hertz : undefined;
+  if (hertz !== undefined && isClock(event)) return BigInt(Math.round(1e9 / hertz));
+  if (hertz !== undefined && event.name !== "cycles") {
+    throw new HitctlError("USAGE", `${event.name} does not come at a steady pace, so -F cannot set its period`, {
+      hint: `write -e ${event.name},=N for a sample every N events`,
+    });
+  }
   const period = periodOf(rate, defaultPeriod(event));
   // A scale is rounded down twice, so ten times the default rate comes out a little short of the limit.
   const shortest = isClock(event) ? SHORTEST_CLOCK_PERIOD : 1n;

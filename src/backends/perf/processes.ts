@@ -1,9 +1,9 @@
 /** What processes have mapped: from /proc for the past, from the kernel's records for what follows. */
 import { untilNul } from "../../abi/layout.ts";
 import { commRecord, forkRecord, mmap2Record, recordHeader, RecordMisc, RecordType } from "../../abi/perf-event.ts";
-import type { ProfileTarget } from "../../counting/sampler.ts";
 import type { ProcessChange } from "../sampling/source.ts";
 import { allPids, codeMappings, readProc, statusField } from "../../sys/proc.ts";
+import { processesOf, type PerfScope } from "./scope.ts";
 
 /** What the kernel's records call memory that has no file. */
 const ANONYMOUS = "//anon";
@@ -19,13 +19,11 @@ function describeProcess(pid: number): ProcessChange[] {
 }
 
 /** The changes that would have led to the target's present state. */
-export function describeRunning(target: ProfileTarget): ProcessChange[] {
+export function describeRunning(target: PerfScope): ProcessChange[] {
   if (target.kind === "command") return [];
-  if (target.kind === "process") {
-    const [leader] = statusField(readProc(`${target.pid}/status`), "Tgid");
-    return describeProcess(Number(leader ?? target.pid));
-  }
-  return allPids().flatMap(describeProcess);
+  const leaderOf = (pid: number): number => Number(statusField(readProc(`${pid}/status`), "Tgid")[0] ?? pid);
+  // A process may be moved into a cgroup at any time.
+  return (target.kind === "processes" ? processesOf(target).map(leaderOf) : allPids()).flatMap(describeProcess);
 }
 
 /** What one record says; nothing if it is about a thread alone. */

@@ -7,10 +7,9 @@ import { evaluateInteger } from "../../query/expression/evaluate.ts";
 import { globMatcher, hasWildcard } from "../../query/glob.ts";
 import { noSuchProbe, type Probe } from "../../query/probe.ts";
 import { missingEvent } from "./access.ts";
-import type { PerfScope } from "./attach.ts";
 import { availableEvents, isAvailable } from "./events.ts";
 import { type Route, routesOfTotals, needsHit, hitOnCpu } from "../../counting/routes.ts";
-import type { Query, Scope } from "../../query/query.ts";
+import type { Query } from "../../query/query.ts";
 import { findEvent, knownEvents, type PerfEvent } from "../../abi/perf-event-names.ts";
 
 /** One for each possible CPU; undefined where the filter rejects the hits. */
@@ -49,16 +48,6 @@ export function eventsOf(probes: Probe[]): { events: PerfEvent[]; named: Set<str
     }
   }
   return { events: [...events.values()], named };
-}
-
-export function targetOf({ pid, cgroup, uid }: Scope): PerfScope {
-  if (uid !== undefined || (pid !== undefined && cgroup !== undefined)) {
-    throw new HitctlError("UNSUPPORTED", "perf: events take --pid or --cgroup as their scope, and nothing else", {
-      hint: "give just one of the two; a user's processes are often the cgroup user.slice/user-UID.slice",
-    });
-  }
-  if (pid !== undefined) return { kind: "process", pid };
-  return cgroup === undefined ? { kind: "system" } : { kind: "cgroup", path: cgroup };
 }
 
 const refusal = (source: string): HitctlError =>

@@ -4,9 +4,10 @@ import { Cleanup, closingOnFailure } from "../../common/cleanup.ts";
 import { unlessErrno } from "../../common/errors.ts";
 import { onlineCpus } from "../../sys/kernel/cpus.ts";
 import { ExecLog, ExecRings, trackerAttributes } from "../../sys/perf/exec-log.ts";
-import { Attachment, type PerfScope } from "./attach.ts";
+import { Attachment } from "./attach.ts";
+import type { PerfScope } from "./scope.ts";
 
-export const isInherited = ({ kind }: PerfScope): boolean => kind === "command" || kind === "process";
+export const isInherited = ({ kind }: PerfScope): boolean => kind === "command" || kind === "processes";
 
 export function setuidCaveats({ released, releasedCount, hasGaps }: ExecLog): Caveat[] {
   const more = releasedCount > released.length ? ` and ${releasedCount - released.length} more` : "";

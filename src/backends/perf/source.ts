@@ -3,10 +3,10 @@ import { Cleanup, closingAfter } from "../../common/cleanup.ts";
 import type { Attached, Place } from "../../counting/counter.ts";
 import { HitctlError } from "../../common/errors.ts";
 import { ensureUsable, howToAllow, kernelDenied, mayWatchKernel } from "./access.ts";
-import type { PerfScope } from "./attach.ts";
+import { countingPlace, type PerfScope } from "./scope.ts";
 import { isKernelOnly } from "./events.ts";
 import { CountedEvent } from "./counted-event.ts";
-import { eventInfo, eventsOf, routesOf, targetOf } from "./routes.ts";
+import { eventInfo, eventsOf, routesOf } from "./routes.ts";
 import { isInherited, SetuidWatch } from "./setuid.ts";
 import type { HitSource, CounterSettings } from "../../counting/live-counter.ts";
 import type { CellStore } from "../../counting/cell-store.ts";
@@ -32,7 +32,7 @@ export class PerfHitSource implements HitSource {
     this.enabled = settings.enabled;
   }
 
-  attach(query: Query, target = targetOf(query.scope)): Attached {
+  attach(query: Query, target = countingPlace(query.scope)): Attached {
     ensureUsable();
     const withKernel = mayWatchKernel();
     const { events, named } = eventsOf(query.probes);

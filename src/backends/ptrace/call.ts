@@ -4,7 +4,8 @@ import type { IntegerContext } from "../../query/expression/typed.ts";
 import type { SyscallField } from "../../query/syscall-events.ts";
 import { MAX_STRING_BYTES } from "../../common/text.ts";
 import { readMemory } from "../../sys/child/ptrace.ts";
-import { readComm, readContext } from "./contexts.ts";
+import { commOf } from "../../targets/processes.ts";
+import { readContext } from "./contexts.ts";
 import type { Syscall } from "./call-table.ts";
 
 export const EINTR_RESULT = BigInt(-constants.errno.EINTR);
@@ -75,6 +76,6 @@ export class Call implements Hit<SyscallField> {
   }
 
   comm(): Buffer | null {
-    return readComm(this.tid);
+    return commOf(this.tid) ?? null;
   }
 }

@@ -17,5 +17,10 @@ export function createBackend(): Backend {
       ensureSupported();
       return openTraced(request, workload);
     },
+    async trace(request, workload) {
+      ensureSupported();
+      if (!workload) throw new Error("ptrace follows only a command that it starts");
+      return (await import("./trace.ts")).openTrace(request, workload);
+    },
   };
 }

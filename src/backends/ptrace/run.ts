@@ -5,20 +5,21 @@ import { procMatchesPids } from "../../sys/proc.ts";
 import { PtraceOption } from "../../sys/child/ptrace.ts";
 import { seize } from "../../sys/child/seize.ts";
 import { WaitLoop } from "./wait-loop.ts";
-import { cgroupId } from "./contexts.ts";
+import { cgroupIdOf } from "../../sys/kernel/cgroups.ts";
 import { SideEffects } from "./side-effects.ts";
 import { release, terminate } from "./release.ts";
 import { seccompFilter } from "./seccomp.ts";
 import { CallTable, type CallPlan } from "./call-table.ts";
 import { CallCounter } from "./counter.ts";
 import { Tracer } from "./tracer.ts";
+import type { TraceState } from "./thread.ts";
 import { termsOf } from "../../query/plan.ts";
 
 const { TRACESYSGOOD, TRACEFORK, TRACEVFORK, TRACECLONE, TRACEEXEC, TRACEEXIT, TRACESECCOMP, EXITKILL } = PtraceOption;
 const FOLLOW_TREE = TRACESYSGOOD | TRACEFORK | TRACEVFORK | TRACECLONE | TRACEEXEC | TRACEEXIT;
 
 /** Declines expressions whose values could never be read here. */
-function checkReadable(plans: CallPlan[], perCpu: boolean): void {
+export function checkReadable(plans: CallPlan[], perCpu: boolean): void {
   const terms = plans.flatMap(termsOf);
   const refuse = (message: string, remedy: string): never => {
     throw new HitctlError("UNSUPPORTED", `the ptrace back end ${message}`, {
@@ -29,22 +30,19 @@ function checkReadable(plans: CallPlan[], perCpu: boolean): void {
     refuse("cannot read kernel memory, as kstr() does", "use str() for an address in the process");
   }
   const needsProc =
-    perCpu || terms.some((term) => term.op === "comm" || (term.op === "context" && term.name !== "tid"));
+    perCpu ||
+    terms.some((term) => term.op === "comm" || (term.op === "context" && term.name !== "tid" && term.name !== "time"));
   if (needsProc && !procMatchesPids()) {
     refuse("reads contexts from /proc, which is not mounted for this PID namespace", "mount it (unshare --mount-proc)");
   }
-  if (terms.some((term) => term.op === "context" && term.name === "cgroup") && cgroupId(process.pid) === null) {
+  if (terms.some((term) => term.op === "context" && term.name === "cgroup") && cgroupIdOf(process.pid) === undefined) {
     refuse("finds cgroup ids in a cgroup2 mount, and sees none", "mount one");
   }
 }
 
-export function openTraced(request: CountRequest, workload: Workload): Measurement {
-  const table = new CallTable(request.query);
-  const plans = table.plans();
-  checkReadable(plans, request.perCpu);
-  const state = { table, counter: new CallCounter(request), sideEffects: new SideEffects() };
-  const filter = workload.waitTree ? seccompFilter(table.all()) : undefined;
-
+/** Starts the command and holds it before its exec. Returns how to let it run. */
+export function seizeCommand(workload: Workload, state: TraceState): Measurement["run"] {
+  const filter = workload.waitTree ? seccompFilter(state.table.all()) : undefined;
   const command = workload.startBeforeExec({ seccompFilter: filter });
   try {
     seize(command.pid, FOLLOW_TREE | (filter ? TRACESECCOMP | EXITKILL : 0));
@@ -52,8 +50,16 @@ export function openTraced(request: CountRequest, workload: Workload): Measureme
     command.abandon();
     throw error;
   }
+  return () => trace(command, new Tracer(command, state, workload.waitTree));
+}
+
+export function openTraced(request: CountRequest, workload: Workload): Measurement {
+  const table = new CallTable(request.query);
+  const plans = table.plans();
+  checkReadable(plans, request.perCpu);
+  const state = { table, counter: new CallCounter(request), sideEffects: new SideEffects() };
   return {
-    run: () => trace(command, new Tracer(command, state, workload.waitTree)),
+    run: seizeCommand(workload, state),
     read: (wanted) => ({ ...state.counter.read(wanted, plans), caveats: state.sideEffects.caveats() }),
     close: () => undefined,
   };

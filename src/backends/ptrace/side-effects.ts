@@ -6,7 +6,7 @@ import { unlessErrno } from "../../common/errors.ts";
 import { textFromBytes } from "../../common/text.ts";
 import { procMatchesPids, readProc, statusField } from "../../sys/proc.ts";
 import type { Call } from "./call.ts";
-import { readComm } from "./contexts.ts";
+import { commOf } from "../../targets/processes.ts";
 import { isOnNosuidMount, hasFileCapabilities } from "../../sys/child/file-privilege.ts";
 
 const ATTACHING_REQUESTS = [0n, 16n, 0x4206n];
@@ -18,7 +18,7 @@ const MAX_CAVEATS = 8;
 export const forkCalls: ReadonlySet<string> = new Set(["fork", "vfork", "clone", "clone3"]);
 
 function nameOf(tid: number): string {
-  const comm = procMatchesPids() ? readComm(tid) : null;
+  const comm = procMatchesPids() ? commOf(tid) : null;
   return comm ? textFromBytes(comm) : `process ${tid}`;
 }
 

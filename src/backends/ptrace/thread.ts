@@ -12,7 +12,7 @@ const callsWithoutReturn = ["exit", "exit_group"];
 
 export interface TraceState {
   table: CallTable;
-  counter: CallCounter;
+  counter: Pick<CallCounter, "count">;
   sideEffects: SideEffects;
 }
 

@@ -10,6 +10,7 @@ import type {
   Statistics,
 } from "../../counting/sampler.ts";
 import { plural } from "../../common/text.ts";
+import { healthCaveats } from "../../targets/health.ts";
 import { FileStore } from "./file-store.ts";
 import { LiveStore } from "./live-store.ts";
 import type { SampleDriver, SampleSource } from "./source.ts";
@@ -144,6 +145,9 @@ export class Session {
     statistics.dropbuf_sample += samples;
     statistics.dropbuf += batches;
     const { startedAt, runningMask, failure, request } = this;
+    const { named } = request;
+    // Samples are picked by their unit, but a container's events are opened on its cgroup.
+    const ofTarget = named ? healthCaveats(named, named.scope.container === undefined ? "names" : undefined) : [];
     const ended: Caveat[] = failure === null ? [] : [{ code: "cut_short", message: `the profile ended: ${failure}` }];
     return {
       ...measured,
@@ -153,7 +157,7 @@ export class Session {
       events: this.source.events,
       statistics,
       recordSize: this.source.info.recordSize,
-      caveats: [...caveats, ...lossCaveats(statistics), ...ended],
+      caveats: [...caveats, ...lossCaveats(statistics), ...ofTarget, ...ended],
       failure,
     };
   }

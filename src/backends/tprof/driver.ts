@@ -1,10 +1,11 @@
 import { read } from "node:fs";
 import { promisify } from "node:util";
 import { ParamFlag, sampleLp64 } from "../../abi/tprof.ts";
-import { errnoOf, HitctlError } from "../../common/errors.ts";
+import { HitctlError } from "../../common/errors.ts";
 import type { EventSpec, ProfileEvent, ProfileRequest } from "../../counting/sampler.ts";
-import { checkCounterCount, noSuchProcess } from "../sampling/source.ts";
+import { checkCounterCount } from "../sampling/source.ts";
 import type { SampleDriver, SampleReceiver, SampleSource } from "../sampling/source.ts";
+import { membersGiven, rootsOf } from "../../query/scope.ts";
 import { Device } from "./device.ts";
 import { eventCode } from "./events.ts";
 import { closingAfter, closingOnFailure } from "../../common/cleanup.ts";
@@ -36,14 +37,15 @@ function configure(device: Device, spec: EventSpec, counter: number, sampling: b
 /** The device, with a profile's counters configured on it. */
 class DeviceSource extends Device implements SampleSource {
   readonly events: ProfileEvent[] = [];
-  private readonly onlyPid: number | undefined;
+  private readonly onlyPids: ReadonlySet<number> | undefined;
   private filtered = 0n;
   private reading: Promise<void> | undefined;
 
   constructor(request: ProfileRequest) {
     super();
     const { events, output, target } = request;
-    this.onlyPid = target.kind === "process" ? target.pid : undefined;
+    const pids = target.kind === "process" ? [target.pid] : target.kind === "scope" ? rootsOf(target.scope) : undefined;
+    this.onlyPids = pids && new Set(pids);
     closingOnFailure(this, () => {
       checkSupported(request);
       checkCounterCount(request, this.info);
@@ -83,13 +85,13 @@ class DeviceSource extends Device implements SampleSource {
     }
   }
 
-  /** Moves the wanted process's records to the front, and returns them. */
+  /** Moves the wanted processes' records to the front, and returns them. */
   private select(records: Buffer): Buffer {
-    if (this.onlyPid === undefined) return records;
+    if (!this.onlyPids) return records;
     const { recordSize } = this.info;
     let kept = 0;
     for (let at = 0; at < records.length; at += recordSize) {
-      if (records.readUInt32LE(at + sampleLp64.offsets.s_pid) !== this.onlyPid) continue;
+      if (!this.onlyPids.has(records.readUInt32LE(at + sampleLp64.offsets.s_pid))) continue;
       kept += records.copy(records, kept, at, at + recordSize);
     }
     this.filtered += BigInt((records.length - kept) / recordSize);
@@ -108,11 +110,10 @@ function checkSupported({ stacks, bufferSize, target }: ProfileRequest): void {
       hint: "leave out --buffer-size, which needs the perf back end on Linux",
     });
   }
-  if (target.kind !== "process") return;
-  try {
-    process.kill(target.pid, 0);
-  } catch (error) {
-    if (errnoOf(error) === "ESRCH") throw noSuchProcess(target.pid);
+  if (target.kind === "scope" && membersGiven(target.scope).join() !== "pid") {
+    throw new HitctlError("UNSUPPORTED", "NetBSD's tprof driver tells only the pid of a sample", {
+      hint: "give --pid",
+    });
   }
 }
 

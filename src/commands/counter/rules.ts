@@ -18,10 +18,10 @@ import {
   flag,
   integerOption,
   listOption,
-  scopeOptions,
   valueOption,
   type OptionsOf,
 } from "../framework/options.ts";
+import { scopeOf, scopeOptions } from "../framework/target-options.ts";
 import type { Token } from "../../output/json-members.ts";
 import type { BackendName } from "../../counting/backend.ts";
 
@@ -43,13 +43,13 @@ const ruleOptions = () =>
     ...scopeOptions(),
   ] as const;
 
-function ruleOf(options: RuleOptions): RuleSpec {
+async function ruleOf(options: RuleOptions): Promise<RuleSpec> {
   const { index, keyTemplate, sum, ustMode } = options;
-  return { ...shared.eventRuleOf(options), index, keyTemplate, sum, ustMode };
+  return { ...shared.eventRuleOf(options, await scopeOf(options)), index, keyTemplate, sum, ustMode };
 }
 
-function rulesOf(options: RuleOptions): RuleSpec[] {
-  if (options.event) return [ruleOf(options)];
+async function rulesOf(options: RuleOptions): Promise<RuleSpec[]> {
+  if (options.event) return [await ruleOf(options)];
   const stray = ruleOptions().find((option) => option.attributeName() in options);
   if (!stray) return [];
   throw new HitctlError("USAGE", `${stray.long} belongs to a rule, but no probe is given`, {
@@ -63,7 +63,7 @@ export function register(counter: Command): void {
     summary: "make a counter, and attach a first rule if a probe is given",
     description:
       "A counter is keyed unless --size or --dimension makes it indexed. It counts on after this command has ended. " +
-      "With no --pid, --cgroup or --uid a rule covers the whole system. hitctl counter add, with no --value, is the same.",
+      "With no target a rule covers the whole system. hitctl counter add, with no --value, is the same.",
     examples: [
       "hitctl counter create io -e 'syscall:*write*' --pid 4242",
       "hitctl counter create bytes --by comm,fd -e syscall:write --sum count",
@@ -91,7 +91,7 @@ export function register(counter: Command): void {
         bitness: options.bitness === "32" ? 32 : 64,
         globalSumStep: options.globalSumStep ?? 0,
         coalesceHits: options.coalesceHits ?? false,
-        rules: rulesOf(options),
+        rules: await rulesOf(options),
       };
       const { backend, counter: object, events } = await (await service()).createCounter(spec, backendOf(options));
       const token = object.rules[0]?.token;
@@ -110,7 +110,7 @@ export function register(counter: Command): void {
     ],
     options: ruleOptions(),
     async run({ args: [name = ""], options, format }) {
-      const { backend, counter, events } = await (await service()).attachRule(checkName(name), ruleOf(options));
+      const { backend, counter, events } = await (await service()).attachRule(checkName(name), await ruleOf(options));
       const rule = counter.rules.at(-1) as Rule;
       if (format !== "json") notice(`attached rule ${rule.token} to counter ${name}${reports.matchedText(events)}`);
       const bareToken = (): string[] => [`${rule.token}\n`];

@@ -10,7 +10,7 @@ import { dieIfStalled, untilStopped } from "../framework/until-stopped.ts";
 export const DEFAULT_INTERVAL_MS = 1000;
 const MIN_INTERVAL_MS = 10;
 
-function parseInterval(text: string, what: string): number {
+export function parseInterval(text: string, what: string): number {
   const milliseconds = parseDuration(text, what);
   if (milliseconds >= MIN_INTERVAL_MS) return milliseconds;
   throw new HitctlError("OUT_OF_RANGE", `${what} ${text} is too short`, { hint: `use ${MIN_INTERVAL_MS}ms or more` });

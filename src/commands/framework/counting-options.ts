@@ -1,5 +1,4 @@
 /** The flags that `run`, `counter` and `notifier` share. */
-import { resolve } from "node:path";
 import type { KeyedShape, EventRule } from "../../counting/counter.ts";
 import { HitctlError } from "../../common/errors.ts";
 import { splitExpressions } from "../../query/expression/parse.ts";
@@ -8,7 +7,7 @@ import { splitProbes } from "../../query/probe.ts";
 import { MAX_U64, parseBigInteger } from "../../common/quantities.ts";
 import type { Names } from "../../objects/objects.ts";
 import { choiceOption, flag, integerOption, listOption, valueOption, type OptionsOf, type Flag } from "./options.ts";
-import type { Scope } from "../../query/query.ts";
+import type { Scope } from "../../query/scope.ts";
 
 /** For a number whose real range depends on an object. */
 export const ANY_INTEGER = { min: Number.MIN_SAFE_INTEGER, max: Number.MAX_SAFE_INTEGER };
@@ -24,11 +23,10 @@ export const probeOptions = () =>
 export const parseToken = (text: string, what: string): string =>
   parseBigInteger(text, what, { min: 0n, max: MAX_U64 }).toString();
 
-type EventRuleOptions = OptionsOf<typeof probeOptions> & Scope & { token?: string };
+type EventRuleOptions = OptionsOf<typeof probeOptions> & { token?: string };
 
-export function eventRuleOf(options: EventRuleOptions): Omit<EventRule, "token"> & { token?: string } {
-  const { event: probes = [], filter, pid, cgroup, uid, token } = options;
-  const scope = { pid, cgroup: cgroup === undefined ? undefined : resolve(cgroup), uid };
+export function eventRuleOf(options: EventRuleOptions, scope: Scope): Omit<EventRule, "token"> & { token?: string } {
+  const { event: probes = [], filter, token } = options;
   return { probes, directory: workingDirectory(), filter, scope, token };
 }
 

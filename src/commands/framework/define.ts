@@ -31,21 +31,32 @@ export interface Invocation<Options> {
   setStatus(status: number): void;
 }
 
+type Wrapping = true | "if given a command";
+
 export interface CommandSpec<Flags extends readonly Option[]> extends Documentation {
   options?: Flags;
   /** For --format; the first is the default. Table, json, csv and markdown unless given; none for no such flag. */
   formats?: readonly Format[];
   /** It runs a workload: flags end at the first other word, a table goes to stderr, and failures exit with 125. */
-  wraps?: boolean;
+  wraps?: Wrapping;
   /** The process exits as soon as this settles and the report that it returns, if any, is written. */
   run(invocation: Invocation<OptionsOf<() => Flags>>): Promise<Report<object> | undefined> | Promise<void>;
 }
 
-export type CommandFacts = Documentation & { wraps?: boolean };
+export type CommandFacts = Documentation & { wraps?: Wrapping };
 
 const facts = new WeakMap<Command, CommandFacts>();
 
 export const factsOf = (command: Command): CommandFacts | undefined => facts.get(command);
+
+/** Whether the command line that was parsed runs a workload. An unknown flag leaves words that are no command. */
+export function isWrapping(command: Command): boolean {
+  const wraps = factsOf(command)?.wraps;
+  return (
+    wraps === true ||
+    (wraps !== undefined && command.args.some((word, i) => (i === 0 ? !word.startsWith("-") : word === "--")))
+  );
+}
 
 export const commandPath = (command: Command): string =>
   command.parent ? `${commandPath(command.parent)} ${command.name()}` : command.name();
@@ -76,7 +87,7 @@ export function defineCommand<const Flags extends readonly Option[]>(
   parent: Command,
   spec: CommandSpec<Flags>,
 ): Command {
-  const command = defineGroup(parent, spec).passThroughOptions(spec.wraps ?? false);
+  const command = defineGroup(parent, spec).passThroughOptions(spec.wraps !== undefined);
   const formats: readonly Format[] = spec.formats ?? commonFormats;
   for (const option of spec.options ?? []) command.addOption(option);
   if (formats.length > 0) {
@@ -85,7 +96,7 @@ export function defineCommand<const Flags extends readonly Option[]>(
   if (formats.includes("json")) command.addOption(flag("--json", "short for --format json"));
   return command.action(async () => {
     const format = formatOf(command.opts(), formats[0] ?? "table");
-    const usualSink = spec.wraps && format === "table" ? stderr : stdout;
+    const usualSink = isWrapping(command) && format === "table" ? stderr : stdout;
     const print = (report: Report<object>, sink = usualSink): Promise<void> => printReport(report, format, sink);
     const report = await spec.run({
       args: command.args,

@@ -1,14 +1,14 @@
 /** How counters and notifiers are described. */
-import { isExact } from "../../counting/caveats.ts";
+import { hasGone, isExact, type Caveat } from "../../counting/caveats.ts";
 import type { Counter, Dimension, Rule, Shape, EventRule, Attached } from "../../counting/counter.ts";
-import type { Listed, ListedNotifier } from "../../objects/listing.ts";
+import type { Listed, ListedCounter, ListedNotifier } from "../../objects/listing.ts";
 import { plural } from "../../common/text.ts";
 import { propertyTable, table, type Column, type Report, type Table } from "../../output/report.ts";
 import type { Token, Exactness } from "../../output/json-members.ts";
 import type { NotifierStatus, Notifier } from "../../counting/notifier.ts";
 import type { BackendName } from "../../counting/backend.ts";
 import { caveatsAbout } from "../../output/print.ts";
-import type { Scope } from "../../query/query.ts";
+import type { Scope } from "../../query/scope.ts";
 
 interface EventRuleJson extends Pick<EventRule, "probes" | "filter"> {
   token: Token;
@@ -27,8 +27,11 @@ type DamagedJson = { name: string; state: "damaged" };
 type ShapeJson = { kind: Shape["kind"]; by?: string[]; max_keys?: number; dimensions?: Dimension[] };
 type CountingJson = { bitness: Counter["bitness"]; global_sum_step: number; coalesce_hits: boolean; rules: RuleJson[] };
 export type CounterJson = ObjectJson & ShapeJson & CountingJson;
-export type CounterListJson = { counters: (CounterJson | DamagedJson)[] };
-export type CounterShowJson = CounterJson | DamagedJson | CounterListJson;
+/** Only a counter that can be read has these. `caveats` are those about its rules' targets. */
+type HealthJson = { target_gone?: boolean; caveats?: Caveat[] };
+type ListedCounterJson = (CounterJson & HealthJson) | DamagedJson;
+export type CounterListJson = { counters: ListedCounterJson[] };
+export type CounterShowJson = ListedCounterJson | CounterListJson;
 type QueueJson = { captures: string[]; buffer_size?: number; error_counter: string; error_counter_index: number };
 export type NotifierJson = ObjectJson & EventRuleJson & QueueJson;
 export type NotifierListJson = { notifiers: ((NotifierJson & Partial<Exactness & NotifierStatus>) | DamagedJson)[] };
@@ -72,8 +75,20 @@ export function counterJson({ name, state, backend, object: counter }: Intact<Co
   };
 }
 
-const listedCounterJson = (listed: Listed<Counter>): CounterJson | DamagedJson =>
-  listed.object ? counterJson(listed) : { name: listed.name, state: listed.state };
+const listedCounterJson = ({ targetCaveats: caveats, ...listed }: ListedCounter): ListedCounterJson =>
+  listed.object
+    ? { ...counterJson(listed), target_gone: caveats && hasGone(caveats), caveats }
+    : { name: listed.name, state: listed.state };
+
+const caveatsOfTargets = (counters: ListedCounter[]): Caveat[] =>
+  counters.flatMap(({ name, targetCaveats = [] }) => caveatsAbout(name, targetCaveats));
+
+/** The table has this column only while it has something to say. */
+function healthColumns(counters: ListedCounter[]): Column<ListedCounter>[] {
+  const value = ({ targetCaveats = [] }: ListedCounter): string | undefined =>
+    targetCaveats.find(({ code }) => code.startsWith("target_"))?.code;
+  return counters.some(value) ? [{ title: "health", kind: "name", value }] : [];
+}
 
 const identityColumns: Column<Listed<unknown>>[] = [
   { title: "name", kind: "name", value: ({ name }) => name },
@@ -81,7 +96,7 @@ const identityColumns: Column<Listed<unknown>>[] = [
   { title: "state", value: ({ state }) => state },
 ];
 
-export const counterListReport = (counters: Listed<Counter>[]): Report<CounterListJson> => ({
+export const counterListReport = (counters: ListedCounter[]): Report<CounterListJson> => ({
   json: () => ({ counters: counters.map(listedCounterJson) }),
   tables: () => [
     table(counters, [
@@ -92,8 +107,10 @@ export const counterListReport = (counters: Listed<Counter>[]): Report<CounterLi
         title: "probes",
         value: ({ object }) => [...new Set(object?.rules.flatMap(({ probes }) => probes))].join(",") || undefined,
       },
+      ...healthColumns(counters),
     ]),
   ],
+  caveats: caveatsOfTargets(counters),
   notes: counters.length > 0 ? [] : ["there are no counters"],
 });
 
@@ -117,9 +134,10 @@ function counterTables(listed: Listed<Counter>): Table[] {
 }
 
 /** With `single`, the document is the one counter's own. */
-export const counterShowReport = (counters: Listed<Counter>[], single: boolean): Report<CounterShowJson> => ({
+export const counterShowReport = (counters: ListedCounter[], single: boolean): Report<CounterShowJson> => ({
   json: () => (single && counters[0] ? listedCounterJson(counters[0]) : { counters: counters.map(listedCounterJson) }),
   tables: () => counters.flatMap(counterTables),
+  caveats: caveatsOfTargets(counters),
 });
 
 export const notifierJson = ({ name, state, backend, object: notifier }: Intact<Notifier>): NotifierJson => ({

@@ -92,15 +92,3 @@ export const backendOption = (): Flag<"--backend", BackendChoice> =>
 
 export const backendOf = (options: { backend?: BackendChoice }): BackendChoice =>
   options.backend ?? parseChoice(process.env.HITCTL_BACKEND || "auto", "HITCTL_BACKEND", backendChoices);
-
-export const PID_RANGE: Range<number> = { min: 1, max: 2 ** 31 - 1 };
-
-export const uidOption = (): Flag<"--uid", number> =>
-  integerOption("--uid <uid>", "only processes of this user", { min: 0, max: 2 ** 32 - 2 });
-
-export const scopeOptions = () =>
-  [
-    integerOption("--pid <pid>", "only this process, and the children that it starts from now on", PID_RANGE),
-    pathOption("--cgroup <path>", "only this cgroup and those below it"),
-    uidOption(),
-  ] as const;

@@ -10,4 +10,7 @@ export const untilStopped = (): Promise<NodeJS.Signals> =>
 
 /** Lets `signal` have its usual effect, should a stalled reader keep the command from ending by itself. */
 export const dieIfStalled = (signal: NodeJS.Signals): void =>
-  void setInterval(() => writeState() === "stalled" && process.kill(process.pid, signal), POLL_MS);
+  void setInterval(
+    () => writeState() === "stalled" && process.removeAllListeners(signal).kill(process.pid, signal),
+    POLL_MS,
+  );

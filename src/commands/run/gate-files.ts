@@ -4,7 +4,7 @@ import { HitctlError } from "../../common/errors.ts";
 import { explainFailure } from "../../common/failure.ts";
 import { checkReplaceable, fileIdentity } from "../../output/replace-file.ts";
 import { namesDescriptor } from "../../output/report-file.ts";
-import type { RunOptions } from "./options.ts";
+import type { CountOptions } from "./options.ts";
 
 /** No baseline or report comes near this. */
 const MAX_INSPECTED_BYTES = 256 * 1024 ** 2;
@@ -27,7 +27,7 @@ function checkOutput(flag: string, path: string | undefined, kind: string, signs
 }
 
 /** Each file can be written, and none is written over another, or over a file of another kind. */
-export function checkGateFiles({ budget, baseline, saveBaseline, junit, output }: RunOptions): void {
+export function checkGateFiles({ budget, baseline, saveBaseline, junit, output }: CountOptions): void {
   const flagsByFile = new Map<string | undefined, string>();
   for (const [name, path] of Object.entries({ budget, baseline, "save-baseline": saveBaseline, junit, output })) {
     const flag = `--${name}`;

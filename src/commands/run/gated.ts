@@ -1,15 +1,22 @@
-/** `run` with any of the gate flags. */
+/** `run` or `stat` with any of the gate flags. */
 import { withCleanup, type Cleanup } from "../../common/cleanup.ts";
 import { HitctlError } from "../../common/errors.ts";
 import { explainFailure } from "../../common/failure.ts";
 import { parseTolerance, splitAssignment } from "../../features/gates/amounts.ts";
-import { type GatedOutcome, checkCounted, planGates, runGated, type GateRequest } from "../../features/gates/gates.ts";
+import {
+  type CountOnce,
+  type GatedOutcome,
+  checkCounted,
+  planGates,
+  runGated,
+  type GateRequest,
+} from "../../features/gates/gates.ts";
 import { MAX_RUNS } from "../../features/gates/spread.ts";
 import type { Gates, KeyTolerance, Limit } from "../../features/gates/verdict.ts";
 import { DEFAULT_MAX_KEYS } from "../../common/limits.ts";
 import { parseCount, parseInteger } from "../../common/quantities.ts";
 import { baselineText } from "../../features/gates/files/write-baseline.ts";
-import { gatedReport, verdictLines } from "../../features/gates/report/report.ts";
+import { gatedReport, verdictLines, type GatedJson } from "../../features/gates/report/report.ts";
 import { junitFailure, junitReport } from "../../features/gates/report/junit.ts";
 import { checkFileSize } from "../../features/user-files/size-limit.ts";
 import { notice, startLine } from "../../output/messages.ts";
@@ -20,8 +27,9 @@ import type { Invocation } from "../framework/define.ts";
 import { exitStatuses } from "../framework/exit-status.ts";
 import { backendOf } from "../framework/options.ts";
 import { checkGateFiles } from "./gate-files.ts";
-import { prepareRun, requestOf, type RunOptions } from "./options.ts";
-import type { RunRequest } from "../../features/run/run.ts";
+import { reportFileOf, requestOf, workloadOf, type CountOptions, type RunOptions } from "./options.ts";
+import { countWorkload, type RunRequest } from "../../features/run/run.ts";
+import type { Report } from "../../output/report.ts";
 
 const usage = (message: string, hint: string): HitctlError => new HitctlError("USAGE", message, { hint });
 
@@ -37,7 +45,7 @@ function toleranceOf(text: string): KeyTolerance {
   return { glob, amount: parseTolerance(amount, "--tolerance"), origin: "--tolerance" };
 }
 
-function gateRequestOf(options: RunOptions): GateRequest {
+function gateRequestOf(options: CountOptions): GateRequest {
   const { event: probes, by, filter, sum, maxKeys, budget, baseline, allowInexact = false } = options;
   if (options.tolerance && baseline === undefined) {
     throw usage("--tolerance needs --baseline", "give one; --max and --min are exact limits");
@@ -53,7 +61,7 @@ function gateRequestOf(options: RunOptions): GateRequest {
 }
 
 /** Whether there is anything to pass or fail. */
-function isJudged({ limits, tolerances, baseline }: Gates, options: RunOptions): boolean {
+function isJudged({ limits, tolerances, baseline }: Gates, options: CountOptions): boolean {
   if (baseline || options.saveBaseline !== undefined) return true;
   if (options.budget !== undefined && limits.length === 0) {
     throw usage(`${options.budget} has no max or min, so nothing could fail`, "add one, or give --baseline");
@@ -64,7 +72,16 @@ function isJudged({ limits, tolerances, baseline }: Gates, options: RunOptions):
   return false;
 }
 
-type Finished = { outcome: GatedOutcome; request: RunRequest; file: ReportFile | undefined };
+/** What is counted: a command, or a target. */
+export interface Subject {
+  /** `counting` is what the gates' files add to the flags. */
+  requestOf(counting: CountOptions): RunRequest;
+  /** Called once all else has been checked. */
+  prepare(file: ReportFile | undefined): Promise<CountOnce>;
+  finish(report: Report<GatedJson>, outcome: GatedOutcome): Report<object>;
+}
+
+type Finished = { outcome: GatedOutcome; request: RunRequest; file: ReportFile | undefined; subject: Subject };
 
 async function saveBaseline(path: string, { outcome, request }: Finished): Promise<void> {
   const { shape, rule } = request;
@@ -75,18 +92,17 @@ async function saveBaseline(path: string, { outcome, request }: Finished): Promi
   await replaceFile(path, (sink) => sink.write(text));
 }
 
-async function runAndJudge(invocation: Invocation<RunOptions>, cleanup: Cleanup): Promise<Finished> {
-  const { options } = invocation;
+async function runAndJudge(options: CountOptions, subject: Subject, cleanup: Cleanup): Promise<Finished> {
   const repeat =
     options.repeat === undefined ? undefined : parseInteger(options.repeat, "--repeat", { min: 1, max: MAX_RUNS });
   const backend = backendOf(options);
   const { counting, gates, places } = await planGates(gateRequestOf(options));
-  const request = requestOf({ ...options, ...counting, event: counting.probes }, invocation.args);
+  const request = subject.requestOf({ ...counting, event: counting.probes });
   const checked = await blamingLines(places, checkCounted(gates, request, backend));
   const judging = isJudged(gates, options) ? gates : undefined;
   const run = { request: checked, backend, repeat, sort: options.sort, gates: judging };
-  const { workload, file } = await prepareRun(invocation, cleanup);
-  return { outcome: await blamingLines(places, runGated(run, workload)), request, file };
+  const file = reportFileOf(options, cleanup);
+  return { outcome: await blamingLines(places, runGated(run, await subject.prepare(file))), request, file, subject };
 }
 
 /** Writes the error as the JUnit report, so that an earlier run's report does not stand for this run. */
@@ -97,17 +113,20 @@ async function failInJunit(path: string | undefined, error: unknown): Promise<ne
   throw error;
 }
 
-export async function runWithGates(invocation: Invocation<RunOptions>): Promise<void> {
+export async function withGates(
+  invocation: Invocation<CountOptions>,
+  findSubject: () => Promise<Subject>,
+): Promise<void> {
   const { options, format, print, setStatus } = invocation;
   checkGateFiles(options);
   await withCleanup(async (cleanup) => {
-    const finished = await runAndJudge(invocation, cleanup).catch((error: unknown) =>
-      failInJunit(options.junit, error),
-    );
-    const { outcome, file } = finished;
+    const finished = await findSubject()
+      .then((subject) => runAndJudge(options, subject, cleanup))
+      .catch((error: unknown) => failInJunit(options.junit, error));
+    const { outcome, file, subject } = finished;
     const { result, end, interruption, verdict } = outcome;
     const gateStatus = verdict?.passed === false ? exitStatuses.gateFailed : exitStatuses.success;
-    const status = end.status || (interruption?.status ?? gateStatus);
+    const status = end?.status || (interruption?.status ?? gateStatus);
 
     // One output that cannot be written does not cost the others.
     const failures: unknown[] = [];
@@ -120,7 +139,7 @@ export async function runWithGates(invocation: Invocation<RunOptions>): Promise<
       await succeeds(replaceFile(options.junit, (sink) => sink.writeAll(junitReport(outcome, verdict))));
     }
     const shown = { ...outcome, result: { ...result, rows: result.rows.slice(0, options.limit) } };
-    await succeeds(print(gatedReport(shown, saving, format), file?.begin()));
+    await succeeds(print(subject.finish(gatedReport(shown, saving, format), shown), file?.begin()));
     const lines = verdictLines(outcome, saving);
     // A table on stderr has ended the workload's last line already.
     if (lines.length > 0 && (format !== "table" || file)) startLine();
@@ -129,3 +148,13 @@ export async function runWithGates(invocation: Invocation<RunOptions>): Promise<
     setStatus(status);
   });
 }
+
+export const runWithGates = (invocation: Invocation<RunOptions>): Promise<void> =>
+  withGates(invocation, async () => ({
+    requestOf: (counting) => requestOf({ ...invocation.options, ...counting }, invocation.args),
+    async prepare() {
+      const workload = await workloadOf(invocation);
+      return (request, backend) => countWorkload(request, workload, backend);
+    },
+    finish: (report) => report,
+  }));

@@ -1,10 +1,10 @@
 import type { Command } from "commander";
 import { withCleanup } from "../../common/cleanup.ts";
 import { countsReport } from "../../output/counts.ts";
-import { commonFormats, withEnd } from "../../output/report.ts";
+import { withEnd } from "../../output/report.ts";
 import { defineCommand, type Invocation } from "../framework/define.ts";
 import { backendOf } from "../framework/options.ts";
-import { gateOptions, prepareRun, requestOf, type RunOptions, runOptions } from "./options.ts";
+import { countFormats, hasGates, reportFileOf, requestOf, type RunOptions, runOptions, workloadOf } from "./options.ts";
 
 async function runPlain(invocation: Invocation<RunOptions>): Promise<void> {
   const { options, format, print, setStatus } = invocation;
@@ -12,12 +12,12 @@ async function runPlain(invocation: Invocation<RunOptions>): Promise<void> {
   const backend = backendOf(options);
   const request = checkRun(requestOf(options, invocation.args), backend);
   await withCleanup(async (cleanup) => {
-    const { workload, file } = await prepareRun(invocation, cleanup);
-    const { result, end } = await countWorkload(request, workload, backend, options);
+    const file = reportFileOf(options, cleanup);
+    const { result, end } = await countWorkload(request, await workloadOf(invocation), backend, options);
     const report = withEnd(countsReport(result), end);
     if (format === "prometheus") {
       const { runMetrics } = await import("../../features/metrics/prometheus.ts");
-      report.formats = { prometheus: () => runMetrics(result, end.status) };
+      report.formats = { prometheus: () => runMetrics(result, { end }) };
     }
     await print(report, file?.begin());
     setStatus(end.status);
@@ -43,11 +43,12 @@ export function register(parent: Command): void {
       "hitctl run --baseline counts.json --tolerance 5% --format markdown -- ./app",
     ],
     wraps: true,
-    formats: [...commonFormats, "prometheus"],
+    formats: countFormats,
     options: runOptions(),
     async run(invocation) {
-      const isGated = gateOptions().some((option) => option.attributeName() in invocation.options);
-      await (isGated ? (await import("./gated.ts")).runWithGates(invocation) : runPlain(invocation));
+      await (hasGates(invocation.options)
+        ? (await import("./gated.ts")).runWithGates(invocation)
+        : runPlain(invocation));
     },
   });
 }

@@ -1,6 +1,7 @@
-/** The flags of `run`, and what a plain run and a gated one both do with them. */
+/** The flags of `run`, and what a plain run, a gated one and `stat` all do with them. */
 import type { Cleanup } from "../../common/cleanup.ts";
 import type { Workload } from "../../workload/workload.ts";
+import { commonFormats } from "../../output/report.ts";
 import { ReportFile } from "../../output/report-file.ts";
 import * as shared from "../framework/counting-options.ts";
 import type { Invocation } from "../framework/define.ts";
@@ -8,7 +9,7 @@ import { flag, listOption, pathOption, valueOption, backendOption, type OptionsO
 import type { RunRequest } from "../../features/run/run.ts";
 
 /** The gates' values stay as typed, so that a plain run loads nothing that parses them. */
-export const gateOptions = () =>
+const gateOptions = (repeating: string) =>
   [
     listOption("--max <glob=n>", "fail if the rows whose keys match sum to more; it repeats"),
     listOption("--min <glob=n>", "fail if they sum to less; it repeats"),
@@ -18,41 +19,55 @@ export const gateOptions = () =>
       "--tolerance <[glob=]amount>",
       "how far keys may rise above the baseline: 5%, 10, 5%+10 or any; it repeats",
     ),
-    pathOption("--save-baseline <file>", "save the counts, if the command succeeds and every gate passes"),
-    valueOption("--repeat <n>", "run the command this many times, and give each key's median and spread"),
+    pathOption("--save-baseline <file>", "save the counts, if nothing fails"),
+    valueOption("--repeat <n>", `${repeating}, and give each key's median and spread`),
     flag("--allow-inexact", "let an inexact result pass the gates"),
     pathOption("--junit <file>", "also write the verdict there, as JUnit XML"),
   ] as const;
 
-export const runOptions = () =>
+export const gateGroup = (repeating: string) =>
+  gateOptions(repeating).map((option) => option.helpGroup("Gates:").conflicts("perCpu"));
+
+export const hasGates = (options: object): boolean =>
+  gateOptions("").some((option) => option.attributeName() in options);
+
+export const countFormats = [...commonFormats, "prometheus"] as const;
+
+/** What `run` and `stat` share. */
+export const countOptions = (outputHelp: string) =>
   [
     ...shared.probeOptions(),
     ...shared.keyOptions(),
     ...shared.amountOptions(),
-    flag("--wait-tree", "wait for every process that the command started"),
     flag("--per-cpu", "give a row for each CPU"),
     ...shared.rowOptions(),
-    pathOption("-o, --output <file>", "write the report there, and leave the command's streams alone"),
+    pathOption("-o, --output <file>", outputHelp),
     backendOption(),
-    ...gateOptions().map((option) => option.helpGroup("Gates:").conflicts("perCpu")),
+  ] as const;
+
+export const runOptions = () =>
+  [
+    ...countOptions("write the report there, and leave the command's streams alone"),
+    flag("--wait-tree", "wait for every process that the command started"),
+    ...gateGroup("run the command this many times"),
   ] as const;
 
 export type RunOptions = OptionsOf<typeof runOptions>;
+export type CountOptions = Omit<RunOptions, "waitTree">;
 
-export function requestOf(options: RunOptions, [program]: readonly string[]): RunRequest {
+export function requestOf(options: CountOptions, [program]: readonly string[]): RunRequest {
   const { event = ["syscall:*"], sum, ustMode, perCpu = false, zeros = false } = options;
-  const rule = { ...shared.eventRuleOf({ ...options, event }), token: "1", sum, ustMode };
+  const rule = { ...shared.eventRuleOf({ ...options, event }, {}), token: "1", sum, ustMode };
   return { shape: shared.keyedShapeOf(options), rule, program, perCpu, zeros };
 }
 
-/** The workload, and the file of -o, which `cleanup` owns. */
-export async function prepareRun(
-  { args, options, format }: Invocation<RunOptions>,
-  cleanup: Cleanup,
-): Promise<{ workload: Workload; file: ReportFile | undefined }> {
+/** The file of -o, which `cleanup` owns. */
+export const reportFileOf = ({ output }: Pick<CountOptions, "output">, cleanup: Cleanup): ReportFile | undefined =>
+  output === undefined ? undefined : cleanup.own(new ReportFile(output));
+
+export async function workloadOf(invocation: Invocation<Pick<RunOptions, "output" | "waitTree">>): Promise<Workload> {
+  const { args, options, format } = invocation;
   const { prepareWorkload } = await import("../../workload/create.ts");
-  const file = options.output === undefined ? undefined : cleanup.own(new ReportFile(options.output));
-  const stdoutToStderr = format !== "table" && !file;
-  const waitTree = options.waitTree ?? false;
-  return { workload: prepareWorkload({ argumentCount: args.length, waitTree, stdoutToStderr }), file };
+  const stdoutToStderr = format !== "table" && options.output === undefined;
+  return prepareWorkload({ argumentCount: args.length, waitTree: options.waitTree ?? false, stdoutToStderr });
 }

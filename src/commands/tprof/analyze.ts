@@ -6,19 +6,13 @@ import { plural } from "../../common/text.ts";
 import { commonFormats, type Format, type Report } from "../../output/report.ts";
 import { stderr, stdout } from "../../output/sink.ts";
 import { defineCommand } from "../framework/define.ts";
-import {
-  choiceOption,
-  flag,
-  integerOption,
-  pathOption,
-  PID_RANGE,
-  valueOption,
-  type OptionsOf,
-} from "../framework/options.ts";
+import { choiceOption, flag, integerOption, pathOption, valueOption, type OptionsOf } from "../framework/options.ts";
+import { PID_RANGE } from "../../targets/syntax.ts";
 import type { AnalysisJson } from "../../features/profiler/report/analysis.ts";
 
 const analyzeOptions = () =>
   [
+    flag("--functions", "give one row for each function, whoever ran it; the same as -sCLP"),
     flag("-C, --merge-cpus", "do not set CPUs apart"),
     flag("-k, --kernel", "only samples in the kernel"),
     flag("-L, --merge-threads", "do not set threads (LWPs) apart"),
@@ -37,7 +31,13 @@ type Options = OptionsOf<typeof analyzeOptions>;
 async function analyze(path: string, options: Options, wants: AnalysisRequest["wants"]): Promise<Analysis> {
   const { analyzeProfile } = await import("../../features/profiler/analysis/analyze.ts");
   const { Progress } = await import("../../output/progress.ts");
-  const { mergeCpus, mergeThreads, mergeProcesses, bySymbol } = options;
+  const {
+    functions,
+    mergeCpus = functions,
+    mergeThreads = functions,
+    mergeProcesses = functions,
+    bySymbol = functions,
+  } = options;
   const progress = new Progress(stderr, "hitctl: analysing");
   return analyzeProfile({
     path,
@@ -66,7 +66,8 @@ async function run(path: string, options: Options, format: Format): Promise<Repo
   const isOnTerminal = wants.rows && format === "table" && stdout.isTerminal;
   const terminal = isOnTerminal ? await import("../../output/terminal.ts") : undefined;
   const emphasise = terminal?.colorsFor(stdout).bold ?? String;
-  const report = analysisReport(analysis, limit ?? Infinity, emphasise, terminal?.terminalWidth(stdout));
+  const view = terminal && { width: terminal.terminalWidth(stdout), byFunction: options.functions ?? false };
+  const report = analysisReport(analysis, limit ?? Infinity, emphasise, view);
   if (!isPageOnly) return report;
   const notes = [`wrote a flame graph of ${plural(analysis.samples, "sample")} to ${page}`];
   return { json: report.json, notes, caveats: report.caveats };
@@ -78,11 +79,11 @@ export function register(parent: Command): void {
     summary: "report where a profile's samples fell",
     description:
       "Reads a sample file that hitctl or NetBSD's tprof(8) wrote, on any operating system. A row is one address in " +
-      "one process, thread and CPU, most samples first; -sCLP gives a row for each function.\n\n" +
+      "one process, thread and CPU, most samples first; --functions gives a row for each function.\n\n" +
       "Names of user code, events and stacks come from FILE.meta, which hitctl writes beside the samples. Programs " +
       "and libraries are read from where they were, and must be the same builds.",
     examples: [
-      "hitctl tprof analyze -sCLP --limit 20 prof.out     # the busiest functions",
+      "hitctl tprof analyze --functions --limit 20 prof.out     # the busiest functions",
       "hitctl tprof analyze --flamegraph prof.html prof.out",
       "hitctl tprof analyze --format folded prof.out > stacks.txt",
       "hitctl tprof analyze -k --ksyms netbsd.ksyms tprof.out   # a profile from another machine",

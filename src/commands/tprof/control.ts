@@ -5,19 +5,21 @@ import { ALL_COUNTERS, type Profile } from "../../counting/sampler.ts";
 import { countsReport, statisticsReport } from "../../features/profiler/report/status.ts";
 import { defineCommand } from "../framework/define.ts";
 import { backendOf, backendOption, integerOption } from "../framework/options.ts";
+import { scopeOf, scopeOptions, targetFlagIn } from "../framework/target-options.ts";
 import {
   EVENT_SYNTAX,
   eventOption,
   eventsOf,
   fileOptions,
+  frequencyOption,
   maskOption,
-  pidOption,
   sampleFileOf,
-  targetOf,
+  targetService,
   service,
 } from "./options.ts";
 
 function onCpu({ backend, status }: Profile, cpu: number): Profile {
+  if (status.counts.length === 0) return { backend, status };
   const counts = status.counts.filter((row) => row.cpu === cpu);
   if (counts.length > 0) return { backend, status: { ...status, counts } };
   throw new HitctlError("OUT_OF_RANGE", `the profile has no CPU ${cpu}`, {
@@ -30,24 +32,33 @@ export function register(tprof: Command): void {
     usage: "start",
     summary: "start a profile that goes on in the background",
     description:
-      "The holder writes the samples to the file until tprof stop. Without --pid the whole system is sampled. While " +
+      "The holder writes the samples to the file until tprof stop. Without a target the whole system is sampled. While " +
       `a profile runs, --mask alone starts more of its counters.\n\n${EVENT_SYNTAX}`,
     examples: [
       "hitctl tprof start --pid 4242 -o prof.out",
       "hitctl tprof start -e cpu-clock:k,0.1 -e page-faults --mask 1  # only the first, for now",
     ],
-    options: [eventOption(), maskOption("start"), pidOption(), ...fileOptions(), backendOption()],
+    options: [
+      eventOption(),
+      frequencyOption(),
+      maskOption("start"),
+      ...fileOptions(),
+      backendOption(),
+      ...scopeOptions(),
+    ],
     async run({ options }) {
-      const { event, mask, pid, output, callGraph, bufferSize } = options;
+      const { event, frequency, mask, output, callGraph, bufferSize } = options;
       const request = {
         events: eventsOf(options),
         mask: mask ?? ALL_COUNTERS,
-        target: targetOf(pid),
+        ...(await targetService()).profileTargetOf(await scopeOf(options)),
         output: sampleFileOf(options),
         stacks: callGraph ?? false,
         bufferSize,
       };
-      const maskAlone = mask !== undefined && (event ?? pid ?? output ?? callGraph ?? bufferSize) === undefined;
+      const maskAlone =
+        mask !== undefined &&
+        (event ?? frequency ?? targetFlagIn(options) ?? output ?? callGraph ?? bufferSize) === undefined;
       const profile = await (await service()).startProfile(backendOf(options), request, maskAlone);
       return { ...statisticsReport(profile), tables: undefined };
     },

@@ -1,28 +1,39 @@
-/** The commands that profile or count a command of their own, with no holder. */
+/** The commands that profile or count a command of their own or a target, with no holder. */
 import { constants } from "node:os";
 import type { Command } from "commander";
 import { ALL_COUNTERS, type EventSpec, type Profile, type ProfileRequest } from "../../counting/sampler.ts";
 import { ReportFile } from "../../output/report-file.ts";
-import { type Report, withEnd } from "../../output/report.ts";
+import { type Report, withElapsed, withEnd } from "../../output/report.ts";
+import { stdout } from "../../output/sink.ts";
 import type { CommandProfile } from "../../features/profiler/profile-command.ts";
 import { countsReport, monitorReport } from "../../features/profiler/report/status.ts";
 import { defineCommand, type Invocation } from "../framework/define.ts";
 import { backendOf, backendOption, durationOption, flag, pathOption, type OptionsOf } from "../framework/options.ts";
-import { EVENT_SYNTAX, eventOption, eventsOf, fileOptions, sampleFileOf, service } from "./options.ts";
+import { lookOptions, refuseTarget, requiredScope } from "../framework/target-options.ts";
+import {
+  EVENT_SYNTAX,
+  eventOption,
+  eventsOf,
+  fileOptions,
+  frequencyOption,
+  sampleFileOf,
+  service,
+  targetService,
+} from "./options.ts";
 
 const SCOPE =
   "On Linux this covers the command and all its descendants; on NetBSD, the whole machine while the command runs. " +
   "The exit status is the command's.";
 
 const commandOptions = () =>
-  [
-    flag("-a, --whole-system", "cover every process while the command runs, as NetBSD always does"),
-    flag("--wait-tree", "also wait for the processes that the command leaves running"),
-    backendOption(),
-  ] as const;
+  [flag("--wait-tree", "also wait for the processes that the command leaves running"), backendOption()] as const;
 
 async function launch(
-  { args, options, format }: Invocation<OptionsOf<typeof commandOptions> & { event?: EventSpec[] }>,
+  {
+    args,
+    options,
+    format,
+  }: Invocation<OptionsOf<typeof commandOptions> & { event?: EventSpec[]; frequency?: number; wholeSystem?: boolean }>,
   request: Pick<ProfileRequest, "output" | "stacks" | "bufferSize">,
   reportFile?: ReportFile,
 ): Promise<CommandProfile> {
@@ -63,19 +74,39 @@ async function follow(
 
 export function register(tprof: Command): void {
   defineCommand(tprof, {
-    usage: "monitor <command...>",
-    summary: "run a command and sample it into a file",
-    description: `${SCOPE}\n\n${EVENT_SYNTAX}`,
+    usage: "monitor [command...]",
+    summary: "sample a command or running processes into a file",
+    description:
+      `${SCOPE}\n\nWith a target or -a in place of a command, it ends after --duration, at Ctrl-C or when the ` +
+      `target has gone, with status 0.\n\n${EVENT_SYNTAX}`,
     examples: [
       "hitctl tprof monitor -g -o prof.out -- ./app",
+      "hitctl tprof monitor -F 99 --tree 4242 --duration 30s",
       "hitctl tprof monitor -e page-faults:u,=1 -- ./app  # where each page fault happens",
     ],
-    options: [eventOption(), ...fileOptions(), ...commandOptions()],
+    options: [
+      eventOption(),
+      frequencyOption(),
+      ...fileOptions(),
+      ...commandOptions(),
+      ...lookOptions("every process, with a command or without"),
+    ],
     wraps: true,
     async run(invocation) {
-      const { options, print, setStatus } = invocation;
+      const { args, options, print, setStatus } = invocation;
       const { callGraph: stacks = false, bufferSize } = options;
-      const running = await launch(invocation, { output: sampleFileOf(options), stacks, bufferSize });
+      const sampling = { output: sampleFileOf(options), stacks, bufferSize };
+      if (args.length === 0) {
+        const { profileTarget, profileTargetOf } = await targetService();
+        const targeted = profileTargetOf(await requiredScope(options, ", or a command after --"));
+        const request = { ...sampling, ...targeted, events: eventsOf(options), mask: ALL_COUNTERS };
+        const profile = await profileTarget(backendOf(options), request, options.duration);
+        (await service()).checkCompleted(profile);
+        await print(withElapsed(monitorReport(profile), profile.seconds), stdout);
+        return undefined;
+      }
+      refuseTarget(options);
+      const running = await launch(invocation, sampling);
       const { profile, end } = await follow(running, (now) => print(countsReport(now)));
       (await service()).checkCompleted(profile);
       setStatus(end.status);
@@ -92,6 +123,7 @@ export function register(tprof: Command): void {
       eventOption(),
       durationOption("-i, --interval <seconds>", "also show the totals at the start, and this often"),
       pathOption("-o, --output <file>", "write the report to this file, and leave the command's streams alone"),
+      flag("-a, --whole-system", "cover every process while the command runs, as NetBSD always does"),
       ...commandOptions(),
     ],
     wraps: true,

@@ -2,9 +2,9 @@
 import { realpathSync } from "node:fs";
 import { resolve } from "node:path";
 import { HitctlError, unlessErrno } from "../../common/errors.ts";
-import { parseEventSpec } from "../../counting/event-spec.ts";
-import { ALL_COUNTERS, type EventSpec, type ProfileOutput, type ProfileTarget } from "../../counting/sampler.ts";
-import { flag, integerOption, listOption, pathOption, PID_RANGE, sizeOption, type Flag } from "../framework/options.ts";
+import { atFrequency, parseEventSpec } from "../../counting/event-spec.ts";
+import { ALL_COUNTERS, type EventSpec, type ProfileOutput } from "../../counting/sampler.ts";
+import { flag, integerOption, listOption, pathOption, sizeOption, type Flag } from "../framework/options.ts";
 
 export const service = () => import("../../features/profiler/profiler.ts");
 
@@ -18,16 +18,16 @@ export const EVENT_SYNTAX =
 export const eventOption = (): Flag<"--event", EventSpec[]> =>
   listOption("-e, --event <event>", "an event, as NAME[:uk][,SCALE]; may be repeated", parseEventSpec);
 
-export const eventsOf = ({ event }: { event?: EventSpec[] }): EventSpec[] => event ?? [{}];
+export const eventsOf = ({ event = [{}], frequency }: { event?: EventSpec[]; frequency?: number }): EventSpec[] =>
+  frequency === undefined ? event : event.map((spec) => atFrequency(spec, frequency));
 
 export const maskOption = (verb: string): Flag<"--mask", number> =>
   integerOption("--mask <mask>", `${verb} only these counters: bit n is the (n+1)th -e`, { min: 1, max: ALL_COUNTERS });
 
-export const pidOption = (): Flag<"--pid", number> =>
-  integerOption("--pid <pid>", "only this process and, on Linux, the children that it starts from now on", PID_RANGE);
+export const frequencyOption = (): Flag<"--frequency", number> =>
+  integerOption("-F, --frequency <hertz>", "take this many samples in a second of CPU time", { min: 1, max: 100_000 });
 
-export const targetOf = (pid: number | undefined): ProfileTarget =>
-  pid === undefined ? { kind: "system" } : { kind: "process", pid };
+export const targetService = () => import("../../features/profiler/profile-target.ts");
 
 export const fileOptions = () =>
   [

@@ -4,7 +4,8 @@ import type { TopView } from "../../features/profiler/report/top.ts";
 import { stdout } from "../../output/sink.ts";
 import { defineCommand } from "../framework/define.ts";
 import { backendOf, backendOption, durationOption, flag } from "../framework/options.ts";
-import { EVENT_SYNTAX, eventOption, eventsOf, pidOption, targetOf, service } from "./options.ts";
+import { scopeOf, scopeOptions } from "../framework/target-options.ts";
+import { EVENT_SYNTAX, eventOption, eventsOf, frequencyOption, service, targetService } from "./options.ts";
 
 const DEFAULT_INTERVAL_MS = 1000;
 
@@ -34,22 +35,24 @@ export function register(tprof: Command): void {
     examples: ["hitctl tprof top", "hitctl tprof top --pid 4242 -i 5 --json | jq '.rows[:3]'"],
     options: [
       eventOption(),
+      frequencyOption(),
       flag("-a, --accumulate", "add the intervals up"),
       flag("-c, --counters", "show how far the counters rose too"),
       flag("-u, --user", "sample user mode as well as the kernel"),
       flag("-k, --kernel", "sample the kernel alone").conflicts("user"),
       durationOption("-i, --interval <seconds>", "the time between frames; by default 1"),
-      pidOption(),
       backendOption(),
+      ...scopeOptions(),
     ],
     async run({ options, format }) {
       const { checkCompleted, liveModes, prepareProfile } = await service();
       const { TopView } = await import("../../features/profiler/report/top.ts");
       const { accumulate = false, counters = false, interval = DEFAULT_INTERVAL_MS } = options;
+      const targeted = (await targetService()).profileTargetOf(await scopeOf(options));
       const { sampler, ...profile } = await prepareProfile(backendOf(options), (backend) => ({
         events: eventsOf(options).map((event) => ({ modes: liveModes(backend, options), ...event })),
         mask: ALL_COUNTERS,
-        target: targetOf(options.pid),
+        ...targeted,
         output: { kind: "live" },
         stacks: false,
       }));

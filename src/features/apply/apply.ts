@@ -16,6 +16,7 @@ import { placed } from "../user-files/places.ts";
 import { withLock } from "../../objects/state/locks.ts";
 import { addNotifier, removeNotifiers, setNotifiersEnabled, type NotifierSpec } from "../../objects/notifiers.ts";
 import { counterRecords, notifierRecords } from "../../objects/state/records.ts";
+import { renewRule } from "../../objects/renewal.ts";
 import type { Rule } from "../../counting/counter.ts";
 
 /** A replacement is first made under this name, to learn that it can be before the old object is destroyed. */
@@ -103,6 +104,18 @@ async function updateCounter(
   }
 }
 
+/** A rule's new file may lack the probed function, which must show while the counter still has the rule. */
+async function tryMending({ spec, actualBackend, outdatedRules = [] }: Step<CounterSpec>): Promise<void> {
+  if (outdatedRules.length === 0) return;
+  const isOutdated = ({ token }: Rule): boolean => outdatedRules.some((one) => one.token === token);
+  const rules = counterRecords.get(spec.name).object.rules.filter(isOutdated);
+  await createCounter({ ...spec, name: TRIAL, rules }, actualBackend ?? "auto").finally(clearTrials);
+}
+
+async function mend({ spec: { name }, outdatedRules = [] }: Step<CounterSpec>): Promise<void> {
+  for (const { token } of outdatedRules) await renewRule(name, token);
+}
+
 async function carryOut(plan: Plan, undo: Undo[]): Promise<void> {
   const { counters, notifiers } = plan;
   const only = <Spec>(action: Step<Spec>["action"], steps: Step<Spec>[]): Step<Spec>[] =>
@@ -118,6 +131,7 @@ async function carryOut(plan: Plan, undo: Undo[]): Promise<void> {
 
   await clearTrials();
   await each(only("replace", counters), tryCounter);
+  await each(counters, tryMending);
   await each(only("create", counters), (step) => makeCounter(step, undo));
   await each(waiting, async (step) => tryNotifier(step.spec, backendOf(step, plan)));
   await each(ready, (step) => makeNotifier(step, undo));
@@ -125,6 +139,7 @@ async function carryOut(plan: Plan, undo: Undo[]): Promise<void> {
 
   // From here on the old objects are gone, so a failure leaves what there is for the next apply to complete.
   undo.length = 0;
+  await each(counters, mend);
   await removeNotifiers(namesOf(only("replace", notifiers)));
   await destroyCounters(replaced);
   await each(only("replace", counters), makeCounter);

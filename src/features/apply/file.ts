@@ -1,6 +1,6 @@
 /** The file of `hitctl apply`. Its fields are the flags of `counter create` and `notifier add`. */
 import { realpathSync, statSync } from "node:fs";
-import { dirname, resolve } from "node:path";
+import { dirname } from "node:path";
 import { backendNames, type BackendChoice } from "../../counting/backend.ts";
 import type { Dimension, Shape } from "../../counting/counter.ts";
 import { parseDimension } from "../../counting/dimension.ts";
@@ -12,7 +12,8 @@ import { checkNotifier, type NotifierSpec } from "../../objects/notifiers.ts";
 import { checkRule, checkShape, checkEventRule } from "../../objects/validation.ts";
 import { expressionIn, expressionsIn, maxKeysIn, probesIn } from "../user-files/counting-fields.ts";
 import { openDocument, type Entry, type Fields } from "../user-files/entry.ts";
-import type { Scope } from "../../query/query.ts";
+import { scopeMembers } from "../../query/scope.ts";
+import { scopeIn } from "./scope.ts";
 
 const APPLY_VERSION = 1;
 const MAX_OBJECTS = 1024;
@@ -33,7 +34,7 @@ export interface ApplyFile {
 }
 
 const objectFields = ["backend", "enabled"] as const;
-const eventRuleFields = ["probes", "filter", "token", "pid", "cgroup", "uid"] as const;
+const eventRuleFields = ["probes", "filter", "token", ...scopeMembers] as const;
 const ruleFields = [...eventRuleFields, "index", "key_template", "sum", "ust_mode"] as const;
 const shapeFields = ["by", "max_keys", "size", "dimensions"] as const;
 const counterFields = [...shapeFields, "bitness", "global_sum_step", "coalesce_hits", "rules"] as const;
@@ -116,11 +117,7 @@ class ApplyReader {
     fields: Fields<(typeof eventRuleFields)[number]>,
   ): Pick<RuleSpec, "probes" | "directory" | "filter" | "scope" | "token"> {
     const { directory } = this;
-    const scope: Scope = {
-      pid: fields.pid?.integer({ min: 1, max: 2 ** 31 - 1 }),
-      cgroup: fields.cgroup && resolve(directory, fields.cgroup.text()),
-      uid: fields.uid?.integer({ min: 0, max: 2 ** 32 - 2 }),
-    };
+    const scope = scopeIn(fields, directory);
     const probes = probesIn(entry.required(fields.probes, "probes"));
     const token = fields.token?.count({ min: 0n, max: MAX_U64 }).toString();
     return { probes, directory, filter: fields.filter && expressionIn(fields.filter), scope, token };

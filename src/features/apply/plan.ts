@@ -11,7 +11,10 @@ import { listCounters, newCounter, type CounterSpec, type RuleSpec } from "../..
 import type { ApplyFile, Wanted } from "./file.ts";
 import { blaming } from "../user-files/places.ts";
 import { defaultErrorCounter, listNotifiers, type NotifierSpec } from "../../objects/notifiers.ts";
-import { resolveScope } from "../../objects/validation.ts";
+import { outdatedRules, type OutdatedRule } from "../../objects/renewal.ts";
+import { namesCgroup } from "../../targets/members.ts";
+import { resolveTarget } from "../../targets/resolve.ts";
+import { scopeDifferences } from "./scope.ts";
 
 export type Action = "unchanged" | "create" | "update" | "replace";
 
@@ -23,6 +26,8 @@ export interface Step<Spec> extends Wanted<Spec> {
   differences: string[];
   /** The rules that an update attaches. */
   missingRules: RuleSpec[];
+  /** The rules that an update attaches anew. */
+  outdatedRules?: OutdatedRule[];
   /** Whether an update sets `enabled`. */
   switches: boolean;
 }
@@ -50,10 +55,7 @@ function eventRuleDifferences(wanted: Omit<EventRule, "token"> & { token?: strin
     folder: [wanted.probes.some(hasRelativePath) ? wanted.directory : undefined, actual.directory],
     filter: [wanted.filter ?? null, actual.filter ?? null],
     token: [wanted.token, actual.token],
-    pid: [wanted.scope.pid ?? null, actual.scope.pid ?? null],
-    cgroup: [resolveScope({ cgroup: wanted.scope.cgroup }).cgroup ?? null, actual.scope.cgroup ?? null],
-    uid: [wanted.scope.uid ?? null, actual.scope.uid ?? null],
-  });
+  }).concat(scopeDifferences(wanted.scope, actual.scope));
 }
 
 function isSameRule(wanted: RuleSpec, actual: Rule): boolean {
@@ -175,12 +177,23 @@ function checkMakeable(plan: Plan, counters: readonly Listed<Counter>[]): void {
   function checkNew<Spec>(steps: readonly Step<Spec>[], check: (spec: Spec) => unknown): void {
     for (const { action, spec, missingRules, place } of steps) {
       if (action === "create" || action === "replace") blaming(place, () => check(spec));
-      for (const { scope } of missingRules) blaming(place, () => resolveScope(scope));
+      for (const { scope } of missingRules) blaming(place, () => resolveTarget(scope));
     }
   }
   checkNew(plan.counters, newCounter);
-  checkNew(plan.notifiers, ({ scope }) => resolveScope(scope));
+  checkNew(plan.notifiers, ({ scope }) => resolveTarget(scope));
   checkNew(plan.notifiers, (spec) => checkErrorCounter(spec, shapes));
+}
+
+/** A counter that is as the file says may still be bound to a cgroup or a file that has been replaced. */
+async function planMending(step: Step<CounterSpec>): Promise<void> {
+  if (step.action !== "unchanged" && step.action !== "update") return;
+  const isBound = ({ scope, probes }: RuleSpec): boolean =>
+    namesCgroup(scope) || probes.map(parseProbe).some((probe) => "path" in probe);
+  step.outdatedRules = step.spec.rules.some(isBound) ? await outdatedRules(step.spec.name) : [];
+  if (step.outdatedRules.length === 0) return;
+  step.action = "update";
+  step.differences.push(...new Set(step.outdatedRules.map(({ replaced }) => `replaced ${replaced}`)));
 }
 
 export async function planApply(file: ApplyFile, mayReplace: boolean): Promise<Plan> {
@@ -193,6 +206,7 @@ export async function planApply(file: ApplyFile, mayReplace: boolean): Promise<P
     refuseToReplace(plan.counters, "counter", "its counts");
     refuseToReplace(plan.notifiers, "notifier", "what it has queued");
   }
+  for (const step of plan.counters) await planMending(step);
   replaceUsers(plan, notifiers);
   checkMakeable(plan, counters);
   return plan;

@@ -1,6 +1,7 @@
 /** Whether a glob can match any key of a run. If it cannot, a limit on it would pass for ever. */
 import { linuxErrnoName, MAX_ERRNO } from "../../abi/errno.ts";
 import { HitctlError } from "../../common/errors.ts";
+import { MAX_COMM_BYTES } from "../../common/limits.ts";
 import type { EventInfo } from "../../query/event.ts";
 import { checkInteger, checkValue } from "../../query/expression/check.ts";
 import type { Expression } from "../../query/expression/syntax.ts";
@@ -11,7 +12,6 @@ import { ANY_TEXT, GlobWalker, type Domain } from "../../query/glob-walker.ts";
 import type { KeyGlob } from "./verdict.ts";
 import type { Query } from "../../query/query.ts";
 
-const MAX_COMM_BYTES = 15;
 const DIGITS = "0123456789";
 const HEX_DIGITS = `${DIGITS}abcdef`;
 
@@ -32,6 +32,7 @@ function domainOf(expression: Expression, event: EventInfo): Domain {
   if (term.op === "text") return [[term.value]];
   if (!isInteger(term)) return isThreadName(term, event) ? threadName : [[ANY_TEXT]];
   if (term.type.display === "address") return address;
+  if (term.type.display === "time") return [[ANY_TEXT]];
   if (term.type.display !== "errno") return term.type.signed ? signed : unsigned;
   return (errnos ??= Array.from({ length: MAX_ERRNO + 1 }, (_, errno) => [linuxErrnoName(errno) ?? String(errno)]));
 }

@@ -1,4 +1,4 @@
-/** `run` with gates: settle what to count, refuse what could never fail, run, and judge. */
+/** `run` and `stat` with gates: settle what to count, refuse what could never fail, run, and judge. */
 import { constants } from "node:os";
 import type { BackendChoice } from "../../counting/backend.ts";
 import { HitctlError } from "../../common/errors.ts";
@@ -11,11 +11,11 @@ import { judge, type Gates, type KeyGlob, type KeyTolerance, type Limit, type Ve
 import { globMatcher } from "../../query/glob.ts";
 import { ownSpelling, parseProbe } from "../../query/probe.ts";
 import { countResult, type Arrangement, type CountResult } from "../../counting/result.ts";
-import type { Workload, WorkloadEnd } from "../../workload/workload.ts";
+import type { WorkloadEnd } from "../../workload/workload.ts";
 import { localBackend } from "../../objects/backends.ts";
 import { tryBackends } from "../../objects/choice.ts";
 import type { Places } from "../user-files/places.ts";
-import { checkRun, countWorkload, type CheckedRun, requirementsOf, type RunRequest } from "../run/run.ts";
+import { checkRun, type CheckedRun, requirementsOf, type RunRequest } from "../run/run.ts";
 import { endBySignal } from "../../workload/end.ts";
 import { inheritance } from "../../workload/inheritance.ts";
 import { registry } from "../../backends/registry.ts";
@@ -29,12 +29,12 @@ export interface GateRequest {
   allowInexact: boolean;
 }
 
-/** What `run` answers when it has gates or --repeat. */
+/** What `run` or `stat` answers when it has gates or --repeat. */
 export interface GatedOutcome {
   /** Each key's median, before any --limit. */
   result: Omit<CountResult, "rows"> & { rows: SpreadRow[] };
-  /** Of the last run. */
-  end: WorkloadEnd;
+  /** Of the last run; undefined where a target was counted. */
+  end: WorkloadEnd | undefined;
   /** Only with --repeat, under which each row's value is its median. */
   repeat?: { requested: number; runs: number };
   /** A signal to hitctl that ended --repeat early, though every run succeeded. */
@@ -111,12 +111,12 @@ export async function checkCounted(gates: Gates, given: RunRequest, choice: Back
   const request = checkRun(given, choice);
   const globs = [...gates.limits, ...gates.tolerances];
   if (globs.length === 0) return request;
-  const { probes, directory, program } = request.query;
+  const { probes, directory, program, scope } = request.query;
   const events = await tryBackends(choice, requirementsOf(request), async (name) => {
     if (registry[name].learnsEventsLate) return undefined;
     const backend = await localBackend(name);
     const found: EventInfo[][] = [];
-    for (const probe of probes) found.push(await backend.list(probe, { directory, program }));
+    for (const probe of probes) found.push(await backend.list(probe, { directory, program, scope }));
     // The run itself refuses a probe that matches nothing, and says so better.
     return found.some(({ length }) => length === 0) ? undefined : found.flat();
   });
@@ -155,21 +155,30 @@ function watchForInterruption(): () => WorkloadEnd | undefined {
   return () => interruption;
 }
 
-/** Repeating stops at the first run that fails or is interrupted. */
-export async function runGated(run: GatedRun, workload: Workload): Promise<GatedOutcome> {
+/** Counts a command to its `end`, or a target for some `seconds`. */
+export type CountOnce = (
+  request: CheckedRun,
+  backend: BackendChoice,
+) => Promise<{ result: CountResult; end?: WorkloadEnd; seconds?: number; isCutShort?: boolean }>;
+
+/** Repeating stops at the first run that fails or is interrupted. A short count is kept only if it is the first. */
+export async function runGated(run: GatedRun, count: CountOnce): Promise<GatedOutcome> {
   const { request, gates, repeat: requested } = run;
-  const interrupted = (requested ?? 1) > 1 ? watchForInterruption() : () => undefined;
+  const isRepeatedCommand = (requested ?? 1) > 1 && request.program !== undefined;
+  const interrupted = isRepeatedCommand ? watchForInterruption() : () => undefined;
   const began = performance.now();
-  const first = await countWorkload(request, workload, run.backend);
-  const runs: [CountResult, ...CountResult[]] = [first.result];
-  let { end } = first;
-  while (end.status === 0 && !interrupted() && runs.length < (requested ?? 1)) {
-    const next = await countWorkload(request, workload, first.result.backend);
-    runs.push(next.result);
-    end = next.end;
+  let last = await count(request, run.backend);
+  const runs: [CountResult, ...CountResult[]] = [last.result];
+  let counted = last.seconds;
+  while (!last.end?.status && !last.isCutShort && !interrupted() && runs.length < (requested ?? 1)) {
+    last = await count(request, runs[0].backend);
+    if (last.isCutShort) break;
+    runs.push(last.result);
+    counted &&= counted + (last.seconds ?? 0);
   }
-  const seconds = (performance.now() - began) / 1000;
+  const seconds = counted ?? (performance.now() - began) / 1000;
   const result = summarize(runs, request, run.sort);
   const repeat = requested === undefined ? undefined : { requested, runs: runs.length };
-  return { result, end, repeat, interruption: interrupted(), verdict: gates && judge(gates, runs, result), seconds };
+  const verdict = gates && judge(gates, runs, result);
+  return { result, end: last.end, repeat, interruption: interrupted(), verdict, seconds };
 }

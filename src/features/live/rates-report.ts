@@ -12,7 +12,7 @@ import {
 } from "../../output/counts.ts";
 import { csvLine } from "../../output/csv.ts";
 import type { Column, Datum, Report } from "../../output/report.ts";
-import type { Time, Real } from "../../output/json-members.ts";
+import { secondsJson, type Time, type Real } from "../../output/json-members.ts";
 
 export interface SampleJson extends CountsJson<CellJson & Change>, Change, Pick<RateSample, "reset"> {
   type: "sample";
@@ -32,7 +32,7 @@ export const clockText = (time: Date): string => time.toTimeString().slice(0, 8)
 
 function sampleJson(counter: string, sample: RateSample): SampleJson {
   const { time, seconds, reset, delta, rate } = sample;
-  const timing = { time: time.toISOString(), interval_seconds: seconds === null ? null : Number(seconds.toFixed(6)) };
+  const timing = { time: time.toISOString(), interval_seconds: seconds === null ? null : secondsJson(seconds) };
   const rows = sample.rows.map(({ identity, ...row }) => rowJson(row));
   return { type: "sample", counter, ...timing, reset, delta, rate, ...countsJson(sample), rows };
 }

@@ -1,8 +1,7 @@
 /** How fast a counter's values change, from one reading to the next. */
 import { placeId } from "../../counting/cells.ts";
-import type { Row } from "../../counting/counter.ts";
+import type { Counter, Row } from "../../counting/counter.ts";
 import type { CountResult } from "../../counting/result.ts";
-import type { CounterReading } from "../metrics/observe.ts";
 import type { Signed, Real } from "../../output/json-members.ts";
 
 /** Both are null where there is no earlier reading to go by. */
@@ -26,11 +25,17 @@ export interface RateSample extends CountResult, Change {
   reset: boolean;
 }
 
+/** What the rates depend on of a counter, which need not be a named one. */
+export interface MeteredReading {
+  counter: Pick<Counter, "id" | "rules" | "globalSumStep" | "enabled">;
+  result: CountResult;
+}
+
 export class RateMeter {
   private last: { id: string; at: number; total: bigint; values: Map<string, bigint> } | undefined;
 
   /** `result` must have every selected row. */
-  sample({ counter, result }: CounterReading, at = performance.now()): RateSample {
+  sample({ counter, result }: MeteredReading, at = performance.now()): RateSample {
     const identified = result.rows.map((row) => ({ ...row, identity: `${placeId(row)}@${row.cpu}` }));
     const values = new Map(identified.map(({ identity, value }) => [identity, value]));
     // A sum can fall by itself, and so can a CPU's value that moves into the global one.

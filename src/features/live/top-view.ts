@@ -2,8 +2,8 @@
 import type { ChalkInstance } from "chalk";
 import { isExact } from "../../counting/caveats.ts";
 import { ascending } from "../../counting/row-order.ts";
-import { byRate, RateMeter, type RateRow } from "./rates.ts";
-import type { ObservedCounter } from "../metrics/observe.ts";
+import { byRate, RateMeter, type MeteredReading, type RateRow } from "./rates.ts";
+import type { Observed } from "../metrics/observe.ts";
 import { plural } from "../../common/text.ts";
 import { cpuLabel, placeText } from "../../output/counts.ts";
 import { datumText, printable } from "../../output/escape.ts";
@@ -14,6 +14,9 @@ import { groupDigits } from "../../output/terminal.ts";
 
 const topOrders = ["rate", "value", "key"] as const;
 export type TopOrder = (typeof topOrders)[number];
+
+/** A count that is not a named counter has the name "". */
+export type ShownCounter = Observed<MeteredReading>;
 
 const HISTORY_LENGTH = 40;
 const MAX_WARNINGS = 4;
@@ -76,7 +79,7 @@ export class TopView implements ScreenView {
   ) {}
 
   /** `names` are those that were asked for, if any. */
-  update(counters: readonly ObservedCounter[], names: readonly string[] = []): void {
+  update(counters: readonly ShownCounter[], names: readonly string[] = []): void {
     // Drop a reading that was already under way when the per-CPU key was pressed.
     if (counters.some((one) => !one.error && one.result.perCpu !== this.perCpu)) return;
     const histories = new Map(this.lines.map((line) => [`${line.counter} ${line.identity}`, line.history]));
@@ -98,8 +101,9 @@ export class TopView implements ScreenView {
       meters.set(counter, meter);
       const { rows, caveats, reset, rate } = meter.sample(observed);
       pace = pace === null || rate === null ? null : pace + rate;
-      for (const caveat of caveats) (isExact([caveat]) ? remarks : doubts).push(`${counter}: ${caveatLine(caveat)}`);
-      if (reset) remarks.push(`${counter}: ${RESET_TEXT}`);
+      const about = counter && `${counter}: `;
+      for (const caveat of caveats) (isExact([caveat]) ? remarks : doubts).push(about + caveatLine(caveat));
+      if (reset) remarks.push(about + RESET_TEXT);
       if (!observed.counter.enabled) remarks.push(`${counter}: disabled`);
       for (const row of rows) {
         const history = [...(histories.get(`${counter} ${row.identity}`) ?? []), row.rate].slice(-HISTORY_LENGTH);
@@ -110,7 +114,8 @@ export class TopView implements ScreenView {
     this.isStale = false;
     // Only the first few warnings are shown, so those that put the numbers in doubt lead.
     this.warnings = [...doubts, ...remarks];
-    this.summary = `${clockText(new Date())}  ${plural(counters.length, "counter")}  ${plural(this.lines.length, "row")}  ${rateText(pace)}/s`;
+    const shown = this.meters.has("") ? "" : `${plural(counters.length, "counter")}  `;
+    this.summary = `${clockText(new Date())}  ${shown}${plural(this.lines.length, "row")}  ${rateText(pace)}/s`;
     this.sort();
   }
 
@@ -189,7 +194,7 @@ export class TopView implements ScreenView {
         right: true,
         text: ({ cpu }) => String(cpuLabel(cpu)),
       },
-      { title: "COUNTER", text: ({ counter }) => counter },
+      !this.meters.has("") && { title: "COUNTER", text: ({ counter }) => counter },
     ];
     return columns.filter((column) => column !== false);
   }

@@ -1,10 +1,11 @@
 /** hitctl's metrics. Their names and labels are part of the command contract; docs/prometheus.md lists them. */
-import { isExact, type Caveat } from "../../counting/caveats.ts";
+import { hasGone, isExact, type Caveat } from "../../counting/caveats.ts";
 import type { CountResult } from "../../counting/result.ts";
 import { statisticNames, type Statistics } from "../../counting/sampler.ts";
 import type { ObservedCounter, ObservedNotifier, ObservedProfile, Snapshot } from "./observe.ts";
 import { VERSION } from "../../common/version.ts";
 import { labels, metric, rowSeries, type Series } from "./exposition.ts";
+import type { WorkloadEnd } from "../../workload/workload.ts";
 import { totalsJson } from "../profiler/report/status.ts";
 
 /** An object with the labels that all its series have. */
@@ -40,11 +41,15 @@ function* countMetrics(results: readonly Labelled<CountResult>[], prefix: string
 export const counterMetrics = (name: string, result: CountResult): Iterable<string> =>
   countMetrics([{ common: labels({ counter: name, backend: result.backend }), ...result }], "hitctl_", "_total");
 
-/** For `run`, whose counts are final and so are gauges. */
-export function* runMetrics(result: CountResult, workloadStatus: number): Iterable<string> {
+/** For `run`, which has an `end`, and `stat`. Their counts are final and so are gauges. */
+export function* runMetrics(
+  result: CountResult,
+  { end, seconds = 0 }: { end?: WorkloadEnd; seconds?: number },
+): Iterable<string> {
   const common = labels({ backend: result.backend });
   yield* countMetrics([{ common, ...result }], "hitctl_run_", "");
-  yield* metric("hitctl_run_exit_status", "The exit status of the command.", [[common, workloadStatus]]);
+  if (end) yield* metric("hitctl_run_exit_status", "The exit status of the command.", [[common, end.status]]);
+  else yield* metric("hitctl_run_elapsed_seconds", "How long the target was counted.", [[common, seconds]]);
 }
 
 function* countersMetrics(counters: readonly ObservedCounter[]): Iterable<string> {
@@ -53,6 +58,9 @@ function* countersMetrics(counters: readonly ObservedCounter[]): Iterable<string
   const results = read.map(({ common, result }) => ({ common, ...result }));
   yield* metricsOf(all, "hitctl_")("up", "1 if the counter could be read.", ({ error }) => !error);
   yield* metricsOf(read, "hitctl_")("enabled", "1 if the counter is enabled.", ({ counter }) => counter.enabled);
+  yield* metricsOf(results, "hitctl_")("target_gone", "1 if the target of a rule has ended.", ({ caveats }) =>
+    hasGone(caveats),
+  );
   yield* countMetrics(results, "hitctl_", "_total");
 }
 
@@ -63,6 +71,7 @@ function* notifiersMetrics(notifiers: readonly ObservedNotifier[]): Iterable<str
   const caveats = read.flatMap(({ common, status }) => caveatSeries(common, status.caveats));
   yield* metricsOf(all, "hitctl_notifier_")("up", "1 if the notifier could be read.", ({ error }) => !error);
   yield* each("enabled", "1 if the notifier is enabled.", ({ notifier }) => notifier.enabled);
+  yield* each("target_gone", "1 if the notifier's target has ended.", ({ status }) => hasGone(status.caveats));
   yield* each("delivered_total", "Records that a watcher has written.", ({ status }) => status.delivered);
   yield* each("queued", "Records that wait for a watcher.", ({ status }) => status.queued);
   yield* each("lost_total", "Hits that found the buffer full.", ({ status }) => status.lost);

@@ -1,25 +1,19 @@
 /** Recording a trace: for a command, or until it is told to stop. */
-import { constants } from "node:os";
 import { announce } from "../../common/announce.ts";
 import { withCleanup, type Cleanup } from "../../common/cleanup.ts";
 import { HitctlError } from "../../common/errors.ts";
-import {
-  checkBuffers,
-  type RecordRequest,
-  type RecordScope,
-  type RecordSummary,
-  type Recorder,
-} from "../../counting/recording.ts";
+import { checkBuffers, type RecordRequest, type RecordSummary, type Recorder } from "../../counting/recording.ts";
 import type { WorkloadEnd } from "../../workload/workload.ts";
-import { watchReadable } from "../../sys/descriptor.ts";
 import { adviceOn } from "../../objects/advice.ts";
 import { checkCapable, candidatesFor, required } from "../../objects/choice.ts";
 import { checkEventRule } from "../../objects/validation.ts";
 import { prepareWorkload } from "../../workload/create.ts";
-import { inheritance } from "../../workload/inheritance.ts";
 import type { BackendName } from "../../counting/backend.ts";
 import { localBackend } from "../../objects/backends.ts";
-import { openPidfd } from "../../sys/process.ts";
+import type { Scope } from "../../query/scope.ts";
+import { endingSignal, untilOver } from "../../targets/ending.ts";
+import { healthCaveats, targetNotices } from "../../targets/health.ts";
+import { resolveTarget } from "../../targets/resolve.ts";
 import { parseQuery } from "../../query/query.ts";
 
 export interface RecordResult extends RecordSummary {
@@ -75,46 +69,17 @@ export function recordCommand(
   });
 }
 
-/** The listeners stay, so that a second Ctrl-C does not cost the end of the trace. */
-function endingSignal(): Promise<void> {
-  const underNohup = ((inheritance().ignoredSignals >> BigInt(constants.signals.SIGHUP - 1)) & 1n) === 1n;
-  return new Promise((resolve) => {
-    for (const signal of ["SIGINT", "SIGTERM", "SIGQUIT"]) process.on(signal, () => resolve());
-    process.on("SIGHUP", () => underNohup || resolve());
-  });
-}
-
-function exitOf(pid: number, cleanup: Cleanup): Promise<void> {
-  const pidfd = openPidfd(pid);
-  if (!pidfd) {
-    throw new HitctlError("NO_SUCH_PROCESS", `there is no process ${pid}`, {
-      hint: "give the id of a running process, not of one of its threads",
-    });
-  }
-  const { fd } = cleanup.own(pidfd);
-  return new Promise((resolve) => cleanup.own(watchReadable(fd, resolve)));
-}
-
-const timeout = (milliseconds: number, cleanup: Cleanup): Promise<void> =>
-  new Promise((resolve) => {
-    const timer = setTimeout(resolve, milliseconds);
-    cleanup.defer(() => clearTimeout(timer));
-  });
-
-/** Ends at a signal, after `duration` milliseconds, or with the process in `scope`. */
-export function recordUntilStopped(
-  request: RecordRequest,
-  scope: RecordScope,
-  duration?: number,
-): Promise<RecordResult> {
+/** Ends at a signal, after `duration` milliseconds, or with the processes in `scope`. */
+export function recordUntilStopped(request: RecordRequest, scope: Scope, duration?: number): Promise<RecordResult> {
   return withRecorder(request, async (open, cleanup) => {
-    const ends = scope.pid === undefined ? [] : [exitOf(scope.pid, cleanup)];
+    const target = resolveTarget(scope);
     const recorder = open();
-    ends.push(endingSignal());
-    const underWay = recorder.start(scope);
+    const interrupted = endingSignal();
+    const underWay = recorder.start(target.scope);
+    targetNotices(target).forEach(announce);
     announce(`recording to ${request.output}; Ctrl-C ends it`);
-    if (duration !== undefined) ends.push(timeout(duration, cleanup));
-    await Promise.race([...ends, underWay.failed]);
-    return underWay.stop();
+    await Promise.race([untilOver({ target, duration }, cleanup), interrupted, underWay.failed]);
+    const summary = underWay.stop();
+    return { ...summary, caveats: [...summary.caveats, ...healthCaveats(target, undefined)] };
   });
 }

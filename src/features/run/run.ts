@@ -1,4 +1,4 @@
-/** Counting the events of one command. */
+/** Counting the events of one command, and the checks that a count of a target shares with that. */
 import { announceOnce } from "../../common/announce.ts";
 import type { BackendChoice, BackendName, CountRequest } from "../../counting/backend.ts";
 import { countResult, type Arrangement, type CountResult } from "../../counting/result.ts";
@@ -18,7 +18,7 @@ export interface RunOutcome {
 export interface RunRequest {
   shape: KeyedShape;
   rule: Rule;
-  /** The command's first word. */
+  /** The command's first word; undefined where the rule's scope is counted instead. */
   program: string | undefined;
   /** Per-CPU rows in place of aggregates. */
   perCpu: boolean;
@@ -27,7 +27,10 @@ export interface RunRequest {
 
 export type CheckedRun = RunRequest & CountRequest;
 
-export const requirementsOf = ({ query }: CheckedRun): Requirements => ({ ability: "run", probes: query.probes });
+export const requirementsOf = ({ query, program }: CheckedRun): Requirements => ({
+  ability: program === undefined ? "observe" : "run",
+  probes: query.probes,
+});
 
 /** Parses the request, and checks all that needs no back end. */
 export function checkRun(request: RunRequest, choice: BackendChoice): CheckedRun {
@@ -38,7 +41,7 @@ export function checkRun(request: RunRequest, choice: BackendChoice): CheckedRun
 }
 
 /** The usual run, by `event` alone, loads nothing that gives advice. */
-async function adviceFor(backend: BackendName, { query, shape }: CheckedRun): Promise<string[]> {
+export async function adviceFor(backend: BackendName, { query, shape }: CheckedRun): Promise<string[]> {
   if ((query.filter ?? query.sum) === undefined && shape.by.join() === "event") return [];
   const probes = registry[backend].learnsEventsLate ? [] : query.probes;
   return (await import("../../objects/advice.ts")).adviceOn(backend, { ...query, probes });

@@ -1,9 +1,10 @@
 /** The stream of `notifier watch`. All that is the same for every hit is worked out once. */
 import type { Caveat } from "../../counting/caveats.ts";
-import type { Notifier, NotifierStatus } from "../../counting/notifier.ts";
+import type { NotifierStatus } from "../../counting/notifier.ts";
 import { csvLine } from "../../output/csv.ts";
 import { datumText, printable } from "../../output/escape.ts";
 import { jsonString, jsonText, textTwin, type ValuesJson, type ValuesText } from "../../output/json.ts";
+import type { StreamSource } from "./feed.ts";
 import { LineEncoder } from "./line-encoder.ts";
 import type { BackendName } from "../../counting/backend.ts";
 import { type Token, type Exactness, exactnessJson } from "../../output/json-members.ts";
@@ -26,23 +27,27 @@ export interface WatchSummary {
 }
 
 /** Gives the lines of some records, in a buffer that the next call reuses. */
-export type HitFormatter = (records: readonly Value[][]) => Buffer;
+export type HitFormatter<Record = Value[]> = (records: readonly Record[]) => Buffer;
 
 /** The text of a stream. Each record is exactly one line; what has no place in the stream is "". */
-export interface WatchFormat {
+export interface WatchFormat<Record = Value[]> {
   header: string;
-  hitFormatter(notifier: Notifier): HitFormatter;
-  lost(notifier: Notifier, count: bigint): string;
+  hitFormatter(notifier: StreamSource): HitFormatter<Record>;
+  lost(notifier: StreamSource, count: bigint): string;
   summary(summary: WatchSummary): string;
 }
 
 /** Null if a notifier was removed during the watch. */
 type UnlessGone = bigint | null;
 type TotalsJson = { notifier: string; backend: BackendName } & Record<"delivered" | "queued" | "lost", UnlessGone>;
-type HitJson = { type: "hit"; notifier: string; token: Token; captures: ValuesJson; captures_text?: ValuesText };
-type LostJson = { type: "lost"; notifier: string; count: bigint };
-type SummaryJson = { type: "summary"; queued: UnlessGone; totals: TotalsJson[] } & Omit<WatchSummary, "notifiers">;
-export type WatchJson = HitJson | LostJson | (SummaryJson & Exactness);
+export type HitJson = { type: "hit"; notifier: string; token: Token; captures: ValuesJson; captures_text?: ValuesText };
+export type LostJson = { type: "lost"; notifier: string; count: bigint };
+export type SummaryJson = { type: "summary"; queued: UnlessGone; totals: TotalsJson[] } & Omit<
+  WatchSummary,
+  "notifiers"
+> &
+  Exactness;
+export type WatchJson = HitJson | LostJson | SummaryJson;
 
 const jsonLine = (line: WatchJson): string => `${jsonText(line)}\n`;
 
@@ -58,7 +63,7 @@ const queuedIn = ({ notifiers }: WatchSummary): bigint | null =>
 export const watchSummaryText = (summary: WatchSummary): string =>
   `${summary.delivered} delivered, ${summary.lost} lost, ${queuedIn(summary) ?? "an unknown number"} still queued`;
 
-function summaryJson(summary: WatchSummary): string {
+export function summaryJson(summary: WatchSummary, caveats: readonly Caveat[]): SummaryJson {
   const queued = queuedIn(summary);
   const totals = summary.notifiers.map(({ name, backend, status }) => ({
     notifier: name,
@@ -68,7 +73,7 @@ function summaryJson(summary: WatchSummary): string {
     lost: status?.lost ?? null,
   }));
   const { delivered, lost } = summary;
-  return jsonLine({ type: "summary", delivered, lost, queued, ...exactnessJson(watchCaveats(summary)), totals });
+  return { type: "summary", delivered, lost, queued, ...exactnessJson(caveats), totals };
 }
 
 const json = (): WatchFormat => ({
@@ -83,11 +88,11 @@ const json = (): WatchFormat => ({
         `},"captures_text":${textTwin(captures.map((capture, i) => [capture, record[i] ?? null])).text}}\n`,
     }).encode,
   lost: ({ name }, count) => jsonLine({ type: "lost", notifier: name, count }),
-  summary: summaryJson,
+  summary: (summary) => jsonLine(summaryJson(summary, watchCaveats(summary))),
 });
 
 /** Quoted where it could pass for several captures. */
-const fieldText = (value: string | null): string =>
+export const fieldText = (value: string | null): string =>
   value !== null && /[\s"]/.test(value) ? `"${printable(value).replaceAll('"', '\\"')}"` : datumText(value);
 
 const lines = (): WatchFormat => ({
@@ -100,7 +105,7 @@ const lines = (): WatchFormat => ({
   summary: () => "",
 });
 
-function csv(notifiers: readonly Notifier[]): WatchFormat {
+function csv(notifiers: readonly Pick<StreamSource, "captures">[]): WatchFormat {
   const columns = [...new Set(notifiers.flatMap(({ captures }) => captures))];
   return {
     header: csvLine(["type", "notifier", "token", "hits", ...columns]),

@@ -3,7 +3,9 @@ import type { BackendName } from "../../counting/backend.ts";
 import type { Caveat } from "../../counting/caveats.ts";
 import type { Cleanup } from "../../common/cleanup.ts";
 import { HitctlError, unlessErrno } from "../../common/errors.ts";
-import type { Notifier, Notifiers, NotifierStatus } from "../../counting/notifier.ts";
+import type { Value } from "../../query/value.ts";
+import type { Feed } from "./feed.ts";
+import type { Batch, Notifier, Notifiers, NotifierStatus } from "../../counting/notifier.ts";
 import { Descriptor } from "../../sys/descriptor.ts";
 import { tryLock, waitForLock, whileLocked } from "../../sys/waiting/file-lock.ts";
 import { lockPath, objectLock } from "../../objects/state/locks.ts";
@@ -14,10 +16,9 @@ import { usingState } from "../../objects/state/directory.ts";
 import { notifierObjects } from "../../objects/kinds.ts";
 
 /** The one watcher's hold on a notifier. Its lock file also keeps how many losses watchers have reported. */
-export class Subscription {
+export class Subscription implements Feed<Value[]> {
   readonly notifier: Notifier;
   readonly backend: BackendName;
-  /** How many more records this watch may take. */
   budget = Infinity;
   private readonly path: string;
   private reported = 0n;
@@ -49,6 +50,14 @@ export class Subscription {
     const fd = unlessErrno(["EROFS"], () => openSync(subscription.path, "r+"));
     if (fd !== undefined) subscription.memo = cleanup.own(new Descriptor(fd));
     return subscription;
+  }
+
+  peek(limit: number, waitMs: number): Promise<Batch> {
+    return this.part.peek(this.notifier, limit, waitMs);
+  }
+
+  acknowledge(count: number): Promise<void> {
+    return this.part.acknowledge(this.notifier, count);
   }
 
   get isRemoved(): boolean {

@@ -1,17 +1,11 @@
-/** `notifier watch`: peek, write, then acknowledge just what was written, so that no record is ever unaccounted for. */
+/** A stream of records: peek, write, then acknowledge just what was written, so that no record is ever unaccounted for. */
 import { announce } from "../../common/announce.ts";
-import { withCleanup, type Cleanup } from "../../common/cleanup.ts";
-import { HitctlError } from "../../common/errors.ts";
 import { explainFailure } from "../../common/failure.ts";
-import type { Notifier, NotifierStatus } from "../../counting/notifier.ts";
-import type { Value } from "../../query/value.ts";
-import type { HitFormatter, WatchedNotifier, WatchFormat, WatchSummary } from "./report.ts";
-import { namespaceOf } from "../../sys/proc.ts";
-import { pause } from "../../sys/waiting/file-lock.ts";
+import type { NotifierStatus } from "../../counting/notifier.ts";
 import { NonBlockingWriter } from "../../sys/ipc/non-blocking-writer.ts";
-import type { Names } from "../../objects/objects.ts";
-import { Subscription } from "./subscription.ts";
-import { notifierObjects } from "../../objects/kinds.ts";
+import { pause } from "../../sys/waiting/file-lock.ts";
+import type { Feed } from "./feed.ts";
+import type { HitFormatter, WatchedNotifier, WatchFormat, WatchSummary } from "./report.ts";
 
 /** About what an empty pipe takes in one write. */
 const BATCH_RECORDS = 512;
@@ -25,16 +19,16 @@ const CHECK_MS = 1000;
 const LAST_WORDS_MS = 1000;
 const NEWLINE = 10;
 
-export interface WatchLimits {
+export interface WatchSettings {
+  fd: number;
   drain?: boolean;
   count?: number;
-  /** In milliseconds. */
-  duration?: number;
+  batchRecords?: number;
 }
 
 export interface WatchOutcome {
   summary: WatchSummary;
-  /** Whether the end of the stream reached stdout. */
+  /** Whether the end of the stream was written. */
   isComplete: boolean;
   /** What ended the watch early, if anything did. */
   failure?: unknown;
@@ -49,23 +43,27 @@ function countLines(bytes: Buffer): number {
   return lines;
 }
 
-class Watch {
+export class Watch<Record> {
   isStopping = false;
-  private readonly writer = new NonBlockingWriter(1);
-  private readonly formatters: Map<Subscription, HitFormatter>;
+  private readonly writer: NonBlockingWriter;
+  /** For an error. */
+  private readonly writing: string;
+  private readonly formatters: Map<Feed<Record>, HitFormatter<Record>>;
   private delivered = 0;
   private lost = 0n;
   /** The rest of a header or loss line that a stop cut off. It is written before the summary. */
   private owed = Buffer.alloc(0);
   private failure: unknown;
-  private readonly checkedAt = new Map<Subscription, number>();
+  private readonly checkedAt = new Map<Feed<Record>, number>();
 
   constructor(
-    private readonly subscriptions: Subscription[],
-    private readonly format: WatchFormat,
-    private readonly limits: WatchLimits,
+    private readonly feeds: Feed<Record>[],
+    private readonly format: WatchFormat<Record>,
+    private readonly settings: WatchSettings,
   ) {
-    this.formatters = new Map(subscriptions.map((each) => [each, format.hitFormatter(each.notifier)]));
+    this.writer = new NonBlockingWriter(settings.fd);
+    this.writing = `write to ${["stdout", "stderr"][settings.fd - 1] ?? "the output file"}`;
+    this.formatters = new Map(feeds.map((each) => [each, format.hitFormatter(each.notifier)]));
   }
 
   private fail(failure: unknown): void {
@@ -79,7 +77,7 @@ class Watch {
       const deadline = Date.now() + WAIT_MS;
       while (at < bytes.length && Date.now() < deadline) at += this.writer.writeSome(bytes, at, WAIT_MS);
     } catch (error) {
-      this.fail(explainFailure(error, "write to stdout"));
+      this.fail(explainFailure(error, this.writing));
     }
     return at;
   }
@@ -91,74 +89,76 @@ class Watch {
     this.owed = Buffer.concat([this.owed, bytes.subarray(at)]);
   }
 
-  private lossLine(subscription: Subscription, lost: bigint): string {
-    const news = subscription.takeLosses(lost);
+  private lossLine(feed: Feed<Record>, lost: bigint): string {
+    const news = feed.takeLosses(lost);
     this.lost += news;
-    return news > 0n ? this.format.lost(subscription.notifier, news) : "";
+    return news > 0n ? this.format.lost(feed.notifier, news) : "";
   }
 
-  private async acknowledge(subscription: Subscription, count: number): Promise<void> {
+  private async acknowledge(feed: Feed<Record>, count: number): Promise<void> {
     this.delivered += count;
-    subscription.budget -= count;
-    if (count > 0) await subscription.part.acknowledge(subscription.notifier, count);
+    feed.budget -= count;
+    if (count > 0) await feed.acknowledge(count);
   }
 
-  private async deliver(subscription: Subscription, records: Value[][]): Promise<void> {
-    const bytes = (this.formatters.get(subscription) as HitFormatter)(records);
+  private async deliver(feed: Feed<Record>, records: Record[]): Promise<void> {
+    const bytes = (this.formatters.get(feed) as HitFormatter<Record>)(records);
+    // A format may have no lines for hits.
+    if (bytes.length === 0) return this.acknowledge(feed, records.length);
     let at = 0;
     while (at < bytes.length && !this.isStopping) {
       const from = at;
       at = this.write(bytes, from);
       const isWhole = from === 0 && at === bytes.length;
-      await this.acknowledge(subscription, isWhole ? records.length : countLines(bytes.subarray(from, at)));
+      await this.acknowledge(feed, isWhole ? records.length : countLines(bytes.subarray(from, at)));
       if (at < bytes.length) await handleSignals();
     }
     if (at === 0 || bytes[at - 1] === NEWLINE || this.failure) return;
     // The stop came in the middle of a line that is longer than a pipe takes at once.
     const rest = bytes.subarray(at, bytes.indexOf(NEWLINE, at) + 1);
-    if (this.writer.writeLast(rest, LAST_WORDS_MS) === rest.length) await this.acknowledge(subscription, 1);
+    if (this.writer.writeLast(rest, LAST_WORDS_MS) === rest.length) await this.acknowledge(feed, 1);
   }
 
   private get remaining(): number {
-    return (this.limits.count ?? Infinity) - this.delivered;
+    return (this.settings.count ?? Infinity) - this.delivered;
   }
 
-  private async checkAlive(subscription: Subscription): Promise<void> {
-    if (performance.now() - (this.checkedAt.get(subscription) ?? -Infinity) < CHECK_MS) return;
-    await subscription.status();
-    this.checkedAt.set(subscription, performance.now());
+  private async checkAlive(feed: Feed<Record>): Promise<void> {
+    if (performance.now() - (this.checkedAt.get(feed) ?? -Infinity) < CHECK_MS) return;
+    await feed.status();
+    this.checkedAt.set(feed, performance.now());
   }
 
   /** One batch of one notifier. Returns whether there were records. */
-  private async serve(subscription: Subscription, waitMs: number): Promise<boolean> {
-    const limit = Math.min(BATCH_RECORDS, subscription.budget, this.remaining);
+  private async serve(feed: Feed<Record>, waitMs: number): Promise<boolean> {
+    const limit = Math.min(this.settings.batchRecords ?? BATCH_RECORDS, feed.budget, this.remaining);
     if (limit <= 0 || this.isStopping) return false;
     try {
-      const { records, lost } = await subscription.part.peek(subscription.notifier, limit, waitMs);
-      await this.deliver(subscription, records);
-      const line = this.lossLine(subscription, lost);
+      const { records, lost } = await feed.peek(limit, waitMs);
+      await this.deliver(feed, records);
+      const line = this.lossLine(feed, lost);
       if (line) await this.writeNote(line);
-      if (line && this.owed.length === 0) subscription.rememberLosses();
+      if (line && this.owed.length === 0) feed.rememberLosses();
       if (records.length > 0) return true;
-      if (this.limits.drain) subscription.budget = 0;
-      await this.checkAlive(subscription);
-      if (!subscription.isRemoved) return false;
+      if (this.settings.drain) feed.budget = 0;
+      await this.checkAlive(feed);
+      if (!feed.isRemoved) return false;
     } catch (error) {
-      if (!subscription.isRemoved) throw error;
+      if (!feed.isRemoved) throw error;
     }
-    announce(`notifier ${subscription.notifier.name} was removed`);
-    subscription.budget = 0;
+    announce(`notifier ${feed.notifier.name} was removed`);
+    feed.budget = 0;
     return false;
   }
 
-  private async stream(): Promise<void> {
+  private async serveAll(): Promise<void> {
     await this.writeNote(this.format.header);
     for (;;) {
-      const active = this.subscriptions.filter(({ budget }) => budget > 0);
+      const active = this.feeds.filter(({ budget }) => budget > 0);
       if (this.isStopping || this.remaining <= 0 || active.length === 0) return;
-      const waitMs = active.length === 1 && !this.limits.drain ? WAIT_MS : 0;
+      const waitMs = active.length === 1 && !this.settings.drain ? WAIT_MS : 0;
       let isIdle = true;
-      for (const subscription of active) if (await this.serve(subscription, waitMs)) isIdle = false;
+      for (const feed of active) if (await this.serve(feed, waitMs)) isIdle = false;
       await (isIdle && active.length > 1 ? pause(POLL_MS) : handleSignals());
     }
   }
@@ -168,67 +168,38 @@ class Watch {
     try {
       return bytes.length === 0 || this.writer.writeLast(bytes, LAST_WORDS_MS) === bytes.length;
     } catch (error) {
-      this.fail(explainFailure(error, "write to stdout"));
+      this.fail(explainFailure(error, this.writing));
       return false;
     }
   }
 
   /** Undefined if the notifier has been removed. Any other reason for having no status is a failure. */
-  private async lastStatus(subscription: Subscription): Promise<NotifierStatus | undefined> {
+  private async lastStatus(feed: Feed<Record>): Promise<NotifierStatus | undefined> {
     try {
-      return await subscription.status({ isLast: true });
+      return await feed.status({ isLast: true });
     } catch (error) {
-      if (subscription.isRemoved) return undefined;
+      if (feed.isRemoved) return undefined;
       throw error;
     }
   }
 
-  async run(): Promise<WatchOutcome> {
-    await this.stream().catch((error: unknown) => this.fail(error));
+  /** Writes records until there are no more to take, or `isStopping` is set. A failure is kept for `finish`. */
+  stream(): Promise<void> {
+    return this.serveAll().catch((error: unknown) => this.fail(error));
+  }
+
+  /** Writes the last losses and the summary. */
+  async finish(): Promise<WatchOutcome> {
     let lossLines = "";
     const notifiers: WatchedNotifier[] = [];
-    for (const subscription of this.subscriptions) {
-      const status = await this.lastStatus(subscription).catch((error: unknown) => void this.fail(error));
-      if (status) lossLines += this.lossLine(subscription, status.lost);
-      notifiers.push({ name: subscription.notifier.name, backend: subscription.backend, status });
+    for (const feed of this.feeds) {
+      const status = await this.lastStatus(feed).catch((error: unknown) => void this.fail(error));
+      if (status) lossLines += this.lossLine(feed, status.lost);
+      notifiers.push({ name: feed.notifier.name, backend: feed.backend, status });
     }
     const summary = { delivered: BigInt(this.delivered), lost: this.lost, notifiers };
     const isComplete = this.writeEnd(lossLines + this.format.summary(summary));
-    if (isComplete) for (const subscription of this.subscriptions) subscription.rememberLosses();
+    if (isComplete) for (const feed of this.feeds) feed.rememberLosses();
     return { summary, isComplete, failure: this.failure };
   }
-}
-
-function subscribe(names: Names, cleanup: Cleanup): Promise<Subscription[]> {
-  return notifierObjects.locked(names, async () => {
-    const subscriptions: Subscription[] = [];
-    for (const name of notifierObjects.resolve(names)) subscriptions.push(await Subscription.open(name, cleanup));
-    if (subscriptions.length > 0) return subscriptions;
-    throw new HitctlError("NO_SUCH_NOTIFIER", "there are no notifiers", { hint: "make one with hitctl notifier add" });
-  });
-}
-
-/** Streams to stdout. Only a failure before the stream begins is thrown; a later one is in the outcome. */
-export function watchNotifiers(
-  names: Names,
-  formatFor: (notifiers: Notifier[]) => WatchFormat,
-  limits: WatchLimits,
-): Promise<WatchOutcome> {
-  return withCleanup(async (cleanup) => {
-    const subscriptions = await subscribe(names, cleanup);
-    const watch = new Watch(subscriptions, formatFor(subscriptions.map(({ notifier }) => notifier)), limits);
-    const stop = (): void => void (watch.isStopping = true);
-    for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, stop);
-    if (limits.duration !== undefined) setTimeout(stop, limits.duration);
-    try {
-      for (const subscription of subscriptions) {
-        await subscription.part.beginWatch(subscription.notifier, process.pid, namespaceOf("self", "pid"));
-        // What comes later stays queued, so that a flood cannot keep a drain going.
-        if (limits.drain) subscription.budget = Number((await subscription.status()).queued);
-      }
-      return await watch.run();
-    } finally {
-      await Promise.allSettled(subscriptions.map(({ part, notifier }) => part.endWatch(notifier)));
-    }
-  });
 }

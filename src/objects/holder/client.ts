@@ -13,9 +13,6 @@ const MAX_RESPONSE_BYTES = 2 ** 31;
 /** The holder outlives its objects while a client is connected, so a long-lived client lets go when idle. */
 const IDLE_MS = 5000;
 
-/** The calls whose process ids the holder would take to be of its own PID namespace. */
-const callsWithPids = ["counters.create", "counters.attach", "notifiers.add", "sampler.start"];
-
 export class HolderConnection {
   private readonly greeted: Promise<protocol.Greeting | undefined>;
   private readonly closed: Promise<void>;
@@ -25,6 +22,7 @@ export class HolderConnection {
   private nextId = 0;
   private isWatching = false;
   private sharesPids = true;
+  private knowsTargets = false;
   private idleTimer: NodeJS.Timeout | undefined;
   /** Why this end hung up, if the holder was too slow. */
   private timeout: unknown;
@@ -43,6 +41,7 @@ export class HolderConnection {
         isGreeted = true;
         const greeting = JSON.parse(payload.toString()) as protocol.Greeting;
         this.sharesPids = process.platform !== "linux" || greeting.pid === this.holderPid;
+        this.knowsTargets = greeting.knowsTargets ?? false;
         resolve(greeting);
       });
       void this.closed.then(() => resolve(undefined));
@@ -108,12 +107,20 @@ export class HolderConnection {
 
   private async call(call: protocol.PartCall, role: ClientRole): Promise<unknown> {
     const name = `${call.part}.${call.method}`;
-    if (!this.sharesPids && callsWithPids.includes(name)) {
+    const suitsAnyHolder = protocol.callsWithTargets[name]?.(call.args);
+    if (!this.sharesPids && suitsAnyHolder !== undefined) {
       throw protocol.holderFailed(
         "the holder is in another PID namespace, where process ids mean other processes",
         "run the command in its namespace, or set HITCTL_STATE_DIR to another directory",
       );
     }
+    if (!this.knowsTargets && suitsAnyHolder === false) {
+      throw protocol.holderFailed(
+        "the holder is of an earlier release, which knows no such target",
+        "read its objects and run hitctl holder stop, or set HITCTL_STATE_DIR to another directory",
+      );
+    }
+    if (!this.knowsTargets && call.method === "outdatedRules") return [];
     this.isWatching ||= call.method === "beginWatch";
     return this.request({ ...call, args: call.args.slice(0, protocol.queryArguments[name]?.position) }, role);
   }

@@ -11,6 +11,8 @@ import { VERSION } from "../../common/version.ts";
 import { peerCredentials } from "../../sys/portable.ts";
 import type { Query } from "../../query/query.ts";
 import { type Counter, queryOf, type Rule } from "../../counting/counter.ts";
+import type { ProfileRequest } from "../../counting/sampler.ts";
+import { membersGiven, type Scope } from "../../query/scope.ts";
 import { notifierQuery, type Notifier } from "../../counting/notifier.ts";
 
 /** Raised only when a holder of an earlier release could not serve this one: its objects must outlive an upgrade. */
@@ -21,6 +23,8 @@ export const HOLDER_VERSION = `${VERSION}/${PROTOCOL}`;
 export interface Greeting {
   version: string;
   pid: number;
+  /** A holder without it would take a scope that has more than one pid, a cgroup and a user for a wider one. */
+  knowsTargets?: true;
 }
 
 export const isCompatible = ({ version }: Greeting): boolean => version.endsWith(`/${PROTOCOL}`);
@@ -34,6 +38,7 @@ export const methods: Methods = {
     "attach",
     "detach",
     "setEnabled",
+    "outdatedRules",
     "read",
     "beginReset",
     "commitReset",
@@ -56,6 +61,17 @@ export const queryArguments: Record<string, { position: number; parse(args: unkn
   },
   "counters.attach": { position: 2, parse: ([counter, rule]) => queryOf(rule as Rule, (counter as Counter).shape) },
   "notifiers.add": { position: 2, parse: ([notifier]) => notifierQuery(notifier as Notifier) },
+};
+
+const isFirstScope = (scope: Scope): boolean =>
+  !Array.isArray(scope.pid) && membersGiven(scope).every((name) => ["pid", "cgroup", "uid"].includes(name));
+
+/** The calls that name processes, each with whether a holder of any release understands these arguments. */
+export const callsWithTargets: Record<string, (args: unknown[]) => boolean> = {
+  "counters.create": ([counter]) => (counter as Counter).rules.every(({ scope }) => isFirstScope(scope)),
+  "counters.attach": ([, rule]) => isFirstScope((rule as Rule).scope),
+  "notifiers.add": ([notifier]) => isFirstScope((notifier as Notifier).scope),
+  "sampler.start": ([request]) => (request as ProfileRequest).target.kind !== "scope",
 };
 
 export interface PartCall {

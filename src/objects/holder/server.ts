@@ -21,7 +21,11 @@ const FIRST_CLIENT_MS = 30_000;
 type Watches = Map<string, protocol.PartCall>;
 
 export class HolderServer {
-  private readonly greeting: protocol.Greeting = { version: protocol.HOLDER_VERSION, pid: process.pid };
+  private readonly greeting: protocol.Greeting = {
+    version: protocol.HOLDER_VERSION,
+    pid: process.pid,
+    knowsTargets: true,
+  };
   private readonly startedAt = new Date().toISOString();
   private readonly backends = new Map<BackendName, Backend>();
   private readonly queues = new Map<BackendName, Promise<unknown>>();
@@ -78,7 +82,8 @@ export class HolderServer {
     const holding = [...this.backends].flatMap(([backend, loaded]) =>
       (loaded.holding?.() ?? []).map((object) => ({ backend, object })),
     );
-    return { ...this.greeting, startedAt: this.startedAt, holding, log: this.log };
+    const { version, pid } = this.greeting;
+    return { version, pid, startedAt: this.startedAt, holding, log: this.log };
   }
 
   private endIfIdle(): void {

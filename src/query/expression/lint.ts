@@ -1,13 +1,12 @@
 /** Comparisons that are well typed but could never hold, so that a filter would give an exact 0 for a typing mistake. */
 import { linuxErrnoNumber } from "../../abi/errno.ts";
+import { MAX_COMM_BYTES } from "../../common/limits.ts";
 import type { EventInfo } from "../event.ts";
 import { matchParts, type GlobPart } from "../glob.ts";
 import { probeForms } from "../probe.ts";
 import { contextNamed } from "./names.ts";
 import { expressionError, type Comparison, type Node } from "./syntax.ts";
 import type { IntegerTerm } from "./typed.ts";
-
-const MAX_COMM_BYTES = 15;
 
 /** Whether some name that starts with a probe's kind could match. */
 function couldMatchEvent(glob: readonly GlobPart[]): boolean {

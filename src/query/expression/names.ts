@@ -16,8 +16,12 @@ export const constant = (value: bigint): IntegerTerm<never> => ({
   type: integerType(64, value < 0n),
 });
 
-/** The context that `name` stands for in any of its spellings. */
+/** As a bare name, each of these is a context only on an event that has no field of that name. */
+const yieldingContexts = ["time"];
+
+/** The context that `name` stands for on every event, in any of its spellings. */
 export function contextNamed(name: string): ContextName | undefined {
+  if (yieldingContexts.includes(name)) return undefined;
   const bare = name.replace(/^\$ctx\./, "");
   const canonical = lttngSpellings.get(bare) ?? bare;
   return Object.hasOwn(contextTypes, canonical) ? (canonical as ContextName) : undefined;
@@ -70,6 +74,7 @@ export function resolveName<Field extends EventField>(
     const message = `${name} of ${event.name} is ${type.description}, not an integer or a string`;
     throw expressionError(source, node, message, `hitctl list '${event.name}' shows each field's type`);
   }
+  if (yieldingContexts.includes(name)) return resolveName(source, { ...node, name: `$ctx.${name}` }, event);
   const errno = name.startsWith("E") ? linuxErrnoNumber(name) : undefined;
   if (errno !== undefined) return constant(BigInt(errno));
   throw missingField(source, node, event);

@@ -15,6 +15,7 @@ export const contextTypes = {
   uid: integerType(32, false),
   cpu: integerType(32, false),
   cgroup: integerType(64, false),
+  time: { ...integerType(64, false), display: "time" } satisfies IntegerType as IntegerType,
 };
 
 export type ContextName = keyof typeof contextTypes;

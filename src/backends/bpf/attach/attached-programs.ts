@@ -5,7 +5,7 @@ import { errnoOf, HitctlError } from "../../../common/errors.ts";
 import { announceOnce } from "../../../common/announce.ts";
 import { listOf, plural } from "../../../common/text.ts";
 import { isNarrow } from "../code/scope.ts";
-import type { BpfObject } from "../../../sys/kernel/bpf.ts";
+import type { BpfObject, ProgramKind } from "../../../sys/kernel/bpf.ts";
 import { hidesKernel } from "../../../sys/kernel/lockdown.ts";
 import type { ProgramRule, SharedMaps } from "../code/program.ts";
 import { fentryForbidden, kprobesForbidden } from "../failures.ts";
@@ -111,10 +111,17 @@ export class AttachedPrograms {
   }
 
   attachTyped(tracepoint: TypedTracepoint, name: string, generate: ProgramGenerator["generate"]): void {
-    const { cleanup, kernel } = this;
-    const program = cleanup.own(loadGenerated({ name, generate }, typedProgramKind(tracepoint, kernel), kernel));
+    this.links.push(linkDirectly(this.load({ name, generate }, typedProgramKind(tracepoint, this.kernel))));
+  }
+
+  attachRaw(tracepoint: string, name: string, generate: ProgramGenerator["generate"]): void {
+    this.links.push(linkDirectly(this.load({ name, generate }, { type: "RAW_TRACEPOINT" }), tracepoint));
+  }
+
+  private load(generator: ProgramGenerator, kind: ProgramKind): BpfObject {
+    const program = this.cleanup.own(loadGenerated(generator, kind, this.kernel));
     this.programs.push(program);
-    this.links.push(linkDirectly(program));
+    return program;
   }
 
   /** Gives one rule programs of its own on all its hooks. */

@@ -58,7 +58,7 @@ export function lossCaveats(skipped: bigint, untracked: bigint, deferred: bigint
     caveats.push({ code: "skipped", message });
   }
   if (untracked > 0n) {
-    const message = `the kernel had no memory to follow ${plural(untracked, "new process or thread", "new processes or threads")}`;
+    const message = `the kernel could not follow ${plural(untracked, "new process, thread or cgroup", "new processes, threads or cgroups")}`;
     caveats.push({ code: "not_followed", message });
   }
   if (deferred > 0n) {

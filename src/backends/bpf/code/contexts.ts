@@ -17,7 +17,8 @@ import {
 } from "../../../abi/bpf-instructions.ts";
 import { i32, struct, u64 } from "../../../abi/layout.ts";
 import type { IntegerContext } from "../../../query/expression/typed.ts";
-import type { Member } from "../kernel.ts";
+import { NANOSECONDS_PER_SECOND, readClock } from "../../../sys/clock.ts";
+import { kernelAtLeast, type Member } from "../kernel.ts";
 import { WORD } from "../maps/rows.ts";
 import { readMemory } from "./fields.ts";
 import { FRAME, narrow, SCRATCH, Slot, TASK, type Environment } from "./frame.ts";
@@ -82,6 +83,15 @@ function idInInitialNamespace(name: keyof typeof taskPaths, { kernel: { offsets 
   return [call("get_current_pid_tgid"), name === "pid" ? rsh("r0", 32) : narrow("r0", { bits: 32, signed: false })];
 }
 
+/** Programs cannot read the real time. TAI follows it when it is set, at a distance of whole seconds; boot time does not. */
+function loadTime(): Listing {
+  const clock = kernelAtLeast(6, 1) ? "tai" : "boot";
+  const lead = readClock(clock) - readClock("realtime");
+  const seconds = (lead + NANOSECONDS_PER_SECOND / 2n) / NANOSECONDS_PER_SECOND;
+  const exactLead = clock === "tai" ? seconds * NANOSECONDS_PER_SECOND : lead;
+  return [call(`ktime_get_${clock}_ns`), loadConstant("r1", exactLead), sub("r0", "r1")];
+}
+
 export function loadContext(name: IntegerContext, environment: Environment, unreadable: Label): Listing {
   if (environment.phase === "retry") {
     return [load(8, "r0", FRAME, Slot.savedCall), load(8, "r0", "r0", deferredCall.offsets[name])];
@@ -111,5 +121,7 @@ export function loadContext(name: IntegerContext, environment: Environment, unre
       return call("get_smp_processor_id");
     case "cgroup":
       return call("get_current_cgroup_id");
+    case "time":
+      return loadTime();
   }
 }

@@ -29,7 +29,7 @@ export interface Outcomes {
 const MAX_PARTS_AFTER_STAR = 63;
 
 /** Compares the string's first bytes, a word at a time. */
-function matchStart(parts: readonly GlobPart[], { offset }: StringBuffer, no: Label): Listing {
+function matchStart(parts: readonly GlobPart[], { base = SCRATCH, offset }: StringBuffer, no: Label): Listing {
   const code: Listing[] = [];
   for (let start = 0; start < parts.length; start += WORD) {
     let [expected, mask] = [0n, 0n];
@@ -38,10 +38,10 @@ function matchStart(parts: readonly GlobPart[], { offset }: StringBuffer, no: La
         expected |= BigInt(part) << BigInt(8 * i);
         mask |= 0xffn << BigInt(8 * i);
       } else {
-        code.push(load(1, "r1", SCRATCH, offset + start + i), jumpIf("r1", "==", 0, no));
+        code.push(load(1, "r1", base, offset + start + i), jumpIf("r1", "==", 0, no));
       }
     });
-    code.push(load(8, "r1", SCRATCH, offset + start), loadConstant("r2", mask), and("r1", "r2"));
+    code.push(load(8, "r1", base, offset + start), loadConstant("r2", mask), and("r1", "r2"));
     code.push(loadConstant("r2", expected), jumpIf("r1", "!=", "r2", no));
   }
   return code;
@@ -73,7 +73,12 @@ function matchRest(parts: readonly GlobPart[], buffer: StringBuffer, from: numbe
     loadMapValue("r4", environment.constants(Buffer.from(advances.buffer))),
     loadConstant("r5", stays),
     next,
-    [mov("r1", SCRATCH), add("r1", "r3"), load(1, "r1", "r1", buffer.offset), jumpIf("r1", "==", 0, ended)],
+    [
+      mov("r1", buffer.base ?? SCRATCH),
+      add("r1", "r3"),
+      load(1, "r1", "r1", buffer.offset),
+      jumpIf("r1", "==", 0, ended),
+    ],
     [lsh("r1", 3), mov("r2", "r4"), add("r2", "r1"), load(8, "r2", "r2", 0)],
     [mov("r1", "r0"), lsh("r1", 1), and("r1", "r2"), and("r0", "r5"), or("r0", "r1")],
     add("r3", 1),

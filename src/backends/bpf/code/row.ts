@@ -19,10 +19,12 @@ interface ColumnSlots {
   value: number;
 }
 
+const displayTags = { address: Tag.ADDRESS, errno: Tag.ERRNO, time: Tag.TIME };
+
 function writeInteger(term: IntegerTerm<Field>, slots: ColumnSlots, code: ExpressionCode): Listing {
   const { display, signed } = term.type;
   const [unreadable, done] = [new Label(), new Label()];
-  const fixedTag = display === undefined ? Tag.UNSIGNED : display === "address" ? Tag.ADDRESS : Tag.ERRNO;
+  const fixedTag = display === undefined ? Tag.UNSIGNED : displayTags[display];
   return [
     code.integer(term, unreadable),
     store(8, SCRATCH, slots.value, "r0"),

@@ -1,4 +1,16 @@
-import { add, and, call, jump, jumpIf, Label, load, mov, store, type Listing } from "../../../abi/bpf-instructions.ts";
+import {
+  add,
+  and,
+  call,
+  jump,
+  jumpIf,
+  Label,
+  load,
+  mov,
+  store,
+  type Listing,
+  type Register,
+} from "../../../abi/bpf-instructions.ts";
 import type { IntegerTerm, StringTerm } from "../../../query/expression/typed.ts";
 import { MAX_STRING_BYTES } from "../../../common/text.ts";
 import { readsUserString, type EventGroup } from "../probes/hook-plan.ts";
@@ -10,6 +22,8 @@ import { savedCall } from "./syscall-frame.ts";
 
 /** A string in the scratch area, padded with zeros to `width`. */
 export interface StringBuffer {
+  /** Set for a string that is on the stack instead. */
+  base?: Register;
   offset: number;
   width: number;
   /** The offset of the string's tag; undefined for a string that is always whole and readable. */

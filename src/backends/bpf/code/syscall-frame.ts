@@ -24,7 +24,7 @@ export const savedCall = struct(callMembers);
 export const deferredCall = struct({
   ...callMembers,
   ...{ pid: u64, tid: u64, ppid: u64, vpid: u64, vtid: u64, vppid: u64 },
-  ...{ prio: u64, nice: u64, uid: u64, cpu: u64, cgroup: u64 },
+  ...{ prio: u64, nice: u64, uid: u64, cpu: u64, cgroup: u64, time: u64 },
   /** A byte for each enable flag, set if that rule wanted the call at its entry. */
   rules: bytes(ENABLE_FLAGS),
 });

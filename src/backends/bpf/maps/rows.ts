@@ -17,6 +17,7 @@ export const Tag = {
   STRING: 6,
   CUT_STRING: 7,
   UNREADABLE: 8,
+  TIME: 9,
 } as const;
 
 export const WORD = 8;
@@ -94,6 +95,8 @@ function decodeValue(buffer: Buffer, tag: number | undefined, at: number, labelO
       return integerValue(buffer.readBigUInt64LE(at), "address");
     case Tag.ERRNO:
       return integerValue(buffer.readBigUInt64LE(at), "errno");
+    case Tag.TIME:
+      return integerValue(buffer.readBigUInt64LE(at), "time");
     case Tag.LABEL:
     case Tag.TEMPLATE:
       return labelOf(buffer.readUInt32LE(at));

@@ -1,7 +1,7 @@
 /** Attaching a rule to a named counter or notifier. Reading one loads none of this. */
 import { AttachedPrograms } from "../attach/attached-programs.ts";
 import type { ProgramRule } from "../code/program.ts";
-import type { ScopeMaps } from "../code/scope.ts";
+import { scopeMapNames, type ScopeMaps } from "../code/scope.ts";
 import type { PinnedObject } from "./pinned-object.ts";
 import { type Cleanup, withCleanup } from "../../../common/cleanup.ts";
 import { createDeferredCounts } from "../code/deferred-calls.ts";
@@ -13,6 +13,7 @@ import type { PinDirectory } from "./pins.ts";
 import { createOpenCalls } from "../code/returns.ts";
 import { type BpfMap, u32Bytes } from "../../../sys/kernel/bpf.ts";
 import { WORD } from "../maps/rows.ts";
+import { processesIn } from "../../../targets/members.ts";
 import { createScope } from "../attach/scope.ts";
 
 type LinkRule = (
@@ -42,22 +43,22 @@ async function watchFiles(
   pinned: PinnedObject,
   prepared: PreparedRule,
   programs: AttachedPrograms,
-  scope: ScopeMaps,
+  scopeMaps: ScopeMaps,
 ): Promise<void> {
   const [{ FileWatch }, { SeenFiles, createWatchMap }] = [
     await import("../watch/file-watch.ts"),
     await import("../watch/seen-files.ts"),
   ];
   const { metadata, stored } = pinned;
-  const { token } = prepared.query;
+  const { token, scope, members = [] } = prepared.query;
   const files = new SeenFiles((name) =>
     stored.ruleDirectory(token).pin(name, programs.cleanup.own(createWatchMap(name))),
   );
   const watch = new FileWatch(prepared, programs, files);
-  watch.start(scope);
+  watch.start(scopeMaps);
   metadata.watches = {
     ...metadata.watches,
-    [token]: { codes: watch.codes, doubts: watch.survey(prepared.query.scope) },
+    [token]: { codes: watch.codes, doubts: watch.survey([...processesIn(scope), ...members]) },
   };
   metadata.caveats.push(...watch.caveats().map((caveat) => ({ ...caveat, token })));
 }
@@ -73,13 +74,14 @@ export async function attachPinned(
   link: LinkRule,
 ): Promise<number> {
   const { metadata } = pinned;
-  const { token, scope } = prepared.query;
+  const { token } = prepared.query;
   const enableFlag = takeEnableFlag(metadata, token);
   const attached = await withCleanup(async (cleanup) => {
     const programs = newPrograms(pinned, cleanup);
     // The rule that last had this flag may have been detached with hits deferred.
     programs.shared.deferredCounts.update(u32Bytes(enableFlag), Buffer.alloc(WORD));
-    const scopeMaps = createScope(scope, programs);
+    const scopeMaps = createScope(prepared.query, programs);
+    for (const name of scopeMapNames) if (scopeMaps[name]) directory.pin(name, scopeMaps[name]);
     const others = await link(programs, { enableFlag, scope: scopeMaps });
     programs.leftOut.push(...others.flatMap(({ leftOut }) => leftOut));
     if (Object.keys(prepared.found).length > 0) await watchFiles(pinned, prepared, programs, scopeMaps);

@@ -8,6 +8,7 @@ import { PinnedCounter } from "./pinned-counter.ts";
 import { COMM_WIDTH, columnWidths, STRING_WIDTH, WORD } from "../maps/rows.ts";
 import { PinnedStore } from "./store.ts";
 import type { PreparedRule } from "../probes/prepare.ts";
+import { hasChanged } from "../../../symbols/probed-file.ts";
 import type { Query } from "../../../query/query.ts";
 
 /** Reading a counter loads nothing that finds probes or compiles rules. */
@@ -72,6 +73,14 @@ export class BpfCounters extends PinnedStore<Counter> implements Counters {
 
   verify(counter: Counter): Promise<void> {
     return this.withCounter(counter, () => undefined);
+  }
+
+  members(counter: Counter, token: string): Promise<number[]> {
+    return this.membersIn(counter, (stored) => stored.ruleDirectory(token));
+  }
+
+  outdatedRules(counter: Counter): Promise<string[]> {
+    return this.withCounter(counter, ({ metadata }) => metadata.files.filter(hasChanged).map(({ token }) => token));
   }
 
   override setEnabled(counter: Counter): Promise<void> {

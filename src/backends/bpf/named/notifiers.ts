@@ -43,7 +43,7 @@ export class BpfNotifiers extends PinnedStore<Notifier> implements Notifiers {
   private async install(notifier: Notifier, pinned: PinnedObject, counter: Counter, rule: PreparedRule): Promise<void> {
     const { control, layout, labels, cleanup } = pinned;
     const { directory } = pinned.stored;
-    const [{ attachPinned }, { createMarks }] = [await import("./attach.ts"), await import("../attach/scope.ts")];
+    const [{ attachPinned }, { createMarks }] = [await import("./attach.ts"), await import("../attach/marks.ts")];
     const size = ringSizeFor(notifier.bufferSize ?? DEFAULT_RING_BYTES, layout.size);
     if (size !== (notifier.bufferSize ?? size)) rule.notices.push(`the buffer was rounded up to ${size} bytes`);
     const ring = directory.openOrPin("ring", () => createRing(size), cleanup);
@@ -70,9 +70,13 @@ export class BpfNotifiers extends PinnedStore<Notifier> implements Notifiers {
     });
   }
 
+  members(notifier: Notifier): Promise<number[]> {
+    return this.membersIn(notifier, ({ directory }) => directory);
+  }
+
   beginWatch(notifier: Notifier, watcherPid: number): Promise<void> {
     return this.use(notifier, async (stored, cleanup) => {
-      const [{ Mark }, { markProcess }] = [await import("../code/scope.ts"), await import("../attach/scope.ts")];
+      const [{ Mark }, { markProcess }] = [await import("../code/scope.ts"), await import("../attach/marks.ts")];
       // The mark ends with the watcher, however that ends.
       markProcess(stored.openMap("watchers", cleanup), watcherPid, Mark.IN_SCOPE);
       this.watched.set(notifier.id, { ...open(stored, cleanup), maps: cleanup.move() });

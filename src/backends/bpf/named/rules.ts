@@ -31,8 +31,6 @@ export function attachRule(pinned: PinnedCounter, prepared: PreparedRule): Promi
       programs.attachRule(prepared, { enableFlag, scope, action: pinned.action(keyTemplate !== undefined) });
       return [];
     }
-    if (scope.marks) directory.pin("marks", scope.marks);
-    if (scope.cgroup) directory.pin("cgroup", scope.cgroup);
     metadata.found[token] = encodeMember(alongFirstRelease(pinned, prepared.found));
     const position = counter.rules.findIndex((rule) => rule.token === token);
     return shareHooks(pinned, counter.rules.slice(0, position + 1), enableFlag);

@@ -142,6 +142,14 @@ export abstract class PinnedStore<T extends Named & { enabled: boolean }> {
     });
   }
 
+  /** Of the rule whose pins are in `directory`. The first release pinned the marks of few rules. */
+  protected membersIn(object: T, directory: (stored: StoredPins) => PinDirectory): Promise<number[]> {
+    return this.use(object, async (stored, cleanup) => {
+      const marks = directory(stored).openMap("marks", cleanup);
+      return marks ? (await import("../attach/marks.ts")).markedProcesses(marks) : [];
+    });
+  }
+
   setEnabled(object: T): Promise<void> {
     return this.use(object, (stored, cleanup) => stored.openControl(cleanup).set("enabled", object.enabled));
   }

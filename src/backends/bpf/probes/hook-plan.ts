@@ -3,6 +3,7 @@ import { contextNamed } from "../../../query/expression/names.ts";
 import { namesIn } from "../../../query/expression/syntax.ts";
 import type { Term } from "../../../query/expression/typed.ts";
 import { eventsOf, type Field, type Hook, type HookEvent } from "./hook.ts";
+import { ownTerms, variantLabel } from "./own-fields.ts";
 import type { QueryColumn } from "../../../query/columns.ts";
 import { type Query, expressionsOf } from "../../../query/query.ts";
 
@@ -35,7 +36,8 @@ function eventBoundNames(query: Query): string[] {
     .filter((name) => !contextNamed(name));
 }
 
-export const needsFields = (query: Query): boolean => eventBoundNames(query).some((name) => name !== "event");
+export const needsFields = (query: Query): boolean =>
+  query.ownFields === true || eventBoundNames(query).some((name) => name !== "event");
 
 export const readsUserString = (term: Term<Field>): boolean =>
   term.op === "string-at"
@@ -56,6 +58,7 @@ function groupFor(query: Query, event: HookEvent, hook: Hook): EventGroup {
   query.columns.forEach((column, i) => {
     if (isEventKey(column)) terms.values[i] = { op: "text", value: EVENT_LABEL, type: { kind: "string" } };
   });
+  if (query.ownFields) terms.values.push(...ownTerms(event));
   const call = hook.kind === "syscall" && termsOf(terms).some(readsUserString) ? event.shortName : undefined;
   return {
     ...terms,
@@ -76,12 +79,16 @@ export function planHook(query: Query, hook: Hook): HookPlan {
     return number;
   };
   const servesAll = (group: EventGroup): boolean =>
-    eventBoundNames(query).length === 0 && !termsOf(group).some(readsUserString);
+    !query.ownFields && eventBoundNames(query).length === 0 && !termsOf(group).some(readsUserString);
   let sameForAll: boolean | undefined;
   const { keyTemplate } = query;
+  const labelOf = (event: HookEvent): string => {
+    if (query.ownFields) return variantLabel(event);
+    return keyTemplate === undefined ? event.name : expandKeyTemplate(keyTemplate, event);
+  };
   const events = eventsOf(hook).map((event) => ({
     group: groups[0] && (sameForAll ??= servesAll(groups[0])) ? 0 : groupNumber(event),
-    label: keyTemplate === undefined ? event.name : expandKeyTemplate(keyTemplate, event),
+    label: labelOf(event),
   }));
   return { hook, groups, events };
 }

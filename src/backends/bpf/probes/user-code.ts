@@ -94,7 +94,7 @@ function hooksOf(inFile: FileSites, { shareable }: ResolveOptions): Hook[] {
 }
 
 /** Events of every function or marker have these fields, or some of them. */
-function awaitedHook(probe: UserProbe): Hook {
+export function awaitedHook(probe: UserProbe): Hook {
   const value = { size: 8, signed: false, location: { kind: "constant", value: 0n } } as const;
   const values =
     probe.kind === "uretprobe"

@@ -5,7 +5,8 @@ import type { Caveat } from "../../../counting/caveats.ts";
 import { isNamesake } from "../../../symbols/library-name.ts";
 import { judgeFile, notPlaced, otherCopy, type FileDoubt, type ProbedCode } from "../../../symbols/probed-code.ts";
 import { fileChanged } from "../../../symbols/probed-file.ts";
-import { codeRunBy, processesIn, statusOf } from "../../../symbols/running-code.ts";
+import { codeRunBy, statusOf } from "../../../symbols/running-code.ts";
+import { allPids } from "../../../sys/proc.ts";
 import { fileKey, MAX_UNRELATED_FILES, Verdict, type SeenFile, type SeenFiles } from "./seen-files.ts";
 
 /** What a named object keeps of one rule's watch. */
@@ -100,7 +101,7 @@ export function readWatch(seen: SeenFiles, { codes, doubts: standing }: WatchRec
       files.filter(({ verdict, path }) => !(verdict & Verdict.PROBED) || doubts.some((doubt) => doubt.path === path)),
     );
     if (distinct.length === 0) return [];
-    const running = codeRunBy(processesIn({})).map(({ path }) => path);
+    const running = codeRunBy(allPids()).map(({ path }) => path);
     return distinct.filter(({ path }) => running.some((other) => other.endsWith(path.replace(/^\.\.\./, ""))));
   };
   return { caveats, restart };

@@ -2,7 +2,6 @@
 import { groupBy } from "../../../common/collections.ts";
 import { closingAfter } from "../../../common/cleanup.ts";
 import type { Caveat } from "../../../counting/caveats.ts";
-import type { Scope } from "../../../query/query.ts";
 import { ifReadable, InputFile } from "../../../symbols/input-file.ts";
 import { stemOf } from "../../../symbols/library-name.ts";
 import {
@@ -13,7 +12,7 @@ import {
   type FileDoubt,
   type ProbedCode,
 } from "../../../symbols/probed-code.ts";
-import { codeRunBy, processesIn, reach } from "../../../symbols/running-code.ts";
+import { codeRunBy, reach } from "../../../symbols/running-code.ts";
 import { hidesKernel } from "../../../sys/kernel/lockdown.ts";
 import { mapPrivately } from "../../../sys/kernel/bpf-links.ts";
 import type { AttachedPrograms } from "../attach/attached-programs.ts";
@@ -115,9 +114,9 @@ export class FileWatch {
   }
 
   /** Looks at the processes that run already, and gives those that need them their own links. */
-  survey(scope: Scope): FileDoubt[] {
+  survey(pids: readonly number[]): FileDoubt[] {
     const targets = groupBy(this.allTargets, ({ file }) => file.identity);
-    const running = codeRunBy(processesIn(scope));
+    const running = codeRunBy(pids);
     const identities = new Map<string, string | undefined>();
     const leftOut = new Set(this.attached.leftOut);
     const unplaced = running.flatMap((code) => {

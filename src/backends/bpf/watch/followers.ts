@@ -3,7 +3,7 @@ import { errnoOf, HitctlError } from "../../../common/errors.ts";
 import type { BpfMap, BpfObject } from "../../../sys/kernel/bpf.ts";
 import { readStat } from "../../../sys/proc.ts";
 import type { AttachedPrograms } from "../attach/attached-programs.ts";
-import { createMarks, markProcess } from "../attach/scope.ts";
+import { createMarks, markProcess } from "../attach/marks.ts";
 
 interface Followed {
   pid: number;

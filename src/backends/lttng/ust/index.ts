@@ -19,22 +19,34 @@ export function createBackend(context: BackendContext): Backend {
     const { UstNotifier } = await import("./objects/notifier.ts");
     return recordSource(daemon, new UstNotifier(query, queue, noticesOf(`notifier ${name}`)), query, enabled);
   });
-  return {
-    diagnose: async () => diagnose(),
-    ensureAvailable: async () => ensureAvailable(),
-    list: async (probe, options) => patternsOf([probe]).flatMap((pattern) => list(pattern, options)),
-    async open(request, workload) {
-      ensureAvailable();
-      return open(context, request, workload);
-    },
+  const stores = {
     counters,
     notifiers,
-    holding: () => [...counters.labels(), ...notifiers.labels()],
+    list: (async (probe, options) =>
+      patternsOf([probe]).flatMap((one) => list(one, options))) satisfies Backend["list"],
     async shutDown() {
       // Hanging up first spares the wait for each application to remove its rules.
       daemon.close();
       await notifiers.reconcile([]);
       await counters.reconcile([]);
     },
+  };
+  const looks = (): Promise<typeof import("../../../counting/held-look.ts")> => {
+    ensureAvailable();
+    return import("../../../counting/held-look.ts");
+  };
+  return {
+    ...stores,
+    diagnose: async () => diagnose(),
+    ensureAvailable: async () => ensureAvailable(),
+    async open(request, workload) {
+      ensureAvailable();
+      return open(context, request, workload);
+    },
+    observe: async (request) => (await looks()).observeHeld(stores, request, context),
+    // This process adopts the command's orphans, so they stay in its tree.
+    trace: async (request, workload) =>
+      (await looks()).traceHeld(stores, request, workload, context, () => process.pid),
+    holding: () => [...counters.labels(), ...notifiers.labels()],
   };
 }

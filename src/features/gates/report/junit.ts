@@ -35,7 +35,7 @@ function testCases(outcome: GatedOutcome, verdict: Verdict): TestCase[] {
     return { group, name, outcome: isSkipped ? "skipped" : outcomeIf(result === "pass"), text };
   };
   return [
-    { group: "run", name: COMMAND_CASE, outcome: outcomeIf(end.status === 0), text: endText(end) },
+    ...(end ? [{ group: "run", name: COMMAND_CASE, outcome: outcomeIf(end.status === 0), text: endText(end) }] : []),
     { group: "run", name: "the result is exact", outcome: outcomeIf(exactness.passed), text: exactText },
     ...limits.map((check) => checkCase(check.kind, check.glob, check.result, limitText(check))),
     ...(baseline?.keys ?? []).map((check) =>

@@ -1,4 +1,4 @@
-/** The report of `run` with gates or --repeat. */
+/** The report of `run` or `stat` with gates or --repeat. */
 import { labels, metric, type Series } from "../../metrics/exposition.ts";
 import type { GatedOutcome } from "../gates.ts";
 import type { SpreadRow, Spread } from "../spread.ts";
@@ -44,7 +44,7 @@ interface VerdictJson {
 }
 
 export interface GatedJson extends CountsJson<CellJson & SpreadJson>, Pick<GatedOutcome, "repeat"> {
-  workload: WorkloadJson;
+  workload?: WorkloadJson;
   gate?: VerdictJson;
   save_baseline?: Saving;
 }
@@ -54,7 +54,7 @@ const changed = ({ baseline }: Verdict): KeyCheck[] =>
 
 /** A command that broke off early meets any max, and a pipe to jq hides its exit status. */
 const hasPassed = ({ end, interruption }: GatedOutcome, { passed }: Verdict): boolean =>
-  passed && (interruption ?? end).status === 0;
+  passed && !(interruption ?? end)?.status;
 
 const resultJson = (result: CheckResult): ResultJson => ({ passed: result === "pass", result });
 
@@ -82,7 +82,7 @@ function outcomeJson(outcome: GatedOutcome, saving: Saving | undefined): GatedJs
   return {
     ...countsJson(result),
     ...(repeat && { rows: result.rows.map(rowJson) }),
-    workload: workloadJson(end),
+    workload: end && workloadJson(end),
     repeat,
     gate: verdict && verdictJson(outcome, verdict),
     save_baseline: saving,
@@ -143,7 +143,7 @@ export function verdictLines(
   saving: Saving | undefined,
 ): string[] {
   const lines = verdict ? failureTexts(verdict).map((text) => `gate failed: ${text}`) : [];
-  if (end.status !== 0) lines.push(endText(end) + (repeat ? ` in run ${repeat.runs} of ${repeat.requested}` : ""));
+  if (end?.status) lines.push(endText(end) + (repeat ? ` in run ${repeat.runs} of ${repeat.requested}` : ""));
   else if (interruption) lines.push(`interrupted by ${interruption.signal} in run ${repeat?.runs}`);
   else if (verdict?.passed) lines.push("gate passed");
   if (saving)
@@ -153,7 +153,7 @@ export function verdictLines(
 
 /** For a job summary: the verdict first, and the counts folded away. */
 function* markdownSummary(outcome: GatedOutcome, verdict: Verdict, saving: Saving | undefined): Iterable<string> {
-  const hasFailed = (outcome.interruption ?? outcome.end).status !== 0;
+  const hasFailed = (outcome.interruption ?? outcome.end)?.status;
   const title = hasFailed ? "the command failed" : `gate ${verdict.passed ? "passed" : "failed"}`;
   yield `### hitctl: ${title}\n\n`;
   const lines = [...verdictLines(outcome, saving), ...outcome.result.caveats.map(caveatLine), ...summaryLines(outcome)];
@@ -180,9 +180,9 @@ export function gatedReport(outcome: GatedOutcome, saving: Saving | undefined, f
 }
 
 function* gatedMetrics(outcome: GatedOutcome): Iterable<string> {
-  const { result, end, verdict } = outcome;
+  const { result, verdict } = outcome;
   const common = labels({ backend: result.backend });
-  yield* runMetrics(result, end.status);
+  yield* runMetrics(result, outcome);
   if (!verdict) return;
   yield* metric("hitctl_run_gate_passed", "1 if every gate passed.", [[common, hasPassed(outcome, verdict)]]);
   const limits = verdict.limits.map(

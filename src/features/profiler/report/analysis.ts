@@ -1,3 +1,4 @@
+import { basename } from "node:path";
 import type { Analysis, ProfileRow } from "../analysis/analysis.ts";
 import { plural } from "../../../common/text.ts";
 import { printable } from "../../../output/escape.ts";
@@ -107,16 +108,17 @@ function columnsOf(analysis: Analysis): Column<ProfileRow>[] {
   ];
 }
 
-/** For a terminal that tprof(8)'s report is too wide for. It leaves out what the symbol or the samples say already. */
-function narrowColumnsOf(analysis: Analysis): Column<ProfileRow>[] {
+/** For a terminal that tprof(8)'s report is too wide for, or for --functions. It leaves out what the symbol or the samples say already. */
+function narrowColumnsOf(analysis: Analysis, byFunction: boolean): Column<ProfileRow>[] {
+  const inKernel: Column<ProfileRow> = { title: "k", kind: "number", value: (row) => Number(row.kernel) };
   const byEvent = analysis.counters > 1 ? eventColumns(analysis) : [];
   return [
     { title: "share", kind: "number", value: (row) => `${shareOf(row, analysis).toFixed(2)}%` },
     { title: "samples", kind: "count", value: (row) => row.samples },
     ...byEvent,
-    ...placeColumns,
-    { title: "k", kind: "number", value: (row) => Number(row.kernel) },
+    ...(byFunction ? [] : [...placeColumns, inKernel]),
     { title: "symbol", value: symbolOf },
+    ...(byFunction ? [{ title: "object", value: (row: ProfileRow) => basename(row.object) }] : []),
   ];
 }
 
@@ -125,17 +127,18 @@ function fitsIn(lines: Iterable<string>, width: number): boolean {
   return true;
 }
 
-/** `width` is given if the table goes to a terminal. */
+/** `terminal` is given if the table goes to a terminal. */
 export function analysisReport(
   analysis: Analysis,
   limit: number,
   emphasise: (text: string) => string,
-  width?: number,
+  terminal?: { width: number; byFunction: boolean },
 ): Report<AnalysisJson> {
   const { path, backend, recordSize, samples, eventNames, caveats } = analysis;
-  const isClassic = width === undefined || fitsIn(classicTable(analysis, limit, String), width);
+  const isClassic =
+    !terminal || (!terminal.byFunction && fitsIn(classicTable(analysis, limit, String), terminal.width));
   const rows = { length: Math.min(limit, analysis.rowCount), [Symbol.iterator]: () => analysis.rows(limit) };
-  const columns = isClassic ? columnsOf(analysis) : narrowColumnsOf(analysis);
+  const columns = isClassic ? columnsOf(analysis) : narrowColumnsOf(analysis, terminal.byFunction);
   return {
     notes: isClassic ? [] : [`${plural(samples, "sample")} of ${eventNames.join(", ") || "unnamed events"} in ${path}`],
     json: () => ({

@@ -26,6 +26,8 @@ export type EventCountsJson = HeadingJson & TotalsJson;
 /** The caveats that concern samples only, and so do not go with the counters' totals. */
 const sampleCaveats: readonly CaveatCode[] = ["records_lost", "symbols_unknown", "software_clock"];
 
+const NO_TOTALS = "the events have no totals, since this target's samples are picked from those of more processes";
+
 /** An event as `-e` would name it. */
 export function eventLabel({ name, user, kernel }: ProfileEvent): string {
   return user && kernel ? name : `${name}:${user ? "u" : "k"}`;
@@ -62,7 +64,8 @@ export function totalsJson({ events, counts }: ProfileStatus): TotalsJson {
   );
   const sumOf = (counter: number): bigint =>
     rows.reduce((sum, row) => (row.counter === counter ? sum + row.value : sum), 0n);
-  return { totals: events.map(({ name }, counter) => ({ counter, event: name, value: sumOf(counter) })), rows };
+  const totals = events.map(({ name }, counter) => ({ counter, event: name, value: sumOf(counter) }));
+  return { totals: counts.length > 0 ? totals : [], rows };
 }
 
 function stateLine({ backend, status }: Profile): string {
@@ -92,7 +95,7 @@ export function countsReport(profile: Profile): Report<EventCountsJson> {
   return {
     json: () => ({ ...heading(profile, caveats), ...counted }),
     tables: () => [countsTable(status)],
-    notes: [`total: ${sums.join(", ")} (${backend})`],
+    notes: [status.counts.length > 0 ? `total: ${sums.join(", ")} (${backend})` : NO_TOTALS],
     caveats,
   };
 }
@@ -103,6 +106,6 @@ export function monitorReport(profile: Profile): Report<StatisticsJson & TotalsJ
   return {
     ...report,
     json: () => ({ ...report.json(), ...totalsJson(profile.status) }),
-    tables: () => [statisticsTable(profile.status), countsTable(profile.status)],
+    tables: () => [statisticsTable(profile.status), countsTable(profile.status)].filter(({ rowCount }) => rowCount > 0),
   };
 }

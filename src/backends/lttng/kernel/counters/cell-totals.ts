@@ -39,7 +39,7 @@ interface Slot {
 }
 
 /** Rules can share a map if this is equal. */
-const mapKey = ({ tracked, always }: CounterRule): string => `${tracked?.pid} ${tracked?.uid} ${always}`;
+const mapKey = ({ tracked, always }: CounterRule): string => `${tracked?.pids} ${tracked?.uid} ${always}`;
 const slotKey = ({ target, cell }: CounterRule): string => `${targetIdentity(target)}\n${cell}`;
 
 export class CellTotals {

@@ -15,11 +15,11 @@ import type { Tracer } from "../tracer/tracer.ts";
 /** A tracker's ids are signed: it refuses negative ones, except -1, which means all. */
 const MAX_TRACKED_ID = 2 ** 31 - 1;
 
-export function track(session: Handle, { pid, uid }: Tracked): void {
+export function track(session: Handle, { pids = [], uid }: Tracked): void {
   if (uid !== undefined && uid > MAX_TRACKED_ID) throw unsupported(`LTTng tracks user ids up to ${MAX_TRACKED_ID}`);
   const send = (type: number, id: number): void =>
     session.send(requests.SESSION_TRACK_ID, trackerArgs.encode({ type, id }));
-  if (pid !== undefined) send(TrackerType.TRACKER_PID, pid);
+  for (const pid of pids) send(TrackerType.TRACKER_PID, pid);
   if (uid !== undefined) send(TrackerType.TRACKER_UID, uid);
 }
 

@@ -5,8 +5,7 @@ import { type Route, routesOfTotals, knownKey } from "../../../../counting/route
 import type { Attached, Place, Shape } from "../../../../counting/counter.ts";
 import type { Caveat } from "../../../../counting/caveats.ts";
 import type { Events } from "../events/events.ts";
-import type { Query } from "../../../../query/query.ts";
-import { type TracerScope, type Tracked, trackedFor, scopeTerms } from "../events/scope.ts";
+import { type TracerQuery, type Tracked, trackedFor, tracerScope, scopeTerms } from "../events/scope.ts";
 import type { TracerEvent } from "../events/tracer-event.ts";
 import { selectHits, eventOf, checked } from "../events/selection.ts";
 import { takesBytecode } from "../tracer/target.ts";
@@ -42,9 +41,9 @@ export const routesId = (routes: readonly Route[]): string =>
     .map(({ place, amount }) => `${place && `[${placeId(place)}]`}+${amount}`)
     .join();
 
-export function planRule(events: Events, shape: Shape, query: Query & { scope: TracerScope }): RulePlan {
+export function planRule(events: Events, shape: Shape, query: TracerQuery): RulePlan {
   const { tracer } = events;
-  const { scope } = query;
+  const scope = tracerScope(query.scope);
   const resolved = events.resolve(query);
   const tracked = (event: TracerEvent): Tracked => trackedFor(event, scope, tracer.dialect.counterEvents);
   const routesOf = (event: TracerEvent): Route[] =>
@@ -57,9 +56,10 @@ export function planRule(events: Events, shape: Shape, query: Query & { scope: T
     const proper = selected.events.map(routesOf).filter((other) => routesId(other) !== cell);
     return selected.accepted ? [{ ...selected.accepted, cell, routes, proper, tracked: tracked(event) }] : [];
   });
-  const { pid, timeNamespace } = scope;
+  const { pids, timeNamespace } = scope;
+  const pid = pids?.[0];
   const goesById = timeNamespace === undefined || resolved.events.some(({ target }) => !takesBytecode(target));
-  const side = sideRules(tracer, selections, tracked, goesById ? pid : undefined);
+  const side = sideRules(tracer, selections, tracked, goesById ? pids : undefined);
   if (pid && timeNamespace) side.push(...treeCheckRules(events, { pid, timeNamespace }, resolved.events, query.filter));
   return {
     routed,

@@ -20,12 +20,12 @@ function returnSkipRules({ target, tracked }: Pick<CounterRule, "target" | "trac
   ];
 }
 
-/** `pid` is that of a scope which knows its process by id alone. */
+/** `pids` are those of a scope which knows its processes by id alone. */
 export function sideRules(
   tracer: Tracer,
   selections: readonly Selected[],
   trackedFor: (event: TracerEvent) => Tracked | undefined,
-  pid: number | undefined,
+  pids: readonly number[] | undefined,
 ): CounterRule[] {
   const rules = selections.flatMap(({ events: [event], accepted, unreadable }): CounterRule[] => {
     const tracked = trackedFor(event);
@@ -35,7 +35,7 @@ export function sideRules(
     ];
   });
   // A process that starts while counting is disabled is missed later all the same.
-  return pid === undefined ? rules : [...rules, { ...escapesFrom(tracer, pid), cell: "escaped", always: true }];
+  return pids === undefined ? rules : [...rules, { ...escapesFrom(tracer, pids), cell: "escaped", always: true }];
 }
 
 /** While hits go on, this can fall a little short. */
@@ -48,7 +48,7 @@ export function skippedCaveats(skips: bigint): Caveat[] {
 
 export function notFollowedCaveats(count: bigint, advice = "--backend bpf follows the whole tree"): Caveat[] {
   const message =
-    `${plural(count, "new process", "new processes")} could not be followed: here LTTng knows one process by its id, ` +
+    `${plural(count, "new process", "new processes")} could not be followed: here LTTng knows a process by its id, ` +
     `with its threads but not its children; ${advice}`;
   return count > 0n ? [{ code: "not_followed", message }] : [];
 }

@@ -6,8 +6,7 @@ import { CellTotals, type Totals, hitsIn, type HitsIn } from "./cell-totals.ts";
 import { type RulePlan, type RoutedRule, type Routing, needsValue, planRule, routesId } from "./rule-plan.ts";
 import type { Events } from "../events/events.ts";
 import type { CellStore } from "../../../../counting/cell-store.ts";
-import type { Query } from "../../../../query/query.ts";
-import type { TracerScope } from "../events/scope.ts";
+import type { TracerQuery } from "../events/scope.ts";
 import type { Attached, Place, Selection } from "../../../../counting/counter.ts";
 import { targetIdentity, UNLISTED } from "../tracer/target.ts";
 import type { Caveat } from "../../../../counting/caveats.ts";
@@ -35,7 +34,7 @@ export class TracerHitSource implements HitSource {
     this.totals = new CellTotals(events.tracer, settings.enabled, settings.coalesceHits);
   }
 
-  attach(query: Query & { scope: TracerScope }): Attached {
+  attach(query: TracerQuery): Attached {
     const plan = planRule(this.events, this.settings.shape, query);
     if (this.settings.coalesceHits) this.checkCoalescing(plan.routed);
     this.totals.attach(query.token, [...plan.routed, ...plan.side]);
@@ -87,6 +86,15 @@ export class TracerHitSource implements HitSource {
     this.cells.unreadable += hitsIn(now, before)("unreadable");
     const skips = returnSkips(hitsIn(now));
     if (skips > this.skips) this.skips = skips;
+  }
+
+  isOutdated(token: string): boolean {
+    return (
+      this.plans
+        .get(token)
+        ?.caveats()
+        .some(({ code }) => code === "file_changed") ?? false
+    );
   }
 
   knownKeys(): Place[] {

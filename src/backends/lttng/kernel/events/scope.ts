@@ -13,15 +13,45 @@ import type { TracerRule } from "./selection.ts";
 import { takesBytecode } from "../tracer/target.ts";
 import { contextSource, ensureInitialPidNamespace, type TracerEvent } from "./tracer-event.ts";
 import type { Tracer } from "../tracer/tracer.ts";
-import type { Scope } from "../../../../query/query.ts";
+import type { Query } from "../../../../query/query.ts";
+import { isTree, rootsOf } from "../../../../query/scope.ts";
+import { firstProcesses, namesCgroup } from "../../../../targets/members.ts";
 import { integerType } from "../../../../query/event.ts";
 
-/** The only process and user whose hits a session sees. */
-export type Tracked = Pick<Scope, "pid" | "uid">;
+/** The only processes and user whose hits a session sees. */
+export interface Tracked {
+  pids?: readonly number[];
+  uid?: number;
+}
 
 /** Process `pid` and its descendants, which alone are in the time namespace with this inode number. */
 export type TreeScope = { pid: number; timeNamespace: number };
-export type TracerScope = Scope & Partial<TreeScope>;
+
+/** With a `timeNamespace`, the only pid is that of the tree's root. */
+export type TracerScope = Tracked & Partial<Pick<TreeScope, "timeNamespace">>;
+
+export type TracerQuery = Query & { scope: Pick<TracerScope, "timeNamespace"> };
+
+/** More would not fit in a filter beside the user's own. */
+const MAX_PIDS = 256;
+
+/** Refuses what the tracer cannot know of a hit. A tree is the processes that it has now. */
+export function tracerScope(scope: TracerQuery["scope"]): TracerScope {
+  if (namesCgroup(scope)) throw unsupported("LTTng cannot tell which cgroup a hit is in");
+  if (scope.comm !== undefined) {
+    throw unsupported(
+      "LTTng knows the name of a thread, and not of its process",
+      `filter by that with 'comm == "NAME"'`,
+    );
+  }
+  const pids = firstProcesses(scope).filter((pid) => pid !== process.pid || !isTree(scope));
+  if (pids.length > MAX_PIDS) throw unsupported(`LTTng tests for at most ${MAX_PIDS} processes, not ${pids.length}`);
+  pids.forEach(refuseThread);
+  return { pids: rootsOf(scope).length > 0 ? pids : undefined, uid: scope.uid, timeNamespace: scope.timeNamespace };
+}
+
+const isAnyOf = (id: IntegerTerm, pids: readonly number[]): IntegerTerm =>
+  anyOf(...pids.map((pid) => comparing(id, "==", pid)));
 
 /** No hit has a thread's id for its process id, so such a scope would count 0. */
 function refuseThread(pid: number): void {
@@ -37,10 +67,9 @@ const timeNamespace = tracerField({ root: "context", name: "time_ns" }, integerT
 export const inTimeNamespace = (inode: number): IntegerTerm => comparing(timeNamespace, "==", inode);
 
 /** The part of a scope that a filter can test, for each event. */
-export function scopeTerms({ pid, timeNamespace: inode }: TracerScope): (event: TracerEvent) => IntegerTerm[] {
-  if (pid === undefined) return () => [];
-  refuseThread(pid);
-  const isProcess = comparing(processId, "==", pid);
+export function scopeTerms({ pids, timeNamespace: inode }: TracerScope): (event: TracerEvent) => IntegerTerm[] {
+  if (pids === undefined) return () => [];
+  const isProcess = isAnyOf(processId, pids);
   if (inode === undefined) return () => [isProcess];
   // Late in its exit a process has no namespaces, and still hits tracepoints. The command itself is then known by its id.
   const ending = allOf(inTimeNamespace(0), isProcess);
@@ -48,14 +77,13 @@ export function scopeTerms({ pid, timeNamespace: inode }: TracerScope): (event: 
 }
 
 /** The part of a scope that needs a session's trackers. It is refused where there are none. */
-export function trackedFor(event: TracerEvent, scope: Scope, hasTrackers: boolean): Tracked {
+export function trackedFor(event: TracerEvent, scope: Tracked, hasTrackers: boolean): Tracked {
   const advice = "count on LTTng 2.16, where counters have trackers";
-  if (scope.cgroup !== undefined) throw unsupported("LTTng cannot tell which cgroup a hit is in");
   if (scope.uid !== undefined && !hasTrackers) throw unsupported("LTTng's notifiers cannot tell a hit's user", advice);
-  if (scope.pid === undefined || takesBytecode(event.target)) return { uid: scope.uid };
+  if (scope.pids === undefined || takesBytecode(event.target)) return { uid: scope.uid };
   if (!hasTrackers) throw unsupported(`LTTng's notifiers cannot limit ${event.info.name} to one process`, advice);
   ensureInitialPidNamespace();
-  return { uid: scope.uid, pid: scope.pid };
+  return { uid: scope.uid, pids: scope.pids };
 }
 
 /** The hits of a scheduler tracepoint that pass `terms`, whose fields go by the tracer's names. */
@@ -69,9 +97,9 @@ export function ownTracepoint(tracer: Tracer, name: string, terms: readonly Inte
   return { target: { kind: "tracepoint", name }, filter: accept };
 }
 
-/** Process `pid` starts another, or has ended and its id is given to a new one. */
-export function escapesFrom(tracer: Tracer, pid: number): TracerRule {
+/** One of the processes starts another, or has ended and its id is given to a new one. */
+export function escapesFrom(tracer: Tracer, pids: readonly number[]): TracerRule {
   const field = (name: string): IntegerTerm => tracerField({ root: "payload", name });
-  const forks = allOf(comparing(processId, "==", pid), comparing(field("child_pid"), "!=", pid));
-  return ownTracepoint(tracer, "sched_process_fork", [anyOf(forks, comparing(field("child_tid"), "==", pid))]);
+  const forks = allOf(isAnyOf(processId, pids), comparing(field("child_pid"), "!=", processId));
+  return ownTracepoint(tracer, "sched_process_fork", [anyOf(forks, isAnyOf(field("child_tid"), pids))]);
 }

@@ -57,7 +57,7 @@ export function ensurePrioIsSafe({ prioIsSafe, name }: Tracer): void {
 }
 
 export function contextSource(tracer: Tracer, name: ContextName): Source {
-  if (name === "uid" || name === "cgroup") throw unsupported(`LTTng's filters and captures have no ${name}`);
+  if (["uid", "cgroup", "time"].includes(name)) throw unsupported(`LTTng's filters and captures have no ${name}`);
   if (name === "pid" || name === "tid" || name === "ppid") ensureInitialPidNamespace();
   if (name !== "prio") return { root: "context", name: renamedContexts[name] ?? name };
   ensurePrioIsSafe(tracer);

@@ -7,7 +7,7 @@ import type { Value } from "../../../../query/value.ts";
 import type { Events } from "../events/events.ts";
 import { comparing, processId, unlistedNumber, usesResult } from "../events/terms.ts";
 import { GROUP_SLOTS, inGroups } from "../tracer/notifier-group.ts";
-import { scopeTerms, trackedFor } from "../events/scope.ts";
+import { scopeTerms, tracerScope, trackedFor } from "../events/scope.ts";
 import { checked, hasNativeForm, resolverFor, selectHits, type Selected } from "../events/selection.ts";
 import type { CounterRule } from "../counters/cell-totals.ts";
 import { takesBytecode } from "../tracer/target.ts";
@@ -60,7 +60,7 @@ function withoutLostResults(plan: CapturePlan, terms: readonly Term[], { resultl
 
 export function planNotifier(events: Events, query: Query): NotifierPlan {
   const { tracer } = events;
-  const { scope } = query;
+  const scope = tracerScope(query.scope);
   const resolved = events.resolve(query);
   const inScope = scopeTerms(scope);
   // This process reads the records on the watcher's behalf, and each read would otherwise make another.
@@ -86,7 +86,7 @@ export function planNotifier(events: Events, query: Query): NotifierPlan {
     buffers > 1 ? [`these events share ${buffers} buffers, and records keep their order only within one`] : [];
   return {
     rules,
-    side: sideRules(tracer, selections, (event) => trackedFor(event, scope, false), scope.pid),
+    side: sideRules(tracer, selections, (event) => trackedFor(event, scope, false), scope.pids),
     events: resolved.count,
     notices: [...resolved.notices, ...ownHits, ...unordered],
     caveats: resolved.caveats,

@@ -1,8 +1,6 @@
-import type { Caveat } from "../../../../counting/caveats.ts";
-import type { RecordScope } from "../../../../counting/recording.ts";
-import { unreadableCaveat } from "../../../../counting/result.ts";
+import { unreadableCaveat, type Caveat } from "../../../../counting/caveats.ts";
 import type { Resolved } from "../events/events.ts";
-import { scopeTerms } from "../events/scope.ts";
+import { scopeTerms, type Tracked } from "../events/scope.ts";
 import { selectHits } from "../events/selection.ts";
 import { CellTotals, hitsIn } from "../counters/cell-totals.ts";
 import { takesBytecode } from "../tracer/target.ts";
@@ -16,21 +14,21 @@ export function watchOmissions(
   tracer: Tracer,
   resolved: Resolved,
   { filter }: Query,
-  { pid, uid }: RecordScope,
+  { pids, uid }: Tracked,
   cleanup: Cleanup,
 ): () => Caveat[] {
   const hasAllTrackers = tracer.dialect.counterEvents;
   const untracked = hasAllTrackers ? undefined : resolved.events.find(({ target }) => !takesBytecode(target));
   const standing: Caveat[] = [];
-  if (untracked && (pid !== undefined || uid !== undefined)) {
+  if (untracked && (pids !== undefined || uid !== undefined)) {
     const message = `${tracer.name} records ${untracked.info.name} for every process; --context pid tells them apart`;
     standing.push({ code: "out_of_scope", message });
   }
 
   // Without trackers, other users' unreadable hits count too: a needless caveat is better than a missing one.
-  const tracked = hasAllTrackers ? { pid, uid } : undefined;
-  const selections = selectHits(tracer, resolved.events, filter, scopeTerms({ pid }));
-  const rules = sideRules(tracer, selections, () => tracked, pid);
+  const tracked = hasAllTrackers ? { pids, uid } : undefined;
+  const selections = selectHits(tracer, resolved.events, filter, scopeTerms({ pids }));
+  const rules = sideRules(tracer, selections, () => tracked, pids);
   const totals = cleanup.own(new CellTotals(tracer, true));
   totals.attach("record", rules);
   return () => {

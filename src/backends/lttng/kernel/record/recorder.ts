@@ -5,8 +5,9 @@ import type { Cleanup } from "../../../../common/cleanup.ts";
 import { errnoOf, HitctlError } from "../../../../common/errors.ts";
 import { explainFailure } from "../../../../common/failure.ts";
 import { sizeText } from "../../../../common/quantities.ts";
-import type { RecordRequest, RecordScope, RecordSummary, Recorder, Recording } from "../../../../counting/recording.ts";
+import type { RecordRequest, RecordSummary, Recorder, Recording } from "../../../../counting/recording.ts";
 import { plural } from "../../../../common/text.ts";
+import { tracerScope } from "../events/scope.ts";
 import { track } from "../counters/counter-event-map.ts";
 import { Events } from "../events/events.ts";
 import type { Handle } from "../../../../sys/kernel/lttng.ts";
@@ -125,8 +126,9 @@ export function openRecorder(request: RecordRequest, query: Query, cleanup: Clea
     tracer.quiesce();
   }
 
-  function start(scope: RecordScope): Recording {
-    if (scope.pid !== undefined) ensureInitialPidNamespace();
+  function start(given: Query["scope"]): Recording {
+    const scope = tracerScope(given);
+    if (scope.pids !== undefined) ensureInitialPidNamespace();
     track(session, scope);
     const omissions = watchOmissions(tracer, resolved, query, scope, cleanup);
     const directory = cleanup.own(new TraceDirectory(request.output));

@@ -2,6 +2,7 @@
 import { ProtocolError } from "../../../../abi/ust/messages.ts";
 import type { Protocol } from "../../../../abi/ust/structs.ts";
 import { explainFailure } from "../../../../common/failure.ts";
+import { isNarrow } from "../../../../query/scope.ts";
 import type { UstObject } from "../objects/ust-object.ts";
 import { Acceptor, type AcceptorListener, HUNG_UP } from "../protocol/acceptor.ts";
 import { AppConnection, GUARD_DESCRIPTORS } from "../protocol/app-connection.ts";
@@ -82,10 +83,8 @@ export class SessionDaemon implements AcceptorListener {
 
   private miss(peer: Peer, reason: string, hint?: string): void {
     for (const object of this.objects) {
-      // A process that has ended can no longer be tested against --pid or --cgroup, so it counts as in scope.
-      const isAffected = object.rules.some(
-        (one) => one.covers(peer) || ((one.query.scope.pid ?? one.query.scope.cgroup) !== undefined && !peer.isRunning),
-      );
+      // A process that has ended can no longer be tested against a narrow scope, so it counts as in scope.
+      const isAffected = object.rules.some((one) => one.covers(peer) || (isNarrow(one.query.scope) && !peer.isRunning));
       if (isAffected) object.missed(peer, reason, { hint });
     }
   }

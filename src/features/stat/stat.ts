@@ -1,0 +1,101 @@
+/** Counting the events of running processes, once. */
+import { announce, announceOnce } from "../../common/announce.ts";
+import { Cleanup } from "../../common/cleanup.ts";
+import { registry } from "../../backends/registry.ts";
+import type { BackendChoice, BackendName } from "../../counting/backend.ts";
+import type { Reading } from "../../counting/counter.ts";
+import type { Observation } from "../../counting/look.ts";
+import { countResult, type Arrangement, type CountResult } from "../../counting/result.ts";
+import { localBackend } from "../../objects/backends.ts";
+import { required, tryBackends } from "../../objects/choice.ts";
+import { scopeFlags, type Target } from "../../query/scope.ts";
+import { untilOver } from "../../targets/ending.ts";
+import { healthCaveats, targetNotices } from "../../targets/health.ts";
+import { adviceFor, requirementsOf, type CheckedRun } from "../run/run.ts";
+
+export interface StatSettings {
+  target: Target;
+  /** In milliseconds. */
+  duration?: number;
+  /** Resolves when the user wants the result now. */
+  interrupted: Promise<unknown>;
+}
+
+/** The counts since the start, with how long ago that was. */
+export interface TimedReading {
+  reading: Reading;
+  seconds: number;
+}
+
+/** A count that is under way. */
+export class Stat {
+  /** Resolves once counting has stopped, however slow a reader of the output is. */
+  readonly over: Promise<void>;
+  private readonly began = performance.now();
+  private ended: number | undefined;
+  private readonly timers = new Cleanup();
+
+  constructor(
+    readonly backend: BackendName,
+    readonly request: CheckedRun,
+    private readonly observation: Observation,
+    private readonly settings: StatSettings,
+  ) {
+    const { target, duration, interrupted } = settings;
+    const end = untilOver({ target, duration, members: observation.members }, this.timers);
+    this.over = Promise.race([end, interrupted]).then(() => this.stop());
+  }
+
+  get isOver(): boolean {
+    return this.ended !== undefined;
+  }
+
+  async stop(): Promise<void> {
+    if (this.isOver) return;
+    this.ended = performance.now();
+    await this.observation.stop();
+  }
+
+  async read(perCpu = this.request.perCpu): Promise<TimedReading> {
+    const { observation, settings, backend } = this;
+    const ofTarget = healthCaveats(settings.target, registry[backend].followsCgroups, observation.members);
+    const seconds = ((this.ended ?? performance.now()) - this.began) / 1000;
+    const reading = await observation.read({ perCpu, zeros: this.request.zeros });
+    return { reading: { ...reading, caveats: [...reading.caveats, ...ofTarget] }, seconds };
+  }
+
+  resultOf(reading: Reading, arrangement?: Arrangement, perCpu = this.request.perCpu): CountResult {
+    const { shape, query } = this.request;
+    return countResult(reading, { backend: this.backend, shape, columns: [query.columns], perCpu }, arrangement);
+  }
+
+  close(): Promise<void> {
+    this.ended ??= performance.now();
+    this.timers.close();
+    return this.observation.close();
+  }
+}
+
+/** Counts while `follow` runs. The line that this announces tells a script that every hit counts from now on. */
+export async function withStat<T>(
+  request: CheckedRun,
+  choice: BackendChoice,
+  settings: StatSettings,
+  follow: (stat: Stat) => Promise<T>,
+): Promise<T> {
+  const { target, duration } = settings;
+  const stat = await tryBackends(choice, requirementsOf(request), async (name) => {
+    const [backend, advice] = [await localBackend(name), await adviceFor(name, request)];
+    const observation = await required(backend.observe, name, "observe")(request);
+    advice.forEach(announceOnce);
+    return new Stat(name, request, observation, settings);
+  });
+  try {
+    targetNotices(target).forEach(announceOnce);
+    const extent = duration === undefined ? "; Ctrl-C ends it" : ` for ${duration / 1000} s`;
+    announce(`counting ${scopeFlags(target.scope) || "the whole system"} with ${stat.backend}${extent}`);
+    return await follow(stat);
+  } finally {
+    await stat.close();
+  }
+}

@@ -1,0 +1,105 @@
+/** What has become of a target, so that a count of nothing is not taken for a quiet service. */
+import { didYouMean, nearNames } from "../common/suggest.ts";
+import { listOf, plural, textFromBytes } from "../common/text.ts";
+import type { Caveat } from "../counting/caveats.ts";
+import { rootsOf, type ProcessIdentity, type Scope, type Target } from "../query/scope.ts";
+import { isPopulated } from "../sys/kernel/cgroups.ts";
+import { allPids, namespaceOf } from "../sys/proc.ts";
+import { containerDirectory, shortId } from "./containers.ts";
+import { nameTest } from "./members.ts";
+import { isRunning, commOf } from "./processes.ts";
+import { currentCgroupId } from "./resolve.ts";
+import { runningUnitsLike, unitDirectory } from "./units.ts";
+
+/**
+ * The kernel knows a cgroup by its id, and a service gets a new one at each start. A back end may find the new one for
+ * the `names` of units and containers, or for those and the `paths` of cgroups too.
+ */
+export type CgroupFollowing = "names" | "paths" | undefined;
+
+export const namedProcesses = ({ processes, scope }: Target): ProcessIdentity[] =>
+  processes ?? rootsOf(scope).map((pid) => ({ pid }));
+
+/** Whether the scope has pids, and all those processes have ended. From another PID namespace there is no telling. */
+export function rootsHaveEnded(target: Target): boolean {
+  const { scope, pidNamespace } = target;
+  if (rootsOf(scope).length === 0 || (pidNamespace && pidNamespace !== namespaceOf("self", "pid"))) return false;
+  return !namedProcesses(target).some(isRunning);
+}
+
+const cgroupLabel = ({ cgroup, container, unit }: Scope): string =>
+  cgroup ?? (container === undefined ? `the cgroup of ${unit}` : `the cgroup of container ${shortId(container)}`);
+
+/** For a target that is bound to one cgroup, which has been removed or made anew. */
+export function cgroupCaveats({ scope, cgroupId }: Target, following: CgroupFollowing): Caveat[] {
+  if (cgroupId === undefined || following === "paths" || (following && scope.cgroup === undefined)) return [];
+  const now = currentCgroupId(scope);
+  if (now === cgroupId) return [];
+  const label = cgroupLabel(scope);
+  return now === undefined
+    ? [{ code: "cgroup_gone", message: `${label} is gone, and a later cgroup of that name is not counted` }]
+    : [{ code: "not_followed", message: `${label} has been made anew, and hits in the new cgroup were missed` }];
+}
+
+const runsIn = (directory: string | undefined): boolean => directory !== undefined && isPopulated(directory);
+
+function whatHasGone(target: Target, following: CgroupFollowing, survivors: readonly number[]): string | undefined {
+  const { scope } = target;
+  if (survivors.length === 0 && rootsHaveEnded(target)) {
+    const [only, ...more] = rootsOf(scope).map(String);
+    return more.length === 0 ? `process ${only} has ended` : `processes ${listOf([`${only}`, ...more])} have ended`;
+  }
+  if (scope.container !== undefined && !runsIn(containerDirectory(scope.container))) {
+    return `container ${shortId(scope.container)} has stopped`;
+  }
+  const isLost = cgroupCaveats(target, following).length > 0;
+  const isRemoved = scope.cgroup !== undefined && currentCgroupId(scope) === undefined;
+  return isLost || isRemoved ? `${cgroupLabel(scope)} has been removed` : undefined;
+}
+
+/** The reads of one listing or scrape share a look at every process. */
+const NAMES_LAST_MS = 50;
+let lastLook: { at: number; names: Buffer[] } | undefined;
+
+function runningNames(): Buffer[] {
+  if (lastLook && performance.now() - lastLook.at < NAMES_LAST_MS) return lastLook.names;
+  const names = allPids().flatMap((pid) => (pid === process.pid ? [] : (commOf(pid) ?? [])));
+  lastLook = { at: performance.now(), names };
+  return names;
+}
+
+/** A unit or a name may come at any time, so its absence is never the end of a target. */
+function whatIsAbsent(scope: Scope): string | undefined {
+  const { unit, comm } = scope;
+  if (unit !== undefined && !runsIn(unitDirectory(unit))) {
+    return `${unit} has no process now; ${didYouMean(runningUnitsLike(unit))}it is covered once it starts`;
+  }
+  if (comm === undefined || runningNames().some(nameTest(scope))) return undefined;
+  const near = nearNames(comm, runningNames().map(textFromBytes));
+  return `no process is named ${comm} now; ${didYouMean(near)}one that starts later is covered`;
+}
+
+/** The notes on what a target leaves out or lacks. `survivors` are the processes that it is known to cover still. */
+function targetNotes(target: Target, following?: CgroupFollowing, survivors: readonly number[] = []): Caveat[] {
+  const { scope, childrenLeftOut } = target;
+  const notes: Caveat[] = [];
+  if (childrenLeftOut) {
+    const children = plural(childrenLeftOut, "child that was", "children that were");
+    const message = `--pid leaves out ${children} running already; --tree ${rootsOf(scope).join()} covers all descendants`;
+    notes.push({ code: "children_left_out", message });
+  }
+  const gone = whatHasGone(target, following, survivors);
+  const absent = gone === undefined ? whatIsAbsent(scope) : undefined;
+  if (gone !== undefined) notes.push({ code: "target_gone", message: gone });
+  if (absent !== undefined) notes.push({ code: "target_absent", message: absent });
+  return notes;
+}
+
+/** All that a result has to say of its target. `members` are the processes that its pids cover now. */
+export const healthCaveats = (target: Target, following: CgroupFollowing, members?: () => number[]): Caveat[] => [
+  ...cgroupCaveats(target, following),
+  ...targetNotes(target, following, rootsHaveEnded(target) ? members?.() : undefined),
+];
+
+/** What the user is told as counting begins. */
+export const targetNotices = (target: Target): string[] => targetNotes(target, "paths").map(({ message }) => message);

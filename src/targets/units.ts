@@ -1,0 +1,94 @@
+/** systemd's units, found by their cgroups and their files, with no call to systemd. */
+import { readdirSync, realpathSync } from "node:fs";
+import { basename, join } from "node:path";
+import { HitctlError, unlessErrno } from "../common/errors.ts";
+import { didYouMean, nearNames } from "../common/suggest.ts";
+import { listOf } from "../common/text.ts";
+import { cgroupRoot, cgroupsBelow, isPopulated } from "../sys/kernel/cgroups.ts";
+
+/** The kinds of unit that have a cgroup. */
+const UNIT_KIND = /\.(?:service|scope|slice|socket|mount|swap)$/;
+
+/** In the order that systemd prefers them. */
+const unitDirectories = ["/etc", "/run", "/usr/local/lib", "/usr/lib", "/lib"]
+  .map((top) => `${top}/systemd/system`)
+  .concat(["generator.early", "generator", "generator.late"].map((name) => `/run/systemd/${name}`));
+
+const isSlice = (name: string): boolean => name.endsWith(".slice");
+
+/** systemd puts an underscore before a name that could be taken for one of the kernel's files. */
+export const cgroupNameOf = (unit: string): string =>
+  /^(?:[_.]|cgroup\.|(?:cpu|cpuacct|cpuset|io|blkio|memory|devices|pids)\.[a-z]+$)/.test(unit) ? `_${unit}` : unit;
+
+/** A unit of the system has only slices above it. One of that name in a container or a user's session is another. */
+export function isInUnit(path: string, unit: string): boolean {
+  const names = path.split("/").slice(1);
+  const depth = names.indexOf(cgroupNameOf(unit));
+  return depth >= 0 && names.slice(0, depth).every(isSlice);
+}
+
+function unitCgroups(): string[] {
+  const root = cgroupRoot();
+  return root === undefined ? [] : cgroupsBelow(root, isSlice);
+}
+
+/** The unit's cgroup, which it has only while it is active. */
+export const unitDirectory = (unit: string): string | undefined =>
+  unitCgroups().find((directory) => basename(directory) === cgroupNameOf(unit));
+
+const runningUnits = (): string[] =>
+  unitCgroups()
+    .filter((directory) => UNIT_KIND.test(directory) && isPopulated(directory))
+    .map((directory) => basename(directory).replace(/^_/, ""));
+
+const unitFiles = (): string[] =>
+  unitDirectories.flatMap((directory) =>
+    (unlessErrno(["ENOENT", "EACCES"], () => readdirSync(directory)) ?? []).map((name) => join(directory, name)),
+  );
+
+/** Those of `units` that `wanted` may be a slip for. What they all end in says nothing of that. */
+function nearUnits(wanted: string, units: readonly string[]): string[] {
+  const byStem = new Map(
+    units.filter((unit) => UNIT_KIND.test(unit)).map((unit) => [unit.replace(UNIT_KIND, ""), unit]),
+  );
+  return nearNames(wanted.replace(UNIT_KIND, ""), byStem.keys()).flatMap((stem) => byStem.get(stem) ?? []);
+}
+
+export const runningUnitsLike = (unit: string): string[] => nearUnits(unit, runningUnits());
+
+/** An alias, such as sshd.service, is a link to the file of the unit's own name. A masked unit's leads to /dev/null. */
+function ownName(unit: string, file: string): string {
+  const own = basename(unlessErrno(["ENOENT", "EACCES", "ELOOP"], () => realpathSync(file)) ?? file);
+  return UNIT_KIND.test(own) ? own.replace("@.", /@.*\./.exec(unit)?.[0] ?? "@.") : unit;
+}
+
+/** The name that the unit's cgroup has, or will have once it starts. */
+export function resolveUnit(given: string): string {
+  const unit = UNIT_KIND.test(given) ? given : `${given}.service`;
+  if (unitDirectory(unit) !== undefined) return unit;
+  if (/\.(?:target|timer|path|device|automount)$/.test(given) || unit.includes("@.")) {
+    throw new HitctlError("NO_SUCH_TARGET", `a unit such as ${given} never has processes`, {
+      hint: `${didYouMean(runningUnitsLike(given.replace(/\.\w+$/, "")))}name a service, a scope or a slice`,
+    });
+  }
+  const files = unitFiles();
+  const fileOf = (name: string): string | undefined => files.find((file) => basename(file) === name);
+  const file = fileOf(unit) ?? fileOf(unit.replace(/@.*\./, "@."));
+  if (file !== undefined) return ownName(unit, file);
+
+  const root = cgroupRoot() ?? "";
+  const [elsewhere] = cgroupsBelow(root).filter((directory) => basename(directory) === cgroupNameOf(unit));
+  if (elsewhere !== undefined) {
+    throw new HitctlError("NO_SUCH_TARGET", `${unit} is a unit of a user or a container, and not of the system`, {
+      hint: `give --cgroup ${elsewhere}`,
+    });
+  }
+  const installed = files.map((one) => basename(one));
+  // systemd-run makes units that have no file, so a full name that is no slip for another is taken at its word.
+  if (unit === given && nearUnits(unit, installed).length === 0) return unit;
+  const running = runningUnits().filter((name) => !isSlice(name));
+  const candidates = running.length > 0 ? `those that run are ${listOf(running, 8)}` : "none runs";
+  throw new HitctlError("NO_SUCH_TARGET", `there is no unit ${unit}`, {
+    hint: `${didYouMean(nearUnits(unit, [...installed, ...running]))}${candidates}`,
+  });
+}
