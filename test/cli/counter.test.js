@@ -103,14 +103,14 @@ kernelTest("a cgroup that is made anew, as by a service's restart, makes results
   } finally {
     rmdirSync(cgroup);
   }
-  expect(await caveatsOf()).toMatchObject([{ code: "cgroup_gone" }]);
+  expect(await caveatsOf()).toMatchObject([{ code: "cgroup_gone" }, { code: "target_gone" }]);
   mkdirSync(cgroup);
   try {
-    const missed = [{ code: "not_followed" }];
+    const missed = [{ code: "not_followed" }, { code: "target_gone" }];
     expect((await box.json(["notifier", "list"])).notifiers).toMatchObject([{ exact: false, caveats: missed }]);
     expect(await caveatsOf("--reset")).toMatchObject(missed);
     await box.ok(["counter", "detach", "c", "--all"]);
-    expect([await caveatsOf("--reset"), await caveatsOf()]).toMatchObject([missed, []]);
+    expect([await caveatsOf("--reset"), await caveatsOf()]).toMatchObject([missed.slice(0, 1), []]);
   } finally {
     rmdirSync(cgroup);
   }

@@ -42,6 +42,16 @@ describe.each(releases)("the holder of release %s", (commit) => {
     expect(await present.json("counter watch newer --count 1")).toMatchObject({ backend: "perf", total: 17 });
     await expectGridOrRefusal(present, rule, () => order("faults", 3));
 
+    // It would take these for the whole system.
+    for (const command of [
+      "counter create tree -e page-faults",
+      "counter attach faults -e page-faults",
+      "tprof start",
+    ]) {
+      const refusal = await box.error([...command.split(" "), "--tree", pid]);
+      expect(refusal).toMatchObject({ code: "HOLDER_FAILED", message: expect.stringContaining("earlier release") });
+    }
+
     await expectHolderOf(release, present, holder.pid);
     await present.json("counter destroy --all");
     await until(() => !existsSync(box.path("state/holder/socket")), "the empty holder to end");

@@ -7,12 +7,18 @@ import { checkout } from "../support/index.js";
 
 export const fixtures = join(checkout, "test/data/formats");
 
-/** Every line of the answer to `command`. Messages are left out, as they may be reworded. */
+/** Messages may be reworded, and the processes of a stored rule have long ended. */
+function withoutPassing(name, value) {
+  if (name === "message") return undefined;
+  return name === "caveats" ? value.filter(({ code }) => code !== "target_gone") : value;
+}
+
+/** Every line of the answer to `command`. */
 export async function answerTo(box, command, options) {
   const { stdout } = await box.ok(command.split(" "), options);
   const lines = stdout.trimEnd().split("\n");
   if (!command.endsWith("--json")) return lines;
-  return lines.map((line) => JSON.parse(line, (name, value) => (name === "message" ? undefined : value)));
+  return lines.map((line) => JSON.parse(line, withoutPassing));
 }
 
 /** Listens where the holder of `stateDir` would. `answer` turns a request's bytes into the response's. */

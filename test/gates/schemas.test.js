@@ -82,6 +82,8 @@ kernelTest("the real output of every command fits its schema", async (box) => {
   const runAll = (...lines) => Promise.all(lines.map((line) => run(line)));
 
   await runAll("version", "doctor", "list syscall:open*", "calibrate --hits 100", "abi show", "abi decode 0x40C0F684");
+  await runAll(...["stat", "top"].map((command) => `${command} --pid ${pid} --duration 20ms --interval 10ms`));
+  await run("trace", tally(), "getppid=1");
   await run("run --per-cpu", "sh", "-c", "kill -9 $$");
   await run("run --repeat 2 --by event,cpu --filter pid>0 --save-baseline b.json", tally(), "getppid=3", "fds=1");
   await run("run --baseline b.json --max *=1 --tolerance syscall:getppid,*=any", tally(), "getppid=4", "getuid=1");

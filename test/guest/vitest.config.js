@@ -4,20 +4,24 @@ const plainGuest = {
   include: ["test/{kernel,conformance,guest}/**/*.test.js"],
   // The host has run the contract suite on bpf.
   exclude: [
-    "test/guest/{lttng,lockdown}/**",
+    "test/guest/{lttng,lockdown,systemd}/**",
     ...(process.env.HITCTL_TEST_THOROUGH ? [] : ["test/conformance/contract/**"]),
   ],
 };
 const lockdownGuest = { include: ["test/guest/lockdown/*.test.js"] };
+const systemdGuest = { include: ["test/guest/systemd/*.test.js"] };
 const lttngGuest = {
   include: ["test/{conformance,guest/lttng}/**/*.test.js"],
   // These start hundreds of processes, at seconds each.
   exclude: process.env.HITCTL_TEST_THOROUGH ? [] : ["test/guest/lttng/faults.test.js"],
 };
 
+const { HITCTL_TEST_LOCKDOWN, HITCTL_TEST_LTTNG, HITCTL_TEST_SYSTEMD } = process.env;
+const ownGuest = (HITCTL_TEST_LOCKDOWN && lockdownGuest) || (HITCTL_TEST_SYSTEMD && systemdGuest);
+
 export default defineConfig({
   test: {
-    ...(process.env.HITCTL_TEST_LOCKDOWN ? lockdownGuest : process.env.HITCTL_TEST_LTTNG ? lttngGuest : plainGuest),
+    ...(ownGuest || (HITCTL_TEST_LTTNG ? lttngGuest : plainGuest)),
     testTimeout: 300_000,
     hookTimeout: 300_000,
     // Tests here probe the whole system and take CPUs offline, so they run one at a time.

@@ -139,9 +139,9 @@ for (const linker of ["bfd", "lld", "mold"]) {
       await finish();
       return read(box).finally(() => box.ok(["counter", "destroy", "c"]));
     };
-    expect(await countIn("./app")).toEqual([100]);
+    expect(await countIn("./app")).toEqual([100, "target_gone"]);
     const startedLater = await countIn("sh -c 'echo ready; read line; ./app'");
-    expect(startedLater).toEqual(linker === "bfd" ? [100] : [0, "not_placed"]);
+    expect(startedLater).toEqual(linker === "bfd" ? [100, "target_gone"] : [0, "not_placed", "target_gone"]);
   });
 }
 
@@ -154,7 +154,7 @@ kernelTest("a counter on a pid probes that process's own copy, in a container or
     if (script.startsWith("./loader")) await shell(box, "rm -r b");
     await box.ok(["counter", "create", "c", "--pid", pid, "-e", PROBE], { env });
     await finish();
-    expect(await read(box)).toEqual([100]);
+    expect(await read(box)).toEqual([100, "target_gone"]);
     await box.ok(["counter", "destroy", "c"]);
   }
 });
@@ -199,5 +199,5 @@ kernelTest("a container's debug file is found in its own root", { programs: ["un
   const { pid, finish } = await waiting(box, `unshare -m sh -c 'mount --bind debug .debug && exec ./app'`);
   await box.ok(["counter", "create", "c", "--pid", pid, "-e", "uprobe:./app:work"]);
   await finish();
-  expect(await read(box)).toEqual([100]);
+  expect(await read(box)).toEqual([100, "target_gone"]);
 });

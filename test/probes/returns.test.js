@@ -42,7 +42,7 @@ for (const [how, env] of Object.entries({
     expect((await box.sh("./exits throw")).status).toBe(0);
     target.stdin.end("\n");
     await target.done;
-    expect(summary(await box.json(["counter", "aggregate", "c"]))).toEqual([100]);
+    expect(summary(await box.json(["counter", "aggregate", "c"]))).toEqual([100, "target_gone"]);
   });
 }
 
@@ -56,7 +56,7 @@ kernelTest(
     await box.ok(["counter", "create", "c", "--pid", target.pid, "-e", PROBE]);
     target.stdin.end("\n");
     await target.done;
-    expect(summary(await box.json(["counter", "aggregate", "c"]))).toEqual([100, "not_followed"]);
+    expect(summary(await box.json(["counter", "aggregate", "c"]))).toEqual([100, "not_followed", "target_gone"]);
   },
 );
 

@@ -18,7 +18,7 @@ cliTest("record refuses bad arguments before it touches the tracer or the disk",
     [[...valid, "--buffer-size", "512M"], "LIMIT_EXCEEDED", /--buffer-size/],
     [[...valid, "--duration", "1s", "--", "true"], "USAGE", /timeout/],
     [[...valid, "--pid", "1", "--", "true"], "USAGE", /--duration/],
-    [[...valid, "--pid", 2 ** 31 - 1], "NO_SUCH_PROCESS", /running process/],
+    [[...valid, "--pid", 2 ** 31 - 1], "NO_SUCH_PROCESS", /with ps/],
   ];
   for (const [args, code, hint] of cases) {
     const expected = { status: 125, code, hint: expect.stringMatching(hint) };

@@ -20,8 +20,8 @@ export const examples = [
 
 /** Those that watch the whole system, need LTTng's modules or write outside their own directory. */
 export const needsGuest = (example) =>
-  /hitctl record|--backend lttng| \/(etc|var)\//.test(example) ||
-  (/counter (create|attach)|notifier add|tprof (start|top)/.test(example) && !example.includes("--pid"));
+  /hitctl record|--backend lttng| \/(etc|var)\/| -a$| --(unit|comm) /.test(example) ||
+  (/counter (create|attach)|notifier add|tprof (start|top)/.test(example) && !example.includes("4242"));
 
 /** Those that go on until they are ended, and what shows that they have begun. */
 const endless = [
@@ -29,6 +29,8 @@ const endless = [
   [/notifier watch (?!--drain)/, /\/dev\/null/],
   [/hitctl serve/, /serving/],
   [/hitctl top|tprof top$/, /q quit/],
+  [/hitctl stat (?!.*--duration)/, /"type":"interval"/],
+  [/hitctl trace (?!.*(--duration| -- ))/, /tracing/],
 ];
 
 const APPLY_FILE = "counters:\n  slots: { size: 8 }\n";
@@ -66,15 +68,17 @@ const preparations = [
   [/~\/\.config\/fish/, ({ box }) => mkdirSync(box.path(".config/fish/completions"), { recursive: true })],
 ];
 
-/** Process 4242 of the examples is one that the test starts, and that keeps opening and writing to a file. */
+/** Process 4242 of the examples is one that the test starts when it is first named, and that keeps opening and writing to a file. */
 const startTarget = (box) => box.spawn("bash", ["-c", "while :; do echo >/dev/null; read -rt 0.05; done"]).pid;
 
 const adaptations = (pid) => [
-  ["4242", pid],
+  ["4242", () => `${pid}`],
   [":9464", ":0"],
-  // At their full size, these two would each keep an emulated machine busy for a minute.
+  [/--duration \w+/, "--duration 300ms"],
+  // At their full size, these would each keep an emulated machine busy for a minute.
+  ["cpu-clock:k,0.1 -e page-faults", "cpu-clock:k,0.001 -e major-faults"],
   ["--hits 1000000", "--hits 10000"],
-  [/tprof top$/, "tprof top -e cpu-clock,0.01"],
+  [/tprof top$/, "tprof top -k -e cpu-clock,0.002"],
 ];
 
 function shellFor(example) {
@@ -85,7 +89,8 @@ function shellFor(example) {
 
 /** Returns what the terminal showed. */
 export async function tryExample(box, example) {
-  const pid = startTarget(box);
+  let target;
+  const pid = { toString: () => `${(target ??= startTarget(box))}` };
   const run = async (line) => expect(await box.sh(line), line).toMatchObject({ status: 0 });
   for (const [pattern, prepare] of preparations) if (pattern.test(example)) await prepare({ box, run, pid });
 

@@ -20,7 +20,9 @@ describe("as root", () => {
 
 describe("as an ordinary user", () => {
   const options = { programs, unprivileged: true };
-  for (const example of examples.filter((each) => /^hitctl (run (?!.*uprobe)|tprof monitor|doctor$)/.test(each))) {
+  for (const example of examples.filter((each) =>
+    /^hitctl (run (?!.*uprobe)|trace .* -- |tprof monitor|doctor$)/.test(each),
+  )) {
     cliTest(example, options, async (box) => void (await tryExample(box, example)));
   }
   cliTest("the example with jq shows its number", options, async (box) => {

@@ -1,19 +1,20 @@
 /** Every command that starts a workload or streams, with each standard stream a terminal, a pipe, a file and closed. */
 import { once } from "node:events";
-import { createServer } from "node:net";
 import { describe, expect } from "vitest";
 import { cliTest, isRoot, isThorough, onDemand, until } from "../support/index.js";
+import { freePort } from "../targets/support.js";
 import { allStreams, checkWrapper, forEachOf, onTerminal, pairedStreams } from "./support.js";
 
 const exits = ["-e", "syscall:exit_group"];
 const faults = ["-e", "page-faults:u"];
-const someStreams = isThorough ? allStreams : pairedStreams;
+const mixes = isThorough ? allStreams : pairedStreams;
 
 const wrappers = {
   run: { flags: () => ["run", ...exits], report: /total 1 in 1 row/ },
-  "run --json": { flags: () => ["run", ...exits], json: true, report: /"total":1,/ },
-  "run with a gate": { flags: () => ["run", ...exits, "--max", "*=1"], report: /pass/, streams: someStreams },
-  "run on perf": { flags: () => ["run", "-e", "faults"], json: true, report: /"backend":"perf"/, streams: someStreams },
+  "run --json": { flags: () => ["run", ...exits], json: true, report: /"total":1,/, triesAll: true },
+  "trace --json": { flags: () => ["trace", ...exits, "--filter", "error_code == 0"], json: true, report: /"hits":0/ },
+  "run with a gate": { flags: () => ["run", ...exits, "--max", "*=1"], report: /pass/ },
+  "run on perf": { flags: () => ["run", "-e", "faults"], json: true, report: /"backend":"perf"/ },
   "tprof monitor": { flags: (kinds) => ["tprof", "monitor", ...faults, "-o", kinds], report: /sampled page-faults/ },
   "tprof count --json": { flags: () => ["tprof", "count", ...faults], json: true, report: /"totals":/ },
 };
@@ -33,14 +34,6 @@ async function checkScreen(job, kinds, title) {
   expect((await job.ended()).status, kinds).toBe(kinds[0] === "t" ? 0 : 130);
 }
 
-async function freePort() {
-  const server = createServer();
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  const { port } = server.address();
-  await once(server.close(), "close");
-  return port;
-}
-
 async function counting(box) {
   const target = await onDemand(box);
   await box.ok(["counter", "create", "c", "-e", "page-faults", ...target.scope]);
@@ -49,10 +42,9 @@ async function counting(box) {
 
 describe.each(isRoot ? ["root", "an ordinary user"] : ["an ordinary user"])("as %s", (user) => {
   const options = { unprivileged: user !== "root" };
-  // When root has had every mix, the second user gets those that have every pair.
-  const mixes = isRoot && user !== "root" ? someStreams : allStreams;
 
-  for (const [name, { streams = mixes, ...wrapper }] of Object.entries(wrappers)) {
+  for (const [name, { triesAll, ...wrapper }] of Object.entries(wrappers)) {
+    const streams = triesAll && (user === "root" || !isRoot) ? allStreams : mixes;
     cliTest(name, options, (box) => forEachOf(streams, (kinds) => checkWrapper(box, kinds, wrapper)));
   }
 
@@ -60,6 +52,20 @@ describe.each(isRoot ? ["root", "an ordinary user"] : ["an ordinary user"])("as 
     await counting(box);
     const watch = ["hitctl", "counter", "watch", "c", "--count", "2", "--interval", "10ms"];
     await forEachOf(mixes, (kinds) => checkStream(onTerminal(box, kinds, watch), kinds, /(page-faults\W+10.*){2}/s));
+  });
+
+  cliTest("stat", options, async (box) => {
+    const stat = [
+      "hitctl",
+      "stat",
+      "-e",
+      "page-faults",
+      "--zeros",
+      "--duration",
+      "1ms",
+      ...(await onDemand(box)).scope,
+    ];
+    await forEachOf(mixes, (kinds) => checkStream(onTerminal(box, kinds, stat), kinds, /page-faults/));
   });
 
   cliTest("notifier watch", options, async (box) => {

@@ -8,7 +8,7 @@ import { Events } from "../../src/backends/lttng/kernel/events/events.ts";
 import { TracerHitSource } from "../../src/backends/lttng/kernel/counters/source.ts";
 import { planRule } from "../../src/backends/lttng/kernel/counters/rule-plan.ts";
 import { sideRules } from "../../src/backends/lttng/kernel/counters/side-counts.ts";
-import { scopeTerms } from "../../src/backends/lttng/kernel/events/scope.ts";
+import { tracerScope } from "../../src/backends/lttng/kernel/events/scope.ts";
 import { planNotifier } from "../../src/backends/lttng/kernel/notifiers/notifier-plan.ts";
 import { noHits } from "../../src/backends/lttng/kernel/tracer/kernel-counter.ts";
 import { queryOf } from "../../src/counting/counter.ts";
@@ -164,6 +164,6 @@ describe.runIf(process.arch === "x64")("calls that the tracer has no name for", 
 
 test("a scope that the tracer would count as 0, or reject, is refused with the reason", () => {
   const thread = readdirSync("/proc/self/task").find((tid) => Number(tid) !== process.pid);
-  expect(() => scopeTerms({ pid: Number(thread) })).toThrow(`is a thread of process ${process.pid}`);
+  expect(() => tracerScope({ pid: Number(thread) })).toThrow(`is a thread of process ${process.pid}`);
   expect(() => track({}, { uid: 2 ** 31 })).toThrow("user ids up to");
 });

@@ -29,6 +29,8 @@ export class Call implements Hit<SyscallField> {
     readonly syscall: Syscall,
     readonly number: number,
     private readonly registers: BigInt64Array,
+    /** Shared by the calls of one thread, whose process never changes and is slow to look up. */
+    private readonly process: { pid?: bigint | null } = {},
   ) {
     if (syscall.name === "execve") this.execPath = this.stringAt("user", this.register(0));
   }
@@ -72,7 +74,7 @@ export class Call implements Hit<SyscallField> {
   }
 
   context(name: IntegerContext): bigint | null {
-    return readContext(this.tid, name);
+    return name === "pid" ? (this.process.pid ??= readContext(this.tid, name)) : readContext(this.tid, name);
   }
 
   comm(): Buffer | null {

@@ -29,6 +29,7 @@ export class Thread {
   /** The thread is past its last call. */
   exiting = false;
   isJobStopped = false;
+  private readonly process = {};
   private interrupted: Call | undefined;
   /** The call that has just failed with EINTR, for a signal that is yet to be seen. */
   private failed: Call | undefined;
@@ -56,7 +57,7 @@ export class Thread {
       return;
     }
     this.settle();
-    this.call = new Call(this.tid, syscall, stop.number, stop.copyArguments());
+    this.call = new Call(this.tid, syscall, stop.number, stop.copyArguments(), this.process);
     if (syscall.entry) state.counter.count(syscall.entry, this.call);
   }
 

@@ -1,5 +1,6 @@
 /** The stream of `trace`: that of `notifier watch`, in which each event may have captures of its own. */
-import { isExact } from "../../counting/caveats.ts";
+import { plural } from "../../common/text.ts";
+import { isExact, type Caveat } from "../../counting/caveats.ts";
 import type { HitColumns, TracedHit } from "../../counting/look.ts";
 import { datumText, printable } from "../../output/escape.ts";
 import { workloadJson, type WorkloadJson } from "../../output/json-members.ts";
@@ -7,7 +8,6 @@ import { jsonText } from "../../output/json.ts";
 import { markdownLine, markdownText } from "../../output/markdown.ts";
 import { caveatLine } from "../../output/print.ts";
 import { linuxErrnoName } from "../../abi/errno.ts";
-import type { Caveat } from "../../counting/caveats.ts";
 import type { Value } from "../../query/value.ts";
 import type { WorkloadEnd } from "../../workload/workload.ts";
 import { labels, metric } from "../metrics/exposition.ts";
@@ -27,17 +27,25 @@ export const traceCaveats = ({ notifiers }: WatchSummary): Caveat[] =>
 export const traceSummaryText = (summary: WatchSummary): string => {
   const { delivered, lost, notifiers } = summary;
   const exactness = isExact(traceCaveats(summary)) ? "exact" : "inexact";
-  return `${delivered + lost} hits = ${delivered} delivered + ${lost} lost (${exactness}, ${notifiers[0]?.backend})`;
+  return `${plural(delivered + lost, "hit")} = ${delivered} delivered + ${lost} lost (${exactness}, ${notifiers[0]?.backend})`;
 };
 
-const valueText = (value: Value | undefined): string =>
-  typeof value === "bigint" ? `${value}` : fieldText(value ?? null);
+/** Most strings need no quotes and no escapes, which is much quicker to see than to work out. */
+const isPlain = (text: string): boolean => /^[!#-~]{2,}$/.test(text) && text !== "null";
 
-const assignments = ({ names, values }: TracedHit, from: number): string =>
-  names
-    .slice(from)
-    .map((name, i) => `${printable(name)}=${valueText(values[from + i])}`)
-    .join(" ");
+const valueText = (value: Value | undefined = null): string =>
+  typeof value === "bigint" || (value !== null && isPlain(value)) ? `${value}` : fieldText(value);
+
+/** What goes before each value, for each event's list of names. */
+const labelsByNames = new WeakMap<TracedHit["names"], string[]>();
+
+function assignments({ names, values }: TracedHit, from: number): string {
+  let heads = labelsByNames.get(names);
+  if (!heads) labelsByNames.set(names, (heads = names.map((name) => `${printable(name)}=`)));
+  let text = "";
+  for (let i = from; i < heads.length; i++) text += `${i > from ? " " : ""}${heads[i]}${valueText(values[i])}`;
+  return text;
+}
 
 const eachLine =
   (line: (hit: TracedHit) => string): (() => HitFormatter<TracedHit>) =>
@@ -64,7 +72,7 @@ function usualLine(hit: TracedHit): string {
   const parts = [
     typeof time === "string" && clockText(time),
     pid !== undefined && `${valueText(valueOf("comm"))}[${pid}]`,
-    datumText(event),
+    valueText(event),
     assignments(hit, names.indexOf("event") + 1),
     errno && `(${errno})`,
   ];

@@ -15,8 +15,8 @@ const cases = { ...keyCases, ...indexCases, ...lifetimeCases };
  * are shared out between its two versions.
  */
 const usuallyOnlyOn = {
-  2.13: /^(keys: zeros|indexes:|32 bits: a CPU|lost objects:)/,
-  2.16: /^(keys: hits past|global value:|32 bits: the global|resets:|caveats:)/,
+  2.13: /^(keys: zeros|indexes:|32 bits: a CPU|lost objects:|error counters:)/,
+  2.16: /^(keys: hits past|global value:|32 bits: the global|resets:|caveats:|rules: counts stay)/,
 };
 
 /** Checks the cases on one back end: it gives the known answers, or refuses just as the table says. */

@@ -32,32 +32,36 @@ usuallyOn("2.16", kernelTest)("a counter and a notifier outlive the commands tha
   expect((await box.json(["counter", "aggregate", "lost", "--index", 7])).total).toBe(lost);
 });
 
-kernelTest("400,000 hits on two CPUs are delivered or lost, and resets lose none", inGuest, async (box) => {
-  const targets = [await onDemand(box), await onDemand(box)];
-  targets.forEach(({ pid }, cpu) => execFileSync("taskset", ["-pc", `${cpu}`, `${pid}`]));
-  const rule = ["-e", "syscall:lseek", "--filter", 'comm == "on-demand"'];
-  await box.ok(["counter", "create", "seeks", ...lttng, ...rule]);
-  await box.ok(["notifier", "add", "seeks", ...lttng, ...rule, "--capture", "offset"]);
+usuallyOn("2.16", kernelTest)(
+  "400,000 hits on two CPUs are delivered or lost, and resets lose none",
+  inGuest,
+  async (box) => {
+    const targets = [await onDemand(box), await onDemand(box)];
+    targets.forEach(({ pid }, cpu) => execFileSync("taskset", ["-pc", `${cpu}`, `${pid}`]));
+    const rule = ["-e", "syscall:lseek", "--filter", 'comm == "on-demand"'];
+    await box.ok(["counter", "create", "seeks", ...lttng, ...rule]);
+    await box.ok(["notifier", "add", "seeks", ...lttng, ...rule, "--capture", "offset"]);
 
-  const watcher = box.start(["notifier", "watch", "seeks", "--json", "--count", 3000]);
-  const flood = async (calls) => Promise.all(targets.map(({ order }) => order("calls", calls)));
-  const reset = async () => (await box.json(["counter", "aggregate", "seeks", "--reset"])).total;
-  // The hits come in rounds for as long as the reset and the watcher take, so that they overlap.
-  let busy = true;
-  let made = 0;
-  const overlapping = Promise.all([reset(), watcher.done]).finally(() => (busy = false));
-  for (; busy && made < 200_000; made += 500) await flood(500);
-  await flood(200_000 - made);
-  watcher.kill("SIGINT");
-  const [first] = await overlapping;
-  expect(first + (await reset())).toBe(400_000);
+    const watcher = box.start(["notifier", "watch", "seeks", "--json", "--count", 3000]);
+    const flood = async (calls) => Promise.all(targets.map(({ order }) => order("calls", calls)));
+    const reset = async () => (await box.json(["counter", "aggregate", "seeks", "--reset"])).total;
+    // The hits come in rounds for as long as the reset and the watcher take, so that they overlap.
+    let busy = true;
+    let made = 0;
+    const overlapping = Promise.all([reset(), watcher.done]).finally(() => (busy = false));
+    for (; busy && made < 200_000; made += 500) await flood(500);
+    await flood(200_000 - made);
+    watcher.kill("SIGINT");
+    const [first] = await overlapping;
+    expect(first + (await reset())).toBe(400_000);
 
-  const watched = jsonLines(watcher.output.stdout).filter(({ type }) => type === "hit").length;
-  const [{ delivered, queued, lost }] = (await box.json(["notifier", "list"])).notifiers;
-  expect(delivered).toBe(watched);
-  expect(delivered + queued + lost).toBe(400_000);
-  expect((await box.json(["counter", "aggregate", "errors-lttng"])).total).toBe(lost);
-});
+    const watched = jsonLines(watcher.output.stdout).filter(({ type }) => type === "hit").length;
+    const [{ delivered, queued, lost }] = (await box.json(["notifier", "list"])).notifiers;
+    expect(delivered).toBe(watched);
+    expect(delivered + queued + lost).toBe(400_000);
+    expect((await box.json(["counter", "aggregate", "errors-lttng"])).total).toBe(lost);
+  },
+);
 
 usuallyOn("2.13", kernelTest)("the real interpreter gives filters their meaning", inGuest, async (box) => {
   const target = await onDemand(box);
