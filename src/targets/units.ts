@@ -85,7 +85,8 @@ export function resolveUnit(given: string): string {
   }
   const installed = files.map((one) => basename(one));
   // systemd-run makes units that have no file, so a full name that is no slip for another is taken at its word.
-  if (unit === given && nearUnits(unit, installed).length === 0) return unit;
+  const isSlip = nearUnits(unit, installed).some((name) => Math.abs(name.length - unit.length) <= 1);
+  if (unit === given && !isSlip) return unit;
   const running = runningUnits().filter((name) => !isSlice(name));
   const candidates = running.length > 0 ? `those that run are ${listOf(running, 8)}` : "none runs";
   throw new HitctlError("NO_SUCH_TARGET", `there is no unit ${unit}`, {
