@@ -5,7 +5,7 @@ import type { BackendName } from "../counting/backend.ts";
 import { distinctCaveats, type Caveat } from "../counting/caveats.ts";
 import type { Counter, Counters } from "../counting/counter.ts";
 import { membersGiven, type Target } from "../query/scope.ts";
-import { cgroupCaveats, healthCaveats, rootsHaveEnded, targetNotices } from "../targets/health.ts";
+import { cgroupFate, healthCaveats, rootsHaveEnded, targetNotices } from "../targets/health.ts";
 import type { Stored } from "./state/records.ts";
 
 /** `members` gives the processes that a rule's pids cover now, where its back end knows. */
@@ -31,4 +31,4 @@ export const announceTarget = (target: Target): void => targetNotices(target).fo
 
 /** Whether a rule is bound to a cgroup that has been made anew. */
 export const cgroupWasReplaced = (backend: BackendName, rule: Target): boolean =>
-  cgroupCaveats(rule, registry[backend].followsCgroups).some(({ code }) => code === "not_followed");
+  cgroupFate(rule, registry[backend].followsCgroups) === "replaced";

@@ -1,7 +1,8 @@
 /** When a look at a target is over: after a time, at a signal, or once the target has gone. */
 import { constants } from "node:os";
+import { announce } from "../common/announce.ts";
 import type { Cleanup } from "../common/cleanup.ts";
-import { isTree, rootsOf, type ProcessIdentity, type Target } from "../query/scope.ts";
+import { isTree, rootsOf, scopeFlags, type ProcessIdentity, type Target } from "../query/scope.ts";
 import { cgroupIdAt, isPopulated } from "../sys/kernel/cgroups.ts";
 import { inheritance } from "../workload/inheritance.ts";
 import { containerDirectory } from "./containers.ts";
@@ -9,6 +10,8 @@ import { namedProcesses } from "./health.ts";
 import { identify, isRunning, treeOf } from "./processes.ts";
 
 const POLL_MS = 20;
+/** Finding a tree's new members means reading all of /proc, so it is done less often. */
+const POLLS_PER_TREE = 10;
 
 /** The listeners stay, so that a second Ctrl-C does not cost the result. */
 export function endingSignal(): Promise<NodeJS.Signals> {
@@ -27,8 +30,13 @@ function goneTests(target: Target, members: Extent["members"]): (() => boolean)[
   const { scope, cgroupId } = target;
   const tests: (() => boolean)[] = [];
   if (rootsOf(scope).length > 0) {
-    let watched = isTree(scope) && !members ? identities(treeOf(rootsOf(scope))) : namedProcesses(target);
+    const looksInProc = isTree(scope) && !members;
+    let [watched, polls] = [namedProcesses(target), 0];
+    const withDescendants = (): ProcessIdentity[] =>
+      identities(treeOf(watched.filter(isRunning).map(({ pid }) => pid)));
+    if (looksInProc) watched = withDescendants();
     tests.push(() => {
+      if (looksInProc && ++polls % POLLS_PER_TREE === 0) watched = withDescendants();
       if (!watched.some(isRunning)) watched = identities(members?.() ?? []);
       return watched.length === 0;
     });
@@ -48,6 +56,12 @@ export interface Extent {
   duration?: number;
   /** The processes that the target's pids cover now, where the back end knows. */
   members?: () => number[];
+}
+
+/** The line that tells a script that every hit counts from now on. */
+export function announceLook(doing: string, backend: string, { target, duration }: Extent): void {
+  const extent = duration === undefined ? "; Ctrl-C ends it" : ` for ${duration / 1000} s`;
+  announce(`${doing} ${scopeFlags(target.scope) || "the whole system"} with ${backend}${extent}`);
 }
 
 /** Resolves when the time is up or the target has gone. Until `cleanup` closes, it keeps Node running. */

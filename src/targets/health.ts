@@ -30,15 +30,28 @@ export function rootsHaveEnded(target: Target): boolean {
 const cgroupLabel = ({ cgroup, container, unit }: Scope): string =>
   cgroup ?? (container === undefined ? `the cgroup of ${unit}` : `the cgroup of container ${shortId(container)}`);
 
-/** For a target that is bound to one cgroup, which has been removed or made anew. */
-export function cgroupCaveats({ scope, cgroupId }: Target, following: CgroupFollowing): Caveat[] {
-  if (cgroupId === undefined || following === "paths" || (following && scope.cgroup === undefined)) return [];
+/** What has become of the one cgroup that a target is bound to, if it is no longer there. */
+export function cgroupFate(
+  { scope, cgroupId }: Target,
+  following: CgroupFollowing,
+): "removed" | "replaced" | undefined {
+  if (cgroupId === undefined || following === "paths" || (following && scope.cgroup === undefined)) return undefined;
   const now = currentCgroupId(scope);
-  if (now === cgroupId) return [];
-  const label = cgroupLabel(scope);
-  return now === undefined
-    ? [{ code: "cgroup_gone", message: `${label} is gone, and a later cgroup of that name is not counted` }]
-    : [{ code: "not_followed", message: `${label} has been made anew, and hits in the new cgroup were missed` }];
+  if (now === cgroupId) return undefined;
+  return now === undefined ? "removed" : "replaced";
+}
+
+function cgroupCaveats(target: Target, following: CgroupFollowing): Caveat[] {
+  const { scope } = target;
+  const [fate, label] = [cgroupFate(target, following), cgroupLabel(scope)];
+  if (fate === undefined) return [];
+  if (fate === "replaced") {
+    return [{ code: "not_followed", message: `${label} has been made anew, and hits in the new cgroup were missed` }];
+  }
+  // A unit stands for all its starts, and one that has come and gone since has left no sign.
+  return (scope.cgroup ?? scope.container) === undefined
+    ? [{ code: "not_followed", message: `${scope.unit} has stopped, and if it ran again, those hits were missed` }]
+    : [{ code: "cgroup_gone", message: `${label} is gone, and a later cgroup of that name is not counted` }];
 }
 
 const runsIn = (directory: string | undefined): boolean => directory !== undefined && isPopulated(directory);
@@ -52,9 +65,10 @@ function whatHasGone(target: Target, following: CgroupFollowing, survivors: read
   if (scope.container !== undefined && !runsIn(containerDirectory(scope.container))) {
     return `container ${shortId(scope.container)} has stopped`;
   }
-  const isLost = cgroupCaveats(target, following).length > 0;
+  const fate = cgroupFate(target, following);
+  if (fate === "replaced") return "the cgroup that was counted has been removed, so nothing counts now";
   const isRemoved = scope.cgroup !== undefined && currentCgroupId(scope) === undefined;
-  return isLost || isRemoved ? `${cgroupLabel(scope)} has been removed` : undefined;
+  return fate || isRemoved ? `${cgroupLabel(scope)} has been removed` : undefined;
 }
 
 /** The reads of one listing or scrape share a look at every process. */
@@ -102,4 +116,9 @@ export const healthCaveats = (target: Target, following: CgroupFollowing, member
 ];
 
 /** What the user is told as counting begins. */
-export const targetNotices = (target: Target): string[] => targetNotes(target, "paths").map(({ message }) => message);
+export function targetNotices(target: Target): string[] {
+  const notices = targetNotes(target, "paths").map(({ message }) => message);
+  // A result must not rest on a look from before the count.
+  lastLook = undefined;
+  return notices;
+}

@@ -35,7 +35,7 @@ export function parseComm(text: string, what: string): string {
 }
 
 export function parseUnit(text: string, what: string): string {
-  if (/^[\w:.@\\-]+$/.test(text) && text.length + ".service".length <= MAX_UNIT_BYTES) return text;
+  if (/^(?!\.\w+$)[\w:.@\\-]+$/.test(text) && text.length + ".service".length <= MAX_UNIT_BYTES) return text;
   const hint = "write it as systemctl shows it, such as nginx or nginx.service; for several units, name their slice";
   throw usage(`${what} takes the name of one unit, not '${text.slice(0, MAX_UNIT_BYTES)}'`, hint);
 }

@@ -33,8 +33,10 @@ function unitCgroups(): string[] {
 }
 
 /** The unit's cgroup, which it has only while it is active. */
-export const unitDirectory = (unit: string): string | undefined =>
-  unitCgroups().find((directory) => basename(directory) === cgroupNameOf(unit));
+export function unitDirectory(unit: string): string | undefined {
+  const named = unitCgroups().filter((directory) => basename(directory) === cgroupNameOf(unit));
+  return named.find(isPopulated) ?? named[0];
+}
 
 const runningUnits = (): string[] =>
   unitCgroups()

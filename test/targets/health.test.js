@@ -81,6 +81,8 @@ cliTest("a target in a file that is empty or unclear is refused, never widened",
     "tree: 4,242",
     "tree: 4 242",
     'comm: ""',
+    "comm: [a, b]",
+    "unit: .service",
     "unit:",
     "container: [a]",
     "uid: no-such-user",
@@ -88,7 +90,7 @@ cliTest("a target in a file that is empty or unclear is refused, never widened",
     writeFileSync(box.path("a.yaml"), `counters:\n  c:\n    probes: syscall:sync\n    ${field}\n`);
     expect(await box.error(["apply", "--dry-run", "a.yaml"]), field).toMatchObject({
       code: "BAD_FILE",
-      message: expect.stringContaining("a.yaml:4"),
+      message: expect.stringMatching(/^\S*a\.yaml:4: (?!\S*a\.yaml)/),
     });
   }
 });

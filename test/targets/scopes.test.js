@@ -1,18 +1,18 @@
-import { randomBytes } from "node:crypto";
-import { expect, test } from "vitest";
-import { containerIdIn } from "../../src/targets/containers.ts";
-import { isInUnit } from "../../src/targets/units.ts";
-import { call, puppet, startPuppet, string } from "../kernel/puppet.js";
+import { expect } from "vitest";
+import { call, startPuppet, string } from "../kernel/puppet.js";
 import { cliTest, kernelTest, onDemand, until, workload } from "../support/index.js";
 import { counts, program, ustTest } from "../ust/support.js";
-import { caveatsOf, childrenOf, getpgid, look, ownSlice, startFamily, uniqueName, valuesOf } from "./support.js";
-
-const byArgument = ["-e", "syscall:getppid", "--by", "arg0"];
-const aggregate = (box, name) => box.json(["counter", "aggregate", name]);
-
-async function runIn(box, [shell, ...args], ...orders) {
-  expect((await box.spawn(shell, [...args, puppet(), ...orders]).done).status).toBe(0);
-}
+import {
+  aggregate,
+  byArgument,
+  caveatsOf,
+  childrenOf,
+  getpgid,
+  look,
+  startFamily,
+  uniqueName,
+  valuesOf,
+} from "./support.js";
 
 kernelTest("--pid says that it leaves out the children that exist; --tree and a list cover them", async (box) => {
   const { pid, go } = await startFamily(box, "workers", 3);
@@ -88,92 +88,6 @@ kernelTest("--comm goes by the process's name now, for all its threads", async (
     expect(valuesOf(await aggregate(box, id)), id).toEqual({ 1: 1, 2: 2, 3: 3 });
 });
 
-kernelTest(
-  "--unit covers the cgroups below it at each start, and no namesake in another unit",
-  async (box, context) => {
-    const [slice, unit] = [ownSlice(box, context), `${uniqueName(box)}@a\\x2db.service`];
-    await box.ok(["counter", "create", "c", ...byArgument, "--unit", unit, "--coalesce-hits"]);
-    await box.ok(["counter", "attach", "c", "-e", "syscall:getppid", "--unit", unit]);
-    for (const [i, path] of [unit, `inner.slice/${unit}`].entries()) {
-      const inside = slice.enter(`${path}/payload`);
-      await runIn(box, slice.enter(`other.scope/system.slice/${unit}`), call(9, "getppid", 9));
-      await runIn(box, slice.enter(`${unit}x`), call(9, "getppid", 9));
-      await runIn(box, inside, call(i + 1, "getppid", i + 1));
-      await slice.remove(path);
-    }
-    const result = await aggregate(box, "c");
-    expect([valuesOf(result), result.exact]).toEqual([{ 1: 1, 2: 2 }, true]);
-    const refusal = await box.error(["stat", "--unit", unit]);
-    expect(refusal).toMatchObject({
-      code: "NO_SUCH_TARGET",
-      hint: `give --cgroup ${slice.top}/other.scope/system.slice/${unit}`,
-    });
-  },
-);
-
-kernelTest(
-  "--container finds each engine's cgroup, and follows it into its namespaces and a restart",
-  async (box, context) => {
-    const slice = ownSlice(box, context);
-    const prefix = randomBytes(10).toString("hex");
-    const ids = [1, 2, 3, 4].map((digit) => prefix + String(digit).repeat(44));
-    const paths = [
-      `docker-${ids[0]}.scope`,
-      `docker/${ids[1]}`,
-      `pod.slice/cri-containerd-${ids[2]}.scope`,
-      `libpod-${ids[3]}.scope/container`,
-    ];
-    const unshare = [
-      "unshare",
-      "--pid",
-      "--fork",
-      "--kill-child",
-      "--mount-proc",
-      "--cgroup",
-      "--uts",
-      "--net",
-      "--ipc",
-    ];
-    const start = (path) => startPuppet(box, [...slice.enter(path), ...unshare]);
-    const containers = await Promise.all([...paths, `libpod-conmon-${ids[3]}.scope`].map(start));
-    await box.ok(["counter", "create", "c", ...byArgument, "--container", `docker://${ids[0]}`]);
-    const stats = await Promise.all(
-      ids.map((id) => look(box, ["stat", ...byArgument, "--container", id.slice(0, 21)])),
-    );
-    for (const [i, { tell }] of containers.entries()) await tell(call(i + 1, "getppid", i + 1));
-
-    const several = await box.error(["stat", "--container", prefix]);
-    expect(several).toMatchObject({ status: 1, code: "AMBIGUOUS_TARGET" });
-    for (const id of ids) expect(several.hint).toContain(`${id.slice(0, 24)} (unshare)`);
-    expect(await box.error(["stat", "--container", `${prefix}f`])).toMatchObject({
-      code: "NO_SUCH_TARGET",
-      hint: expect.stringContaining("those that run are"),
-    });
-
-    for (const path of paths) await slice.remove(path);
-    for (const [i, stat] of stats.entries()) {
-      const [result] = await stat.ended();
-      expect([valuesOf(result), caveatsOf(result)]).toEqual([{ [i + 1]: i + 1 }, ["target_gone"]]);
-    }
-    await (await start(paths[0])).tell(call(7, "getppid", 7));
-    const result = await aggregate(box, "c");
-    expect([valuesOf(result), result.caveats]).toEqual([{ 1: 1, 7: 7 }, []]);
-  },
-);
-
-test("names of cgroups", () => {
-  const id = "ab".repeat(32);
-  const named = [`crio-${id}.scope`, `nerdctl-${id}.scope`, `libpod-${id}`, `kubepods-pod1.slice:cri-containerd:${id}`];
-  expect(named.map(containerIdIn)).toEqual(named.map(() => id));
-  expect([`crio-conmon-${id}.scope`, `0${id}`, `${id}.mount`].map(containerIdIn)).toEqual([
-    undefined,
-    undefined,
-    undefined,
-  ]);
-  const paths = ["/system.slice/_cpu.service/a", "/_cpu.service", "/user.slice/user@0.service/app.slice/_cpu.service"];
-  expect(paths.map((path) => isInUnit(path, "cpu.service"))).toEqual([true, true, false]);
-});
-
 cliTest("a target that is missing, mistyped or cannot hold is refused with what there is", async (box) => {
   const { pid } = await onDemand(box);
   const cases = [
@@ -220,6 +134,19 @@ cliTest(
     expect(await box.error([...faults, "--comm", "sh"])).toMatchObject({ code: "UNSUPPORTED" });
   },
 );
+
+cliTest("on perf, a look at a tree goes on while a later descendant runs", { unprivileged: true }, async (box) => {
+  const shell = box.spawn("sh", ["-c", 'exec 3<&0; read line; "$0" <&3 & sleep 0.5', workload("profiled")]);
+  const stat = await look(box, ["stat", "-e", "page-faults", "--tree", shell.pid]);
+  shell.stdin.write("\n");
+  // Node closes the stdin of a child that has ended, so another process keeps the pipe open.
+  const feeder = box.spawn("cat", [], { stdio: ["pipe", shell.stdin, "ignore"] });
+  shell.stdin.destroy();
+  await until(() => shell.exitCode !== null, "the root to end");
+  feeder.stdin.end("nap 100 touch 3000\n");
+  const [result] = await stat.ended();
+  expect(result.total).toBeGreaterThan(3000);
+});
 
 ustTest("ust counts and traces a tree and a name, with no holder", async (box) => {
   const app = await box.converse(box.spawn("sh", ["-c", '"$0" -; :', program("myapp", "2.13")]));

@@ -1,12 +1,13 @@
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { copyFileSync, existsSync, readdirSync, readFileSync } from "node:fs";
+import { basename } from "node:path";
 import { expect, test } from "vitest";
 import { difference } from "../../src/features/stat/intervals.ts";
 import { objectExists } from "../../src/sys/kernel/bpf.ts";
-import { call, startPuppet } from "../kernel/puppet.js";
+import { call, puppet, startPuppet, string } from "../kernel/puppet.js";
 import { kernelTest, mountsUnder, onDemand, until, workload } from "../support/index.js";
 import { expectValid } from "../support/schemas.js";
 import { onTerminal } from "../terminal/support.js";
-import { caveatsOf, getpgid, look, startFamily, valuesOf } from "./support.js";
+import { aggregate, caveatsOf, getpgid, look, startFamily, uniqueName, valuesOf } from "./support.js";
 
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 
@@ -74,7 +75,7 @@ kernelTest("stat takes each format, -o and the gates", async (box) => {
   const [table, csv, markdown, prometheus, passed, failed] = await Promise.all([
     stat(),
     stat("--format", "csv", "--interval", "1s"),
-    stat("--format", "markdown", "-o", "out.md"),
+    stat("--format", "markdown", "--interval", "1s", "-o", "out.md"),
     stat("--format", "prometheus"),
     stat("--max", "*=0", "--repeat", 2, "--save-baseline", "b.json", "--json"),
     stat("--min", "syscall:lseek=1", "--junit", "junit.xml"),
@@ -84,7 +85,7 @@ kernelTest("stat takes each format, -o and the gates", async (box) => {
   expect(csv.stdout).toMatch(/^time,event,value,exact\n20\S+Z,syscall:lseek,0,true\ntotal,syscall:lseek,0,true\n$/);
   expect([markdown.stdout, readFileSync(box.path("out.md"), "utf8")]).toEqual([
     "",
-    expect.stringContaining("| syscall:lseek | 0 |"),
+    expect.stringMatching(/\| syscall:lseek \| 0 \|\n\n.+\n\n\| event /),
   ]);
   expect(prometheus.stdout).toMatch(/^hitctl_run_all_hits\{backend="bpf"\} 0$.*^hitctl_run_elapsed_seconds/ms);
   expectValid("stat", JSON.parse(passed.stdout));
@@ -113,6 +114,19 @@ kernelTest("a user probe on a running process counts, and reports another copy o
   shell.stdin.end("touch 1 touch 1 touch 1\n");
   const [result] = await stat.ended();
   expect([result.total, caveatsOf(result)]).toEqual([3, ["other_copy", "target_gone"]]);
+});
+
+kernelTest("a process that joins a target by a new name brings its copy of the probed file", async (box) => {
+  const name = uniqueName(box);
+  copyFileSync(puppet(), box.path(basename(puppet())));
+  const { tell } = await startPuppet(box);
+  const probe = ["-e", `uprobe:./${basename(puppet())}:main`, "--comm", name];
+  await box.ok(["counter", "create", "c", ...probe]);
+  const stat = await look(box, ["stat", ...probe]);
+  await tell(`name ${string(name)}`);
+  for (const result of [...(await stat.end()), await aggregate(box, "c")]) {
+    expect(result).toMatchObject({ exact: false, caveats: [{ code: "other_copy" }] });
+  }
 });
 
 kernelTest("after kill -9 no link, pin, record or holder is left", async (box) => {

@@ -8,6 +8,8 @@ import { jsonLines, skipBecause, until, workload } from "../support/index.js";
 export { caveatsOf, valuesOf } from "../kernel/puppet.js";
 
 export const getpgid = ["-e", "syscall:getpgid"];
+export const byArgument = ["-e", "syscall:getppid", "--by", "arg0"];
+export const aggregate = (box, name) => box.json(["counter", "aggregate", name]);
 export const accepted = ["-e", "syscall-exit:accept4", "--filter", "ret >= 0"];
 
 /** What no other test's process, unit or cgroup is called. */

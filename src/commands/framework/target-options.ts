@@ -58,9 +58,10 @@ export function refuseTarget(options: ScopeOptions & { duration?: number }, anot
 
 /** The scope of a look, which is empty only with -a. `alternative` is what else the command would take. */
 export async function requiredScope(
-  options: ScopeOptions & { wholeSystem?: boolean },
+  options: ScopeOptions & { wholeSystem?: boolean; waitTree?: boolean },
   alternative = "",
 ): Promise<Scope> {
+  if (options.waitTree) throw usage("--wait-tree needs a command", "drop it; --tree covers a process's descendants");
   const given = targetFlagIn(options);
   if (given && options.wholeSystem) throw usage(`${given} contradicts -a`, "give one of them");
   if (given || options.wholeSystem) return scopeOf(options);

@@ -7,6 +7,7 @@ import { intervalReport, timedReport } from "../../features/stat/report.ts";
 import { withStat, type Stat, type StatSettings, type TimedReading } from "../../features/stat/stat.ts";
 import { countsReport } from "../../output/counts.ts";
 import type { ReportFile } from "../../output/report-file.ts";
+import { stdout } from "../../output/sink.ts";
 import type { Invocation } from "../framework/define.ts";
 import { backendOf } from "../framework/options.ts";
 import { reportFileOf } from "../run/options.ts";
@@ -30,7 +31,7 @@ export interface TargetCount {
 }
 
 export function countTarget(
-  { invocation: { options, print }, settings, file, follow }: TargetCount,
+  { invocation: { options, format, print }, settings, file, follow }: TargetCount,
   request: CheckedRun,
   backend: BackendChoice,
   arrangement?: Arrangement,
@@ -40,9 +41,11 @@ export function countTarget(
   const printIntervals: Follow = async (stat) => {
     if (interval === undefined) return stat.over.then(() => stat.read());
     const { followIntervals } = await import("../../features/stat/intervals.ts");
-    return followIntervals(stat, { interval, duration }, (one) =>
-      print(intervalReport(stat.resultOf(one.reading, options), one, shown++ === 0), file?.begin()),
-    );
+    return followIntervals(stat, { interval, duration }, async (one) => {
+      const sink = file?.begin() ?? stdout;
+      await print(intervalReport(stat.resultOf(one.reading, options), one, shown++ === 0), sink);
+      if (format === "markdown") await sink.send(["\n"]);
+    });
   };
   return withStat(request, backend, settings, async (stat) => {
     const { reading, seconds } = await (follow ?? printIntervals)(stat);

@@ -32,9 +32,10 @@ function userIn(entry: Entry): number {
 /** A relative path starts from `directory`. */
 export function scopeIn(fields: Fields<(typeof scopeMembers)[number]>, directory: string): Scope {
   const { pid, tree, comm, unit, container, cgroup, uid } = fields;
+  const [pids, roots, name] = [pid && pidsIn(pid), tree && pidsIn(tree), comm?.exactText() ?? ""];
   return {
-    ...(pid ?? tree)?.check(() => pidScope(pid && pidsIn(pid), tree && pidsIn(tree))),
-    comm: comm?.check(() => parseComm(comm.exactText(), comm.label)),
+    ...(pid ?? tree)?.check(() => pidScope(pids, roots)),
+    comm: comm?.check(() => parseComm(name, comm.label)),
     unit: unit?.parse(parseUnit),
     container: container?.parse(parseContainer),
     cgroup: cgroup && resolve(directory, cgroup.text()),

@@ -2,8 +2,8 @@ import { announce } from "../../common/announce.ts";
 import { withCleanup } from "../../common/cleanup.ts";
 import type { BackendChoice } from "../../counting/backend.ts";
 import { ALL_COUNTERS, type Profile, type ProfileRequest } from "../../counting/sampler.ts";
-import { membersGiven, scopeFlags, type Scope } from "../../query/scope.ts";
-import { endingSignal, untilOver } from "../../targets/ending.ts";
+import { membersGiven, type Scope } from "../../query/scope.ts";
+import { announceLook, endingSignal, untilOver } from "../../targets/ending.ts";
 import { targetNotices } from "../../targets/health.ts";
 import { resolveTarget } from "../../targets/resolve.ts";
 import { prepareProfile } from "./profiler.ts";
@@ -33,13 +33,13 @@ export function profileTarget(
   return withCleanup(async (cleanup) => {
     const { backend, sampler } = await prepareProfile(choice, () => request);
     const began = performance.now();
-    const over = untilOver({ target: request.named, duration }, cleanup);
+    const extent = { target: request.named, duration };
+    const over = untilOver(extent, cleanup);
     await sampler.commit().catch(async (error: unknown) => {
       await sampler.abandon();
       throw error;
     });
-    const extent = duration === undefined ? "; Ctrl-C ends it" : ` for ${duration / 1000} s`;
-    announce(`sampling ${scopeFlags(request.named.scope) || "the whole system"} with ${backend}${extent}`);
+    announceLook("sampling", backend, extent);
     for (let isOver = false; !isOver;) {
       const tick = new Promise<void>((resolve) => setTimeout(resolve, CHECK_MS).unref());
       isOver = await Promise.race([Promise.race([over, interrupted]).then(() => true), tick.then(() => false)]);

@@ -21,8 +21,13 @@ export type TotalJson<Json> = Timed<{ type: "total" } & Json>;
 function* streamCsv(result: CountResult, time: string, isFirst: boolean): Iterable<string> {
   const counts = countsTable(result);
   const width = counts.headings.findLastIndex(({ kind }) => kind === "count") + 1;
+  const own = counts.headings
+    .slice(0, width)
+    .map((heading) =>
+      ["time", "exact"].includes(heading.title) ? { ...heading, title: `key.${heading.title}` } : heading,
+    );
   const table: Table = {
-    headings: [{ title: "time" }, ...counts.headings.slice(0, width), { title: "exact" }],
+    headings: [{ title: "time" }, ...own, { title: "exact" }],
     rowCount: counts.rowCount,
     *rows() {
       for (const row of counts.rows()) yield [time, ...row.slice(0, width), result.exact];

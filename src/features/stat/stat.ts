@@ -1,5 +1,5 @@
 /** Counting the events of running processes, once. */
-import { announce, announceOnce } from "../../common/announce.ts";
+import { announceOnce } from "../../common/announce.ts";
 import { Cleanup } from "../../common/cleanup.ts";
 import { registry } from "../../backends/registry.ts";
 import type { BackendChoice, BackendName } from "../../counting/backend.ts";
@@ -8,8 +8,8 @@ import type { Observation } from "../../counting/look.ts";
 import { countResult, type Arrangement, type CountResult } from "../../counting/result.ts";
 import { localBackend } from "../../objects/backends.ts";
 import { required, tryBackends } from "../../objects/choice.ts";
-import { scopeFlags, type Target } from "../../query/scope.ts";
-import { untilOver } from "../../targets/ending.ts";
+import type { Target } from "../../query/scope.ts";
+import { announceLook, untilOver } from "../../targets/ending.ts";
 import { healthCaveats, targetNotices } from "../../targets/health.ts";
 import { adviceFor, requirementsOf, type CheckedRun } from "../run/run.ts";
 
@@ -83,7 +83,6 @@ export async function withStat<T>(
   settings: StatSettings,
   follow: (stat: Stat) => Promise<T>,
 ): Promise<T> {
-  const { target, duration } = settings;
   const stat = await tryBackends(choice, requirementsOf(request), async (name) => {
     const [backend, advice] = [await localBackend(name), await adviceFor(name, request)];
     const observation = await required(backend.observe, name, "observe")(request);
@@ -91,9 +90,8 @@ export async function withStat<T>(
     return new Stat(name, request, observation, settings);
   });
   try {
-    targetNotices(target).forEach(announceOnce);
-    const extent = duration === undefined ? "; Ctrl-C ends it" : ` for ${duration / 1000} s`;
-    announce(`counting ${scopeFlags(target.scope) || "the whole system"} with ${stat.backend}${extent}`);
+    targetNotices(settings.target).forEach(announceOnce);
+    announceLook("counting", stat.backend, settings);
     return await follow(stat);
   } finally {
     await stat.close();

@@ -1,6 +1,6 @@
 /** Streaming the hits of running processes or of a command, once. */
 import { registry } from "../../backends/registry.ts";
-import { announce, announceOnce } from "../../common/announce.ts";
+import { announceOnce } from "../../common/announce.ts";
 import { withCleanup } from "../../common/cleanup.ts";
 import { MAX_CAPTURES } from "../../common/limits.ts";
 import type { BackendChoice, BackendName } from "../../counting/backend.ts";
@@ -14,8 +14,8 @@ import { candidatesFor, required, tryBackends, type Requirements } from "../../o
 import { checkExpressionList, checkProbeCount } from "../../objects/validation.ts";
 import { columnOf } from "../../query/columns.ts";
 import { parseQuery } from "../../query/query.ts";
-import { scopeFlags, type Target } from "../../query/scope.ts";
-import { untilOver } from "../../targets/ending.ts";
+import type { Target } from "../../query/scope.ts";
+import { announceLook, untilOver } from "../../targets/ending.ts";
 import { healthCaveats, targetNotices } from "../../targets/health.ts";
 import type { Workload, WorkloadEnd } from "../../workload/workload.ts";
 import type { Feed, StreamSource } from "../watch/feed.ts";
@@ -153,7 +153,7 @@ export async function traceHits(
     let over: Promise<unknown>;
     if ("target" in subject) {
       targetNotices(subject.target).forEach(announceOnce);
-      announce(`tracing ${scopeFlags(subject.target.scope) || "the whole system"} with ${backend}; Ctrl-C ends it`);
+      announceLook("tracing", backend, subject);
       over = Promise.race([untilOver({ ...subject, members: stream.members }, cleanup), interrupted]);
     } else {
       over = Promise.resolve(stream.run?.()).then((ended) => (end = ended));

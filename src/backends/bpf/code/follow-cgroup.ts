@@ -25,10 +25,10 @@ import { STRING_WIDTH, WORD } from "../maps/rows.ts";
 import { readMemory } from "./fields.ts";
 import { CONTEXT, SCRATCH, withScratchOnStack, zero, type Environment } from "./frame.ts";
 import { matchGlob } from "./glob.ts";
-import { LEVEL_SHIFT } from "./scope.ts";
+import { LEVEL_SHIFT, loadLaterId } from "./scope.ts";
 
 const [CGROUP, NODE, NAME] = ["r6", "r7", "r8"] as const;
-const MAX_SLICES = 16;
+const MAX_DEPTH = 16;
 const SLICE_END = Buffer.from(".slice\0\0").readBigUInt64LE();
 
 export interface CgroupSearch {
@@ -61,9 +61,15 @@ export function followCgroup({ name, slicesUpTo, later, control }: CgroupSearch,
     [mov("r1", SCRATCH), mov("r2", STRING_WIDTH), mov("r3", NAME), call("probe_read_kernel_str")],
     jumpIf("r0", "s<", 0, failed),
   ];
+  /** Moves to the parent, and leaves its id in r0. */
+  const climb = (pastRoot: Label): Listing => [
+    [read(NODE, ["kernfs_node.parent", "kernfs_node.__parent"]), mov(NODE, "r0"), jumpIf(NODE, "==", 0, pastRoot)],
+    read(NODE, ["kernfs_node.id"]),
+  ];
+  /** A namesake inside the cgroup that is being followed must not take its place. */
+  const climbToOuter = [climb(found), loadLaterId(later), jumpIf("r0", "==", "r1", done)];
   const climbSlice = (top: bigint): Listing => [
-    [read(NODE, ["kernfs_node.parent", "kernfs_node.__parent"]), mov(NODE, "r0"), jumpIf(NODE, "==", 0, done)],
-    [read(NODE, ["kernfs_node.id"]), loadConstant("r1", top), jumpIf("r0", "==", "r1", found)],
+    [climb(done), loadConstant("r1", top), jumpIf("r0", "==", "r1", found)],
     [readName, jumpIf("r0", "<", WORD, done)],
     [mov("r3", NAME), add("r3", "r0"), add("r3", -WORD), readMemory("kernel", 8, failed)],
     [rsh("r0", 8), loadConstant("r1", SLICE_END), jumpIf("r0", "!=", "r1", done)],
@@ -73,7 +79,7 @@ export function followCgroup({ name, slicesUpTo, later, control }: CgroupSearch,
     [read(CGROUP, ["cgroup.root"]), read("r0", ["cgroup_root.hierarchy_id"], 4), jumpIf("r0", "!=", 0, done)],
     [read(CGROUP, ["cgroup.kn"]), mov(NODE, "r0"), zero(SCRATCH, buffer.offset, buffer.width), readName],
     [matchGlob([...Buffer.from(name)], buffer, { yes: named, no: done, unknown: done }, environment), named],
-    slicesUpTo !== undefined && [Array<Listing>(MAX_SLICES).fill(climbSlice(slicesUpTo)), jump(failed)],
+    [Array<Listing>(MAX_DEPTH).fill(slicesUpTo === undefined ? climbToOuter : climbSlice(slicesUpTo)), jump(failed)],
     [found, read(CGROUP, ["cgroup.level"], 4), mov(NAME, "r0"), lsh(NAME, LEVEL_SHIFT)],
     [read(CGROUP, ["cgroup.kn"]), read("r0", ["kernfs_node.id"]), or("r0", NAME)],
     [loadMapValue("r1", later), store(8, "r1", 0, "r0"), jump(done)],

@@ -50,14 +50,22 @@ const requireCgroup = (cgroup: BpfMap | undefined, outside: Label): Listing =>
     jumpIf("r0", "!=", 1, outside),
   ];
 
-function requireLatestCgroup(first: BpfMap | undefined, later: BpfMap | undefined, outside: Label): Listing {
+const loadLater = (later: BpfMap): Listing => [loadMapValue("r1", later), load(8, "r1", "r1", 0)];
+
+/** Leaves in r1 the id of the later cgroup, or 0. */
+export const loadLaterId = (later: BpfMap): Listing => [
+  loadLater(later),
+  [lsh("r1", 64 - LEVEL_SHIFT), rsh("r1", 64 - LEVEL_SHIFT)],
+];
+
+/** The first cgroup still counts beside a later one, since a namesake may be made elsewhere while it lives. */
+function requireFirstOrLater(first: BpfMap | undefined, later: BpfMap | undefined, outside: Label): Listing {
   if (!later) return false;
   const [isFirst, inside] = [new Label(), new Label()];
-  const loadLater = [loadMapValue("r1", later), load(8, "r1", "r1", 0)];
   return [
-    [loadLater, jumpIf("r1", "==", 0, isFirst), rsh("r1", LEVEL_SHIFT), call("get_current_ancestor_cgroup_id")],
-    [loadLater, lsh("r1", 64 - LEVEL_SHIFT), rsh("r1", 64 - LEVEL_SHIFT), jumpIf("r0", "==", "r1", inside)],
-    [jump(outside), isFirst, requireCgroup(first, outside), inside],
+    [loadLater(later), jumpIf("r1", "==", 0, isFirst), rsh("r1", LEVEL_SHIFT), call("get_current_ancestor_cgroup_id")],
+    [loadLaterId(later), jumpIf("r0", "==", "r1", inside)],
+    [isFirst, requireCgroup(first, outside), inside],
   ];
 }
 
@@ -85,8 +93,8 @@ export function requireScope(scope: ScopeMaps, environment: Environment, outside
       jumpIf("r0", "!=", "r1", outside),
     ],
     requireCgroup(scope.cgroup, outside),
-    requireLatestCgroup(scope.unit, scope["unit-later"], outside),
-    requireLatestCgroup(scope.container, scope["container-later"], outside),
+    requireFirstOrLater(scope.unit, scope["unit-later"], outside),
+    requireFirstOrLater(scope.container, scope["container-later"], outside),
     comm !== undefined && requireName(comm, environment, outside),
     ignored !== undefined && [loadMark(ignored, environment, notIgnored, unknown), jump(outside), notIgnored],
   ];

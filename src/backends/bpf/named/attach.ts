@@ -58,7 +58,7 @@ async function watchFiles(
   watch.start(scopeMaps);
   metadata.watches = {
     ...metadata.watches,
-    [token]: { codes: watch.codes, doubts: watch.survey([...processesIn(scope), ...members]) },
+    [token]: { codes: watch.codes, doubts: watch.survey([...processesIn(scope), ...members]), scope },
   };
   metadata.caveats.push(...watch.caveats().map((caveat) => ({ ...caveat, token })));
 }

@@ -2,11 +2,20 @@
 import { basename } from "node:path";
 import { groupBy } from "../../../common/collections.ts";
 import type { Caveat } from "../../../counting/caveats.ts";
+import { membersGiven, type Scope } from "../../../query/scope.ts";
 import { isNamesake } from "../../../symbols/library-name.ts";
-import { judgeFile, notPlaced, otherCopy, type FileDoubt, type ProbedCode } from "../../../symbols/probed-code.ts";
+import {
+  judgeFile,
+  judgeRunning,
+  notPlaced,
+  otherCopy,
+  type FileDoubt,
+  type ProbedCode,
+} from "../../../symbols/probed-code.ts";
 import { fileChanged } from "../../../symbols/probed-file.ts";
 import { codeRunBy, statusOf } from "../../../symbols/running-code.ts";
 import { allPids } from "../../../sys/proc.ts";
+import { processesIn } from "../../../targets/members.ts";
 import { fileKey, MAX_UNRELATED_FILES, Verdict, type SeenFile, type SeenFiles } from "./seen-files.ts";
 
 /** What a named object keeps of one rule's watch. */
@@ -14,6 +23,8 @@ export interface WatchRecord {
   codes: ProbedCode[];
   /** About processes that were running when the rule was attached, or at the last reset. */
   doubts: FileDoubt[];
+  /** The rule's scope. The first release did not keep it here. */
+  scope?: Scope;
 }
 
 export const notFollowed = (path: string): FileDoubt => ({
@@ -66,6 +77,12 @@ function doubtsAbout(file: SeenFile, codes: readonly ProbedCode[]): FileDoubt[] 
   ];
 }
 
+/** A process that takes a new name, user or cgroup brings files into the scope that no exec or mmap shows. */
+function doubtsAboutNewcomers({ codes, scope = {} }: WatchRecord): FileDoubt[] {
+  const canBeJoined = membersGiven(scope).some((name) => name !== "pid" && name !== "tree");
+  return canBeJoined ? judgeRunning(codes, codeRunBy(processesIn(scope))) : [];
+}
+
 export interface WatchReading {
   caveats: Caveat[];
   /** Starts afresh, as at a reset, and returns the doubts that still hold because their files still run. */
@@ -75,7 +92,8 @@ export interface WatchReading {
 /** Past this many, the files of one kind of doubt are not named. */
 const MAX_NAMED = 8;
 
-export function readWatch(seen: SeenFiles, { codes, doubts: standing }: WatchRecord): WatchReading {
+export function readWatch(seen: SeenFiles, record: WatchRecord): WatchReading {
+  const { codes, doubts: standing } = record;
   const files = seen.files();
   const { lostRelated, lostUnrelated, missedFork } = seen.status();
   const probed = files.filter(({ verdict }) => verdict & Verdict.PER_PROCESS).map(({ path }) => path);
@@ -86,7 +104,9 @@ export function readWatch(seen: SeenFiles, { codes, doubts: standing }: WatchRec
     .filter(({ ran }) => ran)
     .flatMap((file) => doubtsAbout(file, codes))
     .filter(({ code, path }) => !standing.some((known) => known.code === code && known.path === path));
-  const doubts = [...standing, ...found, ...forks];
+  const earlier = [...standing, ...found];
+  const joined = doubtsAboutNewcomers(record).filter(({ path }) => !earlier.some((known) => known.path === path));
+  const doubts = [...earlier, ...joined, ...forks];
   const distinct = [...new Map(doubts.map((doubt) => [doubt.message, doubt])).values()];
   const named = [...groupBy(distinct, ({ code }) => code).values()].flatMap((same) => same.slice(0, MAX_NAMED));
   const caveats: Caveat[] = named.map(({ code, message }) => ({ code, message }));

@@ -16,7 +16,8 @@ export function watchTarget(
 ): { caveats(): Caveat[] } {
   const watch = new FileWatch(prepared, attached, new SeenFiles((name) => attached.cleanup.own(createWatchMap(name))));
   watch.start(scope);
-  const record = { codes: watch.codes, doubts: watch.survey(processesIn(prepared.query.scope)) };
+  const { query } = prepared;
+  const record = { codes: watch.codes, doubts: watch.survey(processesIn(query.scope)), scope: query.scope };
   return {
     caveats: () => [
       ...readWatch(watch.files, record).caveats,
