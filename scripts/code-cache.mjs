@@ -20,6 +20,7 @@ const trainingCommands = [
   "list uprobe:libc:mall*",
   "run --backend bpf -e uprobe:libnone:none -- true",
   `stat --backend bpf --tree ${process.pid} --duration 1ms`,
+  `stat --backend bpf -e syscall:read --by fd --pid ${process.pid} --duration 1ms`,
   "run --backend ptrace -- true",
   "run -e ust:none:* --json -- true",
 ];

@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { difference } from "../../src/features/stat/intervals.ts";
 import { objectExists } from "../../src/sys/kernel/bpf.ts";
 import { call, puppet, startPuppet, string } from "../kernel/puppet.js";
-import { kernelTest, mountsUnder, onDemand, until, workload } from "../support/index.js";
+import { hitctlPath, kernelTest, mountsUnder, onDemand, until, workload } from "../support/index.js";
 import { expectValid } from "../support/schemas.js";
 import { onTerminal } from "../terminal/support.js";
 import { aggregate, caveatsOf, getpgid, look, startFamily, uniqueName, valuesOf } from "./support.js";
@@ -127,6 +127,18 @@ kernelTest("a process that joins a target by a new name brings its copy of the p
   for (const result of [...(await stat.end()), await aggregate(box, "c")]) {
     expect(result).toMatchObject({ exact: false, caveats: [{ code: "other_copy" }] });
   }
+});
+
+kernelTest("SIGHUP ends stat with its result, unless it runs under nohup", async (box) => {
+  const { pid, tell } = await startPuppet(box);
+  const args = ["stat", "-e", "syscall:getppid", "--pid", pid];
+  const immune = box.spawn("nohup", [hitctlPath, ...args, "--json"]);
+  await until(() => immune.output.stderr.includes("counting"), "stat to begin");
+  immune.kill("SIGHUP");
+  expect(await (await look(box, args)).end("SIGHUP")).toMatchObject([{ total: 0 }]);
+  await tell(call(3, "getppid"));
+  immune.kill("SIGTERM");
+  expect(JSON.parse((await immune.done).stdout).total).toBe(3);
 });
 
 kernelTest("after kill -9 no link, pin, record or holder is left", async (box) => {
