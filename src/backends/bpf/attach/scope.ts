@@ -1,6 +1,6 @@
 /** Sets up the maps and programs by which a rule knows its scope. */
 import { openSync } from "node:fs";
-import { basename } from "node:path";
+import { basename, dirname } from "node:path";
 import { encodeValue, u64 } from "../../../abi/layout.ts";
 import { closingAfter } from "../../../common/cleanup.ts";
 import { errnoOf, HitctlError, unlessErrno } from "../../../common/errors.ts";
@@ -79,10 +79,12 @@ function followName(
   attached: AttachedPrograms,
 ): [present: BpfMap, later: BpfMap] {
   if (hidesKernel()) throw lockedDown("following a unit or container across restarts", "give --cgroup or --tree");
-  const later = attached.cleanup.own(BpfMap.create({ type: "ARRAY", name: "later", valueSize: WORD, entries: 1 }));
+  const later = attached.cleanup.own(BpfMap.create({ type: "ARRAY", name: "later", valueSize: 2 * WORD, entries: 1 }));
   const { control } = attached.shared;
+  const before = findPresent();
+  const firstParent = before === undefined ? undefined : cgroupIdAt(dirname(before));
   attached.attachRaw("cgroup_mkdir", "mkdir", (environment) =>
-    followCgroup({ ...search, later, control }, environment),
+    followCgroup({ ...search, firstParent, later, control }, environment),
   );
   const [present, directory] = [createCgroupMap(attached), findPresent()];
   if (directory !== undefined) unlessErrno(["ENOENT"], () => putCgroup(present, directory));

@@ -25,7 +25,7 @@ import { STRING_WIDTH, WORD } from "../maps/rows.ts";
 import { readMemory } from "./fields.ts";
 import { CONTEXT, SCRATCH, withScratchOnStack, zero, type Environment } from "./frame.ts";
 import { matchGlob } from "./glob.ts";
-import { LEVEL_SHIFT, loadLaterId } from "./scope.ts";
+import { FIRST_IS_GONE, LEVEL_SHIFT, loadLaterId } from "./scope.ts";
 
 const [CGROUP, NODE, NAME] = ["r6", "r7", "r8"] as const;
 const MAX_DEPTH = 16;
@@ -36,13 +36,16 @@ export interface CgroupSearch {
   name: string;
   /** For a unit: the id of the cgroup that it must lie below, with only slices between. */
   slicesUpTo: bigint | undefined;
+  /** The id of the parent of the cgroup that has the name now, if one has. */
+  firstParent: bigint | undefined;
   /** Gets the word of each such cgroup. */
   later: BpfMap;
   control: ControlMap;
 }
 
 /** For cgroup_mkdir. */
-export function followCgroup({ name, slicesUpTo, later, control }: CgroupSearch, environment: Environment): Listing {
+export function followCgroup(search: CgroupSearch, environment: Environment): Listing {
+  const { name, slicesUpTo, firstParent, later, control } = search;
   const { scratch, kernel } = environment;
   const [named, found, failed, done] = [new Label(), new Label(), new Label(), new Label()];
   const buffer = { offset: scratch.allocate(STRING_WIDTH), width: STRING_WIDTH, tag: undefined };
@@ -82,7 +85,13 @@ export function followCgroup({ name, slicesUpTo, later, control }: CgroupSearch,
     [Array<Listing>(MAX_DEPTH).fill(slicesUpTo === undefined ? climbToOuter : climbSlice(slicesUpTo)), jump(failed)],
     [found, read(CGROUP, ["cgroup.level"], 4), mov(NAME, "r0"), lsh(NAME, LEVEL_SHIFT)],
     [read(CGROUP, ["cgroup.kn"]), read("r0", ["kernfs_node.id"]), or("r0", NAME)],
-    [loadMapValue("r1", later), store(8, "r1", 0, "r0"), jump(done)],
+    [loadMapValue("r1", later), store(8, "r1", 0, "r0")],
+    // Siblings cannot share a name.
+    firstParent !== undefined && [
+      [read(CGROUP, ["cgroup.kn"]), mov(NODE, "r0"), climb(done)],
+      [loadConstant("r1", firstParent), jumpIf("r0", "!=", "r1", done)],
+    ],
+    [loadMapValue("r1", later), store(8, "r1", FIRST_IS_GONE, 1), jump(done)],
   ];
   return [
     [mov(CONTEXT, "r1"), load(8, CGROUP, CONTEXT, 0), withScratchOnStack(scratch.size, body)],

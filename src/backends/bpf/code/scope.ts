@@ -15,7 +15,7 @@ import {
 } from "../../../abi/bpf-instructions.ts";
 import { commGlob, type Scope } from "../../../query/scope.ts";
 import type { BpfMap } from "../../../sys/kernel/bpf.ts";
-import { COMM_WIDTH } from "../maps/rows.ts";
+import { COMM_WIDTH, WORD } from "../maps/rows.ts";
 import { loadContext } from "./contexts.ts";
 import { copy, FRAME, Slot, TASK, type Environment } from "./frame.ts";
 import { matchGlob } from "./glob.ts";
@@ -26,6 +26,9 @@ export const Mark = { IN_SCOPE: 1, LAUNCHER: 2, BEFORE_EXEC: 3 } as const;
 
 /** In the word of a later cgroup, its level in the hierarchy lies above its id. */
 export const LEVEL_SHIFT = 56;
+
+/** A second word, once set, spares bystanders the test of the first cgroup. */
+export const FIRST_IS_GONE = WORD;
 
 /**
  * A rule's pins have these names. `marks` is task storage with a `Mark`; user space can mark only a thread group's
@@ -65,6 +68,7 @@ function requireFirstOrLater(first: BpfMap | undefined, later: BpfMap | undefine
   return [
     [loadLater(later), jumpIf("r1", "==", 0, isFirst), rsh("r1", LEVEL_SHIFT), call("get_current_ancestor_cgroup_id")],
     [loadLaterId(later), jumpIf("r0", "==", "r1", inside)],
+    [loadMapValue("r1", later), load(8, "r1", "r1", FIRST_IS_GONE), jumpIf("r1", "!=", 0, outside)],
     [isFirst, requireCgroup(first, outside), inside],
   ];
 }
