@@ -45,20 +45,11 @@ kernelTest(
     const monitor = (file, ...target) =>
       look(box, ["tprof", "monitor", "-e", "page-faults:u,=10", "-o", file, ...target]);
     const profile = await monitor("job", "--unit", "job.service", "--comm", "prof*", "--uid", "nobody");
-    const run = (unit, uid, program, pages) =>
-      execFileSync("systemd-run", [
-        "--wait",
-        "-q",
-        `--unit=${unit}`,
-        `--uid=${uid}`,
-        program,
-        "cpu",
-        "0",
-        "touch",
-        pages,
-        "nap",
-        "2000",
-      ]);
+    // The start of a oneshot unit lasts until it ends. --wait would need D-Bus, which the guest lacks.
+    const run = (unit, uid, program, pages) => {
+      const flags = ["-q", "--service-type=oneshot", `--unit=${unit}`, `--uid=${uid}`];
+      execFileSync("systemd-run", [...flags, program, "cpu", "0", "touch", pages, "nap", "2000"]);
+    };
     symlinkSync(profiled(), box.path("other"));
     run("job", NOBODY, profiled(), "1000");
     run("job", 0, profiled(), "4000");
