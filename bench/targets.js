@@ -2,6 +2,7 @@ import { spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { mkdirSync, readFileSync, rmdirSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
 import { bestInterleaved, compile, execute, hitctl } from "./support/measure.js";
 import { bpftraces } from "./support/peers.js";
 
@@ -70,15 +71,18 @@ async function bystanderCosts({ quick, rounds, scratch }) {
   const root = /^\S+ (\S+) cgroup2 /m.exec(readFileSync("/proc/self/mounts", "utf8"))[1];
   const id = randomBytes(32).toString("hex");
   const [container, unit] = [`${root}/docker-${id}.scope`, `hitctl-bench-${process.pid}.service`];
+  const deeper = `${root}/hitctl-bench-${process.pid}/inner`;
+  const callsFromDeeper = ["sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', deeper, ...calls];
   const target = spawn("sleep", ["infinity"]);
 
-  /** `meanwhile` makes the unit's cgroup after the probe, as a restart does. */
-  async function beside(flags, meanwhile) {
+  /** The cgroup `restarted` is made anew once the probe is there. */
+  async function beside(flags, restarted, bystander = calls) {
+    if (restarted) mkdirSync(restarted);
     const stat = spawn(hitctl, ["stat", ...flags.map(String)], { stdio: ["ignore", "ignore", "pipe"] });
     for await (const text of stat.stderr.iterator({ destroyOnReturn: false })) if (/counting/.test(text)) break;
-    if (meanwhile) mkdirSync(meanwhile);
-    const ns = nsPerCall(calls);
-    if (meanwhile) rmdirSync(meanwhile);
+    if (restarted) for (const change of [rmdirSync, mkdirSync]) change(restarted);
+    const ns = nsPerCall(bystander);
+    if (restarted) rmdirSync(restarted);
     if (!stat.kill("SIGINT")) throw new Error(`stat ${flags.join(" ")} ended early`);
     await once(stat, "exit");
     return ns;
@@ -89,9 +93,11 @@ async function bystanderCosts({ quick, rounds, scratch }) {
     "`--comm 'postgres*'`": () => beside(["--comm", "postgres*"]),
     "`--comm '*worker*'`": () => beside(["--comm", "*worker*"]),
     "`--unit`, after a restart": () => beside(["--unit", unit], `${root}/${unit}`),
+    "`--unit`, after a restart, from a deeper cgroup": () =>
+      beside(["--unit", unit], `${root}/${unit}`, callsFromDeeper),
     "`--container`": () => beside(["--container", id]),
   };
-  mkdirSync(container);
+  for (const cgroup of [container, deeper]) mkdirSync(cgroup, { recursive: true });
   try {
     writeFileSync(`${container}/cgroup.procs`, String(target.pid));
     const best = await bestInterleaved(rounds, {
@@ -107,7 +113,7 @@ async function bystanderCosts({ quick, rounds, scratch }) {
   } finally {
     target.kill();
     await once(target, "exit");
-    rmdirSync(container);
+    for (const cgroup of [container, deeper, dirname(deeper)]) rmdirSync(cgroup);
   }
 }
 

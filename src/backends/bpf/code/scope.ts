@@ -12,9 +12,11 @@ import {
   mov,
   rsh,
   type Listing,
+  type Register,
 } from "../../../abi/bpf-instructions.ts";
 import { commGlob, type Scope } from "../../../query/scope.ts";
 import type { BpfMap } from "../../../sys/kernel/bpf.ts";
+import type { OptionalMember } from "../kernel.ts";
 import { COMM_WIDTH, WORD } from "../maps/rows.ts";
 import { loadContext } from "./contexts.ts";
 import { copy, FRAME, Slot, TASK, type Environment } from "./frame.ts";
@@ -61,12 +63,39 @@ export const loadLaterId = (later: BpfMap): Listing => [
   [lsh("r1", 64 - LEVEL_SHIFT), rsh("r1", 64 - LEVEL_SHIFT)],
 ];
 
+/**
+ * Leaves in r0 the id of the cgroup that holds the task at the level in r1, or of the task's own if that lies no deeper.
+ * Reading its own costs a bystander less than the helper does.
+ */
+function loadCgroupId({ kernel: { offsets } }: Environment): Listing {
+  const [viaHelper, done] = [new Label(), new Label()];
+  const read = (to: Register, from: Register, member: OptionalMember, size: 4 | 8 = 8): Listing => {
+    const offset = offsets[member];
+    return offset === undefined ? jump(viaHelper) : load(size, to, from, offset);
+  };
+  const follow = (from: Register, member: OptionalMember): Listing => [
+    read("r2", from, member),
+    jumpIf("r2", "==", 0, viaHelper),
+  ];
+  return [
+    [follow(TASK, "task_struct.cgroups"), follow("r2", "css_set.dfl_cgrp")],
+    [read("r3", "r2", "cgroup.level", 4), jumpIf("r3", ">", "r1", viaHelper)],
+    [follow("r2", "cgroup.kn"), read("r0", "r2", "kernfs_node.id"), jump(done)],
+    [viaHelper, call("get_current_ancestor_cgroup_id"), done],
+  ];
+}
+
 /** The first cgroup still counts beside a later one, since a namesake may be made elsewhere while it lives. */
-function requireFirstOrLater(first: BpfMap | undefined, later: BpfMap | undefined, outside: Label): Listing {
+function requireFirstOrLater(
+  first: BpfMap | undefined,
+  later: BpfMap | undefined,
+  environment: Environment,
+  outside: Label,
+): Listing {
   if (!later) return false;
   const [isFirst, inside] = [new Label(), new Label()];
   return [
-    [loadLater(later), jumpIf("r1", "==", 0, isFirst), rsh("r1", LEVEL_SHIFT), call("get_current_ancestor_cgroup_id")],
+    [loadLater(later), jumpIf("r1", "==", 0, isFirst), rsh("r1", LEVEL_SHIFT), loadCgroupId(environment)],
     [loadLaterId(later), jumpIf("r0", "==", "r1", inside)],
     [loadMapValue("r1", later), load(8, "r1", "r1", FIRST_IS_GONE), jumpIf("r1", "!=", 0, outside)],
     [isFirst, requireCgroup(first, outside), inside],
@@ -97,8 +126,8 @@ export function requireScope(scope: ScopeMaps, environment: Environment, outside
       jumpIf("r0", "!=", "r1", outside),
     ],
     requireCgroup(scope.cgroup, outside),
-    requireFirstOrLater(scope.unit, scope["unit-later"], outside),
-    requireFirstOrLater(scope.container, scope["container-later"], outside),
+    requireFirstOrLater(scope.unit, scope["unit-later"], environment, outside),
+    requireFirstOrLater(scope.container, scope["container-later"], environment, outside),
     comm !== undefined && requireName(comm, environment, outside),
     ignored !== undefined && [loadMark(ignored, environment, notIgnored, unknown), jump(outside), notIgnored],
   ];
