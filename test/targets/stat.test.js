@@ -125,7 +125,7 @@ kernelTest("a process that joins a target by a new name brings its copy of the p
   const stat = await look(box, ["stat", ...probe]);
   await tell(`name ${string(name)}`);
   for (const result of [...(await stat.end()), await aggregate(box, "c")]) {
-    expect(result).toMatchObject({ exact: false, caveats: [{ code: "other_copy" }] });
+    expect([result.exact, caveatsOf(result).sort()]).toEqual([false, ["files_unchecked", "other_copy"]]);
   }
 });
 

@@ -78,10 +78,11 @@ function doubtsAbout(file: SeenFile, codes: readonly ProbedCode[]): FileDoubt[] 
 }
 
 /** A process that takes a new name, user or cgroup brings files into the scope that no exec or mmap shows. */
-function doubtsAboutNewcomers({ codes, scope = {} }: WatchRecord): FileDoubt[] {
-  const canBeJoined = membersGiven(scope).some((name) => name !== "pid" && name !== "tree");
-  return canBeJoined ? judgeRunning(codes, codeRunBy(processesIn(scope))) : [];
-}
+export const canBeJoined = (scope: Scope): boolean =>
+  membersGiven(scope).some((name) => name !== "pid" && name !== "tree");
+
+const doubtsAboutNewcomers = ({ codes, scope = {} }: WatchRecord): FileDoubt[] =>
+  canBeJoined(scope) ? judgeRunning(codes, codeRunBy(processesIn(scope))) : [];
 
 export interface WatchReading {
   caveats: Caveat[];

@@ -20,7 +20,7 @@ import type { ScopeMaps } from "../code/scope.ts";
 import { targetsOf, type ProbedTarget } from "../probes/hook.ts";
 import type { PreparedRule } from "../probes/prepare.ts";
 import { userProbesOf } from "../probes/resolve.ts";
-import { notFollowed, unraised } from "./doubts.ts";
+import { canBeJoined, notFollowed, unraised } from "./doubts.ts";
 import { canReadFiles } from "./file-code.ts";
 import { Followers } from "./followers.ts";
 import { Verdict, type SeenFiles } from "./seen-files.ts";
@@ -99,9 +99,14 @@ export class FileWatch {
     const unchecked = (message: string): Caveat => ({ code: "files_unchecked", message });
     if (this.works) {
       const loaders = this.codes.filter(({ names }) => names.some((name) => name.startsWith("ld-")));
-      return loaders.map(({ text }) =>
-        unchecked(`the kernel maps the dynamic loader itself, so ${text} may miss another copy unseen`),
-      );
+      const visitors =
+        "a process that joins the target without an exec is checked for other copies of the probed code only if it is still there at a read";
+      return [
+        ...loaders.map(
+          ({ text }) => `the kernel maps the dynamic loader itself, so ${text} may miss another copy unseen`,
+        ),
+        ...(canBeJoined(this.prepared.query.scope) ? [visitors] : []),
+      ].map(unchecked);
     }
     const unready = this.allTargets.flatMap((target) => [
       ...(hasShadowedSemaphores(target) ? [unraised(target.path)] : []),
