@@ -123,3 +123,17 @@ kernelTest("on perf, a count of a unit is inexact once it has stopped", async (b
   const [result] = await stat.end();
   expect([result.exact, caveatsOf(result)]).toEqual([false, ["not_followed", "target_gone"]]);
 });
+
+kernelTest("a third cgroup of a name makes the count inexact if the second still exists", async (box, context) => {
+  const [slice, unit] = [ownSlice(box, context), `${uniqueName(box)}.service`];
+  const first = await startPuppet(box, slice.enter(unit));
+  await box.ok(["counter", "create", "c", ...byArgument, "--unit", unit]);
+  const second = await startPuppet(box, slice.enter(`b.slice/${unit}`));
+  await first.tell(call(1, "getppid", 1));
+  await second.tell(call(2, "getppid", 2));
+  const ofTwo = await aggregate(box, "c");
+  expect([valuesOf(ofTwo), ofTwo.exact]).toEqual([{ 1: 1, 2: 2 }, true]);
+  slice.enter(`c.slice/${unit}`);
+  const ofThree = await aggregate(box, "c");
+  expect([ofThree.exact, caveatsOf(ofThree)]).toEqual([false, ["not_followed"]]);
+});

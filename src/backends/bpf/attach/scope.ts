@@ -1,6 +1,6 @@
 /** Sets up the maps and programs by which a rule knows its scope. */
 import { openSync } from "node:fs";
-import { basename, dirname } from "node:path";
+import { basename } from "node:path";
 import { encodeValue, u64 } from "../../../abi/layout.ts";
 import { closingAfter } from "../../../common/cleanup.ts";
 import { errnoOf, HitctlError, unlessErrno } from "../../../common/errors.ts";
@@ -10,13 +10,14 @@ import { Descriptor } from "../../../sys/descriptor.ts";
 import { BpfMap, u32Bytes } from "../../../sys/kernel/bpf.ts";
 import { cgroupIdAt, cgroupRoot } from "../../../sys/kernel/cgroups.ts";
 import { hidesKernel, lockedDown } from "../../../sys/kernel/lockdown.ts";
+import { MemoryMap } from "../../../sys/memory-map.ts";
 import { readProc, readStat, statusField } from "../../../sys/proc.ts";
 import { containerDirectory, shortId } from "../../../targets/containers.ts";
 import { firstProcesses } from "../../../targets/members.ts";
 import { cgroupNameOf, unitDirectory } from "../../../targets/units.ts";
-import { followCgroup, type CgroupSearch } from "../code/follow-cgroup.ts";
+import { followCgroup, forgetCgroup, type CgroupSearch } from "../code/follow-cgroup.ts";
 import { processKey } from "../code/follow-tree.ts";
-import { Mark, type ScopeMaps } from "../code/scope.ts";
+import { followedCgroups, Mark, type ScopeMaps } from "../code/scope.ts";
 import { WORD } from "../maps/rows.ts";
 import type { AttachedPrograms } from "./attached-programs.ts";
 import { followTree } from "./tree.ts";
@@ -72,22 +73,28 @@ function putCgroup(map: BpfMap, path: string): BpfMap {
   return map;
 }
 
-/** The maps of the present cgroup and of a later one. The program goes first, so that no start falls between the two. */
+/** The maps of the present cgroup and of a later one. The programs go first, so that no start falls between the two. */
 function followName(
   search: Pick<CgroupSearch, "name" | "slicesUpTo">,
   findPresent: () => string | undefined,
   attached: AttachedPrograms,
 ): [present: BpfMap, later: BpfMap] {
   if (hidesKernel()) throw lockedDown("following a unit or container across restarts", "give --cgroup or --tree");
-  const later = attached.cleanup.own(BpfMap.create({ type: "ARRAY", name: "later", valueSize: 2 * WORD, entries: 1 }));
+  const later = attached.cleanup.own(
+    BpfMap.create({ type: "ARRAY", name: "later", valueSize: followedCgroups.size, entries: 1, mmapable: true }),
+  );
   const { control } = attached.shared;
-  const before = findPresent();
-  const firstParent = before === undefined ? undefined : cgroupIdAt(dirname(before));
+  attached.attachRaw("cgroup_rmdir", "rmdir", (environment) => forgetCgroup(later, environment));
   attached.attachRaw("cgroup_mkdir", "mkdir", (environment) =>
-    followCgroup({ ...search, firstParent, later, control }, environment),
+    followCgroup({ ...search, later, control }, environment),
   );
   const [present, directory] = [createCgroupMap(attached), findPresent()];
-  if (directory !== undefined) unlessErrno(["ENOENT"], () => putCgroup(present, directory));
+  if (directory === undefined) return [present, later];
+  // The programs may be writing the other words, so this one is stored alone.
+  closingAfter(new MemoryMap(later.fd, followedCgroups.size), ({ memory }) => {
+    new BigUint64Array(memory)[followedCgroups.offsets.firstId / WORD] = cgroupIdAt(directory) ?? 0n;
+  });
+  unlessErrno(["ENOENT"], () => putCgroup(present, directory));
   return [present, later];
 }
 

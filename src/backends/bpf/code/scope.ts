@@ -14,10 +14,11 @@ import {
   type Listing,
   type Register,
 } from "../../../abi/bpf-instructions.ts";
+import { struct, u64 } from "../../../abi/layout.ts";
 import { commGlob, type Scope } from "../../../query/scope.ts";
 import type { BpfMap } from "../../../sys/kernel/bpf.ts";
 import type { OptionalMember } from "../kernel.ts";
-import { COMM_WIDTH, WORD } from "../maps/rows.ts";
+import { COMM_WIDTH } from "../maps/rows.ts";
 import { loadContext } from "./contexts.ts";
 import { copy, FRAME, Slot, TASK, type Environment } from "./frame.ts";
 import { matchGlob } from "./glob.ts";
@@ -29,13 +30,13 @@ export const Mark = { IN_SCOPE: 1, LAUNCHER: 2, BEFORE_EXEC: 3 } as const;
 /** In the word of a later cgroup, its level in the hierarchy lies above its id. */
 export const LEVEL_SHIFT = 56;
 
-/** A second word, once set, spares bystanders the test of the first cgroup. */
-export const FIRST_IS_GONE = WORD;
+/** The value of a `later` map. Each id is 0 unless that cgroup, the first or the later one, exists now. */
+export const followedCgroups = struct({ word: u64, firstId: u64, laterId: u64 });
 
 /**
  * A rule's pins have these names. `marks` is task storage with a `Mark`; user space can mark only a thread group's
  * leader, so that is whose mark counts. `cgroup`, `unit` and `container` hold the cgroup that each had when the rule was
- * attached, if any. A `later` map holds a word for the one that has been made since, or 0.
+ * attached, if any. A `later` map begins with a word for the one that has been made since, or 0.
  */
 export const scopeMapNames = ["marks", "cgroup", "unit", "unit-later", "container", "container-later"] as const;
 
@@ -97,7 +98,7 @@ function requireFirstOrLater(
   return [
     [loadLater(later), jumpIf("r1", "==", 0, isFirst), rsh("r1", LEVEL_SHIFT), loadCgroupId(environment)],
     [loadLaterId(later), jumpIf("r0", "==", "r1", inside)],
-    [loadMapValue("r1", later), load(8, "r1", "r1", FIRST_IS_GONE), jumpIf("r1", "!=", 0, outside)],
+    [loadMapValue("r1", later), load(8, "r1", "r1", followedCgroups.offsets.firstId), jumpIf("r1", "==", 0, outside)],
     [isFirst, requireCgroup(first, outside), inside],
   ];
 }
