@@ -47,6 +47,8 @@ export const add = withOperand(0x07);
 export const sub = withOperand(0x17);
 export const mul = withOperand(0x27);
 export const div = withOperand(0x37);
+export const mod = withOperand(0x97);
+export const xor = withOperand(0xa7);
 export const or = withOperand(0x47);
 export const and = withOperand(0x57);
 export const lsh = withOperand(0x67);
@@ -109,6 +111,7 @@ const helpers = {
   map_lookup_elem: 1,
   map_update_elem: 2,
   map_delete_elem: 3,
+  ktime_get_ns: 5,
   get_smp_processor_id: 8,
   tail_call: 12,
   get_current_pid_tgid: 14,
@@ -130,6 +133,7 @@ const helpers = {
   task_storage_get: 156,
   task_storage_delete: 157,
   get_current_task_btf: 158,
+  snprintf: 165,
   get_func_ip: 173,
   get_attach_cookie: 174,
   ktime_get_tai_ns: 208,

@@ -9,7 +9,7 @@ import {
 } from "../counting/recording.ts";
 import { table, type Report, memberColumns } from "../output/report.ts";
 import type { RecordResult } from "../features/record/record.ts";
-import { probeOptions, workingDirectory } from "./framework/counting-options.ts";
+import { eventOptions, workingDirectory } from "./framework/counting-options.ts";
 import { defineCommand } from "./framework/define.ts";
 import { durationOption, flag, listOption, pathOption, valueOption } from "./framework/options.ts";
 import { refuseTarget, scopeOf, scopeOptions, targetFlagIn } from "./framework/target-options.ts";
@@ -44,7 +44,7 @@ export function register(parent: Command): void {
     ],
     wraps: true,
     options: [
-      ...probeOptions(),
+      ...eventOptions(),
       listOption(
         "--context <names>",
         "add to every event: pid, tid, ppid, vpid, vtid, vppid, comm, prio, nice, perf:NAME",

@@ -7,6 +7,8 @@ export const caveatCodes = {
   overflow: { inexact: true, meaning: "A value passed the largest that its bitness holds, and wrapped." },
   underflow: { inexact: true, meaning: "A value passed the smallest that its bitness holds, and wrapped." },
   unreadable: { inexact: true, meaning: "A filter, sum or index needed a value that could not be read." },
+  unpaired: { inexact: true, meaning: "Some hits needed a start, such as their call's entry, and none was seen." },
+  starts_dropped: { inexact: true, meaning: "The table of starts was full, so some ends may have found none." },
   skipped: { inexact: true, meaning: "The kernel skipped the probe on some hits." },
   descendants_running: { inexact: true, meaning: "The command ended while processes that it started still ran." },
   not_followed: { inexact: true, meaning: "Some processes or threads in the scope were not counted." },
@@ -49,6 +51,8 @@ export const caveatCodes = {
   children_left_out: { inexact: false, meaning: "A process of `--pid` had children already, which are not covered." },
   target_gone: { inexact: false, meaning: "The processes, container or cgroup that the scope named have ended." },
   target_absent: { inexact: false, meaning: "No process has the scope's unit or name now; a later one is covered." },
+  values_unknown: { inexact: false, meaning: "Some hits are in the total, but a key or capture of theirs is null." },
+  stops_included: { inexact: false, meaning: "Durations include the time for which ptrace stopped the thread." },
   software_clock: { inexact: false, meaning: "There are no hardware counters, so a timer took the samples." },
 } as const satisfies Record<string, { inexact: boolean; meaning: string }>;
 
@@ -66,6 +70,11 @@ export const hasGone = (caveats: readonly Caveat[]): boolean => caveats.some(({ 
 export const unreadableCaveat = (hits: bigint): Caveat => ({
   code: "unreadable",
   message: `${plural(hits, "hit")} needed a value that could not be read`,
+});
+
+export const unpairedCaveat = (hits: bigint): Caveat => ({
+  code: "unpaired",
+  message: `${plural(hits, "hit")} had no start, as when a call began before the probe did, and cannot count`,
 });
 
 /** Each message once. */

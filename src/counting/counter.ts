@@ -1,10 +1,11 @@
 import type { Caveat } from "./caveats.ts";
 import { parseQuery, type Query, type UstMode } from "../query/query.ts";
 import type { Scope } from "../query/scope.ts";
+import type { SinceText } from "../query/since.ts";
 import type { Value } from "../query/value.ts";
 
 /** What counters and notifiers share: which hits they are about. Probes and expressions are kept as typed. */
-export interface EventRule {
+export interface EventRule extends SinceText {
   probes: string[];
   /** The directory that relative paths in `probes` start from. */
   directory: string;
@@ -32,12 +33,15 @@ export interface Dimension {
   overflow?: number;
 }
 
-export type KeyedShape = { kind: "keyed"; by: string[]; maxKeys: number };
+/** With `stats`, each key keeps statistics of that expression beside its number of hits. */
+export type KeyedShape = { kind: "keyed"; by: string[]; maxKeys: number; stats?: string };
 export type IndexedShape = { kind: "indexed"; dimensions: Dimension[] };
 export type Shape = KeyedShape | IndexedShape;
 
 export const queryOf = (rule: Rule, shape: Shape): Query =>
-  shape.kind === "keyed" ? parseQuery(rule, "key", shape.by) : parseQuery(rule, "index", rule.index ?? []);
+  shape.kind === "keyed"
+    ? parseQuery({ ...rule, stats: shape.stats }, "key", shape.by)
+    : parseQuery(rule, "index", rule.index ?? []);
 
 /** A named counter, as stored: plain JSON. */
 export interface Counter {
@@ -95,6 +99,8 @@ export interface Reading {
   rows: Row[];
   dropped: bigint;
   unreadable: bigint;
+  /** Hits that needed their start and had none. They are in no row. Left out by a back end that pairs none. */
+  unpaired?: bigint;
   caveats: Caveat[];
 }
 

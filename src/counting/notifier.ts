@@ -27,6 +27,8 @@ export interface NotifierStatus {
   lost: bigint;
   /** Hits that the filter could not judge. */
   unreadable: bigint;
+  /** As in a `Reading`. */
+  unpaired?: bigint;
   caveats: Caveat[];
 }
 

@@ -1,5 +1,5 @@
 import type { BackendName } from "./backend.ts";
-import { isExact, unreadableCaveat, type Caveat } from "./caveats.ts";
+import { isExact, unpairedCaveat, unreadableCaveat, type Caveat } from "./caveats.ts";
 import type { Reading, Row, Shape } from "./counter.ts";
 import { sortRows } from "./row-order.ts";
 import { plural } from "../common/text.ts";
@@ -54,13 +54,14 @@ function resultColumns({ shape, columns }: Origin, rows: readonly Row[]): Result
   }));
 }
 
-function impliedCaveats({ rows, dropped, unreadable }: Reading, shape: Shape): Caveat[] {
+function impliedCaveats({ rows, dropped, unreadable, unpaired }: Reading, shape: Shape): Caveat[] {
   const caveats: Caveat[] = [];
   if (dropped !== 0n) {
     const cause = shape.kind === "keyed" ? `found no room (--max-keys is ${shape.maxKeys})` : "had no index in range";
     caveats.push({ code: "dropped", message: `${plural(dropped, "hit")} ${cause}` });
   }
   if (unreadable !== 0n) caveats.push(unreadableCaveat(unreadable));
+  if (unpaired) caveats.push(unpairedCaveat(unpaired));
   for (const code of ["overflow", "underflow"] as const) {
     const flagged = rows.reduce((count, row) => count + Number(row[code]), 0);
     if (flagged > 0) caveats.push({ code, message: `${plural(flagged, "value")} ${code}ed and wrapped` });

@@ -92,7 +92,7 @@ export function checkKeyOfTotals(shape: Shape, refusal: (source: string) => Erro
 /** The key that all of an event's hits have, if it is known before any of them: as under `--by event`. */
 export function knownKey(query: Query, event: EventInfo): Place | undefined {
   if (query.role !== "key") return undefined;
-  const plan = planEvent({ ...query, filter: undefined, sum: undefined }, event);
+  const plan = planEvent({ ...query, filter: undefined, sum: undefined, stats: undefined, since: undefined }, event);
   if (!plan.values.every(isFixed)) return undefined;
   const values = plan.values.map((term, i) => [query.columns[i]?.name, evaluateValue(term, hitOnCpu(0))]);
   return { key: Object.fromEntries(values) };

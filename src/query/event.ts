@@ -23,6 +23,8 @@ export interface EventField {
   type: FieldType;
   /** A register whose C type is not known, which `i32()` and `u32()` may narrow. */
   untyped?: boolean;
+  /** Set for what only a hit's start can give, such as an argument at a return. */
+  needsStart?: boolean;
 }
 
 /** One event that a probe matched. */

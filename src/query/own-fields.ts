@@ -6,7 +6,8 @@ import type { Term } from "./expression/typed.ts";
 /** A system call's number is left out where the event's name says it. */
 export const ownFields = <Field extends EventField>({ fields, shortName }: EventInfo<Field>): Field[] =>
   fields.filter(
-    ({ name, type }) => type.kind !== "opaque" && (!/^_*syscall_nr$/.test(name) || shortName === "unknown"),
+    ({ name, type, needsStart }) =>
+      type.kind !== "opaque" && !needsStart && (!/^_*syscall_nr$/.test(name) || shortName === "unknown"),
   );
 
 /** The expression for a field, which no context can be taken for. */

@@ -9,6 +9,9 @@ export interface EventPlan<Field extends EventField = EventField> {
   /** One for each column. Those of an index are integers. */
   values: Term<Field>[];
   sum: IntegerTerm<Field> | undefined;
+  stats?: IntegerTerm<Field>;
+  /** Under `--since`: the values by which a start and its end find each other. */
+  match?: Term<Field>[];
 }
 
 export const expandKeyTemplate = (template: string, event: Pick<EventInfo, "provider" | "shortName">): string =>
@@ -17,7 +20,7 @@ export const expandKeyTemplate = (template: string, event: Pick<EventInfo, "prov
   );
 
 export function planEvent<Field extends EventField>(query: Query, event: EventInfo<Field>): EventPlan<Field> {
-  const { filter, columns, role, sum, keyTemplate } = query;
+  const { filter, columns, role, sum, stats, keyTemplate } = query;
   return {
     filter: filter && checkInteger(filter, event),
     values:
@@ -25,9 +28,17 @@ export function planEvent<Field extends EventField>(query: Query, event: EventIn
         ? columns.map(({ expression }) => (role === "index" ? checkInteger : checkValue)(expression, event))
         : [{ op: "text", value: expandKeyTemplate(keyTemplate, event), type: { kind: "string" } }],
     sum: sum && checkInteger(sum, event),
+    stats: stats && checkInteger(stats, event),
+    match: query.since?.match.map(({ end }) => checkValue(end, event)),
   };
 }
 
 /** Every term of a plan, with all that is in it. */
-export const termsOf = <Field extends EventField>({ filter, values, sum }: EventPlan<Field>): Term<Field>[] =>
-  [filter, ...values, sum].flatMap((term) => (term ? subterms(term) : []));
+export const termsOf = <Field extends EventField>({
+  filter,
+  values,
+  sum,
+  stats,
+  match = [],
+}: EventPlan<Field>): Term<Field>[] =>
+  [...match, filter, ...values, sum, stats].flatMap((term) => (term ? subterms(term) : []));

@@ -4,6 +4,7 @@ import { parseExpression } from "./expression/parse.ts";
 import type { Expression } from "./expression/syntax.ts";
 import { parseProbe, type Probe } from "./probe.ts";
 import type { Scope } from "./scope.ts";
+import { parseSince, type Since, type SinceText } from "./since.ts";
 
 export type UstMode = "counter-events" | "notifiers";
 
@@ -20,6 +21,9 @@ export interface Query {
   filter?: Expression;
   /** What a hit adds, in place of 1. */
   sum?: Expression;
+  /** What each cell keeps statistics of. */
+  stats?: Expression;
+  since?: Since;
   /** What the columns' values make up. */
   role: "key" | "index" | "capture";
   columns: QueryColumn[];
@@ -30,21 +34,33 @@ export interface Query {
   ustMode?: UstMode;
 }
 
-type QueryText = Omit<Query, "probes" | "filter" | "sum" | "role" | "columns"> & {
-  probes: readonly string[];
-  filter?: string;
-  sum?: string;
-};
+type QueryText = Omit<Query, "probes" | "filter" | "sum" | "stats" | "since" | "role" | "columns"> &
+  SinceText & {
+    probes: readonly string[];
+    filter?: string;
+    sum?: string;
+    stats?: string;
+  };
 
 export const TEMPLATE_COLUMN = "name";
 
 export function parseQuery(text: QueryText, role: Query["role"], sources: readonly string[]): Query {
   const { directory, scope, token, keyTemplate, ustMode } = text;
   const probes = text.probes.map(parseProbe);
-  const [filter, sum] = [text.filter, text.sum].map((one) => (one === undefined ? one : parseExpression(one)));
+  const [filter, sum, stats] = [text.filter, text.sum, text.stats].map((one) =>
+    one === undefined ? one : parseExpression(one),
+  );
+  const since = parseSince(text);
   const columns = sources.map((source) => columnOf(source, keyTemplate === undefined ? source : TEMPLATE_COLUMN));
-  return { probes, directory, scope, token, filter, sum, role, columns, keyTemplate, ustMode };
+  return { probes, directory, scope, token, filter, sum, stats, since, role, columns, keyTemplate, ustMode };
 }
 
-export const expressionsOf = ({ filter, sum, columns }: Query): Expression[] =>
-  [filter, sum, ...columns.map(({ expression }) => expression)].filter((one) => one !== undefined);
+/** All that is evaluated at a hit of the query's probes. */
+export const expressionsOf = ({ filter, sum, stats, since, columns }: Query): Expression[] =>
+  [
+    filter,
+    sum,
+    stats,
+    ...(since?.match ?? []).map(({ end }) => end),
+    ...columns.map(({ expression }) => expression),
+  ].filter((one) => one !== undefined);

@@ -76,7 +76,7 @@ export async function startCounting(
     return {
       rows: withZeros(rows, () => rule.prepared().flatMap((one) => knownKeys(one, leftOut)), request, dropped),
       dropped,
-      unreadable: shared.control.read("unreadable"),
+      ...shared.control.leftOut(),
       caveats: [...caveats, ...selector.caveats()],
     };
   };

@@ -92,7 +92,7 @@ export const openTrace = (
       status: async () => ({
         ...ring.counts(),
         lost: control.read("lost"),
-        unreadable: control.read("unreadable"),
+        ...control.leftOut(),
         caveats: rule.caveats(),
       }),
       stop: async () => rule.stop(),

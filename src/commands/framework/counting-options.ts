@@ -8,16 +8,24 @@ import { MAX_U64, parseBigInteger } from "../../common/quantities.ts";
 import type { Names } from "../../objects/objects.ts";
 import { choiceOption, flag, integerOption, listOption, valueOption, type OptionsOf, type Flag } from "./options.ts";
 import type { Scope } from "../../query/scope.ts";
+import { splitMatches } from "../../query/since.ts";
 
 /** For a number whose real range depends on an object. */
 export const ANY_INTEGER = { min: Number.MIN_SAFE_INTEGER, max: Number.MAX_SAFE_INTEGER };
 export const NON_NEGATIVE = { min: 0, max: Number.MAX_SAFE_INTEGER };
 export const POSITIVE = { min: 1, max: Number.MAX_SAFE_INTEGER };
 
-export const probeOptions = () =>
+export const eventOptions = () =>
   [
     listOption("-e, --event <probe>", "a probe, such as syscall:write; it repeats, and names take globs", splitProbes),
     valueOption("--filter <expression>", `only hits that pass, such as 'fd == 3 && comm == "ngin*"'`),
+  ] as const;
+
+export const probeOptions = () =>
+  [
+    ...eventOptions(),
+    valueOption("--since <probe>", "pair each hit with an earlier one of this probe, for duration and start.NAME"),
+    listOption("--match <values>", "what a pair has in common, each as END or END=START; by default tid", splitMatches),
   ] as const;
 
 export const parseToken = (text: string, what: string): string =>
@@ -26,8 +34,8 @@ export const parseToken = (text: string, what: string): string =>
 type EventRuleOptions = OptionsOf<typeof probeOptions> & { token?: string };
 
 export function eventRuleOf(options: EventRuleOptions, scope: Scope): Omit<EventRule, "token"> & { token?: string } {
-  const { event: probes = [], filter, token } = options;
-  return { probes, directory: workingDirectory(), filter, scope, token };
+  const { event: probes = [], filter, since, match, token } = options;
+  return { probes, directory: workingDirectory(), filter, since, match, scope, token };
 }
 
 /** Only relative paths in probes need the working directory, so it is no error if that has been removed. */

@@ -35,12 +35,30 @@ function fieldNamed<Field extends EventField>(name: string, event: EventInfo<Fie
   return event.fields.find((field) => field.name === own);
 }
 
+const returnKinds: Record<string, string> = {
+  syscall: "syscall-exit",
+  uprobe: "uretprobe",
+  kprobe: "kretprobe",
+  function: "kretprobe",
+};
+
+/** For a name that only a hit with a start has. */
+function pairingHint(name: string, event: EventInfo): string | undefined {
+  if (name.startsWith("start.")) return "name the start's probe with --since PROBE";
+  if (name !== "duration" && name !== "$ctx.duration") return undefined;
+  const [kind = ""] = event.name.split(":", 1);
+  const atReturn = returnKinds[kind] && `write ${returnKinds[kind]}${event.name.slice(kind.length)}, or `;
+  return `a duration is known at an end: ${atReturn ?? ""}name the start's probe with --since PROBE`;
+}
+
 function missingField(source: string, node: Node & { name: string }, event: EventInfo): Error {
   const own = event.fields.map(({ name }) => (contextNamed(name) || name === "event" ? `args.${name}` : name));
   const positions = event.args.length > 1 ? [`arg0 to arg${event.args.length - 1}`] : event.args.map(() => "arg0");
   const results = event.ret ? ["ret", "errno"] : [];
   const contexts = Object.keys(contextTypes);
   const fields = [...new Set([...own, ...positions, ...results])];
+  const pairing = pairingHint(node.name, event);
+  if (pairing) return expressionError(source, node, `${event.name} has no ${node.name}`, pairing);
   const onReturnOnly = node.name === "ret" || node.name === "errno";
   const advice = onReturnOnly
     ? "only probes on a return, such as syscall-exit:, have it; "

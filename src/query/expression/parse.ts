@@ -23,9 +23,12 @@ class Parser {
   private depth = 0;
   private terms = 0;
 
-  constructor(private readonly source: string) {
+  constructor(
+    private readonly source: string,
+    separator?: string,
+  ) {
     if (source.length > MAX_EXPRESSION_LENGTH) throw tooBig(`${MAX_EXPRESSION_LENGTH} characters`);
-    this.tokens = tokenize(source);
+    this.tokens = tokenize(source, separator);
   }
 
   private get next(): Token {
@@ -110,14 +113,19 @@ export function parseExpression(source: string): Expression {
   return { source, root };
 }
 
-/** The text of each expression in a comma-separated list, such as that of `--by`. */
-export function splitExpressions(source: string): string[] {
-  const parser = new Parser(source);
-  const items: string[] = [];
-  do {
+/** The items of a comma-separated list. Each is the text of one expression, or of two with `separator` between them. */
+export function splitItems(source: string, separator?: string): [string, string?][] {
+  const parser = new Parser(source, separator);
+  const next = (): string => {
     const { start, end } = parser.expression();
-    items.push(source.slice(start, end));
-  } while (parser.accept(","));
+    return source.slice(start, end);
+  };
+  const items: [string, string?][] = [];
+  do items.push([next(), separator !== undefined && parser.accept(separator) ? next() : undefined]);
+  while (parser.accept(","));
   parser.expectEnd();
   return items;
 }
+
+/** The text of each expression in a comma-separated list, such as that of `--by`. */
+export const splitExpressions = (source: string): string[] => splitItems(source).map(([text]) => text);

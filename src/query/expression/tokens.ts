@@ -27,11 +27,12 @@ const strayHints: Record<string, string> = {
   "/": 'a string goes in double quotes, as in filename == "/etc/*"',
 };
 
-export function tokenize(source: string): Token[] {
+/** A `separator` is a character that stands between expressions in this source, and is a stray in any other. */
+export function tokenize(source: string, separator?: string): Token[] {
   return Array.from(source.matchAll(tokenOrStray), ({ 0: text, index: start, groups }) => {
     const span = { start, end: start + text.length };
     const [kind] = patterns.find(([kind]) => groups?.[kind]) ?? [];
-    if (kind) return { kind, text, ...span };
+    if (kind || text === separator) return { kind: kind ?? "operator", text, ...span };
     const hint = strayHints[text] ?? "the operators are == != < <= > >= & && || and !";
     throw expressionError(source, span, `unexpected ${text} in an expression`, hint);
   });

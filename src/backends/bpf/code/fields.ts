@@ -13,8 +13,8 @@ import {
 } from "../../../abi/bpf-instructions.ts";
 import type { IntegerType } from "../../../query/event.ts";
 import type { FieldSource } from "../probes/hook.ts";
-import { WORD } from "../maps/rows.ts";
-import { CONTEXT, FRAME, narrow, pointTo, Slot } from "./frame.ts";
+import { Tag, WORD } from "../maps/rows.ts";
+import { CONTEXT, FRAME, narrow, pointTo, SCRATCH, Slot } from "./frame.ts";
 
 /** Reads `size` bytes from the address in r3. */
 export const readMemory = (memory: "user" | "kernel", size: Width, unreadable: Label): Listing => [
@@ -48,6 +48,11 @@ export function loadWord(source: FieldSource, size: Width, unreadable: Label): L
         readMemory("user", size, unreadable),
       ];
     }
+    case "start":
+      return [
+        [load(1, "r0", SCRATCH, source.tag), jumpIf("r0", "==", Tag.UNREADABLE, unreadable)],
+        load(8, "r0", SCRATCH, source.offset),
+      ];
     case "inline-string":
     case "dynamic-string":
       throw new Error("a string in a record is not a word");

@@ -91,6 +91,8 @@ export function readString(term: StringTerm<Field>, reading: StringReading): [St
   const { scratch } = reading.environment;
   const width = widthOf(term);
   const source = term.op === "field" ? term.field.source : undefined;
+  if (typeof source === "object" && source.in === "start")
+    return [{ offset: source.offset, width, tag: source.tag }, false];
   const isInline = typeof source === "object" && source.in === "inline-string";
   const limit = isInline ? Math.min(source.size + 1, PROBED_BYTES) : PROBED_BYTES;
   const offset = scratch.allocate(limit);

@@ -15,12 +15,15 @@ const layout = struct({
   /** New tasks that could not be marked as in scope. */
   untracked: i64,
   lost: i64,
-  spare: bytes(24),
+  unpaired: i64,
+  /** Starts that found their table full. */
+  startsDropped: i64,
+  spare: bytes(8),
   enabled: u8,
   flags: bytes(ENABLE_FLAGS),
 });
 
-export type Loss = "dropped" | "unreadable" | "skipped" | "untracked" | "lost";
+export type Loss = "dropped" | "unreadable" | "skipped" | "untracked" | "lost" | "unpaired" | "startsDropped";
 
 /** The object's own switch, or the number of one rule's enable flag. */
 type Switch = "enabled" | number;
@@ -59,6 +62,11 @@ export class ControlMap {
 
   set(name: Switch, on: boolean): void {
     Atomics.store(this.switches, offsetOf(name), Number(on));
+  }
+
+  /** The hits that reached no cell or record, for want of a value or of a start. */
+  leftOut(): { unreadable: bigint; unpaired: bigint } {
+    return { unreadable: this.read("unreadable"), unpaired: this.read("unpaired") };
   }
 
   /** Code that adds 1 to a loss. */

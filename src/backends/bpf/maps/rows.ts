@@ -29,6 +29,7 @@ export function widthOf(term: Term<Field>): number {
   if (term.type.kind === "integer" || term.op === "text") return WORD;
   if (term.op === "comm") return COMM_WIDTH;
   const source = term.op === "field" ? term.field.source : undefined;
+  if (typeof source === "object" && source.in === "start") return source.size;
   if (typeof source !== "object" || source.in !== "inline-string") return STRING_WIDTH;
   return Math.min(alignUp(source.size + 1, WORD), STRING_WIDTH);
 }

@@ -65,8 +65,7 @@ export class BpfNotifiers extends PinnedStore<Notifier> implements Notifiers {
     return this.use(notifier, async (stored, cleanup) => {
       const { ring, pinned } = open(stored, cleanup);
       const { caveats } = await pinned.doubts();
-      const [lost, unreadable] = [pinned.control.read("lost"), pinned.control.read("unreadable")];
-      return { ...ring.counts(), lost, unreadable, caveats };
+      return { ...ring.counts(), lost: pinned.control.read("lost"), ...pinned.control.leftOut(), caveats };
     });
   }
 

@@ -115,16 +115,17 @@ export class PinnedCounter extends PinnedObject {
     const { caveats, forget } = await this.doubts();
     const selector = new Selector(request);
     const { rows, commit } = this.rows(request, selector, resetting);
-    const [dropped, unreadable] = [control.read("dropped"), control.read("unreadable")];
+    const [dropped, { unreadable, unpaired }] = [control.read("dropped"), control.leftOut()];
     caveats.push(...selector.caveats());
     if (known.length > 0) withZeros(rows, () => known.flat(), request, dropped);
     return {
-      reading: { rows, dropped, unreadable, caveats },
+      reading: { rows, dropped, unreadable, unpaired, caveats },
       commit() {
         commit();
         if (!isWhole(request)) return;
         control.add("dropped", -dropped);
         control.add("unreadable", -unreadable);
+        control.add("unpaired", -unpaired);
         forget();
         forgetDetached(stored, metadata);
       },

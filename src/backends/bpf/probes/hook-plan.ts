@@ -4,6 +4,7 @@ import { namesIn } from "../../../query/expression/syntax.ts";
 import type { Term } from "../../../query/expression/typed.ts";
 import { eventsOf, type Field, type Hook, type HookEvent } from "./hook.ts";
 import { ownTerms, variantLabel } from "./own-fields.ts";
+import type { Pairing } from "./pairing.ts";
 import type { QueryColumn } from "../../../query/columns.ts";
 import { type Query, expressionsOf } from "../../../query/query.ts";
 
@@ -20,6 +21,8 @@ export interface HookPlan {
   groups: EventGroup[];
   /** For each of the hook's events: its group, and the text of the key `event`. */
   events: { group: number; label: string }[];
+  /** Set where the hits need their starts. */
+  pairing?: Pairing;
 }
 
 /** The text that stands for the event's label in a group, which events of many names share. No literal has a NUL. */
@@ -53,8 +56,8 @@ export const fingerprint = (terms: unknown): string =>
     return typeof value === "bigint" ? `${value}` : value;
   });
 
-function groupFor(query: Query, event: HookEvent, hook: Hook): EventGroup {
-  const terms = planEvent(query, event);
+function groupFor(query: Query, event: HookEvent, extended: HookEvent, hook: Hook): EventGroup {
+  const terms = planEvent(query, extended);
   query.columns.forEach((column, i) => {
     if (isEventKey(column)) terms.values[i] = { op: "text", value: EVENT_LABEL, type: { kind: "string" } };
   });
@@ -67,12 +70,12 @@ function groupFor(query: Query, event: HookEvent, hook: Hook): EventGroup {
   };
 }
 
-/** Type-checks a query against each of a hook's events. */
-export function planHook(query: Query, hook: Hook): HookPlan {
+/** Type-checks a query against each of a hook's events, as `extend` gives them. */
+export function planHook(query: Query, hook: Hook, extend = (event: HookEvent): HookEvent => event): HookPlan {
   const groups: EventGroup[] = [];
   const numbers = new Map<string, number>();
   const groupNumber = (event: HookEvent): number => {
-    const group = groupFor(query, event, hook);
+    const group = groupFor(query, event, extend(event), hook);
     const key = fingerprint(group);
     const number = numbers.get(key) ?? groups.push(group) - 1;
     numbers.set(key, number);

@@ -17,7 +17,9 @@ export type FieldSource =
   | { in: "constant"; value: bigint }
   | { in: "user-memory"; base: number; displacement: bigint; index?: { register: number; scale: number } }
   | { in: "inline-string"; offset: number; size: number }
-  | { in: "dynamic-string"; offset: number; relative: boolean };
+  | { in: "dynamic-string"; offset: number; relative: boolean }
+  /** A value of the hit's start, or its duration. It has been put in the scratch area, as has the byte of its `Tag`. */
+  | { in: "start"; offset: number; size: number; tag: number };
 
 export interface Field extends EventField {
   source: FieldSource;
