@@ -1,4 +1,5 @@
 import type { Caveat } from "./caveats.ts";
+import type { Distribution } from "./statistics.ts";
 import { parseQuery, type Query, type UstMode } from "../query/query.ts";
 import type { Scope } from "../query/scope.ts";
 import type { SinceText } from "../query/since.ts";
@@ -61,6 +62,8 @@ export interface Cell {
   value: bigint;
   overflow: boolean;
   underflow: boolean;
+  /** Under `--stats`, the values of the cell's hits. Every row of such a result has it, even one with no hit. */
+  stats?: Distribution;
 }
 
 /** Named by the counter's `by` expressions, in their order. */

@@ -2,6 +2,7 @@ import type { BackendName } from "./backend.ts";
 import { isExact, unpairedCaveat, unreadableCaveat, type Caveat } from "./caveats.ts";
 import type { Reading, Row, Shape } from "./counter.ts";
 import { sortRows } from "./row-order.ts";
+import { emptyDistribution } from "./statistics.ts";
 import { plural } from "../common/text.ts";
 import type { QueryColumn } from "../query/columns.ts";
 import { TEMPLATE_COLUMN } from "../query/query.ts";
@@ -76,6 +77,9 @@ export function countResult<Wide extends Row>(
   { sort, limit }: Arrangement = {},
 ): Omit<CountResult, "rows"> & { rows: Wide[] } {
   const { backend, shape, perCpu } = origin;
+  if (shape.kind === "keyed" && shape.stats !== undefined) {
+    for (const row of reading.rows) row.stats ??= emptyDistribution();
+  }
   const columns = resultColumns(origin, reading.rows);
   const stated = new Set(reading.caveats.map(({ code }) => code));
   const caveats = [...reading.caveats, ...impliedCaveats(reading, shape).filter(({ code }) => !stated.has(code))];

@@ -48,6 +48,7 @@ export function checkShape(shape: Shape, bitness: 32 | 64 = 64): void {
   if (shape.by.length === 0) throw usage("a keyed counter needs a key", "give --by event");
   checkExpressionList(shape.by, "--by", limits.MAX_KEY_PARTS);
   shape.by.forEach(parseExpression);
+  if (shape.stats !== undefined) parseExpression(shape.stats);
   checkRange(shape.maxKeys, "--max-keys", { min: 1, max: Number.MAX_SAFE_INTEGER });
   checkLimit(shape.maxKeys, limits.MAX_KEYS, "keys fit in a counter", "lower --max-keys, and narrow with --filter");
 }
@@ -103,6 +104,9 @@ export function checkRule({ token = "", ...rule }: Omit<Rule, "token"> & { token
   checkProbeCount(rule);
   const query = queryOf({ ...rule, token }, shape);
   if (rule.keyTemplate !== undefined) checkKeyTemplate(rule.keyTemplate, shape);
+  if (query.sum && query.stats) {
+    throw usage("--sum cannot go with --stats", "leave out --sum: the statistics have the sum, beside the hits");
+  }
   if (rule.ustMode && !query.probes.some(({ kind }) => kind === "ust")) {
     throw usage("--ust-mode is only for ust: probes", "leave it out");
   }

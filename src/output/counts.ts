@@ -1,17 +1,31 @@
 /** The report of `run`, `counter read` and `counter aggregate`. */
 import { GLOBAL_CPU, type Dimension, type Row, type Cell } from "../counting/counter.ts";
 import type { CountResult } from "../counting/result.ts";
+import { statisticsOf } from "../counting/statistics.ts";
 import { plural } from "../common/text.ts";
 import { isUnsafeInteger, jsonString, jsonText, keyMembers, RawJson, type KeyJson } from "./json.ts";
 import { table, type Column, type Datum, type Report, type Table } from "./report.ts";
-import type { Signed, Exactness } from "./json-members.ts";
+import type { Signed, Exactness, Real } from "./json-members.ts";
 import type { BackendName } from "../counting/backend.ts";
 import { keyText } from "../counting/selection.ts";
 
-export interface CellJson extends Omit<Cell, "value"> {
+/** Of the values of `--stats`. A row with no hit has a sum of 0, and null for the rest. */
+export interface StatisticsJson {
+  sum: Signed;
+  min: Signed | null;
+  max: Signed | null;
+  mean: Real | null;
+  /** Within 5% of the true percentile. Null if the result has the caveat `buckets_dropped` and it concerns this row. */
+  p50: Signed | null;
+  p90: Signed | null;
+  p99: Signed | null;
+}
+
+export interface CellJson extends Omit<Cell, "value" | "stats"> {
   /** -1 is the global value. @minimum -1 */
   cpu?: number;
   value: Signed;
+  stats?: StatisticsJson;
 }
 
 export type PlaceJson = KeyJson | { index: number[] };
@@ -33,15 +47,17 @@ export const placeText = ({ key, index = [] }: Row): string => (key ? keyText(ke
 export const cpuLabel = (cpu: number | undefined): Datum => (cpu === GLOBAL_CPU ? "global" : cpu);
 
 /** A row with whatever members it has. */
-export function rowJson<Wide extends Row>(row: Wide): PlaceJson & Omit<Wide, "key" | "index"> {
-  const { key, index = [], ...members } = row;
-  return { ...(key ? keyMembers(key) : { index }), ...members };
+export function rowJson<Wide extends Row>(
+  row: Wide,
+): PlaceJson & Omit<Wide, "key" | "index" | "stats"> & Pick<CellJson, "stats"> {
+  const { key, index = [], stats, ...members } = row;
+  return { ...(key ? keyMembers(key) : { index }), ...members, stats: stats && statisticsOf(stats) };
 }
 
 /** The usual row is written by hand, as there may be millions. */
 function* jsonRows(rows: readonly Row[]): CountsJson["rows"] {
   const labels = new Map<string, string>();
-  for (const { key, index, cpu, value, overflow, underflow } of rows) {
+  for (const { key, index, cpu, value, overflow, underflow, stats } of rows) {
     let members = "";
     let needsTwin = isUnsafeInteger(value);
     for (const name in key) {
@@ -49,8 +65,8 @@ function* jsonRows(rows: readonly Row[]): CountsJson["rows"] {
       members += `${members && ","}${labels.get(name)}:${jsonText(key[name])}`;
       needsTwin ||= isUnsafeInteger(key[name]);
     }
-    if (needsTwin) {
-      yield rowJson({ key, index, cpu, value, overflow, underflow });
+    if (needsTwin || stats) {
+      yield rowJson({ key, index, cpu, value, overflow, underflow, stats });
       continue;
     }
     const place = index ? `"index":[${index.join()}]` : `"key":{${members}}`;

@@ -53,11 +53,13 @@ export const expressionsOption = <U extends string>(flags: U, help: string): Fla
 export const keyOptions = () =>
   [
     expressionsOption("--by <keys>", "what to count by, such as comm,fd or log2(count); by default event"),
+    valueOption("--stats <expression>", "also give its sum, minimum, maximum, mean and percentiles for each key"),
     integerOption("--max-keys <n>", `room for this many keys; by default ${DEFAULT_MAX_KEYS}`, POSITIVE),
   ] as const;
 
-export function keyedShapeOf({ by = ["event"], maxKeys = DEFAULT_MAX_KEYS }: OptionsOf<typeof keyOptions>): KeyedShape {
-  return { kind: "keyed", by, maxKeys };
+export function keyedShapeOf(options: OptionsOf<typeof keyOptions>): KeyedShape {
+  const { by = ["event"], maxKeys = DEFAULT_MAX_KEYS, stats } = options;
+  return { kind: "keyed", by, maxKeys, ...(stats !== undefined && { stats }) };
 }
 
 export const amountOptions = () =>
