@@ -1,6 +1,8 @@
+import { resultKindOf } from "./expression/functions.ts";
 import { contextNamed } from "./expression/names.ts";
 import { parseExpression } from "./expression/parse.ts";
 import type { Expression, Node } from "./expression/syntax.ts";
+import { processTexts } from "./expression/typed.ts";
 
 /** One part of a key or an index, or one capture. */
 export interface QueryColumn {
@@ -15,10 +17,11 @@ export interface QueryColumn {
 
 function typeOf(node: Node): QueryColumn["type"] {
   if (node.kind === "string") return "string";
-  if (node.kind === "call") return node.name === "str" || node.name === "kstr" ? "string" : "integer";
+  if (node.kind === "call") return resultKindOf(node.name);
   if (node.kind !== "name") return "integer";
   const context = contextNamed(node.name);
   if (node.name === "event" || context === "comm" || context === "time") return "string";
+  if (processTexts.some((text) => node.name === `$ctx.${text}`)) return "string";
   return context && "integer";
 }
 

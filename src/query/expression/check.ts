@@ -2,6 +2,7 @@ import { linuxErrnoNumber } from "../../abi/errno.ts";
 import { integerType, type EventField, type EventInfo } from "../event.ts";
 import { matchParts, type GlobPart } from "../glob.ts";
 import { textFromBytes } from "../../common/text.ts";
+import { checkCall, type Checking } from "./functions.ts";
 import { rejectNeverNegative, rejectAlwaysFalse } from "./lint.ts";
 import { constant, resolveName } from "./names.ts";
 import { expressionError, type Comparison, type Expression, type Node } from "./syntax.ts";
@@ -19,13 +20,13 @@ function withBitsOf<Field extends EventField>(term: IntegerTerm<Field>, other: I
   return BigInt.asIntN(bits, term.value) === term.value ? constant(BigInt.asUintN(bits, term.value)) : term;
 }
 
-class Checker<Field extends EventField> {
+class Checker<Field extends EventField> implements Checking<Field> {
   constructor(
-    private readonly source: string,
-    private readonly event: EventInfo<Field>,
+    readonly source: string,
+    readonly event: EventInfo<Field>,
   ) {}
 
-  private quote(node: Node): string {
+  quote(node: Node): string {
     return this.source.slice(node.start, node.end);
   }
 
@@ -38,7 +39,7 @@ class Checker<Field extends EventField> {
       case "name":
         return resolveName(this.source, node, this.event);
       case "call":
-        return this.call(node);
+        return checkCall(this, node);
       case "not":
         return { op: "not", operand: this.integer(node.operand), type: conditionType };
       case "binary":
@@ -52,28 +53,6 @@ class Checker<Field extends EventField> {
     const where = term.op === "field" ? ` of ${this.event.name}` : "";
     const message = `${this.quote(node)}${where} is a string, but an integer is needed here`;
     throw expressionError(this.source, node, message, 'strings can only be compared, as in comm == "ngin*"');
-  }
-
-  private call(node: Node & { kind: "call" }): Term<Field> {
-    if (node.name === "log2") return { op: "log2", operand: this.integer(node.operand), type: integerType(8, true) };
-    if (node.name === "i32" || node.name === "u32") return this.narrowed(node);
-    if (node.name !== "str" && node.name !== "kstr") {
-      const hint = "the functions are log2(x), str(address), kstr(address), i32(register) and u32(register)";
-      throw expressionError(this.source, node, `there is no function '${node.name}'`, hint);
-    }
-    const operand = this.term(node.operand);
-    if (!isInteger(operand)) return operand;
-    const memory = node.name === "str" ? "user" : "kernel";
-    return { op: "string-at", memory, address: operand, type: { kind: "string" } };
-  }
-
-  private narrowed(node: Node & { kind: "call" }): IntegerTerm<Field> {
-    const operand = this.integer(node.operand);
-    const type = integerType(32, node.name === "i32");
-    if (operand.op === "field" && operand.field.untyped)
-      return { op: "field", field: { ...operand.field, type }, type };
-    const message = `${this.quote(node.operand)} of ${this.event.name} is not a register of unknown type`;
-    throw expressionError(this.source, node, message, `write it without ${node.name}()`);
   }
 
   private binary(node: Node & { kind: "binary" }): IntegerTerm<Field> {

@@ -1,10 +1,19 @@
 import { MAX_ERRNO } from "../../abi/errno.ts";
-import type { EventField } from "../event.ts";
+import type { EventField, IntegerType } from "../event.ts";
 import { matchParts, type GlobPart } from "../glob.ts";
 import { eventText, MAX_STRING_BYTES } from "../../common/text.ts";
 import { integerValue, type Value } from "../value.ts";
 import type { Comparison } from "./syntax.ts";
-import { isInteger, type IntegerContext, type IntegerTerm, type StringTerm, type Term } from "./typed.ts";
+import {
+  isInteger,
+  type IntegerContext,
+  type IntegerTerm,
+  type Lookup,
+  type Memory,
+  type ProcessText,
+  type StringTerm,
+  type Term,
+} from "./typed.ts";
 
 /** One hit's values; null where one cannot be read. A string longer than `MAX_STRING_BYTES` counts as cut. */
 export interface Hit<Field extends EventField> {
@@ -12,7 +21,12 @@ export interface Hit<Field extends EventField> {
   stringField(field: Field): Buffer | null;
   context(name: IntegerContext): bigint | null;
   comm(): Buffer | null;
-  stringAt(memory: "user" | "kernel", address: bigint): Buffer | null;
+  /** Up to a NUL. A `length` is from 1 to `MAX_STRING_BYTES + 1`, and the bytes past it need not be readable. */
+  stringAt(memory: Memory, address: bigint, length?: number): Buffer | null;
+  /** What a hit without one of these would give is unreadable. */
+  integerAt?(memory: Memory, address: bigint, type: IntegerType): bigint | null;
+  lookUp?(what: Lookup, operand: bigint): Buffer | null;
+  processText?(what: ProcessText): Buffer | null;
 }
 
 /** A hit of which nothing can be read. */
@@ -46,6 +60,20 @@ function match(glob: GlobPart[], bytes: Buffer): bigint | null {
   return matchParts([...head, "*"], start) ? null : 0n;
 }
 
+function stringAt<Field extends EventField>(
+  term: StringTerm<Field> & { op: "string-at" },
+  hit: Hit<Field>,
+): Buffer | null {
+  const address = evaluateInteger(term.address, hit);
+  if (address === null) return null;
+  if (!term.length) return hit.stringAt(term.memory, BigInt.asUintN(64, address));
+  const asked = evaluateInteger(term.length, hit);
+  if (asked === null || asked < 0n) return null;
+  const length = Math.min(Number(asked), MAX_STRING_BYTES + 1);
+  if (length === 0) return Buffer.alloc(0);
+  return hit.stringAt(term.memory, BigInt.asUintN(64, address), length)?.subarray(0, length) ?? null;
+}
+
 function bytesOf<Field extends EventField>(term: StringTerm<Field>, hit: Hit<Field>): Buffer | null {
   switch (term.op) {
     case "text":
@@ -54,10 +82,14 @@ function bytesOf<Field extends EventField>(term: StringTerm<Field>, hit: Hit<Fie
       return hit.stringField(term.field);
     case "comm":
       return hit.comm();
-    case "string-at": {
-      const address = evaluateInteger(term.address, hit);
-      return address === null ? null : hit.stringAt(term.memory, BigInt.asUintN(64, address));
+    case "string-at":
+      return stringAt(term, hit);
+    case "lookup": {
+      const operand = evaluateInteger(term.operand, hit);
+      return operand === null ? null : (hit.lookUp?.(term.what, operand) ?? null);
     }
+    case "process":
+      return hit.processText?.(term.what) ?? null;
   }
 }
 

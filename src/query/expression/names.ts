@@ -2,7 +2,7 @@ import { linuxErrnoNumber } from "../../abi/errno.ts";
 import { integerType, type EventField, type EventInfo, type IntegerType } from "../event.ts";
 import { didYouMean, nearNames } from "../../common/suggest.ts";
 import { expressionError, type Node } from "./syntax.ts";
-import { contextTypes, isInteger, type ContextName, type IntegerTerm, type Term } from "./typed.ts";
+import { contextTypes, isInteger, processTexts, type ContextName, type IntegerTerm, type Term } from "./typed.ts";
 
 const errnoType: IntegerType = { ...integerType(32, false), display: "errno" };
 const lttngSpellings = new Map([
@@ -17,7 +17,7 @@ export const constant = (value: bigint): IntegerTerm<never> => ({
 });
 
 /** As a bare name, each of these is a context only on an event that has no field of that name. */
-const yieldingContexts = ["time"];
+const yieldingContexts: readonly string[] = ["time", ...processTexts];
 
 /** The context that `name` stands for on every event, in any of its spellings. */
 export function contextNamed(name: string): ContextName | undefined {
@@ -52,10 +52,12 @@ function pairingHint(name: string, event: EventInfo): string | undefined {
 }
 
 function missingField(source: string, node: Node & { name: string }, event: EventInfo): Error {
-  const own = event.fields.map(({ name }) => (contextNamed(name) || name === "event" ? `args.${name}` : name));
+  const own = event.fields
+    .filter(({ name }) => !name.startsWith("$"))
+    .map(({ name }) => (contextNamed(name) || name === "event" ? `args.${name}` : name));
   const positions = event.args.length > 1 ? [`arg0 to arg${event.args.length - 1}`] : event.args.map(() => "arg0");
   const results = event.ret ? ["ret", "errno"] : [];
-  const contexts = Object.keys(contextTypes);
+  const contexts = [...Object.keys(contextTypes), ...processTexts];
   const fields = [...new Set([...own, ...positions, ...results])];
   const pairing = pairingHint(node.name, event);
   if (pairing) return expressionError(source, node, `${event.name} has no ${node.name}`, pairing);
@@ -79,6 +81,8 @@ export function resolveName<Field extends EventField>(
   const context = contextNamed(name);
   if (context === "comm") return { op: "comm", type: { kind: "string" } };
   if (context) return { op: "context", name: context, type: contextTypes[context] };
+  const what = processTexts.find((text) => name === `$ctx.${text}`);
+  if (what) return { op: "process", what, type: { kind: "string" } };
 
   if (name === "errno" && event.ret) {
     const operand = resolveName(source, { ...node, name: "ret" }, event);

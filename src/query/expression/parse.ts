@@ -74,12 +74,15 @@ class Parser {
     return node;
   }
 
-  /** What follows an opening parenthesis, and where the closing one ends. */
-  private enclosed(): { inner: Node; end: number } {
-    const inner = this.nested(() => this.expression());
+  private inner(): Node {
+    return this.nested(() => this.expression());
+  }
+
+  /** Takes a closing parenthesis, and returns where it ends. */
+  private close(): number {
     const { end } = this.next;
     if (!this.accept(")")) throw this.expected(")", "close every parenthesis");
-    return { inner, end };
+    return end;
   }
 
   private operand(): Node {
@@ -89,10 +92,7 @@ class Parser {
       const operand = this.nested(() => this.operand());
       return { kind: "not", operand, start, end: operand.end };
     }
-    if (this.accept("(")) {
-      const group = this.enclosed();
-      return { ...group.inner, start, end: group.end };
-    }
+    if (this.accept("(")) return { ...this.inner(), start, end: this.close() };
     if (token.kind === "operator" || token.kind === "end") {
       throw this.expected("a name, an integer or a string", 'an example: fd == 3 && comm == "ngin*"');
     }
@@ -101,8 +101,9 @@ class Parser {
     if (token.kind === "integer") return { kind: "integer", value: integerOf(this.source, token), start, end };
     if (token.kind === "string") return { kind: "string", parts: globOf(this.source, token), start, end };
     if (!this.accept("(")) return { kind: "name", name: token.text, start, end };
-    const call = this.enclosed();
-    return { kind: "call", name: token.text, operand: call.inner, start, end: call.end };
+    const operands: [Node, ...Node[]] = [this.inner()];
+    while (this.accept(",")) operands.push(this.inner());
+    return { kind: "call", name: token.text, operands, start, end: this.close() };
   }
 }
 

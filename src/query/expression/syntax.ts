@@ -13,7 +13,7 @@ export type Node = Span &
     | { kind: "integer"; value: bigint }
     | { kind: "string"; parts: GlobPart[] }
     | { kind: "name"; name: string }
-    | { kind: "call"; name: string; operand: Node }
+    | { kind: "call"; name: string; operands: [Node, ...Node[]] }
     | { kind: "not"; operand: Node }
     | { kind: "binary"; operator: Comparison | "&" | "&&" | "||"; left: Node; right: Node }
   );
@@ -26,6 +26,7 @@ export interface Expression {
 export function namesIn(node: Node): string[] {
   if (node.kind === "name") return [node.name];
   if (node.kind === "binary") return [...namesIn(node.left), ...namesIn(node.right)];
+  if (node.kind === "call") return node.operands.flatMap(namesIn);
   return "operand" in node ? namesIn(node.operand) : [];
 }
 

@@ -38,13 +38,31 @@ export function tokenize(source: string, separator?: string): Token[] {
   });
 }
 
-/** Decimal, 0x, 0b, and octal with 0o or, as in C, a leading 0. */
-export function integerOf(source: string, token: Token): bigint {
+/** Times are in nanoseconds, and sizes in bytes. */
+const units = new Map([
+  ...["ns", "us", "ms", "s"].map((unit, power) => [unit, 1000n ** BigInt(power)] as const),
+  ...["B", "kB", "MB", "GB", "TB"].map((unit, power) => [unit, 1000n ** BigInt(power)] as const),
+  ...["KiB", "MiB", "GiB", "TiB"].map((unit, power) => [unit, 1024n ** BigInt(power + 1)] as const),
+]);
+
+/** Decimal, 0x, 0b, octal with 0o or, as in C, a leading 0; or a decimal number with a unit. */
+function magnitudeOf(source: string, token: Token): bigint {
   const digits = token.text.replace("-", "").replaceAll("_", "");
-  if (!/^(0x[0-9a-f]+|0b[01]+|0o?[0-7]+|0|[1-9]\d*)$/i.test(digits)) {
-    throw expressionError(source, token, `${token.text} is not an integer`, "write it as 4096, -1, 0x1000 or 0644");
+  if (/^(0x[0-9a-f]+|0b[01]+|0o?[0-7]+|0|[1-9]\d*)$/i.test(digits)) return BigInt(digits.replace(/^0(?=\d)/, "0o"));
+  const [, whole = "", fraction = "", unit = ""] = /^(\d+)(?:\.(\d+))?([a-zA-Z]+)$/.exec(digits) ?? [];
+  const factor = units.get(unit);
+  if (factor === undefined) {
+    const hint = `write it as 4096, -1, 0x1000 or 0644, or with a unit: ${[...units.keys()].join(" ")}`;
+    throw expressionError(source, token, `${token.text} is not an integer`, hint);
   }
-  const magnitude = BigInt(digits.replace(/^0(?=\d)/, "0o"));
+  const [scaled, scale] = [BigInt(whole + fraction) * factor, 10n ** BigInt(fraction.length)];
+  if (scaled % scale === 0n) return scaled / scale;
+  const smallest = unit.endsWith("s") ? "nanoseconds" : "bytes";
+  throw expressionError(source, token, `${token.text} is not a whole number of ${smallest}`, "round it");
+}
+
+export function integerOf(source: string, token: Token): bigint {
+  const magnitude = magnitudeOf(source, token);
   const value = token.text.startsWith("-") ? -magnitude : magnitude;
   if (value < -(1n << 63n) || value >= 1n << 64n) {
     throw expressionError(source, token, "this integer does not fit in 64 bits", "use a smaller one");

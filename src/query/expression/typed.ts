@@ -21,6 +21,12 @@ export const contextTypes = {
 export type ContextName = keyof typeof contextTypes;
 export type IntegerContext = Exclude<ContextName, "comm">;
 
+export type Memory = "user" | "kernel";
+/** Texts that the kernel has for a descriptor, for the address of a `struct sockaddr`, or for the task's cgroup. */
+export type Lookup = "path" | "peer" | "sockaddr" | "cgroup-path";
+export const processTexts = ["cmdline", "exe"] as const;
+export type ProcessText = (typeof processTexts)[number];
+
 /** Integers compare by their mathematical value, whatever their types. A condition is 1 or 0. */
 export type IntegerTerm<Field extends EventField = EventField> = { type: IntegerType } & (
   | { op: "constant"; value: bigint }
@@ -42,7 +48,10 @@ export type StringTerm<Field extends EventField = EventField> = { type: { kind: 
     { op: "text"; value: string }
   | { op: "field"; field: Field }
   | { op: "comm" }
-  | { op: "string-at"; memory: "user" | "kernel"; address: IntegerTerm<Field> }
+  /** With a length, at most that many bytes. A length of 0 gives "" and reads nothing; a negative one is unreadable. */
+  | { op: "string-at"; memory: Memory; address: IntegerTerm<Field>; length?: IntegerTerm<Field> }
+  | { op: "lookup"; what: Lookup; operand: IntegerTerm<Field> }
+  | { op: "process"; what: ProcessText }
 );
 
 /** An expression that has been checked against one event: what back ends compile. */
@@ -55,7 +64,8 @@ function operandsOf<Field extends EventField>(term: Term<Field>): Term<Field>[] 
   if ("left" in term) return [term.left, term.right];
   if ("operand" in term) return [term.operand];
   if (term.op === "match") return [term.subject];
-  return term.op === "string-at" ? [term.address] : [];
+  if (term.op !== "string-at") return [];
+  return term.length ? [term.address, term.length] : [term.address];
 }
 
 /** `term` and everything in it, operands first. */

@@ -36,7 +36,7 @@ export const mayBeHuge = (term: Integer): boolean =>
 const mayBeUnknown = (term: Integer): boolean =>
   subterms(term).some((part) => {
     if (part.op === "context") return part.name.endsWith("id");
-    if (part.op !== "field") return part.op === "string-at";
+    if (part.op !== "field") return ["string-at", "lookup", "process"].includes(part.op);
     const { source } = part.field;
     const isInMemory = typeof source === "object" && source.in !== "context";
     return part.type.kind === "string" || source === "unavailable" || isInMemory;
