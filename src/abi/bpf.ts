@@ -27,6 +27,7 @@ export const MapType = {
   PERCPU_HASH: 5,
   PERCPU_ARRAY: 6,
   CGROUP_ARRAY: 8,
+  LRU_HASH: 9,
   ARRAY_OF_MAPS: 12,
   RINGBUF: 27,
   TASK_STORAGE: 29,

@@ -18,3 +18,6 @@ export const auditArchitectures: Record<string, { native: number; compat?: numbe
   x64: { native: 0xc000003e, compat: 0x40000003 },
   arm64: { native: 0xc00000b7 },
 };
+
+/** The calls that return in a new thread as well. */
+export const forkCalls: ReadonlySet<string> = new Set(["fork", "vfork", "clone", "clone3"]);

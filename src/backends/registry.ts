@@ -10,6 +10,8 @@ export type Ability = OnTarget | OnCommand | "counters" | "notifiers" | "list" |
 export interface BackendEntry {
   kinds: readonly ProbeKind[];
   abilities: readonly Ability[];
+  /** It can pair a hit with its start, for `duration` and `--since`. */
+  pairs?: true;
   /** Its named objects die with their descriptors, so they live in the holder. */
   held: boolean;
   /** Its named objects are pinned in a BPF file system, which HITCTL_BPFFS may name. */
@@ -40,6 +42,7 @@ export const registry: Record<BackendName, BackendEntry> = {
     kinds: [...kernelKinds, "uretprobe", "usdt"],
     abilities: [...everything, "calibrate"],
     held: false,
+    pairs: true,
     pinsObjects: true,
     errorCounter: "errors",
     followsCgroups: "names",
@@ -77,6 +80,7 @@ export const registry: Record<BackendName, BackendEntry> = {
     kinds: syscalls,
     abilities: ["run", "trace-command", "list"],
     held: false,
+    pairs: true,
     isLastResort: true,
     load: () => import("./ptrace/index.ts"),
   },

@@ -74,8 +74,14 @@ export const unreadableCaveat = (hits: bigint): Caveat => ({
 
 export const unpairedCaveat = (hits: bigint): Caveat => ({
   code: "unpaired",
-  message: `${plural(hits, "hit")} had no start, as when a call began before the probe did, and cannot count`,
+  message: `${plural(hits, "hit")} could not count for want of a start, as when a call began before the probe did`,
 });
+
+/** The latest starts are kept when the table is full, so none is missed as long as every end finds its own. */
+export function startsDroppedCaveats(starts: bigint, unpaired: bigint): Caveat[] {
+  const message = `${plural(starts, "start")} found the table full, as too many others had not ended`;
+  return starts > 0n && unpaired > 0n ? [{ code: "starts_dropped", message }] : [];
+}
 
 /** Each message once. */
 export const distinctCaveats = (caveats: readonly Caveat[]): Caveat[] => [

@@ -1,4 +1,4 @@
-import { unreadableCaveat, type Caveat } from "./caveats.ts";
+import { unpairedCaveat, unreadableCaveat, type Caveat } from "./caveats.ts";
 import type { Attached, Counter, EventRule } from "./counter.ts";
 import type { Value } from "../query/value.ts";
 import { type Query, parseQuery } from "../query/query.ts";
@@ -37,6 +37,7 @@ export function withCaveats(status: NotifierStatus, more: readonly Caveat[]): No
   const caveats = [...status.caveats, ...more];
   const isStated = caveats.some(({ code }) => code === "unreadable");
   if (status.unreadable !== 0n && !isStated) caveats.push(unreadableCaveat(status.unreadable));
+  if (status.unpaired) caveats.push(unpairedCaveat(status.unpaired));
   return { ...status, caveats };
 }
 

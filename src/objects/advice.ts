@@ -2,12 +2,22 @@
 import type { BackendName } from "../counting/backend.ts";
 import type { EventInfo } from "../query/event.ts";
 import { bareContexts, errorSumNotices, hiddenFieldNotices } from "../query/expression/advice.ts";
+import type { Expression } from "../query/expression/syntax.ts";
+import { startQuery } from "../query/pairing.ts";
 import { explainFailure } from "../common/failure.ts";
 import type { Probe, ProbeKind } from "../query/probe.ts";
 import { localBackend } from "./backends.ts";
 import { type Query, expressionsOf } from "../query/query.ts";
 
-const kindsWithNamedFields: ProbeKind[] = ["syscall", "syscall-exit", "tracepoint", "kprobe", "function", "ust"];
+const kindsWithNamedFields: ProbeKind[] = [
+  "syscall",
+  "syscall-exit",
+  "tracepoint",
+  "kprobe",
+  "kretprobe",
+  "function",
+  "ust",
+];
 
 /** Whoever counts everything of a kind by `pid` means the context, though a few of those events have such a field. */
 const isWholeKind = (probe: Probe): boolean => probe.name === "*" && (!("provider" in probe) || probe.provider === "*");
@@ -22,15 +32,30 @@ async function eventsOf(backend: BackendName, probe: Probe, directory: string): 
   }
 }
 
-export async function adviceOn(backend: BackendName, query: Query): Promise<string[]> {
-  const { probes, directory, filter, sum } = query;
-  const contexts = bareContexts(expressionsOf(query));
+async function hiddenFields(
+  backend: BackendName,
+  { probes, directory }: Query,
+  expressions: Expression[],
+): Promise<string[]> {
+  const contexts = bareContexts(expressions);
   const events: EventInfo[] = [];
   for (const probe of contexts.length > 0 ? probes : []) {
     if (kindsWithNamedFields.includes(probe.kind) && !isWholeKind(probe))
       events.push(...(await eventsOf(backend, probe, directory)));
   }
+  return hiddenFieldNotices(contexts, events);
+}
+
+export async function adviceOn(backend: BackendName, query: Query): Promise<string[]> {
+  const { probes, filter, sum, since } = query;
+  const atStart = since
+    ? await hiddenFields(backend, { ...query, probes: [since.probe] }, expressionsOf(startQuery(query, since)))
+    : [];
   // What a program's own function returns need not be an error number.
   const returnsErrors = probes.some(({ kind }) => kind !== "uretprobe" && kind !== "ust");
-  return [...(returnsErrors ? errorSumNotices(sum, filter) : []), ...hiddenFieldNotices(contexts, events)];
+  return [
+    ...(returnsErrors ? errorSumNotices(sum, filter) : []),
+    ...(await hiddenFields(backend, query, expressionsOf(query))),
+    ...atStart,
+  ];
 }

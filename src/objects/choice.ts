@@ -2,12 +2,22 @@
 import { registry, type Ability } from "../backends/registry.ts";
 import { backendNames, type BackendChoice, type BackendName } from "../counting/backend.ts";
 import { decliningCodes, HitctlError } from "../common/errors.ts";
+import { isTimed, probesOf } from "../query/pairing.ts";
 import type { Probe } from "../query/probe.ts";
+import type { Query } from "../query/query.ts";
 
 export interface Requirements {
   ability: Ability;
   probes: readonly Probe[];
+  /** Whether hits must be paired with their starts. */
+  isTimed?: boolean;
 }
+
+export const requirementsFor = (ability: Ability, ...queries: Query[]): Requirements => ({
+  ability,
+  probes: queries.flatMap(probesOf),
+  isTimed: queries.some(isTimed),
+});
 
 export interface Refusal {
   backend: BackendName;
@@ -31,11 +41,13 @@ export const isDeclining = (error: unknown): error is HitctlError =>
   error instanceof HitctlError && decliningCodes.has(error.code);
 
 /** What the back end can never do of `need`, if anything. */
-function lackOf(name: BackendName, { ability, probes }: Requirements): string | undefined {
-  const { abilities, kinds } = registry[name];
+function lackOf(name: BackendName, need: Requirements): string | undefined {
+  const { ability, probes } = need;
+  const { abilities, kinds, pairs } = registry[name];
   if (!abilities.includes(ability)) return `cannot ${abilityTexts[ability]}`;
   const foreign = probes.find(({ kind }) => !kinds.includes(kind));
-  return foreign && `has no ${foreign.kind}: probes`;
+  if (foreign) return `has no ${foreign.kind}: probes`;
+  return need.isTimed && !pairs ? "is not told when a hit happened, so it has no duration and no --since" : undefined;
 }
 
 const capable = (need: Requirements): BackendName[] => backendNames.filter((name) => lackOf(name, need) === undefined);
@@ -56,6 +68,11 @@ export function candidatesFor(choice: BackendChoice, need: Requirements): Backen
   const candidates = capable(need);
   if (candidates.length > 0) return candidates;
   const kinds = [...new Set(need.probes.map(({ kind }) => `${kind}:`))];
+  if (need.isTimed && capable({ ...need, isTimed: false }).length > 0) {
+    throw new HitctlError("UNSUPPORTED", `no back end can measure a duration on ${kinds.join(" and ")}`, {
+      hint: "the bpf back end can on the kernel's probes, on functions (uprobe:) and on markers (usdt:)",
+    });
+  }
   throw new HitctlError("UNSUPPORTED", `no back end can ${abilityTexts[need.ability]} on ${kinds.join(" and ")}`, {
     hint: kinds.length > 1 ? "use one command for each kind of probe" : "use a counter",
   });

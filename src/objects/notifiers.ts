@@ -16,7 +16,7 @@ import { startedStores } from "./backends.ts";
 import { announceTarget, targetCaveats } from "./targets.ts";
 import { resolveTarget } from "../targets/resolve.ts";
 import type { Target } from "../query/scope.ts";
-import { candidatesFor, checkCapable, tryBackends, type Requirements } from "./choice.ts";
+import { candidatesFor, requirementsFor, checkCapable, tryBackends, type Requirements } from "./choice.ts";
 import { makeCounter, newCounter } from "./counters.ts";
 import { putDoubts, withEarlierDoubts } from "./doubts.ts";
 import type { Added, Names } from "./objects.ts";
@@ -150,7 +150,7 @@ export function checkNotifier(spec: NotifierSpec): Requirements & { query: Query
   if (spec.bufferSize !== undefined) checkRange(spec.bufferSize, "--buffer-size", BUFFER_SIZE_RANGE);
   checkProbeCount(spec);
   const query = notifierQuery({ token: "", ...spec });
-  return { ability: "notifiers", probes: query.probes, query };
+  return { ...requirementsFor("notifiers", query), query };
 }
 
 export async function addNotifier(given: NotifierSpec, choice: BackendChoice): Promise<NotifierChange> {

@@ -12,7 +12,7 @@ export const ownFields = <Field extends EventField>({ fields, shortName }: Event
 
 /** The expression for a field, which no context can be taken for. */
 export const captureName = ({ name }: EventField): string =>
-  name === "event" || contextNamed(`$ctx.${name}`) ? `args.${name}` : name;
+  name === "event" || name === "duration" || contextNamed(`$ctx.${name}`) ? `args.${name}` : name;
 
 /** `field` must not be opaque. */
 export const fieldTerm = <Field extends EventField>(field: Field): Term<Field> =>

@@ -6,12 +6,13 @@ import type { FileCode } from "./code/file-code.ts";
 import { probePoint } from "./code/probe-point.ts";
 import type { Findings } from "./findings.ts";
 import type { FunctionBody } from "./function-bodies.ts";
-import type { ExitRole } from "./user-site.ts";
+import type { ExitRole, FunctionEntry } from "./user-site.ts";
 
 export interface Place {
   name: string;
   address: number;
   exit?: ExitRole;
+  entry?: FunctionEntry;
 }
 
 /** The longest x86 instruction. */
@@ -52,11 +53,11 @@ function doubtLoops(bodies: readonly Entered[], findings: Findings): void {
   );
 }
 
+const argumentRegisters = ({ elf }: FileCode): string[] =>
+  entryArguments(elf).flatMap(({ location }) => ("register" in location ? location.register : []));
+
 export function entryPlaces(code: FileCode, bodies: FunctionBody[], findings: Findings): Place[] {
-  const registers = entryArguments(code.elf).flatMap(({ location }) =>
-    "register" in location ? location.register : [],
-  );
-  const safe = withoutUnsafe(withEntries(code, bodies, registers), () => true, findings);
+  const safe = withoutUnsafe(withEntries(code, bodies, argumentRegisters(code)), () => true, findings);
   doubtLoops(safe, findings);
   return safe.map(({ name, start, entry = start }) => ({ name, address: entry }));
 }
@@ -69,12 +70,22 @@ const neverReturns = ({ own, shared, tailCalls }: Exits): boolean =>
 const needsEntry = ({ exits }: Exiting): boolean =>
   !exits || (exits.shared.length > 0 && !exits.relay) || neverReturns(exits);
 
-function placesOfExits({ name, symbol, start, entry = start, exits }: Exiting, isGo: boolean): Place[] {
+/** Where a call's time and arguments can be taken. That is seldom past its first instruction. */
+function timedEntry(code: FileCode, body: Entered, inGoroutine: boolean): FunctionEntry | undefined {
+  const [{ entry, loops } = body] = body.entry === body.start ? [] : withEntries(code, [body], argumentRegisters(code));
+  const offset = entry === undefined ? undefined : code.offsetOf(entry);
+  return offset === undefined ? undefined : { offset, inGoroutine, loops };
+}
+
+function placesOfExits(code: FileCode, body: Exiting, isGo: boolean): Place[] {
+  const { name, symbol, start, entry = start, exits } = body;
   // The C functions in a Go program have no package in their names.
-  const frames = !exits?.shared.length ? undefined : isGo && symbol.name.includes(".") ? "goroutine" : "stack";
+  const inGoroutine = isGo && symbol.name.includes(".");
+  const frames = !exits?.shared.length ? undefined : inGoroutine ? "goroutine" : "stack";
+  const timed = timedEntry(code, body, inGoroutine);
   const as =
     (role: ExitRole["role"]) =>
-    (address: number): Place => ({ name, address, exit: { role, toEntry: start - address, frames } });
+    (address: number): Place => ({ name, address, exit: { role, toEntry: start - address, frames }, entry: timed });
   if (!exits) return [as("swap")(entry)];
   if (neverReturns(exits)) return [as("none")(entry)];
   return [
@@ -105,5 +116,5 @@ export function returnPlaces(code: FileCode, bodies: FunctionBody[], findings: F
     safe.filter(({ exits }) => !exits),
     findings,
   );
-  return safe.flatMap((body) => placesOfExits(body, isGo));
+  return safe.flatMap((body) => placesOfExits(code, body, isGo));
 }

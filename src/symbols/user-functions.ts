@@ -44,13 +44,13 @@ export function functionSites(elf: ElfFile, probe: FunctionProbe, options: SiteO
   const whole = matches.filter(({ isFragment }) => !isFragment);
   const bodies = bodiesOf(code, whole, findings);
   const isReturn = probe.kind === "uretprobe";
-  const [args, result] = isReturn ? [[], returnValue(elf)] : [entryArguments(elf)];
+  const [args, result] = [entryArguments(elf), isReturn ? returnValue(elf) : undefined];
   const sites = (isReturn ? returnPlaces : entryPlaces)(code, bodies, findings).flatMap(
-    ({ name: shortName, address, exit }): UserSite[] => {
+    ({ name: shortName, address, exit, entry }): UserSite[] => {
       const [name, offset] = [`${probe.kind}:${probe.path}:${shortName}`, code.offsetOf(address)];
       return offset === undefined
         ? []
-        : [{ name, shortName, provider: probe.kind, offset, exit, arguments: args, result }];
+        : [{ name, shortName, provider: probe.kind, offset, exit, entry, arguments: args, result }];
     },
   );
   const { notices, caveats } = findings;

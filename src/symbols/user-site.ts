@@ -39,6 +39,14 @@ export interface ExitRole {
   frames?: "stack" | "goroutine";
 }
 
+/** Where the calls that a return's site ends begin, with their arguments in place. */
+export interface FunctionEntry {
+  offset: number;
+  inGoroutine?: boolean;
+  /** Set if the function's code jumps back there. */
+  loops?: boolean;
+}
+
 /** One instruction to probe. Several sites may share a name, and are then one event. */
 export interface UserSite {
   /** `uprobe:PATH:NAME`, with the path as it was typed. */
@@ -49,14 +57,16 @@ export interface UserSite {
   offset: number;
   /** The file offset of the 16-bit word that tells the program that a USDT probe is in use. */
   semaphoreOffset?: number;
-  /** What `arg0` and up stand for: a marker's arguments, or six of a function's at its entry; none at a return. */
   /** Set where the kernel raises the wrong copy of the semaphore in a new process: its address less the site's. */
   toSemaphore?: number;
+  /** What `arg0` and up stand for: a marker's arguments, or six of a function's as they are at its entry. */
   arguments: readonly UserArgument[];
   /** What `ret` stands for, on a uretprobe. */
   result?: UserArgument;
   /** On a uretprobe. The first release stored sites without it: each is a kernel's return probe for all processes. */
   exit?: ExitRole;
+  /** On a uretprobe, unless the entry takes no probe. */
+  entry?: FunctionEntry;
 }
 
 export interface FoundSites {

@@ -10,6 +10,7 @@ import { columnWidths, RowLayout } from "./maps/rows.ts";
 import { eventsOf } from "./probes/hook.ts";
 import { isEventKey, planHook } from "./probes/hook-plan.ts";
 import { ownFieldReader, variantLabel, type OwnFieldReader } from "./probes/own-fields.ts";
+import { withDuration } from "./probes/pairing.ts";
 import type { PreparedRule } from "./probes/prepare.ts";
 import { userProbesOf } from "./probes/resolve.ts";
 import { awaitedHook } from "./probes/user-code.ts";
@@ -19,13 +20,15 @@ import { attachUnpinned } from "./unpinned.ts";
 const DEFAULT_RING_BYTES = 16 << 20;
 
 function createSink(
-  { query, plans, awaited }: PreparedRule,
+  { query, plans, awaited, since }: PreparedRule,
   { labels, control }: SharedMaps,
   bufferSize: number,
   cleanup: Cleanup,
 ): { action: Action; layout: RowLayout; ring: Ring } {
   // A copy of a probed file that comes later may give its markers more arguments.
-  const widest = query.ownFields ? userProbesOf(query.probes).map((probe) => planHook(query, awaitedHook(probe))) : [];
+  const widest = query.ownFields
+    ? userProbesOf(query.probes).map((probe) => planHook(query, awaitedHook(probe), since?.extend ?? withDuration))
+    : [];
   const layout = new RowLayout(columnWidths([...plans, ...awaited.map(({ plan }) => plan), ...widest]));
   const map = cleanup.own(createRing(ringSizeFor(bufferSize, layout.size)));
   const action = notifyAction(map, { layout, labels, templated: false }, control, () => false);

@@ -2,6 +2,7 @@
 import type { Cleanup } from "../../common/cleanup.ts";
 import type { BackendContext } from "../../counting/backend.ts";
 import { distinctCaveats, type Caveat } from "../../counting/caveats.ts";
+import { probesOf } from "../../query/pairing.ts";
 import type { Query } from "../../query/query.ts";
 import type { BpfMap } from "../../sys/kernel/bpf.ts";
 import type { Workload, WorkloadEnd } from "../../workload/workload.ts";
@@ -73,7 +74,7 @@ export async function attachUnpinned<Sink>(
   const rule = { enableFlag: stops ? ENABLE_FLAG : undefined, scope, action: sink.action };
   attached.attachRule(first, rule);
 
-  const hasUserProbes = userProbesOf(query.probes).length > 0;
+  const hasUserProbes = userProbesOf(probesOf(query)).length > 0;
   const commandWatch =
     hasUserProbes && covers === "children"
       ? new (await import("./watch/command-watch.ts")).CommandWatch(first, attached, rule)
@@ -97,7 +98,7 @@ export async function attachUnpinned<Sink>(
     caveats() {
       const skipped = kernelSkips.of(attached) - skipsBefore + control.read("skipped");
       return [
-        ...lossCaveats(skipped, control.read("untracked"), deferredHits(deferredCounts, [ENABLE_FLAG])),
+        ...lossCaveats(skipped, control, deferredHits(deferredCounts, [ENABLE_FLAG])),
         ...kernelSkips.caveats(),
         ...attached.caveats(),
         ...distinctCaveats([...prepared().flatMap(siteCaveats), ...(watch?.caveats() ?? [])]),

@@ -1,10 +1,12 @@
 import { auditArchitectures } from "../../abi/ptrace.ts";
 import { isTrampolineCall, syscallEvents, type SyscallEvent, type SyscallField } from "../../query/syscall-events.ts";
 import { type EventPlan, planEvent } from "../../query/plan.ts";
-import type { Query } from "../../query/query.ts";
+import type { EventInfo } from "../../query/event.ts";
+import { checkMatch, durationFields, isTimed, startFields, startQuery, withFields } from "../../query/pairing.ts";
+import { expressionsOf, type Query } from "../../query/query.ts";
 import { isSyscallProbe, matchedSyscalls } from "../../query/probe.ts";
 
-export type CallPlan = EventPlan<SyscallField> & { event: SyscallEvent };
+export type CallPlan = EventPlan<SyscallField> & { event: EventInfo<SyscallField>; isStart?: boolean };
 
 /** One system call of one ABI, and the plans for its two ends. */
 export interface Syscall {
@@ -12,8 +14,24 @@ export interface Syscall {
   abi: SyscallEvent["abi"];
   /** Undefined for `unknown`. */
   number: number | undefined;
-  entry?: CallPlan;
-  exit?: CallPlan;
+  /** A hit that is both an end and a start is the end first. */
+  entry: CallPlan[];
+  exit: CallPlan[];
+}
+
+function planCalls(
+  query: Query,
+  extend: (event: SyscallEvent) => EventInfo<SyscallField>,
+): Map<SyscallEvent, CallPlan> {
+  const events = query.probes.filter(isSyscallProbe).flatMap(matchedSyscalls);
+  return new Map(
+    events
+      .filter((call) => !isTrampolineCall(call))
+      .map((call) => {
+        const event = extend(call);
+        return [call, { ...planEvent(query, event), event }];
+      }),
+  );
 }
 
 /** Every system call, with a plan where the query counts it. Making it checks the probes and expressions. */
@@ -24,16 +42,35 @@ export class CallTable {
   };
   private readonly nativeArchitecture = auditArchitectures[process.arch]?.native;
 
+  readonly isTimed: boolean;
+  /** A start's plan has this many values of `--match`, and then one for each of `startNames`. */
+  readonly matched: number;
+  readonly startNames: string[];
+
   constructor(query: Query) {
-    const events = query.probes.filter(isSyscallProbe).flatMap(matchedSyscalls);
     for (const { shortName, abi, number } of syscallEvents({ kind: "syscall", name: "*" })) {
-      this.tables[abi].set(number, { name: shortName, abi, number });
+      this.tables[abi].set(number, { name: shortName, abi, number, entry: [], exit: [] });
     }
-    for (const event of events) {
-      if (isTrampolineCall(event)) continue;
-      const syscall = this.tables[event.abi].get(event.number);
-      if (syscall) syscall[event.ret ? "exit" : "entry"] ??= { ...planEvent(query, event), event };
-    }
+    const { since } = query;
+    const atStart = since && startQuery(query, since);
+    const starts = atStart ? planCalls(atStart, (event) => event) : new Map<SyscallEvent, CallPlan>();
+    const kept = since ? startFields(query, since, [...starts.values()]) : [];
+    const fields = [...durationFields, ...kept].map((field): SyscallField => ({ ...field, source: "unavailable" }));
+    const usesFields = expressionsOf(query).some(({ source }) => source !== "event");
+    const ends = planCalls(query, (event) => (usesFields && (since ?? event.ret) ? withFields(event, fields) : event));
+    if (since) checkMatch(since, [...ends.values()], [...starts.values()]);
+    for (const [event, plan] of ends) this.add(event, plan);
+    for (const [event, plan] of starts) this.add(event, { ...plan, isStart: true });
+    [this.isTimed, this.matched, this.startNames] = [
+      isTimed(query),
+      since?.match.length ?? 0,
+      kept.map(({ name }) => name),
+    ];
+  }
+
+  private add(event: SyscallEvent, plan: CallPlan): void {
+    const plans = this.tables[event.abi].get(event.number)?.[event.ret ? "exit" : "entry"];
+    if (plans?.every(({ isStart }) => isStart !== plan.isStart)) plans.push(plan);
   }
 
   /** Undefined for an ABI that has no table, as 32-bit Arm has none. */
@@ -47,6 +84,11 @@ export class CallTable {
   }
 
   plans(): CallPlan[] {
-    return this.all().flatMap(({ entry, exit }) => [entry, exit].filter((plan) => plan !== undefined));
+    return this.all().flatMap(({ entry, exit }) => [...entry, ...exit]);
+  }
+
+  /** Those whose hits count. */
+  ends(): CallPlan[] {
+    return this.plans().filter(({ isStart }) => !isStart);
   }
 }

@@ -10,15 +10,28 @@ import type { Syscall } from "./call-table.ts";
 
 export const EINTR_RESULT = BigInt(-constants.errno.EINTR);
 
+const NO_VALUES: Start["values"] = new Map();
+
 const execCalls = ["execve", "execveat"];
 
 /** A sigreturn only hands back another call's result, and a close that fails has closed its descriptor. */
 const unrepeatableCalls = ["rt_sigreturn", "sigreturn", "close"];
 
+/** What `--since` keeps of a start. */
+export interface Start {
+  time: bigint;
+  /** By their names at the end, such as `start.fd`. */
+  values: ReadonlyMap<string, bigint | Buffer | null>;
+}
+
 /** One system call of one thread, from its entry to its exit. Its values are read while the thread is stopped. */
 export class Call implements Hit<SyscallField> {
   /** Null until it has returned, and if it could not be read. */
   ret: bigint | null = null;
+  /** When hitctl saw its latest stop, on a clock that never steps. */
+  time = process.hrtime.bigint();
+  /** What the hit is paired with: the call's own entry, unless `--since` says otherwise. */
+  start: Start | null = { time: this.time, values: NO_VALUES };
   /** Whether the kernel has reported a child that this call made. */
   forked = false;
   /** Read at the entry, because a successful execve takes the memory with it. */
@@ -30,7 +43,7 @@ export class Call implements Hit<SyscallField> {
     readonly number: number,
     private readonly registers: BigInt64Array,
     /** Shared by the calls of one thread, whose process never changes and is slow to look up. */
-    private readonly process: { pid?: bigint | null } = {},
+    private readonly known: { pid?: bigint | null } = {},
   ) {
     if (syscall.name === "execve") this.execPath = this.stringAt("user", this.register(0));
   }
@@ -43,8 +56,19 @@ export class Call implements Hit<SyscallField> {
   /** The same call as it returns in the child that it made. */
   inChild(tid: number): Call {
     const call = new Call(tid, this.syscall, this.number, this.registers);
-    call.ret = 0n;
+    call.start = this.start;
+    call.returns(0n);
     return call;
+  }
+
+  returns(ret: bigint | null): void {
+    this.ret = ret;
+    this.time = process.hrtime.bigint();
+  }
+
+  private ofStart(name: string): bigint | Buffer | null {
+    if (!this.start) return null;
+    return this.start.values.has(name) ? (this.start.values.get(name) ?? null) : this.time - this.start.time;
   }
 
   /** Unsigned. */
@@ -52,7 +76,8 @@ export class Call implements Hit<SyscallField> {
     return BigInt.asUintN(this.syscall.abi === "compat" ? 32 : 64, this.registers[position] ?? 0n);
   }
 
-  integerField({ source, type }: SyscallField): bigint | null {
+  integerField({ name, source, type, needsStart }: SyscallField): bigint | null {
+    if (needsStart) return this.ofStart(name) as bigint | null;
     if (source === "unavailable" || type.kind !== "integer") return null;
     if (source === "nr") return BigInt(this.number);
     const value = source === "ret" ? this.ret : this.register(source);
@@ -60,7 +85,8 @@ export class Call implements Hit<SyscallField> {
     return type.signed ? BigInt.asIntN(type.bits, value) : BigInt.asUintN(type.bits, value);
   }
 
-  stringField({ source }: SyscallField): Buffer | null {
+  stringField({ name, source, needsStart }: SyscallField): Buffer | null {
+    if (needsStart) return this.ofStart(name) as Buffer | null;
     if (typeof source !== "number") return null;
     return source === 0 && this.execPath ? this.execPath : this.stringAt("user", this.register(source));
   }
@@ -74,7 +100,7 @@ export class Call implements Hit<SyscallField> {
   }
 
   context(name: IntegerContext): bigint | null {
-    return name === "pid" ? (this.process.pid ??= readContext(this.tid, name)) : readContext(this.tid, name);
+    return name === "pid" ? (this.known.pid ??= readContext(this.tid, name)) : readContext(this.tid, name);
   }
 
   comm(): Buffer | null {

@@ -11,6 +11,7 @@ import { release, terminate } from "./release.ts";
 import { seccompFilter } from "./seccomp.ts";
 import { CallTable, type CallPlan } from "./call-table.ts";
 import { CallCounter } from "./counter.ts";
+import { Starts } from "./starts.ts";
 import { Tracer } from "./tracer.ts";
 import type { TraceState } from "./thread.ts";
 import { termsOf } from "../../query/plan.ts";
@@ -55,12 +56,12 @@ export function seizeCommand(workload: Workload, state: TraceState): Measurement
 
 export function openTraced(request: CountRequest, workload: Workload): Measurement {
   const table = new CallTable(request.query);
-  const plans = table.plans();
-  checkReadable(plans, request.perCpu);
-  const state = { table, counter: new CallCounter(request), sideEffects: new SideEffects() };
+  checkReadable(table.plans(), request.perCpu);
+  const [counter, sideEffects] = [new CallCounter(request), new SideEffects()];
+  const starts = new Starts(table, counter);
   return {
-    run: seizeCommand(workload, state),
-    read: (wanted) => ({ ...state.counter.read(wanted, plans), caveats: state.sideEffects.caveats() }),
+    run: seizeCommand(workload, { table, counter: starts, sideEffects }),
+    read: (wanted) => starts.complete({ ...counter.read(wanted, table.ends()), caveats: sideEffects.caveats() }),
     close: () => undefined,
   };
 }

@@ -1,6 +1,6 @@
 import { array, encodeValue, struct, u16, u32, u8, type InputOf } from "../../abi/layout.ts";
 import { auditArchitectures } from "../../abi/ptrace.ts";
-import { forkCalls } from "./side-effects.ts";
+import { forkCalls } from "../../abi/ptrace.ts";
 import type { Syscall } from "./call-table.ts";
 
 /** Past this many names, every call is stopped. */
@@ -35,7 +35,7 @@ function forArchitecture(architecture: number | undefined, syscalls: Syscall[]):
 
 /** A filter that sends just the counted calls to the tracer; undefined if it has to see them all. */
 export function seccompFilter(syscalls: Syscall[]): Buffer | undefined {
-  const counted = new Set(syscalls.filter(({ entry, exit }) => entry ?? exit).map(({ name }) => name));
+  const counted = new Set(syscalls.filter(({ entry, exit }) => entry.length + exit.length > 0).map(({ name }) => name));
   if (counted.size > MAX_FILTERED_CALLS || needEveryCall.some((name) => counted.has(name))) return undefined;
   const stopped = (wanted: Syscall["abi"]): Syscall[] =>
     syscalls.filter(({ name, abi }) => abi === wanted && (counted.has(name) || alwaysWatched.includes(name)));

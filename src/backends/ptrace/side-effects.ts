@@ -1,6 +1,7 @@
 /** The ways in which tracing changes or misses what a command does. Each becomes a caveat that names its cause. */
 import { readlinkSync, statSync } from "node:fs";
 import { constants } from "node:os";
+import { forkCalls } from "../../abi/ptrace.ts";
 import type { Caveat, CaveatCode } from "../../counting/caveats.ts";
 import { unlessErrno } from "../../common/errors.ts";
 import { textFromBytes } from "../../common/text.ts";
@@ -14,8 +15,6 @@ const S_ISUID = 0o4000;
 const S_ISGID_EXECUTABLE = 0o2010;
 const EPERM = BigInt(constants.errno.EPERM);
 const MAX_CAVEATS = 8;
-
-export const forkCalls: ReadonlySet<string> = new Set(["fork", "vfork", "clone", "clone3"]);
 
 function nameOf(tid: number): string {
   const comm = procMatchesPids() ? commOf(tid) : null;

@@ -2,17 +2,20 @@ import { returnValueAtDeath } from "../../sys/child/ptrace.ts";
 import { Call, EINTR_RESULT } from "./call.ts";
 import { ignoresSignal } from "./contexts.ts";
 import type { SideEffects } from "./side-effects.ts";
-import type { CallTable } from "./call-table.ts";
+import type { CallPlan, CallTable } from "./call-table.ts";
 import type { SyscallStop } from "../../sys/child/syscall-stop.ts";
-import type { CallCounter } from "./counter.ts";
 
 /** ERESTARTSYS, ERESTARTNOINTR, ERESTARTNOHAND and ERESTART_RESTARTBLOCK. */
 const restartResults = [-512n, -513n, -514n, -516n];
 const callsWithoutReturn = ["exit", "exit_group"];
 
+export interface CallSink {
+  count(plan: CallPlan, call: Call): void;
+}
+
 export interface TraceState {
   table: CallTable;
-  counter: Pick<CallCounter, "count">;
+  counter: CallSink;
   sideEffects: SideEffects;
 }
 
@@ -58,14 +61,14 @@ export class Thread {
     }
     this.settle();
     this.call = new Call(this.tid, syscall, stop.number, stop.copyArguments(), this.process);
-    if (syscall.entry) state.counter.count(syscall.entry, this.call);
+    for (const plan of syscall.entry) state.counter.count(plan, this.call);
   }
 
   returned(ret: bigint | null): void {
     const { call } = this;
     if (!call) return;
     this.call = undefined;
-    call.ret = ret;
+    call.returns(ret);
     if (ret !== null && ret < 0n && restartResults.includes(ret)) {
       this.interrupted = call;
       return;
@@ -110,6 +113,6 @@ export class Thread {
   }
 
   private countExit(call: Call): void {
-    if (call.syscall.exit) this.state.counter.count(call.syscall.exit, call);
+    for (const plan of call.syscall.exit) this.state.counter.count(plan, call);
   }
 }

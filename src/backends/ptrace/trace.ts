@@ -4,27 +4,30 @@ import { CallTable } from "./call-table.ts";
 import { CallRecorder } from "./recorder.ts";
 import { checkReadable, seizeCommand } from "./run.ts";
 import { SideEffects } from "./side-effects.ts";
+import { Starts } from "./starts.ts";
 
 export function openTrace(request: TraceRequest, workload: Workload): HitStream {
   const table = new CallTable(request.query);
   checkReadable(table.plans(), false);
-  const [recorder, sideEffects] = [new CallRecorder(request, table.plans()), new SideEffects()];
+  const [recorder, sideEffects] = [new CallRecorder(request, table.ends()), new SideEffects()];
   const { queue } = recorder;
+  const starts = new Starts(table, recorder);
   return {
     ...recorder.columns,
-    run: seizeCommand(workload, { table, counter: recorder, sideEffects }),
+    run: seizeCommand(workload, { table, counter: starts, sideEffects }),
     async peek(limit, waitMs) {
       if (queue.length === 0 && waitMs > 0) await queue.wait(waitMs);
       return { records: queue.peek(limit), lost: queue.lost };
     },
     acknowledge: async (count) => queue.acknowledge(count),
-    status: async () => ({
-      delivered: queue.delivered,
-      queued: BigInt(queue.length),
-      lost: queue.lost,
-      unreadable: recorder.unreadable,
-      caveats: sideEffects.caveats(),
-    }),
+    status: async () =>
+      starts.complete({
+        delivered: queue.delivered,
+        queued: BigInt(queue.length),
+        lost: queue.lost,
+        unreadable: recorder.unreadable,
+        caveats: sideEffects.caveats(),
+      }),
     async stop() {
       recorder.isStopped = true;
       queue.wake();

@@ -13,7 +13,7 @@ import {
 import { NewTracees } from "./new-tracees.ts";
 import type { Call } from "./call.ts";
 import type { ChangeHandler } from "./wait-loop.ts";
-import { forkCalls } from "./side-effects.ts";
+import { forkCalls } from "../../abi/ptrace.ts";
 import type { Survivors } from "./release.ts";
 import { SyscallStop } from "../../sys/child/syscall-stop.ts";
 import { Thread, type TraceState } from "./thread.ts";

@@ -10,9 +10,10 @@ import type { HitStream, TracedHit, TraceRequest } from "../../counting/look.ts"
 import { withCaveats, type Batch, type NotifierStatus } from "../../counting/notifier.ts";
 import { adviceOn } from "../../objects/advice.ts";
 import { localBackend } from "../../objects/backends.ts";
-import { candidatesFor, required, tryBackends, type Requirements } from "../../objects/choice.ts";
+import { candidatesFor, required, requirementsFor, tryBackends, type Requirements } from "../../objects/choice.ts";
 import { checkExpressionList, checkProbeCount } from "../../objects/validation.ts";
 import { columnOf } from "../../query/columns.ts";
+import { isReturnProbe, isTimed } from "../../query/pairing.ts";
 import { parseQuery } from "../../query/query.ts";
 import type { Target } from "../../query/scope.ts";
 import { announceLook, untilOver } from "../../targets/ending.ts";
@@ -34,10 +35,8 @@ export interface TraceSpec extends EventRule, Pick<TraceRequest, "bufferSize"> {
   program: string | undefined;
 }
 
-const requirementsOf = ({ query }: TraceRequest): Requirements => ({
-  ability: query.program === undefined ? "trace" : "trace-command",
-  probes: query.probes,
-});
+const requirementsOf = ({ query }: TraceRequest): Requirements =>
+  requirementsFor(query.program === undefined ? "trace" : "trace-command", query);
 
 /** Parses the request, and checks all that needs no back end. */
 export function checkTrace(spec: TraceSpec, choice: BackendChoice): TraceRequest {
@@ -46,6 +45,10 @@ export function checkTrace(spec: TraceSpec, choice: BackendChoice): TraceRequest
   checkExpressionList(captures ?? [], "--capture", MAX_CAPTURES);
   const query = { ...parseQuery(spec, "capture", captures ?? ["pid", "comm", "event"]), program, ownFields: !captures };
   if (!captures) query.columns.unshift(columnOf("$ctx.time", "time"));
+  // Whoever asks about a duration wants to see it, on each event that has one.
+  if (!captures && isTimed(query) && (query.since ?? query.probes.every(isReturnProbe))) {
+    query.columns.push(columnOf("$ctx.duration", "duration"));
+  }
   candidatesFor(choice, requirementsOf({ query }));
   return { query, bufferSize };
 }

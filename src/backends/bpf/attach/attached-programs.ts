@@ -12,13 +12,15 @@ import { fentryForbidden, kprobesForbidden } from "../failures.ts";
 import type { Kernel, TypedTracepoint } from "../kernel.ts";
 import { linkProgram, linksNeeded, linkUserCode, programKindOf, typedProgramKind } from "./links.ts";
 import { loadGenerated, generatorsOf, type ProgramGenerator, type HookProgram } from "./load.ts";
-import { planHook } from "../probes/hook-plan.ts";
+import type { HookPlan } from "../probes/hook-plan.ts";
+import { Labels } from "../maps/rows.ts";
+import { goesFirst, StartTables } from "./start-tables.ts";
 import { swapsBlindly, type Hook, type HookOf } from "../probes/hook.ts";
 import { unreportedSkips } from "./skips.ts";
-import type { PreparedRule } from "../probes/prepare.ts";
+import { replan, type PreparedRule } from "../probes/prepare.ts";
 import { openFileLimit } from "../../../sys/process.ts";
 import { linkDirectly } from "../../../sys/kernel/bpf-links.ts";
-import { createSavedCalls, needsSavedCalls } from "../code/syscall-frame.ts";
+import { createSavedCalls, defersCalls, needsSavedCalls } from "../code/syscall-frame.ts";
 
 /** The kernel takes tens of milliseconds to remove each link that has a perf event. */
 const MAX_LINKS = 4096;
@@ -63,6 +65,7 @@ export class AttachedPrograms {
   private readonly hooks: Hook[] = [];
   /** Programs that are linked to each process that `follow` is given, and to no other. */
   private readonly followers: { program: BpfObject; hook: HookOf<"uprobe"> }[] = [];
+  private readonly startTables = new StartTables(this);
   readonly leftOut: string[] = [];
 
   constructor(
@@ -125,22 +128,34 @@ export class AttachedPrograms {
   }
 
   /** Gives one rule programs of its own on all its hooks. */
-  attachRule({ query, plans }: Pick<PreparedRule, "query" | "plans">, rule: Omit<ProgramRule, "plan">): void {
-    ensureRoomFor(plans.map(({ hook }) => hook));
-    for (const plan of plans) {
-      const { hook } = plan;
-      const rules = [{ ...rule, plan }];
-      const calls = needsSavedCalls(hook, rules) ? this.cleanup.own(createSavedCalls(hook)) : undefined;
-      const perProcess = swapsBlindly(hook) && isNarrow(rule.scope);
-      warnOfSwaps(hook, isNarrow(rule.scope));
-      try {
-        for (const program of generatorsOf({ ...this.shared, hook, rules, calls })) this.attach(program, perProcess);
-      } catch (error) {
-        if (hook.kind === "fentry" && errnoOf(error) === "EPERM") throw fentryForbidden(hook.event.name, error);
-        if (hook.kind === "kprobe" && errnoOf(error) === "EPERM" && hidesKernel()) throw kprobesForbidden(error);
-        if (!hook.fallback || !FALLBACK_ERRNOS.includes(errnoOf(error) ?? "")) throw error;
-        this.attachRule({ query, plans: [planHook(query, hook.fallback())] }, rule);
-      }
+  attachRule(prepared: PreparedRule, rule: Omit<ProgramRule, "plan">): void {
+    const { plans, starts } = prepared;
+    ensureRoomFor([...plans, ...starts].map(({ hook }) => hook));
+    const keep = (plan: HookPlan): void => this.attachPlan(plan, rule, true, prepared);
+    starts.filter(goesFirst).forEach(keep);
+    for (const plan of plans) this.attachPlan(plan, rule, false, prepared);
+    starts.filter((plan) => !goesFirst(plan)).forEach(keep);
+  }
+
+  private attachPlan(plan: HookPlan, rule: Omit<ProgramRule, "plan">, keeps: boolean, prepared: PreparedRule): void {
+    const { hook, pairing } = plan;
+    const starts = pairing && { pairing, table: this.startTables.of(plan, pairing), keeps };
+    const rules = [{ ...rule, plan, starts }];
+    // A hit that is timed cannot wait for its strings.
+    const savesCalls = needsSavedCalls(hook, rules) && !(pairing && defersCalls(hook));
+    const calls = savesCalls ? this.cleanup.own(createSavedCalls(hook)) : undefined;
+    const spec = { ...this.shared, hook, rules, calls, labels: keeps ? new Labels() : this.shared.labels };
+    const perProcess = swapsBlindly(hook) && isNarrow(rule.scope);
+    warnOfSwaps(hook, isNarrow(rule.scope));
+    try {
+      for (const program of generatorsOf(spec)) this.attach(program, perProcess);
+    } catch (error) {
+      if (hook.kind === "fentry" && errnoOf(error) === "EPERM") throw fentryForbidden(hook.event.name, error);
+      if (hook.kind === "kprobe" && errnoOf(error) === "EPERM" && hidesKernel()) throw kprobesForbidden(error);
+      if (!hook.fallback || !FALLBACK_ERRNOS.includes(errnoOf(error) ?? "")) throw error;
+      const other = hook.fallback();
+      ensureRoomFor([other]);
+      this.attachPlan(replan(prepared, plan, other, keeps), rule, keeps, prepared);
     }
   }
 

@@ -3,7 +3,8 @@ import { assemble, type Listing } from "../../../abi/bpf-instructions.ts";
 import { Cleanup, closingAfter } from "../../../common/cleanup.ts";
 import { loadProgram, type BpfObject, type ProgramKind } from "../../../sys/kernel/bpf.ts";
 import { Environment, type Phase } from "../code/frame.ts";
-import { execSaverProgram, ProgramCode, type ProgramSpec } from "../code/program.ts";
+import { execSaverProgram } from "../code/exec-saver.ts";
+import { ProgramCode, type ProgramSpec } from "../code/program.ts";
 import { tooComplex } from "../failures.ts";
 import type { Kernel } from "../kernel.ts";
 import { swapsBlindly, type Hook } from "../probes/hook.ts";
@@ -39,7 +40,7 @@ export function generatorsOf(spec: ProgramSpec): HookProgram[] {
   const { hook, calls } = spec;
   const phase = hook.kind === "syscall" ? hook.phase : undefined;
   const generate = (environment: Environment): Listing => new ProgramCode(spec, environment).generate();
-  const main = { hook, name: phase ?? "probe", phase, generate };
+  const main = { hook, name: spec.rules[0]?.starts?.keeps ? "start" : (phase ?? "probe"), phase, generate };
   if (hook.kind === "uprobe" && swapsBlindly(hook)) {
     const entries: Hook = { ...hook, returns: false, identity: `${hook.identity} partner` };
     return [{ hook: entries, name: "depth", generate: (env) => new ProgramCode(spec, env).generateDepthCheck() }, main];

@@ -1,9 +1,10 @@
 /** Caveats for hits that have not reached a rule, and for kernels that cannot count those. */
-import type { Caveat } from "../../../counting/caveats.ts";
+import { startsDroppedCaveats, type Caveat } from "../../../counting/caveats.ts";
 import { plural } from "../../../common/text.ts";
 import type { BpfObject } from "../../../sys/kernel/bpf.ts";
 import { linkSkips, programSkips } from "../../../sys/kernel/bpf-links.ts";
 import { kernelAtLeast } from "../kernel.ts";
+import type { ControlMap } from "../maps/control-map.ts";
 import type { Hook } from "../probes/hook.ts";
 import { peekAtMisses } from "./kprobe-misses.ts";
 
@@ -51,8 +52,9 @@ export class KernelSkips {
   }
 }
 
-export function lossCaveats(skipped: bigint, untracked: bigint, deferred: bigint): Caveat[] {
-  const caveats: Caveat[] = [];
+export function lossCaveats(skipped: bigint, control: ControlMap, deferred: bigint): Caveat[] {
+  const untracked = control.read("untracked");
+  const caveats = startsDroppedCaveats(control.read("startsDropped"), control.read("unpaired"));
   if (skipped > 0n) {
     const message = `the probe was skipped ${plural(skipped, "time")}, on hits that may or may not have been in scope`;
     caveats.push({ code: "skipped", message });

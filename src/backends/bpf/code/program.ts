@@ -4,22 +4,20 @@ import type { BpfMap } from "../../../sys/kernel/bpf.ts";
 import { type EventGroup, type HookPlan, readsUserStrings } from "../probes/hook-plan.ts";
 import { swapsBlindly, type Hook } from "../probes/hook.ts";
 import { WORD, type Labels } from "../maps/rows.ts";
-import type { ControlMap } from "../maps/control-map.ts";
+import { ENABLE_FLAGS, type ControlMap } from "../maps/control-map.ts";
 import { ExpressionCode } from "./expression.ts";
 import { begin, fitsOnStack, SCRATCH, withScratchOnStack, zero, type Environment } from "./frame.ts";
 import { requireScope, type ScopeMaps } from "./scope.ts";
 import type { Hit, Action } from "./actions.ts";
-import {
-  fetchArguments,
-  identifyCall,
-  onlyUnnamedAtExit,
-  saveCall,
-  type SavedCallMaps,
-  takeUpCall,
-} from "./syscall-frame.ts";
+import { fetchArguments, saveCall, type SavedCallMaps, takeUpCall } from "./syscall-frame.ts";
 import { deferCall, deferForRule, resumeForRule } from "./deferred-calls.ts";
 import { termsOf } from "../../../query/plan.ts";
 import { jumpIfReturning, jumpIfTooDeep, requireOwnLink, requireReturn } from "./returns.ts";
+import { rowNeedsStart } from "../../../query/pairing.ts";
+import type { StartTable } from "../maps/start-table.ts";
+import type { Pairing } from "../probes/pairing.ts";
+import { PairedRule } from "./paired-rule.ts";
+import { jumpIfUnpaired } from "./starts.ts";
 import { identifySite, loadLabel, jumpToGroup } from "./event-table.ts";
 
 export interface ProgramRule {
@@ -28,6 +26,8 @@ export interface ProgramRule {
   enableFlag: number | undefined;
   scope: ScopeMaps;
   action: Action;
+  /** For a rule that `keeps` its hits as starts and has no use for its action, or whose hits need such starts. */
+  starts?: { pairing: Pairing; table: StartTable; keeps: boolean };
 }
 
 /** What all the programs of one counter or notifier use. */
@@ -122,8 +122,16 @@ export class ProgramCode {
   }
 
   private onlyRule(rule: ProgramRule): Listing {
-    const setUp = [this.findScratch, rule.action.prepare?.(this.skipped) ?? false];
-    return this.eachGroup(rule, setUp, (code, done) => this.count(rule, code, done));
+    const { skipped, environment } = this;
+    const { starts } = rule;
+    const paired = starts && new PairedRule({ ...rule, starts }, this.spec.control, environment);
+    if (paired && starts.keeps) return this.eachGroup(rule, this.findScratch, (code) => paired.keep(code), paired);
+    const setUp = [this.findScratch, rule.action.prepare?.(skipped) ?? false];
+    const generate: GroupCode = (code, done) => [
+      paired?.take(code, { done, skipped }, () => this.fetchArguments(rule)) ?? false,
+      this.count(rule, code, done),
+    ];
+    return this.eachGroup(rule, setUp, generate, paired);
   }
 
   private coalescedRules(): Listing {
@@ -161,12 +169,17 @@ export class ProgramCode {
   }
 
   /** Goes on only if the rule wants the hit. */
-  private admit({ plan, enableFlag, scope }: ProgramRule, unwanted: Label): Listing {
+  private admit(rule: ProgramRule, unwanted: Label, paired?: PairedRule): Listing {
+    const admission = this.requireSwitchesAndScope.bind(this);
+    const label = loadLabel(rule.plan, this.spec.labels, this.environment, unwanted);
+    return [label, paired ? paired.admit(admission, unwanted) : admission(rule, unwanted)];
+  }
+
+  private requireSwitchesAndScope({ enableFlag, scope }: ProgramRule, unwanted: Label): Listing {
     const { environment, skipped } = this;
-    const { control, labels, deferredCounts } = this.spec;
+    const { control, deferredCounts } = this.spec;
     const isRetry = environment.phase === "retry";
     return [
-      loadLabel(plan, labels, environment, unwanted),
       enableFlag !== undefined && control.admit(isRetry ? [enableFlag] : ["enabled", enableFlag], unwanted),
       isRetry
         ? resumeForRule(deferredCounts, enableFlag ?? 0, unwanted)
@@ -174,22 +187,27 @@ export class ProgramCode {
     ];
   }
 
+  private fetchArguments({ plan }: ProgramRule): Listing {
+    const { phase, kernel } = this.environment;
+    const wanted = argumentsUsed(plan.groups);
+    return phase !== undefined && wanted.length > 0 && fetchArguments(wanted, phase, kernel);
+  }
+
   /** Runs `setUp`, then what `generate` makes for the hit's group, if the rule wants the hit. */
-  private eachGroup(rule: ProgramRule, setUp: Listing, generate: GroupCode): Listing {
+  private eachGroup(rule: ProgramRule, setUp: Listing, generate: GroupCode, paired?: PairedRule): Listing {
     const { environment, skipped } = this;
-    const { phase, kernel } = environment;
     const { groups, hook } = rule.plan;
     const { openCalls, control } = this.spec;
-    const { enableFlag = 0 } = rule;
+    // A rule may follow one function's calls for its starts and for its ends.
+    const enableFlag = (rule.enableFlag ?? 0) + (rule.starts?.keeps ? ENABLE_FLAGS : 0);
     const done = new Label();
-    const wanted = argumentsUsed(groups);
     const starts = groups.map(() => new Label());
     return [
-      this.admit(rule, done),
+      this.admit(rule, done, paired),
       hook.kind === "uprobe" &&
         requireReturn({ hook, openCalls, control, enableFlag, notAReturn: done, skipped }, environment),
       setUp,
-      phase !== undefined && wanted.length > 0 && fetchArguments(wanted, phase, kernel),
+      this.fetchArguments(rule),
       jumpToGroup(rule.plan, this.spec.labels, environment, starts),
       groups.map((group, i) => [
         starts[i] ?? false,
@@ -200,31 +218,23 @@ export class ProgramCode {
     ];
   }
 
-  private count({ action }: ProgramRule, code: ExpressionCode, done: Label, coalescing?: Hit["coalescing"]): Listing {
+  private count(
+    { action, starts }: ProgramRule,
+    code: ExpressionCode,
+    done: Label,
+    coalescing?: Hit["coalescing"],
+  ): Listing {
     const { filter } = code.group;
-    const [passed, unreadable] = [new Label(), new Label()];
-    const mayWait = this.environment.phase === "enter" && !coalescing;
+    const { control } = this.spec;
+    const [passed, unreadable, unpaired] = [new Label(), new Label(), new Label()];
+    const mayWait = this.environment.phase === "enter" && !coalescing && !starts;
     return [
       code.readStrings(mayWait ? this.tryLater : undefined),
       filter !== undefined && code.branch(filter, { yes: passed, no: done, unknown: unreadable }),
-      [passed, action.consume({ code, unreadable, done, coalescing }), jump(done)],
-      [unreadable, this.spec.control.count("unreadable")],
+      [passed, starts !== undefined && rowNeedsStart(code.group) && jumpIfUnpaired(unpaired)],
+      [action.consume({ code, unreadable, done, coalescing }), jump(done)],
+      [unreadable, starts !== undefined && jumpIfUnpaired(unpaired), control.count("unreadable"), jump(done)],
+      [unpaired, control.count("unpaired")],
     ];
   }
-}
-
-/** For sys_enter, beside rules on exits: saves each call in some rule's scope that its exit will not name. */
-export function execSaverProgram({ rules, control }: ProgramSpec, calls: BpfMap, environment: Environment): Listing {
-  const [save, noRoom, end] = [new Label(), new Label(), new Label()];
-  return [
-    [begin, identifyCall("enter", environment.kernel), onlyUnnamedAtExit(end)],
-    rules.map(({ scope }) => {
-      const outside = new Label();
-      return [requireScope(scope, environment, outside, noRoom), jump(save), outside];
-    }),
-    jump(end),
-    [save, saveCall(calls, environment.kernel, noRoom), jump(end)],
-    [noRoom, control.count("skipped")],
-    [end, mov("r0", 0), exit()],
-  ];
 }

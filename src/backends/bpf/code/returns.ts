@@ -88,7 +88,8 @@ function roleWord({ role, toEntry, frames }: ExitRole): bigint {
 
 const ifRole = (bit: number, target: Label): Listing => [load(8, "r0", FRAME, ROLE), jumpIf("r0", "&", bit, target)];
 
-function loadRole(words: bigint[], environment: Environment, unknown: Label): Listing {
+/** Leaves in r0 the word that the hit's site has. */
+export function loadSiteWord(words: bigint[], environment: Environment, unknown: Label): Listing {
   if (words.length === 1) return loadConstant("r0", words[0] ?? 0n);
   const table = environment.constants(Buffer.from(BigUint64Array.from(words).buffer));
   return [
@@ -97,9 +98,21 @@ function loadRole(words: bigint[], environment: Environment, unknown: Label): Li
   ];
 }
 
+/** A goroutine's stack may move during a call, but the frame's distance from its top stays. Fills these two stack slots. */
+export function placeInGoroutine(slots: Record<"stack" | "goroutine", number>, { kernel }: Environment): Listing {
+  const { rsp = 0, r14 = 0 } = kernel.registers.offsets;
+  const done = new Label();
+  return [
+    [load(8, "r3", CONTEXT, r14), store(8, FRAME, slots.goroutine, "r3")],
+    [add("r3", GO_STACK_TOP), readMemory("user", 8, done), load(8, "r1", CONTEXT, rsp), sub("r0", "r1")],
+    [store(8, FRAME, slots.stack, "r0"), done],
+  ];
+}
+
 /** Fills in the key and the return address of the call whose frame is on top of the stack. */
-function describeCall(enableFlag: number, { kernel }: Environment, unreadable: Label): Listing {
-  const { rip = 0, rsp = 0, r14 = 0 } = kernel.registers.offsets;
+function describeCall(enableFlag: number, environment: Environment, unreadable: Label): Listing {
+  const { kernel } = environment;
+  const { rip = 0, rsp = 0 } = kernel.registers.offsets;
   const { offsets } = openCall;
   const [inGoroutine, done] = [new Label(), new Label()];
   return [
@@ -111,10 +124,11 @@ function describeCall(enableFlag: number, { kernel }: Environment, unreadable: L
     [load(8, "r3", CONTEXT, rsp), store(8, FRAME, KEY + offsets.stack, "r3")],
     [readMemory("user", 8, unreadable), store(8, FRAME, RETURN_ADDRESS, "r0")],
     [ifRole(Bit.inGoroutine, inGoroutine), jump(done)],
-    // A goroutine's stack may move during the call, but the frame's distance from its top stays.
-    [inGoroutine, load(8, "r3", CONTEXT, r14), store(8, FRAME, KEY + offsets.goroutine, "r3")],
-    [add("r3", GO_STACK_TOP), readMemory("user", 8, done), load(8, "r1", CONTEXT, rsp), sub("r0", "r1")],
-    [store(8, FRAME, KEY + offsets.stack, "r0"), done],
+    [
+      inGoroutine,
+      placeInGoroutine({ stack: KEY + offsets.stack, goroutine: KEY + offsets.goroutine }, environment),
+      done,
+    ],
   ];
 }
 
@@ -173,7 +187,7 @@ export function requireReturn(test: ReturnTest, environment: Environment): Listi
   const [jumps, arrives, closes] = [new Label(), new Label(), new Label()];
   const [isSame, isIndirect, forked] = [new Label(), new Label(), new Label()];
   const decided = [ifRole(Bit.counts, counts), jump(notAReturn)];
-  const role = [loadRole(roles.map(roleWord), environment, notAReturn), store(8, FRAME, ROLE, "r0")];
+  const role = [loadSiteWord(roles.map(roleWord), environment, notAReturn), store(8, FRAME, ROLE, "r0")];
   if (roles.every(({ frames }) => !frames)) return [role, decided, counts];
   const withKey = [loadMap("r1", test.openCalls()), pointTo("r2", FRAME, KEY)];
   const { began, returnAddress, isJumping } = callState.offsets;

@@ -52,8 +52,10 @@ export class PinnedObject {
     const watches = await this.watches();
     const kernel = new KernelSkips(this.metadata.caveats);
     const skipped = this.stored.directory.skips(kernel) + this.control.read("skipped");
-    const losses = lossCaveats(skipped, this.control.read("untracked"), this.deferredHits());
+    const losses = lossCaveats(skipped, this.control, this.deferredHits());
+    const startsDropped = this.control.read("startsDropped");
     const forget = (): void => {
+      this.control.add("startsDropped", -startsDropped);
       this.control.add("skipped", -skipped);
       watches?.restart();
     };

@@ -3,7 +3,7 @@ import type { EventField, EventInfo } from "../../../query/event.ts";
 import type { SyscallEvent, SyscallField } from "../../../query/syscall-events.ts";
 import type { UserTarget } from "../../../symbols/user-probes.ts";
 import type { Target } from "../../../symbols/find-binary.ts";
-import type { ExitRole, UserProbe } from "../../../symbols/user-site.ts";
+import type { UserProbe, UserSite } from "../../../symbols/user-site.ts";
 import type { ProbedFile } from "../../../symbols/probed-file.ts";
 import type { KprobeLocation, UprobeLocation } from "../../../sys/kernel/bpf-links.ts";
 
@@ -23,6 +23,8 @@ export type FieldSource =
 
 export interface Field extends EventField {
   source: FieldSource;
+  /** For an argument at a return: the same at the entry. */
+  atEntry?: Field;
 }
 
 export type HookEvent = EventInfo<Field>;
@@ -34,7 +36,7 @@ export interface ProbeSite {
 }
 
 export type KprobeSite = ProbeSite & KprobeLocation;
-export type UprobeSite = ProbeSite & UprobeLocation & { exit?: ExitRole; is32Bit?: boolean };
+export type UprobeSite = ProbeSite & UprobeLocation & Pick<UserSite, "exit" | "entry"> & { is32Bit?: boolean };
 
 /** Where one program runs. On a hook with several sites, the link's cookie tells the program which was hit. */
 export type Hook = (

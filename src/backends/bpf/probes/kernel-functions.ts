@@ -15,6 +15,7 @@ import {
   type KprobeSite,
   type ResolveOptions,
 } from "./hook.ts";
+import { keptArguments } from "./start-record.ts";
 import { kernelHas } from "../../../sys/kernel/bpf-links.ts";
 
 type KernelProbe = ProbeOf<"kprobe" | "kretprobe" | "function">;
@@ -32,17 +33,17 @@ function eventOf(probe: KernelProbe, shortName: string, symbol: string | undefin
   const registers = registerLayout();
   const signature = symbol === undefined ? undefined : kernelTypes().signature(symbol);
   const names = { name: `${probe.kind}:${shortName}`, provider: probe.kind, shortName };
-  if (probe.kind === "kretprobe") {
-    const source = register(registers.returnValue);
-    const ret = signature?.returns ? { name: "ret", type: signature.returns, source } : untyped("ret", source);
-    return { ...names, fields: [ret], args: [], ret };
-  }
-  const args = registers.functionArguments.map((offset, i): Field => {
+  const atEntry = registers.functionArguments.map((offset, i): Field => {
     const parameter = signature?.parameters[i];
     if (!parameter) return untyped(`arg${i}`, viaFentry ? "unavailable" : register(offset));
     return { ...parameter, source: viaFentry ? { in: "typed-context", offset: i * WORD } : register(offset) };
   });
-  return { ...names, fields: args.filter((field) => !field.untyped), args };
+  const args = probe.kind === "kretprobe" ? keptArguments(atEntry) : atEntry;
+  const named = args.filter((field) => !field.untyped);
+  if (probe.kind !== "kretprobe") return { ...names, fields: named, args };
+  const source = register(registers.returnValue);
+  const ret = signature?.returns ? { name: "ret", type: signature.returns, source } : untyped("ret", source);
+  return { ...names, fields: [ret, ...named], args, ret };
 }
 
 function sitesOf(probe: KernelProbe): KprobeSite[] {

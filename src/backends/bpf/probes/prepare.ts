@@ -3,7 +3,12 @@ import type { Attached, Place } from "../../../counting/counter.ts";
 import type { Term } from "../../../query/expression/typed.ts";
 import { needsFields, planHook, type HookPlan } from "./hook-plan.ts";
 import type { ProbedFile } from "../../../symbols/probed-file.ts";
-import { eventsOf, targetsOf, type AwaitedProbe, type Field, type FoundInFiles } from "./hook.ts";
+import { eventsOf, targetsOf, type AwaitedProbe, type Field, type FoundInFiles, type Hook } from "./hook.ts";
+import { HitctlError } from "../../../common/errors.ts";
+import { listOf } from "../../../common/text.ts";
+import { startQuery } from "../../../query/pairing.ts";
+import type { Probe } from "../../../query/probe.ts";
+import { pairReturns, planEntries, planSince, withDuration, type SincePlanners } from "./pairing.ts";
 import { resolveHooks } from "./resolve.ts";
 import type { BackendContext } from "../../../counting/backend.ts";
 import type { Target } from "../../../symbols/find-binary.ts";
@@ -15,6 +20,9 @@ import { knownKey } from "../../../counting/routes.ts";
 export interface PreparedRule {
   query: Query & Target;
   plans: HookPlan[];
+  /** The hooks at which the hits of `plans` start, where they need that. */
+  starts: HookPlan[];
+  since: SincePlanners | undefined;
   notices: string[];
   found: FoundInFiles;
   awaited: (AwaitedProbe & { plan: HookPlan })[];
@@ -37,28 +45,61 @@ export const withCache = (query: Query, context: BackendContext): Query & Target
   cacheDirectory: () => context.ownDirectory(),
 });
 
+const hooksOf = (awaited: AwaitedProbe[]): Hook[] => awaited.map(({ hook }) => hook);
+
+/** With `late`, prepares just those probes of an earlier rule, for the files in `found`. */
 export async function prepareRule(
   query: Query & Target,
   shareable = false,
   found: FoundInFiles = {},
+  late?: Pick<PreparedRule, "since"> & { probes: readonly Probe[] },
 ): Promise<PreparedRule> {
   const notices: string[] = [];
-  const awaited: AwaitedProbe[] = [];
-  const options = { target: query, needsFields: needsFields(query), shareable, found, awaited, notices };
-  const plans = (await resolveHooks(query.probes, options)).map((hook) => planHook(query, hook));
+  const atStart = query.since && startQuery(query, query.since);
+  // One hit may be a start and an end, and their order is known only if both take the same kind of hook.
+  const needs = needsFields(query) || (atStart !== undefined && needsFields(atStart));
+  const resolve = async (probes: readonly Probe[] = []): Promise<[Hook[], AwaitedProbe[]]> => {
+    const awaited: AwaitedProbe[] = [];
+    const wanted = probes.filter((probe) => late?.probes.some(({ text }) => text === probe.text) ?? true);
+    return [
+      await resolveHooks(wanted, { target: query, needsFields: needs, shareable, found, awaited, notices }),
+      awaited,
+    ];
+  };
+  const [[ends, awaitedEnds], [starts, awaitedStarts]] = [await resolve(query.probes), await resolve(atStart?.probes)];
+  const all = { ends: [...ends, ...hooksOf(awaitedEnds)], starts: [...starts, ...hooksOf(awaitedStarts)] };
+  const since = late?.since ?? (query.since && planSince(query, query.since, all));
+  const planEnd = since?.end ?? ((hook: Hook): HookPlan => planHook(query, hook, withDuration));
+  const plans = ends.map(planEnd);
+  const startPlans = since ? starts.map(since.start) : pairReturns(query, plans);
+  if (shareable && (since ?? startPlans[0])) {
+    throw new HitctlError("USAGE", "a counter with --coalesce-hits cannot pair hits with their starts", {
+      hint: "create it without --coalesce-hits",
+    });
+  }
   if (plans.some(({ groups }) => groups.flatMap(termsOf).some(testsSignOfRegister))) {
     notices.push(
       "the type of this value is unknown, so it is read as 64 bits; for an int, write i32(ret) or i32(arg0)",
     );
   }
-  return { query, plans, notices, found, awaited: awaited.map((one) => ({ ...one, plan: planHook(query, one.hook) })) };
+  const awaited = [
+    ...awaitedEnds.map((one) => ({ ...one, plan: planEnd(one.hook) })),
+    ...awaitedStarts.flatMap((one) => (since ? { ...one, plan: since.start(one.hook) } : [])),
+  ];
+  return { query, plans, starts: startPlans, since, notices: [...new Set(notices)], found, awaited };
+}
+
+/** The same plan for another way to its events. */
+export function replan({ query, since }: PreparedRule, { pairing }: HookPlan, hook: Hook, isStart: boolean): HookPlan {
+  if (since) return (isStart ? since.start : since.end)(hook);
+  return isStart && pairing ? planEntries(query, hook, pairing) : { ...planHook(query, hook, withDuration), pairing };
 }
 
 /** The keys that are known before any hit. The events named in `leftOut` have no probe, so theirs are not. */
-export function knownKeys({ query, plans }: PreparedRule, leftOut: readonly string[]): Place[] {
+export function knownKeys({ query, plans, since }: PreparedRule, leftOut: readonly string[]): Place[] {
   const unprobed = new Set(leftOut);
   const events = plans.flatMap(({ hook }) => eventsOf(hook)).filter(({ name }) => !unprobed.has(name));
-  return events.flatMap((event) => knownKey(query, event) ?? []);
+  return events.flatMap((event) => knownKey(query, (since?.extend ?? withDuration)(event)) ?? []);
 }
 
 export const filesOf = ({ found }: PreparedRule): ProbedFile[] =>
@@ -66,11 +107,22 @@ export const filesOf = ({ found }: PreparedRule): ProbedFile[] =>
     .flatMap(targetsOf)
     .map(({ file }) => file);
 
+function loopCaveats({ hook }: HookPlan): Caveat[] {
+  if (hook.kind !== "uprobe") return [];
+  const names = hook.sites.flatMap(({ entry, exit, event }) => (entry?.loops && !exit ? event.shortName : []));
+  const message =
+    `a call of ${listOf(names)} in ${hook.file.path} may seem to begin late, as its code jumps back to its first ` +
+    "instruction; build it with -fcf-protection or -fpatchable-function-entry=1";
+  return names.length > 0 ? [{ code: "entry_in_loop", message }] : [];
+}
+
 /** What the probed files show to be missed, or counted too often. */
-export const siteCaveats = ({ found }: PreparedRule): Caveat[] =>
-  Object.values(found)
+export const siteCaveats = ({ found, starts }: PreparedRule): Caveat[] => [
+  ...Object.values(found)
     .flatMap(targetsOf)
-    .flatMap(({ caveats = [] }) => caveats);
+    .flatMap(({ caveats = [] }) => caveats),
+  ...starts.flatMap(loopCaveats),
+];
 
 export function attachedOf(prepared: readonly PreparedRule[], notices: readonly string[] = []): Attached {
   const events = prepared.flatMap(({ plans }) => plans.flatMap(({ hook }) => eventsOf(hook)));

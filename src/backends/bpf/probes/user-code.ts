@@ -22,6 +22,7 @@ import {
   type ResolveOptions,
   type UprobeSite,
 } from "./hook.ts";
+import { keptArguments } from "./start-record.ts";
 
 /** Of a USDT marker. */
 const MAX_ARGUMENTS = 12;
@@ -53,8 +54,9 @@ function eventOf(probe: UserProbe, site: UserSite, offsets: RegisterLayout["offs
   });
   let values = valuesByArguments.get(site.arguments);
   if (!values) {
-    const args = site.arguments.map((argument, i) => field(`arg${i}`, argument));
+    const atEntry = site.arguments.map((argument, i) => field(`arg${i}`, argument));
     const ret = site.result && field("ret", site.result);
+    const args = ret ? keptArguments(atEntry) : atEntry;
     valuesByArguments.set(site.arguments, (values = { fields: ret ? [ret] : args, args, ret }));
   }
   const { fields, args, ret } = values;
@@ -96,10 +98,10 @@ function hooksOf(inFile: FileSites, { shareable }: ResolveOptions): Hook[] {
 /** Events of every function or marker have these fields, or some of them. */
 export function awaitedHook(probe: UserProbe): Hook {
   const value = { size: 8, signed: false, location: { kind: "constant", value: 0n } } as const;
-  const values =
-    probe.kind === "uretprobe"
-      ? { arguments: [], result: value }
-      : { arguments: Array.from({ length: MAX_ARGUMENTS }, () => value) };
+  const values = {
+    arguments: Array.from({ length: MAX_ARGUMENTS }, () => value),
+    result: probe.kind === "uretprobe" ? value : undefined,
+  };
   const event = eventOf(
     probe,
     { name: probe.text, shortName: probe.name, provider: probe.kind, offset: 0, ...values },
@@ -143,6 +145,7 @@ function addTarget(files: Map<string, FileSites>, probe: UserProbe, target: Prob
     offset: BigInt(site.offset),
     semaphore: BigInt(site.semaphoreOffset ?? 0),
     exit: site.exit,
+    entry: site.entry,
     is32Bit: target.is32Bit,
   }));
   const swaps = ({ exit }: UprobeSite): boolean => probe.kind === "uretprobe" && (exit?.role ?? "swap") === "swap";

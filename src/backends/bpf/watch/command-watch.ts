@@ -2,6 +2,7 @@
 import { basename, resolve } from "node:path";
 import { errnoOf, HitctlError } from "../../../common/errors.ts";
 import type { Caveat } from "../../../counting/caveats.ts";
+import { probesOf } from "../../../query/pairing.ts";
 import { isNamesake } from "../../../symbols/library-name.ts";
 import { otherCopy, probedCode, type FileDoubt, type ProbedCode } from "../../../symbols/probed-code.ts";
 import { changedFileCaveats, probedFile } from "../../../symbols/probed-file.ts";
@@ -50,10 +51,10 @@ export class CommandWatch {
     const { cleanup } = attached;
     const ring = cleanup.own(createRing(ringSizeFor(RING_BYTES, heldProcess.size)));
     this.ring = new Ring(ring, heldProcess.size, cleanup);
-    this.probes = userProbesOf(prepared.query.probes);
+    this.probes = userProbesOf(probesOf(prepared.query));
     this.watch = new FileWatch(prepared, attached, new SeenFiles((name) => cleanup.own(createWatchMap(name))));
     const before = attached.links.length;
-    const onlyLoneChildren = this.probes.length < prepared.query.probes.length;
+    const onlyLoneChildren = this.probes.length < probesOf(prepared.query).length;
     this.watch.start(rule.scope, procMatchesPids() ? { ring, onlyLoneChildren } : undefined);
     const links = attached.links.slice(before);
     cleanup.defer(() => {
@@ -152,7 +153,7 @@ export class CommandWatch {
     const resolved = probes.filter(({ text }) => text in found);
     if (resolved.length === 0) return;
     await attempt(resolved, async () => {
-      const late = await prepareRule({ ...prepared.query, probes: resolved }, false, found);
+      const late = await prepareRule(prepared.query, false, found, { since: prepared.since, probes: resolved });
       this.attached.attachRule(late, this.rule);
       this.late.push(late);
       for (const probe of resolved) {

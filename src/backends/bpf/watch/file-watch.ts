@@ -2,6 +2,7 @@
 import { groupBy } from "../../../common/collections.ts";
 import { closingAfter } from "../../../common/cleanup.ts";
 import type { Caveat } from "../../../counting/caveats.ts";
+import { probesOf } from "../../../query/pairing.ts";
 import { ifReadable, InputFile } from "../../../symbols/input-file.ts";
 import { stemOf } from "../../../symbols/library-name.ts";
 import {
@@ -48,7 +49,7 @@ export class FileWatch {
     readonly files: SeenFiles,
   ) {
     const { query, found } = prepared;
-    this.codes = userProbesOf(query.probes).map((probe) => probedCode(probe, targetsOf(found[probe.text])));
+    this.codes = userProbesOf(probesOf(query)).map((probe) => probedCode(probe, targetsOf(found[probe.text])));
     this.followers = new Followers(attached);
     this.works = canReadFiles(attached.kernel) && !hidesKernel();
   }
@@ -62,7 +63,7 @@ export class FileWatch {
     const { files, codes, askingOffset, attached, prepared } = this;
     const mayFollow =
       attached.followerCount > 0 ||
-      (holding && prepared.query.probes.some(({ kind }) => kind === "uretprobe") && placesBlindly());
+      (holding && probesOf(prepared.query).some(({ kind }) => kind === "uretprobe") && placesBlindly());
     const spec = {
       ...{ files, scope, askingOffset, holding },
       stems: [...new Set(codes.flatMap(({ names }) => names.map(stemOf)))],

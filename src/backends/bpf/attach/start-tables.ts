@@ -1,0 +1,32 @@
+/** The tables of starts of one rule, and the order in which its starts and ends are attached. */
+import { forkCalls } from "../../../abi/ptrace.ts";
+import { keySizeOf } from "../code/start-values.ts";
+import { inheritStart } from "../code/starts.ts";
+import { createStartTable, type StartTable } from "../maps/start-table.ts";
+import type { HookPlan } from "../probes/hook-plan.ts";
+import type { Pairing } from "../probes/pairing.ts";
+import type { AttachedPrograms } from "./attached-programs.ts";
+
+/**
+ * Whether a start is attached before its ends. One hit can be both: under `--since` it must end one pair before it starts
+ * the next, and a function that only returns must start first. Probes on code run the newest first, and tracepoints last.
+ */
+export const goesFirst = ({ hook, pairing }: HookPlan): boolean =>
+  pairing?.since !== undefined && ["uprobe", "kprobe", "fentry"].includes(hook.kind);
+
+export class StartTables {
+  private readonly tables = new Map<Pairing, StartTable>();
+
+  constructor(private readonly attached: Pick<AttachedPrograms, "cleanup" | "attachTyped">) {}
+
+  of({ hook }: HookPlan, pairing: Pairing): StartTable {
+    const known = this.tables.get(pairing);
+    if (known) return known;
+    const table = createStartTable(pairing, keySizeOf(pairing), this.attached.cleanup);
+    this.tables.set(pairing, table);
+    if (!pairing.since && hook.kind === "syscall" && hook.events.some(({ shortName }) => forkCalls.has(shortName))) {
+      this.attached.attachTyped("sched_process_fork", "inherit", () => inheritStart(table));
+    }
+    return table;
+  }
+}
