@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { HitctlError } from "../common/errors.ts";
+import { statisticNames } from "../counting/statistics.ts";
 import type { TopOrder } from "../features/live/top-view.ts";
 import { stdout } from "../output/sink.ts";
 import { DEFAULT_INTERVAL_MS, intervalOption } from "./counter/watch.ts";
@@ -17,7 +18,12 @@ const ownCountOptions = () =>
 const topOptions = () =>
   [
     intervalOption(),
-    choiceOption("--sort <order>", "the order to begin with; by default rate", ["rate", "value", "key"]),
+    choiceOption("--sort <order>", "the order to begin with; by default rate", [
+      "rate",
+      "value",
+      "key",
+      ...statisticNames,
+    ]),
     flag("--per-cpu", "begin with a row for each CPU"),
     ...ownCountOptions(),
   ] as const;
@@ -46,7 +52,11 @@ async function showCounters(invocation: TopInvocation): Promise<void> {
   }
   const { observeCounters } = await import("../features/metrics/observe.ts");
   const { showTop } = await import("../features/live/top.ts");
-  await showTop({ ...settingsOf(invocation), names, read: (perCpu) => observeCounters({ perCpu }, names) });
+  await showTop({
+    ...settingsOf(invocation),
+    names,
+    read: (perCpu, window) => observeCounters({ perCpu, window }, names),
+  });
 }
 
 /** Where there is no screen to fill, this is `stat --interval`. */
@@ -59,8 +69,8 @@ async function showOwnCount(invocation: TopInvocation): Promise<void> {
     await showTop({
       ...settings,
       until: stat.over,
-      async read(perCpu) {
-        const result = stat.resultOf((await stat.read(perCpu)).reading, {}, perCpu);
+      async read(perCpu, window) {
+        const result = stat.resultOf((await stat.read(perCpu, window)).reading, {}, perCpu);
         return [{ name: "", backend: stat.backend, counter, result }];
       },
     });
@@ -81,7 +91,7 @@ export function register(parent: Command): void {
     description:
       "With -e or a target it counts as hitctl stat does, leaves nothing behind, and prints the total as it ends; " +
       "into a pipe or in another format it prints each interval. Otherwise it shows the named counters, by default " +
-      "all.\n\nKeys: r, v and k sort by rate, value and key; i inverts the order; c gives a row for each CPU; " +
+      "all.\n\nKeys: r, v and k sort by rate, value and key; s sorts by each statistic in turn; i inverts the order; c gives a row for each CPU; " +
       "p pauses; the arrows and page keys scroll; q quits.",
     examples: [
       "hitctl top -e syscall:write --by comm --sum count -a",

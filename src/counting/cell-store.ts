@@ -1,8 +1,10 @@
 /** A counter's cells in hitctl's own memory, for the back ends whose tracers give hits or totals. */
 import { GLOBAL_CPU } from "./counter.ts";
-import type { Cell, Counter, Place, Reading, ReadRequest, Row, Selection } from "./counter.ts";
+import type { Cell, Counter, Place, Reading, ReadRequest, Selection } from "./counter.ts";
 import { addToCell, pushRows, withZeros, isEmpty, placeId, emptyCell, cellCount, cellIndex } from "./cells.ts";
+import { Ledger } from "./ledger.ts";
 import { Selector, isWhole } from "./selection.ts";
+import { addValue, emptyDistribution } from "./statistics.ts";
 
 export type Arithmetic = Pick<Counter, "shape" | "bitness" | "globalSumStep">;
 
@@ -23,15 +25,28 @@ const storesOf = ({ cpus, global }: CellValues): StoredCell[] => [global, ...Obj
 export class CellStore {
   dropped = 0n;
   unreadable = 0n;
+  unpaired = 0n;
+  /** Under `--stats` this has the hits, in place of `cells`. */
+  private readonly ledger = new Ledger();
   private readonly cells = new Map<string, CellValues>();
   /** A route that no hit changes brings the same place each time, so its id is kept rather than spelled again. */
   private readonly ids = new WeakMap<Place, string>();
 
   constructor(private readonly arithmetic: Arithmetic) {}
 
-  /** Adds `hits` hits of `amount` each on one CPU, or on `GLOBAL_CPU`. With no place, or no room, they are dropped. */
+  /**
+   * Adds `hits` hits of `amount` each on one CPU, or on `GLOBAL_CPU`. With no place, or no room, they are dropped.
+   * Under `--stats` each hit adds 1, and `amount` is its value.
+   */
   count(place: Place | undefined, cpu: number, hits = 1n, amount = 1n): void {
     if (hits === 0n) return;
+    const { shape } = this.arithmetic;
+    if (shape.kind === "keyed" && shape.stats !== undefined && place && "key" in place) {
+      const stats = emptyDistribution();
+      addValue(stats, amount, hits);
+      if (!this.ledger.add(place.key, cpu, stats, shape.maxKeys)) this.dropped += hits;
+      return;
+    }
     const values = place && this.valuesAt(place);
     if (!values) {
       this.dropped += hits;
@@ -45,13 +60,20 @@ export class CellStore {
 
   /** `knownKeys` are those that an attached rule is known to count under, which `--zeros` shows. */
   read(request: ReadRequest, knownKeys: () => Iterable<Place>): Reading {
-    const { dropped, unreadable } = this;
+    const { dropped, unreadable, unpaired } = this;
     const selector = new Selector(request);
-    const rows: Row[] = [];
+    const { rows, recent } = this.ledger.read(request, selector);
     for (const values of this.cells.values())
       if (selector.has(values.place)) pushRows(rows, values.place, values, request);
     withZeros(rows, () => this.indexes(request) ?? knownKeys(), request, dropped);
-    return { rows, dropped, unreadable, caveats: selector.caveats() };
+    return {
+      rows,
+      ...(recent && { recent }),
+      dropped,
+      unreadable,
+      ...(unpaired > 0n && { unpaired }),
+      caveats: selector.caveats(),
+    };
   }
 
   /** Returns the step that takes away what the selected cells hold now, and leaves whatever comes meanwhile. */
@@ -59,8 +81,11 @@ export class CellStore {
     const selector = new Selector(selection);
     const taken = [...this.cells].filter(([, { place }]) => selector.has(place));
     for (const [, values] of taken) for (const cell of storesOf(values)) cell.sinceReset = emptyCell();
-    const { dropped, unreadable } = isWhole(selection) ? this : { dropped: 0n, unreadable: 0n };
+    const { dropped, unreadable, unpaired } = isWhole(selection) ? this : { dropped: 0n, unreadable: 0n, unpaired: 0n };
+    this.ledger.beginReset();
     return () => {
+      this.ledger.commitReset(selection);
+      this.unpaired -= unpaired;
       this.dropped -= dropped;
       this.unreadable -= unreadable;
       for (const [id, values] of taken) {

@@ -1,5 +1,7 @@
-import { GLOBAL_CPU, type Cell, type Dimension, type Key, type ReadRequest, type Row, type Place } from "./counter.ts";
+import { GLOBAL_CPU } from "./counter.ts";
+import type { Cell, Dimension, Key, Reading, ReadRequest, Row, Place } from "./counter.ts";
 import { Selector } from "./selection.ts";
+import { distributionOf, emptyDistribution, type Distribution } from "./statistics.ts";
 import { possibleCpuCount } from "../sys/kernel/cpus.ts";
 
 export const emptyCell = (): Cell => ({ value: 0n, overflow: false, underflow: false });
@@ -28,7 +30,8 @@ export function pushRows(
   values: { cpus: readonly Cell[]; global?: Cell },
   request: ReadRequest,
 ): void {
-  const push = (cell: Cell, cpu?: number): void => {
+  const hasStats = values.cpus.at(-1)?.stats !== undefined;
+  const push = (cell: Cell, cpu?: number, parts?: readonly Cell[]): void => {
     if (!request.zeros && isEmpty(cell)) return;
     const { value, overflow, underflow } = cell;
     const row: Row =
@@ -36,6 +39,7 @@ export function pushRows(
         ? { key: place.key, value, overflow, underflow }
         : { index: place.index, value, overflow, underflow };
     if (cpu !== undefined) row.cpu = cpu;
+    if (hasStats) row.stats = distributionOf(parts ?? [cell]);
     rows.push(row);
   };
   if (request.perCpu) {
@@ -46,7 +50,7 @@ export function pushRows(
   }
   const total = values.global ? { ...values.global } : emptyCell();
   values.cpus.forEach((cell) => mergeCell(total, cell));
-  push(total);
+  push(total, undefined, hasStats ? Object.values(values.cpus) : undefined);
 }
 
 /** Equal for equal places. A key's names take part, since a template's `name` may have the text of an `event`. */
@@ -57,6 +61,15 @@ export function placeId(place: Place | Row): string {
     id += `${name}=${typeof value === "string" ? JSON.stringify(value) : value},`;
   }
   return id;
+}
+
+/** The same for the same cell in every reading. */
+export const identityOf = (row: Row): string => `${placeId(row)}@${row.cpu}`;
+
+/** Gives, by a row's identity, its values since the reading before; undefined if those were not kept. */
+export function recentStats({ recent }: Pick<Reading, "recent">): ((identity: string) => Distribution) | undefined {
+  const byIdentity = recent && new Map(recent.map((row) => [identityOf(row), row.stats]));
+  return byIdentity && ((identity) => byIdentity.get(identity) ?? emptyDistribution());
 }
 
 /**

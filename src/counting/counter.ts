@@ -39,6 +39,8 @@ export type KeyedShape = { kind: "keyed"; by: string[]; maxKeys: number; stats?:
 export type IndexedShape = { kind: "indexed"; dimensions: Dimension[] };
 export type Shape = KeyedShape | IndexedShape;
 
+export const statsOf = (shape: Shape): string | undefined => (shape.kind === "keyed" ? shape.stats : undefined);
+
 export const queryOf = (rule: Rule, shape: Shape): Query =>
   shape.kind === "keyed"
     ? parseQuery({ ...rule, stats: shape.stats }, "key", shape.by)
@@ -95,11 +97,15 @@ export interface ReadRequest extends Selection {
   cpu?: number;
   /** Keep rows that are 0 and have no flag. */
   zeros: boolean;
+  /** For one who reads again and again under `--stats`: asks for `recent`, and that it be kept for the next reading. */
+  window?: { id: string; keptMs: number };
 }
 
 /** What a back end measured, in any order. The service adds the caveats that follow from the numbers and flags. */
 export interface Reading {
   rows: Row[];
+  /** The hits since the last reading with the same `window`. Left out if there was none, or it was not kept so long. */
+  recent?: Row[];
   dropped: bigint;
   unreadable: bigint;
   /** Hits that needed their start and had none. They are in no row. Left out by a back end that pairs none. */

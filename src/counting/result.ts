@@ -1,8 +1,10 @@
 import type { BackendName } from "./backend.ts";
 import { isExact, unpairedCaveat, unreadableCaveat, type Caveat } from "./caveats.ts";
-import type { Reading, Row, Shape } from "./counter.ts";
-import { sortRows } from "./row-order.ts";
-import { emptyDistribution } from "./statistics.ts";
+import { statsOf, type Reading, type Row, type Rule, type Shape } from "./counter.ts";
+import { sortRows, type RowOrder } from "./row-order.ts";
+import { emptyDistribution, unbucketed } from "./statistics.ts";
+import { unitOf, type Unit } from "./units.ts";
+import { HitctlError } from "../common/errors.ts";
 import { plural } from "../common/text.ts";
 import type { QueryColumn } from "../query/columns.ts";
 import { TEMPLATE_COLUMN } from "../query/query.ts";
@@ -19,27 +21,55 @@ export interface CountResult extends Reading {
   perCpu: boolean;
   /** One for each part of the rows' keys or indexes. */
   columns: ResultColumn[];
+  /** Of the statistics, or else of the sum, where it is known. */
+  unit?: Unit;
 }
 
-export type ResultColumn = Pick<QueryColumn, "name" | "logarithmic"> & { type: NonNullable<QueryColumn["type"]> };
+export type ResultColumn = Pick<QueryColumn, "name" | "logarithmic"> & {
+  type: NonNullable<QueryColumn["type"]>;
+  /** Of the values that a logarithm is taken of, where it is known. */
+  unit?: Unit;
+};
 
 export interface Arrangement {
   /** By default keys go by value, most first; indexes, histograms and per-CPU rows go by key. */
-  sort?: "key" | "value";
+  sort?: RowOrder;
   limit?: number;
 }
 
 interface Origin extends Pick<CountResult, "backend" | "shape" | "perCpu"> {
   /** One list for a keyed counter: its key's columns. For an indexed counter, a list for each rule's index. */
   columns: readonly (readonly QueryColumn[])[];
+  /** What was counted, from which the units follow. */
+  rules?: readonly Pick<Rule, "probes" | "since" | "sum">[];
 }
 
-function resultColumns({ shape, columns }: Origin, rows: readonly Row[]): ResultColumn[] {
+/** Refuses an order that the rows of this shape cannot have. */
+export function checkOrder(sort: RowOrder | undefined, shape: Shape): void {
+  if (sort === undefined || sort === "key" || sort === "value" || statsOf(shape) !== undefined) return;
+  throw new HitctlError("USAGE", `--sort ${sort} needs statistics, and there are none`, {
+    hint: "count with --stats EXPRESSION, or sort by key or value",
+  });
+}
+
+function unitOfValues({ shape, rules = [] }: Origin): Unit | undefined {
+  const sums = new Set(rules.map(({ sum }) => sum));
+  return unitOf(statsOf(shape) ?? (sums.size === 1 ? rules[0]?.sum : undefined), rules);
+}
+
+function resultColumns({ shape, columns, rules = [] }: Origin, rows: readonly Row[]): ResultColumn[] {
+  const unitAt = (i: number): Pick<ResultColumn, "unit"> => {
+    const [first, ...others] = columns.map((list) => list[i]);
+    if (!first?.logarithmic || others.some((other) => other?.name !== first.name)) return {};
+    const unit = unitOf(first.expression.source, rules, true);
+    return unit ? { unit } : {};
+  };
   if (shape.kind === "indexed") {
     return shape.dimensions.map((_, i, { length }) => ({
       name: length === 1 ? "index" : `index${i}`,
       type: "integer",
       logarithmic: columns.length > 0 && columns.every((index) => index[i]?.logarithmic),
+      ...unitAt(i),
     }));
   }
   const [keyColumns = []] = columns;
@@ -48,14 +78,41 @@ function resultColumns({ shape, columns }: Origin, rows: readonly Row[]): Result
   const inUse = (shape.by.join() === "event" ? [...keyColumns, template] : []).filter(({ name }) =>
     rows.some(({ key }) => key?.[name] !== undefined),
   );
-  return (inUse.length > 0 ? inUse : keyColumns).map(({ name, type, logarithmic }) => ({
+  return (inUse.length > 0 ? inUse : keyColumns).map(({ name, type, logarithmic }, i) => ({
     name,
     type: type ?? (rows.some(({ key }) => typeof key?.[name] === "string") ? "string" : "integer"),
     logarithmic,
+    ...unitAt(i),
   }));
 }
 
-function impliedCaveats({ rows, dropped, unreadable, unpaired }: Reading, shape: Shape): Caveat[] {
+function bucketCaveats(rows: readonly Row[]): Caveat[] {
+  const short = rows.map(({ stats }) => (stats ? unbucketed(stats) : 0n)).filter((hits) => hits > 0n);
+  if (short.length === 0) return [];
+  const hits = plural(
+    short.reduce((sum, one) => sum + one),
+    "value",
+  );
+  const message = `${hits} found the table of buckets full, so the percentiles of ${plural(short.length, "row")} are not known; a larger --max-keys makes room`;
+  return [{ code: "dropped", message }];
+}
+
+function nullKeyCaveats({ rows, caveats }: Reading, { rules = [] }: Origin): Caveat[] {
+  const hasNull = ({ key }: Row): boolean => {
+    for (const name in key) if (key[name] === null) return true;
+    return false;
+  };
+  const unknown = rows.filter((row) => row.value !== 0n && hasNull(row));
+  // That note says the same of the names of events, and why.
+  if (unknown.length === 0 || caveats.some(({ code }) => code === "names_unknown")) return [];
+  const amount = unknown.reduce((sum, { value }) => sum + value, 0n);
+  const subject = rules.some(({ sum }) => sum !== undefined) ? `hits that add ${amount}` : plural(amount, "hit");
+  return [{ code: "values_unknown", message: `a key could not be read for ${subject}, and is null` }];
+}
+
+function impliedCaveats(reading: Reading, origin: Origin): Caveat[] {
+  const { rows, dropped, unreadable, unpaired } = reading;
+  const { shape } = origin;
   const caveats: Caveat[] = [];
   if (dropped !== 0n) {
     const cause = shape.kind === "keyed" ? `found no room (--max-keys is ${shape.maxKeys})` : "had no index in range";
@@ -67,7 +124,7 @@ function impliedCaveats({ rows, dropped, unreadable, unpaired }: Reading, shape:
     const flagged = rows.reduce((count, row) => count + Number(row[code]), 0);
     if (flagged > 0) caveats.push({ code, message: `${plural(flagged, "value")} ${code}ed and wrapped` });
   }
-  return caveats;
+  return [...caveats, ...(statsOf(shape) === undefined ? [] : bucketCaveats(rows)), ...nullKeyCaveats(reading, origin)];
 }
 
 /** Totals and sorts a reading, and adds the caveats that follow from its numbers and flags. */
@@ -77,12 +134,10 @@ export function countResult<Wide extends Row>(
   { sort, limit }: Arrangement = {},
 ): Omit<CountResult, "rows"> & { rows: Wide[] } {
   const { backend, shape, perCpu } = origin;
-  if (shape.kind === "keyed" && shape.stats !== undefined) {
-    for (const row of reading.rows) row.stats ??= emptyDistribution();
-  }
+  if (statsOf(shape) !== undefined) for (const row of reading.rows) row.stats ??= emptyDistribution();
   const columns = resultColumns(origin, reading.rows);
   const stated = new Set(reading.caveats.map(({ code }) => code));
-  const caveats = [...reading.caveats, ...impliedCaveats(reading, shape).filter(({ code }) => !stated.has(code))];
+  const caveats = [...reading.caveats, ...impliedCaveats(reading, origin).filter(({ code }) => !stated.has(code))];
   const isRanking = shape.kind === "keyed" && !perCpu && !columns.some(({ logarithmic }) => logarithmic);
   const rows =
     limit === 0 ? [] : sortRows(reading.rows, { shape, columns, perCpu }, sort ?? (isRanking ? "value" : "key"));
@@ -97,5 +152,6 @@ export function countResult<Wide extends Row>(
     shape,
     perCpu,
     columns,
+    unit: unitOfValues(origin),
   };
 }

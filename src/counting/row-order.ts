@@ -1,6 +1,9 @@
 /** Sorting rows. Comparing a million of them through their keys is slow, so each column first becomes numbers. */
 import type { Row, Shape } from "./counter.ts";
+import { statisticsOf, type StatisticName } from "./statistics.ts";
 import type { Value } from "../query/value.ts";
+
+export type RowOrder = "key" | "value" | StatisticName;
 
 type Column = (row: Row) => Value | number | undefined;
 
@@ -33,12 +36,19 @@ interface Layout {
   perCpu: boolean;
 }
 
-/** By key or index, then by CPU. With "value" the largest value comes first, and that order settles ties. */
-export function sortRows<Wide extends Row>(rows: readonly Wide[], layout: Layout, order: "key" | "value"): Wide[] {
+/** For sorting with the largest first, and last the rows that have none. A mean is kept to six decimals. */
+export function statisticRank({ stats }: Pick<Row, "stats">, name: StatisticName): bigint | null {
+  const value = stats ? statisticsOf(stats)[name] : null;
+  return value === null ? null : -(typeof value === "number" ? BigInt(Math.round(value * 1e6)) : value);
+}
+
+/** By key or index, then by CPU. With "value" or a statistic the largest comes first, and that order settles ties. */
+export function sortRows<Wide extends Row>(rows: readonly Wide[], layout: Layout, order: RowOrder): Wide[] {
   const columns = layout.columns.map(({ name }, i): Column =>
     layout.shape.kind === "keyed" ? ({ key }) => key?.[name] : ({ index }) => index?.[i],
   );
   if (order === "value") columns.unshift(({ value }) => -value);
+  else if (order !== "key") columns.unshift((row) => statisticRank(row, order));
   if (layout.perCpu) columns.push(({ cpu }) => cpu);
   const width = columns.length;
   const keys = new Float64Array(rows.length * width);

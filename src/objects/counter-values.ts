@@ -5,7 +5,7 @@ import { GLOBAL_CPU, type Counter, type ReadRequest, type Reading, type Selectio
 import { HitctlError } from "../common/errors.ts";
 import { checkLimit, MAX_CELLS } from "../common/limits.ts";
 import { checkRange } from "../common/quantities.ts";
-import { countResult, type Arrangement, type CountResult } from "../counting/result.ts";
+import { checkOrder, countResult, type Arrangement, type CountResult } from "../counting/result.ts";
 import { ruleCaveats } from "./targets.ts";
 import { objectLock, removeObjectLock, withLock } from "./state/locks.ts";
 import { counterRecords, hasCode, type CounterRecord, type Stored } from "./state/records.ts";
@@ -20,6 +20,7 @@ export interface CounterQuery extends Selection, Arrangement {
   /** Only this CPU's rows of a per-CPU reading. */
   cpu?: number;
   zeros?: boolean;
+  window?: ReadRequest["window"];
 }
 
 type ReadMethod = "read" | "beginReset";
@@ -42,14 +43,15 @@ function checkSelection({ shape }: Counter, { index, keyGlob }: Selection): void
 }
 
 function requestFor(counter: Counter, query: CounterQuery): ReadRequest {
-  const { index, keyGlob, cpu, perCpu = false, zeros = false } = query;
+  const { index, keyGlob, cpu, perCpu = false, zeros = false, window } = query;
+  checkOrder(query.sort, counter.shape);
   checkSelection(counter, query);
   if (cpu !== undefined) checkRange(cpu, "CPU", { min: GLOBAL_CPU, max: cpuCount() - 1 });
   if (zeros && perCpu && !index && counter.shape.kind === "indexed") {
     const rows = cellCount(counter.shape.dimensions) * (cpuCount() + 1);
     checkLimit(rows, MAX_CELLS, "rows can be read with --zeros", "leave out --zeros, or select with --index");
   }
-  return { index, keyGlob, perCpu, cpu, zeros: zeros || index !== undefined };
+  return { index, keyGlob, perCpu, cpu, zeros: zeros || index !== undefined, window };
 }
 
 function resultOf(reading: Reading, { backend, object }: Stored<CounterRecord>, query: CounterQuery): CountResult {
@@ -58,7 +60,8 @@ function resultOf(reading: Reading, { backend, object }: Stored<CounterRecord>, 
   const sources = shape.kind === "keyed" ? [shape.by] : rules.map(({ index = [] }) => index);
   const columns = sources.map((texts) => texts.map((text) => columnOf(text)));
   const caveats = distinctCaveats([...reading.caveats, ...(object.caveats ?? [])]);
-  return countResult({ ...reading, rows, caveats }, { backend, shape, columns, perCpu: query.perCpu ?? false }, query);
+  const origin = { backend, shape, columns, rules, perCpu: query.perCpu ?? false };
+  return countResult({ ...reading, rows, caveats }, origin, query);
 }
 
 /** The back end's reading, with the caveats that follow from the rules' scopes. */

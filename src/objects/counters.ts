@@ -2,7 +2,7 @@
 import type { BackendChoice, BackendName } from "../counting/backend.ts";
 import { isExact } from "../counting/caveats.ts";
 import { cellCount } from "../counting/cells.ts";
-import type { Attached, Counter, Rule, Shape } from "../counting/counter.ts";
+import { statsOf, type Attached, type Counter, type Rule, type Shape } from "../counting/counter.ts";
 import { HitctlError } from "../common/errors.ts";
 import { checkLimit, checkName, MAX_RULES } from "../common/limits.ts";
 import type { ListedCounter } from "./listing.ts";
@@ -54,6 +54,11 @@ export function newCounter(spec: CounterSpec): NewCounter {
   checkShape(shape, bitness);
   const largestStep = bitness === 32 ? 2 ** 31 - 1 : Number.MAX_SAFE_INTEGER;
   checkRange(globalSumStep, "--global-sum-step", { min: 0, max: largestStep });
+  if (statsOf(shape) !== undefined && (bitness !== 64 || globalSumStep !== 0)) {
+    throw new HitctlError("USAGE", `--stats cannot go with ${bitness === 64 ? "--global-sum-step" : "--bitness 32"}`, {
+      hint: "leave that out: statistics are kept for each CPU, and never wrap",
+    });
+  }
   const counter: Counter = { ...spec, id: newId(), enabled: true, rules: [] };
   const queries = spec.rules.map((wanted) => {
     const { rule, query } = newRule(counter.rules, wanted, shape);

@@ -10,6 +10,7 @@ const ofOneRead: ReadonlySet<CaveatCode> = new Set([
   "cells_merged",
   "dropped",
   "unreadable",
+  "unpaired",
   "overflow",
   "underflow",
 ] as const);

@@ -1,25 +1,16 @@
 /** The report of `run`, `counter read` and `counter aggregate`. */
-import { GLOBAL_CPU, type Dimension, type Row, type Cell } from "../counting/counter.ts";
+import { GLOBAL_CPU, statsOf, type Dimension, type Row, type Cell } from "../counting/counter.ts";
 import type { CountResult } from "../counting/result.ts";
 import { statisticsOf } from "../counting/statistics.ts";
 import { plural } from "../common/text.ts";
 import { isUnsafeInteger, jsonString, jsonText, keyMembers, RawJson, type KeyJson } from "./json.ts";
 import { table, type Column, type Datum, type Report, type Table } from "./report.ts";
-import type { Signed, Exactness, Real } from "./json-members.ts";
+import type { Signed, Exactness } from "./json-members.ts";
 import type { BackendName } from "../counting/backend.ts";
+import { statisticColumns, type StatisticsJson } from "./statistics.ts";
+import { unitText } from "./units.ts";
+import type { Unit } from "../counting/units.ts";
 import { keyText } from "../counting/selection.ts";
-
-/** Of the values of `--stats`. A row with no hit has a sum of 0, and null for the rest. */
-export interface StatisticsJson {
-  sum: Signed;
-  min: Signed | null;
-  max: Signed | null;
-  mean: Real | null;
-  /** Within 5% of the true percentile. Null if the result has the caveat `buckets_dropped` and it concerns this row. */
-  p50: Signed | null;
-  p90: Signed | null;
-  p99: Signed | null;
-}
 
 export interface CellJson extends Omit<Cell, "value" | "stats"> {
   /** -1 is the global value. @minimum -1 */
@@ -38,6 +29,8 @@ export interface CountsJson<Members = CellJson> extends Exactness {
   dropped: bigint;
   /** Hits that needed a value that could not be read. */
   unreadable: bigint;
+  /** Hits that needed a start, such as their call's entry, and had none. */
+  unpaired: bigint;
   rows: Iterable<(PlaceJson & Members) | RawJson>;
 }
 
@@ -75,8 +68,9 @@ function* jsonRows(rows: readonly Row[]): CountsJson["rows"] {
   }
 }
 
-export function countsJson({ backend, exact, caveats, total, dropped, unreadable, rows }: CountResult): CountsJson {
-  return { backend, exact, caveats, total, dropped, unreadable, rows: jsonRows(rows) };
+export function countsJson(result: CountResult): CountsJson {
+  const { backend, exact, caveats, total, dropped, unreadable, unpaired = 0n, rows } = result;
+  return { backend, exact, caveats, total, dropped, unreadable, unpaired, rows: jsonRows(rows) };
 }
 
 function powerOfTwo(exponent: number): string {
@@ -85,27 +79,30 @@ function powerOfTwo(exponent: number): string {
 }
 
 /** The values whose `log2` is `bucket`. */
-function bucketRange(bucket: Datum, dimension?: Dimension): Datum {
+function bucketRange(bucket: Datum, dimension?: Dimension, unit?: Unit): Datum {
   if (typeof bucket !== "bigint" && typeof bucket !== "number") return undefined;
   const exponent = Number(bucket);
   if (exponent < 0) return "negative";
   if (exponent > 63) return undefined;
-  const range = `[${exponent === 0 ? 0 : powerOfTwo(exponent)},${powerOfTwo(exponent + 1)})`;
+  const bound = (power: number): string => (unit === "nanoseconds" ? unitText(2 ** power, unit) : powerOfTwo(power));
+  const range = `[${exponent === 0 ? 0 : bound(exponent)},${bound(exponent + 1)})`;
   return `${range}${exponent === dimension?.underflow ? "+underflow" : ""}${exponent === dimension?.overflow ? "+overflow" : ""}`;
 }
 
 const placeColumns = ({ shape, columns }: CountResult): Column<Row>[] =>
-  columns.flatMap(({ name, type, logarithmic }, i) => {
+  columns.flatMap(({ name, type, logarithmic, unit }, i) => {
     const value = ({ key, index }: Row): Datum => (key ? key[name] : index?.[i]);
     const column: Column<Row> = { title: name, kind: type === "integer" ? "number" : "text", value };
     const dimension = shape.kind === "indexed" ? shape.dimensions[i] : undefined;
-    return logarithmic ? [column, { title: "range", value: (row) => bucketRange(value(row), dimension) }] : column;
+    if (!logarithmic) return column;
+    const range = (row: Row): Datum => bucketRange(value(row), dimension);
+    return [column, { title: "range", value: range, shown: (row) => bucketRange(value(row), dimension, unit) }];
   });
 
 const flagsText = (row: Row): Datum =>
   (["overflow", "underflow"] as const).filter((flag) => row[flag]).join("+") || undefined;
 
-/** The `added` columns follow the value. */
+/** The `added` columns follow the value, and the statistics follow those. */
 export function countsTable<Wide extends Row>(
   result: CountResult & { rows: Wide[] },
   added: Column<Wide>[] = [],
@@ -116,7 +113,11 @@ export function countsTable<Wide extends Row>(
     const title = columns.some((column) => column.title === "cpu") ? "on_cpu" : "cpu";
     columns.push({ title, kind: "number", value: ({ cpu }) => cpuLabel(cpu) });
   }
-  columns.push({ title: "value", kind: "count", value: ({ value }) => value }, ...added);
+  // Scripts read a sum of bytes from piped tables, so only a sum of times gets its unit.
+  const isTime = result.unit === "nanoseconds" && statsOf(result.shape) === undefined;
+  const shown = isTime ? ({ value }: Row): Datum => unitText(value, "nanoseconds") : undefined;
+  columns.push({ title: "value", kind: "count", value: ({ value }) => value, shown }, ...added);
+  if (statsOf(result.shape) !== undefined) columns.push(...statisticColumns(result.unit));
   if (rows.some(({ overflow, underflow }) => overflow || underflow)) columns.push({ title: "flags", value: flagsText });
   if (result.columns.some(({ logarithmic }) => logarithmic)) {
     const largest = rows.reduce((most, { value }) => Math.max(most, Number(value)), 1);
@@ -125,9 +126,10 @@ export function countsTable<Wide extends Row>(
   return table(rows, columns);
 }
 
-export function countsSummary({ total, dropped, rows, selected, exact, backend }: CountResult): string {
+export function countsSummary(result: CountResult): string {
+  const { total, dropped, unpaired, rows, selected, exact, backend } = result;
   const shown = rows.length < selected ? `, ${rows.length} shown` : "";
-  const lost = dropped === 0n ? "" : `, ${dropped} dropped`;
+  const lost = `${dropped ? `, ${dropped} dropped` : ""}${unpaired ? `, ${unpaired} unpaired` : ""}`;
   return `total ${total} in ${plural(selected, "row")}${shown}${lost} (${exact ? "exact" : "inexact"}, ${backend})`;
 }
 

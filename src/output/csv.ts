@@ -16,5 +16,5 @@ export const csvLine = (data: readonly Datum[]): string => `${data.map(field).jo
 export function* csvTable(table: Table): Iterable<string> {
   const isData = (_: unknown, i: number): boolean => table.headings[i]?.kind !== "bar";
   yield csvLine(table.headings.filter(isData).map(({ title }) => title));
-  for (const row of table.rows()) yield csvLine(row.filter(isData));
+  for (const row of table.rows(true)) yield csvLine(row.filter(isData));
 }

@@ -20,6 +20,8 @@ export interface Heading {
 
 export interface Column<Row> extends Heading {
   value(row: Row): Datum;
+  /** What people are shown in its place, such as a time with its unit. */
+  shown?(row: Row): Datum;
 }
 
 /** Columns that show members of each row as they are, under the members' names. */
@@ -31,8 +33,8 @@ export const memberColumns = <Name extends string>(
 export interface Table {
   headings: Heading[];
   rowCount: number;
-  /** May be called more than once. */
-  rows(): Iterable<Datum[]>;
+  /** May be called more than once. With `plain` the data are for a program, and have no units. */
+  rows(plain?: boolean): Iterable<Datum[]>;
 }
 
 /** `rows` is an array, or anything else that can be iterated more than once. */
@@ -40,8 +42,9 @@ export function table<Row>(rows: Iterable<Row> & { length: number }, columns: re
   return {
     headings: [...columns],
     rowCount: rows.length,
-    *rows() {
-      for (const row of rows) yield columns.map((column) => column.value(row));
+    *rows(plain) {
+      for (const row of rows)
+        yield columns.map((column) => (column.shown && !plain ? column.shown(row) : column.value(row)));
     },
   };
 }

@@ -41,7 +41,7 @@ function cellText(datum: Datum, { kind }: Heading, barWidth = BAR_WIDTH): string
 function painted(text: string, datum: Datum, { kind }: Heading, colors: ChalkInstance): string {
   if (kind === "bar") return colors.cyan(text);
   if (datum === null || datum === undefined) return colors.dim(text);
-  return kind === "count" && isNumber(datum) ? colors.green(text) : text;
+  return kind === "count" && /^-?\d/.test(String(datum)) ? colors.green(text) : text;
 }
 
 interface MeasuredColumn {

@@ -2,16 +2,17 @@
 import { withCleanup, type Cleanup } from "../../common/cleanup.ts";
 import type { BackendContext, CountRequest, Measurement } from "../../counting/backend.ts";
 import { withZeros } from "../../counting/cells.ts";
-import type { ReadRequest, Row, KeyedShape } from "../../counting/counter.ts";
+import type { Reading, ReadRequest, KeyedShape } from "../../counting/counter.ts";
 import type { Observation } from "../../counting/look.ts";
 import { Selector } from "../../counting/selection.ts";
 import type { Workload } from "../../workload/workload.ts";
 import { countAction, type CellFinder } from "./code/actions.ts";
+import type { RowFormat } from "./code/row.ts";
 import { ArrayCells } from "./maps/array-cells.ts";
 import { CellLayout } from "./maps/cell-layout.ts";
 import { HashCells } from "./maps/hash-cells.ts";
 import { columnWidths, RowLayout, type Labels } from "./maps/rows.ts";
-import { isEventKey } from "./probes/hook-plan.ts";
+import { SmallKeys } from "./maps/small-keys.ts";
 import { knownKeys, type PreparedRule } from "./probes/prepare.ts";
 import { userProbesOf } from "./probes/resolve.ts";
 import { attachUnpinned, type UnpinnedOptions, type UnpinnedRule } from "./unpinned.ts";
@@ -21,36 +22,47 @@ const SPARE_EVENTS = 256;
 
 interface Cells {
   finder: CellFinder;
-  rows(request: ReadRequest, selector: Selector): Row[];
+  rows(request: ReadRequest, selector: Selector): Pick<Reading, "rows" | "recent">;
 }
 
-function createCells(
-  { query, plans, awaited }: PreparedRule,
-  shape: KeyedShape,
-  labels: Labels,
-  cleanup: Cleanup,
-): Cells {
-  const cell = new CellLayout({ bitness: 64, globalSumStep: 0 });
-  const templated = query.keyTemplate !== undefined;
-  const labelOf = (number: number): string => labels.texts[number] ?? "";
-  for (const { events } of plans) for (const { label } of events) labels.numberOf(label);
+/** A rule on the exits of system calls alone is one program, which the kernel never runs twice at once on a CPU. */
+const isExclusive = ({ plans, awaited }: PreparedRule): boolean =>
+  plans.length + awaited.length === 1 && plans.every(({ hook }) => hook.kind === "syscall" && hook.phase === "exit");
 
-  // When the keys are known in advance and all fit, a hit needs no hashing.
-  const isKnown = awaited.length === 0;
-  const [column, another] = query.columns;
-  if (isKnown && column && !another && isEventKey(column) && labels.texts.length <= shape.maxKeys) {
-    const spare = userProbesOf(query.probes).length > 0 ? labels.texts.length + SPARE_EVENTS : 0;
-    const cells = new ArrayCells(cell, [{ size: Math.min(labels.texts.length + spare, shape.maxKeys) }], cleanup);
-    const rows: Cells["rows"] = (request, selector) =>
-      cells.take(request, (n) => ({ [column.name]: labelOf(n) })).rows.filter(({ key = {} }) => selector.has({ key }));
-    return { finder: cells.byLabel(), rows };
-  }
+function smallKeysOf(
+  { query, plans, awaited }: PreparedRule,
+  { maxKeys }: KeyedShape,
+  labels: Labels,
+): SmallKeys | undefined {
+  for (const { events } of plans) for (const { label } of events) labels.numberOf(label);
+  const spare = userProbesOf(query.probes).length > 0 ? labels.texts.length + SPARE_EVENTS : 0;
+  return awaited.length === 0 ? SmallKeys.of(query.columns, labels, spare, maxKeys) : undefined;
+}
+
+function formatOf({ query, plans, awaited }: PreparedRule, labels: Labels): RowFormat {
   const layout = new RowLayout(columnWidths([...plans, ...awaited.map(({ plan }) => plan)]));
-  const cells = new HashCells(cell, shape, layout);
+  return { layout, labels, templated: query.keyTemplate !== undefined };
+}
+
+function createCells(prepared: PreparedRule, shape: KeyedShape, labels: Labels, cleanup: Cleanup): Cells {
+  const cell = new CellLayout({ bitness: 64, globalSumStep: 0 }, isExclusive(prepared));
+  const keys = smallKeysOf(prepared, shape, labels);
+  if (keys) {
+    const cells = new ArrayCells(cell, [{ size: keys.count }], cleanup);
+    const rows: Cells["rows"] = (request, selector) => ({
+      rows: cells.take(request, keys.keyOf).rows.filter(({ key = {} }) => selector.has({ key })),
+    });
+    return { finder: cells.byKey(keys), rows };
+  }
+  const format = formatOf(prepared, labels);
+  const cells = new HashCells(cell, shape, format.layout);
   const bank = cleanup.own(cells.createBank());
+  const labelOf = (number: number): string => labels.texts[number] ?? "";
   return {
-    finder: cells.finder({ bank }, { layout, labels, templated }),
-    rows: (request, selector) => cells.read({ active: bank, idle: undefined }, { request, selector, labelOf }),
+    finder: cells.finder({ bank }, format),
+    rows: (request, selector) => ({
+      rows: cells.read({ active: bank, idle: undefined }, { request, selector, labelOf }),
+    }),
   };
 }
 
@@ -61,8 +73,16 @@ export async function startCounting(
   context: BackendContext,
   cleanup: Cleanup,
 ): Promise<UnpinnedRule<Cells> & Pick<Measurement, "read">> {
+  const stats = shape.stats === undefined ? undefined : await import("./unpinned-stats.ts");
   const createSink: UnpinnedOptions<Cells>["createSink"] = (prepared, { labels, control }) => {
-    const cells = createCells(prepared, shape, labels, cleanup);
+    const cells: Cells = stats
+      ? stats.createStats(
+          { shape, control, isExclusive: isExclusive(prepared) },
+          smallKeysOf(prepared, shape, labels),
+          formatOf(prepared, labels),
+          cleanup,
+        )
+      : createCells(prepared, shape, labels, cleanup);
     return { ...cells, action: countAction(cells.finder, control) };
   };
   const rule = await attachUnpinned(query, { covers, stops: covers === "target", createSink }, context, cleanup);
@@ -71,10 +91,11 @@ export async function startCounting(
     const selector = new Selector(request);
     // Before the rows, so that a deferred call that returns meanwhile is in one or both.
     const caveats = rule.caveats();
-    const rows = rule.sink.rows(request, selector);
+    const { rows, recent } = rule.sink.rows(request, selector);
     const dropped = shared.control.read("dropped");
     return {
       rows: withZeros(rows, () => rule.prepared().flatMap((one) => knownKeys(one, leftOut)), request, dropped),
+      recent,
       dropped,
       ...shared.control.leftOut(),
       caveats: [...caveats, ...selector.caveats()],

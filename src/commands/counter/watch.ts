@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { HitctlError } from "../../common/errors.ts";
 import { parseDuration } from "../../common/quantities.ts";
+import { statisticNames } from "../../counting/statistics.ts";
 import { selectionOf, selectionOptions } from "./values.ts";
 import { NON_NEGATIVE, POSITIVE } from "../framework/counting-options.ts";
 import { defineCommand } from "../framework/define.ts";
@@ -37,17 +38,23 @@ export function register(counter: Command): void {
       durationOption("--duration <time>", "end with a sample after this long"),
       ...selectionOptions(),
       flag("--per-cpu", "give a row for each CPU"),
-      choiceOption("--sort <order>", "order the rows by key, value or rate", ["key", "value", "rate"]),
+      choiceOption("--sort <order>", "order the rows by key, value, rate or a statistic", [
+        "key",
+        "value",
+        "rate",
+        ...statisticNames,
+      ]),
       integerOption("--limit <n>", "show only the first rows; the total still covers all", NON_NEGATIVE),
       flag("--zeros", "keep rows that are 0"),
     ],
     async run({ args: [name = ""], options, print }) {
       const { setTimeout } = await import("node:timers/promises");
-      const { byRate, RateMeter } = await import("../../features/live/rates.ts");
+      const { byRate, newWindow, RateMeter, sortByStatistic } = await import("../../features/live/rates.ts");
       const { sampleReport } = await import("../../features/live/rates-report.ts");
       const { observeCounter } = await import("../../features/metrics/observe.ts");
       const { interval = DEFAULT_INTERVAL_MS, count = Infinity, duration = Infinity, sort, zeros, perCpu } = options;
-      const query = { ...selectionOf(options), zeros, perCpu, sort: sort === "rate" ? undefined : sort };
+      const window = newWindow(interval);
+      const query = { ...selectionOf(options), zeros, perCpu, window, sort: sort === "rate" ? undefined : sort };
       (await import("../../features/metrics/observer.ts")).guardSuspension();
       const stopping = new AbortController();
       void untilStopped().then((signal) => {
@@ -61,6 +68,8 @@ export function register(counter: Command): void {
         const sample = meter.sample(await observeCounter(name, query));
         began ??= performance.now();
         const rows = sort === "rate" ? sample.rows.sort(byRate) : sample.rows;
+        const statistic = statisticNames.find((one) => one === sort);
+        if (statistic) sortByStatistic(rows, statistic);
         await print(sampleReport(name, { ...sample, rows: rows.slice(0, options.limit) }));
         if (taken === count || due >= duration) return;
         const elapsed = performance.now() - began;

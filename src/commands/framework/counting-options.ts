@@ -1,5 +1,6 @@
 /** The flags that `run`, `counter` and `notifier` share. */
 import type { KeyedShape, EventRule } from "../../counting/counter.ts";
+import { statisticNames } from "../../counting/statistics.ts";
 import { HitctlError } from "../../common/errors.ts";
 import { splitExpressions } from "../../query/expression/parse.ts";
 import { checkName, DEFAULT_MAX_KEYS } from "../../common/limits.ts";
@@ -70,7 +71,11 @@ export const amountOptions = () =>
 
 export const rowOptions = () =>
   [
-    choiceOption("--sort <order>", "order the rows by key, or by value with the most first", ["key", "value"]),
+    choiceOption("--sort <order>", "order the rows by key, or by value or a statistic with the most first", [
+      "key",
+      "value",
+      ...statisticNames,
+    ]),
     integerOption("--limit <n>", "show only the first rows; the total still covers all", NON_NEGATIVE),
     flag("--zeros", "keep rows that are 0"),
   ] as const;

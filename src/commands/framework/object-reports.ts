@@ -1,5 +1,6 @@
 /** How counters and notifiers are described. */
 import { hasGone, isExact, type Caveat } from "../../counting/caveats.ts";
+import { statsOf } from "../../counting/counter.ts";
 import type { Counter, Dimension, Rule, Shape, EventRule, Attached } from "../../counting/counter.ts";
 import type { Listed, ListedCounter, ListedNotifier } from "../../objects/listing.ts";
 import { plural } from "../../common/text.ts";
@@ -10,7 +11,7 @@ import type { BackendName } from "../../counting/backend.ts";
 import { caveatsAbout } from "../../output/print.ts";
 import type { Scope } from "../../query/scope.ts";
 
-interface EventRuleJson extends Pick<EventRule, "probes" | "filter"> {
+interface EventRuleJson extends Pick<EventRule, "probes" | "filter" | "since" | "match"> {
   token: Token;
   /** Empty for the whole system. */
   scope: Scope;
@@ -24,7 +25,7 @@ export interface RuleJson extends EventRuleJson, Pick<Rule, "index" | "sum"> {
 type Intact<T> = Exclude<Listed<T>, { state: "damaged" }>;
 type ObjectJson = { name: string; state: Intact<unknown>["state"]; backend: BackendName; enabled: boolean };
 type DamagedJson = { name: string; state: "damaged" };
-type ShapeJson = { kind: Shape["kind"]; by?: string[]; max_keys?: number; dimensions?: Dimension[] };
+type ShapeJson = { kind: Shape["kind"]; by?: string[]; stats?: string; max_keys?: number; dimensions?: Dimension[] };
 type CountingJson = { bitness: Counter["bitness"]; global_sum_step: number; coalesce_hits: boolean; rules: RuleJson[] };
 export type CounterJson = ObjectJson & ShapeJson & CountingJson;
 /** Only a counter that can be read has these. `caveats` are those about its rules' targets. */
@@ -50,8 +51,8 @@ const scopeText = (scope: Scope): string => assignments(scope).join(",") || "sys
 export const matchedText = (events: number | undefined): string =>
   events === undefined ? "" : `, matching ${plural(events, "event")}`;
 
-function eventRuleJson({ token, probes, filter, scope }: EventRule): EventRuleJson {
-  return { token, probes, filter, scope };
+function eventRuleJson({ token, probes, filter, since, match, scope }: EventRule): EventRuleJson {
+  return { token, probes, filter, since, match, scope };
 }
 
 export function ruleJson(rule: Rule): RuleJson {
@@ -67,7 +68,9 @@ export function counterJson({ name, state, backend, object: counter }: Intact<Co
     backend,
     enabled: counter.enabled,
     kind: shape.kind,
-    ...(shape.kind === "keyed" ? { by: shape.by, max_keys: shape.maxKeys } : { dimensions: shape.dimensions }),
+    ...(shape.kind === "keyed"
+      ? { by: shape.by, stats: shape.stats, max_keys: shape.maxKeys }
+      : { dimensions: shape.dimensions }),
     bitness: counter.bitness,
     global_sum_step: counter.globalSumStep,
     coalesce_hits: counter.coalesceHits,
@@ -83,11 +86,14 @@ const listedCounterJson = ({ targetCaveats: caveats, ...listed }: ListedCounter)
 const caveatsOfTargets = (counters: ListedCounter[]): Caveat[] =>
   counters.flatMap(({ name, targetCaveats = [] }) => caveatsAbout(name, targetCaveats));
 
-/** The table has this column only while it has something to say. */
+/** A table has such a column only while that has something to say. */
+const columnIfUsed = <Row>(rows: readonly Row[], column: Column<NoInfer<Row>>): Column<Row>[] =>
+  rows.some((row) => column.value(row) !== undefined) ? [column] : [];
+
 function healthColumns(counters: ListedCounter[]): Column<ListedCounter>[] {
   const value = ({ targetCaveats = [] }: ListedCounter): string | undefined =>
     targetCaveats.find(({ code }) => code.startsWith("target_"))?.code;
-  return counters.some(value) ? [{ title: "health", kind: "name", value }] : [];
+  return columnIfUsed(counters, { title: "health", kind: "name", value });
 }
 
 const identityColumns: Column<Listed<unknown>>[] = [
@@ -102,11 +108,16 @@ export const counterListReport = (counters: ListedCounter[]): Report<CounterList
     table(counters, [
       ...identityColumns,
       { title: "shape", value: ({ object }) => object && shapeText(object.shape) },
+      ...columnIfUsed(counters, { title: "stats", value: ({ object }) => object && statsOf(object.shape) }),
       { title: "rules", kind: "number", value: ({ object }) => object?.rules.length },
       {
         title: "probes",
         value: ({ object }) => [...new Set(object?.rules.flatMap(({ probes }) => probes))].join(",") || undefined,
       },
+      ...columnIfUsed(counters, {
+        title: "since",
+        value: ({ object }) => [...new Set(object?.rules.flatMap(({ since }) => since ?? []))].join(",") || undefined,
+      }),
       ...healthColumns(counters),
     ]),
   ],
@@ -117,19 +128,25 @@ export const counterListReport = (counters: ListedCounter[]): Report<CounterList
 function counterTables(listed: Listed<Counter>): Table[] {
   if (!listed.object) return [propertyTable({ name: listed.name, state: listed.state })];
   const { shape, rules } = listed.object;
-  const { name, backend, state, max_keys, bitness, global_sum_step, coalesce_hits } = counterJson(listed);
-  const shaped = { shape: shapeText(shape), ...(shape.kind === "keyed" && { max_keys }) };
+  const { name, backend, state, stats, max_keys, bitness, global_sum_step, coalesce_hits } = counterJson(listed);
+  const shaped = {
+    shape: shapeText(shape),
+    ...(stats !== undefined && { stats }),
+    ...(shape.kind === "keyed" && { max_keys }),
+  };
   const properties = propertyTable({ name, backend, state, ...shaped, bitness, global_sum_step, coalesce_hits });
   const columns: Column<Rule>[] = [
     { title: "token", kind: "number", value: ({ token }) => token },
     { title: "probes", value: ({ probes }) => probes.join(",") },
+    { title: "since", value: ({ since }) => since },
+    { title: "match", value: ({ match }) => match?.join(",") },
     { title: "scope", value: ({ scope }) => scopeText(scope) },
     { title: "index", value: ({ index }) => index?.join(",") },
     { title: "key_template", value: ({ keyTemplate }) => keyTemplate },
     { title: "sum", value: ({ sum }) => sum },
     { title: "filter", kind: "prose", value: ({ filter }) => filter },
   ];
-  const used = columns.filter((column) => rules.some((rule) => column.value(rule) !== undefined));
+  const used = columns.flatMap((column) => columnIfUsed(rules, column));
   return rules.length > 0 ? [properties, table(rules, used)] : [properties];
 }
 
@@ -168,6 +185,7 @@ export const notifierListReport = (notifiers: ListedNotifier[]): Report<Notifier
       { title: "lost", kind: "count", value: ({ status }) => status?.lost },
       { title: "error_counter", value: ({ object }) => object && `${object.errorCounter}[${object.errorIndex}]` },
       { title: "probes", value: ({ object }) => object?.probes.join(",") },
+      ...columnIfUsed(notifiers, { title: "since", value: ({ object }) => object?.since }),
     ]),
   ],
   notes: notifiers.length > 0 ? [] : ["there are no notifiers"],

@@ -1,5 +1,6 @@
 /** The flags of `run`, and what a plain run, a gated one and `stat` all do with them. */
 import type { Cleanup } from "../../common/cleanup.ts";
+import { checkOrder } from "../../counting/result.ts";
 import type { Workload } from "../../workload/workload.ts";
 import { commonFormats } from "../../output/report.ts";
 import { ReportFile } from "../../output/report-file.ts";
@@ -58,7 +59,9 @@ export type CountOptions = Omit<RunOptions, "waitTree">;
 export function requestOf(options: CountOptions, [program]: readonly string[]): RunRequest {
   const { event = ["syscall:*"], sum, ustMode, perCpu = false, zeros = false } = options;
   const rule = { ...shared.eventRuleOf({ ...options, event }, {}), token: "1", sum, ustMode };
-  return { shape: shared.keyedShapeOf(options), rule, program, perCpu, zeros };
+  const shape = shared.keyedShapeOf(options);
+  checkOrder(options.sort, shape);
+  return { shape, rule, program, perCpu, zeros };
 }
 
 /** The file of -o, which `cleanup` owns. */

@@ -10,11 +10,19 @@ import {
   type CountsJson,
   type CellJson,
 } from "../../output/counts.ts";
+import { statsOf } from "../../counting/counter.ts";
+import { statisticNames, statisticsOf } from "../../counting/statistics.ts";
+import { statisticIn, type StatisticsJson } from "../../output/statistics.ts";
 import { csvLine } from "../../output/csv.ts";
 import type { Column, Datum, Report } from "../../output/report.ts";
 import { secondsJson, type Time, type Real } from "../../output/json-members.ts";
 
-export interface SampleJson extends CountsJson<CellJson & Change>, Change, Pick<RateSample, "reset"> {
+interface SampleRowJson extends CellJson, Change {
+  /** Of all the hits that `value` counts. `stats` is of this interval's, and is left out if they were not kept. */
+  total_stats?: StatisticsJson;
+}
+
+export interface SampleJson extends CountsJson<SampleRowJson>, Change, Pick<RateSample, "reset"> {
   type: "sample";
   counter: string;
   time: Time;
@@ -33,7 +41,10 @@ export const clockText = (time: Date): string => time.toTimeString().slice(0, 8)
 function sampleJson(counter: string, sample: RateSample): SampleJson {
   const { time, seconds, reset, delta, rate } = sample;
   const timing = { time: time.toISOString(), interval_seconds: seconds === null ? null : secondsJson(seconds) };
-  const rows = sample.rows.map(({ identity, ...row }) => rowJson(row));
+  const rows = sample.rows.map(({ identity, totalStats, ...row }) => ({
+    ...rowJson(row),
+    total_stats: totalStats && statisticsOf(totalStats),
+  }));
   return { type: "sample", counter, ...timing, reset, delta, rate, ...countsJson(sample), rows };
 }
 
@@ -43,12 +54,14 @@ const rateColumns: Column<RateRow>[] = [
 ];
 
 /** The columns are fixed, so that one heading serves the whole stream. */
-function* sampleCsv({ time, rows, exact, perCpu }: RateSample, isFirst: boolean): Iterable<string> {
+function* sampleCsv({ time, rows, exact, perCpu, shape }: RateSample, isFirst: boolean): Iterable<string> {
   const ifPerCpu = (datum: Datum): Datum[] => (perCpu ? [datum] : []);
-  if (isFirst) yield csvLine(["time", "key", ...ifPerCpu("cpu"), "value", "delta", "rate", "exact"]);
+  const names = statsOf(shape) === undefined ? [] : statisticNames;
+  if (isFirst) yield csvLine(["time", "key", ...ifPerCpu("cpu"), "value", "delta", "rate", ...names, "exact"]);
   for (const row of rows) {
     const { cpu, value, delta, rate } = row;
-    yield csvLine([time.toISOString(), placeText(row), ...ifPerCpu(cpuLabel(cpu)), value, delta, rate, exact]);
+    const numbers = [value, delta, rate, ...names.map((name) => statisticIn(row, name))];
+    yield csvLine([time.toISOString(), placeText(row), ...ifPerCpu(cpuLabel(cpu)), ...numbers, exact]);
   }
 }
 

@@ -2,7 +2,10 @@
 import type { ChalkInstance } from "chalk";
 import { isExact } from "../../counting/caveats.ts";
 import { ascending } from "../../counting/row-order.ts";
-import { byRate, RateMeter, type MeteredReading, type RateRow } from "./rates.ts";
+import { statisticNames, type StatisticName } from "../../counting/statistics.ts";
+import type { Unit } from "../../counting/units.ts";
+import { statisticShown } from "../../output/statistics.ts";
+import { byRate, RateMeter, sortByStatistic, type MeteredReading, type RateRow } from "./rates.ts";
 import type { Observed } from "../metrics/observe.ts";
 import { plural } from "../../common/text.ts";
 import { cpuLabel, placeText } from "../../output/counts.ts";
@@ -13,18 +16,24 @@ import type { ScreenSize, ScreenView } from "../../output/screen.ts";
 import { groupDigits } from "../../output/terminal.ts";
 
 const topOrders = ["rate", "value", "key"] as const;
-export type TopOrder = (typeof topOrders)[number];
+export type TopOrder = (typeof topOrders)[number] | StatisticName;
 
 /** A count that is not a named counter has the name "". */
 export type ShownCounter = Observed<MeteredReading>;
 
 const HISTORY_LENGTH = 40;
 const MAX_WARNINGS = 4;
+const STATISTICS_BY_USE = ["p99", "p50", "max", "mean", "min", "p90", "sum"] as const;
+const STATISTIC_WIDTH = 11;
+const WIDTH_WITHOUT_STATISTICS = 47;
+/** From this width, every statistic fits beside the history. */
+const WIDTH_FOR_BOTH = 170;
 const HELP = "q quit  r/v/k sort by rate/value/key  i invert  c per CPU  p pause  arrows scroll";
 
 interface Line extends RateRow {
   counter: string;
   text: string;
+  unit: Unit | undefined;
   /** Oldest first; null where there is no rate. */
   history: (number | null)[];
 }
@@ -34,7 +43,7 @@ const naturalOrder = new Intl.Collator("en", { numeric: true }).compare;
 const byKey = (a: Line, b: Line): number =>
   ascending(a.counter, b.counter) || naturalOrder(a.text, b.text) || (a.cpu ?? 0) - (b.cpu ?? 0);
 
-const comparisons: Record<TopOrder, (a: Line, b: Line) => number> = {
+const comparisons: Record<(typeof topOrders)[number], (a: Line, b: Line) => number> = {
   rate: byRate,
   value: (a, b) => Number(b.value - a.value),
   key: byKey,
@@ -99,7 +108,7 @@ export class TopView implements ScreenView {
       }
       const meter = this.meters.get(counter) ?? new RateMeter();
       meters.set(counter, meter);
-      const { rows, caveats, reset, rate } = meter.sample(observed);
+      const { rows, caveats, reset, rate, unit } = meter.sample(observed);
       pace = pace === null || rate === null ? null : pace + rate;
       const about = counter && `${counter}: `;
       for (const caveat of caveats) (isExact([caveat]) ? remarks : doubts).push(about + caveatLine(caveat));
@@ -107,7 +116,7 @@ export class TopView implements ScreenView {
       if (!observed.counter.enabled) remarks.push(`${counter}: disabled`);
       for (const row of rows) {
         const history = [...(histories.get(`${counter} ${row.identity}`) ?? []), row.rate].slice(-HISTORY_LENGTH);
-        this.lines.push({ ...row, counter, text: datumText(placeText(row)), history });
+        this.lines.push({ ...row, counter, text: datumText(placeText(row)), unit, history });
       }
     }
     this.meters = meters;
@@ -120,7 +129,8 @@ export class TopView implements ScreenView {
   }
 
   onKey(key: string): void {
-    const order = topOrders.find((name) => name.charAt(0) === key);
+    const nextStatistic = statisticNames[statisticNames.findIndex((name) => name === this.order) + 1] ?? "sum";
+    const order = key === "s" && this.hasStats ? nextStatistic : topOrders.find((name) => name.charAt(0) === key);
     if (order || key === "i") {
       this.isInverted = order ? false : !this.isInverted;
       this.order = order ?? this.order;
@@ -169,12 +179,41 @@ export class TopView implements ScreenView {
     const body = this.table(this.lines.slice(this.firstShown, this.firstShown + this.pageSize), width);
     if (this.lines.length === 0) body.push(fit(this.meters.size > 0 ? "no hits yet" : "no counter to show"));
     const gap = Array<string>(Math.max(0, this.pageSize + 1 - body.length)).fill("");
-    return [...head, ...body, ...gap, colors.dim(fit(HELP))];
+    return [
+      ...head,
+      ...body,
+      ...gap,
+      colors.dim(fit(this.hasStats ? HELP.replace("  i ", "  s by a statistic  i ") : HELP)),
+    ];
+  }
+
+  private get hasStats(): boolean {
+    return this.lines.some(({ totalStats }) => totalStats);
   }
 
   private sort(): void {
-    const compare = comparisons[this.order];
-    this.lines.sort(this.isInverted ? (a, b) => compare(b, a) : compare);
+    const { order, lines, isInverted } = this;
+    const isPlain = order === "rate" || order === "value" || order === "key";
+    const compare = comparisons[isPlain ? order : "rate"];
+    lines.sort(isInverted ? (a, b) => compare(b, a) : compare);
+    if (!isPlain) sortByStatistic(lines, order, isInverted ? -1 : 1);
+  }
+
+  /** As many as leave room for the key, beginning with the one that the lines are sorted by. */
+  private statisticColumns(width: number): Column[] {
+    const ranked = new Set([...statisticNames.filter((name) => name === this.order), ...STATISTICS_BY_USE]);
+    const room = this.hasStats ? Math.max(1, Math.floor((width - WIDTH_WITHOUT_STATISTICS) / STATISTIC_WIDTH)) : 0;
+    const shown = [...ranked].slice(0, room);
+    return statisticNames
+      .filter((name) => shown.includes(name))
+      .map((name) => ({
+        title: name.toUpperCase(),
+        right: true,
+        text(line) {
+          const datum = statisticShown(line, name, line.unit);
+          return typeof datum === "bigint" || typeof datum === "number" ? groupDigits(datum) : datumText(datum);
+        },
+      }));
   }
 
   private columns(width: number): Column[] {
@@ -184,7 +223,8 @@ export class TopView implements ScreenView {
     const columns: (Column | false)[] = [
       { title: "RATE/s", right: true, text: ({ rate }) => rateText(rate), paint: colors.green },
       { title: "VALUE", right: true, text: ({ value }) => groupDigits(value) },
-      width >= 50 && {
+      ...this.statisticColumns(width),
+      width >= (this.hasStats ? WIDTH_FOR_BOTH : 50) && {
         title: "HISTORY",
         text: ({ history }) => sparkline(history.slice(-span), levels).padStart(span),
         paint: colors.cyan,

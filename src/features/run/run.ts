@@ -42,7 +42,7 @@ export function checkRun(request: RunRequest, choice: BackendChoice): CheckedRun
 
 /** The usual run, by `event` alone, loads nothing that gives advice. */
 export async function adviceFor(backend: BackendName, { query, shape }: CheckedRun): Promise<string[]> {
-  if ((query.filter ?? query.sum) === undefined && shape.by.join() === "event") return [];
+  if ((query.filter ?? query.sum ?? query.stats) === undefined && shape.by.join() === "event") return [];
   const probes = registry[backend].learnsEventsLate ? [] : query.probes;
   return (await import("../../objects/advice.ts")).adviceOn(backend, { ...query, probes });
 }
@@ -76,7 +76,8 @@ export async function countWorkload(
       lines.unshift(`counting with ${name}, which slows the command down: ${refusal.error.message}`);
     const { reading, end } = await measure(name, request, workload, lines);
     const caveats = withDescendants(reading.caveats, end);
-    const origin = { backend: name, shape: request.shape, columns: [request.query.columns], perCpu: request.perCpu };
+    const { shape, query, rule, perCpu } = request;
+    const origin = { backend: name, shape, columns: [query.columns], rules: [rule], perCpu };
     return { result: countResult({ ...reading, caveats }, origin, arrangement), end };
   });
 }

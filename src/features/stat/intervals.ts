@@ -1,21 +1,21 @@
 /** Each interval is the difference of two readings since the start, so that they all add up to the last. */
 import { setTimeout } from "node:timers/promises";
-import { placeId } from "../../counting/cells.ts";
-import type { Reading, Row } from "../../counting/counter.ts";
+import { identityOf, recentStats } from "../../counting/cells.ts";
+import type { Reading } from "../../counting/counter.ts";
 import type { Stat, TimedReading } from "./stat.ts";
 
 /** `seconds` is the length of the interval, and `elapsed` the time from the start to its end. */
 export type Interval = TimedReading & { time: Date; elapsed: number };
 
-const identityOf = (row: Row): string => `${placeId(row)}@${row.cpu}`;
-
 export function difference(now: Reading, before: Reading, zeros: boolean): Reading {
   const earlier = new Map(before.rows.map((row) => [identityOf(row), row]));
+  const statsIn = recentStats(now);
   const rows = now.rows.map((row) => {
     const identity = identityOf(row);
     const value = row.value - (earlier.get(identity)?.value ?? 0n);
     earlier.delete(identity);
-    return { ...row, value };
+    // The first interval has no reading before it, and so has all the values.
+    return { ...row, value, ...(statsIn && { stats: statsIn(identity) }) };
   });
   // A sum that has come back to 0 has no row.
   for (const row of earlier.values()) rows.push({ ...row, value: -row.value });
@@ -23,6 +23,7 @@ export function difference(now: Reading, before: Reading, zeros: boolean): Readi
     rows: rows.filter(({ value }) => zeros || value !== 0n),
     dropped: now.dropped - before.dropped,
     unreadable: now.unreadable - before.unreadable,
+    ...(now.unpaired !== undefined && { unpaired: now.unpaired - (before.unpaired ?? 0n) }),
     caveats: now.caveats,
   };
 }
@@ -49,7 +50,7 @@ export async function followIntervals(
     else await setTimeout(due - elapsed, undefined, { signal: stopping.signal }).catch(() => {});
     isLast = stat.isOver;
     if (isLast) await over;
-    const now = await stat.read();
+    const now = await stat.read(undefined, { id: "interval", keptMs: Infinity });
     const reading = difference(now.reading, last.reading, stat.request.zeros);
     await show({ reading, seconds: now.seconds - last.seconds, elapsed: now.seconds, time: new Date() });
     last = now;

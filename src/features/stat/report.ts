@@ -30,7 +30,7 @@ function* streamCsv(result: CountResult, time: string, isFirst: boolean): Iterab
     headings: [{ title: "time" }, ...own, { title: "exact" }],
     rowCount: counts.rowCount,
     *rows() {
-      for (const row of counts.rows()) yield [time, ...row.slice(0, width), result.exact];
+      for (const row of counts.rows(true)) yield [time, ...row.slice(0, width), result.exact];
     },
   };
   let line = 0;

@@ -3,7 +3,7 @@ import { announceOnce } from "../../common/announce.ts";
 import { Cleanup } from "../../common/cleanup.ts";
 import { registry } from "../../backends/registry.ts";
 import type { BackendChoice, BackendName } from "../../counting/backend.ts";
-import type { Reading } from "../../counting/counter.ts";
+import type { Reading, ReadRequest } from "../../counting/counter.ts";
 import type { Observation } from "../../counting/look.ts";
 import { countResult, type Arrangement, type CountResult } from "../../counting/result.ts";
 import { localBackend } from "../../objects/backends.ts";
@@ -56,17 +56,19 @@ export class Stat {
     await this.observation.stop();
   }
 
-  async read(perCpu = this.request.perCpu): Promise<TimedReading> {
+  /** With a `window`, the reading has the statistics since the last one that had it. */
+  async read(perCpu = this.request.perCpu, window?: ReadRequest["window"]): Promise<TimedReading> {
     const { observation, settings, backend } = this;
     const ofTarget = healthCaveats(settings.target, registry[backend].followsCgroups, observation.members);
     const seconds = ((this.ended ?? performance.now()) - this.began) / 1000;
-    const reading = await observation.read({ perCpu, zeros: this.request.zeros });
+    const reading = await observation.read({ perCpu, zeros: this.request.zeros, window });
     return { reading: { ...reading, caveats: [...reading.caveats, ...ofTarget] }, seconds };
   }
 
   resultOf(reading: Reading, arrangement?: Arrangement, perCpu = this.request.perCpu): CountResult {
-    const { shape, query } = this.request;
-    return countResult(reading, { backend: this.backend, shape, columns: [query.columns], perCpu }, arrangement);
+    const { shape, query, rule } = this.request;
+    const origin = { backend: this.backend, shape, columns: [query.columns], rules: [rule], perCpu };
+    return countResult(reading, origin, arrangement);
   }
 
   close(): Promise<void> {

@@ -23,6 +23,7 @@ export class HolderConnection {
   private isWatching = false;
   private sharesPids = true;
   private knowsTargets = false;
+  private knowsStats = false;
   private idleTimer: NodeJS.Timeout | undefined;
   /** Why this end hung up, if the holder was too slow. */
   private timeout: unknown;
@@ -42,6 +43,7 @@ export class HolderConnection {
         const greeting = JSON.parse(payload.toString()) as protocol.Greeting;
         this.sharesPids = process.platform !== "linux" || greeting.pid === this.holderPid;
         this.knowsTargets = greeting.knowsTargets ?? false;
+        this.knowsStats = greeting.knowsStats ?? false;
         resolve(greeting);
       });
       void this.closed.then(() => resolve(undefined));
@@ -114,9 +116,10 @@ export class HolderConnection {
         "run the command in its namespace, or set HITCTL_STATE_DIR to another directory",
       );
     }
-    if (!this.knowsTargets && suitsAnyHolder === false) {
+    const lacksTarget = !this.knowsTargets && suitsAnyHolder === false;
+    if (lacksTarget || (!this.knowsStats && protocol.callsWithStats[name]?.(call.args))) {
       throw protocol.holderFailed(
-        "the holder is of an earlier release, which knows no such target",
+        `the holder is of an earlier release, which knows no ${lacksTarget ? "such target" : "--stats or --since"}`,
         "read its objects and run hitctl holder stop, or set HITCTL_STATE_DIR to another directory",
       );
     }

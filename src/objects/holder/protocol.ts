@@ -10,7 +10,7 @@ import { HitctlError, type ErrorCode } from "../../common/errors.ts";
 import { VERSION } from "../../common/version.ts";
 import { peerCredentials } from "../../sys/portable.ts";
 import type { Query } from "../../query/query.ts";
-import { type Counter, queryOf, type Rule } from "../../counting/counter.ts";
+import { type Counter, type EventRule, queryOf, type Rule, statsOf } from "../../counting/counter.ts";
 import type { ProfileRequest } from "../../counting/sampler.ts";
 import { membersGiven, type Scope } from "../../query/scope.ts";
 import { notifierQuery, type Notifier } from "../../counting/notifier.ts";
@@ -25,6 +25,8 @@ export interface Greeting {
   pid: number;
   /** A holder without it would take a scope that has more than one pid, a cgroup and a user for a wider one. */
   knowsTargets?: true;
+  /** A holder without it would pass over `--stats`, `--since` and `--match`. */
+  knowsStats?: true;
 }
 
 export const isCompatible = ({ version }: Greeting): boolean => version.endsWith(`/${PROTOCOL}`);
@@ -72,6 +74,16 @@ export const callsWithTargets: Record<string, (args: unknown[]) => boolean> = {
   "counters.attach": ([, rule]) => isFirstScope((rule as Rule).scope),
   "notifiers.add": ([notifier]) => isFirstScope((notifier as Notifier).scope),
   "sampler.start": ([request]) => (request as ProfileRequest).target.kind !== "scope",
+};
+
+const isPaired = ({ since }: EventRule): boolean => since !== undefined;
+
+/** The calls that may carry `--stats` or `--since`, each with whether these arguments do. */
+export const callsWithStats: Record<string, (args: unknown[]) => boolean> = {
+  "counters.create": ([counter]) =>
+    statsOf((counter as Counter).shape) !== undefined || (counter as Counter).rules.some(isPaired),
+  "counters.attach": ([, rule]) => isPaired(rule as Rule),
+  "notifiers.add": ([notifier]) => isPaired(notifier as Notifier),
 };
 
 export interface PartCall {

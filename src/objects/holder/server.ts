@@ -25,6 +25,7 @@ export class HolderServer {
     version: protocol.HOLDER_VERSION,
     pid: process.pid,
     knowsTargets: true,
+    knowsStats: true,
   };
   private readonly startedAt = new Date().toISOString();
   private readonly backends = new Map<BackendName, Backend>();

@@ -1,7 +1,6 @@
 /** What a program does with a hit that has passed its filter. */
 import { call, jump, jumpIf, Label, load, loadMap, mov, store, type Listing } from "../../../abi/bpf-instructions.ts";
 import type { BpfMap } from "../../../sys/kernel/bpf.ts";
-import type { CellLayout } from "../maps/cell-layout.ts";
 import { WORD } from "../maps/rows.ts";
 import type { ControlMap } from "../maps/control-map.ts";
 import { mayBeHuge, type ExpressionCode } from "./expression.ts";
@@ -25,7 +24,8 @@ export interface Action {
 
 /** Code that leaves the address of this CPU's cell in r0. */
 export interface CellFinder {
-  cell: CellLayout;
+  /** `add` makes the code that takes the amount in r1 into that cell. It falls through, or goes to the hit's `done`. */
+  cell: { add(unsigned: boolean, hit: Hit): Listing };
   prepare?(done: Label): Listing;
   find(hit: Hit, noRoom: Label): Listing;
 }
@@ -44,15 +44,15 @@ function onceForEachCell({ coalescing, done }: Hit): Listing {
 
 export function countAction(finder: CellFinder, control: ControlMap): Action {
   function consume(hit: Hit): Listing {
-    const { sum } = hit.code.group;
-    const amount = sum ? hit.code.environment.scratch.allocate(WORD) : 0;
+    const term = hit.code.group.stats ?? hit.code.group.sum;
+    const amount = term ? hit.code.environment.scratch.allocate(WORD) : 0;
     const noRoom = new Label();
     return [
-      sum !== undefined && [hit.code.integer(sum, hit.unreadable), store(8, SCRATCH, amount, "r0")],
+      term !== undefined && [hit.code.integer(term, hit.unreadable), store(8, SCRATCH, amount, "r0")],
       finder.find(hit, noRoom),
       onceForEachCell(hit),
-      sum ? load(8, "r1", SCRATCH, amount) : mov("r1", 1),
-      finder.cell.add(sum !== undefined && mayBeHuge(sum)),
+      term ? load(8, "r1", SCRATCH, amount) : mov("r1", 1),
+      finder.cell.add(term !== undefined && mayBeHuge(term), hit),
       jump(hit.done),
       [noRoom, mov("r0", NO_CELL), onceForEachCell(hit), control.count("dropped")],
     ];

@@ -7,9 +7,10 @@ import { isInteger } from "../../../query/expression/typed.ts";
 import { BpfMap } from "../../../sys/kernel/bpf.ts";
 import { possibleCpuCount } from "../../../sys/kernel/cpus.ts";
 import { MemoryMap } from "../../../sys/memory-map.ts";
-import { FRAME, LABEL, lookUpIndex, SCRATCH, Slot } from "../code/frame.ts";
+import { FRAME, lookUpIndex, SCRATCH, Slot } from "../code/frame.ts";
 import type { CellFinder, Hit } from "../code/actions.ts";
 import { WORD } from "./rows.ts";
+import type { SmallKeys } from "./small-keys.ts";
 import { CellWord, type CellLayout, type Taken } from "./cell-layout.ts";
 
 /** Stripes start at a multiple of this many cells, so that no two CPUs write to one cache line. */
@@ -58,9 +59,9 @@ export class ArrayCells {
     return [mov("r0", number), this.findNumber(impossible), mov("r1", 1), this.cell.add(false)];
   }
 
-  /** For a counter with a cell for each event label. */
-  byLabel(): CellFinder {
-    return { cell: this.cell, find: (_, noRoom) => [mov("r0", LABEL), this.findNumber(noRoom)] };
+  /** For a counter with a cell for each of these keys. */
+  byKey(keys: SmallKeys): CellFinder {
+    return { cell: this.cell, find: (hit, noRoom) => [keys.number(hit, noRoom), this.findNumber(noRoom)] };
   }
 
   byIndex(): CellFinder {

@@ -13,7 +13,7 @@ import {
   type Listing,
 } from "../../../abi/bpf-instructions.ts";
 import { addToCell, emptyCell } from "../../../counting/cells.ts";
-import type { Cell, Counter, Row } from "../../../counting/counter.ts";
+import type { Cell, Counter, Reading } from "../../../counting/counter.ts";
 import { narrow } from "../code/frame.ts";
 import { WORD } from "./rows.ts";
 
@@ -35,7 +35,11 @@ export class CellLayout {
   readonly words: number;
   readonly size: number;
 
-  constructor(private readonly arithmetic: Pick<Counter, "bitness" | "globalSumStep">) {
+  /** `isExclusive` says that nothing else writes to a CPU's share while a hit does, so that the addition need not be atomic. */
+  constructor(
+    private readonly arithmetic: Pick<Counter, "bitness" | "globalSumStep">,
+    private readonly isExclusive = false,
+  ) {
     this.words = arithmetic.globalSumStep > 0 ? 3 : 2;
     this.size = this.words * WORD;
   }
@@ -55,7 +59,9 @@ export class CellLayout {
       [underflow, store(1, "r0", UNDERFLOW_BYTE, 1)],
       checked,
       globalSumStep > 0 && this.carry(BigInt(globalSumStep)),
-      atomicAdd("r0", CellWord.value * WORD, "r1"),
+      this.isExclusive
+        ? [load(8, "r2", "r0", CellWord.value * WORD), add("r2", "r1"), store(8, "r0", CellWord.value * WORD, "r2")]
+        : atomicAdd("r0", CellWord.value * WORD, "r1"),
     ];
   }
 
@@ -130,7 +136,6 @@ export class CellLayout {
 }
 
 /** Rows that a reset reports, and how to take them away once they have been delivered. */
-export interface Taken {
-  rows: Row[];
+export interface Taken extends Pick<Reading, "rows" | "recent"> {
   commit(): void;
 }

@@ -30,9 +30,40 @@ const MAX_BANK_BYTES = 1024 ** 3;
 /** A hash element's header, its pointer to the values, and a bucket. */
 const KERNEL_BYTES_PER_KEY = 72;
 
+export function createKeyedBank(maxKeys: number, keySize: number, valueSize: number): BpfMap {
+  // The kernel takes a map's memory all at once, and would sooner kill other processes than say no.
+  const fitting = Math.floor(MAX_BANK_BYTES / (KERNEL_BYTES_PER_KEY + keySize + valueSize * possibleCpuCount()));
+  const what = `of these keys fit in ${sizeText(MAX_BANK_BYTES)} on this machine`;
+  checkLimit(maxKeys, fitting, what, "lower --max-keys, or use fewer strings in --by");
+  return BpfMap.create({ type: "PERCPU_HASH", name: "keys", keySize, valueSize, entries: maxKeys });
+}
+
+export const activate = (selector: BpfMap, bank: BpfMap): void => selector.update(ONLY_ENTRY, u32Bytes(bank.fd));
+
+/** Code that runs once for a hit, so that `activeBank` can put that map in r1. */
+export const findActiveBank = (selector: BpfMap, impossible: Label): Listing => [
+  [mov("r0", 0), lookUpIndex(selector), jumpIf("r0", "==", 0, impossible)],
+  store(8, FRAME, Slot.bank, "r0"),
+];
+
+export const activeBank: Listing = load(8, "r1", FRAME, Slot.bank);
+
+export function decodeKey(
+  { by }: KeyedShape,
+  layout: RowLayout,
+  keys: Buffer,
+  at: number,
+  labelOf: Reader["labelOf"],
+): Key {
+  const key: Key = {};
+  const names = keys[at] === Tag.TEMPLATE ? [TEMPLATE_COLUMN] : by;
+  layout.decode(keys, at, labelOf).forEach((value, column) => (key[names[column] ?? ""] = value));
+  return key;
+}
+
 export function createSelector(bank: BpfMap): BpfMap {
   const selector = BpfMap.create({ type: "ARRAY_OF_MAPS", name: "selector", valueSize: 4, entries: 1, inner: bank });
-  selector.update(ONLY_ENTRY, u32Bytes(bank.fd));
+  activate(selector, bank);
   return selector;
 }
 
@@ -60,22 +91,13 @@ export class HashCells {
   }
 
   createBank(): BpfMap {
-    // The kernel takes a map's memory all at once, and would sooner kill other processes than say no.
-    const fitting = Math.floor(MAX_BANK_BYTES / (KERNEL_BYTES_PER_KEY + this.layout.size + this.wordsPerKey * WORD));
-    const what = `of these keys fit in ${sizeText(MAX_BANK_BYTES)} on this machine`;
-    checkLimit(this.shape.maxKeys, fitting, what, "lower --max-keys, or use fewer strings in --by");
-    const sizes = { keySize: this.layout.size, valueSize: this.cell.size, entries: this.shape.maxKeys };
-    return BpfMap.create({ type: "PERCPU_HASH", name: "keys", ...sizes });
+    return createKeyedBank(this.shape.maxKeys, this.layout.size, this.cell.size);
   }
 
   /** With a selector, hits go to whichever bank is active; with a bank, always to that one. */
   finder(where: { selector: BpfMap } | { bank: BpfMap }, format: RowFormat): CellFinder {
-    const bank = "bank" in where ? loadMap("r1", where.bank) : load(8, "r1", FRAME, Slot.bank);
-    const prepare = (impossible: Label): Listing =>
-      "selector" in where && [
-        [mov("r0", 0), lookUpIndex(where.selector), jumpIf("r0", "==", 0, impossible)],
-        store(8, FRAME, Slot.bank, "r0"),
-      ];
+    const bank = "bank" in where ? loadMap("r1", where.bank) : activeBank;
+    const prepare = (impossible: Label): Listing => "selector" in where && findActiveBank(where.selector, impossible);
     const find = ({ code }: Hit, noRoom: Label): Listing => {
       const [key, build] = buildRow(code, format);
       const empty = code.environment.scratch.allocate(this.cell.size);
@@ -120,9 +142,7 @@ export class HashCells {
     const rows: Row[] = [];
     const selectedLeftovers: Contents = new Map();
     const push = (keys: Buffer, keyAt: number, words: BigInt64Array, at: number): boolean => {
-      const key: Key = {};
-      const names = keys[keyAt] === Tag.TEMPLATE ? [TEMPLATE_COLUMN] : shape.by;
-      layout.decode(keys, keyAt, labelOf).forEach((value, column) => (key[names[column] ?? ""] = value));
+      const key = decodeKey(shape, layout, keys, keyAt, labelOf);
       if (!selector.has({ key })) return false;
       pushRows(rows, { key }, cell.decodeAll(words, at, this.cpuCount), request);
       return true;
@@ -148,7 +168,7 @@ export class HashCells {
 
   take({ selector, active, idle }: Banks & { idle: BpfMap }, reader: Reader): Taken {
     const leftovers = this.contents(idle);
-    selector.update(ONLY_ENTRY, u32Bytes(idle.fd));
+    activate(selector, idle);
     const keySize = this.layout.size;
     const selectedKeys = Buffer.allocUnsafeSlow(this.shape.maxKeys * keySize);
     let selected = 0;
@@ -158,7 +178,7 @@ export class HashCells {
     const commit = (): void => {
       active.deleteAll(selectedKeys, selected);
       if (isWhole(reader.request) && selectedLeftovers.size === 0) return;
-      selector.update(ONLY_ENTRY, u32Bytes(active.fd));
+      activate(selector, active);
       this.subtract(idle, selectedLeftovers);
     };
     return { rows, commit };

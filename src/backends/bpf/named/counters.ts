@@ -29,7 +29,7 @@ export class BpfCounters extends PinnedStore<Counter> implements Counters {
   private readonly resets = new Map<string, { commit(): void; maps: Cleanup }>();
 
   private withCounter<T>(counter: Counter, action: (pinned: PinnedCounter) => T | Promise<T>): Promise<T> {
-    return this.use(counter, (stored, cleanup) => action(new PinnedCounter(counter, stored, cleanup)));
+    return this.use(counter, async (stored, cleanup) => action(await PinnedCounter.open(counter, stored, cleanup)));
   }
 
   create(counter: Counter, queries: Query[]): Promise<Attached> {
@@ -42,7 +42,7 @@ export class BpfCounters extends PinnedStore<Counter> implements Counters {
         queries.map((query) => prepareRule(withCache(query, this.context), counter.coalesceHits)),
       );
       const notices = await this.make(counter, keyWidths(counter, prepared), async (stored, cleanup) => {
-        const pinned = new PinnedCounter(counter, stored, cleanup);
+        const pinned = await PinnedCounter.open(counter, stored, cleanup);
         pinned.createCells();
         const enableFlags: number[] = [];
         for (const rule of prepared) enableFlags.push(await attachRule(pinned, rule));

@@ -6,11 +6,12 @@ import type { ControlMap } from "../maps/control-map.ts";
 import type { WatchRecord } from "../watch/doubts.ts";
 import type { FoundInFiles } from "../probes/hook.ts";
 
-export const METADATA_FORMAT = 1;
+/** Only a counter with `--stats` is written in format 2, so the first release can still read every other object. */
+export const METADATA_FORMAT = 2;
 
 /** What is needed to read an object's maps, and is not in them. Its format covers the maps' layouts too. */
 export interface PinMetadata {
-  format: typeof METADATA_FORMAT;
+  format: 1 | typeof METADATA_FORMAT;
   /** The width of each column of a key or a record. */
   widths: number[];
   labels: string[];
@@ -30,7 +31,7 @@ export interface PinMetadata {
 }
 
 export const newMetadata = (widths: number[], control: ControlMap): PinMetadata => ({
-  format: METADATA_FORMAT,
+  format: 1,
   home: homeOf(control.map),
   widths,
   labels: [],
@@ -48,7 +49,7 @@ export const standingCaveats = ({ caveats, files }: Pick<PinMetadata, "caveats" 
 export function isMetadata(value: Partial<PinMetadata> | null): value is PinMetadata {
   const isWidth = (width: unknown): boolean => Number.isInteger(width) && Number(width) > 0;
   return (
-    value?.format === METADATA_FORMAT &&
+    (value?.format === 1 || value?.format === METADATA_FORMAT) &&
     [value.widths, value.labels, value.caveats, value.files].every(Array.isArray) &&
     value.widths?.every(isWidth) === true &&
     [value.gates, value.found].every((record) => record instanceof Object) &&

@@ -1,6 +1,6 @@
 import { isExact } from "../../../counting/caveats.ts";
 import type { Cleanup } from "../../../common/cleanup.ts";
-import type { Counter, KeyedShape, ReadRequest, Reading } from "../../../counting/counter.ts";
+import { statsOf, type Counter, type KeyedShape, type ReadRequest, type Reading } from "../../../counting/counter.ts";
 import { mapInfo } from "../../../abi/bpf.ts";
 import { KernelSkips } from "../attach/skips.ts";
 import { ArrayCells } from "../maps/array-cells.ts";
@@ -12,7 +12,7 @@ import type { StoredPins } from "./store.ts";
 import { Selector, isWhole } from "../../../counting/selection.ts";
 import { withZeros } from "../../../counting/cells.ts";
 import { PinnedObject } from "./pinned-object.ts";
-import type { PinMetadata } from "./metadata.ts";
+import { METADATA_FORMAT, type PinMetadata } from "./metadata.ts";
 import type { BpfMap } from "../../../sys/kernel/bpf.ts";
 
 /** After a reset, forgets why the counts of rules that were detached before it were inexact. */
@@ -33,9 +33,16 @@ export class PinnedCounter extends PinnedObject {
     readonly counter: Counter,
     stored: StoredPins,
     cleanup: Cleanup,
+    /** `open` loads this for a counter with `--stats`. */
+    private readonly stats?: typeof import("./pinned-stats.ts"),
   ) {
     super(stored, cleanup);
     this.cell = new CellLayout(counter);
+  }
+
+  static async open(counter: Counter, stored: StoredPins, cleanup: Cleanup): Promise<PinnedCounter> {
+    const stats = statsOf(counter.shape) === undefined ? undefined : await import("./pinned-stats.ts");
+    return new PinnedCounter(counter, stored, cleanup, stats);
   }
 
   createCells(): void {
@@ -43,6 +50,10 @@ export class PinnedCounter extends PinnedObject {
     const { shape } = this.counter;
     if (shape.kind === "indexed") {
       stored.directory.pin("cells", new ArrayCells(cell, shape.dimensions, cleanup).map);
+    } else if (this.stats) {
+      this.metadata.format = METADATA_FORMAT;
+      stored.writeMetadata(this.metadata);
+      this.stats.createPinnedStats(this, shape);
     } else {
       const bank = stored.directory.pin("bank-0", cleanup.own(new HashCells(cell, shape, this.layout).createBank()));
       stored.directory.pin("selector", cleanup.own(createSelector(bank)));
@@ -90,6 +101,7 @@ export class PinnedCounter extends PinnedObject {
   action(templated: boolean): Action {
     const { shape } = this.counter;
     if (shape.kind === "indexed") return countAction(this.indexedCells().byIndex(), this.control);
+    if (this.stats) return countAction(new this.stats.PinnedStats(this, shape).finder(templated), this.control);
     const format = { layout: this.layout, labels: this.labels, templated };
     const { selector } = this.banks(shape);
     return countAction(new HashCells(this.cell, shape, this.layout).finder({ selector }, format), this.control);
@@ -98,6 +110,7 @@ export class PinnedCounter extends PinnedObject {
   private rows(request: ReadRequest, selector: Selector, resetting: boolean): Taken {
     const { shape } = this.counter;
     if (shape.kind === "indexed") return this.indexedCells().take(request);
+    if (this.stats) return new this.stats.PinnedStats(this, shape).take(request, selector, resetting);
     const cells = new HashCells(this.cell, shape, this.layout);
     const reader = { request, selector, labelOf: this.labelOf };
     const banks = this.banks(shape);
@@ -114,12 +127,12 @@ export class PinnedCounter extends PinnedObject {
     // Before the rows, so that a deferred call that returns meanwhile is in one or both.
     const { caveats, forget } = await this.doubts();
     const selector = new Selector(request);
-    const { rows, commit } = this.rows(request, selector, resetting);
+    const { rows, recent, commit } = this.rows(request, selector, resetting);
     const [dropped, { unreadable, unpaired }] = [control.read("dropped"), control.leftOut()];
     caveats.push(...selector.caveats());
     if (known.length > 0) withZeros(rows, () => known.flat(), request, dropped);
     return {
-      reading: { rows, dropped, unreadable, unpaired, caveats },
+      reading: { rows, recent, dropped, unreadable, unpaired, caveats },
       commit() {
         commit();
         if (!isWhole(request)) return;

@@ -17,6 +17,8 @@ type Named = Pick<Counter, "id" | "name">;
 export class StoredPins {
   readonly directory: PinDirectory;
   private readonly metadataPath: string;
+  /** Only a counter with `--stats` has this file. */
+  readonly ledgerPath: string;
 
   constructor(
     readonly context: BackendContext,
@@ -25,6 +27,7 @@ export class StoredPins {
   ) {
     this.directory = new Pins(context).directoryOf(`${kind}s`).child(object.id);
     this.metadataPath = `${context.ownDirectory()}/${kind}-${object.id}.json`;
+    this.ledgerPath = `${context.ownDirectory()}/${kind}-${object.id}.ledger`;
   }
 
   private get removal(): string {
@@ -37,8 +40,8 @@ export class StoredPins {
     });
   }
 
-  damaged(): HitctlError {
-    return new HitctlError("STATE_DAMAGED", `${this.metadataPath} is damaged`, { hint: `run ${this.removal}` });
+  damaged(path = this.metadataPath): HitctlError {
+    return new HitctlError("STATE_DAMAGED", `${path} is damaged`, { hint: `run ${this.removal}` });
   }
 
   openMap(name: string, cleanup: Cleanup): BpfMap {
@@ -101,6 +104,7 @@ export class StoredPins {
 
   async remove(): Promise<void> {
     await this.directory.remove();
+    for (const ending of ["", ".next", ".bank-0", ".bank-1"]) rmSync(this.ledgerPath + ending, { force: true });
     for (const path of [this.metadataPath, `${this.metadataPath}.next`]) rmSync(path, { force: true });
   }
 }

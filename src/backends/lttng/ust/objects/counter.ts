@@ -38,7 +38,7 @@ export class UstCounter extends UstObject {
     notice: (message: string) => void,
   ) {
     super(notice, (hits, cpu) => cells.count(undefined, cpu, hits));
-    checkKeyOfTotals(settings.shape, refusal);
+    checkKeyOfTotals(settings.shape, refusal, "ust");
   }
 
   /** Throws for a rule that cannot be served, or cannot coalesce with the `others` of this counter. */
@@ -85,13 +85,13 @@ export class UstCounter extends UstObject {
    * null, and an index or sum that depends on it gives no routes.
    */
   private routes(query: Query, name?: string): Route[] | undefined {
-    const { columns, keyTemplate, role, sum } = query;
+    const { columns, keyTemplate, role, sum, stats } = query;
     const event = assumedEvent(routing(query), name);
     const routes = routesOfTotals(this.settings.shape, query, event, refusal);
     if (name !== undefined) return routes;
     const isFixed = keyTemplate !== undefined && expandKeyTemplate(keyTemplate, event) === keyTemplate;
     const unknown = isFixed ? [] : columns.filter(({ expression }) => namesOf(expression).includes("event"));
-    if (namesOf(sum).includes("event") || (role === "index" && unknown.length > 0)) return undefined;
+    if (namesOf(sum, stats).includes("event") || (role === "index" && unknown.length > 0)) return undefined;
     for (const { place } of routes) if (place && "key" in place) for (const { name } of unknown) place.key[name] = null;
     return routes;
   }
