@@ -59,9 +59,9 @@ function backendOf({ spec: { errorCounter: name }, backend }: Step<NotifierSpec>
 
 /** The trial notifier gets a trial error counter, whose rule makes `auto` choose a back end that has these probes. */
 async function tryNotifier(spec: NotifierSpec, backend: BackendChoice): Promise<void> {
-  const { probes, directory, scope } = spec;
+  const { probes, directory, since, match, scope } = spec;
   const shape = { kind: "indexed" as const, dimensions: [{ size: 1 }] };
-  const rules = [{ probes, directory, scope }];
+  const rules = [{ probes, directory, since, match, scope }];
   try {
     await createCounter({ name: TRIAL, shape, bitness: 64, globalSumStep: 0, coalesceHits: false, rules }, backend);
     await addNotifier({ ...spec, name: TRIAL, errorCounter: TRIAL, errorIndex: 0 }, backend);

@@ -10,7 +10,7 @@ import { candidatesFor } from "../../objects/choice.ts";
 import type { CounterSpec, RuleSpec } from "../../objects/counters.ts";
 import { checkNotifier, type NotifierSpec } from "../../objects/notifiers.ts";
 import { checkRule, checkShape, checkEventRule } from "../../objects/validation.ts";
-import { expressionIn, expressionsIn, maxKeysIn, probesIn } from "../user-files/counting-fields.ts";
+import { expressionIn, expressionsIn, matchesIn, maxKeysIn, probesIn, sinceIn } from "../user-files/counting-fields.ts";
 import { openDocument, type Entry, type Fields } from "../user-files/entry.ts";
 import { scopeMembers } from "../../query/scope.ts";
 import { scopeIn } from "./scope.ts";
@@ -34,9 +34,9 @@ export interface ApplyFile {
 }
 
 const objectFields = ["backend", "enabled"] as const;
-const eventRuleFields = ["probes", "filter", "token", ...scopeMembers] as const;
+const eventRuleFields = ["probes", "filter", "since", "match", "token", ...scopeMembers] as const;
 const ruleFields = [...eventRuleFields, "index", "key_template", "sum", "ust_mode"] as const;
-const shapeFields = ["by", "max_keys", "size", "dimensions"] as const;
+const shapeFields = ["by", "max_keys", "stats", "size", "dimensions"] as const;
 const counterFields = [...shapeFields, "bitness", "global_sum_step", "coalesce_hits", "rules"] as const;
 const notifierFields = ["capture", "buffer_size", "error_counter", "error_counter_index"] as const;
 
@@ -48,8 +48,8 @@ function dimensionIn(entry: Entry): Dimension {
   return { size, underflow: fields.underflow?.integer(indexes), overflow: fields.overflow?.integer(indexes) };
 }
 
-function shapeIn({ by, max_keys, size, dimensions }: Fields<(typeof shapeFields)[number]>): Shape {
-  const [first, second] = [by ?? max_keys, size, dimensions].filter((entry) => entry !== undefined);
+function shapeIn({ by, max_keys, stats, size, dimensions }: Fields<(typeof shapeFields)[number]>): Shape {
+  const [first, second] = [by ?? max_keys ?? stats, size, dimensions].filter((entry) => entry !== undefined);
   if (first && second) throw second.error(`${second.label} cannot go with ${first.label}`, "keep one of them");
   if (size) return { kind: "indexed", dimensions: [{ size: size.integer({ ...NATURAL, min: 1 }) }] };
   if (dimensions) return { kind: "indexed", dimensions: dimensions.items().map(dimensionIn) };
@@ -57,6 +57,7 @@ function shapeIn({ by, max_keys, size, dimensions }: Fields<(typeof shapeFields)
     kind: "keyed",
     by: by ? expressionsIn(by) : ["event"],
     maxKeys: max_keys ? maxKeysIn(max_keys) : DEFAULT_MAX_KEYS,
+    stats: stats && expressionIn(stats),
   };
 }
 
@@ -115,12 +116,15 @@ class ApplyReader {
   private eventRule(
     entry: Entry,
     fields: Fields<(typeof eventRuleFields)[number]>,
-  ): Pick<RuleSpec, "probes" | "directory" | "filter" | "scope" | "token"> {
+  ): Pick<RuleSpec, "probes" | "directory" | "filter" | "since" | "match" | "scope" | "token"> {
     const { directory } = this;
     const scope = scopeIn(fields, directory);
     const probes = probesIn(entry.required(fields.probes, "probes"));
     const token = fields.token?.count({ min: 0n, max: MAX_U64 }).toString();
-    return { probes, directory, filter: fields.filter && expressionIn(fields.filter), scope, token };
+    const { filter, since, match } = fields;
+    if (match && !since) throw match.error("match needs since", "name the start's probe, as in since: syscall:openat");
+    const pairing = { since: since && sinceIn(since), match: match && matchesIn(match) };
+    return { probes, directory, filter: filter && expressionIn(filter), ...pairing, scope, token };
   }
 
   private rule(entry: Entry, fields: Fields<(typeof ruleFields)[number]>, shape: Shape): RuleSpec {

@@ -9,6 +9,7 @@ import { parseProbe } from "../../query/probe.ts";
 import { checkRange } from "../../common/quantities.ts";
 import { listCounters, newCounter, type CounterSpec, type RuleSpec } from "../../objects/counters.ts";
 import type { ApplyFile, Wanted } from "./file.ts";
+import { matchText } from "../user-files/counting-fields.ts";
 import { blaming } from "../user-files/places.ts";
 import { defaultErrorCounter, listNotifiers, type NotifierSpec } from "../../objects/notifiers.ts";
 import { outdatedRules, type OutdatedRule } from "../../objects/renewal.ts";
@@ -43,6 +44,10 @@ const differing = (settings: Record<string, [wanted: unknown, actual: unknown]>)
     wanted === undefined || JSON.stringify(wanted) === JSON.stringify(actual) ? [] : name,
   );
 
+/** A rule's probes, with that of its starts. */
+const probesOf = ({ probes, since }: Pick<EventRule, "probes" | "since">): string[] =>
+  since === undefined ? probes : [...probes, since];
+
 const hasRelativePath = (text: string): boolean => {
   const probe = parseProbe(text);
   return "path" in probe && probe.path.indexOf("/") > 0;
@@ -52,8 +57,10 @@ function eventRuleDifferences(wanted: Omit<EventRule, "token"> & { token?: strin
   return differing({
     probes: [wanted.probes.toSorted(), actual.probes.toSorted()],
     // `folder` is the released name of this difference.
-    folder: [wanted.probes.some(hasRelativePath) ? wanted.directory : undefined, actual.directory],
+    folder: [probesOf(wanted).some(hasRelativePath) ? wanted.directory : undefined, actual.directory],
     filter: [wanted.filter ?? null, actual.filter ?? null],
+    since: [wanted.since ?? null, actual.since ?? null],
+    match: [matchText(wanted), matchText(actual)],
     token: [wanted.token, actual.token],
   }).concat(scopeDifferences(wanted.scope, actual.scope));
 }
@@ -65,10 +72,10 @@ function isSameRule(wanted: RuleSpec, actual: Rule): boolean {
 }
 
 /** A shape as the file's fields, with null for those that its kind lacks. */
-function shapeFields(shape: Shape): Record<"by" | "maxKeys" | "dimensions", unknown> {
-  if (shape.kind === "keyed") return { ...shape, dimensions: null };
+function shapeFields(shape: Shape): Record<"by" | "maxKeys" | "stats" | "dimensions", unknown> {
+  if (shape.kind === "keyed") return { ...shape, stats: shape.stats ?? null, dimensions: null };
   const dimensions = shape.dimensions.map(({ size, underflow, overflow }) => [size, underflow, overflow]);
-  return { by: null, maxKeys: null, dimensions };
+  return { by: null, maxKeys: null, stats: null, dimensions };
 }
 
 interface Comparison {
@@ -87,6 +94,7 @@ function compareCounter(spec: CounterSpec, counter: Counter): Comparison {
   const settings = differing({
     by: [wantedShape.by, actualShape.by],
     max_keys: [wantedShape.maxKeys, actualShape.maxKeys],
+    stats: [wantedShape.stats, actualShape.stats],
     dimensions: [wantedShape.dimensions, actualShape.dimensions],
     bitness: [spec.bitness, counter.bitness],
     global_sum_step: [spec.globalSumStep, counter.globalSumStep],
@@ -188,8 +196,11 @@ function checkMakeable(plan: Plan, counters: readonly Listed<Counter>[]): void {
 /** A counter that is as the file says may still be bound to a cgroup or a file that has been replaced. */
 async function planMending(step: Step<CounterSpec>): Promise<void> {
   if (step.action !== "unchanged" && step.action !== "update") return;
-  const isBound = ({ scope, probes }: RuleSpec): boolean =>
-    namesCgroup(scope) || probes.map(parseProbe).some((probe) => "path" in probe);
+  const isBound = (rule: RuleSpec): boolean =>
+    namesCgroup(rule.scope) ||
+    probesOf(rule)
+      .map(parseProbe)
+      .some((probe) => "path" in probe);
   step.outdatedRules = step.spec.rules.some(isBound) ? await outdatedRules(step.spec.name) : [];
   if (step.outdatedRules.length === 0) return;
   step.action = "update";

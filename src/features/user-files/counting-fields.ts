@@ -1,20 +1,22 @@
 /** The fields that say what to count, which budgets, baselines and apply files share. */
-import { parseExpression, splitExpressions } from "../../query/expression/parse.ts";
+import { parseExpression, splitExpressions, splitItems } from "../../query/expression/parse.ts";
 import { MAX_KEYS } from "../../common/limits.ts";
 import { parseProbe, splitProbes } from "../../query/probe.ts";
+import type { SinceText } from "../../query/since.ts";
 import type { Entry, Fields } from "./entry.ts";
 import type { Places } from "./places.ts";
 
 /** What to count, as far as a file or the flags say. */
-export interface Counting {
+export interface Counting extends SinceText {
   probes?: string[];
   by?: string[];
   filter?: string;
   sum?: string;
+  stats?: string;
   maxKeys?: number;
 }
 
-export const countingFields = ["probes", "by", "filter", "sum", "max_keys"] as const;
+export const countingFields = ["probes", "by", "filter", "sum", "stats", "since", "match", "max_keys"] as const;
 
 function someItems(entry: Entry): Entry[] {
   const items = entry.items();
@@ -33,24 +35,66 @@ export const expressionsIn = (entry: Entry): string[] =>
     item.parse((text) => splitExpressions(text).map((part) => parseExpression(part).source)),
   );
 
+export function sinceIn(entry: Entry): string {
+  const [probe, another] = probesIn(entry);
+  if (probe !== undefined && another === undefined) return probe;
+  throw entry.error(`${entry.label} takes one probe`, "keep one, which may be a glob");
+}
+
+/** The expressions of each `END` or `END=START`. */
+const matchSidesIn = (entry: Entry): string[][] =>
+  someItems(entry).flatMap((item) =>
+    item.parse((text) =>
+      splitItems(text, "=").map((sides) =>
+        sides.flatMap((side) => (side === undefined ? [] : parseExpression(side).source)),
+      ),
+    ),
+  );
+
+export const matchesIn = (entry: Entry): string[] => matchSidesIn(entry).map((sides) => sides.join("="));
+
+/** The same text for each way of writing one `match`: its order, an `A=A` and the default make no difference. */
+export function matchText({ since, match }: SinceText): string | undefined {
+  if (since === undefined && match === undefined) return undefined;
+  const pairs = (match ?? ["tid"]).flatMap((item) => splitItems(item, "="));
+  return pairs
+    .map(([end, start = end]) => (end === start ? end : `${end}=${start}`))
+    .sort()
+    .join(",");
+}
+
 export const maxKeysIn = (entry: Entry): number => entry.integer({ min: 1, max: MAX_KEYS });
 
 const placesOf = (entry: Entry | undefined, textsIn: (item: Entry) => string[]): Places =>
   (entry?.items() ?? []).flatMap((item): Places => textsIn(item).map((text) => [text, item.place]));
 
 /** Where each probe and expression is written. */
-export const placesIn = ({ probes, by, filter, sum }: Fields<(typeof countingFields)[number]>): Places => [
+export const placesIn = ({
+  probes,
+  by,
+  filter,
+  sum,
+  stats,
+  since,
+  match,
+}: Fields<(typeof countingFields)[number]>): Places => [
   ...placesOf(probes, probesIn),
+  ...placesOf(since, probesIn),
   ...placesOf(by, expressionsIn),
-  ...[filter, sum].flatMap((entry) => placesOf(entry, (item) => [expressionIn(item)])),
+  ...placesOf(match, (item) => matchSidesIn(item).flat()),
+  ...[filter, sum, stats].flatMap((entry) => placesOf(entry, (item) => [expressionIn(item)])),
 ];
 
-export function countingIn({ probes, by, filter, sum, max_keys }: Fields<(typeof countingFields)[number]>): Counting {
+export function countingIn(fields: Fields<(typeof countingFields)[number]>): Counting {
+  const { probes, by, filter, sum, stats, since, match, max_keys } = fields;
   return {
     probes: probes && probesIn(probes),
     by: by && expressionsIn(by),
     filter: filter && expressionIn(filter),
     sum: sum && expressionIn(sum),
+    stats: stats && expressionIn(stats),
+    since: since && sinceIn(since),
+    match: match && matchesIn(match),
     maxKeys: max_keys && maxKeysIn(max_keys),
   };
 }
