@@ -23,12 +23,15 @@ export const labels = (members: Record<string, Value | number | undefined>): str
     .flatMap(([name, value]) => (value === undefined ? [] : `${name}=${labelValue(value)}`))
     .join(",");
 
+export const heading = (name: string, help: string, type: "counter" | "gauge" | "histogram"): string =>
+  `# HELP ${name} ${help}\n# TYPE ${name} ${type}\n`;
+
 /** A metric without series is left out whole. */
 export function* metric(name: string, help: string, series: Iterable<Series>): Iterable<string> {
-  let heading = `# HELP ${name} ${help}\n# TYPE ${name} ${name.endsWith("_total") ? "counter" : "gauge"}\n`;
+  let before = heading(name, help, name.endsWith("_total") ? "counter" : "gauge");
   for (const [text, value] of series) {
-    yield `${heading}${name}${text && `{${text}}`} ${typeof value === "boolean" ? Number(value) : value}\n`;
-    heading = "";
+    yield `${before}${name}${text && `{${text}}`} ${typeof value === "boolean" ? Number(value) : value}\n`;
+    before = "";
   }
 }
 
@@ -47,10 +50,10 @@ function labelNames(columns: readonly string[]): string[] {
   });
 }
 
-/** A series for each row, with `common` and then a label for each part of its key or index. */
-export function* rowSeries({ columns, rows }: CountResult, common: string): Iterable<Series> {
+/** Gives a row's labels: `common`, and then one for each part of its key or index. */
+export function rowLabeller({ columns }: CountResult, common: string): (row: Row) => string {
   const names = labelNames(columns.map(({ name }) => name));
-  const labelsOf = ({ key, index, cpu }: Row): string => {
+  return ({ key, index, cpu }: Row): string => {
     let text = common;
     columns.forEach(({ name }, i) => {
       const value = key ? key[name] : index?.[i];
@@ -58,5 +61,9 @@ export function* rowSeries({ columns, rows }: CountResult, common: string): Iter
     });
     return cpu === undefined ? text : `${text},on_cpu="${cpu === GLOBAL_CPU ? "global" : cpu}"`;
   };
-  for (const row of rows) yield [labelsOf(row), row.value];
+}
+
+export function* rowSeries(result: CountResult, common: string): Iterable<Series> {
+  const labelsOf = rowLabeller(result, common);
+  for (const row of result.rows) yield [labelsOf(row), row.value];
 }

@@ -5,11 +5,14 @@ import { statisticNames, type Statistics } from "../../counting/sampler.ts";
 import type { ObservedCounter, ObservedNotifier, ObservedProfile, Snapshot } from "./observe.ts";
 import { VERSION } from "../../common/version.ts";
 import { labels, metric, rowSeries, type Series } from "./exposition.ts";
+import { histograms } from "./histogram.ts";
 import type { WorkloadEnd } from "../../workload/workload.ts";
 import { totalsJson } from "../profiler/report/status.ts";
 
 /** An object with the labels that all its series have. */
 type Labelled<T> = T & { common: string };
+
+const UNPAIRED_HELP = "Hits that needed their start and had none.";
 
 const caveatSeries = (common: string, caveats: readonly Caveat[]): Series[] =>
   [...new Set(caveats.map(({ code }) => code))].map((code) => [`${common},${labels({ code })}`, 1]);
@@ -26,13 +29,15 @@ function* countMetrics(results: readonly Labelled<CountResult>[], prefix: string
   function* cells(): Iterable<Series> {
     for (const result of results) yield* rowSeries(result, result.common);
   }
-  const hits = `${prefix}${results.some(({ perCpu }) => perCpu) ? "cpu_" : ""}hits${suffix}`;
+  const cellPrefix = `${prefix}${results.some(({ perCpu }) => perCpu) ? "cpu_" : ""}`;
   const each = metricsOf(results, prefix);
   const caveats = results.flatMap((result) => caveatSeries(result.common, result.caveats));
-  yield* metric(hits, "Hits, or the sum of what they add, for each key or index.", cells());
+  yield* metric(`${cellPrefix}hits${suffix}`, "Hits, or the sum of what they add, for each key or index.", cells());
+  yield* histograms(`${cellPrefix}hit_`, results);
   yield* each(`all_hits${suffix}`, "The sum over all keys or indexes.", ({ total }) => total);
   yield* each(`dropped_hits${suffix}`, "Hits that found no cell.", ({ dropped }) => dropped);
   yield* each(`unreadable_hits${suffix}`, "Hits that needed a value that could not be read.", (one) => one.unreadable);
+  yield* each(`unpaired_hits${suffix}`, UNPAIRED_HELP, ({ unpaired = 0n }) => unpaired);
   yield* each("exact", "1 if the counts are exact.", ({ exact }) => exact);
   yield* metric(`${prefix}caveat`, "1 for each caveat that the counts have.", caveats);
 }
@@ -76,6 +81,7 @@ function* notifiersMetrics(notifiers: readonly ObservedNotifier[]): Iterable<str
   yield* each("queued", "Records that wait for a watcher.", ({ status }) => status.queued);
   yield* each("lost_total", "Hits that found the buffer full.", ({ status }) => status.lost);
   yield* each("unreadable_total", "Hits that the filter could not judge.", ({ status }) => status.unreadable);
+  yield* each("unpaired_total", UNPAIRED_HELP, ({ status }) => status.unpaired ?? 0n);
   yield* each("exact", "1 if every hit is delivered, queued or lost.", ({ status }) => isExact(status.caveats));
   yield* metric("hitctl_notifier_caveat", "1 for each caveat that the notifier has.", caveats);
 }

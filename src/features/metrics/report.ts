@@ -34,9 +34,9 @@ function counterJson(one: ObservedCounter): ExportJson["counters"][number] {
 function notifierJson(one: ObservedNotifier): ExportJson["notifiers"][number] {
   if (one.error) return { name: one.name, backend: one.backend, ...failedJson(one.error) };
   const { name, backend } = one;
-  const { delivered, queued, lost, unreadable, caveats } = one.status;
-  const exact = isExact(caveats);
-  return { name, backend, enabled: one.notifier.enabled, exact, caveats, delivered, queued, lost, unreadable };
+  const { delivered, queued, lost, unreadable, unpaired, caveats } = one.status;
+  const counts = { delivered, queued, lost, unreadable, unpaired };
+  return { name, backend, enabled: one.notifier.enabled, exact: isExact(caveats), caveats, ...counts };
 }
 
 function profileJson(profile: ObservedProfile): ProfileJson {
