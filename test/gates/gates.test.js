@@ -2,14 +2,9 @@ import { execFileSync } from "node:child_process";
 import { chmodSync, copyFileSync, existsSync, lstatSync, readdirSync, statSync, symlinkSync } from "node:fs";
 import { describe, expect } from "vitest";
 import { cliTest, kernelTest, until } from "../support/index.js";
-import { fixture, hostileNames, promtool, read, samples, tally, write } from "./support.js";
+import { fixture, gate, hostileNames, promtool, read, samples, tally, write } from "./support.js";
 
 const probes = ["-e", "syscall:getppid", "-e", "syscall:getuid"];
-
-async function gate(box, flags, ...words) {
-  const { status, stdout, stderr } = await box.run(["run", "--json", ...flags, "--", tally(), ...words]);
-  return { status, stderr, ...(stdout && JSON.parse(stdout)) };
-}
 
 /** A command whose Nth run makes `counts[N]` calls. */
 function noisy(box, counts) {

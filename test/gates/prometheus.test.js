@@ -1,7 +1,7 @@
 import { closeSync, openSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { expect } from "vitest";
 import { cliTest, kernelTest, sandbox, until } from "../support/index.js";
-import { hostileNames, promtool, puppet, read, samples, serve, write } from "./support.js";
+import { hostileNames, prometheus, promtool, puppet, read, samples, serve, write } from "./support.js";
 
 const count = (box, pid, name, ...flags) => box.ok(["counter", "create", name, "--pid", pid, ...flags]);
 
@@ -113,20 +113,7 @@ kernelTest("a real Prometheus scrapes two instances, and sums them", { programs:
       return new URL((await serve(machine)).url).host;
     }),
   );
-  const job = { job_name: "hitctl", scrape_interval: "1s", static_configs: [{ targets }] };
-  write(box, "prometheus.yml", JSON.stringify({ scrape_configs: [job] }));
-  const server = box.spawn("prometheus", [
-    "--config.file=prometheus.yml",
-    "--storage.tsdb.path=data",
-    "--web.listen-address=127.0.0.1:0",
-  ]);
-  // These two lines come in either order.
-  await until(() => server.output.stderr.includes("ready to receive"), "Prometheus to be ready");
-  const [, address] = await until(() => /"Listening on" address=(\S+)\n/.exec(server.output.stderr), "its address");
-  async function query(text) {
-    const response = await fetch(`http://${address}/api/v1/query?query=${encodeURIComponent(text)}`);
-    return (await response.json()).data.result;
-  }
+  const query = await prometheus(box, targets);
   // One query, since a scrape that times out on a busy machine takes its instance's series away again.
   const both = 'sum by (comm) (hitctl_hits_total{counter="calls"}) and on () count(hitctl_up) == 2';
   const sums = await until(

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { onTestFinished } from "vitest";
 import { unlessErrno } from "../../src/common/errors.ts";
 import { checkout, until, workload } from "../support/index.js";
+import { expectValid } from "../support/schemas.js";
 
 export const tally = () => workload("tally");
 export const fixture = (name) => join(checkout, "test/data/formats", name);
@@ -12,6 +13,13 @@ export const read = (box, name) => readFileSync(box.path(name), "utf8");
 export function write(box, name, content) {
   writeFileSync(box.path(name), content);
   return name;
+}
+
+/** Runs the tally with gates, and gives the outcome with its JSON, which must fit the schema. */
+export async function gate(box, flags, ...words) {
+  const { status, stdout, stderr } = await box.run(["run", "--json", ...flags, "--", tally(), ...words]);
+  if (stdout) expectValid("run", JSON.parse(stdout));
+  return { status, stderr, ...(stdout && JSON.parse(stdout)) };
 }
 
 /** A process that makes calls when it is told to. `act` resolves once they are made. */
@@ -52,6 +60,24 @@ export async function serve(box) {
   const child = box.start(["serve", "--listen", "127.0.0.1:0"]);
   const [url] = await until(() => /http:\S+(?=\n)/.exec(child.output.stderr), "serve to listen");
   return { child, url, scrape: async () => (await fetch(url)).text() };
+}
+
+/** Starts a real Prometheus on a free loopback port, to scrape `targets`. Resolves with a way to query it. */
+export async function prometheus(box, targets) {
+  const job = { job_name: "hitctl", scrape_interval: "1s", static_configs: [{ targets }] };
+  write(box, "prometheus.yml", JSON.stringify({ scrape_configs: [job] }));
+  const server = box.spawn("prometheus", [
+    "--config.file=prometheus.yml",
+    "--storage.tsdb.path=data",
+    "--web.listen-address=127.0.0.1:0",
+  ]);
+  // These two lines come in either order.
+  await until(() => server.output.stderr.includes("ready to receive"), "Prometheus to be ready");
+  const [, address] = await until(() => /"Listening on" address=(\S+)\n/.exec(server.output.stderr), "its address");
+  return async (text) => {
+    const response = await fetch(`http://${address}/api/v1/query?query=${encodeURIComponent(text)}`);
+    return (await response.json()).data.result;
+  };
 }
 
 /** The fields of /proc/PID/stat after the name: state, parent, group, session... None if the process is gone. */

@@ -12,9 +12,10 @@ import {
   type GateRequest,
 } from "../../features/gates/gates.ts";
 import { MAX_RUNS } from "../../features/gates/spread.ts";
-import type { Gates, KeyTolerance, Limit } from "../../features/gates/verdict.ts";
+import { parseBound, type Limit } from "../../features/gates/limits.ts";
+import type { Gates, KeyTolerance } from "../../features/gates/verdict.ts";
 import { DEFAULT_MAX_KEYS } from "../../common/limits.ts";
-import { parseCount, parseInteger } from "../../common/quantities.ts";
+import { parseInteger } from "../../common/quantities.ts";
 import { baselineText } from "../../features/gates/files/write-baseline.ts";
 import { gatedReport, verdictLines, type GatedJson } from "../../features/gates/report/report.ts";
 import { junitFailure, junitReport } from "../../features/gates/report/junit.ts";
@@ -36,7 +37,7 @@ const usage = (message: string, hint: string): HitctlError => new HitctlError("U
 function limitOf(kind: Limit["kind"], text: string): Limit {
   const origin = `--${kind}`;
   const [glob, bound] = splitAssignment(text) ?? [];
-  if (glob && bound !== undefined) return { kind, glob, bound: parseCount(bound, origin), origin };
+  if (glob && bound !== undefined) return { kind, glob, ...parseBound(bound, origin), origin };
   throw usage(`${origin} takes GLOB=N, not '${text}'`, `write it like 'syscall:fsync=50', or '*=50' for the total`);
 }
 
@@ -46,12 +47,24 @@ function toleranceOf(text: string): KeyTolerance {
 }
 
 function gateRequestOf(options: CountOptions): GateRequest {
-  const { event: probes, by, filter, sum, maxKeys, budget, baseline, allowInexact = false } = options;
+  const {
+    event: probes,
+    by,
+    filter,
+    sum,
+    stats,
+    since,
+    match,
+    maxKeys,
+    budget,
+    baseline,
+    allowInexact = false,
+  } = options;
   if (options.tolerance && baseline === undefined) {
     throw usage("--tolerance needs --baseline", "give one; --max and --min are exact limits");
   }
   return {
-    counting: { probes, by, filter, sum, maxKeys },
+    counting: { probes, by, filter, sum, stats, since, match, maxKeys },
     limits: (["max", "min"] as const).flatMap((kind) => (options[kind] ?? []).map((text) => limitOf(kind, text))),
     tolerances: (options.tolerance ?? []).map(toleranceOf),
     budget,
@@ -86,7 +99,8 @@ type Finished = { outcome: GatedOutcome; request: RunRequest; file: ReportFile |
 async function saveBaseline(path: string, { outcome, request }: Finished): Promise<void> {
   const { shape, rule } = request;
   const maxKeys = shape.maxKeys === DEFAULT_MAX_KEYS ? undefined : shape.maxKeys;
-  const counting = { probes: rule.probes, by: shape.by, filter: rule.filter, sum: rule.sum, maxKeys };
+  const { probes, filter, sum, since, match } = rule;
+  const counting = { probes, by: shape.by, filter, sum, stats: shape.stats, since, match, maxKeys };
   const text = baselineText({ ...outcome.result, counting, runs: outcome.repeat?.runs ?? 1 });
   checkFileSize(`the new ${path}`, Buffer.byteLength(text));
   await replaceFile(path, (sink) => sink.write(text));

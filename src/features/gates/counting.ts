@@ -1,14 +1,15 @@
 /** What a gated run counts, which flags, a budget and a baseline may each have a say in. */
 import { HitctlError } from "../../common/errors.ts";
-import type { Counting } from "../user-files/counting-fields.ts";
+import { matchText, type Counting } from "../user-files/counting-fields.ts";
 
 export type FullCounting = Omit<Counting, "probes" | "by"> & { probes: string[]; by: string[] };
 
-const settings = ["probes", "by", "filter", "sum"] as const;
+const settings = ["probes", "by", "filter", "sum", "stats", "since", "match"] as const;
 type Setting = (typeof settings)[number];
 
 function settingText(counting: Counting, setting: Setting): string | undefined {
   if (setting === "probes") return counting.probes && [...new Set(counting.probes)].sort().join(", ");
+  if (setting === "match") return counting.match && matchText(counting);
   return setting === "by" ? counting.by?.join(",") : counting[setting]?.trim();
 }
 
@@ -26,6 +27,9 @@ export function withBudget(flags: Counting, budget: Counting, path: string): Cou
     by: flags.by ?? budget.by,
     filter: flags.filter ?? budget.filter,
     sum: flags.sum ?? budget.sum,
+    stats: flags.stats ?? budget.stats,
+    since: flags.since ?? budget.since,
+    match: flags.match ?? budget.match,
     maxKeys: flags.maxKeys ?? budget.maxKeys,
   };
 }
@@ -33,7 +37,8 @@ export function withBudget(flags: Counting, budget: Counting, path: string): Cou
 /** A run counts what its baseline counted: otherwise keys would vanish, and pass, because nobody looked. */
 export function withBaseline(asked: Counting, baseline: FullCounting, path: string): FullCounting {
   for (const setting of settings) {
-    const [given, saved] = [settingText(asked, setting), settingText(baseline, setting)];
+    const given = settingText(asked, setting);
+    const saved = setting === "match" ? matchText(baseline) : settingText(baseline, setting);
     if (given === undefined || given === saved) continue;
     const had = saved === undefined ? `no ${setting}` : `${setting} '${saved}'`;
     throw new HitctlError("USAGE", `this run has ${setting} '${given}', but ${path} was saved with ${had}`, {

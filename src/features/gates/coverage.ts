@@ -9,7 +9,7 @@ import { isInteger, type IntegerTerm, type Term } from "../../query/expression/t
 import { probeForms } from "../../query/probe.ts";
 import { didYouMean, nearNames } from "../../common/suggest.ts";
 import { ANY_TEXT, GlobWalker, type Domain } from "../../query/glob-walker.ts";
-import type { KeyGlob } from "./verdict.ts";
+import type { KeyGlob } from "./limits.ts";
 import type { Query } from "../../query/query.ts";
 
 const DIGITS = "0123456789";
@@ -27,13 +27,24 @@ const isThreadName = (term: Term, event: EventInfo): boolean =>
   term.op === "comm" ||
   (term.op === "field" && event.name.startsWith("tracepoint:") && /(?:^|_)comm$/.test(term.field.name));
 
+/** A listed event lacks what its start gives, such as `start.NAME`. A real mistake is the run's to report. */
+function ifChecks<T>(check: () => T): T | undefined {
+  try {
+    return check();
+  } catch (error) {
+    if (error instanceof HitctlError) return undefined;
+    throw error;
+  }
+}
+
 function domainOf(expression: Expression, event: EventInfo): Domain {
-  const term = checkValue(expression, event);
+  const term = ifChecks(() => checkValue(expression, event));
+  if (!term) return [[ANY_TEXT]];
   if (term.op === "text") return [[term.value]];
   if (!isInteger(term)) return isThreadName(term, event) ? threadName : [[ANY_TEXT]];
   if (term.type.display === "address") return address;
-  if (term.type.display === "time") return [[ANY_TEXT]];
-  if (term.type.display !== "errno") return term.type.signed ? signed : unsigned;
+  if (term.type.display === undefined) return term.type.signed ? signed : unsigned;
+  if (term.type.display !== "errno") return [[ANY_TEXT]];
   return (errnos ??= Array.from({ length: MAX_ERRNO + 1 }, (_, errno) => [linuxErrnoName(errno) ?? String(errno)]));
 }
 
@@ -102,7 +113,7 @@ function advice(
 /** The first of `globs` that can match no key, as an error. */
 export function findUncounted(globs: readonly KeyGlob[], query: Query, listed: Events): HitctlError | undefined {
   const { filter, columns } = query;
-  const events = listed?.filter((event) => !filter || foregone(checkInteger(filter, event)) !== false);
+  const events = listed?.filter((event) => !filter || ifChecks(() => foregone(checkInteger(filter, event))) !== false);
   const domains = domainsOf(query, events);
   const canMatch = (glob: string): boolean => {
     // A name or path could spell a probe, but it is far likelier that --by lacks the event.

@@ -7,7 +7,8 @@ import type { Counting } from "../user-files/counting-fields.ts";
 import { withBaseline, withBudget } from "./counting.ts";
 import { findUncounted } from "./coverage.ts";
 import { caveatsOfAll, spreadRows, type SpreadRow } from "./spread.ts";
-import { judge, type Gates, type KeyGlob, type KeyTolerance, type Limit, type Verdict } from "./verdict.ts";
+import { checkLimits, type KeyGlob, type Limit } from "./limits.ts";
+import { judge, type Gates, type KeyTolerance, type Verdict } from "./verdict.ts";
 import { globMatcher } from "../../query/glob.ts";
 import { ownSpelling, parseProbe } from "../../query/probe.ts";
 import { countResult, type Arrangement, type CountResult } from "../../counting/result.ts";
@@ -44,17 +45,6 @@ export interface GatedOutcome {
   seconds: number;
 }
 
-function checkConsistent(limits: readonly Limit[]): void {
-  const maxima = new Map(limits.filter(({ kind }) => kind === "max").map((limit) => [limit.glob, limit]));
-  for (const { kind, glob, bound, origin } of limits) {
-    const max = maxima.get(glob);
-    if (kind !== "min" || !max || bound <= max.bound) continue;
-    throw new HitctlError("USAGE", `${origin}: the min ${bound} of '${glob}' is above its max ${max.bound}`, {
-      hint: `no run could pass; change this or ${max.origin}`,
-    });
-  }
-}
-
 /** Keys spell events in hitctl's own way, so a glob in the spelling of perf or bpftrace is translated. */
 function withOwnSpelling<T extends KeyGlob>(gate: T, by: readonly string[]): T {
   const parts = gate.glob.split(",");
@@ -88,7 +78,7 @@ export async function planGates(request: GateRequest): Promise<{ counting: Count
   const { by = ["event"] } = counting;
   limits = limits.map((limit) => withOwnSpelling(limit, by));
   tolerances = tolerances.map((tolerance) => withOwnSpelling(tolerance, by));
-  checkConsistent(limits);
+  checkLimits(limits, counting);
   return { counting, places, gates: { limits, tolerances, baseline, allowInexact } };
 }
 
@@ -130,10 +120,13 @@ function summarize(
   request: CheckedRun,
   sort: Arrangement["sort"],
 ): GatedOutcome["result"] {
-  const sum = (name: "dropped" | "unreadable"): bigint => runs.reduce((total, run) => total + run[name], 0n);
+  const sum = (name: "dropped" | "unreadable" | "unpaired"): bigint =>
+    runs.reduce((total, run) => total + (run[name] ?? 0n), 0n);
   const caveats = runs.length > 1 ? caveatsOfAll(runs) : runs[0].caveats;
-  const reading = { rows: spreadRows(runs), dropped: sum("dropped"), unreadable: sum("unreadable"), caveats };
-  const source = { backend: runs[0].backend, shape: request.shape, columns: [request.query.columns], perCpu: false };
+  const leftOut = { dropped: sum("dropped"), unreadable: sum("unreadable"), unpaired: sum("unpaired") };
+  const reading = { rows: spreadRows(runs), ...leftOut, caveats };
+  const { shape, query, rule } = request;
+  const source = { backend: runs[0].backend, shape, columns: [query.columns], rules: [rule], perCpu: false };
   return countResult(reading, source, { sort });
 }
 

@@ -4,6 +4,7 @@ import { keyIdentity } from "../../counting/cells.ts";
 import type { Key, Row } from "../../counting/counter.ts";
 import type { CountResult } from "../../counting/result.ts";
 import { ascending } from "../../counting/row-order.ts";
+import { distributionOf } from "../../counting/statistics.ts";
 import type { Signed } from "../../output/json-members.ts";
 
 export const MAX_RUNS = 1000;
@@ -20,22 +21,22 @@ export interface Spread {
 
 export type SpreadRow = Row & Spread;
 
-/** A key that a run lacks was 0 in that run. */
+/** A key that a run lacks was 0 in that run. Its statistics are those of its hits in all the runs together. */
 export function spreadRows(runs: readonly CountResult[]): SpreadRow[] {
-  const found = new Map<string, { key: Key; values: bigint[]; overflow: boolean; underflow: boolean }>();
-  runs.forEach(({ rows }, run) => {
-    for (const { key = {}, value, overflow, underflow } of rows) {
-      const seen = found.get(keyIdentity(key)) ?? { key, values: runs.map(() => 0n), overflow, underflow };
-      seen.values[run] = value;
-      seen.overflow ||= overflow;
-      seen.underflow ||= underflow;
-      found.set(keyIdentity(key), seen);
-    }
-  });
-  return Array.from(found.values(), ({ key, values, ...flags }) => {
-    values.sort(ascending);
+  const found = new Map<string, Row[]>();
+  for (const row of runs.flatMap(({ rows }) => rows)) {
+    const identity = keyIdentity(row.key ?? {});
+    const earlier = found.get(identity);
+    if (earlier) earlier.push(row);
+    else found.set(identity, [row]);
+  }
+  return Array.from(found.values(), (rows) => {
+    const [{ key = {}, stats }] = rows as [Row];
+    const values = runs.map((_, i) => rows[i]?.value ?? 0n).sort(ascending);
     const nth = (place: number): bigint => values.at(place) as bigint;
-    return { key, value: nth((runs.length - 1) >> 1), min: nth(0), max: nth(-1), ...flags };
+    const flags = { overflow: rows.some((row) => row.overflow), underflow: rows.some((row) => row.underflow) };
+    const spread = { value: nth((runs.length - 1) >> 1), min: nth(0), max: nth(-1) };
+    return { key, ...spread, ...flags, ...(stats && { stats: distributionOf(rows) }) };
   });
 }
 

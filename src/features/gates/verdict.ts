@@ -8,20 +8,11 @@ import type { CountResult } from "../../counting/result.ts";
 import { NO_TOLERANCE, type Tolerance } from "./amounts.ts";
 import type { Baseline } from "./baseline.ts";
 import type { Spread } from "./spread.ts";
-import { ANY_TEXT, GlobWalker } from "../../query/glob-walker.ts";
+import { rowMatcher } from "./key-globs.ts";
+import type { CheckResult, KeyGlob, Limit } from "./limits.ts";
+import { checkStatistic, type StatisticCheck } from "./statistic-check.ts";
 import type { Signed } from "../../output/json-members.ts";
-import { domainOf, isPartial, keyText } from "../../counting/selection.ts";
-
-export interface KeyGlob {
-  glob: string;
-  /** The flag, or the file and line, that it came from. */
-  origin: string;
-}
-
-export interface Limit extends KeyGlob {
-  kind: "max" | "min";
-  bound: bigint;
-}
+import { keyText } from "../../counting/selection.ts";
 
 export interface KeyTolerance extends KeyGlob {
   amount: Tolerance;
@@ -35,10 +26,8 @@ export interface Gates {
   allowInexact: boolean;
 }
 
-/** A check is undecided if hits that the counts lack, or keys that could not be read, might change its result. */
-export type CheckResult = "pass" | "fail" | "undecided";
-
 export interface LimitCheck extends Limit {
+  statistic?: undefined;
   /** The sum of the matching rows, in the run that came off worst. */
   value: Signed;
   /** How many rows matched. */
@@ -63,40 +52,23 @@ export interface KeyCheck {
 export interface Verdict {
   passed: boolean;
   exactness: { passed: boolean; faults: Caveat[] };
-  limits: LimitCheck[];
+  limits: (LimitCheck | StatisticCheck)[];
   baseline?: { path: string; keys: KeyCheck[] };
 }
 
 const sumOf = (rows: readonly Row[]): bigint => rows.reduce((sum, { value }) => sum + value, 0n);
 
-/**
- * Tests whether a key might match `glob` if it had been read whole. With `namesUnknown`, the tracer has put calls that
- * do have names under `unknown`.
- */
-function undecidedBy(glob: string): (key: Key, namesUnknown: boolean) => boolean {
-  const walker = new GlobWalker(glob);
-  return (key, namesUnknown) => {
-    const values = Object.values(key);
-    const kind = namesUnknown ? /^syscall(?:-exit)?:(?=unknown$)/.exec(String(key.event))?.[0] : undefined;
-    if (kind === undefined && !values.some(isPartial)) return false;
-    // An event that a limit spells out is probed by that name, so its hits are never among the nameless.
-    if (key.event === null && !hasWildcard(glob.split(",")[Object.keys(key).indexOf("event")] ?? glob)) return false;
-    return walker.meets(values.map((value) => (kind && value === key.event ? [[kind, ANY_TEXT]] : domainOf(value))));
-  };
-}
-
 /** With `isInDoubt` hits may be missing, which settles nothing but a max that is exceeded already. */
-function checkLimit(limit: Limit, runs: readonly CountResult[], allowInexact: boolean, isInDoubt: boolean): LimitCheck {
-  const matches = globMatcher(limit.glob);
-  const mayMatch = undecidedBy(limit.glob);
+function checkLimit(
+  limit: Omit<Limit, "statistic">,
+  runs: readonly CountResult[],
+  allowInexact: boolean,
+  isInDoubt: boolean,
+): LimitCheck {
   const direction = limit.kind === "max" ? 1n : -1n;
-  const sums = runs.map(({ rows, caveats }) => {
-    const namesUnknown = caveats.some(({ code }) => code === "names_unknown");
-    const matching = rows.filter(({ key = {}, value }) => value !== 0n && matches(keyText(key)));
-    const doubtful = rows.filter(
-      ({ key = {}, value }) => value * direction > 0n && mayMatch(key, namesUnknown) && !matches(keyText(key)),
-    );
-    return { value: sumOf(matching), matched: matching.length, undecided: sumOf(doubtful) };
+  const sums = runs.map(rowMatcher(limit.glob)).map(({ matching, doubtful }) => {
+    const undecided = sumOf(doubtful.filter(({ value }) => value * direction > 0n));
+    return { value: sumOf(matching), matched: matching.length, undecided };
   });
   const isBroken = ({ value }: (typeof sums)[number]): boolean => (value - limit.bound) * direction > 0n;
   const excess = ({ value, undecided }: (typeof sums)[number]): bigint =>
@@ -170,7 +142,11 @@ export function judge(
   const faults = summary.caveats.filter(({ code }) => caveatCodes[code].inexact);
   const exactness = { passed: allowInexact || faults.length === 0, faults };
   const isInDoubt = !exactness.passed;
-  const limitChecks = limits.map((limit) => checkLimit(limit, runs, allowInexact, isInDoubt));
+  const limitChecks = limits.map(({ statistic, ...limit }) =>
+    statistic === undefined
+      ? checkLimit(limit, runs, allowInexact, isInDoubt)
+      : checkStatistic({ ...limit, statistic }, runs, { allowInexact, isInDoubt }),
+  );
   const keys = baseline ? compareKeys(baseline, summary.rows, tolerances, isInDoubt) : [];
   const passed = !isInDoubt && [...limitChecks, ...keys].every(({ result }) => result === "pass");
   return { passed, exactness, limits: limitChecks, baseline: baseline && { path: baseline.path, keys } };

@@ -1,5 +1,6 @@
 import { parseTolerance } from "../amounts.ts";
-import type { KeyTolerance, Limit } from "../verdict.ts";
+import { HITS, parseBound, parseStatisticBound, type Limit } from "../limits.ts";
+import type { KeyTolerance } from "../verdict.ts";
 import { countingFields, countingIn, placesIn, type Counting } from "../../user-files/counting-fields.ts";
 import { openDocument, type Entry } from "../../user-files/entry.ts";
 import type { Places } from "../../user-files/places.ts";
@@ -13,8 +14,19 @@ export interface Budget {
   tolerances: KeyTolerance[];
 }
 
+/** A glob has one bound, written as in a flag, or a bound for each of several statistics. */
+function boundsIn(entry: Entry): Omit<Limit, "kind" | "glob">[] {
+  if (entry.isScalar) return [{ ...entry.parse(parseBound), origin: entry.place }];
+  const members = [...entry.members()];
+  if (members.length === 0) throw entry.error(`${entry.label} has no value`, "give it one, or remove the line");
+  return members.map(([name, bound]) => ({
+    ...(name === HITS ? { bound: bound.count() } : bound.parse((text, what) => parseStatisticBound(name, text, what))),
+    origin: bound.place,
+  }));
+}
+
 const limitsIn = (kind: Limit["kind"], entry: Entry | undefined): Limit[] =>
-  [...(entry?.members() ?? [])].map(([glob, bound]) => ({ kind, glob, bound: bound.count(), origin: bound.place }));
+  [...(entry?.members() ?? [])].flatMap(([glob, value]) => boundsIn(value).map((bound) => ({ kind, glob, ...bound })));
 
 function tolerancesIn(entry: Entry | undefined): KeyTolerance[] {
   if (!entry) return [];

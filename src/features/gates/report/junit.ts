@@ -1,7 +1,9 @@
 /** A verdict as a JUnit XML report: a test case for the command, for exactness, for each limit and for each key. */
 import type { HitctlError } from "../../../common/errors.ts";
 import type { GatedOutcome } from "../gates.ts";
-import type { CheckResult, Verdict } from "../verdict.ts";
+import type { CheckResult } from "../limits.ts";
+import type { Verdict } from "../verdict.ts";
+import { statisticName } from "./statistics.ts";
 import { printable, unicodeEscape } from "../../../output/escape.ts";
 import { changeText, endText, inexactText, limitText } from "./wording.ts";
 import { keyText } from "../../../counting/selection.ts";
@@ -37,7 +39,14 @@ function testCases(outcome: GatedOutcome, verdict: Verdict): TestCase[] {
   return [
     ...(end ? [{ group: "run", name: COMMAND_CASE, outcome: outcomeIf(end.status === 0), text: endText(end) }] : []),
     { group: "run", name: "the result is exact", outcome: outcomeIf(exactness.passed), text: exactText },
-    ...limits.map((check) => checkCase(check.kind, check.glob, check.result, limitText(check))),
+    ...limits.map((check) =>
+      checkCase(
+        check.kind,
+        check.statistic === undefined ? check.glob : statisticName(check),
+        check.result,
+        limitText(check),
+      ),
+    ),
     ...(baseline?.keys ?? []).map((check) =>
       checkCase("baseline", keyText(check.key), check.result, changeText(check)),
     ),

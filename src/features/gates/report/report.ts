@@ -2,7 +2,10 @@
 import { labels, metric, type Series } from "../../metrics/exposition.ts";
 import type { GatedOutcome } from "../gates.ts";
 import type { SpreadRow, Spread } from "../spread.ts";
-import type { CheckResult, KeyCheck, LimitCheck, Verdict } from "../verdict.ts";
+import type { CheckResult } from "../limits.ts";
+import type { StatisticCheck } from "../statistic-check.ts";
+import type { KeyCheck, LimitCheck, Verdict } from "../verdict.ts";
+import { checkColumns, statisticJson, statisticText, type StatisticJson } from "./statistics.ts";
 import { plural } from "../../../common/text.ts";
 import {
   countsJson,
@@ -20,6 +23,7 @@ import { runMetrics } from "../../metrics/prometheus.ts";
 import { table, type Column, type Format, type Report, type Table, memberColumns } from "../../../output/report.ts";
 import { type Signed, type WorkloadJson, workloadJson } from "../../../output/json-members.ts";
 import type { CaveatCode } from "../../../counting/caveats.ts";
+import { statsOf } from "../../../counting/counter.ts";
 import { keyText } from "../../../counting/selection.ts";
 
 /** What became of --save-baseline. */
@@ -30,7 +34,8 @@ export interface Saving {
 
 export type SpreadJson = Partial<Pick<Spread, "min" | "max">>;
 type ResultJson = { passed: boolean; result: CheckResult };
-type LimitJson = Pick<LimitCheck, "kind" | "glob" | "value" | "matched" | "undecided"> & { limit: Signed } & ResultJson;
+type BoundJson = Pick<LimitCheck, "kind" | "glob" | "matched" | "undecided"> & { limit: Signed } & ResultJson;
+type LimitJson = BoundJson & (Pick<LimitCheck, "value"> | StatisticJson);
 type ChangeJson = KeyJson &
   Pick<KeyCheck, "change" | "value" | "allowed"> & { baseline: KeyCheck["before"] } & ResultJson;
 
@@ -58,8 +63,10 @@ const hasPassed = ({ end, interruption }: GatedOutcome, { passed }: Verdict): bo
 
 const resultJson = (result: CheckResult): ResultJson => ({ passed: result === "pass", result });
 
-function limitJson({ kind, glob, bound, value, matched, undecided, result }: LimitCheck): LimitJson {
-  return { kind, glob, limit: bound, value, matched, undecided, ...resultJson(result) };
+function limitJson(check: LimitCheck | StatisticCheck): LimitJson {
+  const { kind, glob, bound, matched, undecided, result } = check;
+  const found = check.statistic === undefined ? { value: check.value } : statisticJson(check);
+  return { kind, glob, limit: bound, ...found, matched, undecided, ...resultJson(result) };
 }
 
 function changeJson({ key, change, before: { value: was, min, max }, value, allowed, result }: KeyCheck): ChangeJson {
@@ -89,25 +96,32 @@ function outcomeJson(outcome: GatedOutcome, saving: Saving | undefined): GatedJs
   };
 }
 
-const spreadColumns: Column<SpreadRow>[] = [
-  ...memberColumns({ min: "count", max: "count" }),
+/** Statistics have a min and a max of their own, so beside them these titles take a suffix. */
+const spreadColumns = (suffix: string): Column<SpreadRow>[] => [
+  { title: `min${suffix}`, kind: "count", value: ({ min }) => min },
+  { title: `max${suffix}`, kind: "count", value: ({ max }) => max },
   { title: "spread", kind: "count", value: ({ min, max }) => max - min },
 ];
 
-const spreadTable = ({ result, repeat }: GatedOutcome): Table => countsTable(result, repeat ? spreadColumns : []);
+const spreadTable = ({ result, repeat }: GatedOutcome): Table =>
+  countsTable(result, repeat ? spreadColumns(statsOf(result.shape) ? "_hits" : "") : []);
 
 const resultColumn = {
   title: "result",
   value: ({ result }: { result: CheckResult }) => (result === "fail" ? "FAIL" : result),
 };
 
-const limitsTable = (limits: readonly LimitCheck[]): Table =>
+const countColumns: Column<LimitCheck>[] = [
+  { title: "limit", kind: "count", value: ({ bound }) => bound },
+  ...memberColumns({ value: "count", matched: "count" }),
+];
+
+const limitsTable = <Check extends LimitCheck | StatisticCheck>(limits: Check[], columns: Column<Check>[]): Table =>
   table(limits, [
     resultColumn,
     { title: "keys", value: ({ glob }) => glob },
     { title: "gate", value: ({ kind }) => kind },
-    { title: "limit", kind: "count", value: ({ bound }) => bound },
-    ...memberColumns({ value: "count", matched: "count" }),
+    ...columns,
     ...(limits.some(({ undecided }) => undecided !== 0n) ? memberColumns({ undecided: "count" }) : []),
   ]);
 
@@ -129,20 +143,30 @@ const changesTable = (keys: readonly KeyCheck[]): Table =>
     { title: "allowed", kind: "count", value: ({ allowed }) => allowed ?? "any" },
   ]);
 
-const verdictTables = (verdict: Verdict | undefined): Table[] =>
-  verdict ? [limitsTable(verdict.limits), changesTable(changed(verdict))].filter(({ rowCount }) => rowCount > 0) : [];
+function verdictTables(verdict: Verdict | undefined): Table[] {
+  if (!verdict) return [];
+  const counts = verdict.limits.filter((check) => check.statistic === undefined);
+  const statistics = verdict.limits.filter((check) => check.statistic !== undefined);
+  const tables = [limitsTable(counts, countColumns), limitsTable(statistics, checkColumns)];
+  return [...tables, changesTable(changed(verdict))].filter(({ rowCount }) => rowCount > 0);
+}
 
 function summaryLines({ result, repeat, verdict }: GatedOutcome): string[] {
   const medians = repeat ? `; each value is the median of ${plural(repeat.runs, "run")}` : "";
-  return [countsSummary(result) + medians, ...(verdict?.baseline ? [baselineSummary(verdict.baseline)] : [])];
+  const pooled = repeat && statsOf(result.shape) ? ", and the statistics are of all their hits" : "";
+  return [countsSummary(result) + medians + pooled, ...(verdict?.baseline ? [baselineSummary(verdict.baseline)] : [])];
 }
 
 /** What must reach whoever reads the log, whatever the format and wherever the report goes. */
 export function verdictLines(
-  { end, interruption, repeat, verdict }: GatedOutcome,
+  { result, end, interruption, repeat, verdict }: GatedOutcome,
   saving: Saving | undefined,
 ): string[] {
   const lines = verdict ? failureTexts(verdict).map((text) => `gate failed: ${text}`) : [];
+  const statistics = (verdict?.limits ?? []).filter((check) => check.statistic !== undefined);
+  lines.push(...statistics.filter((check) => check.doubt && check.result === "pass").map(statisticText));
+  if (statsOf(result.shape) && (verdict?.baseline ?? saving) && statistics.length === 0)
+    lines.push(`a baseline judges hits alone; to bound ${statsOf(result.shape)}, add a limit such as --max '*=p99:N'`);
   if (end?.status) lines.push(endText(end) + (repeat ? ` in run ${repeat.runs} of ${repeat.requested}` : ""));
   else if (interruption) lines.push(`interrupted by ${interruption.signal} in run ${repeat?.runs}`);
   else if (verdict?.passed) lines.push("gate passed");
@@ -186,7 +210,8 @@ function* gatedMetrics(outcome: GatedOutcome): Iterable<string> {
   if (!verdict) return;
   yield* metric("hitctl_run_gate_passed", "1 if every gate passed.", [[common, hasPassed(outcome, verdict)]]);
   const limits = verdict.limits.map(
-    ({ kind, glob, bound, result }) => `${common},${labels({ kind, glob, limit: bound, result })}`,
+    ({ kind, glob, statistic, bound, result }) =>
+      `${common},${labels({ kind, glob, statistic, limit: bound, result })}`,
   );
   const series = [...new Set(limits)].map((text): Series => [text, 1]);
   yield* metric("hitctl_run_limit", "1 for each limit, whose result is pass, fail or undecided.", series);

@@ -1,5 +1,7 @@
 /** A verdict in words, shared by every format. */
 import type { KeyCheck, LimitCheck, Verdict } from "../verdict.ts";
+import type { StatisticCheck } from "../statistic-check.ts";
+import { statisticText } from "./statistics.ts";
 import { plural } from "../../../common/text.ts";
 import type { WorkloadEnd } from "../../../workload/workload.ts";
 import { keyText } from "../../../counting/selection.ts";
@@ -8,7 +10,7 @@ const MAX_LISTED_FAILURES = 20;
 
 const IN_DOUBT = "undecided, since the result is inexact";
 
-export function limitText({ kind, glob, bound, value, undecided, result }: LimitCheck): string {
+function countText({ kind, glob, bound, value, undecided, result }: LimitCheck): string {
   const against = (sum: bigint): string => {
     const isBeyond = kind === "max" ? sum > bound : sum < bound;
     return `${!isBeyond ? "within" : kind === "max" ? "above" : "below"} its ${kind} of ${bound}`;
@@ -19,6 +21,9 @@ export function limitText({ kind, glob, bound, value, undecided, result }: Limit
   const doubt = `keys that were unreadable, cut or unnamed may make it ${value + undecided}`;
   return `${glob} is ${value}, but ${doubt}, ${against(value + undecided)}: undecided; --allow-inexact leaves those out`;
 }
+
+export const limitText = (check: LimitCheck | StatisticCheck): string =>
+  check.statistic === undefined ? countText(check) : statisticText(check);
 
 export function changeText({ key, change, before, value, allowed, result }: KeyCheck): string {
   const story = {
