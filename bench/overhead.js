@@ -1,27 +1,17 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { bestInterleaved, compile, execute, hitctl } from "./support/measure.js";
+import { added, callCosts } from "./support/call-cost.js";
+import { bestInterleaved, compile, hitctl } from "./support/measure.js";
 import { bpftraces } from "./support/peers.js";
 
-const CALLS_PER_BATCH = 2000;
 const BY_NUMBER = "tracepoint:raw_syscalls:sys_enter /pid == cpid/ { @[args->id] = count(); }";
 const KEYED = "tracepoint:syscalls:sys_enter_write /pid == cpid && args->fd > 2/ { @[comm, args->fd] = count(); }";
 
 export default async function overhead({ quick, rounds, scratch }) {
-  const batches = quick ? 5 : 200;
-  const getppid = [compile("bench/support/calls.c", scratch), String(batches)];
+  const { getppid, nsPerCall, underRun, underBpftrace } = callCosts({ quick, scratch });
   const write = [...getppid, "write"];
   const emptyProbe = compile("bench/support/empty-probe.c", scratch);
   const { debian12, forky } = bpftraces();
-
-  /** With `counts`, the output must show that every call was counted. */
-  function nsPerCall(command, counts = true) {
-    const { stdout, stderr } = execute(command);
-    if (counts && !(stdout + stderr).includes(String(batches * CALLS_PER_BATCH))) {
-      throw new Error(`${command.join(" ")} missed calls`);
-    }
-    return Number(/ns per call: ([\d.]+)/.exec(stdout + stderr)[1]);
-  }
 
   async function outsideScope() {
     const run = spawn(hitctl, ["run", "--backend", "bpf", "--", "sh", "-c", "echo; cat"], {
@@ -34,9 +24,6 @@ export default async function overhead({ quick, rounds, scratch }) {
     return ns;
   }
 
-  const underRun = (flags, workload) => nsPerCall([hitctl, "run", "--backend", "bpf", ...flags, "--", ...workload]);
-  const underBpftrace = ({ command }, program, workload) =>
-    nsPerCall([...command, "-e", program, "-c", workload.join(" ")]);
   const best = await bestInterleaved(rounds, {
     alone: () => nsPerCall(getppid, false),
     empty: () => nsPerCall([emptyProbe, ...getppid], false),
@@ -50,14 +37,8 @@ export default async function overhead({ quick, rounds, scratch }) {
     forkyKeyed: () => underBpftrace(forky, KEYED, write),
   });
 
-  const figure = (name, own, peer, theirs, atMost, baseline = best.alone) => ({
-    name,
-    unit: "ns",
-    value: own - baseline,
-    peer,
-    peerValue: theirs - baseline,
-    atMost,
-  });
+  const figure = (name, own, peer, theirs, atMost, baseline = best.alone) =>
+    added(name, own, peer, theirs, atMost, baseline);
   const byName = "Time added to a system call that `run` counts by name";
   return [
     figure(byName, best.byName, "perf stat", best.perf, 0.6),

@@ -1,5 +1,6 @@
 // Prints the nanoseconds that one system call takes, in the fastest of so many batches: getppid or, with a second
-// argument, a write to a closed descriptor.
+// argument, a write of nothing to a closed descriptor, or to the file that a third names.
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
@@ -16,6 +17,7 @@ static double now(void) {
 
 int main(int argc, char **argv) {
   int batches = atoi(argv[1]), writes = argc > 2;
+  if (argc > 3) dup2(open(argv[3], O_WRONLY | O_CREAT, 0600), 99);
   double best = 1e18;
   for (int batch = 0; batch < batches; batch++) {
     double start = now();

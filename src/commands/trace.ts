@@ -73,6 +73,8 @@ export function register(parent: Command): void {
     examples: [
       "hitctl trace -e syscall:openat --comm 'postgres*'",
       "hitctl trace -e 'syscall-exit:*' --filter 'ret < 0' -- ls /",
+      "hitctl trace -e 'syscall-exit:*' --filter 'duration > 10ms' --tree 4242",
+      "hitctl trace -e syscall:connect --capture 'comm,sockaddr(uservaddr)' -a",
       "hitctl trace -e syscall:openat --capture filename --tree 4242 --duration 5s --json",
     ],
     wraps: "if given a command",

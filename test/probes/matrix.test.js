@@ -60,6 +60,9 @@ for (const [language, { builds, prefix = "", truth }] of process.arch === "x64" 
         const valueOf = (probe) => result.rows.find(({ key }) => key.event.startsWith(probe))?.value;
         expect([file, probes.map(valueOf), codesOf(result)]).toEqual([file, Object.values(truth).flat(), []]);
       }
+      const returns = Object.keys(truth).flatMap((name) => ["-e", `uretprobe:./app:${prefix}m_${name}`]);
+      const timed = await box.json(["run", ...returns, "--filter", "duration > 0", "--", "./app"]);
+      expect([timed.total, codesOf(timed)]).toEqual([Object.values(truth).reduce((sum, [, n]) => sum + n, 0), []]);
     });
   }
 }

@@ -12,6 +12,7 @@ const MAX_STARTS = 1 << 16;
 
 function valueOf(term: Term<SyscallField>, call: Call): bigint | Buffer | null {
   if (isInteger(term)) return evaluateInteger(term, call);
+  if (term.op === "text") return Buffer.from(term.value);
   return term.op === "field" ? call.stringField(term.field) : term.op === "comm" ? call.comm() : null;
 }
 

@@ -11,7 +11,7 @@ import { linuxErrnoName } from "../../abi/errno.ts";
 import type { Value } from "../../query/value.ts";
 import type { WorkloadEnd } from "../../workload/workload.ts";
 import { labels, metric } from "../metrics/exposition.ts";
-import { fieldText, summaryJson, watchFormats, type HitFormatter } from "../watch/report.ts";
+import { durationsShown, fieldText, summaryJson, watchFormats, type HitFormatter } from "../watch/report.ts";
 import type { HitJson, LostJson, SummaryJson, WatchFormat, WatchSummary } from "../watch/report.ts";
 
 export interface TraceFormat extends Omit<WatchFormat<TracedHit>, "summary"> {
@@ -48,10 +48,12 @@ function assignments({ names, values }: TracedHit, from: number): string {
 }
 
 const eachLine =
-  (line: (hit: TracedHit) => string): (() => HitFormatter<TracedHit>) =>
-  () =>
-  (hits) =>
-    Buffer.from(hits.map(line).join(""));
+  (line: (hit: TracedHit) => string): TraceFormat["hitFormatter"] =>
+  (source) => {
+    const shown = durationsShown(source);
+    return (hits) =>
+      Buffer.from(hits.map(({ names, values }) => line({ names, values: shown(values, names) })).join(""));
+  };
 
 let lastSecond = { utc: "", local: "" };
 

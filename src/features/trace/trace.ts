@@ -14,8 +14,9 @@ import { candidatesFor, required, requirementsFor, tryBackends, type Requirement
 import { checkExpressionList, checkProbeCount } from "../../objects/validation.ts";
 import { columnOf } from "../../query/columns.ts";
 import { isReturnProbe, isTimed } from "../../query/pairing.ts";
-import { parseQuery } from "../../query/query.ts";
+import { parseQuery, type Query } from "../../query/query.ts";
 import type { Target } from "../../query/scope.ts";
+import type { Value } from "../../query/value.ts";
 import { announceLook, untilOver } from "../../targets/ending.ts";
 import { healthCaveats, targetNotices } from "../../targets/health.ts";
 import type { Workload, WorkloadEnd } from "../../workload/workload.ts";
@@ -63,10 +64,12 @@ class TraceFeed implements Feed<TracedHit> {
 
   constructor(
     readonly backend: BackendName,
+    { probes, since }: Query,
     private readonly stream: HitStream,
     private readonly withOwnCaveats: (caveats: Caveat[]) => Caveat[],
   ) {
-    this.notifier = { name: "trace", token: "1", captures: stream.captures };
+    const rule = { probes: probes.map(({ text }) => text), since: since?.probe.text };
+    this.notifier = { name: "trace", token: "1", captures: stream.captures, ...rule };
   }
 
   /** The watch ends once it has taken what is queued. */
@@ -79,6 +82,10 @@ class TraceFeed implements Feed<TracedHit> {
     const batch = await this.stream.peek(limit, isStopped ? 0 : waitMs);
     if (isStopped && batch.records.length === 0) this.budget = 0;
     return batch;
+  }
+
+  valuesOf({ values }: TracedHit): Value[] {
+    return values;
   }
 
   acknowledge(count: number): Promise<void> {
@@ -139,7 +146,7 @@ export async function traceHits(
 ): Promise<WatchOutcome & { end: WorkloadEnd | undefined }> {
   const [backend, stream] = await open(request, choice, "workload" in subject ? subject.workload : undefined);
   let end: WorkloadEnd | undefined;
-  const feed = new TraceFeed(backend, stream, (caveats) => {
+  const feed = new TraceFeed(backend, request.query, stream, (caveats) => {
     if (!("target" in subject)) return end ? withDescendants(caveats, end) : caveats;
     return [...caveats, ...healthCaveats(subject.target, registry[backend].followsCgroups, stream.members)];
   });

@@ -1,8 +1,9 @@
 import type { BackendName } from "../../counting/backend.ts";
 import type { Batch, Notifier, NotifierStatus } from "../../counting/notifier.ts";
+import type { Value } from "../../query/value.ts";
 
 /** What the lines of a stream say of their source. */
-export type StreamSource = Pick<Notifier, "name" | "token"> & { captures: readonly string[] };
+export type StreamSource = Pick<Notifier, "name" | "token" | "probes" | "since"> & { captures: readonly string[] };
 
 /** One source of records for a `Watch`. */
 export interface Feed<Record> {
@@ -13,6 +14,7 @@ export interface Feed<Record> {
   readonly isRemoved: boolean;
   peek(limit: number, waitMs: number): Promise<Batch<Record>>;
   acknowledge(count: number): Promise<void>;
+  valuesOf(record: Record): readonly Value[];
   status(options?: { isLast?: boolean }): Promise<NotifierStatus>;
   /** Returns how many of `lost` have not been reported yet, and counts those as reported. */
   takeLosses(lost: bigint): bigint;

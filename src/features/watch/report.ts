@@ -1,6 +1,8 @@
 /** The stream of `notifier watch`. All that is the same for every hit is worked out once. */
 import type { Caveat } from "../../counting/caveats.ts";
 import type { NotifierStatus } from "../../counting/notifier.ts";
+import { unitOf } from "../../counting/units.ts";
+import { unitText } from "../../output/units.ts";
 import { csvLine } from "../../output/csv.ts";
 import { datumText, printable } from "../../output/escape.ts";
 import { jsonString, jsonText, textTwin, type ValuesJson, type ValuesText } from "../../output/json.ts";
@@ -42,7 +44,8 @@ type UnlessGone = bigint | null;
 type TotalsJson = { notifier: string; backend: BackendName } & Record<"delivered" | "queued" | "lost", UnlessGone>;
 export type HitJson = { type: "hit"; notifier: string; token: Token; captures: ValuesJson; captures_text?: ValuesText };
 export type LostJson = { type: "lost"; notifier: string; count: bigint };
-export type SummaryJson = { type: "summary"; queued: UnlessGone; totals: TotalsJson[] } & Omit<
+/** `unpaired` counts the hits that needed a start and had none, over the notifiers' whole lives. */
+export type SummaryJson = { type: "summary"; queued: UnlessGone; unpaired: UnlessGone; totals: TotalsJson[] } & Omit<
   WatchSummary,
   "notifiers"
 > &
@@ -57,14 +60,17 @@ export const watchCaveats = ({ notifiers }: WatchSummary): Caveat[] =>
   notifiers.flatMap(({ name, status }) => caveatsAbout(name, status?.caveats ?? [GONE]));
 
 /** Null if a notifier is gone. */
-const queuedIn = ({ notifiers }: WatchSummary): bigint | null =>
-  notifiers.reduce<bigint | null>((sum, { status }) => (status && sum !== null ? sum + status.queued : null), 0n);
+const sumOf = ({ notifiers }: WatchSummary, member: "queued" | "unpaired"): bigint | null =>
+  notifiers.reduce<bigint | null>(
+    (sum, { status }) => (status && sum !== null ? sum + (status[member] ?? 0n) : null),
+    0n,
+  );
 
 export const watchSummaryText = (summary: WatchSummary): string =>
-  `${summary.delivered} delivered, ${summary.lost} lost, ${queuedIn(summary) ?? "an unknown number"} still queued`;
+  `${summary.delivered} delivered, ${summary.lost} lost, ${sumOf(summary, "queued") ?? "an unknown number"} still queued`;
 
 export function summaryJson(summary: WatchSummary, caveats: readonly Caveat[]): SummaryJson {
-  const queued = queuedIn(summary);
+  const [queued, unpaired] = [sumOf(summary, "queued"), sumOf(summary, "unpaired")];
   const totals = summary.notifiers.map(({ name, backend, status }) => ({
     notifier: name,
     backend,
@@ -73,7 +79,7 @@ export function summaryJson(summary: WatchSummary, caveats: readonly Caveat[]): 
     lost: status?.lost ?? null,
   }));
   const { delivered, lost } = summary;
-  return { type: "summary", delivered, lost, queued, ...exactnessJson(caveats), totals };
+  return { type: "summary", delivered, lost, queued, unpaired, ...exactnessJson(caveats), totals };
 }
 
 const json = (): WatchFormat => ({
@@ -95,11 +101,23 @@ const json = (): WatchFormat => ({
 export const fieldText = (value: string | null): string =>
   value !== null && /[\s"]/.test(value) ? `"${printable(value).replaceAll('"', '\\"')}"` : datumText(value);
 
+/** Gives the values of a record with the source's durations as people read them, such as `1.2ms`. */
+export function durationsShown(source: StreamSource): (values: Value[], names?: readonly string[]) => Value[] {
+  const times = source.captures.filter((name) => name.includes("duration") && unitOf(name, [source]) === "nanoseconds");
+  if (times.length === 0) return (values) => values;
+  return (values, names = source.captures) =>
+    values.map((value, i) =>
+      typeof value === "bigint" && times.includes(names[i] ?? "") ? unitText(value, "nanoseconds") : value,
+    );
+}
+
 const lines = (): WatchFormat => ({
   header: "",
-  hitFormatter({ name, captures }) {
-    const labels = captures.map((capture) => `  ${printable(capture)}=`);
-    return new LineEncoder({ head: name, labels, tail: "\n", text: fieldText }).encode;
+  hitFormatter(source) {
+    const labels = source.captures.map((capture) => `  ${printable(capture)}=`);
+    const { encode } = new LineEncoder({ head: source.name, labels, tail: "\n", text: fieldText });
+    const shown = durationsShown(source);
+    return (records) => encode(records.map((values) => shown(values)));
   },
   lost: ({ name }, count) => `# ${name} lost ${count}\n`,
   summary: () => "",

@@ -56,6 +56,10 @@ export class Subscription implements Feed<Value[]> {
     return this.part.peek(this.notifier, limit, waitMs);
   }
 
+  valuesOf(record: Value[]): Value[] {
+    return record;
+  }
+
   acknowledge(count: number): Promise<void> {
     return this.part.acknowledge(this.notifier, count);
   }

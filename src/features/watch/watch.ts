@@ -1,6 +1,7 @@
 /** A stream of records: peek, write, then acknowledge just what was written, so that no record is ever unaccounted for. */
 import { announce } from "../../common/announce.ts";
 import { explainFailure } from "../../common/failure.ts";
+import { plural } from "../../common/text.ts";
 import type { NotifierStatus } from "../../counting/notifier.ts";
 import { NonBlockingWriter } from "../../sys/ipc/non-blocking-writer.ts";
 import { pause } from "../../sys/waiting/file-lock.ts";
@@ -54,6 +55,8 @@ export class Watch<Record> {
   /** The rest of a header or loss line that a stop cut off. It is written before the summary. */
   private owed = Buffer.alloc(0);
   private failure: unknown;
+  /** How many of the delivered records have a capture that could not be read. */
+  private readonly withNull = new Map<Feed<Record>, number>();
   private readonly checkedAt = new Map<Feed<Record>, number>();
 
   constructor(
@@ -95,7 +98,11 @@ export class Watch<Record> {
     return news > 0n ? this.format.lost(feed.notifier, news) : "";
   }
 
-  private async acknowledge(feed: Feed<Record>, count: number): Promise<void> {
+  /** Takes the first `count` of `records` away, as they have been written. */
+  private async acknowledge(feed: Feed<Record>, records: Record[], count: number): Promise<void> {
+    let withNull = this.withNull.get(feed) ?? 0;
+    for (const record of records.splice(0, count)) if (feed.valuesOf(record).includes(null)) withNull++;
+    this.withNull.set(feed, withNull);
     this.delivered += count;
     feed.budget -= count;
     if (count > 0) await feed.acknowledge(count);
@@ -104,19 +111,19 @@ export class Watch<Record> {
   private async deliver(feed: Feed<Record>, records: Record[]): Promise<void> {
     const bytes = (this.formatters.get(feed) as HitFormatter<Record>)(records);
     // A format may have no lines for hits.
-    if (bytes.length === 0) return this.acknowledge(feed, records.length);
+    if (bytes.length === 0) return this.acknowledge(feed, records, records.length);
     let at = 0;
     while (at < bytes.length && !this.isStopping) {
       const from = at;
       at = this.write(bytes, from);
       const isWhole = from === 0 && at === bytes.length;
-      await this.acknowledge(feed, isWhole ? records.length : countLines(bytes.subarray(from, at)));
+      await this.acknowledge(feed, records, isWhole ? records.length : countLines(bytes.subarray(from, at)));
       if (at < bytes.length) await handleSignals();
     }
     if (at === 0 || bytes[at - 1] === NEWLINE || this.failure) return;
     // The stop came in the middle of a line that is longer than a pipe takes at once.
     const rest = bytes.subarray(at, bytes.indexOf(NEWLINE, at) + 1);
-    if (this.writer.writeLast(rest, LAST_WORDS_MS) === rest.length) await this.acknowledge(feed, 1);
+    if (this.writer.writeLast(rest, LAST_WORDS_MS) === rest.length) await this.acknowledge(feed, records, 1);
   }
 
   private get remaining(): number {
@@ -135,7 +142,7 @@ export class Watch<Record> {
     if (limit <= 0 || this.isStopping) return false;
     try {
       const { records, lost } = await feed.peek(limit, waitMs);
-      await this.deliver(feed, records);
+      await this.deliver(feed, [...records]);
       const line = this.lossLine(feed, lost);
       if (line) await this.writeNote(line);
       if (line && this.owed.length === 0) feed.rememberLosses();
@@ -176,7 +183,10 @@ export class Watch<Record> {
   /** Undefined if the notifier has been removed. Any other reason for having no status is a failure. */
   private async lastStatus(feed: Feed<Record>): Promise<NotifierStatus | undefined> {
     try {
-      return await feed.status({ isLast: true });
+      const status = await feed.status({ isLast: true });
+      const withNull = this.withNull.get(feed) ?? 0;
+      const message = `a capture could not be read for ${plural(withNull, "hit")}, and is null`;
+      return withNull > 0 ? { ...status, caveats: [...status.caveats, { code: "values_unknown", message }] } : status;
     } catch (error) {
       if (feed.isRemoved) return undefined;
       throw error;
