@@ -8,6 +8,8 @@ export interface TraceField {
   signed: boolean;
   /** A dynamic field holds a 16-bit offset from the record's start, a relative one from the field's end. */
   storage: "scalar" | "array" | "dynamic" | "relative";
+  /** The format and arguments with which the kernel prints the whole record. */
+  printing: string;
 }
 
 export interface TraceFormat {
@@ -21,7 +23,7 @@ const FIELD_LINE =
 
 export function parseTraceFormat(text: string): TraceFormat {
   const fields: TraceField[] = [];
-  const [declarations = ""] = text.split("\nprint fmt:", 1);
+  const [declarations = "", printing = ""] = text.split("\nprint fmt:", 2);
   for (const [, location, cType = "", name = "", brackets, offset, size, signed] of declarations.matchAll(FIELD_LINE)) {
     if (name.startsWith("common_")) continue;
     const inline = brackets ? "array" : "scalar";
@@ -32,6 +34,7 @@ export function parseTraceFormat(text: string): TraceFormat {
       size: Number(size),
       signed: signed === "1",
       storage: location === undefined ? inline : location === "data" ? "dynamic" : "relative",
+      printing,
     });
   }
   return { id: Number(/^ID: (\d+)/m.exec(text)?.[1]), fields };

@@ -18,6 +18,7 @@ export interface QueryColumn {
 function typeOf(node: Node): QueryColumn["type"] {
   if (node.kind === "string") return "string";
   if (node.kind === "call") return resultKindOf(node.name);
+  if (node.kind === "member") return undefined;
   if (node.kind !== "name") return "integer";
   const context = contextNamed(node.name);
   if (node.name === "event" || context === "comm" || context === "time") return "string";

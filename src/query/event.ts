@@ -1,19 +1,61 @@
+import type { Naming } from "./naming/naming.ts";
+
 export interface IntegerType {
   kind: "integer";
   bits: 8 | 16 | 32 | 64;
   signed: boolean;
   /** Keys and captures show an address in hexadecimal, an errno by name, and nanoseconds since 1970 as a time. */
   display?: "address" | "errno" | "time";
+  /** What `name()` makes of it, and what `->` finds behind it. Each is worked out only when an expression asks. */
+  naming?: () => Naming | undefined;
+  pointee?: () => StructType | undefined;
+}
+
+/** Bytes that are shown as the address that they hold. A "sockaddr" has a port too. */
+export type NetworkFormat = "ipv4" | "ipv6" | "sockaddr";
+
+export interface StringType {
+  kind: "string";
+  /** Set where the text is made from bytes at the string's place. */
+  format?: NetworkFormat;
+}
+
+/** How an integer lies in memory, if not as its type says. */
+export interface Storage {
+  bytes: 1 | 2 | 4 | 8;
+  bigEndian?: boolean;
+  bitField?: { shift: number; width: number };
+}
+
+export type Member = { offset: number } & (
+  | { kind: "integer"; type: IntegerType; stored?: Storage }
+  | { kind: "string-pointer" }
+  /** A length of 0 is that of an array that runs on past its struct. */
+  | { kind: "characters"; length: number }
+  | { kind: "network-address"; format: NetworkFormat }
+  | { kind: "struct"; struct: StructType }
+  | { kind: "opaque"; description: string }
+);
+
+/** A struct or union of the kernel. The members of its anonymous members are its own. */
+export interface StructType {
+  /** As in C: `struct file`. */
+  name: string;
+  /** Set for one that is an address as a whole. */
+  format?: NetworkFormat;
+  memberNames(): string[];
+  member(name: string): Member | undefined;
 }
 
 /** An opaque field (an array, a struct, a float) is listed, but expressions cannot use it. */
-export type FieldType = IntegerType | { kind: "string" } | { kind: "opaque"; description: string };
+export type FieldType = IntegerType | StringType | { kind: "opaque"; description: string };
 
 export const integerType = (bits: IntegerType["bits"], signed: boolean): IntegerType => ({
   kind: "integer",
   bits,
   signed,
 });
+export const withNaming = (type: IntegerType, naming: Naming): IntegerType => ({ ...type, naming: () => naming });
 export const addressType: IntegerType = { kind: "integer", bits: 64, signed: false, display: "address" };
 export const stringType: FieldType = { kind: "string" };
 
@@ -44,6 +86,6 @@ export interface EventInfo<Field extends EventField = EventField> {
 
 export function describeType(type: FieldType): string {
   if (type.kind === "opaque") return type.description;
-  if (type.kind === "string") return "string";
+  if (type.kind === "string") return type.format ?? "string";
   return type.display ?? `${type.signed ? "i" : "u"}${type.bits}`;
 }

@@ -1,6 +1,7 @@
 import type { EventField, EventInfo } from "./event.ts";
 import { checkInteger, checkValue } from "./expression/check.ts";
-import { subterms, type IntegerTerm, type Term } from "./expression/typed.ts";
+import { expressionError, type Expression } from "./expression/syntax.ts";
+import { isInteger, subterms, type IntegerTerm, type Term } from "./expression/typed.ts";
 import type { Query } from "./query.ts";
 
 /** A query's expressions, checked against one event: what to compute for each of its hits. */
@@ -19,6 +20,21 @@ export const expandKeyTemplate = (template: string, event: Pick<EventInfo, "prov
     name === "event_name" ? event.shortName : event.provider,
   );
 
+/** The types of a start's values are compared as JSON, so what their functions would give is spelt out in them. */
+function checkMatched<Field extends EventField>(expression: Expression, event: EventInfo<Field>): Term<Field> {
+  const term = checkValue(expression, event);
+  if (term.op === "name")
+    throw expressionError(
+      expression.source,
+      expression.root,
+      "names cannot be matched",
+      "match the numbers themselves",
+    );
+  if (!isInteger(term)) return term;
+  const type = { ...term.type, meaning: [term.type.pointee?.()?.name, term.type.naming?.()] };
+  return { ...term, type };
+}
+
 export function planEvent<Field extends EventField>(query: Query, event: EventInfo<Field>): EventPlan<Field> {
   const { filter, columns, role, sum, stats, keyTemplate } = query;
   return {
@@ -29,7 +45,7 @@ export function planEvent<Field extends EventField>(query: Query, event: EventIn
         : [{ op: "text", value: expandKeyTemplate(keyTemplate, event), type: { kind: "string" } }],
     sum: sum && checkInteger(sum, event),
     stats: stats && checkInteger(stats, event),
-    match: query.since?.match.map(({ end }) => checkValue(end, event)),
+    match: query.since?.match.map(({ end }) => checkMatched(end, event)),
   };
 }
 

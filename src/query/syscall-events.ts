@@ -6,8 +6,19 @@ import {
   type SyscallAbi,
   type SyscallEntry,
 } from "../abi/syscalls.ts";
-import { addressType, integerType, stringType, type EventField, type EventInfo, type FieldType } from "./event.ts";
+import {
+  addressType,
+  integerType,
+  stringType,
+  withNaming,
+  type EventField,
+  type EventInfo,
+  type FieldType,
+} from "./event.ts";
 import { globMatcher } from "./glob.ts";
+import { openFlagsNaming, signalNaming, syscallNamings } from "./naming/linux.ts";
+import { groupNaming, userNaming } from "./naming/machine.ts";
+import type { Naming } from "./naming/naming.ts";
 
 export interface SyscallField extends EventField {
   /**
@@ -49,10 +60,28 @@ function fieldTypes(word: 32 | 64): Record<ArgumentType, FieldType> {
   };
 }
 
+/** By a call's name and its argument's. */
+const argumentNamings: [RegExp, Naming][] = [
+  [/^(?!rseq )\w+ sig$/, signalNaming],
+  [/^(open|openat|open_by_handle_at) flags$|^mq_open oflag$/, openFlagsNaming],
+  [/ ([res]?uid|user)$/, userNaming],
+  [/ ([res]?gid|group)$/, groupNaming],
+];
+
+/** The type of a call's argument, with what `name()` makes of it. */
+export function namedArgument(call: string, name: string, type: FieldType): FieldType {
+  if (type.kind !== "integer" || type.display) return type;
+  return { ...type, naming: () => argumentNamings.find(([pattern]) => pattern.test(`${call} ${name}`))?.[1] };
+}
+
 function namedFields(entry: SyscallEntry | undefined, abi: SyscallAbi): SyscallField[] {
   const types = fieldTypes(abi === "i386" ? 32 : 64);
   const named = entry ? syscallArguments(entry, abi) : [];
-  return named.map(({ name, type }, source) => ({ name, type: types[type], source }));
+  return named.map(({ name, type }, source) => ({
+    name,
+    type: namedArgument(entry?.[0] ?? UNKNOWN, name, types[type]),
+    source,
+  }));
 }
 
 /** A 32-bit call has the fields of its native form, and every call that `open*` matches has a `filename`. */
@@ -67,7 +96,11 @@ function signatureOf(entry: SyscallEntry | undefined, abi: SyscallAbi, ret: Sysc
   const unavailable = borrowedFields(entry, abi)
     .filter(({ name }) => !named.some((field) => field.name === name))
     .map((field): SyscallField => ({ ...field, source: "unavailable" }));
-  const number: SyscallField = { name: "syscall_nr", type: integerType(32, true), source: "nr" };
+  const number: SyscallField = {
+    name: "syscall_nr",
+    type: withNaming(integerType(32, true), syscallNamings[abi]),
+    source: "nr",
+  };
   return {
     fields: [...named, ...unavailable, ...(ret ? [ret] : []), number],
     args: REGISTERS.map((source) => named[source] ?? { name: `arg${source}`, type: word, source }),

@@ -21,3 +21,13 @@ export function integerValue(value: bigint, display: IntegerType["display"]): Va
   if (display === "errno") return linuxErrnoName(Number(value)) ?? value;
   return display === "time" ? timeText(value) : value;
 }
+
+/** RFC 3339, as nanoseconds since 1970. */
+export function parseTime(text: string): bigint | undefined {
+  const form = /^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(?:[.,](\d{1,9}))?(Z|[-+]\d\d:\d\d)$/;
+  const [, day = "", clock, fraction = "", zone] = form.exec(text) ?? [];
+  const milliseconds = Date.parse(`${day}T${clock}${zone}`);
+  // Date takes the 30th of February for a day in March.
+  if (!(milliseconds >= 0) || !new Date(day).toISOString().startsWith(day)) return undefined;
+  return BigInt(milliseconds) * 1_000_000n + BigInt(fraction.padEnd(9, "0"));
+}

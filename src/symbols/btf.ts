@@ -1,5 +1,6 @@
 import { BTF_INT_SIGNED, BTF_MAGIC, btfHeader, BtfKind } from "../abi/btf.ts";
-import { addressType, integerType, type IntegerType } from "../query/event.ts";
+import { integerType, type IntegerType } from "../query/event.ts";
+import { pointerType, withMeaning } from "./kernel-structs.ts";
 
 export interface FunctionSignature {
   id: number;
@@ -7,6 +8,14 @@ export interface FunctionSignature {
   parameters: { name: string; type: IntegerType }[];
   /** Undefined for void, and for what is not returned in one register. */
   returns: IntegerType | undefined;
+}
+
+export interface BtfMember {
+  name: string;
+  type: number;
+  bitOffset: number;
+  /** 0 for a member that is no bit field. */
+  bitWidth: number;
 }
 
 /** Words that follow a type's three: a fixed number, and a number for each member. */
@@ -58,7 +67,7 @@ export class Btf {
     return id === 0 ? 0 : (this.words[(this.starts[id] ?? 0) + index] ?? 0);
   }
 
-  private kind(id: number): number {
+  kind(id: number): number {
     return (this.word(id, 1) >>> 24) & 0x7f;
   }
 
@@ -70,46 +79,93 @@ export class Btf {
     return this.strings.toString("latin1", offset, this.strings.indexOf(0, offset));
   }
 
-  private unqualified(id: number): number {
+  name(id: number): string {
+    return this.text(this.word(id, 0));
+  }
+
+  /** In bytes, of an integer, an enum, a struct or a union. */
+  size(id: number): number {
+    return this.word(id, 2);
+  }
+
+  /** What a pointer points to. */
+  target(id: number): number {
+    return this.word(id, 2);
+  }
+
+  array(id: number): { element: number; length: number } {
+    return { element: this.word(id, 3), length: this.word(id, 5) };
+  }
+
+  /** The bit that marks a signed enum, a struct with bit fields, and the declaration of a union. */
+  hasFlag(id: number): boolean {
+    return this.word(id, 1) >>> 31 === 1;
+  }
+
+  /** The names that the type goes by, outermost first. */
+  typedefs(id: number): string[] {
+    if (!qualifiers.includes(this.kind(id))) return [];
+    return [...(this.kind(id) === BtfKind.TYPEDEF ? [this.name(id)] : []), ...this.typedefs(this.word(id, 2))];
+  }
+
+  /** Each with the bits of its value. */
+  enumerators(id: number): [bigint, string][] {
+    const words = this.kind(id) === BtfKind.ENUM64 ? 3 : 2;
+    return Array.from({ length: this.memberCount(id) }, (_, i) => {
+      const [nameAt = 0, low = 0, high = 0] = [3, 4, 5].map((word) => this.word(id, word + words * i));
+      return [BigInt(low) | (words === 3 ? BigInt(high) << 32n : 0n), this.text(nameAt)];
+    });
+  }
+
+  unqualified(id: number): number {
     while (qualifiers.includes(this.kind(id))) id = this.word(id, 2);
     return id;
   }
 
-  /** The id of the first type of that kind and name. */
-  find(kind: number, name: string): number | undefined {
+  /** The id of the first type of that kind and name, past the id `after`. */
+  find(kind: number, name: string, after = 0): number | undefined {
     // Each name is stored once, so types can be told by their name's offset.
     const nameAt = this.strings.indexOf(`\0${name}\0`) + 1;
     if (nameAt === 0) return undefined;
     const { words, starts } = this;
-    for (let id = 1; id < starts.length; id++) {
+    for (let id = after + 1; id < starts.length; id++) {
       if (words[starts[id] ?? 0] === nameAt && this.kind(id) === kind) return id;
     }
     return undefined;
   }
 
-  /** A member's offset in bytes, looking into anonymous structs and unions too. */
-  memberOffset(structId: number, name: string): number | undefined {
-    const hasBitFields = this.word(structId, 1) >>> 31 === 1;
+  /** Those of a struct or union, with the members of anonymous ones in their place. */
+  *members(structId: number, base = 0): Generator<BtfMember> {
+    const hasBitFields = this.hasFlag(structId);
     for (let i = 0; i < this.memberCount(structId); i++) {
       const [nameAt = 0, type = 0, position = 0] = [3, 4, 5].map((word) => this.word(structId, word + 3 * i));
-      const offset = (hasBitFields ? position & 0xffffff : position) / 8;
-      if (nameAt !== 0 && this.text(nameAt) === name) return offset;
-      const inner = nameAt === 0 ? this.unqualified(type) : 0;
-      if (this.kind(inner) !== BtfKind.STRUCT && this.kind(inner) !== BtfKind.UNION) continue;
-      const within = this.memberOffset(inner, name);
-      if (within !== undefined) return offset + within;
+      const bitOffset = base + (hasBitFields ? position & 0xffffff : position);
+      if (nameAt !== 0)
+        yield { name: this.text(nameAt), type, bitOffset, bitWidth: hasBitFields ? position >>> 24 : 0 };
+      else if (this.isComposite(this.unqualified(type))) yield* this.members(this.unqualified(type), bitOffset);
     }
+  }
+
+  isComposite(id: number): boolean {
+    return this.kind(id) === BtfKind.STRUCT || this.kind(id) === BtfKind.UNION;
+  }
+
+  /** In bytes. */
+  memberOffset(structId: number, name: string): number | undefined {
+    for (const member of this.members(structId)) if (member.name === name) return member.bitOffset / 8;
     return undefined;
   }
 
-  private registerType(typeId: number): IntegerType | undefined {
+  /** The type of a value that fits in a register. `name` is that of the parameter or member that has it. */
+  registerType(typeId: number, name = ""): IntegerType | undefined {
     const id = this.unqualified(typeId);
     const kind = this.kind(id);
-    if (kind === BtfKind.PTR) return addressType;
+    if (kind === BtfKind.PTR) return pointerType(this, this.target(id));
     const bits = ([8, 16, 32, 64] as const).find((width) => width === this.word(id, 2) * 8);
     if (bits === undefined) return undefined;
-    if (kind === BtfKind.INT) return integerType(bits, (this.word(id, 3) & BTF_INT_SIGNED) !== 0);
-    return kind === BtfKind.ENUM || kind === BtfKind.ENUM64 ? integerType(bits, true) : undefined;
+    if (kind !== BtfKind.INT && kind !== BtfKind.ENUM && kind !== BtfKind.ENUM64) return undefined;
+    const signed = kind !== BtfKind.INT || (this.word(id, 3) & BTF_INT_SIGNED) !== 0;
+    return withMeaning(this, typeId, name, integerType(bits, signed));
   }
 
   signature(name: string): FunctionSignature | undefined {
@@ -124,9 +180,10 @@ export class Btf {
     const prototype = this.word(id, 2);
     const parameters: FunctionSignature["parameters"] = [];
     for (let i = 0; i < this.memberCount(prototype); i++) {
-      const type = this.registerType(this.word(prototype, 4 + 2 * i));
+      const parameter = this.text(this.word(prototype, 3 + 2 * i));
+      const type = this.registerType(this.word(prototype, 4 + 2 * i), parameter);
       if (!type) break;
-      parameters.push({ name: this.text(this.word(prototype, 3 + 2 * i)), type });
+      parameters.push({ name: parameter, type });
     }
     return { id, parameters, returns: this.registerType(this.word(prototype, 2)) };
   }

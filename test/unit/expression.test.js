@@ -1,9 +1,12 @@
+import fs from "node:fs";
+import os from "node:os";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { HitctlError } from "../../src/common/errors.ts";
 import { checkInteger, checkValue } from "../../src/query/expression/check.ts";
 import { evaluateValue } from "../../src/query/expression/evaluate.ts";
 import { parseExpression, splitExpressions } from "../../src/query/expression/parse.ts";
+import { globMatcher } from "../../src/query/glob.ts";
 import { parseProbe } from "../../src/query/probe.ts";
 import { syscallEvents } from "../../src/query/syscall-events.ts";
 
@@ -14,7 +17,7 @@ function valueOf(source, fields = {}, event = openat) {
   return evaluateValue(checkValue(parseExpression(source), event), {
     integerField: ({ name }) => fields[name] ?? null,
     stringField: ({ name }) => (name in fields ? Buffer.from(fields[name]) : null),
-    context: (name) => ({ pid: 7n, cpu: 1n })[name],
+    context: (name) => ({ pid: 7n, cpu: 1n, time: 10n ** 18n + 5n })[name],
     comm: () => Buffer.from("nginx"),
   });
 }
@@ -47,8 +50,76 @@ test.each([
   ['filename == "x" && flags == 1', { flags: 0n }, 0n],
   ['filename == "x" || flags == 1', { flags: 1n }, 1n],
   ['filename == "a*"', { filename: "a".repeat(300) }, 1n],
+  ["1 + 2 * 3 << 1 | 1", {}, 15n],
+  ["flags & O_WRONLY | O_CREAT", { flags: 3n }, 65n],
+  ["flags -1", { flags: 3n }, 2n],
+  ["1.5ms + 2us + 4KiB - 1kB + 1min / 1s", {}, 1_505_156n],
+  ["ret == -ENOENT", { ret: -2n }, 1n],
+  ["ret / 2", { ret: -7n }, -3n],
+  ["ret % 2", { ret: -7n }, -1n],
+  ["ret >> 1", { ret: -7n }, -4n],
+  ["mode - 1", { mode: 0n }, -1n],
+  ["ret / 0", { ret: 1n }, null],
+  ["ret % mode", { ret: 1n, mode: 0n }, null],
+  ["-ret", { ret: -(1n << 63n) }, null],
+  ["mode << 64", { mode: 1n }, null],
+  ["mode << 63", { mode: 1n }, 1n << 63n],
+  ["1 << flags", { flags: -1n }, null],
+  ["name(flags)", { flags: 0o1101n }, "O_WRONLY|O_CREAT|O_TRUNC"],
+  ["name(flags)", { flags: 0o4010004n }, "O_RDONLY|O_SYNC|0x4"],
+  ["name(errno)", { ret: -2n }, "ENOENT"],
+  ["name(syscall_nr)", { syscall_nr: 257n }, "openat"],
+  ["name(mode, signal)", { mode: 15n }, "SIGTERM"],
+  ["name(mode, signal)", { mode: 77n }, 77n],
+  ['name(mode, signal) == "SIGT*" && mode == SIGTERM', { mode: 15n }, 1n],
+  ['name(mode, signal) == "77"', { mode: 77n }, 1n],
+  ['name(mode, signal) == "7*"', { mode: 77n }, null],
+  ['name(mode, user) == "root"', { mode: 0n }, 1n],
+  ["name(flags, device)", { flags: 25n }, "0:25"],
+  ["time / 1s * 1s", {}, "2001-09-09T01:46:40.000000000Z"],
+  ['time > "2001-09-09T03:46:40.000000004+02:00" && "2001-09-09T01:46:41Z" > time', {}, 1n],
   ['filename == "*a"', { filename: "a".repeat(300) }, null],
 ])("%s with %o is %s", (source, fields, expected) => expect(valueOf(source, fields)).toBe(expected));
+
+test("a test of a name holds just where the printed name matches, or is unreadable for a number without one", () => {
+  const pieces = ["*", "*", "*", "?", "|", "O_", "RD", "ONLY", "O_CREAT", "SYNC", "O_CLOEXEC", "0x", "4", "SIG", "T"];
+  const bits = fc
+    .subarray([0, 1, 2, 6, 9, 12, 16, 19, 20, 22, 31])
+    .map((set) => set.reduce((all, bit) => all | (1 << bit), 0));
+  const glob = fc.string({ unit: fc.constantFrom(...pieces), minLength: 1, maxLength: 4 });
+  const agrees = (kind, glob, numbers) => {
+    for (const flags of numbers.map(BigInt)) {
+      const name = String(valueOf(`name(flags, ${kind})`, { flags }));
+      for (const text of [glob, name]) {
+        let verdict = 0n;
+        try {
+          verdict = valueOf(`name(flags, ${kind}) == "${text}"`, { flags });
+        } catch (error) {
+          expect(error.message).toMatch(/has such a name$/);
+        }
+        if (verdict === null)
+          expect([name, text]).toEqual([expect.stringMatching(/0x|^-?\d/), expect.stringMatching(/[*?]/)]);
+        else expect(verdict).toBe(BigInt(globMatcher(text)(name)));
+      }
+    }
+  };
+  const numbers = fc.array(fc.oneof(bits, fc.nat(33)), { minLength: 4, maxLength: 4 });
+  fc.assert(fc.property(fc.constantFrom("open_flags", "signal"), glob, numbers, agrees), {
+    seed: 20261225,
+    numRuns: 400,
+  });
+});
+
+test("the signals and open flags are those of the C library", () => {
+  const known = Object.entries({ ...os.constants.signals, ...fs.constants }).filter(([name]) =>
+    /^(SIG(?!IOT|POLL)|O_)/.test(name),
+  );
+  expect(known.map(([name]) => [name, Number(valueOf(name))])).toEqual(known);
+});
+
+test("nested comparisons are checked once each", () => {
+  expect(valueOf("(".repeat(31) + "mode" + " == 1)".repeat(31), { mode: 1n })).toBe(1n);
+});
 
 test("a bare context name is the context, and args.NAME the field", () => {
   expect([valueOf("pid", { pid: 99n }, kill), valueOf("args.pid", { pid: 99n }, kill)]).toEqual([7n, 99n]);
@@ -85,7 +156,23 @@ describe("mistakes", () => {
     ['"wri*" != event', '"syscall:write"'],
     ['comm == "systemd-journald"', "the first 15"],
     ['comm == "caf\ufffd"', "\\x80 to \\xff"],
-    ["fd == -ENOENT", "errno == ENOENT"],
+    ["comm == ngin*", 'comm == "ngin*"'],
+    ["comm == *.sh", 'comm == "ngin*"'],
+    ["comm == /usr/lib/a@b", 'filename == "/etc/*"'],
+    ["comm == kworker/0", 'comm == "kworker/0"'],
+    ["count > 10sec", "ns us ms s"],
+    ["count > 0.5ns", "round it"],
+    ["1 << 64", "a smaller one"],
+    ["fd == SIGTERN", "did you mean SIGTERM"],
+    ['name(fd, signal) == "SIGTERN"', "did you mean SIGTERM"],
+    ['name(fd, open_flags) == "O_CREAT"', "flags & O_CREAT"],
+    ["fd & O_RDONLY", "O_ACCMODE"],
+    ['name(fd) == "x"', "name(fd, KIND)"],
+    ['name(fd, signl) == "x"', "did you mean signal"],
+    ["log2(fd, 2)", "log2(X)"],
+    ["read_u23(buf)", "read_u32"],
+    ["buf->size", "read_u32(ADDRESS + OFFSET)"],
+    ['time > "2030-02-30T00:00:00Z"', "with its zone"],
     ["fd < 0", "fd & 0x80000000"],
     ["-1 >= count", "count & 0x8000000000000000"],
   ])("%s", (source, hint) => expect(errorOf(source).hint).toContain(hint));
@@ -114,7 +201,11 @@ describe("mistakes", () => {
 
   test("any text is accepted, or refused with a clear error", () => {
     const pieces = [
-      ..."()!&|<>=,\"\\*?-' \0é",
+      ..."()!&|<>=,\"\\*?-+/%.' \0é",
+      "->",
+      "<<",
+      "name(",
+      "signal",
       "&&",
       "||",
       "==",

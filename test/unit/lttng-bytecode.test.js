@@ -44,6 +44,7 @@ const cString = (data, at) => data.toString("latin1", at, data.indexOf(0, at));
 const unsigned = (value) => BigInt.asUintN(64, value);
 const operators = {
   [Opcode.BIT_LSHIFT]: (a, b) => unsigned(a) << b,
+  [Opcode.BIT_RSHIFT]: (a, b) => unsigned(a) >> b,
   [Opcode.BIT_AND]: (a, b) => a & b,
   [Opcode.BIT_OR]: (a, b) => a | b,
   [Opcode.BIT_XOR]: (a, b) => a ^ b,
@@ -92,9 +93,18 @@ const edge = fc.constantFrom(...edges.flatMap((value) => [value, -value, unsigne
 const leaf = fc.oneof(fc.constantFrom(...Object.keys(integers)), edge.map(String));
 const comparison = fc.constantFrom("==", "!=", "<", "<=", ">", ">=");
 const binary = (...parts) => fc.tuple(...parts).map((words) => `(${words.join(" ")})`);
-const number = fc.oneof(leaf, binary(leaf, fc.constant("&"), leaf));
+const narrow = fc.constantFrom("intfield", "small", "fd");
+const number = fc.oneof(
+  leaf,
+  binary(leaf, fc.constant("&"), leaf),
+  binary(narrow, fc.constant("|"), narrow),
+  binary(narrow, fc.constantFrom("<< 3", "* 64")),
+  binary(fc.constantFrom("fd", "size"), fc.constantFrom(">> 31", "/ 4096", "% 64")),
+);
 const derived = fc.oneof(
   fc.constantFrom("errno", "prio"),
+  binary(narrow, fc.constantFrom("+ 1", "- 64", "* 3", "/ 63", ">> 2")),
+  binary(fc.constantFrom("ret", "size"), fc.constantFrom("/ 1000", ">> 62")),
   number.map((text) => `log2(${text})`),
 );
 const glob = fc.constantFrom('""', '"a"', '"a*"', '"*b"', '"a*b"', '"a\\*"', '"\\\\*"', '"*"');
@@ -106,6 +116,9 @@ const { filter } = fc.letrec((tie) => ({
     binary(derived, comparison, edge),
     binary(edge, comparison, derived),
     binary(fc.constantFrom("name", "path"), fc.constantFrom("==", "!="), glob),
+    fc
+      .tuple(leaf, fc.constantFrom('signal) == "SIG*T"', 'errno) != "*EPERM"', 'open_flags) == "O_RD*O_CREAT*"'))
+      .map(([value, rest]) => `(name(${value}, ${rest})`),
     tie("filter").map((text) => `!${text}`),
     binary(tie("filter"), fc.constantFrom("&&", "||"), tie("filter")),
   ),

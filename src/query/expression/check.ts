@@ -1,14 +1,21 @@
 import { linuxErrnoNumber } from "../../abi/errno.ts";
-import { integerType, type EventField, type EventInfo } from "../event.ts";
-import { matchParts, type GlobPart } from "../glob.ts";
+import { didYouMean, nearNames } from "../../common/suggest.ts";
 import { textFromBytes } from "../../common/text.ts";
-import { checkCall, type Checking } from "./functions.ts";
-import { rejectNeverNegative, rejectAlwaysFalse } from "./lint.ts";
-import { constant, resolveName } from "./names.ts";
-import { expressionError, type Comparison, type Expression, type Node } from "./syntax.ts";
-import { isInteger, type IntegerTerm, type Term } from "./typed.ts";
+import type { EventField, EventInfo } from "../event.ts";
+import { matchParts, type GlobPart } from "../glob.ts";
+import { parseTime } from "../value.ts";
+import { arithmetic, calculate, holds } from "./arithmetic.ts";
+import { addressOf, checkCall, type Checking } from "./functions.ts";
+import { rejectAlwaysFalse, rejectEmptyMask, rejectNeverNegative } from "./lint.ts";
+import { checkMember } from "./members.ts";
+import { matchName } from "./name-match.ts";
+import { fieldNamed, resolveName } from "./names.ts";
+import { expressionError, type Arithmetic, type Comparison, type Expression, type Node } from "./syntax.ts";
+import { bitAnd, conditionType, constant, isInteger, type IntegerTerm, type StringTerm, type Term } from "./typed.ts";
 
-const conditionType = integerType(8, false);
+type Literal = Node & { kind: "string" };
+
+const constantRange = { min: -(1n << 63n), max: (1n << 64n) - 1n };
 
 const literalText = (parts: readonly GlobPart[]): string =>
   textFromBytes(Buffer.from(parts.map((part) => (typeof part === "string" ? part.charCodeAt(0) : part))));
@@ -16,7 +23,7 @@ const literalText = (parts: readonly GlobPart[]): string =>
 /** As in C, `fd == -1` on an unsigned field asks for the same bits. */
 function withBitsOf<Field extends EventField>(term: IntegerTerm<Field>, other: IntegerTerm<Field>): IntegerTerm<Field> {
   const { signed, bits } = other.type;
-  if (term.op !== "constant" || other.op !== "field" || signed) return term;
+  if (term.op !== "constant" || (other.op !== "field" && other.op !== "integer-at") || signed) return term;
   return BigInt.asIntN(bits, term.value) === term.value ? constant(BigInt.asUintN(bits, term.value)) : term;
 }
 
@@ -42,26 +49,71 @@ class Checker<Field extends EventField> implements Checking<Field> {
         return checkCall(this, node);
       case "not":
         return { op: "not", operand: this.integer(node.operand), type: conditionType };
+      case "negate":
+        return this.calculation(node, "-", constant(0n), this.integer(node.operand));
+      case "member":
+        return checkMember(this, node);
       case "binary":
         return this.binary(node);
     }
   }
 
-  integer(node: Node): IntegerTerm<Field> {
-    const term = this.term(node);
+  integer(node: Node, term = this.term(node)): IntegerTerm<Field> {
     if (isInteger(term)) return term;
+    const pointer = node.kind === "member" ? addressOf(term, node) : undefined;
+    if (pointer?.op === "integer-at") return pointer;
     const where = term.op === "field" ? ` of ${this.event.name}` : "";
     const message = `${this.quote(node)}${where} is a string, but an integer is needed here`;
     throw expressionError(this.source, node, message, 'strings can only be compared, as in comm == "ngin*"');
   }
 
+  private calculation(
+    node: Node,
+    operator: Arithmetic,
+    left: IntegerTerm<Field>,
+    right: IntegerTerm<Field>,
+  ): IntegerTerm<Field> {
+    const value =
+      left.op === "constant" && right.op === "constant" ? calculate(operator, left.value, right.value) : null;
+    if (value === null) return arithmetic(operator, left, right);
+    if (holds(constantRange, value)) return constant(value);
+    throw expressionError(this.source, node, "this integer does not fit in 64 bits", "use a smaller one");
+  }
+
   private binary(node: Node & { kind: "binary" }): IntegerTerm<Field> {
     const { operator } = node;
-    if (operator !== "&" && operator !== "&&" && operator !== "||") return this.comparison(node, operator);
-    const left = this.integer(node.left);
-    const right = this.integer(node.right);
-    if (operator !== "&") return { op: operator === "&&" ? "and" : "or", left, right, type: conditionType };
-    return { op: "bit-and", left, right, type: integerType(64, left.type.signed && right.type.signed) };
+    switch (operator) {
+      case "==":
+      case "!=":
+      case "<":
+      case "<=":
+      case ">":
+      case ">=":
+        return this.comparison(node, operator);
+      case "&&":
+      case "||": {
+        const op = operator === "&&" ? "and" : "or";
+        return { op, left: this.integer(node.left), right: this.integer(node.right), type: conditionType };
+      }
+      case "&":
+        rejectEmptyMask(this.source, node);
+        return bitAnd(this.integer(node.left), this.integer(node.right));
+      default:
+        return this.calculation(node, operator, this.integer(node.left), this.integer(node.right));
+    }
+  }
+
+  /** What `node` means beside `other`, which may give a meaning to a time in quotes, or to a name such as TCP_CLOSE. */
+  private counterpart(node: Node, other: IntegerTerm<Field>): IntegerTerm<Field> {
+    if (node.kind === "string" && other.type.display === "time") {
+      const time = parseTime(literalText(node.parts));
+      if (time !== undefined) return constant(time);
+      throw expressionError(this.source, node, "this is not a time", 'write it with its zone: "2030-01-31T12:00:00Z"');
+    }
+    const isFree = node.kind === "name" && /^[A-Z]/.test(node.name) && !fieldNamed(node.name, this.event);
+    const naming = isFree && other.type.display === undefined ? other.type.naming?.() : undefined;
+    const known = naming?.named().find(({ name }) => name === this.quote(node));
+    return known ? constant(known.first) : this.integer(node);
   }
 
   private comparison(node: Node & { kind: "binary" }, operator: Comparison): IntegerTerm<Field> {
@@ -70,35 +122,53 @@ class Checker<Field extends EventField> implements Checking<Field> {
       rejectAlwaysFalse(this.source, node.left, node.right, this.event);
       rejectAlwaysFalse(this.source, node.right, node.left, this.event);
     }
-    const [subject, literal] = node.left.kind === "string" ? [node.right, node.left] : [node.left, node.right];
-    if (isEquality && literal.kind === "string") {
-      const match = this.match(subject, literal);
+    const isReversed = node.left.kind === "string";
+    const [first, second] = isReversed ? [node.right, node.left] : [node.left, node.right];
+    const subject = this.term(first);
+    if (isEquality && second.kind === "string" && !(isInteger(subject) && subject.type.display === "time")) {
+      const match = isInteger(subject) ? this.matchInteger(first, subject, second) : this.match(subject, second);
       return operator === "==" ? match : { op: "not", operand: match, type: conditionType };
     }
-    if (isEquality && !isInteger(this.term(node.left))) {
+    if (isEquality && !isInteger(subject) && !(first.kind === "member" && this.quote(second) === "0")) {
       const message = `${this.quote(node.left)} is a string, and can only be compared with one in quotes`;
       const hint = `write ${this.quote(node.left)} ${operator} "${this.quote(node.right)}", and quote the whole for the shell`;
       throw expressionError(this.source, node.right, message, hint);
     }
-    const left = this.integer(node.left);
-    const right = this.integer(node.right);
+    const one = this.integer(first, subject);
+    const other = this.counterpart(second, one);
+    const [left, right] = isReversed ? [other, one] : [one, other];
     const operands = isEquality ? { left: withBitsOf(left, right), right: withBitsOf(right, left) } : { left, right };
     const term = { op: "compare", operator, ...operands, type: conditionType } as const;
     rejectNeverNegative(this.source, node, term, this.event);
     return term;
   }
 
-  private match(node: Node, literal: Node & { kind: "string" }): IntegerTerm<Field> {
-    const subject = this.term(node);
-    if (!isInteger(subject)) {
-      if (subject.op === "text") return constant(matchParts(literal.parts, Buffer.from(subject.value)) ? 1n : 0n);
-      return { op: "match", subject, glob: literal.parts, type: conditionType };
-    }
+  private match(subject: StringTerm<Field>, literal: Literal): IntegerTerm<Field> {
+    if (subject.op === "text") return constant(matchParts(literal.parts, Buffer.from(subject.value)) ? 1n : 0n);
+    if (subject.op !== "name") return { op: "match", subject, glob: literal.parts, type: conditionType };
+    const { operand, naming } = subject;
+    const test = matchName(operand, naming, literal.parts);
+    if (test) return test;
+    const text = literalText(literal.parts);
+    const hint = naming.groups
+      ? 'they print as in "O_WRONLY|O_CREAT"; to test one, write flags & O_CREAT'
+      : `${didYouMean(
+          nearNames(
+            text,
+            naming.named().map(({ name }) => name),
+          ),
+        )}--by with name() shows the names that occur`;
+    throw expressionError(this.source, literal, `no ${naming.kind} has such a name`, hint);
+  }
+
+  private matchInteger(node: Node, subject: IntegerTerm<Field>, literal: Literal): IntegerTerm<Field> {
     const errno = subject.op === "errno" ? linuxErrnoNumber(literalText(literal.parts)) : undefined;
     if (errno !== undefined) {
       return { op: "compare", operator: "==", left: subject, right: constant(BigInt(errno)), type: conditionType };
     }
-    const hint = subject.op === "errno" ? "use a name such as ENOENT, or a number" : "compare it with a number";
+    const byName = subject.type.naming?.() ? `, or write name(${this.quote(node)})` : "";
+    const hint =
+      subject.op === "errno" ? "use a name such as ENOENT, or a number" : `compare it with a number${byName}`;
     const message = `${this.quote(node)} of ${this.event.name} is an integer, and cannot be compared with this string`;
     throw expressionError(this.source, literal, message, hint);
   }

@@ -1,8 +1,9 @@
 import { MAX_ERRNO } from "../../abi/errno.ts";
-import type { EventField, IntegerType } from "../event.ts";
+import { integerType, type EventField, type IntegerType } from "../event.ts";
 import { matchParts, type GlobPart } from "../glob.ts";
 import { eventText, MAX_STRING_BYTES } from "../../common/text.ts";
 import { integerValue, type Value } from "../value.ts";
+import { calculate, holds, rangeOfType } from "./arithmetic.ts";
 import type { Comparison } from "./syntax.ts";
 import {
   isInteger,
@@ -74,6 +75,22 @@ function stringAt<Field extends EventField>(
   return hit.stringAt(term.memory, BigInt.asUintN(64, address), length)?.subarray(0, length) ?? null;
 }
 
+function integerAt<Field extends EventField>(
+  term: IntegerTerm<Field> & { op: "integer-at" },
+  hit: Hit<Field>,
+): bigint | null {
+  const { memory, type, stored } = term;
+  const address = evaluateInteger(term.address, hit);
+  const read = stored ? integerType((stored.bytes * 8) as IntegerType["bits"], false) : type;
+  const word = address === null ? null : (hit.integerAt?.(memory, BigInt.asUintN(64, address), read) ?? null);
+  if (word === null || !stored) return word;
+  const { shift, width } = stored.bitField ?? { shift: 0, width: read.bits };
+  const ordered = stored.bigEndian
+    ? Buffer.from(BigUint64Array.of(word).buffer).readBigUInt64BE() >> BigInt(64 - read.bits)
+    : word;
+  return (type.signed ? BigInt.asIntN : BigInt.asUintN)(width, ordered >> BigInt(shift));
+}
+
 function bytesOf<Field extends EventField>(term: StringTerm<Field>, hit: Hit<Field>): Buffer | null {
   switch (term.op) {
     case "text":
@@ -88,6 +105,8 @@ function bytesOf<Field extends EventField>(term: StringTerm<Field>, hit: Hit<Fie
       const operand = evaluateInteger(term.operand, hit);
       return operand === null ? null : (hit.lookUp?.(term.what, operand) ?? null);
     }
+    case "name":
+      throw new Error("a name has no bytes");
     case "process":
       return hit.processText?.(term.what) ?? null;
   }
@@ -119,6 +138,18 @@ export function evaluateInteger<Field extends EventField>(term: IntegerTerm<Fiel
       const value = evaluateInteger(term.operand, hit);
       return value === null ? null : unary(term.op, value);
     }
+    case "integer-at":
+      return integerAt(term, hit);
+    case "within": {
+      const value = evaluateInteger(term.operand, hit);
+      return value === null ? null : truth(term.intervals.some(({ first, last }) => first <= value && value <= last));
+    }
+    case "arithmetic": {
+      const left = evaluateInteger(term.left, hit);
+      const right = evaluateInteger(term.right, hit);
+      const value = left === null || right === null ? null : calculate(term.operator, left, right);
+      return value !== null && holds(rangeOfType(term.type), value) ? value : null;
+    }
     case "and":
     case "or": {
       const deciding = term.op === "or";
@@ -145,6 +176,10 @@ export function evaluateValue<Field extends EventField>(term: Term<Field>, hit: 
     return value === null ? null : integerValue(value, term.type.display);
   }
   if (term.op === "text") return term.value;
+  if (term.op === "name") {
+    const value = evaluateInteger(term.operand, hit);
+    return value === null ? null : term.naming.print(value);
+  }
   const bytes = bytesOf(term, hit);
   return bytes && eventText(bytes);
 }

@@ -1,8 +1,11 @@
 /** The functions of the language: what each takes, and the term that it checks to. */
 import { didYouMean, nearNames } from "../../common/suggest.ts";
-import { integerType, type EventField, type EventInfo } from "../event.ts";
+import { addressType, integerType, type EventField, type EventInfo, type IntegerType } from "../event.ts";
+import { errnoNaming, openFlagsNaming, signalNaming, syscallNamings } from "../naming/linux.ts";
+import { deviceNaming, groupNaming, symbolNaming, userNaming } from "../naming/machine.ts";
+import type { Naming } from "../naming/naming.ts";
 import { expressionError, type Node } from "./syntax.ts";
-import { isInteger, type IntegerTerm, type Lookup, type Memory, type Term } from "./typed.ts";
+import { bitAnd, constant, isInteger, type IntegerTerm, type Lookup, type Memory, type Term } from "./typed.ts";
 
 /** An expression that is being checked against an event. */
 export interface Checking<Field extends EventField> {
@@ -45,17 +48,46 @@ const narrowed = (signed: boolean): Definition => ({
   },
 });
 
+/** The address of a string that is pointed to: a member that is a `char *`, or a system call's argument. */
+export function addressOf<Field extends EventField>(term: Term<Field>, node: Node): IntegerTerm<Field> | undefined {
+  if (isInteger(term)) return term;
+  if (term.op === "string-at" && node.kind === "member" && !term.type.format) return term.address;
+  if (term.op !== "field" || !("source" in term.field) || typeof term.field.source === "object") return undefined;
+  return { op: "field", field: { ...term.field, type: addressType }, type: addressType };
+}
+
+function addressIn<Field extends EventField>(
+  checking: Checking<Field>,
+  node: Node,
+  term = checking.term(node),
+): IntegerTerm<Field> {
+  const address = addressOf(term, node);
+  if (address) return address;
+  const message = `${checking.quote(node)} of ${checking.event.name} is a string, but an address is needed here`;
+  throw expressionError(checking.source, node, message, `write ${checking.quote(node)} alone`);
+}
+
 const stringAt = (memory: Memory): Definition => ({
   parameters: ["ADDRESS", "[LENGTH]"],
   gives: "string",
   check(checking, { operands: [pointer, length] }) {
-    if (length) {
-      const address = checking.integer(pointer);
-      return { op: "string-at", memory, address, length: checking.integer(length), type: { kind: "string" } };
-    }
-    const address = checking.term(pointer);
-    return isInteger(address) ? { op: "string-at", memory, address, type: { kind: "string" } } : address;
+    const term = checking.term(pointer);
+    const isPointedTo = isInteger(term) || (pointer.kind === "member" && term.op === "string-at" && !term.length);
+    if (!isPointedTo && !length) return term;
+    const address = addressIn(checking, pointer, term);
+    return { op: "string-at", memory, address, length: length && checking.integer(length), type: { kind: "string" } };
   },
+});
+
+const integerAt = (type: IntegerType): Definition => ({
+  parameters: ["ADDRESS"],
+  gives: "integer",
+  check: (checking, { operands }) => ({
+    op: "integer-at",
+    memory: "user",
+    address: addressIn(checking, operands[0]),
+    type,
+  }),
 });
 
 const lookup = (what: Lookup, parameter: string): Definition => ({
@@ -69,15 +101,46 @@ const lookup = (what: Lookup, parameter: string): Definition => ({
   }),
 });
 
+/** What the second argument of `name()` may be. */
+const namings = new Map([
+  ["signal", signalNaming],
+  ["errno", errnoNaming],
+  ["open_flags", openFlagsNaming],
+  ["syscall", syscallNamings[process.arch === "arm64" ? "arm64" : "x64"]],
+  ["user", userNaming],
+  ["group", groupNaming],
+  ["device", deviceNaming],
+  ["symbol", symbolNaming],
+]);
+
+function named<Field extends EventField>(number: IntegerTerm<Field>, naming: Naming): Term<Field> & { op: "name" } {
+  const { bits } = naming;
+  const operand = bits && number.type.signed ? bitAnd(number, constant(BigInt.asUintN(bits, -1n))) : number;
+  return { op: "name", operand, naming, type: { kind: "string" } };
+}
+
 const name: Definition = {
-  parameters: ["X"],
+  parameters: ["NUMBER", "[KIND]"],
   gives: "string",
-  check(checking, call) {
-    const operand = checking.integer(call.operands[0]);
-    if (operand.op === "context" && operand.name === "cgroup")
+  check(checking, { operands: [number, kind] }) {
+    const operand = checking.integer(number);
+    if (!kind && operand.op === "context" && operand.name === "cgroup")
       return { op: "lookup", what: "cgroup-path", operand, type: { kind: "string" } };
-    const message = `it is not known what kind of number ${checking.quote(call.operands[0])} is`;
-    throw expressionError(checking.source, call, message, "write it without name()");
+    const asked = kind && checking.quote(kind).replace(/^["'](.*)["']$/, "$1");
+    const naming = asked === undefined ? operand.type.naming?.() : namings.get(asked);
+    if (naming) return named(operand, naming);
+    const [kinds, quoted] = [[...namings.keys()], checking.quote(number)];
+    const slip =
+      asked === undefined
+        ? operand.op === "field" && quoted === "ret"
+          ? ["name(errno)"]
+          : []
+        : nearNames(asked, kinds);
+    const hint = `${didYouMean(slip)}write name(${quoted}, KIND) with one of ${kinds.join(", ")}`;
+    const message = kind
+      ? `name() knows no kind of number called ${asked}`
+      : `it is not known what kind of number ${quoted} of ${checking.event.name} is`;
+    throw expressionError(checking.source, kind ?? number, message, hint);
   },
 };
 
@@ -91,6 +154,11 @@ const definitions = new Map<string, Definition>([
   ["peer", lookup("peer", "FD")],
   ["sockaddr", lookup("sockaddr", "ADDRESS")],
   ["name", name],
+  ...[false, true].flatMap((signed) =>
+    ([8, 16, 32, 64] as const).map(
+      (bits) => [`read_${signed ? "i" : "u"}${bits}`, integerAt(integerType(bits, signed))] as const,
+    ),
+  ),
 ]);
 
 export const resultKindOf = (name: string): Definition["gives"] | undefined => definitions.get(name)?.gives;

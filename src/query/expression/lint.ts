@@ -62,3 +62,9 @@ export function rejectNeverNegative(
   const message = `${name.name} of ${event.name} is unsigned, so it is never negative`;
   throw expressionError(source, node, message, `to catch a negative number in it, write ${name.name} & 0x${topBit}`);
 }
+
+/** O_RDONLY is the absence of two bits. */
+export function rejectEmptyMask(source: string, node: Node & { kind: "binary" }): void {
+  if (![node.left, node.right].some((side) => side.kind === "name" && side.name === "O_RDONLY")) return;
+  throw expressionError(source, node, "O_RDONLY is 0, so this is always 0", "write flags & O_ACCMODE == O_RDONLY");
+}

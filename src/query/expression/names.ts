@@ -1,20 +1,16 @@
-import { linuxErrnoNumber } from "../../abi/errno.ts";
 import { integerType, type EventField, type EventInfo, type IntegerType } from "../event.ts";
 import { didYouMean, nearNames } from "../../common/suggest.ts";
 import { expressionError, type Node } from "./syntax.ts";
-import { contextTypes, isInteger, processTexts, type ContextName, type IntegerTerm, type Term } from "./typed.ts";
+import { constantNamed, constantNames, errnoNaming } from "../naming/linux.ts";
+import { constant, contextTypes, isInteger, processTexts, type ContextName, type Term } from "./typed.ts";
 
-const errnoType: IntegerType = { ...integerType(32, false), display: "errno" };
+const errnoType: IntegerType = { ...integerType(32, false), display: "errno", naming: () => errnoNaming };
 const lttngSpellings = new Map([
   ["procname", "comm"],
   ["cpu_id", "cpu"],
 ]);
 
-export const constant = (value: bigint): IntegerTerm<never> => ({
-  op: "constant",
-  value,
-  type: integerType(64, value < 0n),
-});
+export { constant };
 
 /** As a bare name, each of these is a context only on an event that has no field of that name. */
 const yieldingContexts: readonly string[] = ["time", ...processTexts];
@@ -27,7 +23,7 @@ export function contextNamed(name: string): ContextName | undefined {
   return Object.hasOwn(contextTypes, canonical) ? (canonical as ContextName) : undefined;
 }
 
-function fieldNamed<Field extends EventField>(name: string, event: EventInfo<Field>): Field | undefined {
+export function fieldNamed<Field extends EventField>(name: string, event: EventInfo<Field>): Field | undefined {
   if (name === "ret" && event.ret) return event.ret;
   const position = /^arg(\d{1,2})$/.exec(name)?.[1];
   if (position !== undefined) return event.args[Number(position)];
@@ -61,10 +57,22 @@ function missingField(source: string, node: Node & { name: string }, event: Even
   const fields = [...new Set([...own, ...positions, ...results])];
   const pairing = pairingHint(node.name, event);
   if (pairing) return expressionError(source, node, `${event.name} has no ${node.name}`, pairing);
+  const [, pointer = "", member] = /^(.+?)\.(.+)/.exec(node.name.replace(/^args\./, "")) ?? [];
+  const pointerType = fieldNamed(pointer, event)?.type;
+  if (pointerType?.kind === "integer" && pointerType.pointee)
+    return expressionError(source, node, `${pointer} is a pointer`, `write ${pointer}->${member}`);
   const onReturnOnly = node.name === "ret" || node.name === "errno";
   const advice = onReturnOnly
     ? "only probes on a return, such as syscall-exit:, have it; "
-    : didYouMean(nearNames(node.name.replace(/^(args|\$ctx)\./, ""), [...own, ...results, ...contexts, "event"]));
+    : didYouMean(
+        nearNames(node.name.replace(/^(args|\$ctx)\./, ""), [
+          ...own,
+          ...results,
+          ...contexts,
+          "event",
+          ...(/^[A-Z]/.test(node.name) ? constantNames() : []),
+        ]),
+      );
   const hint =
     `${advice}${fields.length > 0 ? `its fields are ${fields.join(", ")}` : "it has no fields"}; ` +
     `every event has event, ${contexts.join(", ")}`;
@@ -97,7 +105,7 @@ export function resolveName<Field extends EventField>(
     throw expressionError(source, node, message, `hitctl list '${event.name}' shows each field's type`);
   }
   if (yieldingContexts.includes(name)) return resolveName(source, { ...node, name: `$ctx.${name}` }, event);
-  const errno = name.startsWith("E") ? linuxErrnoNumber(name) : undefined;
-  if (errno !== undefined) return constant(BigInt(errno));
+  const value = constantNamed(name);
+  if (value !== undefined) return constant(value);
   throw missingField(source, node, event);
 }

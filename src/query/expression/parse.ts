@@ -8,9 +8,31 @@ const MAX_EXPRESSION_TERMS = 256;
 
 type Operator = (Node & { kind: "binary" })["operator"];
 
-/** Loosest first. Unlike in C, `&` binds tighter than a comparison, so `flags & 64 != 0` means what it seems to. */
-const precedence: readonly (readonly Operator[])[] = [["||"], ["&&"], ["==", "!=", "<", "<=", ">", ">="], ["&"]];
+/** Loosest first. Unlike in C, `&` and `|` bind tighter than a comparison, so `flags & 64 != 0` means what it seems to. */
+const precedence: readonly (readonly Operator[])[] = [
+  ["||"],
+  ["&&"],
+  ["==", "!=", "<", "<=", ">", ">="],
+  ["|"],
+  ["&"],
+  ["<<", ">>"],
+  ["+", "-"],
+  ["*", "/", "%"],
+];
 const COMPARISON_LEVEL = 2;
+
+const PATH_HINT = 'a string goes in double quotes, as in filename == "/etc/*"';
+
+/** For a character that is out of place. */
+const strayHints: Record<string, string> = {
+  "=": "write == to compare",
+  '"': 'close the string with "',
+  "'": "close the string with '",
+  "*": 'a glob goes in double quotes, as in comm == "ngin*"',
+  "?": 'a glob goes in double quotes, as in comm == "ngin?"',
+  "/": PATH_HINT,
+  ".": PATH_HINT,
+};
 
 const tooBig = (what: string): HitctlError =>
   new HitctlError("LIMIT_EXCEEDED", `an expression may have at most ${what}`, {
@@ -43,8 +65,15 @@ class Parser {
   }
 
   private expected(what: string, hint: string): HitctlError {
-    const found = this.next.kind === "end" ? "the end" : this.next.text;
-    return expressionError(this.source, this.next, `expected ${what}, found ${found}`, hint);
+    const { kind, text } = this.next;
+    const isAfterStar = this.tokens[this.position - 1]?.text === "*";
+    const known = strayHints[isAfterStar ? "*" : text];
+    if (kind === "stray") {
+      const operators = `the operators are ${precedence.flat().reverse().join(" ")} ! and ->`;
+      return expressionError(this.source, this.next, `unexpected ${text} in an expression`, known ?? operators);
+    }
+    const found = kind === "end" ? "the end" : text;
+    return expressionError(this.source, this.next, `expected ${what}, found ${found}`, known ?? hint);
   }
 
   expectEnd(): void {
@@ -86,14 +115,27 @@ class Parser {
   }
 
   private operand(): Node {
-    const token = this.next;
+    const { start } = this.next;
+    const kind = this.accept("!") ? "not" : this.accept("-") ? "negate" : undefined;
+    if (kind === "negate" && this.next.kind === "integer")
+      return this.primary({ ...this.next, start, text: `-${this.next.text}` });
+    if (!kind) return this.members(this.primary(this.next));
+    const operand = this.nested(() => this.operand());
+    return { kind, operand, start, end: operand.end };
+  }
+
+  private members(operand: Node): Node {
+    if (!this.accept("->")) return operand;
+    const path = this.next;
+    if (path.kind !== "name") throw this.expected("a member's name", "an example: file->f_inode->i_ino");
+    this.position++;
+    return this.nested(() => this.members({ kind: "member", operand, path, start: operand.start, end: path.end }));
+  }
+
+  private primary(token: Token): Node {
     const { start, end } = token;
-    if (this.accept("!")) {
-      const operand = this.nested(() => this.operand());
-      return { kind: "not", operand, start, end: operand.end };
-    }
     if (this.accept("(")) return { ...this.inner(), start, end: this.close() };
-    if (token.kind === "operator" || token.kind === "end") {
+    if (token.kind === "operator" || token.kind === "stray" || token.kind === "end") {
       throw this.expected("a name, an integer or a string", 'an example: fd == 3 && comm == "ngin*"');
     }
     if (++this.terms > MAX_EXPRESSION_TERMS) throw tooBig(`${MAX_EXPRESSION_TERMS} names and constants`);

@@ -3,6 +3,8 @@ import type { GlobPart } from "../glob.ts";
 
 export type Comparison = "==" | "!=" | "<" | "<=" | ">" | ">=";
 
+export type Arithmetic = "+" | "-" | "*" | "/" | "%" | "|" | "<<" | ">>";
+
 export interface Span {
   start: number;
   end: number;
@@ -14,8 +16,10 @@ export type Node = Span &
     | { kind: "string"; parts: GlobPart[] }
     | { kind: "name"; name: string }
     | { kind: "call"; name: string; operands: [Node, ...Node[]] }
-    | { kind: "not"; operand: Node }
-    | { kind: "binary"; operator: Comparison | "&" | "&&" | "||"; left: Node; right: Node }
+    | { kind: "not" | "negate"; operand: Node }
+    /** The path is what follows `->`: members with dots between them. */
+    | { kind: "member"; operand: Node; path: Span & { text: string } }
+    | { kind: "binary"; operator: Comparison | Arithmetic | "&" | "&&" | "||"; left: Node; right: Node }
   );
 
 export interface Expression {
@@ -23,12 +27,15 @@ export interface Expression {
   root: Node;
 }
 
-export function namesIn(node: Node): string[] {
-  if (node.kind === "name") return [node.name];
-  if (node.kind === "binary") return [...namesIn(node.left), ...namesIn(node.right)];
-  if (node.kind === "call") return node.operands.flatMap(namesIn);
-  return "operand" in node ? namesIn(node.operand) : [];
+/** The nodes that `node` is computed from. The second argument of `name()` is none: it says what kind the first is. */
+export function childrenOf(node: Node): Node[] {
+  if (node.kind === "binary") return [node.left, node.right];
+  if (node.kind === "call") return node.name === "name" ? node.operands.slice(0, 1) : node.operands;
+  return "operand" in node ? [node.operand] : [];
 }
+
+export const namesIn = (node: Node): string[] =>
+  node.kind === "name" ? [node.name] : childrenOf(node).flatMap(namesIn);
 
 const EXCERPT_MARGIN = 50;
 

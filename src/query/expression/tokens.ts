@@ -2,45 +2,34 @@ import type { GlobPart } from "../glob.ts";
 import { expressionError, type Span } from "./syntax.ts";
 
 export interface Token extends Span {
-  kind: "integer" | "string" | "name" | "operator" | "end";
+  kind: "integer" | "string" | "name" | "operator" | "stray" | "end";
   text: string;
 }
 
 const patterns: [Token["kind"], RegExp][] = [
-  ["integer", /-?\d[\w.]*/],
+  ["integer", /\d[\w.]*/],
   ["string", /"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'/],
   ["name", /[$a-zA-Z_][\w.]*/],
-  ["operator", /==|!=|<=|>=|&&|\|\||[<>&!(),]/],
+  ["operator", /==|!=|<=|>=|&&|\|\||<<|>>|->|[-+*/%|<>&!(),]/],
 ];
 
 const tokenGroups = patterns.map(([kind, { source }]) => `(?<${kind}>${source})`);
 /** A token, in a group named after its kind, or else a stray character. Only white space lies between two matches. */
 const tokenOrStray = new RegExp(`${tokenGroups.join("|")}|\\S`, "gsu");
 
-const strayHints: Record<string, string> = {
-  "=": "write == to compare",
-  "-": "there is no arithmetic; for a call that failed, write errno == ENOENT",
-  "|": "write || for 'or'",
-  '"': 'close the string with "',
-  "'": "close the string with '",
-  "*": 'a glob goes in double quotes, as in comm == "ngin*"',
-  "/": 'a string goes in double quotes, as in filename == "/etc/*"',
-};
-
 /** A `separator` is a character that stands between expressions in this source, and is a stray in any other. */
 export function tokenize(source: string, separator?: string): Token[] {
   return Array.from(source.matchAll(tokenOrStray), ({ 0: text, index: start, groups }) => {
-    const span = { start, end: start + text.length };
-    const [kind] = patterns.find(([kind]) => groups?.[kind]) ?? [];
-    if (kind || text === separator) return { kind: kind ?? "operator", text, ...span };
-    const hint = strayHints[text] ?? "the operators are == != < <= > >= & && || and !";
-    throw expressionError(source, span, `unexpected ${text} in an expression`, hint);
+    const [kind = text === separator ? "operator" : "stray"] = patterns.find(([kind]) => groups?.[kind]) ?? [];
+    return { kind, text, start, end: start + text.length };
   });
 }
 
 /** Times are in nanoseconds, and sizes in bytes. */
 const units = new Map([
   ...["ns", "us", "ms", "s"].map((unit, power) => [unit, 1000n ** BigInt(power)] as const),
+  ["min", 60n * 1000n ** 3n],
+  ["h", 3600n * 1000n ** 3n],
   ...["B", "kB", "MB", "GB", "TB"].map((unit, power) => [unit, 1000n ** BigInt(power)] as const),
   ...["KiB", "MiB", "GiB", "TiB"].map((unit, power) => [unit, 1024n ** BigInt(power + 1)] as const),
 ]);
@@ -57,7 +46,7 @@ function magnitudeOf(source: string, token: Token): bigint {
   }
   const [scaled, scale] = [BigInt(whole + fraction) * factor, 10n ** BigInt(fraction.length)];
   if (scaled % scale === 0n) return scaled / scale;
-  const smallest = unit.endsWith("s") ? "nanoseconds" : "bytes";
+  const smallest = unit.endsWith("B") ? "bytes" : "nanoseconds";
   throw expressionError(source, token, `${token.text} is not a whole number of ${smallest}`, "round it");
 }
 

@@ -1,6 +1,16 @@
-import { integerType, stringType, type EventField, type IntegerType } from "../event.ts";
+import {
+  integerType,
+  stringType,
+  withNaming,
+  type EventField,
+  type IntegerType,
+  type Storage,
+  type StringType,
+} from "../event.ts";
+import { userNaming } from "../naming/machine.ts";
+import type { Naming } from "../naming/naming.ts";
 import type { GlobPart } from "../glob.ts";
-import type { Comparison } from "./syntax.ts";
+import type { Arithmetic, Comparison } from "./syntax.ts";
 
 export const contextTypes = {
   pid: integerType(32, true),
@@ -12,7 +22,7 @@ export const contextTypes = {
   comm: stringType,
   prio: integerType(32, true),
   nice: integerType(32, true),
-  uid: integerType(32, false),
+  uid: withNaming(integerType(32, false), userNaming),
   cpu: integerType(32, false),
   cgroup: integerType(64, false),
   time: { ...integerType(64, false), display: "time" } satisfies IntegerType as IntegerType,
@@ -27,6 +37,11 @@ export type Lookup = "path" | "peer" | "sockaddr" | "cgroup-path";
 export const processTexts = ["cmdline", "exe"] as const;
 export type ProcessText = (typeof processTexts)[number];
 
+export interface Interval {
+  first: bigint;
+  last: bigint;
+}
+
 /** Integers compare by their mathematical value, whatever their types. A condition is 1 or 0. */
 export type IntegerTerm<Field extends EventField = EventField> = { type: IntegerType } & (
   | { op: "constant"; value: bigint }
@@ -37,13 +52,17 @@ export type IntegerTerm<Field extends EventField = EventField> = { type: Integer
   /** Rounded down; 0 for 0, and -1 for a negative operand. */
   | { op: "log2"; operand: IntegerTerm<Field> }
   | { op: "bit-and"; left: IntegerTerm<Field>; right: IntegerTerm<Field> }
+  | { op: "arithmetic"; operator: Arithmetic; left: IntegerTerm<Field>; right: IntegerTerm<Field> }
+  | { op: "integer-at"; memory: Memory; address: IntegerTerm<Field>; stored?: Storage }
+  /** The intervals are in ascending order, lie apart, and hold only values that the operand can have. */
+  | { op: "within"; operand: IntegerTerm<Field>; intervals: Interval[] }
   | { op: "compare"; operator: Comparison; left: IntegerTerm<Field>; right: IntegerTerm<Field> }
   | { op: "match"; subject: StringTerm<Field>; glob: GlobPart[] }
   | { op: "not"; operand: IntegerTerm<Field> }
   | { op: "and" | "or"; left: IntegerTerm<Field>; right: IntegerTerm<Field> }
 );
 
-export type StringTerm<Field extends EventField = EventField> = { type: { kind: "string" } } & (
+export type StringTerm<Field extends EventField = EventField> = { type: StringType } & (
   | /** Known before any hit, as `event` is. Never the subject of a match, which is decided at once. */
     { op: "text"; value: string }
   | { op: "field"; field: Field }
@@ -52,6 +71,8 @@ export type StringTerm<Field extends EventField = EventField> = { type: { kind: 
   | { op: "string-at"; memory: Memory; address: IntegerTerm<Field>; length?: IntegerTerm<Field> }
   | { op: "lookup"; what: Lookup; operand: IntegerTerm<Field> }
   | { op: "process"; what: ProcessText }
+  /** Never the subject of a match, which becomes a test of the operand. */
+  | { op: "name"; operand: IntegerTerm<Field>; naming: Naming }
 );
 
 /** An expression that has been checked against one event: what back ends compile. */
@@ -60,12 +81,30 @@ export type Term<Field extends EventField = EventField> = IntegerTerm<Field> | S
 export const isInteger = <Field extends EventField>(term: Term<Field>): term is IntegerTerm<Field> =>
   term.type.kind === "integer";
 
+export const conditionType = integerType(8, false);
+
+export const constant = (value: bigint): IntegerTerm<never> => ({
+  op: "constant",
+  value,
+  type: integerType(64, value < 0n),
+});
+
+export const bitAnd = <Field extends EventField>(
+  left: IntegerTerm<Field>,
+  right: IntegerTerm<Field>,
+): IntegerTerm<Field> => ({
+  op: "bit-and",
+  left,
+  right,
+  type: integerType(64, left.type.signed && right.type.signed),
+});
+
 function operandsOf<Field extends EventField>(term: Term<Field>): Term<Field>[] {
   if ("left" in term) return [term.left, term.right];
   if ("operand" in term) return [term.operand];
   if (term.op === "match") return [term.subject];
-  if (term.op !== "string-at") return [];
-  return term.length ? [term.address, term.length] : [term.address];
+  if (!("address" in term)) return [];
+  return term.op === "string-at" && term.length ? [term.address, term.length] : [term.address];
 }
 
 /** `term` and everything in it, operands first. */

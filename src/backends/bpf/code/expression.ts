@@ -15,28 +15,31 @@ import {
   type Listing,
 } from "../../../abi/bpf-instructions.ts";
 import { MAX_ERRNO } from "../../../abi/errno.ts";
+import { alwaysHasResult, rangeOf } from "../../../query/expression/arithmetic.ts";
 import { isInteger, subterms, type IntegerTerm, type StringTerm } from "../../../query/expression/typed.ts";
 import { fingerprint, type EventGroup } from "../probes/hook-plan.ts";
 import type { Field } from "../probes/hook.ts";
 import { WORD } from "../maps/rows.ts";
+import { calculate } from "./arithmetic.ts";
 import { loadContext } from "./contexts.ts";
-import { loadInteger } from "./fields.ts";
+import { loadInteger, readInteger } from "./fields.ts";
 import { SCRATCH, type Environment } from "./frame.ts";
 import { matchGlob, type Outcomes } from "./glob.ts";
+import { branchWithin } from "./steps.ts";
 import { readString, type StringBuffer } from "./strings.ts";
 import { termsOf } from "../../../query/plan.ts";
 
 type Integer = IntegerTerm<Field>;
 
 /** Whether the term's top bit can be set in a value that is not negative. */
-export const mayBeHuge = (term: Integer): boolean =>
-  term.op === "constant" ? term.value >= 1n << 63n : !term.type.signed && term.type.bits === 64;
+export const mayBeHuge = (term: Integer): boolean => rangeOf(term).max >= 1n << 63n;
 
 /** Whether the term may need a value that cannot be read. In doubt, the answer is true. */
 const mayBeUnknown = (term: Integer): boolean =>
   subterms(term).some((part) => {
     if (part.op === "context") return part.name.endsWith("id");
-    if (part.op !== "field") return ["string-at", "lookup", "process"].includes(part.op);
+    if (part.op === "arithmetic") return !alwaysHasResult(part);
+    if (part.op !== "field") return ["string-at", "integer-at", "lookup", "process"].includes(part.op);
     const { source } = part.field;
     const isInMemory = typeof source === "object" && source.in !== "context";
     return part.type.kind === "string" || source === "unavailable" || isInMemory;
@@ -80,7 +83,8 @@ export class ExpressionCode {
       tryLater: this.group.neverReturns ? undefined : tryLater,
     };
     return termsOf(this.group).map((term) => {
-      if (isInteger(term) || term.op === "text" || this.strings.has(fingerprint(term))) return false;
+      if (isInteger(term) || term.op === "text" || term.op === "name" || this.strings.has(fingerprint(term)))
+        return false;
       const [buffer, code] = readString(term, reading);
       this.strings.set(fingerprint(term), buffer);
       return code;
@@ -108,6 +112,10 @@ export class ExpressionCode {
         return [this.integer(term.operand, unknown), log2(term.operand.type.signed)];
       case "bit-and":
         return [this.operands(term, unknown), and("r0", "r1")];
+      case "arithmetic":
+        return [this.operands(term, unknown), calculate(term, unknown)];
+      case "integer-at":
+        return [this.integer(term.address, unknown), readInteger(term, unknown)];
       default: {
         const [yes, no, done] = [new Label(), new Label(), new Label()];
         return [this.branch(term, { yes, no, unknown }), yes, mov("r0", 1), jump(done), no, mov("r0", 0), done];
@@ -125,6 +133,8 @@ export class ExpressionCode {
         return matchGlob(term.glob, this.string(term.subject), to, this.environment);
       case "compare":
         return [this.operands(term, to.unknown), compare(term, to)];
+      case "within":
+        return [this.integer(term.operand, to.unknown), branchWithin(term.intervals, to, this.environment)];
       case "and":
       case "or":
         return this.logical(term, to);

@@ -1,17 +1,22 @@
 import {
   add,
+  arsh,
   call,
   jump,
   jumpIf,
   load,
   loadConstant,
+  lsh,
   mov,
   mul,
+  rsh,
+  type Instruction,
   type Label,
   type Listing,
   type Width,
 } from "../../../abi/bpf-instructions.ts";
 import type { IntegerType } from "../../../query/event.ts";
+import type { IntegerTerm } from "../../../query/expression/typed.ts";
 import type { FieldSource } from "../probes/hook.ts";
 import { Tag, WORD } from "../maps/rows.ts";
 import { CONTEXT, FRAME, narrow, pointTo, SCRATCH, Slot } from "./frame.ts";
@@ -63,3 +68,17 @@ export const loadInteger = (source: FieldSource, type: IntegerType, unreadable: 
   loadWord(source, (type.bits / 8) as Width, unreadable),
   narrow("r0", type),
 ];
+
+const fromBigEndian = (bytes: Width): Instruction => ({ opcode: 0xdc, dst: 0, src: 0, offset: 0, imm: 8 * bytes });
+
+/** Reads the term's integer from the address in r0. */
+export function readInteger({ memory, type, stored }: IntegerTerm & { op: "integer-at" }, unreadable: Label): Listing {
+  const { bytes = (type.bits / 8) as Width, bigEndian = false, bitField } = stored ?? {};
+  return [
+    [mov("r3", "r0"), readMemory(memory, bytes, unreadable)],
+    bigEndian && fromBigEndian(bytes),
+    bitField
+      ? [lsh("r0", 64 - bitField.shift - bitField.width), (type.signed ? arsh : rsh)("r0", 64 - bitField.width)]
+      : type.signed && narrow("r0", type),
+  ];
+}

@@ -1,10 +1,13 @@
-import { add, jump, jumpIf, Label, load, mov, rsh, store, type Listing } from "../../../abi/bpf-instructions.ts";
+import { add, jump, jumpIf, Label, load, mov, rsh, store, sub, type Listing } from "../../../abi/bpf-instructions.ts";
+import type { IntegerType } from "../../../query/event.ts";
+import { holds, rangeOf } from "../../../query/expression/arithmetic.ts";
 import { isInteger, type IntegerTerm, type StringTerm } from "../../../query/expression/typed.ts";
 import { EVENT_LABEL } from "../probes/hook-plan.ts";
 import type { Field } from "../probes/hook.ts";
-import { Tag, WORD, type Labels, type RowLayout } from "../maps/rows.ts";
+import { Tag, taggedNamings, WORD, type Labels, type RowLayout } from "../maps/rows.ts";
 import type { ExpressionCode } from "./expression.ts";
 import { copy, LABEL, SCRATCH, zero } from "./frame.ts";
+import { findStep, findSymbol, stepsOf } from "./steps.ts";
 
 export interface RowFormat {
   layout: RowLayout;
@@ -21,21 +24,55 @@ interface ColumnSlots {
 
 const displayTags = { address: Tag.ADDRESS, errno: Tag.ERRNO, time: Tag.TIME };
 
-function writeInteger(term: IntegerTerm<Field>, slots: ColumnSlots, code: ExpressionCode): Listing {
-  const { display, signed } = term.type;
+/** From a value in r0 to its tag. */
+const tagOfNumber = ({ signed }: IntegerType): Listing =>
+  signed ? [rsh("r0", 63), add("r0", Tag.UNSIGNED)] : mov("r0", Tag.UNSIGNED);
+
+/** `tag` takes the value in r0, and leaves its tag there. */
+function writeInteger(term: IntegerTerm<Field>, slots: ColumnSlots, code: ExpressionCode, tag: Listing): Listing {
   const [unreadable, done] = [new Label(), new Label()];
-  const fixedTag = display === undefined ? Tag.UNSIGNED : displayTags[display];
   return [
     code.integer(term, unreadable),
-    store(8, SCRATCH, slots.value, "r0"),
-    signed ? [rsh("r0", 63), add("r0", Tag.UNSIGNED)] : mov("r0", fixedTag),
+    [store(8, SCRATCH, slots.value, "r0"), tag],
     [store(1, SCRATCH, slots.tag, "r0"), jump(done)],
     [unreadable, store(1, SCRATCH, slots.tag, Tag.UNREADABLE)],
     done,
   ];
 }
 
+function writeNumber(term: IntegerTerm<Field>, slots: ColumnSlots, code: ExpressionCode): Listing {
+  const { display } = term.type;
+  return writeInteger(term, slots, code, display ? mov("r0", displayTags[display]) : tagOfNumber(term.type));
+}
+
+/** All the numbers that have one name must be stored alike, or they would be rows of their own under one key. */
+function writeName(
+  { operand, naming }: StringTerm<Field> & { op: "name" },
+  slots: ColumnSlots,
+  code: ExpressionCode,
+  { labels }: RowFormat,
+): Listing {
+  const [unnamed, done] = [new Label(), new Label()];
+  const [tag] = [...taggedNamings].find(([, known]) => known === naming) ?? [];
+  const found = (tag: number): Listing => [store(8, SCRATCH, slots.value, "r0"), mov("r0", tag), jump(done), unnamed];
+  let tagging: Listing;
+  if (tag === Tag.SYMBOL) {
+    tagging = [findSymbol(), jumpIf("r0", "==", 0, unnamed), found(tag), mov("r0", Tag.ADDRESS)];
+  } else if (tag !== undefined) {
+    tagging = [operand.type.signed && jumpIf("r0", "s<", 0, unnamed), found(tag), tagOfNumber(operand.type)];
+  } else {
+    const possible = naming.named().filter(({ first }) => holds(rangeOf(operand), first));
+    const steps = stepsOf(possible, ({ name }) => BigInt(labels.numberOf(name) + 1));
+    tagging = [
+      [findStep(steps, code.environment), jumpIf("r0", "==", 0, unnamed), sub("r0", 1), found(Tag.LABEL)],
+      [load(8, "r0", SCRATCH, slots.value), tagOfNumber(operand.type)],
+    ];
+  }
+  return writeInteger(operand, slots, code, [tagging, done]);
+}
+
 function writeString(term: StringTerm<Field>, slots: ColumnSlots, code: ExpressionCode, format: RowFormat): Listing {
+  if (term.op === "name") return writeName(term, slots, code, format);
   if (term.op === "text") {
     const isEvent = term.value === EVENT_LABEL;
     return [
@@ -61,7 +98,7 @@ export function buildRow(code: ExpressionCode, format: RowFormat): [offset: numb
   const row = code.environment.scratch.allocate(layout.size);
   const columns = code.group.values.map((term, column) => {
     const slots = { tag: row + column, value: row + (layout.columns[column]?.offset ?? WORD) };
-    return isInteger(term) ? writeInteger(term, slots, code) : writeString(term, slots, code, format);
+    return isInteger(term) ? writeNumber(term, slots, code) : writeString(term, slots, code, format);
   });
   return [row, [zero(SCRATCH, row, layout.size), columns]];
 }

@@ -2,6 +2,9 @@
 import { alignUp } from "../../../abi/layout.ts";
 import type { Term } from "../../../query/expression/typed.ts";
 import { eventText, MAX_STRING_BYTES } from "../../../common/text.ts";
+import { openFlagsNaming } from "../../../query/naming/linux.ts";
+import { deviceNaming, groupNaming, symbolNaming, userNaming } from "../../../query/naming/machine.ts";
+import type { Naming } from "../../../query/naming/naming.ts";
 import { integerValue, type Value } from "../../../query/value.ts";
 import type { HookPlan } from "../probes/hook-plan.ts";
 import type { Field } from "../probes/hook.ts";
@@ -18,7 +21,21 @@ export const Tag = {
   CUT_STRING: 7,
   UNREADABLE: 8,
   TIME: 9,
+  OPEN_FLAGS: 10,
+  USER: 11,
+  GROUP: 12,
+  DEVICE: 13,
+  SYMBOL: 14,
 } as const;
+
+/** The numbers that get their names when a row is read. The names of all others are labels. */
+export const taggedNamings = new Map<number | undefined, Naming>([
+  [Tag.OPEN_FLAGS, openFlagsNaming],
+  [Tag.USER, userNaming],
+  [Tag.GROUP, groupNaming],
+  [Tag.DEVICE, deviceNaming],
+  [Tag.SYMBOL, symbolNaming],
+]);
 
 export const WORD = 8;
 export const COMM_WIDTH = 16;
@@ -26,7 +43,7 @@ export const STRING_WIDTH = MAX_STRING_BYTES + 1;
 
 /** The bytes that a term's value needs, a string's final NUL included. */
 export function widthOf(term: Term<Field>): number {
-  if (term.type.kind === "integer" || term.op === "text") return WORD;
+  if (term.type.kind === "integer" || term.op === "text" || term.op === "name") return WORD;
   if (term.op === "comm") return COMM_WIDTH;
   const source = term.op === "field" ? term.field.source : undefined;
   if (typeof source === "object" && source.in === "start") return source.size;
@@ -105,6 +122,6 @@ function decodeValue(buffer: Buffer, tag: number | undefined, at: number, labelO
     case Tag.CUT_STRING:
       return decodeString(buffer, at, tag === Tag.CUT_STRING);
     default:
-      return null;
+      return taggedNamings.get(tag)?.print(buffer.readBigUInt64LE(at)) ?? null;
   }
 }

@@ -1,9 +1,12 @@
 import type { Width } from "../../../abi/bpf-instructions.ts";
 import { BtfKind } from "../../../abi/btf.ts";
 import type { TraceField } from "../../../abi/trace-format.ts";
-import { integerType, stringType, type IntegerType } from "../../../query/event.ts";
+import { addressType, integerType, stringType, type FieldType, type IntegerType } from "../../../query/event.ts";
 import { hasWildcard } from "../../../query/glob.ts";
+import type { Naming } from "../../../query/naming/naming.ts";
 import { noSuchProbe, type ProbeOf } from "../../../query/probe.ts";
+import { namedArgument } from "../../../query/syscall-events.ts";
+import { enumNaming, structNamed } from "../../../symbols/kernel-structs.ts";
 import { traceFieldType, tracepointMatcher } from "../../../symbols/tracepoints.ts";
 import {
   listTracepoints,
@@ -23,7 +26,25 @@ const narrowArguments: [RegExp, IntegerType][] = [
   [/^(long|off_t|loff_t)$/, integerType(64, true)],
 ];
 
-function fieldOf(field: TraceField, isSyscall: boolean): Field {
+/** Records keep these as `void *`. */
+const conventionalPointees: Record<string, string> = { skaddr: "sock", skbaddr: "sk_buff" };
+
+/** Adds what only BTF knows of a field's C type. BTF is read when an expression asks. */
+function withKernelType({ name, cType }: TraceField, type: FieldType): FieldType {
+  if (type.kind !== "integer") return type;
+  const struct = /^(?:const )?struct (\w+) ?\*$/.exec(cType)?.[1] ?? conventionalPointees[name];
+  if (struct && type.display) return { ...type, pointee: () => structNamed(kernelTypes(), struct) };
+  const enumName = /^enum (\w+)$/.exec(cType)?.[1];
+  if (!enumName) return type;
+  const declared = (): Naming | undefined => {
+    const id = kernelTypes().find(BtfKind.ENUM, enumName);
+    return id === undefined ? undefined : enumNaming(kernelTypes(), id, type);
+  };
+  return { ...type, naming: () => type.naming?.() ?? declared() };
+}
+
+/** `call` is set in the `syscalls` group. */
+function fieldOf(field: TraceField, call: string | undefined): Field {
   const { name, cType, offset, size, storage } = field;
   const type = traceFieldType(field);
   if (type.kind === "opaque") return { name, type, source: "unavailable" };
@@ -33,15 +54,16 @@ function fieldOf(field: TraceField, isSyscall: boolean): Field {
   // The verifier allows only aligned loads from a record.
   if (offset % size !== 0) return { name, type: { kind: "opaque", description: cType }, source: "unavailable" };
   const source = { in: "context", offset, size: size as Width } as const;
-  if (!isSyscall) return { name, type: cType === "const char *" ? stringType : type, source };
-  return { name, type: narrowArguments.find(([pattern]) => pattern.test(cType))?.[1] ?? type, source };
+  if (!call) return { name, type: cType === "const char *" ? stringType : withKernelType(field, type), source };
+  const declared = narrowArguments.find(([pattern]) => pattern.test(cType))?.[1] ?? type;
+  return { name, type: namedArgument(call, name, cType.endsWith("*") ? addressType : declared), source };
 }
 
 function eventOf({ group, name }: Tracepoint, record: TraceField[]): HookEvent {
   const isSyscall = group === "syscalls";
   // Programs on the `syscalls` group see the arguments alone, not the strings that newer kernels append.
   const visible = isSyscall ? record.filter(({ storage }) => storage === "scalar") : record;
-  const fields = visible.map((field) => fieldOf(field, isSyscall));
+  const fields = visible.map((field) => fieldOf(field, isSyscall ? name.replace(/^sys_(enter|exit)_/, "") : undefined));
   const args = fields.filter((field) => field.name !== "__syscall_nr");
   const ret = args.find((field) => field.name === "ret" && field.type.kind === "integer");
   return { name: `tracepoint:${group}:${name}`, provider: group, shortName: name, fields, args, ret };

@@ -41,6 +41,13 @@ export function sourceOf<Field extends EventField>(
       return resolver.context("comm");
     case "string-at":
       throw unsupportedInBytecode("an LTTng tracer cannot read a string at an address", "use a field that is a string");
+    case "integer-at":
+      throw unsupportedInBytecode("an LTTng tracer cannot read an integer at an address", "use a field");
+    case "lookup":
+    case "process": {
+      const what = term.op === "process" ? term.what : term.what === "cgroup-path" ? "name(cgroup)" : `${term.what}()`;
+      throw unsupportedInBytecode(`an LTTng tracer cannot give ${what}`, "use a field or a context");
+    }
     default:
       return undefined;
   }

@@ -2,9 +2,11 @@
 import { MAX_ERRNO } from "../../../abi/errno.ts";
 import { assembleFilter, type Bytecode, type Code } from "../../../abi/lttng/bytecode.ts";
 import type { EventField } from "../../../query/event.ts";
+import { alwaysHasResult, rangeOf } from "../../../query/expression/arithmetic.ts";
 import type { Comparison } from "../../../query/expression/syntax.ts";
 import { subterms, type IntegerTerm } from "../../../query/expression/typed.ts";
 import type { GlobPart } from "../../../query/glob.ts";
+import { asBitOperation, operandReaches } from "./arithmetic.ts";
 import {
   binary,
   both,
@@ -39,6 +41,11 @@ interface Verdict {
 
 const certain = (holds: Condition): Verdict => ({ holds, fails: not(holds) });
 const load = (reference: Source): Code => ({ op: "load", reference });
+
+const MAX_INTERVALS = 512;
+
+const tooLong = (): Error =>
+  unsupportedInBytecode("this filter is too long or too deeply nested for an LTTng tracer", "simplify it");
 
 const STAR = 0x2a;
 const BACKSLASH = 0x5c;
@@ -82,6 +89,15 @@ class Compiler<Field extends EventField> {
       }
       case "compare":
         return certain(this.comparison(term.operator, term.left, term.right));
+      case "within": {
+        const tests = term.intervals.map(({ first, last }) =>
+          first === last
+            ? this.againstConstant("==", term.operand, first)
+            : both(this.againstConstant(">=", term.operand, first), this.againstConstant("<=", term.operand, last)),
+        );
+        if (tests.length > MAX_INTERVALS) throw tooLong();
+        return certain(tests.reduce(either, false));
+      }
       default:
         return certain(this.againstConstant("!=", term, 0n));
     }
@@ -97,10 +113,18 @@ class Compiler<Field extends EventField> {
     return compare(operator, this.operand(left), this.operand(right));
   }
 
-  /** The tracers have no arithmetic, so `errno`, `log2` and a bias are undone on the constant's side. */
+  /** The tracers have no arithmetic, so `errno`, `log2`, a bias and a step by a constant are undone on the constant's side. */
   private againstConstant(operator: Comparison, term: IntegerTerm<Field>, value: bigint): Condition {
     if (term.op === "errno") return compareByBounds(operator, (bound) => this.errnoReaches(term.operand, bound), value);
     if (term.op === "log2") return compareByBounds(operator, (bound) => this.log2Reaches(term.operand, bound), value);
+    const undone = term.op === "arithmetic" && alwaysHasResult(term) && !asBitOperation(term) && operandReaches(term);
+    if (undone) {
+      return compareByBounds(
+        operator,
+        (bound) => this.againstConstant(">=", undone.operand, undone.boundFor(bound)),
+        value,
+      );
+    }
     const source = sourceOf(term, this.resolver);
     if (source?.bias) return compare(operator, typed(load(source), term.type), fixed(value - source.bias));
     const operand = this.operand(term);
@@ -124,11 +148,30 @@ class Compiler<Field extends EventField> {
     return this.againstConstant(">=", operand, bound === 0n ? 0n : 1n << bound);
   }
 
+  private bitOperation(term: IntegerTerm<Field> & { op: "arithmetic" }): Operand {
+    if (!alwaysHasResult(term)) {
+      const message = "this filter may be undecided for a hit, as by an overflow, and an LTTng tracer could not tell";
+      throw unsupportedInBytecode(message, "compare the fields themselves");
+    }
+    const operation = asBitOperation(term);
+    if (!operation) {
+      throw unsupportedInBytecode(
+        `an LTTng filter cannot work out this ${term.operator}`,
+        "compare the fields themselves",
+      );
+    }
+    return {
+      code: binary(operation.opcode, this.operand(term.left).code, this.operand(operation.right).code),
+      ...rangeOf(term),
+    };
+  }
+
   private operand(term: IntegerTerm<Field>): Operand {
     if (term.op === "constant") return fixed(term.value);
     if (term.op === "bit-and") {
       return typed(binary("BIT_AND", this.operand(term.left).code, this.operand(term.right).code), term.type);
     }
+    if (term.op === "arithmetic") return this.bitOperation(term);
     const source = sourceOf(term, this.resolver);
     if (source?.bias || term.op === "errno" || term.op === "log2") {
       const message = `an LTTng filter can compare ${source?.name ?? term.op} with a constant only`;
@@ -152,7 +195,7 @@ function selector(condition: Condition): Selector {
     return assembleFilter(condition);
   } catch (error) {
     if (!(error instanceof RangeError)) throw error;
-    throw unsupportedInBytecode("this filter is too long or too deeply nested for an LTTng tracer", "simplify it");
+    throw tooLong();
   }
 }
 

@@ -1,11 +1,11 @@
 /** Expressions as bytecode, for a tracepoint whose fields are known and for one that has yet to load. */
-import { linuxErrnoNumber } from "../../../../abi/errno.ts";
 import { HitctlError } from "../../../../common/errors.ts";
 import { integerType, stringType, type EventInfo, type FieldType } from "../../../../query/event.ts";
 import { checkInteger } from "../../../../query/expression/check.ts";
 import { contextNamed } from "../../../../query/expression/names.ts";
-import { namesIn, type Expression, type Node } from "../../../../query/expression/syntax.ts";
+import { childrenOf, namesIn, type Expression, type Node } from "../../../../query/expression/syntax.ts";
 import type { ContextName, IntegerTerm } from "../../../../query/expression/typed.ts";
+import { constantNamed } from "../../../../query/naming/linux.ts";
 import { renamedContexts, type FieldResolver } from "../../bytecode/field-resolver.ts";
 import { compileFilter, type Selector } from "../../bytecode/filter.ts";
 import { eventInfo, type KnownTracepoint, type UstField } from "./tracepoint.ts";
@@ -39,8 +39,10 @@ export function fieldResolver(root: "field" | "payload", sharesIds: boolean): Fi
 /** Each name in `node`, with whether it is compared with a string. */
 function* namesAndUses(node: Node, besideString = false): Generator<[string, boolean]> {
   if (node.kind === "name") yield [node.name, besideString];
-  if ("operand" in node) yield* namesAndUses(node.operand);
-  if (node.kind !== "binary") return;
+  if (node.kind !== "binary") {
+    for (const child of childrenOf(node)) yield* namesAndUses(child);
+    return;
+  }
   yield* namesAndUses(node.left, node.right.kind === "string");
   yield* namesAndUses(node.right, node.left.kind === "string");
 }
@@ -49,7 +51,7 @@ export const anyInteger: FieldType = integerType(64, true);
 
 const isPosition = (name: string): boolean => /^arg\d{1,2}$/.test(name);
 const isField = (name: string): boolean =>
-  name !== "event" && !name.startsWith("$") && !contextNamed(name) && linuxErrnoNumber(name) === undefined;
+  name !== "event" && !name.startsWith("$") && !contextNamed(name) && constantNamed(name) === undefined;
 
 /** Stands in for an event of unknown fields. A name that is compared with a string is one, any other is `otherwise`. */
 export function assumedEvent(
