@@ -14,6 +14,13 @@ export interface Instruction {
   /** The upper half of a 64-bit load, which takes two slots. */
   high?: number;
   target?: Label;
+  routine?: Routine;
+}
+
+/** A function inside a program. However often it is called, it is generated once, so its name must tell its code. */
+interface Routine {
+  name: string;
+  generate(): Listing;
 }
 
 /** A place to jump to. A label marks that place by standing in the listing. */
@@ -28,6 +35,7 @@ export const INSTRUCTION_SIZE = 8;
 
 const FROM_REGISTER = 0x08;
 const JUMP_ALWAYS = 0x05;
+const CALL = 0x85;
 const EXIT = 0x95;
 const widthBits: Record<Width, number> = { 1: 0x10, 2: 0x08, 4: 0x00, 8: 0x18 };
 const numberOf = (register: Register): number => Number(register.slice(1));
@@ -79,6 +87,8 @@ export function jumpIf(left: Register, condition: Condition, right: Operand, tar
 }
 
 export const jump = (target: Label): Instruction => ({ ...instruction(JUMP_ALWAYS, "r0", 0), target });
+/** Jumps once a loop has run for too long. In return the verifier does not follow the loop round by round. */
+export const mayJump = (target: Label): Instruction => ({ ...instruction(0xe5, "r0", 0), target });
 export const exit = (): Instruction => instruction(EXIT, "r0", 0);
 
 export const load = (width: Width, dst: Register, base: Register, offset: number): Instruction =>
@@ -140,7 +150,16 @@ const helpers = {
 };
 
 /** Arguments are in r1 to r5, which are lost; the result is in r0. */
-export const call = (helper: keyof typeof helpers): Instruction => instruction(0x85, "r0", helpers[helper]);
+export const call = (helper: keyof typeof helpers): Instruction => instruction(CALL, "r0", helpers[helper]);
+
+/** A routine is called like a helper. It has a stack frame, and r6 to r9, of its own. */
+export const callRoutine = (name: string, generate: () => Listing): Instruction => ({
+  ...instruction(CALL, "r0", 0),
+  src: 1,
+  routine: { name, generate },
+});
+
+export const callKernelFunction = (btfId: number): Instruction => ({ ...instruction(CALL, "r0", btfId), src: 2 });
 
 const LOAD_CLASS = 1;
 const STORE_CLASSES = [2, 3];
@@ -162,6 +181,20 @@ function flatten(listing: Listing, instructions: Instruction[], places: Map<Labe
   else for (const part of listing) flatten(part, instructions, places);
 }
 
+/** Appends each routine that is called, and aims the calls at it. */
+function linkRoutines(instructions: Instruction[], places: Map<Label, number>): void {
+  const starts = new Map<string, Label>();
+  for (let at = 0; at < instructions.length; at++) {
+    const current = instructions[at];
+    if (!current?.routine) continue;
+    const { name, generate } = current.routine;
+    const target = starts.get(name) ?? new Label();
+    if (!starts.has(name)) flatten([target, generate()], instructions, places);
+    starts.set(name, target);
+    instructions[at] = { ...current, target };
+  }
+}
+
 /**
  * Encodes a listing, leaving out what cannot be reached, which the verifier would reject. Throws a RangeError if a
  * jump, offset or immediate does not fit.
@@ -170,6 +203,7 @@ export function assemble(listing: Listing): Buffer {
   const instructions: Instruction[] = [];
   const places = new Map<Label, number>();
   flatten(listing, instructions, places);
+  linkRoutines(instructions, places);
   const placeOf = (label: Label): number => {
     const place = places.get(label);
     if (place === undefined) throw new Error("a jump names a label that is not in the listing");
@@ -199,8 +233,9 @@ export function assemble(listing: Listing): Buffer {
     const start = slot * INSTRUCTION_SIZE;
     code[start] = opcode;
     code[start + 1] = dst | (src << 4);
-    code.writeInt16LE(target ? (slots[placeOf(target)] ?? 0) - slot - 1 : offset, start + 2);
-    code.writeInt32LE(imm, start + 4);
+    const distance = target && (slots[placeOf(target)] ?? 0) - slot - 1;
+    code.writeInt16LE(opcode === CALL ? 0 : (distance ?? offset), start + 2);
+    code.writeInt32LE(opcode === CALL ? (distance ?? imm) : imm, start + 4);
     if (high !== undefined) code.writeInt32LE(high, start + 12);
   });
   return code;

@@ -1,5 +1,5 @@
 /** Constants and structs of Linux's general system calls. They are the same on x86-64 and arm64. */
-import { i16, i32, struct, u32, u64 } from "./layout.ts";
+import { bytes, i16, i32, struct, u16, u32, u64 } from "./layout.ts";
 
 export const O_NONBLOCK = 0o4000;
 export const O_CLOEXEC = 0o2000000;
@@ -31,7 +31,18 @@ export const rlimit = struct({ rlim_cur: u64, rlim_max: u64 });
 
 export const SIG_SETMASK = 2;
 
+export const AT_FDCWD = -100;
+
 export const AF_UNIX = 1;
+export const AF_INET = 2;
+export const AF_INET6 = 10;
+/** The families whose addresses are shown by this name alone. Any other is `AF_` and its number. */
+export const namedFamilies = { AF_UNSPEC: 0, AF_NETLINK: 16, AF_PACKET: 17 };
+/** The members up to the address. Ports and addresses are in network order. */
+export const sockaddrIn = struct({ family: u16, port: u16, address: bytes(4) });
+export const sockaddrIn6 = struct({ family: u16, port: u16, flow: u32, address: bytes(16) });
+export const UNIX_PATH_MAX = 108;
+
 export const SOL_SOCKET = 1;
 export const SCM_RIGHTS = 1;
 export const iovec = struct({ iov_base: u64, iov_len: u64 });
@@ -48,4 +59,8 @@ export const msghdr = struct({
 export const cmsghdr = { cmsg_len: u64, cmsg_level: i32, cmsg_type: i32 };
 export const ucred = { pid: i32, uid: u32, gid: u32 };
 
+export const PIPEFS_MAGIC = 0x50495045;
+export const SOCKFS_MAGIC = 0x534f434b;
+export const NSFS_MAGIC = 0x6e736673;
+export const PID_FS_MAGIC = 0x50494446;
 export const OVERLAYFS_SUPER_MAGIC = 0x794c7630;

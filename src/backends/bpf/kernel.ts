@@ -64,6 +64,7 @@ const optionalMembers = [
   "super_block.s_magic",
   "dentry.d_name",
   "dentry.d_parent",
+  "dentry.d_seq",
   "mount.mnt",
   "mount.mnt_parent",
   "mount.mnt_mountpoint",
@@ -78,10 +79,41 @@ const optionalMembers = [
   "kernfs_node.__parent",
 ] as const;
 
+/** What only paths, peers and a process's texts need. They are measured when a program first asks for one. */
+const valueMembers = [
+  "task_struct.fs",
+  "fs_struct.root",
+  "fs_struct.pwd",
+  "mm_struct.arg_start",
+  "mm_struct.arg_end",
+  "mm_struct.start_stack",
+  "fdtable.max_fds",
+  "dentry.d_op",
+  "dentry.d_sb",
+  "dentry.d_inode",
+  "dentry.d_hash",
+  "dentry_operations.d_dname",
+  "inode.i_private",
+  "ns_common.ops",
+  "proc_ns_operations.name",
+  "socket.state",
+  "socket.sk",
+  "sock_common.skc_family",
+  "sock_common.skc_state",
+  "sock_common.skc_dport",
+  "sock_common.skc_daddr",
+  "sock_common.skc_v6_daddr",
+  "unix_sock.peer",
+  "unix_sock.addr",
+  "unix_address.len",
+  "unix_address.name",
+] as const;
+
 const typedTracepoints = ["sys_enter", "sys_exit", "sched_process_fork", "sched_process_exec"] as const;
 
 export type Member = (typeof members | typeof storageMembers)[number];
 export type OptionalMember = (typeof optionalMembers)[number];
+export type ValueMember = (typeof valueMembers)[number];
 export type TypedTracepoint = (typeof typedTracepoints)[number];
 
 /** What programs need to know of the running kernel. */
@@ -89,6 +121,13 @@ export interface Kernel {
   registers: RegisterLayout;
   offsets: Record<Member | "compatFlag", number> & Partial<Record<OptionalMember, number>>;
   tracepointIds: Record<TypedTracepoint, number>;
+  forValues(): ValueFacts;
+}
+
+export interface ValueFacts {
+  offsets: Partial<Record<ValueMember, number>>;
+  /** The ids of the function that makes any address readable without a helper, and of a struct that begins with a word. */
+  cast?: { function: number; type: number };
 }
 
 const unavailable = (message: string, hint: string): HitctlError =>
@@ -127,15 +166,27 @@ function required(found: number | undefined, what: string): number {
   throw unavailable(`this kernel has no ${what}`, "use one with CONFIG_BPF_EVENTS=y and CONFIG_FTRACE_SYSCALLS=y");
 }
 
-function measure(registers: RegisterLayout): Omit<Kernel, "registers"> {
-  const btf = kernelTypes();
+function memberFinder(btf: Btf): (path: string) => number | undefined {
   const structIds = new Map<string, number>();
-  const findMember = (path: string): number | undefined => {
+  return (path) => {
     const [struct = "", member = ""] = path.split(".");
     const id = structIds.get(struct) ?? btf.find(BtfKind.STRUCT, struct) ?? 0;
     structIds.set(struct, id);
     return btf.memberOffset(id, member);
   };
+}
+
+function measureForValues(): ValueFacts {
+  const btf = kernelTypes();
+  const findMember = memberFinder(btf);
+  const offsets = Object.fromEntries(valueMembers.map((path) => [path, findMember(path)]));
+  const [cast, type] = [btf.find(BtfKind.FUNC, "bpf_rdonly_cast"), btf.find(BtfKind.STRUCT, "timespec64")];
+  return { offsets, cast: cast && type ? { function: cast, type } : undefined };
+}
+
+function measure(registers: RegisterLayout): Pick<Kernel, "offsets" | "tracepointIds"> {
+  const btf = kernelTypes();
+  const findMember = memberFinder(btf);
   const offsetOf = (path: string): number => required(findMember(path), path);
   const optional = Object.fromEntries(optionalMembers.map((path) => [path, findMember(path)]));
   const idOf = (name: string): number => required(btf.find(BtfKind.TYPEDEF, `btf_trace_${name}`), `tracepoint ${name}`);
@@ -150,5 +201,8 @@ export function describeKernel(context: BackendContext): Kernel {
   const registers = registerLayout();
   const validFor = [bootId(), ...neededMembers(), ...optionalMembers, ...typedTracepoints].join();
   const directory = bootId() === undefined ? undefined : (): string => context.ownDirectory();
-  return { registers, ...cached(directory, "kernel", validFor, () => measure(registers)) };
+  let facts: ValueFacts | undefined;
+  const forValues = (): ValueFacts =>
+    (facts ??= cached(directory, "kernel-values", [bootId(), ...valueMembers].join(), measureForValues));
+  return { registers, forValues, ...cached(directory, "kernel", validFor, () => measure(registers)) };
 }

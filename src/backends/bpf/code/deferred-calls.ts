@@ -1,6 +1,6 @@
 /**
  * A system call whose string is not in memory at its entry is deferred until its exit. The entry still decides which
- * rules it counts for, and with which contexts.
+ * rules it counts for, and with which values.
  */
 import { atomicAdd, jumpIf, load, mov, store, type Label, type Listing } from "../../../abi/bpf-instructions.ts";
 import { i64 } from "../../../abi/layout.ts";
@@ -9,7 +9,9 @@ import { BpfMap, u32Bytes } from "../../../sys/kernel/bpf.ts";
 import { ENABLE_FLAGS } from "../maps/control-map.ts";
 import { loadContext } from "./contexts.ts";
 import { FRAME, lookUpIndex, Slot, zero, type Environment } from "./frame.ts";
-import { deferredCall, saveCall } from "./syscall-frame.ts";
+import { keptValuesOf } from "./kept-values.ts";
+import { deferredCall } from "./saved-calls.ts";
+import { saveCall } from "./syscall-frame.ts";
 
 /** For each rule, by its enable flag: how many of its hits are deferred now. */
 export const createDeferredCounts = (): BpfMap =>
@@ -23,7 +25,7 @@ export function deferredHits(counts: BpfMap, enableFlags: readonly number[]): bi
   );
 }
 
-/** At the entry: saves the call and the `contexts`, as yet for no rule. */
+/** At the entry: saves the call, the `contexts` and the other values, as yet for no rule. */
 export const deferCall = (
   calls: BpfMap,
   contexts: IntegerContext[],
@@ -36,6 +38,7 @@ export const deferCall = (
     loadContext(name, environment, failed),
     [load(8, "r1", FRAME, Slot.savedCall), store(8, "r1", deferredCall.offsets[name], "r0")],
   ]),
+  keptValuesOf(environment).keep(calls, environment),
 ];
 
 const addToCount = (counts: BpfMap, enableFlag: number, amount: number, impossible: Label): Listing => [

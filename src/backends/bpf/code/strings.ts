@@ -6,19 +6,39 @@ import {
   jumpIf,
   Label,
   load,
+  loadConstant,
   mov,
   store,
   type Listing,
   type Register,
 } from "../../../abi/bpf-instructions.ts";
+import { AT_FDCWD } from "../../../abi/linux.ts";
 import type { IntegerTerm, StringTerm } from "../../../query/expression/typed.ts";
+import { fieldTerm } from "../../../query/own-fields.ts";
 import { MAX_STRING_BYTES } from "../../../common/text.ts";
-import { readsUserString, type EventGroup } from "../probes/hook-plan.ts";
+import { bindingOf, readsUserMemory, waitsForMemory, type Binding } from "../probes/bindings.ts";
+import type { EventGroup } from "../probes/hook-plan.ts";
 import type { Field } from "../probes/hook.ts";
 import { COMM_WIDTH, STRING_WIDTH, Tag, widthOf, WORD } from "../maps/rows.ts";
-import { loadWord } from "./fields.ts";
-import { CONTEXT, copy, copyComm, FRAME, pointTo, SCRATCH, Slot, TASK, zero, type Environment } from "./frame.ts";
-import { savedCall } from "./syscall-frame.ts";
+import { loadWord, readMemory } from "./fields.ts";
+import {
+  CONTEXT,
+  copy,
+  copyComm,
+  FRAME,
+  narrow,
+  pointTo,
+  SCRATCH,
+  Slot,
+  TASK,
+  zero,
+  type Environment,
+} from "./frame.ts";
+import { keptValuesOf } from "./kept-values.ts";
+import { savedCall } from "./saved-calls.ts";
+import { fetchArguments } from "./syscall-frame.ts";
+import { Area, RESULT_SIZE, stringArea } from "./values/builder.ts";
+import { fetchArgument, LOWEST_ADDRESS, StringBuilder, type BuiltString } from "./values/string-builder.ts";
 
 /** A string in the scratch area, padded with zeros to `width`. */
 export interface StringBuffer {
@@ -30,6 +50,8 @@ export interface StringBuffer {
   tag: number | undefined;
 }
 
+type TaggedBuffer = StringBuffer & { tag: number };
+
 export interface StringReading {
   environment: Environment;
   exec: EventGroup["exec"];
@@ -40,9 +62,6 @@ export interface StringReading {
 
 /** One byte more than is kept, and a NUL, tell a string that just fits from one that was cut. */
 const PROBED_BYTES = MAX_STRING_BYTES + 2;
-
-/** Nothing is mapped in the first page, so a descriptor or a count that is taken for an address need not wait. */
-const LOWEST_ADDRESS = 4096;
 
 function readComm({ scratch, phase, kernel }: Environment): [StringBuffer, Listing] {
   const offset = scratch.allocate(COMM_WIDTH);
@@ -69,44 +88,81 @@ function locate(term: StringTerm<Field>, reading: StringReading, unreadable: Lab
   return [address, jumpIf("r0", "<", LOWEST_ADDRESS, unreadable), mov("r3", "r0")];
 }
 
-/** A successful exec has freed the caller's memory, but left a copy of its path just above the new environment. */
-function locateAfterExec(term: StringTerm<Field>, reading: StringReading, unreadable: Label): Listing {
-  const { exec, environment } = reading;
-  if (!exec || environment.phase === "enter" || !readsUserString(term)) return false;
-  const { offsets } = environment.kernel;
-  const failed = new Label();
+/** A successful exec has freed the caller's memory. */
+export const requireOwnMemory = (
+  { exec, environment }: Pick<StringReading, "exec" | "environment">,
+  gone: Label,
+): Listing =>
+  exec !== undefined &&
+  environment.phase !== "enter" && [load(8, "r1", FRAME, Slot.returnValue), jumpIf("r1", "==", 0, gone)];
+
+/** Moves r3 past the `/dev/fd/N/` that the kernel puts before a path that is relative to execveat's descriptor. */
+function skipDescriptor({ phase = "exit", kernel }: Environment, unreadable: Label): Listing {
+  const [digits, done] = [new Label(), new Label()];
+  const start = [
+    load(8, "r3", TASK, kernel.offsets["task_struct.mm"]),
+    load(8, "r3", "r3", kernel.offsets["mm_struct.env_end"]),
+  ];
+  const prefix = Buffer.from("/dev/fd/");
+  const pastNumber = (ended: Label): Listing => [
+    [
+      start,
+      add("r3", prefix.length + 1),
+      load(8, "r0", FRAME, Slot.arguments),
+      narrow("r0", { bits: 32, signed: false }),
+    ],
+    Array.from({ length: 9 }, (_, i) => [jumpIf("r0", "<", 10 ** (i + 1), ended), add("r3", 1)]),
+    ended,
+  ];
+  const whole = new Label();
   return [
-    load(8, "r1", FRAME, Slot.returnValue),
-    jumpIf("r1", "!=", 0, failed),
-    exec === "execve" && term.op === "field"
-      ? [load(8, "r3", TASK, offsets["task_struct.mm"]), load(8, "r3", "r3", offsets["mm_struct.env_end"])]
-      : jump(unreadable),
-    failed,
+    [
+      fetchArguments([0], phase, kernel),
+      load(8, "r0", FRAME, Slot.arguments),
+      narrow("r0", { bits: 32, signed: true }),
+    ],
+    [jumpIf("r0", "==", AT_FDCWD, whole), start, readMemory("user", 8, unreadable)],
+    [loadConstant("r1", prefix.readBigUInt64LE()), jumpIf("r0", "!=", "r1", whole)],
+    [pastNumber(digits), store(8, FRAME, Slot.loopIndex, "r3"), readMemory("user", 1, unreadable)],
+    [load(8, "r3", FRAME, Slot.loopIndex), jumpIf("r0", "==", 0, done), add("r3", 1), jump(done)],
+    [whole, start, done],
   ];
 }
 
-/** Code that reads a string into the scratch area, and where it will be. */
-export function readString(term: StringTerm<Field>, reading: StringReading): [StringBuffer, Listing] {
-  if (term.op === "comm") return readComm(reading.environment);
-  const { scratch } = reading.environment;
-  const width = widthOf(term);
+/** A successful exec leaves a copy of its path just above the new environment. */
+function locateAfterExec(term: StringTerm<Field>, reading: StringReading, unreadable: Label): Listing {
+  const { exec, environment } = reading;
+  if (!exec || environment.phase === "enter" || !readsUserMemory(term)) return false;
+  if (term.op !== "field") return requireOwnMemory(reading, unreadable);
+  const { offsets } = environment.kernel;
+  const [replaced, done] = [new Label(), new Label()];
+  return [
+    [requireOwnMemory(reading, replaced), jump(done), replaced],
+    exec === "execve"
+      ? [load(8, "r3", TASK, offsets["task_struct.mm"]), load(8, "r3", "r3", offsets["mm_struct.env_end"])]
+      : skipDescriptor(environment, unreadable),
+    done,
+  ];
+}
+
+const limitOf = (term: StringTerm<Field>): number => {
   const source = term.op === "field" ? term.field.source : undefined;
-  if (typeof source === "object" && source.in === "start")
-    return [{ offset: source.offset, width, tag: source.tag }, false];
   const isInline = typeof source === "object" && source.in === "inline-string";
-  const limit = isInline ? Math.min(source.size + 1, PROBED_BYTES) : PROBED_BYTES;
-  const offset = scratch.allocate(limit);
-  const tag = scratch.allocate(WORD);
-  const memory = readsUserString(term) ? "user" : "kernel";
+  return isInline ? Math.min(source.size + 1, PROBED_BYTES) : PROBED_BYTES;
+};
+
+/** Copies a string that ends in a NUL. */
+function copyString(term: StringTerm<Field>, { offset, width, tag }: TaggedBuffer, reading: StringReading): Listing {
+  const limit = limitOf(term);
   const [unreadable, done] = [new Label(), new Label()];
-  const code = [
+  return [
     zero(SCRATCH, offset, width),
     locate(term, reading, unreadable),
     locateAfterExec(term, reading, unreadable),
     pointTo("r1", SCRATCH, offset),
     mov("r2", limit),
-    call(`probe_read_${memory}_str`),
-    jumpIf("r0", "s<", 0, (memory === "user" && reading.tryLater) || unreadable),
+    call(`probe_read_${readsUserMemory(term) ? "user" : "kernel"}_str`),
+    jumpIf("r0", "s<", 0, (waitsForMemory(term) && reading.tryLater) || unreadable),
     store(1, SCRATCH, tag, Tag.STRING),
     limit > STRING_WIDTH && [
       jumpIf("r0", "<", limit, done),
@@ -118,5 +174,96 @@ export function readString(term: StringTerm<Field>, reading: StringReading): [St
     store(1, SCRATCH, tag, Tag.UNREADABLE),
     done,
   ];
-  return [{ offset, width, tag }, code];
+}
+
+function readCopy(term: StringTerm<Field>, reading: StringReading): [TaggedBuffer, Listing] {
+  const { scratch } = reading.environment;
+  const buffer = { offset: scratch.allocate(limitOf(term)), width: widthOf(term), tag: scratch.allocate(WORD) };
+  return [buffer, copyString(term, buffer, reading)];
+}
+
+/** Makes room for a routine's result and, only while the code from `generate` runs, for the rest of its area. */
+function inArea({ scratch }: Environment, generate: (buffer: TaggedBuffer) => Listing): [TaggedBuffer, Listing] {
+  const offset = scratch.allocate(RESULT_SIZE);
+  const buffer = { offset, width: STRING_WIDTH, tag: offset + Area.tag };
+  return [buffer, scratch.scoped(() => (scratch.allocate(stringArea.size - RESULT_SIZE), generate(buffer)))];
+}
+
+const jumpIfTag = ({ tag }: TaggedBuffer, condition: "==" | "!=", target: Label): Listing => [
+  load(1, "r0", SCRATCH, tag),
+  jumpIf("r0", condition, Tag.UNREADABLE, target),
+];
+
+function buildString(term: BuiltString, buffer: TaggedBuffer, reading: StringReading, isKept = false): Listing {
+  const { environment, integer, tryLater } = reading;
+  const { waits, asked } = bindingOf(term);
+  const builder = new StringBuilder(environment, buffer.offset, integer, (gone) => requireOwnMemory(reading, gone));
+  const done = new Label();
+  return [
+    [builder.build(term), isKept && asked !== undefined && builder.countAsked(asked.vector)],
+    [waits === true && tryLater !== undefined && jumpIfTag(buffer, "==", tryLater), jump(done)],
+    [builder.unreadable, store(1, SCRATCH, buffer.tag, Tag.UNREADABLE), done],
+  ];
+}
+
+const isCopied = (term: BuiltString): boolean => term.op === "string-at" && !term.length;
+
+function readNow(term: BuiltString, reading: StringReading, isKept = false): [TaggedBuffer, Listing] {
+  if (isCopied(term)) return readCopy(term, reading);
+  return inArea(reading.environment, (buffer) => buildString(term, buffer, reading, isKept));
+}
+
+/** At the exit of a deferred call, only what its entry could not read, and the call has not changed, is read again. */
+function readDeferred(term: BuiltString, reading: StringReading): [TaggedBuffer, Listing] {
+  const { environment } = reading;
+  const done = new Label();
+  return inArea(environment, (buffer) => [
+    keptValuesOf(environment).restore(term, buffer.offset),
+    waitsForMemory(term) && [
+      jumpIfTag(buffer, "!=", done),
+      isCopied(term) ? copyString(term, buffer, reading) : buildString(term, buffer, reading),
+    ],
+    done,
+  ]);
+}
+
+/** The path that an exec asks for. An empty one stands for the file of execveat's descriptor. */
+function readAskedProgram(
+  { filename, directory }: NonNullable<Binding["asked"]>,
+  reading: StringReading,
+): [StringBuffer, Listing] {
+  const { environment } = reading;
+  const [buffer, named] = readCopy(fieldTerm(filename) as StringTerm<Field>, reading);
+  const code = [fetchArgument(filename, environment), named];
+  if (!directory) return [buffer, code];
+  const operand = fieldTerm(directory) as IntegerTerm<Field>;
+  const [file, opened] = environment.scratch.scoped(() =>
+    readBuilt({ op: "lookup", what: "path", operand, type: { kind: "string" } }, reading),
+  );
+  const done = new Label();
+  const ofDescriptor = [
+    [jumpIfTag(buffer, "==", done), load(1, "r0", SCRATCH, buffer.offset), jumpIf("r0", "!=", 0, done)],
+    [fetchArgument(directory, environment), opened, copy([SCRATCH, buffer.offset], [SCRATCH, file.offset], file.width)],
+    [load(1, "r0", SCRATCH, file.tag), store(1, SCRATCH, buffer.tag, "r0"), done],
+  ];
+  return [buffer, [code, ofDescriptor]];
+}
+
+function readBuilt(term: BuiltString, reading: StringReading): [TaggedBuffer, Listing] {
+  const { environment } = reading;
+  if (environment.phase === "retry") return readDeferred(term, reading);
+  if (environment.phase === "enter")
+    keptValuesOf(environment).want(term, () => readNow(term, { ...reading, tryLater: undefined }, true));
+  return readNow(term, reading);
+}
+
+/** Code that reads a string into the scratch area, and where it will be. */
+export function readString(term: StringTerm<Field>, reading: StringReading): [StringBuffer, Listing] {
+  if (term.op === "comm") return readComm(reading.environment);
+  const { asked } = bindingOf(term);
+  if (asked && term.op === "process" && term.what === "exe") return readAskedProgram(asked, reading);
+  if (term.op === "lookup" || term.op === "process" || term.op === "string-at") return readBuilt(term, reading);
+  const source = term.op === "field" ? term.field.source : undefined;
+  if (typeof source !== "object" || source.in !== "start") return readCopy(term, reading);
+  return [{ offset: source.offset, width: widthOf(term), tag: source.tag }, false];
 }

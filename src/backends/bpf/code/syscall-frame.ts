@@ -1,13 +1,13 @@
 /** Code that works out which system call a hit is, fetches its arguments, and carries them from entry to exit. */
 import { add, jump, jumpIf, Label, load, mov, store, type Listing } from "../../../abi/bpf-instructions.ts";
-import { array, bytes, struct, u64 } from "../../../abi/layout.ts";
 import { isTrampolineCall, syscallEvents, type SyscallEvent } from "../../../query/syscall-events.ts";
 import { BpfMap } from "../../../sys/kernel/bpf.ts";
 import type { Kernel } from "../kernel.ts";
 import type { HookOf, Hook } from "../probes/hook.ts";
-import { COMM_WIDTH, WORD } from "../maps/rows.ts";
+import { WORD } from "../maps/rows.ts";
 import { CONTEXT, copy, copyComm, FRAME, narrow, Slot, TASK, taskValue, type Environment } from "./frame.ts";
-import { ENABLE_FLAGS } from "../maps/control-map.ts";
+import { DEFERRED_CALL_WITH_VALUES, keptValuesOf } from "./kept-values.ts";
+import { argumentWords, deferredCall, savedCall } from "./saved-calls.ts";
 import { jumpIfLocked } from "./task-storage.ts";
 import { type HookPlan, readsUserStrings } from "../probes/hook-plan.ts";
 
@@ -15,19 +15,7 @@ import { type HookPlan, readsUserStrings } from "../probes/hook-plan.ts";
 const SELECTORS_PER_ABI = 1024;
 const ENOSYS = 38;
 
-const argumentWords = array(u64, 6);
-
-const callMembers = { pending: u64, selector: u64, number: u64, arguments: argumentWords, comm: bytes(COMM_WIDTH) };
-
-/** Pinned maps of these two layouts outlive a release. */
-export const savedCall = struct(callMembers);
-export const deferredCall = struct({
-  ...callMembers,
-  ...{ pid: u64, tid: u64, ppid: u64, vpid: u64, vtid: u64, vppid: u64 },
-  ...{ prio: u64, nice: u64, uid: u64, cpu: u64, cgroup: u64, time: u64 },
-  /** A byte for each enable flag, set if that rule wanted the call at its entry. */
-  rules: bytes(ENABLE_FLAGS),
-});
+export { deferredCall };
 
 export interface SavedCallMaps {
   /** Task storage for calls on their way from entry to exit, where the rules need that. */
@@ -82,7 +70,7 @@ export function needsSavedCalls(hook: Hook, rules: readonly { plan: HookPlan }[]
 export const defersCalls = (hook: Hook): boolean => hook.kind === "syscall" && hook.phase === "enter";
 
 export const createSavedCalls = (hook: Hook): BpfMap =>
-  BpfMap.taskStorage("calls", (defersCalls(hook) ? deferredCall : savedCall).size);
+  BpfMap.taskStorage("calls", defersCalls(hook) ? DEFERRED_CALL_WITH_VALUES : savedCall.size);
 
 /** Goes on only at a call that has one of these selectors. */
 function onlyAt(selectors: readonly number[], other: Label): Listing {
@@ -236,6 +224,7 @@ export function takeUpCall(maps: SavedCallMaps, environment: Environment, none: 
       restoreExec(calls, environment, none, unknown),
     ];
   }
+  keptValuesOf(environment).calls = calls;
   // A call that is only in `formerCalls` does not say which rules wanted it.
   return formerCalls ? [restoreCall(formerCalls, none), restoreCall(calls, unknown)] : restoreCall(calls, none);
 }

@@ -2,6 +2,7 @@ import { expandKeyTemplate, type EventPlan, planEvent, termsOf } from "../../../
 import { contextNamed } from "../../../query/expression/names.ts";
 import { namesIn } from "../../../query/expression/syntax.ts";
 import type { Term } from "../../../query/expression/typed.ts";
+import { bindTerms, execOf, readsUserMemory, waitsForMemory, type Exec } from "./bindings.ts";
 import { eventsOf, type Field, type Hook, type HookEvent } from "./hook.ts";
 import { ownTerms, variantLabel } from "./own-fields.ts";
 import type { Pairing } from "./pairing.ts";
@@ -11,7 +12,7 @@ import { type Query, expressionsOf } from "../../../query/query.ts";
 /** What to compute for the events that one piece of code can serve. */
 export interface EventGroup extends EventPlan<Field> {
   /** Set where a string is read for a call that replaces the memory it was in. */
-  exec: "execve" | "execveat" | undefined;
+  exec: Exec | undefined;
   /** Set where a string is read for a call that has no exit at which to try again. */
   neverReturns: boolean;
 }
@@ -42,12 +43,10 @@ function eventBoundNames(query: Query): string[] {
 export const needsFields = (query: Query): boolean =>
   query.ownFields === true || eventBoundNames(query).some((name) => name !== "event");
 
-export const readsUserString = (term: Term<Field>): boolean =>
-  term.op === "string-at"
-    ? term.memory === "user"
-    : term.op === "field" && term.type.kind === "string" && typeof term.field.source === "number";
+/** Whether a system call's entry may have to wait for its exit. */
+export const readsUserStrings = ({ groups }: HookPlan): boolean => groups.flatMap(termsOf).some(waitsForMemory);
 
-export const readsUserStrings = ({ groups }: HookPlan): boolean => groups.flatMap(termsOf).some(readsUserString);
+const needsCallersMemory = (term: Term<Field>): boolean => readsUserMemory(term) || waitsForMemory(term);
 
 /** Equal for terms that compile to the same code, which a field's name plays no part in. */
 export const fingerprint = (terms: unknown): string =>
@@ -62,11 +61,12 @@ function groupFor(query: Query, event: HookEvent, extended: HookEvent, hook: Hoo
     if (isEventKey(column)) terms.values[i] = { op: "text", value: EVENT_LABEL, type: { kind: "string" } };
   });
   if (query.ownFields) terms.values.push(...ownTerms(event));
-  const call = hook.kind === "syscall" && termsOf(terms).some(readsUserString) ? event.shortName : undefined;
+  bindTerms(termsOf(terms), extended, hook);
+  const readsMemory = hook.kind === "syscall" && termsOf(terms).some(needsCallersMemory);
   return {
     ...terms,
-    exec: call === "execve" || call === "execveat" ? call : undefined,
-    neverReturns: call === "exit" || call === "exit_group",
+    exec: readsMemory ? execOf(event) : undefined,
+    neverReturns: readsMemory && (event.shortName === "exit" || event.shortName === "exit_group"),
   };
 }
 
@@ -82,7 +82,7 @@ export function planHook(query: Query, hook: Hook, extend = (event: HookEvent): 
     return number;
   };
   const servesAll = (group: EventGroup): boolean =>
-    !query.ownFields && eventBoundNames(query).length === 0 && !termsOf(group).some(readsUserString);
+    !query.ownFields && eventBoundNames(query).length === 0 && !termsOf(group).some(readsUserMemory);
   let sameForAll: boolean | undefined;
   const { keyTemplate } = query;
   const labelOf = (event: HookEvent): string => {

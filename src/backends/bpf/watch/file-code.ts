@@ -3,6 +3,8 @@ import {
   add,
   and,
   call,
+  callRoutine,
+  exit,
   jump,
   jumpIf,
   Label,
@@ -10,19 +12,19 @@ import {
   mov,
   mul,
   store,
-  sub,
   type Listing,
   type Width,
 } from "../../../abi/bpf-instructions.ts";
 import { OVERLAYFS_SUPER_MAGIC } from "../../../abi/linux.ts";
 import { readMemory } from "../code/fields.ts";
 import { FRAME, LABEL, pointTo, SCRATCH, Slot, type Environment } from "../code/frame.ts";
+import { countedLoop } from "../code/values/builder.ts";
+import { DENTRY, loadName, loadPath, walkToRoot } from "../code/values/files.ts";
+import { KernelMemory, SECOND_WORD } from "../code/values/kernel-memory.ts";
 import type { Kernel, OptionalMember } from "../kernel.ts";
 import { WORD } from "../maps/rows.ts";
 import { Ending, fileKey, NAME_BYTES, PATH_BYTES, seenFile } from "./seen-files.ts";
 
-/** Of the text in a `struct qstr`, and of the dentry in a `struct path`. */
-const SECOND_WORD = 8;
 const MAX_PATH_STEPS = 40;
 /** Only so much of a name is compared. */
 const STEM_BYTES = 46;
@@ -41,7 +43,7 @@ export const canReadFiles = (kernel: Kernel): boolean =>
 export class FileCode {
   /** Offsets in the scratch area. */
   readonly key: number;
-  private readonly words: Record<"file" | "held" | "dentry" | "mount" | "name", number>;
+  private readonly words: Record<"file" | "held" | "name", number>;
 
   constructor(
     private readonly environment: Environment,
@@ -50,7 +52,7 @@ export class FileCode {
     const { scratch } = environment;
     const word = (): number => scratch.allocate(WORD);
     this.key = scratch.allocate(fileKey.size);
-    this.words = { file: word(), held: word(), dentry: word(), mount: word(), name: scratch.allocate(STEM_BYTES + 2) };
+    this.words = { file: word(), held: word(), name: scratch.allocate(STEM_BYTES + 2) };
   }
 
   private offset(member: OptionalMember): number {
@@ -122,46 +124,31 @@ export class FileCode {
 
   /** Writes the file's path into its entry, from the file up to the root of its mount namespace. */
   notePath(): Listing {
-    const [step, inMount, next] = [new Label(), new Label(), new Label()];
-    const [atRoot, cut, done] = [new Label(), new Label(), new Label()];
-    const { length, names, ending } = seenFile.offsets;
-    const vfsmount = this.offset("mount.mnt");
-    const moveOn = (word: "dentry" | "mount", member: OptionalMember): Listing => [
-      [this.get(word), this.read(member), load(8, "r1", SCRATCH, this.words[word])],
-      jumpIf("r0", "==", "r1", atRoot),
-    ];
-    return [
-      [
-        this.ownDentry(),
-        this.put("dentry"),
-        this.get("file"),
-        this.read("file.f_path"),
-        sub("r0", vfsmount),
-        this.put("mount"),
-      ],
-      [mov("r0", 0), step, store(8, FRAME, Slot.loopIndex, "r0")],
-      // At the root of a mount, the walk goes on from where that is mounted.
-      [
-        this.get("mount"),
-        this.read(vfsmount),
-        load(8, "r1", SCRATCH, this.words.dentry),
-        jumpIf("r0", "!=", "r1", inMount),
-      ],
-      [this.get("mount"), this.read("mount.mnt_mountpoint"), this.put("dentry")],
-      [moveOn("mount", "mount.mnt_parent"), this.put("mount"), jump(next)],
-      [
-        inMount,
-        this.get("dentry"),
-        this.nameOfDentry(),
-        load(8, "r2", ENTRY, length),
-        jumpIf("r2", ">=", PATH_BYTES, cut),
-      ],
-      [pointTo("r1", ENTRY, names), add("r1", "r2"), mov("r2", NAME_BYTES), call("probe_read_kernel_str")],
-      [jumpIf("r0", "s<", 0, cut), load(8, "r1", ENTRY, length), add("r0", "r1"), store(8, ENTRY, length, "r0")],
-      [moveOn("dentry", "dentry.d_parent"), this.put("dentry")],
-      [next, load(8, "r0", FRAME, Slot.loopIndex), add("r0", 1), jumpIf("r0", "<", MAX_PATH_STEPS, step)],
-      [cut, store(8, ENTRY, ending, Ending.CUT), jump(done)],
-      [atRoot, store(8, ENTRY, ending, Ending.AT_ROOT), done],
-    ];
+    const routine = callRoutine("note path", () => pathIntoEntry(new KernelMemory(this.environment.kernel, false)));
+    return [this.get("file"), mov("r1", ENTRY), mov("r2", "r0"), routine];
   }
+}
+
+/** The routine for the entry in r1 and the file in r2. */
+function pathIntoEntry(memory: KernelMemory): Listing {
+  const [entry, copied] = ["r9", Slot.arguments] as const;
+  const { length, names, ending } = seenFile.offsets;
+  const [cut, done] = [new Label(), new Label()];
+  const copyName = [
+    [loadName(memory, DENTRY), mov("r3", "r0"), load(8, "r2", entry, length), jumpIf("r2", ">=", PATH_BYTES, cut)],
+    [pointTo("r1", entry, names), add("r1", "r2"), mov("r2", NAME_BYTES), call("probe_read_kernel_str")],
+    [jumpIf("r0", "s<", 0, cut), store(8, FRAME, copied, "r0")],
+  ];
+  const keepName = [
+    load(8, "r0", FRAME, copied),
+    load(8, "r1", entry, length),
+    add("r0", "r1"),
+    store(8, entry, length, "r0"),
+  ];
+  return [
+    [mov(entry, "r1"), mov("r0", "r2"), loadPath(memory, memory.offsetOf("file.f_path"))],
+    walkToRoot(memory, { stopsAtOwnRoot: false, steps: countedLoop(MAX_PATH_STEPS), copyName, keepName, lost: cut }),
+    [store(8, entry, ending, Ending.AT_ROOT), jump(done), cut, store(8, entry, ending, Ending.CUT)],
+    [done, mov("r0", 0), exit()],
+  ];
 }
