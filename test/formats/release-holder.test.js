@@ -52,6 +52,10 @@ describe.each(releases)("the holder of release %s", (commit) => {
       expect(refusal).toMatchObject({ code: "HOLDER_FAILED", message: expect.stringContaining("earlier release") });
     }
 
+    // It would count the hits, and keep no statistics.
+    const refusal = await box.error(["counter", "create", "stats", "-e", "page-faults", "--stats", "cpu"]);
+    expect(refusal).toMatchObject({ code: "HOLDER_FAILED", message: expect.stringContaining("--stats") });
+
     await expectHolderOf(release, present, holder.pid);
     await present.json("counter destroy --all");
     await until(() => !existsSync(box.path("state/holder/socket")), "the empty holder to end");
