@@ -16,6 +16,8 @@ export interface Heading {
    * `prose` is wrapped, and a `name` stays whole, since it is typed next.
    */
   kind?: "text" | "prose" | "name" | "number" | "count" | "bar";
+  /** Columns with this are left out, the lowest first, where a terminal has no room for a row on one line. */
+  priority?: number;
 }
 
 export interface Column<Row> extends Heading {

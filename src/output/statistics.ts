@@ -35,10 +35,14 @@ export function statisticShown(row: Pick<Row, "stats">, name: StatisticName, uni
   return typeof value === "number" ? Number(value.toFixed(2)) : value;
 }
 
+/** Where there is room for only some, the first are shown. */
+export const statisticsByUse: readonly StatisticName[] = ["p99", "p50", "max", "sum", "mean", "min", "p90"];
+
 export const statisticColumns = (unit: Unit | undefined): Column<Row>[] =>
   statisticNames.map((name) => ({
     title: name,
     kind: "count",
+    priority: -statisticsByUse.indexOf(name),
     value: (row) => statisticIn(row, name),
     shown: (row) => statisticShown(row, name, unit),
   }));

@@ -155,19 +155,47 @@ function* stacked(table: Table, columns: MeasuredColumn[], terminal: number, col
   }
 }
 
-/** A box if it fits in `terminal` columns, or else the first plainer form that does. */
-export function* terminalTable(table: Table, terminal: number, colors: ChalkInstance): Iterable<string> {
+/** The table without the column that matters least; undefined if all must stay. */
+function narrowed(table: Table): { table: Table; title: string } | undefined {
+  const least = Math.min(...table.headings.map(({ priority = Infinity }) => priority));
+  const at = table.headings.findIndex(({ priority }) => priority === least);
+  const heading = table.headings[at];
+  if (!heading) return undefined;
+  function* rows(): Iterable<Datum[]> {
+    for (const row of table.rows()) yield row.toSpliced(at, 1);
+  }
+  return { table: { ...table, headings: table.headings.toSpliced(at, 1), rows }, title: heading.title };
+}
+
+/** A line for each row, in a box if that fits in `terminal` columns. Undefined if no such form does. */
+function inLines(table: Table, terminal: number, colors: ChalkInstance): Iterable<string>[] | undefined {
   const columns = measure(table);
   const boxWidth = sum(columns.map(({ whole }) => whole + 3)) + 1;
-  if (boxWidth <= terminal && table.rowCount <= MAX_BOXED_ROWS) return yield boxed(table, colors);
+  if (boxWidth <= terminal && table.rowCount <= MAX_BOXED_ROWS) return [[boxed(table, colors)]];
   for (const gap of [GAP, " "]) {
     const widths = fittingWidths(columns, terminal - gap.length * (columns.length - 1));
     if (!widths) continue;
     const fitted = columns.map((column, i) => ({ ...column, width: widths[i] ?? 0 }));
-    yield* unboxed(table, fitted, gap, colors);
     const isCut = fitted.some(({ heading, width, whole }) => width < whole && !shrinksFreely(heading));
-    if (isCut) yield `${colors.dim(cutToWidth(CUT_NOTE, terminal))}\n`;
-    return;
+    return [unboxed(table, fitted, gap, colors), isCut ? [`${colors.dim(cutToWidth(CUT_NOTE, terminal))}\n`] : []];
   }
-  yield* stacked(table, columns, terminal, colors);
+  return undefined;
+}
+
+/** The first form that fits in `terminal` columns. */
+export function* terminalTable(table: Table, terminal: number, colors: ChalkInstance): Iterable<string> {
+  const leftOut: string[] = [];
+  for (let shown: Table | undefined = table; shown; ) {
+    const parts = inLines(shown, terminal, colors);
+    if (parts) {
+      for (const part of parts) yield* part;
+      const note = `no room for ${leftOut.join(", ")}; --json has every column`;
+      if (leftOut.length > 0) yield `${colors.dim(cutToWidth(note, terminal))}\n`;
+      return;
+    }
+    const next = narrowed(shown);
+    if (next) leftOut.push(next.title);
+    shown = next?.table;
+  }
+  yield* stacked(table, measure(table), terminal, colors);
 }

@@ -1,3 +1,4 @@
+import { Chalk } from "chalk";
 import fc from "fast-check";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { CellStore } from "../../src/counting/cell-store.ts";
@@ -6,6 +7,8 @@ import { countResult } from "../../src/counting/result.ts";
 import { needsHit } from "../../src/counting/routes.ts";
 import * as statistics from "../../src/counting/statistics.ts";
 import { unitOf } from "../../src/counting/units.ts";
+import { countsTable } from "../../src/output/counts.ts";
+import { terminalTable } from "../../src/output/terminal.ts";
 import { unitText } from "../../src/output/units.ts";
 import { columnOf } from "../../src/query/columns.ts";
 import { expectStatistics } from "../support/statistics.js";
@@ -152,3 +155,16 @@ test.each([
 ])("%s on %s since %s is in %s", (source, probes, since, unit) =>
   expect(unitOf(source, [{ probes, since }])).toBe(unit),
 );
+
+test("a narrow terminal leaves out the statistics that matter least, and names them", () => {
+  const { hit, read } = store();
+  hit(1n, 1_000_000n, 3_000_000n);
+  const shown = (width) => [...terminalTable(countsTable(resultOf(read())), width, new Chalk({ level: 0 }))].join("");
+  expect(shown(200)).not.toContain("no room");
+  expect(shown(62).split("\n")).toEqual([
+    expect.stringMatching(/^FD +VALUE +SUM +MAX +MEAN +P50 +P99$/),
+    expect.stringMatching(/^ 1 +2 +4,000,000 /),
+    "no room for p90, min; --json has every column",
+    "",
+  ]);
+});

@@ -38,6 +38,7 @@ export function register(parent: Command): void {
       "hitctl run -e syscall:fsync --json -- ./test.sh | jq .total",
       "hitctl run -e 'syscall-exit:*' --filter 'ret < 0' --by event,errno -- make",
       "hitctl run -e syscall:write --by 'log2(count)' -- ./server",
+      "hitctl run -e syscall-exit:fsync --stats duration -- ./test.sh",
       "hitctl run --max 'syscall:fsync=50' --max 'syscall:open*=2000' -- npm test",
       "hitctl run --repeat 5 --save-baseline counts.json -- ./app",
       "hitctl run --baseline counts.json --tolerance 5% --format markdown -- ./app",

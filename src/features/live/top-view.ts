@@ -4,7 +4,7 @@ import { isExact } from "../../counting/caveats.ts";
 import { ascending } from "../../counting/row-order.ts";
 import { statisticNames, type StatisticName } from "../../counting/statistics.ts";
 import type { Unit } from "../../counting/units.ts";
-import { statisticShown } from "../../output/statistics.ts";
+import { statisticsByUse, statisticShown } from "../../output/statistics.ts";
 import { byRate, RateMeter, sortByStatistic, type MeteredReading, type RateRow } from "./rates.ts";
 import type { Observed } from "../metrics/observe.ts";
 import { plural } from "../../common/text.ts";
@@ -23,7 +23,6 @@ export type ShownCounter = Observed<MeteredReading>;
 
 const HISTORY_LENGTH = 40;
 const MAX_WARNINGS = 4;
-const STATISTICS_BY_USE = ["p99", "p50", "max", "mean", "min", "p90", "sum"] as const;
 const STATISTIC_WIDTH = 11;
 const WIDTH_WITHOUT_STATISTICS = 47;
 /** From this width, every statistic fits beside the history. */
@@ -183,7 +182,7 @@ export class TopView implements ScreenView {
       ...head,
       ...body,
       ...gap,
-      colors.dim(fit(this.hasStats ? HELP.replace("  i ", "  s by a statistic  i ") : HELP)),
+      colors.dim(fit(this.hasStats ? HELP.replace("  i ", "  s statistic  i ") : HELP)),
     ];
   }
 
@@ -201,7 +200,7 @@ export class TopView implements ScreenView {
 
   /** As many as leave room for the key, beginning with the one that the lines are sorted by. */
   private statisticColumns(width: number): Column[] {
-    const ranked = new Set([...statisticNames.filter((name) => name === this.order), ...STATISTICS_BY_USE]);
+    const ranked = new Set([...statisticNames.filter((name) => name === this.order), ...statisticsByUse]);
     const room = this.hasStats ? Math.max(1, Math.floor((width - WIDTH_WITHOUT_STATISTICS) / STATISTIC_WIDTH)) : 0;
     const shown = [...ranked].slice(0, room);
     return statisticNames
