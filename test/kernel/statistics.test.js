@@ -1,5 +1,5 @@
 import { readdirSync, symlinkSync, writeFileSync } from "node:fs";
-import { expect, vi } from "vitest";
+import { expect, test, vi } from "vitest";
 import { BpfCounters } from "../../src/backends/bpf/named/counters.ts";
 import { HashedStats } from "../../src/backends/bpf/maps/stats-cells.ts";
 import { queryOf } from "../../src/counting/counter.ts";
@@ -19,6 +19,9 @@ const unmap = (length) => call(1, 11, 1, length);
 const signed = [0n, 1n, -1n, 33n, -33n, 4096n, 4097n, 10n ** 12n, ...Array(3).fill(-(2n ** 63n)), 2n ** 63n - 1n];
 const unsigned = [0n, 7n, 1000n, 2n ** 63n, ...Array(3).fill(2n ** 64n - 1n)];
 const orders = [...signed.map((value) => seek(value)), ...unsigned.map(unmap)];
+
+/** For what runs in hitctl alone, where the guest's kernel would tell nothing more. */
+const hostTest = isGuest ? (name) => test.skip(name) : kernelTest;
 
 async function expectKnownAnswers(box, kind, backend) {
   const command = ["run", "-e", `${kind}:lseek,${kind}:munmap`, "--stats", "arg1", "--backend", backend];
@@ -115,7 +118,7 @@ kernelTest("readings and resets under load are each whole, and lose no hit", asy
   expect(distributionOf(taken).count).toBe(calls);
 });
 
-kernelTest("a reader that dies before it has cleared a bank makes no hit count twice", async (box) => {
+hostTest("a reader that dies before it has cleared a bank makes no hit count twice", async (box) => {
   const { pid, tell } = await startPuppet(box);
   const counter = await counterOf(box, pid);
   await tell(seek(5), seek(6));
@@ -152,7 +155,7 @@ kernelTest("threads that preempt each other in a uprobe lose no value and no ext
   }
 });
 
-kernelTest("a full table of buckets costs only percentiles, and the result says so", async (box) => {
+hostTest("a full table of buckets costs only percentiles, and the result says so", async (box) => {
   const { pid, tell } = await startPuppet(box);
   const values = Array.from({ length: 58 }, (_, i) => [33n << BigInt(i), -33n << BigInt(i)]).flat();
   const keys = Math.ceil(Math.max(16_384, 1024 * possibleCpuCount()) / values.length) + 1;
@@ -183,7 +186,7 @@ async function followed(child, tell, offsets) {
 const offsets = [1001, 5003, 3001, 3002];
 const ownExtremes = offsets.map((offset) => ({ rows: [{ stats: { min: offset, max: offset, p50: offset } }] }));
 
-kernelTest("each interval of stat has its own extremes, and the total has all", async (box) => {
+hostTest("each interval of stat has its own extremes, and the total has all", async (box) => {
   const { pid, tell } = await startPuppet(box);
   const stat = box.start(["stat", ...seeks, "--stats", "offset", "--pid", pid, "--interval", "100ms", "--json"]);
   const { all, withHits } = await followed(stat, tell, offsets);
@@ -192,7 +195,7 @@ kernelTest("each interval of stat has its own extremes, and the total has all", 
   expectStatistics(exactStats(all.at(-1).rows[0]), offsets.map(BigInt));
 });
 
-kernelTest("watchers that share a counter each get the statistics of their own intervals", async (box) => {
+hostTest("watchers that share a counter each get the statistics of their own intervals", async (box) => {
   const { pid, tell } = await startPuppet(box);
   await box.ok(["counter", "create", "c", ...seeks, "--stats", "offset", "--pid", pid]);
   await tell(seek(1), seek(9999));
@@ -237,7 +240,7 @@ kernelTest("a value that cannot be read is in no row, and a logarithm that canno
   expect([valuesOf(histogram), caveatsOf(histogram), histogram.exact]).toEqual([{ null: 3 }, ["values_unknown"], true]);
 });
 
-kernelTest("tables have units, and CSV has plain numbers", async (box) => {
+hostTest("tables have units, and CSV has plain numbers", async (box) => {
   const writes = ["-e", "syscall:write", "--stats", "count", "--", puppet(), call(2, "write", 900, 0, 4096)];
   expect((await box.ok(["run", ...writes])).stderr).toMatch(/syscall:write +2 +8\.0KiB( +4\.0KiB){6}\n/);
   expect((await box.ok(["run", "--format", "csv", ...writes])).stdout).toBe(
@@ -248,7 +251,7 @@ kernelTest("tables have units, and CSV has plain numbers", async (box) => {
   expect(stdout).toMatch(/\\\[[\d.]+m?s,[\d.]+m?s\) \| 1 \| [\d.]+m?s \|/);
 });
 
-kernelTest("what cannot keep statistics is refused, with a next step", async (box) => {
+hostTest("what cannot keep statistics is refused, with a next step", async (box) => {
   const create = ["counter", "create", "c", "--stats", "count"];
   const refusals = await Promise.all(
     [
