@@ -2,7 +2,7 @@ import { MAX_ERRNO } from "../../abi/errno.ts";
 import { integerType, type EventField, type IntegerType } from "../event.ts";
 import { matchParts, type GlobPart } from "../glob.ts";
 import { eventText, MAX_STRING_BYTES } from "../../common/text.ts";
-import { integerValue, type Value } from "../value.ts";
+import { integerValue, ipAddressText, type Value } from "../value.ts";
 import { calculate, holds, rangeOfType } from "./arithmetic.ts";
 import type { Comparison } from "./syntax.ts";
 import {
@@ -61,12 +61,26 @@ function match(glob: GlobPart[], bytes: Buffer): bigint | null {
   return matchParts([...head, "*"], start) ? null : 0n;
 }
 
+function ipAddressAt<Field extends EventField>(
+  memory: Memory,
+  address: bigint,
+  size: number,
+  hit: Hit<Field>,
+): Buffer | null {
+  const bytes = Array.from(
+    { length: size },
+    (_, i) => hit.integerAt?.(memory, address + BigInt(i), integerType(8, false)) ?? null,
+  );
+  return bytes.includes(null) ? null : Buffer.from(ipAddressText(Buffer.from(bytes.map(Number))));
+}
+
 function stringAt<Field extends EventField>(
   term: StringTerm<Field> & { op: "string-at" },
   hit: Hit<Field>,
 ): Buffer | null {
   const address = evaluateInteger(term.address, hit);
   if (address === null) return null;
+  if (term.type.format) return ipAddressAt(term.memory, address, term.type.format === "ipv4" ? 4 : 16, hit);
   if (!term.length) return hit.stringAt(term.memory, BigInt.asUintN(64, address));
   const asked = evaluateInteger(term.length, hit);
   if (asked === null || asked < 0n) return null;

@@ -25,8 +25,10 @@ import { loadContext } from "./contexts.ts";
 import { loadInteger, readInteger } from "./fields.ts";
 import { SCRATCH, type Environment } from "./frame.ts";
 import { matchGlob, type Outcomes } from "./glob.ts";
+import { readNetworkAddress } from "./network-addresses.ts";
 import { branchWithin } from "./steps.ts";
-import { readString, type StringBuffer } from "./strings.ts";
+import { readString, type StringBuffer, type StringReading } from "./strings.ts";
+import { UserIntegers } from "./user-integers.ts";
 import { termsOf } from "../../../query/plan.ts";
 
 type Integer = IntegerTerm<Field>;
@@ -69,23 +71,24 @@ function log2(signed: boolean): Listing {
 /** Compiles the terms of one group. The code of `readStrings` must run before any other. */
 export class ExpressionCode {
   private readonly strings = new Map<string, StringBuffer>();
+  private readonly reading: Omit<StringReading, "tryLater">;
+  private readonly userIntegers: UserIntegers;
 
   constructor(
     readonly environment: Environment,
     readonly group: EventGroup,
-  ) {}
+  ) {
+    this.reading = { environment, exec: group.exec, integer: this.integer.bind(this) };
+    this.userIntegers = new UserIntegers(this.reading);
+  }
 
   readStrings(tryLater: Label | undefined): Listing {
-    const reading = {
-      environment: this.environment,
-      exec: this.group.exec,
-      integer: this.integer.bind(this),
-      tryLater: this.group.neverReturns ? undefined : tryLater,
-    };
+    const reading = { ...this.reading, tryLater: this.group.neverReturns ? undefined : tryLater };
     return termsOf(this.group).map((term) => {
+      if (term.op === "integer-at" && term.memory === "user") return this.userIntegers.prepare(term, reading.tryLater);
       if (isInteger(term) || term.op === "text" || term.op === "name" || this.strings.has(fingerprint(term)))
         return false;
-      const [buffer, code] = readString(term, reading);
+      const [buffer, code] = readNetworkAddress(term, reading) ?? readString(term, reading);
       this.strings.set(fingerprint(term), buffer);
       return code;
     });
@@ -115,6 +118,7 @@ export class ExpressionCode {
       case "arithmetic":
         return [this.operands(term, unknown), calculate(term, unknown)];
       case "integer-at":
+        if (term.memory === "user") return this.userIntegers.load(term, unknown);
         return [this.integer(term.address, unknown), readInteger(term, unknown)];
       default: {
         const [yes, no, done] = [new Label(), new Label(), new Label()];

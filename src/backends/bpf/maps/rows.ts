@@ -39,12 +39,15 @@ export const taggedNamings = new Map<number | undefined, Naming>([
 
 export const WORD = 8;
 export const COMM_WIDTH = 16;
+/** Room for an IPv6 address in brackets, and a port. */
+const NETWORK_ADDRESS_WIDTH = 56;
 export const STRING_WIDTH = MAX_STRING_BYTES + 1;
 
 /** The bytes that a term's value needs, a string's final NUL included. */
 export function widthOf(term: Term<Field>): number {
   if (term.type.kind === "integer" || term.op === "text" || term.op === "name") return WORD;
   if (term.op === "comm") return COMM_WIDTH;
+  if (term.type.format) return NETWORK_ADDRESS_WIDTH;
   const source = term.op === "field" ? term.field.source : undefined;
   if (typeof source === "object" && source.in === "start") return source.size;
   if (typeof source !== "object" || source.in !== "inline-string") return STRING_WIDTH;

@@ -7,7 +7,7 @@ import type { Naming } from "../../../query/naming/naming.ts";
 import { noSuchProbe, type ProbeOf } from "../../../query/probe.ts";
 import { namedArgument } from "../../../query/syscall-events.ts";
 import { enumNaming, structNamed } from "../../../symbols/kernel-structs.ts";
-import { traceFieldType, tracepointMatcher } from "../../../symbols/tracepoints.ts";
+import { networkFormatOf, traceFieldType, tracepointMatcher } from "../../../symbols/tracepoints.ts";
 import {
   listTracepoints,
   tracefsIsReadable,
@@ -46,7 +46,8 @@ function withKernelType({ name, cType }: TraceField, type: FieldType): FieldType
 /** `call` is set in the `syscalls` group. */
 function fieldOf(field: TraceField, call: string | undefined): Field {
   const { name, cType, offset, size, storage } = field;
-  const type = traceFieldType(field);
+  const format = networkFormatOf(field);
+  const type: FieldType = format ? { kind: "string", format } : traceFieldType(field);
   if (type.kind === "opaque") return { name, type, source: "unavailable" };
   if (storage === "array") return { name, type, source: { in: "inline-string", offset, size } };
   if (storage !== "scalar")
