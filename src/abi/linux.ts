@@ -42,6 +42,7 @@ export const namedFamilies = { AF_UNSPEC: 0, AF_NETLINK: 16, AF_PACKET: 17 };
 export const sockaddrIn = struct({ family: u16, port: u16, address: bytes(4) });
 export const sockaddrIn6 = struct({ family: u16, port: u16, flow: u32, address: bytes(16) });
 export const UNIX_PATH_MAX = 108;
+export const SOCKADDR_STORAGE_SIZE = 128;
 
 export const SOL_SOCKET = 1;
 export const SCM_RIGHTS = 1;

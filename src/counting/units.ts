@@ -1,6 +1,7 @@
 /** What an expression measures, where its text and the probes leave no doubt. */
 import { parseExpression } from "../query/expression/parse.ts";
 import type { Node } from "../query/expression/syntax.ts";
+import { isReturnProbe } from "../query/pairing.ts";
 import { parseProbe, type Probe } from "../query/probe.ts";
 import type { EventRule } from "./counter.ts";
 
@@ -8,7 +9,6 @@ export type Unit = "nanoseconds" | "bytes";
 
 export type MeasuredRule = Pick<EventRule, "probes" | "since">;
 
-const returnKinds: readonly Probe["kind"][] = ["syscall-exit", "uretprobe", "kretprobe"];
 const byteCalls =
   /^(?:p?(?:read|write)(?:64|v|v2)?|(?:send|recv)(?:to|from|msg)|sendfile|(?:vm)?splice|tee|copy_file_range|getrandom|getdents(?:64)?)$/;
 
@@ -26,7 +26,7 @@ function unitOfName(name: string, { probes, since }: MeasuredRule): Unit | undef
     return unitOfName(name.slice("start.".length), { probes: [since] });
   const parsed = probes.map(parseProbe);
   // A tracepoint may have a `duration` of its own, in any unit.
-  const isTimed = since !== undefined || parsed.every(({ kind }) => returnKinds.includes(kind));
+  const isTimed = since !== undefined || parsed.every(isReturnProbe);
   if (name === "$ctx.duration" || (name === "duration" && isTimed)) return "nanoseconds";
   return parsed.every((probe) => isBytes(name.replace(/^args\./, ""), probe)) ? "bytes" : undefined;
 }

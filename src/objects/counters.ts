@@ -11,7 +11,7 @@ import { startedStores } from "./backends.ts";
 import { announceTarget, ruleCaveats, targetCaveats } from "./targets.ts";
 import { resolveTarget } from "../targets/resolve.ts";
 import type { Target } from "../query/scope.ts";
-import { candidatesFor, checkCapable, tryBackends } from "./choice.ts";
+import { candidatesFor, checkCapable, requirementsFor, tryBackends } from "./choice.ts";
 import type { Added, Names } from "./objects.ts";
 import { counterRecords, newId, notifierRecords } from "./state/records.ts";
 import { changingState, transact } from "./state/transaction.ts";
@@ -78,7 +78,7 @@ export async function makeCounter(backend: BackendName, { counter, queries }: Ne
 
 export async function createCounter(spec: CounterSpec, choice: BackendChoice): Promise<CounterChange> {
   const made = newCounter(spec);
-  const need = { ability: "counters", probes: made.queries.flatMap(({ probes }) => probes) } as const;
+  const need = requirementsFor("counters", ...made.queries);
   const likely = candidatesFor(choice, need).slice(0, 1);
   const create = async (): Promise<CounterChange> => {
     await counterObjects.claim(spec.name);
@@ -97,7 +97,7 @@ export async function attachLocked(name: string, spec: RuleSpec, inherited?: Inh
   const { rule, query } = newRule(object.rules, spec, object.shape);
   if (inherited) [query.members, rule.childrenLeftOut] = [inherited.members, inherited.childrenLeftOut];
   const counter = { ...object, rules: [...object.rules, rule] };
-  checkCapable(backend, { ability: "counters", probes: query.probes }, "attach it to a counter created with");
+  checkCapable(backend, requirementsFor("counters", query), "attach it to a counter created with");
   const store = await counterObjects.storeOf(stored);
   const attach = (): Promise<Attached> => store.attach(counter, rule, query);
   const added = await counterObjects.add({ backend, object: counter }, [query], attach);

@@ -185,7 +185,7 @@ function inLines(table: Table, terminal: number, colors: ChalkInstance): Iterabl
 /** The first form that fits in `terminal` columns. */
 export function* terminalTable(table: Table, terminal: number, colors: ChalkInstance): Iterable<string> {
   const leftOut: string[] = [];
-  for (let shown: Table | undefined = table; shown; ) {
+  for (let shown: Table | undefined = table; shown;) {
     const parts = inLines(shown, terminal, colors);
     if (parts) {
       for (const part of parts) yield* part;

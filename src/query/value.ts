@@ -31,11 +31,3 @@ export function parseTime(text: string): bigint | undefined {
   if (!(milliseconds >= 0) || !new Date(day).toISOString().startsWith(day)) return undefined;
   return BigInt(milliseconds) * 1_000_000n + BigInt(fraction.padEnd(9, "0"));
 }
-
-/** Of 4 or 16 bytes, as RFC 5952 writes it. */
-export function ipAddressText(bytes: Buffer): string {
-  if (bytes.length === 4) return bytes.join(".");
-  const groups = bytes.toString("hex").replace(/.{4}(?!$)/g, "$&:");
-  if (groups.startsWith(`${"0000:".repeat(5)}ffff`)) return `::ffff:${ipAddressText(bytes.subarray(12))}`;
-  return new URL(`http://[${groups}]`).hostname.slice(1, -1);
-}

@@ -8,6 +8,10 @@ const ifVisible = <T>(read: () => T): T | undefined => unlessErrno(["ENOENT", "E
 export const readProc = (path: string, encoding: "latin1" | "utf8" = "latin1"): string | undefined =>
   ifVisible(() => readFileSync(`/proc/${path}`, encoding));
 
+/** The target of a link under /proc, as latin1. The kernel gives none of more than a page. */
+export const readProcLink = (path: string): string | undefined =>
+  unlessErrno(["ENAMETOOLONG"], () => ifVisible(() => readlinkSync(`/proc/${path}`, "latin1")));
+
 const idsIn = (directory: string): number[] =>
   (ifVisible(() => readdirSync(directory)) ?? []).map(Number).filter(Number.isInteger);
 
@@ -17,7 +21,7 @@ export const threadsOf = (pid: number): number[] => idsIn(`/proc/${pid}/task`);
 
 /** Such as `pid:[4026531836]`. */
 export const namespaceOf = (pid: number | "self", kind: "pid" | "mnt" | "user"): string | undefined =>
-  ifVisible(() => readlinkSync(`/proc/${pid}/ns/${kind}`));
+  readProcLink(`${pid}/ns/${kind}`);
 
 /** This process's number for the one that is `pid` in the PID namespace `namespace`; undefined if it sees none. */
 export function translatePid(pid: number, namespace: string): number | undefined {

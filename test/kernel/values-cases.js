@@ -107,6 +107,19 @@ function pathTests(backend, test) {
     });
   });
 
+  test("the return of a close has the path and peer that it closed", async (box) => {
+    const probes = ["syscall-exit:close", "syscall-exit:pread64"];
+    const { keys, result } = await play(box, backend, { probes, by: "event,path(fd),peer(fd)", scene: ["closes"] });
+    const file = `${realpathSync(box.dir)}/file`;
+    const closed = [
+      [file, null],
+      ["socket", "sock"],
+      [null, null],
+    ].map((key) => [probes[0], ...key]);
+    expect(sorted(keys)).toEqual(sorted([...closed, [probes[1], file, null]]));
+    expect(result.exact).toBe(true);
+  });
+
   test("path(ret) is the file that was opened, and a glob selects it", async (box) => {
     const flags = ["--filter", 'ret < 0 || path(ret) == "/*/p*n"'];
     const { keys } = await play(box, backend, {
@@ -183,6 +196,21 @@ function textTests(backend, test) {
       ["x".repeat(256), cut("x".repeat(256)), 1 << 30],
     ]));
 
+  test("read_u8() to read_i64() read no further than they must", async (box) => {
+    const bytes = Buffer.from("80818283848586f7", "hex");
+    for (const [suffix, expected] of Object.entries({
+      ...{ u8: 0x80, i8: -128, u16: 0x8180, i16: bytes.readInt16LE() },
+      ...{ u32: 0x83828180, i32: bytes.readInt32LE(), u64: 0xf78685, i64: -0x8797b },
+    })) {
+      const size = suffix.slice(1) / 8;
+      const by = `read_${suffix}(uservaddr)${size === 8 ? " >> 40" : ""}`;
+      await expectOfBuffers(box, backend, by, [
+        [bytes.subarray(0, size), expected],
+        [bytes.subarray(0, size - 1), null],
+      ]);
+    }
+  });
+
   test("cmdline follows a title, and is cut when long", async (box) => {
     const started = `${program()} titles a`;
     const short = await labelled(box, backend, "cmdline", "titles", "a");
@@ -235,6 +263,11 @@ function textTests(backend, test) {
     expect(await inTurn("syscall:connect", "sockaddr(uservaddr),peer(fd)")).toEqual([["sock", null]]);
     expect(await inTurn("syscall:write", "str(buf, count),path(fd)")).toEqual([["written", `${dir}/file`]]);
     expect(await inTurn("syscall:renameat2", "newname,path(newdfd)")).toEqual([["../new", `${dir}/old`]]);
+    expect(await inTurn("syscall:nanosleep", "read_u64(rqtp + 8)")).toEqual([[1234]]);
+    expect(await inTurn("syscall:prlimit64", "resource,read_u64(old_rlim)")).toContainEqual([
+      4,
+      expect.toBeOneOf([null, 7]),
+    ]);
     const before = expect.toBeOneOf([null, "before"]);
     expect(await inTurn("syscall:pread64", "str(buf, count),str(buf)")).toEqual([[before, before]]);
   });

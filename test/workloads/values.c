@@ -213,6 +213,14 @@ static void deferred(void) {
   MUST(syscall(SYS_prlimit64, 0, 4, untouched((long[]){0, 0}, 16), untouched((long[]){7, 7}, 16)));
 }
 
+static void closes(void) {
+  struct sockaddr_un address = unix_address("sock", 4);
+  listening(AF_UNIX, &address, sizeof address);
+  int file = create("file");
+  MUST(pread(file, 0, 0, 0));
+  close(file), close(file), close(connected(AF_UNIX, SOCK_STREAM, &address, sizeof address));
+}
+
 #define IN_CHILD(...) (fork() ? wait(0) : (__VA_ARGS__, _exit(0), 0))
 #define VECTOR(...) ((char *[]){__VA_ARGS__, 0})
 
@@ -266,7 +274,8 @@ int main(int count, char **vector) {
     const char *name;
     void (*play)(void);
   } scenes[] = {{"files", files}, {"mounts", mounts}, {"peers", peers},   {"buffers", buffers},
-                {"execs", execs}, {"titles", titles}, {"cgroups", cgroups}, {"deferred", deferred}};
+                {"execs", execs}, {"titles", titles}, {"cgroups", cgroups}, {"deferred", deferred},
+                {"closes", closes}};
   arguments = vector;
   MUST(readlink("/proc/self/exe", self, sizeof self - 1));
   for (size_t i = 0; count > 1 && i < sizeof scenes / sizeof *scenes; i++)

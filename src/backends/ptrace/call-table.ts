@@ -1,7 +1,8 @@
 import { auditArchitectures } from "../../abi/ptrace.ts";
 import { isTrampolineCall, syscallEvents, type SyscallEvent, type SyscallField } from "../../query/syscall-events.ts";
-import { type EventPlan, planEvent } from "../../query/plan.ts";
+import { type EventPlan, planEvent, termsOf } from "../../query/plan.ts";
 import type { EventInfo } from "../../query/event.ts";
+import { closedFields, hasClosed } from "../../query/expression/call-facts.ts";
 import { checkMatch, durationFields, isTimed, startFields, startQuery, withFields } from "../../query/pairing.ts";
 import { expressionsOf, type Query } from "../../query/query.ts";
 import { isSyscallProbe, matchedSyscalls } from "../../query/probe.ts";
@@ -17,6 +18,8 @@ export interface Syscall {
   /** A hit that is both an end and a start is the end first. */
   entry: CallPlan[];
   exit: CallPlan[];
+  /** What the entry of a close looks up for its exit. */
+  keptByClose?: typeof closedFields;
 }
 
 function planCalls(
@@ -55,9 +58,15 @@ export class CallTable {
     const atStart = since && startQuery(query, since);
     const starts = atStart ? planCalls(atStart, (event) => event) : new Map<SyscallEvent, CallPlan>();
     const kept = since ? startFields(query, since, [...starts.values()]) : [];
-    const fields = [...durationFields, ...kept].map((field): SyscallField => ({ ...field, source: "unavailable" }));
+    const extend = (event: SyscallEvent): EventInfo<SyscallField> => {
+      const fields = [...durationFields, ...kept, ...(!since && hasClosed(event) ? closedFields : [])];
+      return withFields(
+        event,
+        fields.map((field): SyscallField => ({ ...field, source: "unavailable" })),
+      );
+    };
     const usesFields = expressionsOf(query).some(({ source }) => source !== "event");
-    const ends = planCalls(query, (event) => (usesFields && (since ?? event.ret) ? withFields(event, fields) : event));
+    const ends = planCalls(query, (event) => (usesFields && (since ?? event.ret) ? extend(event) : event));
     if (since) checkMatch(since, [...ends.values()], [...starts.values()]);
     for (const [event, plan] of ends) this.add(event, plan);
     for (const [event, plan] of starts) this.add(event, { ...plan, isStart: true });
@@ -69,8 +78,14 @@ export class CallTable {
   }
 
   private add(event: SyscallEvent, plan: CallPlan): void {
-    const plans = this.tables[event.abi].get(event.number)?.[event.ret ? "exit" : "entry"];
-    if (plans?.every(({ isStart }) => isStart !== plan.isStart)) plans.push(plan);
+    const syscall = this.tables[event.abi].get(event.number);
+    if (!syscall) return;
+    const plans = syscall[event.ret ? "exit" : "entry"];
+    if (plans.every(({ isStart }) => isStart !== plan.isStart)) plans.push(plan);
+    if (hasClosed(event)) {
+      const used = termsOf(plan).map((term) => term.op === "field" && term.field.name);
+      syscall.keptByClose = closedFields.filter(({ name }) => used.includes(name));
+    }
   }
 
   /** Undefined for an ABI that has no table, as 32-bit Arm has none. */

@@ -1,12 +1,14 @@
 import { constants } from "node:os";
 import type { Hit } from "../../query/expression/evaluate.ts";
-import type { IntegerContext } from "../../query/expression/typed.ts";
+import type { IntegerType } from "../../query/event.ts";
+import type { IntegerContext, Memory, ProcessTerm } from "../../query/expression/typed.ts";
 import type { SyscallField } from "../../query/syscall-events.ts";
 import { MAX_STRING_BYTES } from "../../common/text.ts";
 import { readMemory } from "../../sys/child/ptrace.ts";
 import { commOf } from "../../targets/processes.ts";
 import { readContext } from "./contexts.ts";
 import type { Syscall } from "./call-table.ts";
+import { lookUp, processText, type Lookup } from "./values.ts";
 
 export const EINTR_RESULT = BigInt(-constants.errno.EINTR);
 
@@ -46,6 +48,12 @@ export class Call implements Hit<SyscallField> {
     private readonly known: { pid?: bigint | null } = {},
   ) {
     if (syscall.name === "execve") this.execPath = this.stringAt("user", this.register(0));
+    if (syscall.keptByClose) {
+      const values = new Map(
+        syscall.keptByClose.map((one) => [one.name, this.lookUp(one, BigInt.asUintN(32, this.register(0)))]),
+      );
+      this.start = { time: this.time, values };
+    }
   }
 
   /** Whether EINTR from this call means that it was interrupted, and did nothing. */
@@ -91,12 +99,31 @@ export class Call implements Hit<SyscallField> {
     return source === 0 && this.execPath ? this.execPath : this.stringAt("user", this.register(source));
   }
 
-  stringAt(memory: "user" | "kernel", address: bigint): Buffer | null {
-    if (memory === "kernel" || (this.ret === 0n && execCalls.includes(this.syscall.name))) return null;
-    const bytes = readMemory(this.tid, address, MAX_STRING_BYTES + 1);
+  /** Fewer bytes where the mapping ends. A successful exec has freed the caller's memory. */
+  bytesAt(memory: Memory, address: bigint, size: number): Buffer {
+    const isGone = memory === "kernel" || (this.ret === 0n && execCalls.includes(this.syscall.name));
+    return isGone ? Buffer.alloc(0) : readMemory(this.tid, address, size);
+  }
+
+  stringAt(memory: Memory, address: bigint, length = MAX_STRING_BYTES + 1): Buffer | null {
+    const bytes = this.bytesAt(memory, address, length);
     const end = bytes.indexOf(0);
     if (end >= 0) return bytes.subarray(0, end);
-    return bytes.length > MAX_STRING_BYTES ? bytes : null;
+    return bytes.length === length ? bytes : null;
+  }
+
+  integerAt(memory: Memory, address: bigint, { bits, signed }: IntegerType): bigint | null {
+    const bytes = this.bytesAt(memory, address, bits / 8);
+    if (bytes.length < bits / 8) return null;
+    return (signed ? BigInt.asIntN : BigInt.asUintN)(bits, Buffer.concat([bytes], 8).readBigUInt64LE());
+  }
+
+  lookUp(term: Lookup, operand: bigint): Buffer | null {
+    return lookUp(this, term, operand);
+  }
+
+  processText(term: ProcessTerm<SyscallField>): Buffer | null {
+    return processText(this, term);
   }
 
   context(name: IntegerContext): bigint | null {

@@ -14,10 +14,18 @@ import { CallCounter } from "./counter.ts";
 import { Starts } from "./starts.ts";
 import { Tracer } from "./tracer.ts";
 import type { TraceState } from "./thread.ts";
+import { closedFields } from "../../query/expression/call-facts.ts";
+import type { Term } from "../../query/expression/typed.ts";
 import { termsOf } from "../../query/plan.ts";
 
 const { TRACESYSGOOD, TRACEFORK, TRACEVFORK, TRACECLONE, TRACEEXEC, TRACEEXIT, TRACESECCOMP, EXITKILL } = PtraceOption;
 const FOLLOW_TREE = TRACESYSGOOD | TRACEFORK | TRACEVFORK | TRACECLONE | TRACEEXEC | TRACEEXIT;
+
+function needsProc(term: Term): boolean {
+  if (term.op === "context") return term.name !== "tid" && term.name !== "time";
+  if (term.op === "field") return closedFields.some(({ name }) => name === term.field.name);
+  return term.op === "comm" || term.op === "process" || (term.op === "lookup" && term.what !== "sockaddr");
+}
 
 /** Declines expressions whose values could never be read here. */
 export function checkReadable(plans: CallPlan[], perCpu: boolean): void {
@@ -30,11 +38,11 @@ export function checkReadable(plans: CallPlan[], perCpu: boolean): void {
   if (terms.some((term) => term.op === "string-at" && term.memory === "kernel")) {
     refuse("cannot read kernel memory, as kstr() does", "use str() for an address in the process");
   }
-  const needsProc =
-    perCpu ||
-    terms.some((term) => term.op === "comm" || (term.op === "context" && term.name !== "tid" && term.name !== "time"));
-  if (needsProc && !procMatchesPids()) {
-    refuse("reads contexts from /proc, which is not mounted for this PID namespace", "mount it (unshare --mount-proc)");
+  if ((perCpu || terms.some(needsProc)) && !procMatchesPids()) {
+    refuse(
+      "reads contexts and paths from /proc, which is not mounted for this PID namespace",
+      "mount it (unshare --mount-proc)",
+    );
   }
   if (terms.some((term) => term.op === "context" && term.name === "cgroup") && cgroupIdOf(process.pid) === undefined) {
     refuse("finds cgroup ids in a cgroup2 mount, and sees none", "mount one");

@@ -1,7 +1,7 @@
 /** `--since` under ptrace: keeps each start until a hit with the same values of `--match` takes it. */
 import { MAX_STRING_BYTES } from "../../common/text.ts";
 import { startsDroppedCaveats, type Caveat } from "../../counting/caveats.ts";
-import { evaluateInteger } from "../../query/expression/evaluate.ts";
+import { bytesOf, evaluateInteger } from "../../query/expression/evaluate.ts";
 import { isInteger, type Term } from "../../query/expression/typed.ts";
 import type { SyscallField } from "../../query/syscall-events.ts";
 import type { CallPlan, CallTable } from "./call-table.ts";
@@ -10,11 +10,8 @@ import type { CallSink } from "./thread.ts";
 
 const MAX_STARTS = 1 << 16;
 
-function valueOf(term: Term<SyscallField>, call: Call): bigint | Buffer | null {
-  if (isInteger(term)) return evaluateInteger(term, call);
-  if (term.op === "text") return Buffer.from(term.value);
-  return term.op === "field" ? call.stringField(term.field) : term.op === "comm" ? call.comm() : null;
-}
+const valueOf = (term: Term<SyscallField>, call: Call): bigint | Buffer | null =>
+  isInteger(term) ? evaluateInteger(term, call) : bytesOf(term, call);
 
 /** Stands before the counter or recorder, which gets each end that has its start. */
 export class Starts implements CallSink {

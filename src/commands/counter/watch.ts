@@ -26,7 +26,7 @@ export function register(counter: Command): void {
     summary: "show a counter's values and rates, again and again",
     description:
       "It changes no count, so any number of watchers can share a counter. The first sample has no rates. " +
-"Statistics are those of each interval. " +
+      "Statistics are those of each interval. " +
       "Under --json each sample is one line.",
     examples: [
       "hitctl counter watch io --interval 5s --sort rate --limit 10",

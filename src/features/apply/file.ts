@@ -6,10 +6,10 @@ import type { Dimension, Shape } from "../../counting/counter.ts";
 import { parseDimension } from "../../counting/dimension.ts";
 import { BUFFER_SIZE_RANGE, checkName, DEFAULT_MAX_KEYS } from "../../common/limits.ts";
 import { MAX_U64, parseSize } from "../../common/quantities.ts";
-import { candidatesFor } from "../../objects/choice.ts";
+import { candidatesFor, requirementsFor } from "../../objects/choice.ts";
 import type { CounterSpec, RuleSpec } from "../../objects/counters.ts";
 import { checkNotifier, type NotifierSpec } from "../../objects/notifiers.ts";
-import { checkRule, checkShape, checkEventRule } from "../../objects/validation.ts";
+import { checkRule, checkShape } from "../../objects/validation.ts";
 import { expressionIn, expressionsIn, matchesIn, maxKeysIn, probesIn, sinceIn } from "../user-files/counting-fields.ts";
 import { openDocument, type Entry, type Fields } from "../user-files/entry.ts";
 import { scopeMembers } from "../../query/scope.ts";
@@ -89,7 +89,8 @@ class ApplyReader {
     const spec: CounterSpec = { name, shape, bitness, globalSumStep, coalesceHits, rules };
     const wanted = this.wanted(spec, entry, fields);
     entry.check(() => checkName(name));
-    entry.check(() => candidatesFor(wanted.backend, { ability: "counters", probes: rules.flatMap(checkEventRule) }));
+    const queries = rules.map((rule) => checkRule(rule, shape));
+    entry.check(() => candidatesFor(wanted.backend, requirementsFor("counters", ...queries)));
     return wanted;
   }
 

@@ -49,10 +49,7 @@ export function parseStatisticBound(statistic: string, text: string, what: strin
   const isPercentile = /^p\d\d?(?:\.\d{1,3})?$/.test(statistic) && Number(statistic.slice(1)) > 0;
   if (isPercentile || statisticNames.some((name) => name === statistic))
     return { statistic, ...parseAmount(text, what) };
-  throw usage(
-    `'${statistic}' is not a statistic`,
-    "use sum, min, max, mean, or a percentile such as p50 or p99.9",
-  );
+  throw usage(`'${statistic}' is not a statistic`, "use sum, min, max, mean, or a percentile such as p50 or p99.9");
 }
 
 /** `AMOUNT`, or `STATISTIC:AMOUNT`. */

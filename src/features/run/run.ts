@@ -4,7 +4,7 @@ import type { BackendChoice, BackendName, CountRequest } from "../../counting/ba
 import { countResult, type Arrangement, type CountResult } from "../../counting/result.ts";
 import type { Workload, WorkloadEnd } from "../../workload/workload.ts";
 import { localBackend } from "../../objects/backends.ts";
-import { candidatesFor, tryBackends, required, type Requirements } from "../../objects/choice.ts";
+import { candidatesFor, tryBackends, required, requirementsFor, type Requirements } from "../../objects/choice.ts";
 import { checkRule, checkShape } from "../../objects/validation.ts";
 import { registry } from "../../backends/registry.ts";
 import type { KeyedShape, Rule, Reading } from "../../counting/counter.ts";
@@ -27,10 +27,8 @@ export interface RunRequest {
 
 export type CheckedRun = RunRequest & CountRequest;
 
-export const requirementsOf = ({ query, program }: CheckedRun): Requirements => ({
-  ability: program === undefined ? "observe" : "run",
-  probes: query.probes,
-});
+export const requirementsOf = ({ query, program }: CheckedRun): Requirements =>
+  requirementsFor(program === undefined ? "observe" : "run", query);
 
 /** Parses the request, and checks all that needs no back end. */
 export function checkRun(request: RunRequest, choice: BackendChoice): CheckedRun {
@@ -42,7 +40,7 @@ export function checkRun(request: RunRequest, choice: BackendChoice): CheckedRun
 
 /** The usual run, by `event` alone, loads nothing that gives advice. */
 export async function adviceFor(backend: BackendName, { query, shape }: CheckedRun): Promise<string[]> {
-  if ((query.filter ?? query.sum ?? query.stats) === undefined && shape.by.join() === "event") return [];
+  if ((query.filter ?? query.sum ?? query.stats ?? query.since) === undefined && shape.by.join() === "event") return [];
   const probes = registry[backend].learnsEventsLate ? [] : query.probes;
   return (await import("../../objects/advice.ts")).adviceOn(backend, { ...query, probes });
 }

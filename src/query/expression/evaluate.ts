@@ -2,16 +2,17 @@ import { MAX_ERRNO } from "../../abi/errno.ts";
 import { integerType, type EventField, type IntegerType } from "../event.ts";
 import { matchParts, type GlobPart } from "../glob.ts";
 import { eventText, MAX_STRING_BYTES } from "../../common/text.ts";
-import { integerValue, ipAddressText, type Value } from "../value.ts";
+import { ipAddressText } from "../socket-address.ts";
+import { integerValue, type Value } from "../value.ts";
 import { calculate, holds, rangeOfType } from "./arithmetic.ts";
 import type { Comparison } from "./syntax.ts";
 import {
   isInteger,
   type IntegerContext,
   type IntegerTerm,
-  type Lookup,
+  type LookupTerm,
   type Memory,
-  type ProcessText,
+  type ProcessTerm,
   type StringTerm,
   type Term,
 } from "./typed.ts";
@@ -26,8 +27,8 @@ export interface Hit<Field extends EventField> {
   stringAt(memory: Memory, address: bigint, length?: number): Buffer | null;
   /** What a hit without one of these would give is unreadable. */
   integerAt?(memory: Memory, address: bigint, type: IntegerType): bigint | null;
-  lookUp?(what: Lookup, operand: bigint): Buffer | null;
-  processText?(what: ProcessText): Buffer | null;
+  lookUp?(term: LookupTerm<Field>, operand: bigint): Buffer | null;
+  processText?(term: ProcessTerm<Field>): Buffer | null;
 }
 
 /** A hit of which nothing can be read. */
@@ -105,7 +106,7 @@ function integerAt<Field extends EventField>(
   return (type.signed ? BigInt.asIntN : BigInt.asUintN)(width, ordered >> BigInt(shift));
 }
 
-function bytesOf<Field extends EventField>(term: StringTerm<Field>, hit: Hit<Field>): Buffer | null {
+export function bytesOf<Field extends EventField>(term: StringTerm<Field>, hit: Hit<Field>): Buffer | null {
   switch (term.op) {
     case "text":
       return Buffer.from(term.value);
@@ -117,12 +118,12 @@ function bytesOf<Field extends EventField>(term: StringTerm<Field>, hit: Hit<Fie
       return stringAt(term, hit);
     case "lookup": {
       const operand = evaluateInteger(term.operand, hit);
-      return operand === null ? null : (hit.lookUp?.(term.what, operand) ?? null);
+      return operand === null ? null : (hit.lookUp?.(term, operand) ?? null);
     }
     case "name":
       throw new Error("a name has no bytes");
     case "process":
-      return hit.processText?.(term.what) ?? null;
+      return hit.processText?.(term) ?? null;
   }
 }
 

@@ -4,8 +4,9 @@ import { addressType, integerType, type EventField, type EventInfo, type Integer
 import { errnoNaming, openFlagsNaming, signalNaming, syscallNamings } from "../naming/linux.ts";
 import { deviceNaming, groupNaming, symbolNaming, userNaming } from "../naming/machine.ts";
 import type { Naming } from "../naming/naming.ts";
+import { closedFields, hasClosed, lengthBeside } from "./call-facts.ts";
 import { expressionError, type Node } from "./syntax.ts";
-import { bitAnd, constant, isInteger, type IntegerTerm, type Lookup, type Memory, type Term } from "./typed.ts";
+import { bitAnd, constant, isInteger, type IntegerTerm, type Memory, type Term } from "./typed.ts";
 
 /** An expression that is being checked against an event. */
 export interface Checking<Field extends EventField> {
@@ -90,16 +91,33 @@ const integerAt = (type: IntegerType): Definition => ({
   }),
 });
 
-const lookup = (what: Lookup, parameter: string): Definition => ({
-  parameters: [parameter],
+const ofDescriptor = (what: "path" | "peer"): Definition => ({
+  parameters: ["FD"],
   gives: "string",
-  check: (checking, { operands }) => ({
-    op: "lookup",
-    what,
-    operand: checking.integer(operands[0]),
-    type: { kind: "string" },
-  }),
+  check(checking, call) {
+    const { event, source } = checking;
+    const operand = checking.integer(call.operands[0]);
+    const is = (field: EventField | undefined): boolean => operand.op === "field" && operand.field.name === field?.name;
+    const type = { kind: "string" } as const;
+    if (hasClosed(event) && is(event.args[0])) {
+      const field = event.fields.find(({ name }) => name === closedFields.find((one) => one.what === what)?.name);
+      if (field) return { op: "field", field, type };
+      throw expressionError(source, call, `${event.name} has closed this descriptor`, `use syscall:${event.shortName}`);
+    }
+    const mayBeCwd = what === "path" && !is(event.ret) && (operand.type.signed || operand.type.bits === 64);
+    return { op: "lookup", what, operand, ...(mayBeCwd && { mayBeCwd }), type };
+  },
 });
+
+const sockaddr: Definition = {
+  parameters: ["ADDRESS"],
+  gives: "string",
+  check(checking, { operands }) {
+    const operand = checking.integer(operands[0]);
+    const addressLength = lengthBeside(operand, checking.event);
+    return { op: "lookup", what: "sockaddr", operand, addressLength, type: { kind: "string" } };
+  },
+};
 
 /** What the second argument of `name()` may be. */
 const namings = new Map([
@@ -150,9 +168,9 @@ const definitions = new Map<string, Definition>([
   ["kstr", stringAt("kernel")],
   ["i32", narrowed(true)],
   ["u32", narrowed(false)],
-  ["path", lookup("path", "FD")],
-  ["peer", lookup("peer", "FD")],
-  ["sockaddr", lookup("sockaddr", "ADDRESS")],
+  ["path", ofDescriptor("path")],
+  ["peer", ofDescriptor("peer")],
+  ["sockaddr", sockaddr],
   ["name", name],
   ...[false, true].flatMap((signed) =>
     ([8, 16, 32, 64] as const).map(

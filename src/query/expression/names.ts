@@ -1,5 +1,6 @@
 import { integerType, type EventField, type EventInfo, type IntegerType } from "../event.ts";
 import { didYouMean, nearNames } from "../../common/suggest.ts";
+import { askedBy } from "./call-facts.ts";
 import { expressionError, type Node } from "./syntax.ts";
 import { constantNamed, constantNames, errnoNaming } from "../naming/linux.ts";
 import { constant, contextTypes, isInteger, processTexts, type ContextName, type Term } from "./typed.ts";
@@ -31,7 +32,7 @@ export function fieldNamed<Field extends EventField>(name: string, event: EventI
   return event.fields.find((field) => field.name === own);
 }
 
-const returnKinds: Record<string, string> = {
+const returnOfKind: Record<string, string> = {
   syscall: "syscall-exit",
   uprobe: "uretprobe",
   kprobe: "kretprobe",
@@ -43,7 +44,7 @@ function pairingHint(name: string, event: EventInfo): string | undefined {
   if (name.startsWith("start.")) return "name the start's probe with --since PROBE";
   if (name !== "duration" && name !== "$ctx.duration") return undefined;
   const [kind = ""] = event.name.split(":", 1);
-  const atReturn = returnKinds[kind] && `write ${returnKinds[kind]}${event.name.slice(kind.length)}, or `;
+  const atReturn = returnOfKind[kind] && `write ${returnOfKind[kind]}${event.name.slice(kind.length)}, or `;
   return `a duration is known at an end: ${atReturn ?? ""}name the start's probe with --since PROBE`;
 }
 
@@ -90,7 +91,7 @@ export function resolveName<Field extends EventField>(
   if (context === "comm") return { op: "comm", type: { kind: "string" } };
   if (context) return { op: "context", name: context, type: contextTypes[context] };
   const what = processTexts.find((text) => name === `$ctx.${text}`);
-  if (what) return { op: "process", what, type: { kind: "string" } };
+  if (what) return { op: "process", what, asked: askedBy(event), type: { kind: "string" } };
 
   if (name === "errno" && event.ret) {
     const operand = resolveName(source, { ...node, name: "ret" }, event);

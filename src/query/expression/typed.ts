@@ -37,6 +37,13 @@ export type Lookup = "path" | "peer" | "sockaddr" | "cgroup-path";
 export const processTexts = ["cmdline", "exe"] as const;
 export type ProcessText = (typeof processTexts)[number];
 
+/** The arguments with which an exec asks for a program and its command line. */
+export interface AskedExec<Field extends EventField> {
+  directory?: Field;
+  filename: Field;
+  vector: Field;
+}
+
 export interface Interval {
   first: bigint;
   last: bigint;
@@ -69,11 +76,22 @@ export type StringTerm<Field extends EventField = EventField> = { type: StringTy
   | { op: "comm" }
   /** With a length, at most that many bytes. A length of 0 gives "" and reads nothing; a negative one is unreadable. */
   | { op: "string-at"; memory: Memory; address: IntegerTerm<Field>; length?: IntegerTerm<Field> }
-  | { op: "lookup"; what: Lookup; operand: IntegerTerm<Field> }
-  | { op: "process"; what: ProcessText }
+  | {
+      op: "lookup";
+      what: Lookup;
+      operand: IntegerTerm<Field>;
+      /** Set unless the descriptor is a result or is unsigned, where -100 is not the working directory. */
+      mayBeCwd?: true;
+      /** The length of a socket address, or a pointer to it. */
+      addressLength?: IntegerTerm<Field>;
+    }
+  | { op: "process"; what: ProcessText; asked?: AskedExec<Field> }
   /** Never the subject of a match, which becomes a test of the operand. */
   | { op: "name"; operand: IntegerTerm<Field>; naming: Naming }
 );
+
+export type LookupTerm<Field extends EventField> = StringTerm<Field> & { op: "lookup" };
+export type ProcessTerm<Field extends EventField> = StringTerm<Field> & { op: "process" };
 
 /** An expression that has been checked against one event: what back ends compile. */
 export type Term<Field extends EventField = EventField> = IntegerTerm<Field> | StringTerm<Field>;

@@ -33,11 +33,16 @@ export const cgroupOf = (pid: number, encoding: "latin1" | "utf8" = "utf8"): str
 export const cgroupIdAt = (directory: string | Buffer): bigint | undefined =>
   ifThere(() => statSync(directory, { bigint: true }).ino);
 
-export function cgroupIdOf(pid: number): bigint | undefined {
+/** The mount that shows a process's cgroup, and as latin1 the cgroup's path below that. */
+export function cgroupPlaceOf(pid: number): { point: string; path: string } | undefined {
   const path = cgroupOf(pid, "latin1");
   const mount = cgroupMounts().find(({ root }) => `${path}/`.startsWith(`${root}/`));
-  if (path === undefined || !mount) return undefined;
-  return cgroupIdAt(Buffer.concat([Buffer.from(mount.point), Buffer.from(path.slice(mount.root.length), "latin1")]));
+  return path === undefined || !mount ? undefined : { point: mount.point, path: path.slice(mount.root.length) || "/" };
+}
+
+export function cgroupIdOf(pid: number): bigint | undefined {
+  const place = cgroupPlaceOf(pid);
+  return place && cgroupIdAt(Buffer.concat([Buffer.from(place.point), Buffer.from(place.path, "latin1")]));
 }
 
 /** The path of the cgroup at `directory`, with no slash at its end. */

@@ -13,10 +13,10 @@ import {
   type Register,
 } from "../../../abi/bpf-instructions.ts";
 import { AT_FDCWD } from "../../../abi/linux.ts";
-import type { IntegerTerm, StringTerm } from "../../../query/expression/typed.ts";
+import type { AskedExec, IntegerTerm, StringTerm } from "../../../query/expression/typed.ts";
 import { fieldTerm } from "../../../query/own-fields.ts";
 import { MAX_STRING_BYTES } from "../../../common/text.ts";
-import { bindingOf, readsUserMemory, waitsForMemory, type Binding } from "../probes/bindings.ts";
+import { bindingOf, readsUserMemory, waitsForMemory } from "../probes/bindings.ts";
 import type { EventGroup } from "../probes/hook-plan.ts";
 import type { Field } from "../probes/hook.ts";
 import { COMM_WIDTH, STRING_WIDTH, Tag, widthOf, WORD } from "../maps/rows.ts";
@@ -196,7 +196,8 @@ const jumpIfTag = ({ tag }: TaggedBuffer, condition: "==" | "!=", target: Label)
 
 function buildString(term: BuiltString, buffer: TaggedBuffer, reading: StringReading, isKept = false): Listing {
   const { environment, integer, tryLater } = reading;
-  const { waits, asked } = bindingOf(term);
+  const { waits } = bindingOf(term);
+  const asked = term.op === "process" ? term.asked : undefined;
   const builder = new StringBuilder(environment, buffer.offset, integer, (gone) => requireOwnMemory(reading, gone));
   const done = new Label();
   return [
@@ -228,17 +229,14 @@ function readDeferred(term: BuiltString, reading: StringReading): [TaggedBuffer,
 }
 
 /** The path that an exec asks for. An empty one stands for the file of execveat's descriptor. */
-function readAskedProgram(
-  { filename, directory }: NonNullable<Binding["asked"]>,
-  reading: StringReading,
-): [StringBuffer, Listing] {
+function readAskedProgram({ filename, directory }: AskedExec<Field>, reading: StringReading): [StringBuffer, Listing] {
   const { environment } = reading;
   const [buffer, named] = readCopy(fieldTerm(filename) as StringTerm<Field>, reading);
   const code = [fetchArgument(filename, environment), named];
   if (!directory) return [buffer, code];
   const operand = fieldTerm(directory) as IntegerTerm<Field>;
   const [file, opened] = environment.scratch.scoped(() =>
-    readBuilt({ op: "lookup", what: "path", operand, type: { kind: "string" } }, reading),
+    readBuilt({ op: "lookup", what: "path", operand, mayBeCwd: true, type: { kind: "string" } }, reading),
   );
   const done = new Label();
   const ofDescriptor = [
@@ -260,8 +258,7 @@ function readBuilt(term: BuiltString, reading: StringReading): [TaggedBuffer, Li
 /** Code that reads a string into the scratch area, and where it will be. */
 export function readString(term: StringTerm<Field>, reading: StringReading): [StringBuffer, Listing] {
   if (term.op === "comm") return readComm(reading.environment);
-  const { asked } = bindingOf(term);
-  if (asked && term.op === "process" && term.what === "exe") return readAskedProgram(asked, reading);
+  if (term.op === "process" && term.what === "exe" && term.asked) return readAskedProgram(term.asked, reading);
   if (term.op === "lookup" || term.op === "process" || term.op === "string-at") return readBuilt(term, reading);
   const source = term.op === "field" ? term.field.source : undefined;
   if (typeof source !== "object" || source.in !== "start") return readCopy(term, reading);

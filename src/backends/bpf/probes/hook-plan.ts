@@ -2,7 +2,8 @@ import { expandKeyTemplate, type EventPlan, planEvent, termsOf } from "../../../
 import { contextNamed } from "../../../query/expression/names.ts";
 import { namesIn } from "../../../query/expression/syntax.ts";
 import type { Term } from "../../../query/expression/typed.ts";
-import { bindTerms, execOf, readsUserMemory, waitsForMemory, type Exec } from "./bindings.ts";
+import { execOf, type Exec } from "../../../query/expression/call-facts.ts";
+import { bindTerms, readsUserMemory, waitsForMemory } from "./bindings.ts";
 import { eventsOf, type Field, type Hook, type HookEvent } from "./hook.ts";
 import { ownTerms, variantLabel } from "./own-fields.ts";
 import type { Pairing } from "./pairing.ts";

@@ -2,6 +2,9 @@
 import { alignUp } from "../../../abi/layout.ts";
 import { groupBy } from "../../../common/collections.ts";
 import { HitctlError } from "../../../common/errors.ts";
+import { integerType } from "../../../query/event.ts";
+import { closedFields, hasClosed } from "../../../query/expression/call-facts.ts";
+import type { IntegerTerm, Term } from "../../../query/expression/typed.ts";
 import { fieldTerm } from "../../../query/own-fields.ts";
 import * as pairs from "../../../query/pairing.ts";
 import { termsOf, type EventPlan } from "../../../query/plan.ts";
@@ -9,9 +12,9 @@ import type { Query } from "../../../query/query.ts";
 import type { Since } from "../../../query/since.ts";
 import { STRING_WIDTH, widthOf, WORD } from "../maps/rows.ts";
 import { entryHook } from "./entry-hook.ts";
-import { planHook, type HookPlan } from "./hook-plan.ts";
+import { planHook, type EventGroup, type HookPlan } from "./hook-plan.ts";
 import { eventsOf, type Field, type Hook, type HookEvent } from "./hook.ts";
-import { durationSource, entryRecord, StartRecord } from "./start-record.ts";
+import { closedRecord, durationSource, entryRecord, StartRecord } from "./start-record.ts";
 
 /** How the hits of some hooks find their starts. The plans that have the same object share one table of starts. */
 export interface Pairing {
@@ -35,19 +38,47 @@ const startFieldsIn = (plans: readonly HookPlan[]): Field[] =>
     .flatMap(termsOf)
     .flatMap((term) => (term.op === "field" && term.field.needsStart ? term.field : []));
 
+const keptByClose = closedFields.map((field, i): Field => ({ ...field, source: closedRecord.sourceOf(i) }));
+
 export const withDuration = (event: HookEvent): HookEvent =>
-  pairs.isReturn(event) ? pairs.withFields(event, durationFields) : event;
+  pairs.isReturn(event)
+    ? pairs.withFields(event, [...durationFields, ...(hasClosed(event) ? keptByClose : [])])
+    : event;
+
+/** Gives the entries of closes a group of their own, which looks up the descriptor. */
+function planCloses(plan: HookPlan): HookPlan {
+  const [group] = plan.groups as [EventGroup];
+  const events = eventsOf(plan.hook);
+  const operand = fieldTerm({ name: "fd", type: integerType(32, false), source: 0 }) as IntegerTerm<Field>;
+  const match = closedFields.map(({ what }): Term<Field> => ({
+    op: "lookup",
+    what,
+    operand,
+    type: { kind: "string" },
+  }));
+  return {
+    ...plan,
+    groups: [group, { ...group, match }],
+    events: plan.events.map(({ label }, i) => ({ label, group: Number(hasClosed(events[i] as HookEvent)) })),
+  };
+}
 
 /** The plan of a hook at which calls are entered. It keeps the time, and the arguments if `record` has room for them. */
 export function planEntries(query: Query, hook: Hook, pairing: Pairing): HookPlan {
   const bare = { ...query, filter: undefined, sum: undefined, stats: undefined, ownFields: false, columns: [] };
   const plan = planHook({ ...bare, keyTemplate: undefined }, hook);
+  if (pairing.record === closedRecord) return { ...planCloses(plan), pairing };
   const args = pairing.record === entryRecord ? (eventsOf(hook)[0]?.args ?? []) : [];
   // Whole registers serve every function of the hook, whatever the types of their arguments.
   const match = args.map(({ atEntry }) =>
     fieldTerm({ ...(atEntry as Field), type: { kind: "integer", bits: 64, signed: true } }),
   );
   return { ...plan, groups: plan.groups.map((group) => ({ ...group, match })), pairing };
+}
+
+function recordFor(used: readonly Field[]): StartRecord {
+  if (used.some((field) => keptByClose.includes(field))) return closedRecord;
+  return used.some(({ atEntry }) => atEntry) ? entryRecord : new StartRecord([]);
 }
 
 /** Gives the plans of returns that need their entries a `pairing`, and returns the plans of those entries. */
@@ -57,7 +88,7 @@ export function pairReturns(query: Query, plans: readonly HookPlan[]): HookPlan[
   const sharing = groupBy(timed, ({ hook }) => (hook.kind === "uprobe" ? hook.file.identity : hook.identity));
   return [...sharing.values()].map((ends) => {
     const hook = entryHook(ends.map((end) => end.hook));
-    const record = startFieldsIn(ends).some(({ atEntry }) => atEntry) ? entryRecord : new StartRecord([]);
+    const record = recordFor(startFieldsIn(ends));
     const pairing: Pairing = { by: hook.kind === "syscall" ? "thread" : "frame", keyWidths: [], record };
     for (const end of ends) end.pairing = pairing;
     return planEntries(query, hook, pairing);

@@ -2,7 +2,8 @@
  * What is kept of a start: its time, then a row of values. An end copies the record to the beginning of its scratch area,
  * behind a word that says whether there was one, and puts the duration in place of the time.
  */
-import { RowLayout, WORD } from "../maps/rows.ts";
+import { closedFields } from "../../../query/expression/call-facts.ts";
+import { RowLayout, STRING_WIDTH, WORD } from "../maps/rows.ts";
 import type { Field, FieldSource } from "./hook.ts";
 
 export const FOUND_TAG = 0;
@@ -30,6 +31,9 @@ export class StartRecord {
 const MAX_ARGUMENTS = 6;
 
 export const entryRecord = new StartRecord(Array<number>(MAX_ARGUMENTS).fill(WORD));
+
+/** For a close, whose entry keeps a value for each of `closedFields`. */
+export const closedRecord = new StartRecord(closedFields.map(() => STRING_WIDTH));
 
 /** A function's arguments as its return has them, given those at its entry. */
 export const keptArguments = (args: readonly Field[]): Field[] =>

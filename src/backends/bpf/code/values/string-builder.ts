@@ -55,7 +55,6 @@ export class StringBuilder {
     if (term.op === "string-at") return this.bounded(term);
     if (term.op === "process") return this.processText(term);
     if (term.what === "sockaddr") return this.sockaddr(term);
-    if (bindingOf(term).isClosed) return jump(this.unreadable);
     const operand = [this.integer(term.operand), mov("r2", "r0")];
     if (term.what === "peer") return [operand, this.run(peerAddress(this.environment))];
     return [operand, term.what === "path" ? this.path(term) : this.run(cgroupPath(this.memory))];
@@ -103,9 +102,9 @@ export class StringBuilder {
 
   /** For the descriptor in r2. An int in a whole register may have zeros above it. */
   private path(term: BuiltString & { op: "lookup" }): Listing {
-    const { bits, signed } = term.operand.type;
+    const { bits } = term.operand.type;
     const ofDescriptor = this.run(descriptorPath(this.memory));
-    if (bindingOf(term).isResult || (bits < 64 && !signed)) return ofDescriptor;
+    if (!term.mayBeCwd) return ofDescriptor;
     const [cwd, done] = [new Label(), new Label()];
     return [
       jumpIf("r2", "==", AT_FDCWD, cwd),
@@ -129,7 +128,8 @@ export class StringBuilder {
   }
 
   private sockaddr(term: BuiltString & { op: "lookup" }): Listing {
-    const { addressLength, mayBeInKernel } = bindingOf(term);
+    const { addressLength } = term;
+    const { mayBeInKernel } = bindingOf(term);
     const isKnown = !mayBeInKernel || addressLength?.type.display !== "address";
     const [inKernel, done] = [new Label(), new Label()];
     return [
@@ -144,8 +144,7 @@ export class StringBuilder {
 
   private processText(term: BuiltString & { op: "process" }): Listing {
     const { memory, unreadable } = this;
-    const { asked } = bindingOf(term);
-    if (asked) return this.askedArguments(asked.vector);
+    if (term.asked) return this.askedArguments(term.asked.vector);
     return [
       [load(4, "r0", TASK, memory.offsetOf("task_struct.flags")), jumpIf("r0", "&", PF_KTHREAD, unreadable)],
       this.run(term.what === "exe" ? programPath(memory) : commandLine(memory)),
