@@ -1,14 +1,4 @@
 import { BTF_INT_SIGNED, BTF_MAGIC, btfHeader, BtfKind } from "../abi/btf.ts";
-import { integerType, type IntegerType } from "../query/event.ts";
-import { pointerType, withMeaning } from "./kernel-structs.ts";
-
-export interface FunctionSignature {
-  id: number;
-  /** The leading parameters that are passed in one register each. */
-  parameters: { name: string; type: IntegerType }[];
-  /** Undefined for void, and for what is not returned in one register. */
-  returns: IntegerType | undefined;
-}
 
 export interface BtfMember {
   name: string;
@@ -156,35 +146,26 @@ export class Btf {
     return undefined;
   }
 
-  /** The type of a value that fits in a register. `name` is that of the parameter or member that has it. */
-  registerType(typeId: number, name = ""): IntegerType | undefined {
-    const id = this.unqualified(typeId);
-    const kind = this.kind(id);
-    if (kind === BtfKind.PTR) return pointerType(this, this.target(id));
-    const bits = ([8, 16, 32, 64] as const).find((width) => width === this.word(id, 2) * 8);
-    if (bits === undefined) return undefined;
-    if (kind !== BtfKind.INT && kind !== BtfKind.ENUM && kind !== BtfKind.ENUM64) return undefined;
-    const signed = kind !== BtfKind.INT || (this.word(id, 3) & BTF_INT_SIGNED) !== 0;
-    return withMeaning(this, typeId, name, integerType(bits, signed));
+  isSignedInteger(id: number): boolean {
+    return (this.word(id, 3) & BTF_INT_SIGNED) !== 0;
   }
 
-  signature(name: string): FunctionSignature | undefined {
+  functionId(name: string): number | undefined {
     if (!this.functionIds) {
       this.functionIds = new Map();
       for (let id = 1; id < this.starts.length; id++) {
-        if (this.kind(id) === BtfKind.FUNC) this.functionIds.set(this.text(this.word(id, 0)), id);
+        if (this.kind(id) === BtfKind.FUNC) this.functionIds.set(this.name(id), id);
       }
     }
-    const id = this.functionIds.get(name);
-    if (id === undefined) return undefined;
-    const prototype = this.word(id, 2);
-    const parameters: FunctionSignature["parameters"] = [];
-    for (let i = 0; i < this.memberCount(prototype); i++) {
-      const parameter = this.text(this.word(prototype, 3 + 2 * i));
-      const type = this.registerType(this.word(prototype, 4 + 2 * i), parameter);
-      if (!type) break;
-      parameters.push({ name: parameter, type });
-    }
-    return { id, parameters, returns: this.registerType(this.word(prototype, 2)) };
+    return this.functionIds.get(name);
+  }
+
+  prototype(functionId: number): { parameters: { name: string; type: number }[]; returns: number } {
+    const id = this.word(functionId, 2);
+    const parameters = Array.from({ length: this.memberCount(id) }, (_, i) => ({
+      name: this.text(this.word(id, 3 + 2 * i)),
+      type: this.word(id, 4 + 2 * i),
+    }));
+    return { parameters, returns: this.word(id, 2) };
   }
 }

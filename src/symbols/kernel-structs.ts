@@ -1,6 +1,13 @@
 /** What the kernel's structs, enums and typedefs mean to a query. */
 import { BtfKind } from "../abi/btf.ts";
-import { addressType, type IntegerType, type Member, type NetworkFormat, type StructType } from "../query/event.ts";
+import {
+  addressType,
+  integerType,
+  type IntegerType,
+  type Member,
+  type NetworkFormat,
+  type StructType,
+} from "../query/event.ts";
 import { errnoNaming, openFlagsNaming, signalNaming } from "../query/naming/linux.ts";
 import { deviceNaming, groupNaming, symbolNaming, userNaming } from "../query/naming/machine.ts";
 import { fixedNaming, type Naming } from "../query/naming/naming.ts";
@@ -32,7 +39,7 @@ export function enumNaming(btf: Btf, id: number, { bits, signed }: IntegerType):
 const isEnum = (btf: Btf, id: number): boolean => btf.kind(id) === BtfKind.ENUM || btf.kind(id) === BtfKind.ENUM64;
 
 /** `type` with what `name()` makes of a value that is declared with that type id and name. */
-export function withMeaning(btf: Btf, typeId: number, name: string, type: IntegerType): IntegerType {
+function withMeaning(btf: Btf, typeId: number, name: string, type: IntegerType): IntegerType {
   const naming = (): Naming | undefined => {
     const id = btf.unqualified(typeId);
     return isEnum(btf, id) ? enumNaming(btf, id, type) : conventionalNaming(btf.typedefs(typeId), name);
@@ -40,7 +47,7 @@ export function withMeaning(btf: Btf, typeId: number, name: string, type: Intege
   return { ...type, naming };
 }
 
-export const pointerType = (btf: Btf, target: number): IntegerType => ({
+const pointerType = (btf: Btf, target: number): IntegerType => ({
   ...addressType,
   naming: () => symbolNaming,
   pointee() {
@@ -49,6 +56,35 @@ export const pointerType = (btf: Btf, target: number): IntegerType => ({
     return btf.kind(id) === DECLARATION && !btf.hasFlag(id) ? structNamed(btf, btf.name(id)) : undefined;
   },
 });
+
+/** The type of a value that fits in a register. `name` is that of the parameter or member that has it. */
+function registerType(btf: Btf, typeId: number, name = ""): IntegerType | undefined {
+  const id = btf.unqualified(typeId);
+  if (btf.kind(id) === BtfKind.PTR) return pointerType(btf, btf.target(id));
+  const bits = ([8, 16, 32, 64] as const).find((width) => width === btf.size(id) * 8);
+  if (bits === undefined || (btf.kind(id) !== BtfKind.INT && !isEnum(btf, id))) return undefined;
+  return withMeaning(btf, typeId, name, integerType(bits, isEnum(btf, id) || btf.isSignedInteger(id)));
+}
+
+export interface FunctionSignature {
+  /** The leading parameters that are passed in one register each. */
+  parameters: { name: string; type: IntegerType }[];
+  /** Undefined for void, and for what is not returned in one register. */
+  returns: IntegerType | undefined;
+}
+
+export function signatureOf(btf: Btf, functionName: string): FunctionSignature | undefined {
+  const id = btf.functionId(functionName);
+  if (id === undefined) return undefined;
+  const declared = btf.prototype(id);
+  const parameters: FunctionSignature["parameters"] = [];
+  for (const { name, type: typeId } of declared.parameters) {
+    const type = registerType(btf, typeId, name);
+    if (!type) break;
+    parameters.push({ name, type });
+  }
+  return { parameters, returns: registerType(btf, declared.returns) };
+}
 
 /** Undefined too where several structs that differ have the name. */
 export function structNamed(btf: Btf, name: string): StructType | undefined {
@@ -104,7 +140,7 @@ function memberOf(btf: Btf, member: BtfMember): Member {
     if (name.startsWith("u6_addr")) return { offset, kind: "network-address", format: "ipv6" };
     return { offset, kind: "opaque", description: "an array" };
   }
-  const type = btf.registerType(typeId, name);
+  const type = registerType(btf, typeId, name);
   if (!type) return { offset, kind: "opaque", description: `a ${btf.name(id)}` };
   if (member.bitWidth > 0) return bitFieldOf(btf, member, type);
   const bytes = (type.bits / 8) as 2 | 4 | 8;

@@ -29,7 +29,8 @@ const endless = [
   [/notifier watch (?!--drain)/, /\/dev\/null/],
   [/hitctl serve/, /serving/],
   [/hitctl top|tprof top$/, /q quit/],
-  [/hitctl stat (?!.*--duration)/, /"type":"interval"/],
+  [/hitctl stat .*--interval/, /"type":"interval"/],
+  [/hitctl stat (?!.*--duration)/, /counting/],
   [/hitctl trace (?!.*(--duration| -- ))/, /tracing/],
 ];
 
@@ -41,7 +42,7 @@ const script = (box, name, text) => writeFileSync(box.path(name), `#!/bin/sh\n${
 const preparations = [
   [/\.\/test\.sh/, ({ box }) => script(box, "test.sh", "dd if=/dev/zero of=file count=1 conv=fsync status=none")],
   [/\.\/(app|server)/, ({ box }) => ["app", "server"].forEach((name) => script(box, name, "echo served"))],
-  [/uprobe:\.\/app/, ({ box }) => copyFileSync(workload("probed"), box.path("app"))],
+  [/u(ret)?probe:\.\/app/, ({ box }) => copyFileSync(workload("probed"), box.path("app"))],
   [/--binary \.\/app/, ({ box }) => copyFileSync(workload("ust/myapp", { flags: ["-llttng-ust"] }), box.path("app"))],
   [/-- make/, ({ box }) => writeFileSync(box.path("Makefile"), "all:\n\t@echo made\n")],
   [/-- npm test/, ({ box }) => writeFileSync(box.path("package.json"), '{"scripts":{"test":"echo tested"}}')],

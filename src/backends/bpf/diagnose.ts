@@ -37,7 +37,7 @@ function hasMultiLinks(probe: "kprobe" | "uprobe", kernel: Kernel): boolean {
 }
 
 function loadsFentry(kernel: Kernel): boolean {
-  const kind = { type: "TRACING", attachType: "TRACE_FENTRY", btfId: kernelTypes().signature("vfs_read")?.id } as const;
+  const kind = { type: "TRACING", attachType: "TRACE_FENTRY", btfId: kernelTypes().functionId("vfs_read") } as const;
   return failureOf(() => loadGenerated(emptyProgram, kind, kernel).close()) === undefined;
 }
 

@@ -15,6 +15,8 @@ export function register(parent: Command): void {
     examples: [
       "hitctl stat --unit nginx --duration 10s",
       "hitctl stat -e 'syscall-exit:*' --filter 'ret < 0' --by event,errno --tree 4242 --interval 1s --json",
+      "hitctl stat -e syscall-exit:fsync --by 'path(fd)' --stats duration --unit postgresql",
+      "hitctl stat -e tracepoint:block:block_rq_complete --since tracepoint:block:block_rq_issue --match dev,sector --stats duration -a",
       "hitctl stat -e syscall:fsync --max '*=100' --tree 4242 --duration 1m",
     ],
     formats: countFormats,

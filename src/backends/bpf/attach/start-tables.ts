@@ -1,11 +1,13 @@
 /** The tables of starts of one rule, and the order in which its starts and ends are attached. */
 import { forkCalls } from "../../../abi/ptrace.ts";
+import type { Cleanup } from "../../../common/cleanup.ts";
+import type { TypedTracepoint } from "../kernel.ts";
 import { keySizeOf } from "../code/start-values.ts";
 import { inheritStart } from "../code/starts.ts";
 import { createStartTable, type StartTable } from "../maps/start-table.ts";
 import type { HookPlan } from "../probes/hook-plan.ts";
-import type { Pairing } from "../probes/pairing.ts";
-import type { AttachedPrograms } from "./attached-programs.ts";
+import type { Pairing } from "../probes/start-record.ts";
+import type { ProgramGenerator } from "./load.ts";
 
 /**
  * Whether a start is attached before its ends. One hit can be both: under `--since` it must end one pair before it starts
@@ -14,10 +16,15 @@ import type { AttachedPrograms } from "./attached-programs.ts";
 export const goesFirst = ({ hook, pairing }: HookPlan): boolean =>
   pairing?.since !== undefined && ["uprobe", "kprobe", "fentry"].includes(hook.kind);
 
+interface Programs {
+  cleanup: Cleanup;
+  attachTyped(tracepoint: TypedTracepoint, name: string, generate: ProgramGenerator["generate"]): void;
+}
+
 export class StartTables {
   private readonly tables = new Map<Pairing, StartTable>();
 
-  constructor(private readonly attached: Pick<AttachedPrograms, "cleanup" | "attachTyped">) {}
+  constructor(private readonly attached: Programs) {}
 
   of({ hook }: HookPlan, pairing: Pairing): StartTable {
     const known = this.tables.get(pairing);

@@ -4,7 +4,7 @@ import { staysInProcess } from "../../../query/pairing.ts";
 import type { ControlMap } from "../maps/control-map.ts";
 import { ExpressionCode } from "./expression.ts";
 import type { Environment } from "./frame.ts";
-import type { ProgramRule } from "./program.ts";
+import type { ProgramRule } from "./rule.ts";
 import { requireScope } from "./scope.ts";
 import { noteScope, StartCode } from "./starts.ts";
 

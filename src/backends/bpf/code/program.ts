@@ -1,34 +1,23 @@
 /** Puts together the program that runs a hook's rules. */
 import { exit, jump, Label, mov, type Listing } from "../../../abi/bpf-instructions.ts";
 import type { BpfMap } from "../../../sys/kernel/bpf.ts";
-import { type EventGroup, type HookPlan, readsUserStrings } from "../probes/hook-plan.ts";
+import { type EventGroup, readsUserStrings } from "../probes/hook-plan.ts";
 import { swapsBlindly, type Hook } from "../probes/hook.ts";
 import { WORD, type Labels } from "../maps/rows.ts";
 import { ENABLE_FLAGS, type ControlMap } from "../maps/control-map.ts";
 import { ExpressionCode } from "./expression.ts";
 import { begin, fitsOnStack, SCRATCH, withScratchOnStack, zero, type Environment } from "./frame.ts";
-import { requireScope, type ScopeMaps } from "./scope.ts";
-import type { Hit, Action } from "./actions.ts";
+import { requireScope } from "./scope.ts";
+import type { Hit } from "./actions.ts";
 import { fetchArguments, saveCall, type SavedCallMaps, takeUpCall } from "./syscall-frame.ts";
 import { deferCall, deferForRule, resumeForRule } from "./deferred-calls.ts";
 import { termsOf } from "../../../query/plan.ts";
 import { jumpIfReturning, jumpIfTooDeep, requireOwnLink, requireReturn } from "./returns.ts";
 import { rowNeedsStart } from "../../../query/pairing.ts";
-import type { StartTable } from "../maps/start-table.ts";
-import type { Pairing } from "../probes/pairing.ts";
+import type { ProgramRule } from "./rule.ts";
 import { PairedRule } from "./paired-rule.ts";
 import { jumpIfUnpaired } from "./starts.ts";
 import { identifySite, loadLabel, jumpToGroup } from "./event-table.ts";
-
-export interface ProgramRule {
-  plan: HookPlan;
-  /** Undefined for a rule that cannot be switched off. */
-  enableFlag: number | undefined;
-  scope: ScopeMaps;
-  action: Action;
-  /** For a rule that `keeps` its hits as starts and has no use for its action, or whose hits need such starts. */
-  starts?: { pairing: Pairing; table: StartTable; keeps: boolean };
-}
 
 /** What all the programs of one counter or notifier use. */
 export interface SharedMaps {

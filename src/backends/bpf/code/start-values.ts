@@ -19,7 +19,7 @@ import { isInteger, type Term } from "../../../query/expression/typed.ts";
 import { isThreadMatch } from "../../../query/pairing.ts";
 import { Tag, WORD } from "../maps/rows.ts";
 import type { Field, Hook } from "../probes/hook.ts";
-import type { Pairing } from "../probes/pairing.ts";
+import type { Pairing } from "../probes/start-record.ts";
 import type { ExpressionCode } from "./expression.ts";
 import { CONTEXT, copy, FRAME, narrow, SCRATCH, Slot, TASK, zero, type Environment } from "./frame.ts";
 import { loadSiteWord, placeInGoroutine } from "./returns.ts";

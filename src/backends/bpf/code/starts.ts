@@ -20,7 +20,7 @@ import type { ControlMap } from "../maps/control-map.ts";
 import { Tag, WORD } from "../maps/rows.ts";
 import type { StartTable } from "../maps/start-table.ts";
 import type { Hook } from "../probes/hook.ts";
-import type { Pairing } from "../probes/pairing.ts";
+import type { Pairing } from "../probes/start-record.ts";
 import { FOUND_TAG, RECORD } from "../probes/start-record.ts";
 import type { ExpressionCode } from "./expression.ts";
 import { begin, CONTEXT, copy, FRAME, LABEL, pointTo, SCRATCH, Slot, TASK, taskValue, zero } from "./frame.ts";

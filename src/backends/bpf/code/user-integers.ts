@@ -1,5 +1,5 @@
 /** `read_u8()` and its like. As with a string, a system call whose integer is not paged in may wait for its exit. */
-import { jump, jumpIf, Label, load, store, type Listing } from "../../../abi/bpf-instructions.ts";
+import { jumpIf, Label, load, store, type Listing } from "../../../abi/bpf-instructions.ts";
 import type { IntegerTerm } from "../../../query/expression/typed.ts";
 import { Tag, WORD } from "../maps/rows.ts";
 import { waitsForMemory } from "../probes/bindings.ts";

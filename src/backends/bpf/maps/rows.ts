@@ -6,7 +6,7 @@ import { openFlagsNaming } from "../../../query/naming/linux.ts";
 import { deviceNaming, groupNaming, symbolNaming, userNaming } from "../../../query/naming/machine.ts";
 import type { Naming } from "../../../query/naming/naming.ts";
 import { integerValue, type Value } from "../../../query/value.ts";
-import type { HookPlan } from "../probes/hook-plan.ts";
+import type { EventPlan } from "../../../query/plan.ts";
 import type { Field } from "../probes/hook.ts";
 
 /** NEGATIVE follows UNSIGNED so that a program can add the sign bit. */
@@ -55,7 +55,7 @@ export function widthOf(term: Term<Field>): number {
 }
 
 /** Each column as wide as the widest value that any event puts there. */
-export function columnWidths(plans: readonly HookPlan[]): number[] {
+export function columnWidths(plans: readonly { groups: EventPlan<Field>[] }[]): number[] {
   const widths: number[] = [];
   for (const { values } of plans.flatMap(({ groups }) => groups)) {
     values.forEach((term, column) => (widths[column] = Math.max(widths[column] ?? 0, widthOf(term))));

@@ -1,7 +1,7 @@
 /** Where starts wait for their ends. */
 import type { Cleanup } from "../../../common/cleanup.ts";
 import { BpfMap } from "../../../sys/kernel/bpf.ts";
-import type { Pairing } from "../probes/pairing.ts";
+import type { Pairing } from "../probes/start-record.ts";
 
 const MAX_STARTS = 1 << 16;
 const MAX_SPARE_STARTS = 1 << 14;

@@ -1,6 +1,6 @@
 /** Attaching a rule to a named counter or notifier. Reading one loads none of this. */
 import { AttachedPrograms } from "../attach/attached-programs.ts";
-import type { ProgramRule } from "../code/program.ts";
+import type { ProgramRule } from "../code/rule.ts";
 import { scopeMapNames, type ScopeMaps } from "../code/scope.ts";
 import type { PinnedObject } from "./pinned-object.ts";
 import { type Cleanup, withCleanup } from "../../../common/cleanup.ts";

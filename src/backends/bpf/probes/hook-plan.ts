@@ -6,7 +6,7 @@ import { execOf, type Exec } from "../../../query/expression/call-facts.ts";
 import { bindTerms, readsUserMemory, waitsForMemory } from "./bindings.ts";
 import { eventsOf, type Field, type Hook, type HookEvent } from "./hook.ts";
 import { ownTerms, variantLabel } from "./own-fields.ts";
-import type { Pairing } from "./pairing.ts";
+import type { Pairing } from "./start-record.ts";
 import type { QueryColumn } from "../../../query/columns.ts";
 import { type Query, expressionsOf } from "../../../query/query.ts";
 

@@ -1,4 +1,5 @@
 import { HitctlError } from "../../../common/errors.ts";
+import { signatureOf } from "../../../symbols/kernel-structs.ts";
 import { integerType } from "../../../query/event.ts";
 import { hasWildcard } from "../../../query/glob.ts";
 import { noSuchProbe, type ProbeOf } from "../../../query/probe.ts";
@@ -31,7 +32,7 @@ const untyped = (name: string, source: FieldSource): Field => ({
 /** `symbol` is undefined in the middle of a function, where the registers no longer hold its arguments by name. */
 function eventOf(probe: KernelProbe, shortName: string, symbol: string | undefined, viaFentry = false): HookEvent {
   const registers = registerLayout();
-  const signature = symbol === undefined ? undefined : kernelTypes().signature(symbol);
+  const signature = symbol === undefined ? undefined : signatureOf(kernelTypes(), symbol);
   const names = { name: `${probe.kind}:${shortName}`, provider: probe.kind, shortName };
   const atEntry = registers.functionArguments.map((offset, i): Field => {
     const parameter = signature?.parameters[i];
@@ -79,7 +80,7 @@ function kprobeHook(sites: KprobeSite[], returns: boolean, multi: boolean): Hook
 }
 
 function fentryHook(probe: KernelProbe, site: KprobeSite): Hook | undefined {
-  const btfId = site.symbol === undefined ? undefined : kernelTypes().signature(site.symbol)?.id;
+  const btfId = site.symbol === undefined ? undefined : kernelTypes().functionId(site.symbol);
   if (btfId === undefined || isDisabled("fentry")) return undefined;
   const event = eventOf(probe, site.event.shortName, site.symbol, true);
   return { kind: "fentry", btfId, event, identity: event.name, fallback: () => kprobeHook([site], false, false) };

@@ -14,18 +14,7 @@ import { STRING_WIDTH, widthOf, WORD } from "../maps/rows.ts";
 import { entryHook } from "./entry-hook.ts";
 import { planHook, type EventGroup, type HookPlan } from "./hook-plan.ts";
 import { eventsOf, type Field, type Hook, type HookEvent } from "./hook.ts";
-import { closedRecord, durationSource, entryRecord, StartRecord } from "./start-record.ts";
-
-/** How the hits of some hooks find their starts. The plans that have the same object share one table of starts. */
-export interface Pairing {
-  /** What a start and its end have in common: the thread, the stack frame of a call, or the values of `--match`. */
-  by: "thread" | "frame" | "match";
-  /** Undefined where the start is the entry of the call that returns. */
-  since?: Since;
-  /** The bytes of each value of `--match`. */
-  keyWidths: number[];
-  record: StartRecord;
-}
+import { closedRecord, durationSource, entryRecord, StartRecord, type Pairing } from "./start-record.ts";
 
 export type Planner = (hook: Hook) => HookPlan;
 

@@ -3,6 +3,7 @@
  * behind a word that says whether there was one, and puts the duration in place of the time.
  */
 import { closedFields } from "../../../query/expression/call-facts.ts";
+import type { Since } from "../../../query/since.ts";
 import { RowLayout, STRING_WIDTH, WORD } from "../maps/rows.ts";
 import type { Field, FieldSource } from "./hook.ts";
 
@@ -26,6 +27,17 @@ export class StartRecord {
     const { offset, width, tag } = this.values[place] as StartRecord["values"][number];
     return { in: "start", offset: RECORD + offset, size: width, tag: RECORD + tag };
   }
+}
+
+/** How the hits of some hooks find their starts. The plans that have the same object share one table of starts. */
+export interface Pairing {
+  /** What a start and its end have in common: the thread, the stack frame of a call, or the values of `--match`. */
+  by: "thread" | "frame" | "match";
+  /** Undefined where the start is the entry of the call that returns. */
+  since?: Since;
+  /** The bytes of each value of `--match`. */
+  keyWidths: number[];
+  record: StartRecord;
 }
 
 const MAX_ARGUMENTS = 6;

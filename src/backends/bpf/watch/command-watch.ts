@@ -14,7 +14,7 @@ import { createRing, Ring, ringSizeFor } from "../../../sys/kernel/bpf-ring.ts";
 import { procMatchesPids } from "../../../sys/proc.ts";
 import { whileStopped, resume } from "../../../workload/hold.ts";
 import type { AttachedPrograms } from "../attach/attached-programs.ts";
-import type { ProgramRule } from "../code/program.ts";
+import type { ProgramRule } from "../code/rule.ts";
 import { targetsOf, type FoundInFiles, type ProbedTarget } from "../probes/hook.ts";
 import { filesOf, prepareRule, type PreparedRule } from "../probes/prepare.ts";
 import { userProbesOf } from "../probes/resolve.ts";
