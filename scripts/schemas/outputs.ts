@@ -46,7 +46,7 @@ export interface Outputs {
   top: Answer<TotalJson<KeyedJson> | IntervalJson>;
   /** Each line of the stream. The summary comes last. */
   trace: TraceJson;
-  "counter-read": Answer<CountsJson<Required<CellJson>>>;
+  "counter-read": Answer<CountsJson<Omit<CellJson, "cpu"> & Required<Pick<CellJson, "cpu">>>>;
   "counter-aggregate": Answer<CountsJson<Omit<CellJson, "cpu">>>;
   "counter-create": Answer<CreateJson>;
   "counter-attach": Answer<AttachJson>;

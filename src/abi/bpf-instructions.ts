@@ -1,4 +1,4 @@
-/** eBPF instructions as values, and the assembler that turns a listing of them into bytes. */
+/** eBPF instructions as values. */
 
 export type Register = `r${0 | 1 | 2 | 3 | 4 | 5 | 6 | 7 | 8 | 9 | 10}`;
 /** A register, or an immediate that is sign-extended from 32 bits. */
@@ -21,6 +21,13 @@ export interface Instruction {
 interface Routine {
   name: string;
   generate(): Listing;
+  global?: GlobalRoutine;
+}
+
+/** The verifier follows a global routine once, and any other at each call. It takes memory, or null, and then numbers. */
+export interface GlobalRoutine {
+  memoryBytes: number;
+  numbers: number;
 }
 
 /** A place to jump to. A label marks that place by standing in the listing. */
@@ -34,9 +41,9 @@ export type Listing = Instruction | Label | false | readonly Listing[];
 export const INSTRUCTION_SIZE = 8;
 
 const FROM_REGISTER = 0x08;
-const JUMP_ALWAYS = 0x05;
-const CALL = 0x85;
-const EXIT = 0x95;
+export const JUMP_ALWAYS = 0x05;
+export const CALL = 0x85;
+export const EXIT = 0x95;
 const widthBits: Record<Width, number> = { 1: 0x10, 2: 0x08, 4: 0x00, 8: 0x18 };
 const numberOf = (register: Register): number => Number(register.slice(1));
 
@@ -153,10 +160,10 @@ const helpers = {
 export const call = (helper: keyof typeof helpers): Instruction => instruction(CALL, "r0", helpers[helper]);
 
 /** A routine is called like a helper. It has a stack frame, and r6 to r9, of its own. */
-export const callRoutine = (name: string, generate: () => Listing): Instruction => ({
+export const callRoutine = (name: string, generate: () => Listing, global?: GlobalRoutine): Instruction => ({
   ...instruction(CALL, "r0", 0),
   src: 1,
-  routine: { name, generate },
+  routine: { name, generate, global },
 });
 
 export const callKernelFunction = (btfId: number): Instruction => ({ ...instruction(CALL, "r0", btfId), src: 2 });
@@ -172,71 +179,4 @@ export function rebase(listing: Listing, from: Register, to: Register, distance:
   const base = kind === LOAD_CLASS ? "src" : STORE_CLASSES.includes(kind) ? "dst" : undefined;
   if (base === undefined || listing[base] !== numberOf(from)) return listing;
   return { ...listing, [base]: numberOf(to), offset: listing.offset - distance };
-}
-
-function flatten(listing: Listing, instructions: Instruction[], places: Map<Label, number>): void {
-  if (listing === false) return;
-  if (listing instanceof Label) places.set(listing, instructions.length);
-  else if ("opcode" in listing) instructions.push(listing);
-  else for (const part of listing) flatten(part, instructions, places);
-}
-
-/** Appends each routine that is called, and aims the calls at it. */
-function linkRoutines(instructions: Instruction[], places: Map<Label, number>): void {
-  const starts = new Map<string, Label>();
-  for (let at = 0; at < instructions.length; at++) {
-    const current = instructions[at];
-    if (!current?.routine) continue;
-    const { name, generate } = current.routine;
-    const target = starts.get(name) ?? new Label();
-    if (!starts.has(name)) flatten([target, generate()], instructions, places);
-    starts.set(name, target);
-    instructions[at] = { ...current, target };
-  }
-}
-
-/**
- * Encodes a listing, leaving out what cannot be reached, which the verifier would reject. Throws a RangeError if a
- * jump, offset or immediate does not fit.
- */
-export function assemble(listing: Listing): Buffer {
-  const instructions: Instruction[] = [];
-  const places = new Map<Label, number>();
-  flatten(listing, instructions, places);
-  linkRoutines(instructions, places);
-  const placeOf = (label: Label): number => {
-    const place = places.get(label);
-    if (place === undefined) throw new Error("a jump names a label that is not in the listing");
-    return place;
-  };
-
-  const kept = new Uint8Array(instructions.length);
-  for (const pending = [0]; pending.length > 0;) {
-    const at = pending.pop() ?? 0;
-    const current = instructions[at];
-    if (!current || kept[at]) continue;
-    kept[at] = 1;
-    if (current.target) pending.push(placeOf(current.target));
-    if (current.opcode !== EXIT && current.opcode !== JUMP_ALWAYS) pending.push(at + 1);
-  }
-
-  const slots = [0];
-  instructions.forEach(({ opcode, target, high }, at) => {
-    if (opcode === JUMP_ALWAYS && target && placeOf(target) === at + 1) kept[at] = 0;
-    slots.push((slots[at] ?? 0) + (kept[at] ? (high === undefined ? 1 : 2) : 0));
-  });
-
-  const code = Buffer.alloc((slots.at(-1) ?? 0) * INSTRUCTION_SIZE);
-  instructions.forEach(({ opcode, dst, src, offset, imm, high, target }, at) => {
-    if (!kept[at]) return;
-    const slot = slots[at] ?? 0;
-    const start = slot * INSTRUCTION_SIZE;
-    code[start] = opcode;
-    code[start + 1] = dst | (src << 4);
-    const distance = target && (slots[placeOf(target)] ?? 0) - slot - 1;
-    code.writeInt16LE(opcode === CALL ? 0 : (distance ?? offset), start + 2);
-    code.writeInt32LE(opcode === CALL ? (distance ?? imm) : imm, start + 4);
-    if (high !== undefined) code.writeInt32LE(high, start + 12);
-  });
-  return code;
 }

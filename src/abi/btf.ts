@@ -1,4 +1,5 @@
 /** BPF Type Format, in which the kernel describes its own types and functions. */
+import type { Assembled } from "./bpf-assembler.ts";
 import { struct, u16, u32, u8 } from "./layout.ts";
 
 export const BTF_MAGIC = 0xeb9f;
@@ -36,13 +37,53 @@ export const BtfKind = {
 
 export const BTF_INT_SIGNED = 1 << 24;
 
+const INT_ID = 1;
+
+/** A description in the making. Its first type is `int`. */
+class Description {
+  private readonly types = [[1, BtfKind.INT << 24, 4, BTF_INT_SIGNED | 32]];
+  private strings = "\0int\0";
+
+  /** Where the name is among the strings. */
+  name(text: string): number {
+    this.strings += `${text}\0`;
+    return this.strings.length - text.length - 1;
+  }
+
+  /** Gives the new type's id. `count` is that of its members, or a function's linkage. */
+  add(name: number, kind: number, count: number, ...rest: number[]): number {
+    return this.types.push([name, (kind << 24) | count, ...rest]);
+  }
+
+  addBytes(size: number): number {
+    return this.add(0, BtfKind.ARRAY, 0, 0, INT_ID, INT_ID, size / 4);
+  }
+
+  encode(): Buffer {
+    const types = Buffer.from(Uint32Array.from(this.types.flat()).buffer);
+    const sections = { type_len: types.length, str_off: types.length, str_len: this.strings.length };
+    const header = btfHeader.encode({ magic: BTF_MAGIC, version: 1, hdr_len: btfHeader.size, ...sections });
+    return Buffer.concat([header, types, Buffer.from(this.strings)]);
+  }
+}
+
 /** The types of a task storage map, which the kernel makes only with a description: 1 for its key, 2 for its value. */
 export function taskStorageTypes(valueSize: number): Buffer {
-  const int = [1, BtfKind.INT << 24, 4, BTF_INT_SIGNED | 32];
-  const arrayOfInt = [0, BtfKind.ARRAY << 24, 0, 1, 1, valueSize / 4];
-  const types = Buffer.from(Uint32Array.of(...int, ...arrayOfInt).buffer);
-  const strings = Buffer.from("\0int\0");
-  const sections = { type_len: types.length, str_off: types.length, str_len: strings.length };
-  const header = btfHeader.encode({ magic: BTF_MAGIC, version: 1, hdr_len: btfHeader.size, ...sections });
-  return Buffer.concat([header, types, strings]);
+  const description = new Description();
+  description.addBytes(valueSize);
+  return description.encode();
+}
+
+/** The types of a program and its routines, which is how the kernel learns that some are global, and each one's slot and id. */
+export function routineTypes(name: string, routines: Assembled["routines"]): { types: Buffer; functions: Uint32Array } {
+  const description = new Description();
+  const nameAt = description.name(name);
+  const functions = [{ slot: 0, global: undefined }, ...routines].flatMap(({ slot, global }) => {
+    const memory = global && description.add(0, BtfKind.PTR, 0, description.addBytes(global.memoryBytes));
+    const parameters = memory ? [memory, ...Array<number>(global.numbers).fill(INT_ID)] : [];
+    const named = parameters.flatMap((type) => [nameAt, type]);
+    const prototype = description.add(0, BtfKind.FUNC_PROTO, parameters.length, INT_ID, ...named);
+    return [slot, description.add(nameAt, BtfKind.FUNC, Number(global !== undefined), prototype)];
+  });
+  return { types: description.encode(), functions: Uint32Array.from(functions) };
 }

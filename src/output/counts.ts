@@ -29,8 +29,8 @@ export interface CountsJson<Members = CellJson> extends Exactness {
   dropped: bigint;
   /** Hits that needed a value that could not be read. */
   unreadable: bigint;
-  /** Hits that needed a start, such as their call's entry, and had none. */
-  unpaired: bigint;
+  /** Hits that needed a start, such as their call's entry, and had none. The first release does not give it. */
+  unpaired?: bigint;
   rows: Iterable<(PlaceJson & Members) | RawJson>;
 }
 

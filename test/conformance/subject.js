@@ -37,20 +37,23 @@ export class Subject {
     throw new Error(`hitctl ${words.join(" ")}: status ${status}\n${stderr}`);
   }
 
-  /** A report of counts, which must have just the `inexact` caveats. */
-  async #report(words, command, inexact = []) {
+  /** A report of counts, which must have just the `inexact` caveats and the `notes`. */
+  async #report(words, command, inexact = [], notes = []) {
     const report = JSON.parse(await this.#hitctl(words, command));
     const admitted = report.caveats.find(({ code }) => refusingCaveats.includes(code));
     if (admitted) throw new Refusal(admitted);
     expect(report.backend).toBe(this.backend);
-    expect(report.caveats.map(({ code }) => code).filter((code) => !standingCaveats.includes(code))).toEqual(inexact);
+    expect(report.caveats.map(({ code }) => code).filter((code) => !standingCaveats.includes(code))).toEqual([
+      ...inexact,
+      ...notes,
+    ]);
     expect(report.exact).toBe(inexact.length === 0);
     return report;
   }
 
   /** `hitctl run` around steps of test/workloads/known.c. */
-  run(flags, steps, { inexact, program = workload("known") } = {}) {
-    return this.#report(["run", "--backend", this.backend, ...flags], ["--", program, ...steps], inexact);
+  run(flags, steps, { inexact, notes, program = workload("known") } = {}) {
+    return this.#report(["run", "--backend", this.backend, ...flags], ["--", program, ...steps], inexact, notes);
   }
 
   /** `hitctl counter create` or `hitctl notifier add`. */

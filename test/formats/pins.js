@@ -6,7 +6,8 @@
 import { mkdirSync, readdirSync } from "node:fs";
 import { basename, dirname, join, relative } from "node:path";
 import { mapInfo, MapType } from "../../src/abi/bpf.ts";
-import { assemble, call, exit, loadMap, loadMapValue, mov } from "../../src/abi/bpf-instructions.ts";
+import { assemble } from "../../src/abi/bpf-assembler.ts";
+import { call, exit, loadMap, loadMapValue, mov } from "../../src/abi/bpf-instructions.ts";
 import { withCleanup } from "../../src/common/cleanup.ts";
 import { BpfMap, loadProgram, u32Bytes } from "../../src/sys/kernel/bpf.ts";
 import { possibleCpuCount } from "../../src/sys/kernel/cpus.ts";

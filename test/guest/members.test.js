@@ -49,7 +49,7 @@ guestTest("a member that is not there is refused with the right spelling", async
     ["file->f_flag", "did you mean f_flags"],
     ["file->f_path->dentry", "write file->f_path.dentry"],
   ]) {
-    const { status, stderr } = await box.hitctl(["run", "-e", "kprobe:vfs_write", "--by", by, "--", "true"]);
+    const { status, stderr } = await box.run(["run", "-e", "kprobe:vfs_write", "--by", by, "--", "true"]);
     expect([status, stderr]).toEqual([125, expect.stringContaining(hint)]);
   }
 });

@@ -2,6 +2,7 @@ import { execFileSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import * as bpf from "../../src/abi/bpf.ts";
+import { assemble } from "../../src/abi/bpf-assembler.ts";
 import * as op from "../../src/abi/bpf-instructions.ts";
 import { btfHeader } from "../../src/abi/btf.ts";
 import { requestGroup } from "../../src/abi/ioctl.ts";
@@ -107,7 +108,7 @@ test("the assembler encodes instructions, resolves labels and leaves out dead co
     [op.call("map_lookup_elem"), op.exit(), op.mov("r0", 9)],
     [end, op.mov("r0", "r2"), op.exit()],
   ];
-  expect(op.assemble(listing).toString("hex").match(/.{16}/g)).toEqual([
+  expect(assemble(listing).code.toString("hex").match(/.{16}/g)).toEqual([
     "1801000088776655",
     "0000000044332211",
     "c5010500ffffffff",

@@ -48,8 +48,8 @@ export const kprobesForbidden = (cause?: unknown): HitctlError =>
   lockedDown("kprobes", "use function: with a whole name, a tracepoint or a system call", cause);
 
 function verifierFailure(error: VerifierError): HitctlError {
-  if (error.code === "E2BIG" || /too complex|too large/.test(error.log)) return tooComplex(error);
   if (process.env.HITCTL_BPF_LOG) process.stderr.write(error.log);
+  if (error.code === "E2BIG" || /too complex|too large/.test(error.log)) return tooComplex(error);
   const reason = error.log.split("\n").findLast((line) => line !== "" && !/^(processed|verification|stack)/.test(line));
   // Nothing but lockdown withholds these helpers from a process that may trace.
   if (/(?:unknown func|cannot use helper) bpf_probe_read_kernel/.test(reason ?? ""))

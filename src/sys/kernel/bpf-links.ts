@@ -1,7 +1,8 @@
 /** Links, which attach a loaded program. A program tells its probes apart by their cookies. */
 import { existsSync, openSync, readFileSync } from "node:fs";
 import * as abi from "../../abi/bpf.ts";
-import { assemble, exit, mov } from "../../abi/bpf-instructions.ts";
+import { assemble } from "../../abi/bpf-assembler.ts";
+import { exit, mov } from "../../abi/bpf-instructions.ts";
 import type { InputOf } from "../../abi/layout.ts";
 import { MAP_PRIVATE, PROT_READ } from "../../abi/linux.ts";
 import type { perfEventAttr } from "../../abi/perf-event.ts";

@@ -1,7 +1,8 @@
 /** bpf(2): maps, programs, links and their pins. Failures are SystemErrors. */
 import * as abi from "../../abi/bpf.ts";
 import { INSTRUCTION_SIZE } from "../../abi/bpf-instructions.ts";
-import { taskStorageTypes } from "../../abi/btf.ts";
+import type { Assembled } from "../../abi/bpf-assembler.ts";
+import { routineTypes, taskStorageTypes } from "../../abi/btf.ts";
 import { encodeValue, u32, untilNul, type InputOf, type Members, type Struct } from "../../abi/layout.ts";
 import { errnoOf, unlessErrno } from "../../common/errors.ts";
 import { Descriptor } from "../descriptor.ts";
@@ -73,9 +74,7 @@ export class BpfMap extends BpfObject {
 
   /** A value for each task, which dies with it. From user space its key is a pidfd. */
   static taskStorage(name: string, valueSize: number): BpfMap {
-    const description = taskStorageTypes(valueSize);
-    const attr = abi.btfLoadAttr.encode({ btf: addressOf(description), btf_size: description.length });
-    return closingAfter(new Descriptor(bpf("BTF_LOAD", attr)), (types) =>
+    return closingAfter(loadTypes(taskStorageTypes(valueSize)), (types) =>
       BpfMap.fromAttr(name, {
         map_type: abi.MapType.TASK_STORAGE,
         key_size: 4,
@@ -137,6 +136,9 @@ export interface ProgramKind {
   btfId?: number;
 }
 
+const loadTypes = (types: Buffer): Descriptor =>
+  new Descriptor(bpf("BTF_LOAD", abi.btfLoadAttr.encode({ btf: addressOf(types), btf_size: types.length })));
+
 export class VerifierError extends Error {
   constructor(
     readonly code: string,
@@ -150,7 +152,21 @@ const LOG_BYTES = 16 << 20;
 const VERIFIER_ERRNOS = ["EACCES", "EINVAL", "E2BIG", "EFAULT", "ENOTSUPP"];
 const MAX_ATTEMPTS = 5;
 
-export function loadProgram(name: string, kind: ProgramKind, code: Buffer): BpfObject {
+/** A slot and a type's id. */
+const FUNCTION_INFO_BYTES = 8;
+
+export function loadProgram(name: string, kind: ProgramKind, { code, routines }: Assembled): BpfObject {
+  if (!routines.some(({ global }) => global)) return loadCode(name, kind, code);
+  const { types, functions } = routineTypes(`hitctl_${name}`, routines);
+  return closingAfter(loadTypes(types), ({ fd }) => loadCode(name, kind, code, { fd, functions }));
+}
+
+function loadCode(
+  name: string,
+  kind: ProgramKind,
+  code: Buffer,
+  described?: { fd: number; functions: Uint32Array },
+): BpfObject {
   const attempt = (log?: Buffer): BpfObject => {
     const attr = abi.programLoadAttr.encode({
       prog_type: abi.ProgramType[kind.type],
@@ -161,6 +177,12 @@ export function loadProgram(name: string, kind: ProgramKind, code: Buffer): BpfO
       prog_name: `hitctl_${name}`,
       expected_attach_type: kind.attachType && abi.AttachType[kind.attachType],
       attach_btf_id: kind.btfId,
+      ...(described && {
+        prog_btf_fd: described.fd,
+        func_info_rec_size: FUNCTION_INFO_BYTES,
+        func_info: addressOf(new Uint8Array(described.functions.buffer)),
+        func_info_cnt: described.functions.byteLength / FUNCTION_INFO_BYTES,
+      }),
       ...(log && { log_level: 1, log_size: log.length, log_buf: addressOf(log) }),
     });
     return new BpfObject(bpf("PROG_LOAD", attr));

@@ -94,7 +94,9 @@ export const runCases = {
   },
 
   async "run: keys from unreadable and long strings"(subject) {
-    const { rows } = await subject.run(["-e", "syscall:chdir", "--by", "filename"], ["strings"]);
+    const { rows } = await subject.run(["-e", "syscall:chdir", "--by", "filename"], ["strings"], {
+      notes: ["values_unknown"],
+    });
     expect(new Set(rows.map(({ key }) => key.filename))).toEqual(new Set([null, "/missing", `${"x".repeat(255)}\\…`]));
   },
 

@@ -3,7 +3,8 @@
  * reports them only from Linux 6.7. Before that a program, run on request, reads them behind the link's descriptor.
  */
 import { LinkType, linkInfo } from "../../../abi/bpf.ts";
-import { add, assemble, call, exit, jumpIf, Label, load, loadMapValue } from "../../../abi/bpf-instructions.ts";
+import { assemble } from "../../../abi/bpf-assembler.ts";
+import { add, call, exit, jumpIf, Label, load, loadMapValue } from "../../../abi/bpf-instructions.ts";
 import { type Listing, mov, mul, store } from "../../../abi/bpf-instructions.ts";
 import { BtfKind } from "../../../abi/btf.ts";
 import { u64 } from "../../../abi/layout.ts";

@@ -1,5 +1,6 @@
 /** Generates and loads the programs that a hook's rules need. */
-import { assemble, type Listing } from "../../../abi/bpf-instructions.ts";
+import { assemble, type Assembled } from "../../../abi/bpf-assembler.ts";
+import type { Listing } from "../../../abi/bpf-instructions.ts";
 import { Cleanup, closingAfter } from "../../../common/cleanup.ts";
 import { loadProgram, type BpfObject, type ProgramKind } from "../../../sys/kernel/bpf.ts";
 import { Environment, type Phase } from "../code/frame.ts";
@@ -19,7 +20,7 @@ export interface ProgramGenerator {
 
 export type HookProgram = ProgramGenerator & { hook: Hook };
 
-function encode(listing: Listing): Buffer {
+function encode(listing: Listing): Assembled {
   try {
     return assemble(listing);
   } catch (error) {

@@ -51,12 +51,23 @@ export const CURSOR = "r6";
 
 const leave: Listing = [mov("r0", 0), exit()];
 
+type RoutineCode = (unreadable: Label) => Listing;
+
+function routineBody(generate: RoutineCode): Listing {
+  const [unreadable, noArea] = [new Label(), new Label()];
+  return [
+    [jumpIf("r1", "==", 0, noArea), mov(AREA, "r1"), generate(unreadable), leave],
+    [unreadable, store(1, AREA, Area.tag, Tag.UNREADABLE), noArea, leave],
+  ];
+}
+
 /** The call of a routine, which may go to `unreadable`. Its arguments are from r2 on. */
-export const stringRoutine = (name: string, generate: (unreadable: Label) => Listing): Instruction =>
-  callRoutine(name, () => {
-    const unreadable = new Label();
-    return [mov(AREA, "r1"), generate(unreadable), leave, unreadable, store(1, AREA, Area.tag, Tag.UNREADABLE), leave];
-  });
+export const stringRoutine = (name: string, generate: RoutineCode): Instruction =>
+  callRoutine(name, () => routineBody(generate));
+
+/** The same for one that is long to verify, and whose arguments are that many numbers which the verifier knows as no pointers. */
+export const globalRoutine = (name: string, numbers: number, generate: RoutineCode): Instruction =>
+  callRoutine(name, () => routineBody(generate), { memoryBytes: stringArea.size, numbers });
 
 /** Ends a routine with the result of another. */
 export const endWith = (routine: Instruction): Listing => [mov("r1", AREA), routine, exit()];
@@ -64,7 +75,7 @@ export const endWith = (routine: Instruction): Listing => [mov("r1", AREA), rout
 /** Ends a routine with the r3 bytes of the draft that begin r2 bytes into it. */
 export const endWithDraft = (): Listing =>
   endWith(
-    stringRoutine("draft", (unreadable) => {
+    globalRoutine("draft", 2, (unreadable) => {
       const [fits, done] = [new Label(), new Label()];
       const words = Array.from({ length: STRING_WIDTH / WORD }, (_, word) => word * WORD);
       return [
@@ -119,7 +130,7 @@ export const endWithWord = (word: string): Listing => [beginDraft, writeText(wor
  */
 export const endWithJoined = (): Listing =>
   endWith(
-    stringRoutine("joined", (unreadable) => {
+    globalRoutine("joined", 2, (unreadable) => {
       const [trimmed, word] = [new Label(), new Label()];
       const trim = loop(STRING_WIDTH + 1);
       return [

@@ -86,7 +86,8 @@ export function writeIpv6(offset: number, environment: Environment): Listing {
     [unmapped, loadMapValue(TABLE, environment.constants(compressionTable())), mov(ENTRY, 0)],
     groups.map((group) => [
       [load(2, "r0", AREA, offset + 2 * group), sub("r0", 1), rsh("r0", 63)],
-      [lsh("r0", group), or(ENTRY, "r0")],
+      // The verifier of Linux 6.1 knows the bounds of a sum, but not those of an OR.
+      [lsh("r0", group), add(ENTRY, "r0")],
     ]),
     [mul(ENTRY, ENTRY_SIZE), add(ENTRY, TABLE), load(ENTRY_SIZE, ENTRY, ENTRY, HEX_DIGITS.length)],
     colonIf(Bit.firstColon),

@@ -25,6 +25,7 @@ import {
   endWith,
   endWithDraft,
   endWithWordFor,
+  globalRoutine,
   loop,
   storeText,
   stringRoutine,
@@ -107,7 +108,7 @@ function endWithKind(memory: KernelMemory, unreadable: Label): Listing {
 
 /** For the `struct path` at r2. Its tests are those of the kernel's d_path. */
 const pathAt = (memory: KernelMemory): Instruction =>
-  stringRoutine("path", (unreadable) => {
+  globalRoutine("path", 1, (unreadable) => {
     const [pathless, inTree, linked] = [new Label(), new Label(), new Label()];
     const unlessOwnParent = (target: Label): Listing => [
       memory.read(DENTRY, "dentry.d_parent"),
@@ -168,7 +169,7 @@ export const programPath = (memory: KernelMemory): Instruction =>
 
 /** For the id in r2, which must be that of the task's own cgroup. The path begins at hitctl's mount of the hierarchy. */
 export const cgroupPath = (memory: KernelMemory): Instruction =>
-  stringRoutine("cgroup's path", (unreadable) => {
+  globalRoutine("cgroup's path", 1, (unreadable) => {
     const [NODE, PARENT] = [DENTRY, MOUNT];
     const [steps, atRoot] = [levels(), new Label()];
     const mount = cgroupRoot();

@@ -36,6 +36,7 @@ import {
   endWithJoined,
   endWithWord,
   endWithWordFor,
+  globalRoutine,
   readAtMost,
   stringRoutine,
   writeText,
@@ -58,7 +59,7 @@ const IPV6 = Area.address + sockaddrIn6.offsets.address;
 
 /** For the address in the area, of which only the family need be there unless it is one of IP. */
 const addressText = (environment: Environment): Instruction =>
-  stringRoutine("address", () => {
+  globalRoutine("address", 0, () => {
     const [ipv4, ipv6, port] = [new Label(), new Label(), new Label()];
     return [
       [

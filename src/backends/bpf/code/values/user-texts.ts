@@ -18,7 +18,7 @@ import type { Memory } from "../../../../query/expression/typed.ts";
 import { STRING_WIDTH, Tag } from "../../maps/rows.ts";
 import { readMemory } from "../fields.ts";
 import { pointTo, zero } from "../frame.ts";
-import { AREA, Area, endWithDraft, endWithJoined, loop, readAtMost, stringRoutine } from "./builder.ts";
+import { AREA, Area, endWithDraft, endWithJoined, globalRoutine, loop, readAtMost, stringRoutine } from "./builder.ts";
 import type { KernelMemory } from "./kernel-memory.ts";
 
 const SPACE = 0x20;
@@ -81,7 +81,7 @@ const nextPointer = (vector: Register, size: 4 | 8, unreadable: Label): Listing 
 
 /** For an exec's vector of arguments at r2, whose pointers have `size` bytes. */
 export const askedCommandLine = (size: 4 | 8): Instruction =>
-  stringRoutine(`arguments of ${size}`, (unreadable) => {
+  globalRoutine(`arguments of ${size}`, 1, (unreadable) => {
     const [each, ended] = [loop(CUT_LENGTH + 1), new Label()];
     const position = load(8, "r1", AREA, Area.position);
     return [
@@ -96,7 +96,7 @@ export const askedCommandLine = (size: 4 | 8): Instruction =>
 
 /** Puts the length of the vector at r2 in place of an unreadable string, or 0 if that is not known either. */
 export const countArguments = (size: 4 | 8): Instruction =>
-  stringRoutine(`count of ${size}`, () => {
+  globalRoutine(`count of ${size}`, 1, () => {
     const [each, unknown, done] = [loop(1 << 16, 256), new Label(), new Label()];
     return [
       [mov("r6", "r2"), store(8, AREA, Area.text, 0), each.begin(unknown)],
