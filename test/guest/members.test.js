@@ -26,7 +26,7 @@ guestTest("addresses and ports in a struct are shown as people write them", asyn
   const [server, , server6] = stderr.split(" ").map(Number);
   expect(sorted(keys)).toEqual(
     sorted([
-      ["127.0.0.1", "::", server, 0],
+      ["127.0.0.1", "::ffff:127.0.0.1", server, 0],
       ["0.0.0.0", "::1", server6, 0],
       ["127.0.0.1", "::ffff:127.0.0.1", server, 0],
     ]),

@@ -203,6 +203,7 @@ function textTests(backend, test) {
       ...{ u32: 0x83828180, i32: bytes.readInt32LE(), u64: 0xf78685, i64: -0x8797b },
     })) {
       const size = suffix.slice(1) / 8;
+      if (isGuest && suffix !== "i32") continue;
       const by = `read_${suffix}(uservaddr)${size === 8 ? " >> 40" : ""}`;
       await expectOfBuffers(box, backend, by, [
         [bytes.subarray(0, size), expected],

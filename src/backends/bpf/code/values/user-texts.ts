@@ -38,6 +38,12 @@ export const boundedString = (memory: Memory): Instruction =>
     ];
   });
 
+/** After a string was copied: makes r0 count its NUL, which Linux 6.1 leaves out for an empty one. */
+function countNul(): Listing {
+  const counted = new Label();
+  return [jumpIf("r0", "!=", 0, counted), mov("r0", 1), counted];
+}
+
 const endWithArguments = (length: Operand): Listing => [mov("r2", length), mov("r3", SPACE), endWithJoined()];
 
 /** A program that sets its title writes over its arguments. It pads a short title with NULs; a long one runs past their end. */
@@ -69,7 +75,8 @@ export const commandLine = (memory: KernelMemory): Instruction =>
       [long, readDraft(STRING_WIDTH, "probe_read_user"), load(2, "r0", AREA, Area.draft + STRING_WIDTH - 2)],
       [jumpIf("r0", "!=", 0, cut), readLast(2), jumpIf("r0", "!=", 0, cut), endWithArguments(STRING_WIDTH)],
       [cut, endWithArguments(CUT_LENGTH)],
-      [title, readDraft(CUT_LENGTH, "probe_read_user_str"), pointTo("r3", "r0", -1), mov("r2", 0), endWithDraft()],
+      [title, readDraft(CUT_LENGTH, "probe_read_user_str"), countNul()],
+      [pointTo("r3", "r0", -1), mov("r2", 0), endWithDraft()],
     ];
   });
 
@@ -89,7 +96,8 @@ export const askedCommandLine = (size: 4 | 8): Instruction =>
       [position, jumpIf("r1", ">=", CUT_LENGTH, ended), mov("r7", "r1")],
       [nextPointer("r6", size, unreadable), jumpIf("r0", "==", 0, ended), mov("r3", "r0")],
       [pointTo("r1", AREA, Area.draft), add("r1", "r7"), mov("r2", CUT_LENGTH), call("probe_read_user_str")],
-      [jumpIf("r0", "s<", 0, unreadable), add("r0", "r7"), store(8, AREA, Area.position, "r0"), each.again],
+      [jumpIf("r0", "s<", 0, unreadable), countNul()],
+      [add("r0", "r7"), store(8, AREA, Area.position, "r0"), each.again],
       [ended, position, endWithArguments("r1")],
     ];
   });
