@@ -1,5 +1,5 @@
 /** systemd's units, found by their cgroups and their files, with no call to systemd. */
-import { readdirSync, realpathSync } from "node:fs";
+import { readdirSync, readFileSync, realpathSync } from "node:fs";
 import { basename, join } from "node:path";
 import { HitctlError, unlessErrno } from "../common/errors.ts";
 import { didYouMean, nearNames } from "../common/suggest.ts";
@@ -64,6 +64,20 @@ function ownName(unit: string, file: string): string {
   return UNIT_KIND.test(own) ? own.replace("@.", /@.*\./.exec(unit)?.[0] ?? "@.") : unit;
 }
 
+function settingIn(file: string | undefined, name: string): string[] {
+  const text = (file && unlessErrno(["ENOENT", "EACCES", "ELOOP"], () => readFileSync(file, "utf8"))) ?? "";
+  return [...text.matchAll(new RegExp(`^${name}=(.*)$`, "gm"))].flatMap(([, value = ""]) => value.trim().split(/\s+/));
+}
+
+/** A service such as Debian's postgresql only starts and stops the instances of its template, which have a slice of their own. */
+function sliceOfInstances(name: string, fileOf: (unit: string) => string | undefined): string | undefined {
+  const [service, template] = [`${name}.service`, fileOf(`${name}@.service`)];
+  if (!settingIn(template, "PartOf").includes(service) || !settingIn(fileOf(service), "Type").includes("oneshot"))
+    return undefined;
+  const own = `system-${name.replaceAll("-", "\\x2d")}.slice`;
+  return settingIn(template, "Slice").every((slice) => slice === own) ? own : undefined;
+}
+
 /** The name that the unit's cgroup has, or will have once it starts. */
 export function resolveUnit(given: string): string {
   const unit = UNIT_KIND.test(given) ? given : `${given}.service`;
@@ -76,7 +90,7 @@ export function resolveUnit(given: string): string {
   const files = unitFiles();
   const fileOf = (name: string): string | undefined => files.find((file) => basename(file) === name);
   const file = fileOf(unit) ?? fileOf(unit.replace(/@.*\./, "@."));
-  if (file !== undefined) return ownName(unit, file);
+  if (file !== undefined) return sliceOfInstances(given, fileOf) ?? ownName(unit, file);
 
   const root = cgroupRoot() ?? "";
   const [elsewhere] = cgroupsBelow(root).filter((directory) => basename(directory) === cgroupNameOf(unit));

@@ -1,4 +1,4 @@
-/** Debian's nginx.service, under a real systemd. */
+/** Debian's nginx and PostgreSQL, under a real systemd. */
 import { execFileSync } from "node:child_process";
 import { symlinkSync } from "node:fs";
 import { expect } from "vitest";
@@ -36,6 +36,16 @@ kernelTest("1,000 requests are 1,000 connections by unit, name and tree", { gues
   expect(await box.json(["counter", "aggregate", "c"])).toMatchObject(whole);
   expect((await box.error(["stat", "--unit", "ngnix.service"])).hint).toContain("did you mean nginx.service?");
   systemctl("stop", "nginx");
+});
+
+kernelTest("postgresql stands for its clusters", { guest: true, programs: ["pg_ctlcluster"] }, async (box) => {
+  const rule = ["-e", "syscall-exit:fsync", "--by", "path(fd)", "--stats", "duration"];
+  const stat = await look(box, ["stat", ...rule, "--unit", "postgresql"]);
+  systemctl("start", "postgresql@15-main");
+  const [{ rows, exact }] = await stat.end();
+  systemctl("stop", "postgresql@15-main");
+  const control = rows.find(({ key }) => key["path(fd)"] === "/var/lib/postgresql/15/main/global/pg_control");
+  expect([control.stats.min > 0, exact]).toEqual([true, true]);
 });
 
 kernelTest(

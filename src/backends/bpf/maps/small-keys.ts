@@ -21,6 +21,7 @@ export class SmallKeys {
     private readonly columns: readonly QueryColumn[],
     private readonly labels: Labels,
     labelRoom: number,
+    private readonly mayGainLabels: boolean,
   ) {
     this.dimensions = columns.map((column) => ({ size: isEventKey(column) ? labelRoom : NULL_LOGARITHM + 1 }));
     this.count = cellCount(this.dimensions);
@@ -30,7 +31,7 @@ export class SmallKeys {
   static of(columns: readonly QueryColumn[], labels: Labels, spare: number, maxKeys: number): SmallKeys | undefined {
     if (!columns.every((column) => isEventKey(column) || column.logarithmic)) return undefined;
     const known = labels.texts.length;
-    const keys = new SmallKeys(columns, labels, Math.max(known, Math.min(known + spare, maxKeys)));
+    const keys = new SmallKeys(columns, labels, Math.max(known, Math.min(known + spare, maxKeys)), spare > 0);
     return keys.count <= maxKeys ? keys : undefined;
   }
 
@@ -44,7 +45,7 @@ export class SmallKeys {
       return [
         term && isInteger(term)
           ? [code.integer(term, unreadable), add("r0", 1), jump(known), unreadable, mov("r0", NULL_LOGARITHM), known]
-          : [mov("r0", LABEL), jumpIf("r0", ">=", size, noRoom)],
+          : [mov("r0", LABEL), this.mayGainLabels && jumpIf("r0", ">=", size, noRoom)],
         i > 0 && [load(8, "r1", SCRATCH, number), mul("r1", size), add("r0", "r1")],
         !isLone && store(8, SCRATCH, number, "r0"),
       ];
