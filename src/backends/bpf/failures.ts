@@ -42,7 +42,11 @@ export const fentryForbidden = (probe: string, cause: unknown): HitctlError =>
   });
 
 export const kernelMemoryForbidden = (cause?: unknown): HitctlError =>
-  lockedDown("reading kernel memory from eBPF", "leave out kernel strings, vpid, vtid and vppid", cause);
+  lockedDown(
+    "reading kernel memory from eBPF",
+    "leave out kernel strings, ->, path(), peer(), exe, name(cgroup), vpid, vtid and vppid",
+    cause,
+  );
 
 export const kprobesForbidden = (cause?: unknown): HitctlError =>
   lockedDown("kprobes", "use function: with a whole name, a tracepoint or a system call", cause);

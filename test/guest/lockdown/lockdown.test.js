@@ -27,6 +27,7 @@ guestTest("under confidentiality, each error names lockdown, and doctor agrees",
     run("-e", "tracepoint:sched:*"),
     run("-e", "kprobe:vfs_read"),
     run("-e", "function:vfs_read", "--by", "kstr(arg0)"),
+    run("-e", "syscall-exit:read", "--by", "path(fd)", "--backend", "bpf"),
     ["list", "tracepoint:*"],
   ];
   for (const args of refused) expect(await box.error(args), args.join(" ")).toMatchObject(namesLockdown);
@@ -40,6 +41,11 @@ guestTest("under confidentiality, what the hints offer works", async (box) => {
   for (const probe of ["tracepoint:sched:sched_process_exit", "syscall:exit_group", "function:exit_mm_release"]) {
     expect(await box.json(run("-e", probe)), probe).toMatchObject({ backend: "bpf", total: 1, exact: true });
   }
+  expect(await box.json(run("-e", "syscall-exit:munmap", "--by", "cmdline", "--stats", "duration"))).toMatchObject({
+    backend: "bpf",
+    exact: true,
+    rows: [{ key: { cmdline: "true" } }],
+  });
   expect(await box.json(run("-e", "syscall:exit_group", "--by", "vpid"))).toMatchObject({
     backend: "ptrace",
     total: 1,

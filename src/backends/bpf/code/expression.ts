@@ -25,9 +25,9 @@ import { loadContext } from "./contexts.ts";
 import { loadInteger, readInteger } from "./fields.ts";
 import { SCRATCH, type Environment } from "./frame.ts";
 import { matchGlob, type Outcomes } from "./glob.ts";
-import { readNetworkAddress } from "./network-addresses.ts";
 import { branchWithin } from "./steps.ts";
-import { readString, type StringBuffer, type StringReading } from "./strings.ts";
+import type { StringBuffer, StringReading } from "./string-buffer.ts";
+import { readString } from "./strings.ts";
 import { UserIntegers } from "./user-integers.ts";
 import { termsOf } from "../../../query/plan.ts";
 
@@ -88,7 +88,7 @@ export class ExpressionCode {
       if (term.op === "integer-at" && term.memory === "user") return this.userIntegers.prepare(term, reading.tryLater);
       if (isInteger(term) || term.op === "text" || term.op === "name" || this.strings.has(fingerprint(term)))
         return false;
-      const [buffer, code] = readNetworkAddress(term, reading) ?? readString(term, reading);
+      const [buffer, code] = readString(term, reading);
       this.strings.set(fingerprint(term), buffer);
       return code;
     });

@@ -16,7 +16,7 @@ import { HitctlError } from "../../../common/errors.ts";
 import type { GlobPart } from "../../../query/glob.ts";
 import { Tag, WORD } from "../maps/rows.ts";
 import { SCRATCH, type Environment } from "./frame.ts";
-import type { StringBuffer } from "./strings.ts";
+import type { StringBuffer } from "./string-buffer.ts";
 
 /** Where a condition goes on. It never falls through. */
 export interface Outcomes {

@@ -14,8 +14,8 @@ import type { StringTerm } from "../../../query/expression/typed.ts";
 import { Tag, widthOf } from "../maps/rows.ts";
 import type { Field } from "../probes/hook.ts";
 import { CONTEXT, pointTo, SCRATCH, type Environment } from "./frame.ts";
-import type { StringBuffer, StringReading } from "./strings.ts";
-import { AREA, Area, beginDraft, endAtCursor, RESULT_SIZE, stringArea, stringRoutine } from "./values/builder.ts";
+import { inArea, type StringBuffer, type StringReading } from "./string-buffer.ts";
+import { AREA, Area, beginDraft, endAtCursor, stringRoutine } from "./values/builder.ts";
 import { writeIpv4, writeIpv6 } from "./values/ip-address.ts";
 import { socketAddress } from "./values/sockets.ts";
 
@@ -42,15 +42,10 @@ export function readNetworkAddress(
   const [unreadable, done] = [new Label(), new Label()];
   const inRecord = typeof source === "object" && source.in === "inline-string" && pointTo("r0", CONTEXT, source.offset);
   if (!format || (term.op !== "string-at" && !inRecord)) return undefined;
-  const { scratch } = environment;
-  const offset = scratch.allocate(RESULT_SIZE);
-  const code = scratch.scoped(() => {
-    scratch.allocate(stringArea.size - RESULT_SIZE);
-    return [
-      term.op === "string-at" ? integer(term.address, unreadable) : inRecord,
-      [mov("r2", "r0"), mov("r3", sizes[format]), pointTo("r1", SCRATCH, offset), routineFor(format, environment)],
-      [jump(done), unreadable, store(1, SCRATCH, offset + Area.tag, Tag.UNREADABLE), done],
-    ];
-  });
-  return [{ offset, width: widthOf(term), tag: offset + Area.tag }, code];
+  const [buffer, code] = inArea(environment, ({ offset, tag }) => [
+    term.op === "string-at" ? integer(term.address, unreadable) : inRecord,
+    [mov("r2", "r0"), mov("r3", sizes[format]), pointTo("r1", SCRATCH, offset), routineFor(format, environment)],
+    [jump(done), unreadable, store(1, SCRATCH, tag, Tag.UNREADABLE), done],
+  ]);
+  return [{ ...buffer, width: widthOf(term) }, code];
 }

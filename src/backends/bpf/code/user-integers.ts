@@ -8,8 +8,8 @@ import type { Field } from "../probes/hook.ts";
 import { readInteger } from "./fields.ts";
 import { SCRATCH } from "./frame.ts";
 import { keptValuesOf } from "./kept-values.ts";
-import { requireOwnMemory, type StringReading } from "./strings.ts";
-import { Area, RESULT_SIZE, stringArea } from "./values/builder.ts";
+import { inArea, type StringReading } from "./string-buffer.ts";
+import { requireOwnMemory } from "./string-copy.ts";
 import { LOWEST_ADDRESS } from "./values/string-builder.ts";
 
 type UserInteger = IntegerTerm<Field> & { op: "integer-at" };
@@ -67,17 +67,17 @@ export class UserIntegers {
   /** Only what the entry could not read, and the call has not changed, is read again. */
   private restore(term: UserInteger): Listing {
     const { environment } = this.reading;
-    const offset = environment.scratch.allocate(RESULT_SIZE);
-    // A routine's area is never on the stack, and the size of a whole one sees to that.
-    environment.scratch.scoped(() => environment.scratch.allocate(stringArea.size - RESULT_SIZE));
-    const place = { offset, tag: offset + Area.tag };
     const done = new Label();
-    const again = [
-      load(1, "r0", SCRATCH, place.tag),
-      jumpIf("r0", "!=", Tag.UNREADABLE, done),
-      this.readInto(term, place),
-    ];
+    const [place, code] = inArea(environment, (at) => [
+      keptValuesOf(environment).restore(term, at.offset),
+      waitsForMemory(term) && [
+        load(1, "r0", SCRATCH, at.tag),
+        jumpIf("r0", "!=", Tag.UNREADABLE, done),
+        this.readInto(term, at),
+      ],
+      done,
+    ]);
     this.restored.set(fingerprint(term), place);
-    return [keptValuesOf(environment).restore(term, offset), waitsForMemory(term) && again, done];
+    return code;
   }
 }
