@@ -4,6 +4,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
 import { checkout, hitctlPath } from "../support/index.js";
+import { withoutLaterNotes } from "./support.js";
 
 export const releases = readFileSync(join(checkout, "test/formats/releases.txt"), "utf8").match(/^[^#\s]\S*/gm);
 
@@ -18,7 +19,9 @@ export function parseExactly(line) {
   const quoted = line.replace(/"(?:[^"\\]|\\.)*"|(?<![\d.])(-?\d{16,})/g, (text, digits) =>
     digits ? `{"digits":"${digits}"}` : text,
   );
-  return JSON.parse(quoted, (name, value) => (name === "message" || name === "hint" ? undefined : value));
+  return JSON.parse(quoted, (name, value) =>
+    name === "message" || name === "hint" ? undefined : withoutLaterNotes(name, value),
+  );
 }
 
 const linesOf = (text) => text.split("\n").filter(Boolean);

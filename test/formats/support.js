@@ -7,10 +7,14 @@ import { checkout } from "../support/index.js";
 
 export const fixtures = join(checkout, "test/data/formats");
 
+/** Leaves out the notes that the first release did not have. None of them makes a result inexact. */
+export const withoutLaterNotes = (name, value) =>
+  name === "caveats" ? value.filter(({ code }) => code !== "values_unknown") : value;
+
 /** Messages may be reworded, and the processes of a stored rule have long ended. */
 function withoutPassing(name, value) {
   if (name === "message") return undefined;
-  return name === "caveats" ? value.filter(({ code }) => code !== "target_gone") : value;
+  return name === "caveats" ? withoutLaterNotes(name, value).filter(({ code }) => code !== "target_gone") : value;
 }
 
 /** Every line of the answer to `command`. */

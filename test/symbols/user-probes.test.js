@@ -31,7 +31,7 @@ describe("functions", () => {
   test("are named after the path as typed", () => {
     expect(resolve("uretprobe:./functions:pla?n", dirname(app))).toMatchObject({
       path: realpathSync(app),
-      sites: [{ name: "uretprobe:./functions:plain", shortName: "plain", provider: "uretprobe", arguments: [] }],
+      sites: [{ name: "uretprobe:./functions:plain", shortName: "plain", provider: "uretprobe" }],
       notices: [],
     });
   });

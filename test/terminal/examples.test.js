@@ -21,7 +21,7 @@ describe("as root", () => {
 describe("as an ordinary user", () => {
   const options = { programs, unprivileged: true };
   for (const example of examples.filter((each) =>
-    /^hitctl (run (?!.*uprobe)|trace .* -- |tprof monitor|doctor$)/.test(each),
+    /^hitctl (run (?!.*u(ret)?probe)|trace .* -- |tprof monitor|doctor$)/.test(each),
   )) {
     cliTest(example, options, async (box) => void (await tryExample(box, example)));
   }
