@@ -1,6 +1,6 @@
 import { mkdirSync, readFileSync, realpathSync, rmdirSync } from "node:fs";
 import { expect, onTestFinished } from "vitest";
-import { jsonLines, kernelTest } from "../support/index.js";
+import { jsonLines, hostTest, kernelTest } from "../support/index.js";
 import {
   addressesWithoutLength,
   cut,
@@ -12,13 +12,13 @@ import {
   valueTests,
 } from "./values-cases.js";
 
-valueTests("bpf", kernelTest);
+valueTests("bpf", kernelTest, hostTest);
 
-kernelTest("a user probe has them too, and no length for an address", (box) =>
+hostTest("a user probe has them too, and no length for an address", (box) =>
   expectOfBuffers(box, "bpf", "sockaddr(arg1)", addressesWithoutLength, `uprobe:${program()}:take`),
 );
 
-kernelTest("a tracepoint's address may be the process's", (box) => {
+hostTest("a tracepoint's address may be the process's", (box) => {
   const cases = [...addressesWithoutLength.slice(0, 3), [Buffer.from("\x01\0/abc"), "/a", 4]];
   return expectOfBuffers(box, "bpf", "sockaddr(uservaddr)", cases, "tracepoint:syscalls:sys_enter_connect", "fd");
 });
@@ -65,7 +65,7 @@ kernelTest("every value fits in one rule on calls of many shapes", async (box) =
   expect(sorted(keys)).toEqual(sorted(expected));
 });
 
-kernelTest("coalesced rules and a notifier keep a deferred call's values", async (box) => {
+hostTest("coalesced rules and a notifier keep a deferred call's values", async (box) => {
   const shell = box.spawn("sh", ["-c", `read go; exec ${program()} deferred`]);
   const target = ["--pid", shell.pid];
   await box.ok(["counter", "create", "c", "--by", "path(arg0),exe", "--coalesce-hits"]);

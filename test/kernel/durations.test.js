@@ -1,7 +1,7 @@
 /** Durations, the arguments of an entry, and --since. A duration is checked against the workload's own clock. */
 import { readFileSync } from "node:fs";
 import { expect } from "vitest";
-import { cliTest, isGuest, isThorough, jsonLines, kernelTest, until } from "../support/index.js";
+import { cliTest, isGuest, isThorough, jsonLines, hostTest, kernelTest, until } from "../support/index.js";
 import { call, caveatsOf, puppet, startPuppet, string, valuesOf } from "./puppet.js";
 import { expectDurations, timed } from "./timed.js";
 
@@ -93,7 +93,7 @@ for (const backend of isGuest && !isThorough ? ["bpf"] : ["bpf", "ptrace"]) {
   });
 }
 
-for (const name of ["slow", "tail", "hop"]) {
+for (const name of isGuest && !isThorough ? ["slow"] : ["slow", "tail", "hop"]) {
   kernelTest(
     `a function has its own duration and arguments in recursion, threads and handlers (${name})`,
     async (box) => {
@@ -124,7 +124,7 @@ kernelTest(
   },
 );
 
-kernelTest("a call that began before the probe is unpaired, until a reset", async (box) => {
+hostTest("a call that began before the probe is unpaired, until a reset", async (box) => {
   const target = box.spawn(timed(), ["early"]);
   await until(() => target.output.stdout.includes("ready"));
   await until(() => readFileSync(`/proc/${target.pid}/syscall`, "latin1").startsWith("0 "), "the read to block");
@@ -178,14 +178,14 @@ kernelTest("the scope applies to the start, and a start outside it replaces one 
   expect([valuesOf(result), result.exact]).toEqual([{ "1,1": 1 }, true]);
 });
 
-kernelTest("a full table of starts is reported once an end misses its start", async (box) => {
+hostTest("a full table of starts is reported once an end misses its start", async (box) => {
   const run = (calls) => box.json(["run", ...bySize.with(-1, "pid,length=offset"), "--", timed(), "many", calls]);
   expect(outcome(await run(70_000))).toEqual({ total: 70_000, unpaired: 0, exact: true });
   const full = await run(90_000);
   expect([full.total + full.unpaired, caveatsOf(full)]).toEqual([90_000, ["starts_dropped", "unpaired"]]);
 });
 
-kernelTest("a start that cannot be is refused before anything runs, with the right spelling", async (box) => {
+hostTest("a start that cannot be is refused before anything runs, with the right spelling", async (box) => {
   const refusal = async (...flags) => {
     const { message, hint } = await box.error(["run", ...flags, "--", "true"]);
     return `${message}; ${hint}`;

@@ -5,7 +5,7 @@ import { HashedStats } from "../../src/backends/bpf/maps/stats-cells.ts";
 import { queryOf } from "../../src/counting/counter.ts";
 import { addValue, distributionOf, emptyDistribution, lowerBound, upperBound } from "../../src/counting/statistics.ts";
 import { possibleCpuCount } from "../../src/sys/kernel/cpus.ts";
-import { cliTest, isGuest, jsonLines, kernelTest, until, workload } from "../support/index.js";
+import { cliTest, isGuest, jsonLines, hostTest, kernelTest, until, workload } from "../support/index.js";
 import { expectValid } from "../support/schemas.js";
 import { exactStats, expectStatistics } from "../support/statistics.js";
 import { call, caveatsOf, inProcess, puppet, startPuppet, valuesOf } from "./puppet.js";
@@ -19,9 +19,6 @@ const unmap = (length) => call(1, 11, 1, length);
 const signed = [0n, 1n, -1n, 33n, -33n, 4096n, 4097n, 10n ** 12n, ...Array(3).fill(-(2n ** 63n)), 2n ** 63n - 1n];
 const unsigned = [0n, 7n, 1000n, 2n ** 63n, ...Array(3).fill(2n ** 64n - 1n)];
 const orders = [...signed.map((value) => seek(value)), ...unsigned.map(unmap)];
-
-/** For what runs in hitctl alone, where the guest's kernel would tell nothing more. */
-const hostTest = isGuest ? (name) => test.skip(name) : kernelTest;
 
 async function expectKnownAnswers(box, kind, backend) {
   const command = ["run", "-e", `${kind}:lseek,${kind}:munmap`, "--stats", "arg1", "--backend", backend];
@@ -41,7 +38,7 @@ for (const kind of ["syscall", "syscall-exit"]) {
   );
 }
 
-cliTest("so does ptrace", { unprivileged: true }, (box) => expectKnownAnswers(box, "syscall", "ptrace"));
+if (!isGuest) cliTest("so does ptrace", { unprivileged: true }, (box) => expectKnownAnswers(box, "syscall", "ptrace"));
 
 /** A named counter of the puppet's calls, in this process. */
 async function counterOf(
@@ -212,7 +209,7 @@ hostTest("watchers that share a counter each get the statistics of their own int
   expect(sums.reduce((total, sum) => total + sum)).toBe(10_000 + 1001 + 5003 + 3001 + 3002);
 });
 
-kernelTest("a named counter has statistics for each CPU, coalesces, and leaves no file behind", async (box) => {
+hostTest("a named counter has statistics for each CPU, coalesces, and leaves no file behind", async (box) => {
   const { pid, tell } = await startPuppet(box);
   const rule = [...seeks, "--pid", pid];
   await box.ok(["counter", "create", "c", "--stats", "offset", "--coalesce-hits", ...rule]);
@@ -231,7 +228,7 @@ kernelTest("a named counter has statistics for each CPU, coalesces, and leaves n
   expect(readdirSync(box.path("state/bpf")).filter((name) => name.startsWith("counter-"))).toEqual([]);
 });
 
-kernelTest("a value that cannot be read is in no row, and a logarithm that cannot is a null key", async (box) => {
+hostTest("a value that cannot be read is in no row, and a logarithm that cannot is a null key", async (box) => {
   const command = ["-e", "syscall:access", "--", puppet(), call(3, "access", 1, 0)];
   const unknown = 'filename == "a"';
   const result = await box.json(["run", "--stats", unknown, ...command]);

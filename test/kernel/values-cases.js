@@ -73,7 +73,7 @@ function randomAddresses(count) {
   });
 }
 
-function pathTests(backend, test) {
+function pathTests(backend, test, minorTest) {
   test("path() names files, and the kinds that have no path", async (box) => {
     const { values, result } = await labelled(box, backend, "path(fd)", "files");
     const dir = realpathSync(box.dir);
@@ -120,7 +120,7 @@ function pathTests(backend, test) {
     expect(result.exact).toBe(true);
   });
 
-  test("path(ret) is the file that was opened, and a glob selects it", async (box) => {
+  minorTest("path(ret) is the file that was opened, and a glob selects it", async (box) => {
     const flags = ["--filter", 'ret < 0 || path(ret) == "/*/p*n"'];
     const { keys } = await play(box, backend, {
       probes: ["syscall-exit:openat"],
@@ -132,7 +132,7 @@ function pathTests(backend, test) {
   });
 }
 
-function socketTests(backend, test) {
+function socketTests(backend, test, minorTest) {
   test("peer() names the other end of a connected socket", async (box) => {
     const { values, stderr } = await labelled(box, backend, "peer(fd)", "peers");
     const [server, client, server6] = stderr.trim().split(" ");
@@ -145,7 +145,7 @@ function socketTests(backend, test) {
     });
   });
 
-  test("the exit of accept4 has the peer, and the address if it gave one", async (box) => {
+  minorTest("the exit of accept4 has the peer, and the address if it gave one", async (box) => {
     const rule = { probes: ["syscall-exit:accept4"], by: "peer(ret),sockaddr(upeer_sockaddr)", scene: ["peers"] };
     const { keys, stderr } = await play(box, backend, rule);
     const client = `127.0.0.1:${stderr.split(" ")[1]}`;
@@ -173,11 +173,12 @@ function socketTests(backend, test) {
       ...[0, 1, -1].map((length) => [ipv4([1, 2, 3, 4], 5), null, length]),
     ]));
 
-  test("sockaddr() writes any IP address as Node does", (box) =>
-    expectOfBuffers(box, backend, "sockaddr(uservaddr)", randomAddresses(256)));
+  minorTest("sockaddr() writes any IP address as Node does", (box) =>
+    expectOfBuffers(box, backend, "sockaddr(uservaddr)", randomAddresses(256)),
+  );
 }
 
-function textTests(backend, test) {
+function textTests(backend, test, minorTest) {
   test("str(p, n) reads no further than it must", (box) =>
     expectOfBuffers(box, backend, "str(uservaddr, addrlen)", [
       ["hello", "hello"],
@@ -196,14 +197,13 @@ function textTests(backend, test) {
       ["x".repeat(256), cut("x".repeat(256)), 1 << 30],
     ]));
 
-  test("read_u8() to read_i64() read no further than they must", async (box) => {
+  minorTest("read_u8() to read_i64() read no further than they must", async (box) => {
     const bytes = Buffer.from("80818283848586f7", "hex");
     for (const [suffix, expected] of Object.entries({
       ...{ u8: 0x80, i8: -128, u16: 0x8180, i16: bytes.readInt16LE() },
       ...{ u32: 0x83828180, i32: bytes.readInt32LE(), u64: 0xf78685, i64: -0x8797b },
     })) {
       const size = suffix.slice(1) / 8;
-      if (isGuest && suffix !== "i32") continue;
       const by = `read_${suffix}(uservaddr)${size === 8 ? " >> 40" : ""}`;
       await expectOfBuffers(box, backend, by, [
         [bytes.subarray(0, size), expected],
@@ -242,7 +242,7 @@ function textTests(backend, test) {
     expect(sorted(keys)).toEqual(sorted(asked));
   });
 
-  test("the exit of an exec has the program that then runs", async (box) => {
+  minorTest("the exit of an exec has the program that then runs", async (box) => {
     const { keys } = await play(box, backend, {
       probes: ["syscall-exit:execve*"],
       by: "exe,cmdline",
@@ -274,7 +274,7 @@ function textTests(backend, test) {
   });
 }
 
-/** Defines the tests. `test` is `kernelTest` or `cliTest`. */
-export function valueTests(backend, test) {
-  for (const define of [pathTests, socketTests, textTests]) define(backend, test);
+/** Defines the tests. `test` is `kernelTest` or `cliTest`, and `minorTest` is for those that need no second kernel. */
+export function valueTests(backend, test, minorTest = test) {
+  for (const define of [pathTests, socketTests, textTests]) define(backend, test, minorTest);
 }

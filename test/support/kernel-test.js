@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { test } from "vitest";
-import { isGuest, isRoot } from "./paths.js";
+import { isGuest, isRoot, isThorough } from "./paths.js";
 import { sandbox } from "./sandbox.js";
 
 export const hasProgram = (name) =>
@@ -32,3 +32,6 @@ export const cliTest = testWith({});
 
 /** The same, for a test that needs root. */
 export const kernelTest = testWith({ root: true });
+
+/** The same, for one of which the guest's kernel would tell little more. Only a thorough run has time for it there. */
+export const hostTest = isGuest && !isThorough ? (name) => test.skip(name) : kernelTest;

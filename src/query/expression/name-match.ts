@@ -55,6 +55,8 @@ function advance(glob: readonly GlobPart[], from: Places, text: string): Places 
   return [...Buffer.from(text).reduce(step, pastStars(from))].sort((a, b) => a - b);
 }
 
+type Case<Field extends EventField> = [value: bigint | "other", then: IntegerTerm<Field>];
+
 /** Follows the glob through the groups as they are printed, and tests only those that make a difference. */
 class FlagTests<Field extends EventField> {
   private readonly yes = constant(1n);
@@ -63,6 +65,8 @@ class FlagTests<Field extends EventField> {
   /** Equal tests are one object, so that they are told by identity. */
   private readonly byContent = new Map<string, IntegerTerm<Field>>();
   private readonly known = new Map<IntegerTerm<Field>, { id: number; size: number }>();
+  /** The tests that ask for some bits to be 0, and then for more. A run of them becomes one test. */
+  private readonly zeroTests = new Map<IntegerTerm<Field>, { mask: bigint; then: IntegerTerm<Field> }>();
 
   constructor(
     private readonly operand: IntegerTerm<Field>,
@@ -116,13 +120,21 @@ class FlagTests<Field extends EventField> {
     ]);
   }
 
-  private choice(mask: bigint, cases: [value: bigint | "other", then: IntegerTerm<Field>][]): IntegerTerm<Field> {
+  private choice(mask: bigint, cases: Case<Field>[]): IntegerTerm<Field> {
     if (cases.every(([, then]) => then === cases[0]?.[1])) return cases[0]?.[1] ?? this.no;
-    const key = `${mask} ${cases.map(([, then]) => this.known.get(then)?.id).join()}`;
+    const possible = cases.filter(([, then]) => then !== this.no);
+    const ifZero = possible.length === 1 && possible[0]?.[0] === 0n ? possible[0][1] : undefined;
+    const next = ifZero && this.zeroTests.get(ifZero);
+    const test = next ? this.anyOf(mask | next.mask, [[0n, next.then]]) : this.anyOf(mask, possible);
+    if (ifZero) this.zeroTests.set(test, { mask: mask | (next?.mask ?? 0n), then: next?.then ?? ifZero });
+    return test;
+  }
+
+  private anyOf(mask: bigint, possible: Case<Field>[]): IntegerTerm<Field> {
+    const key = `${mask} ${possible.map(([value, then]) => `${value}:${this.known.get(then)?.id}`).join()}`;
     const same = this.byContent.get(key);
     if (same) return same;
     const left = bitAnd(this.operand, constant(mask));
-    const possible = cases.filter(([, then]) => then !== this.no);
     const size = possible.reduce((sum, [, then]) => sum + subterms(left).length + (this.known.get(then)?.size ?? 0), 0);
     if (size > MAX_TERMS) throw tooIntricate();
     const tests = possible.map(([value, then]): IntegerTerm<Field> => {

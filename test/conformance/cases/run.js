@@ -58,11 +58,11 @@ export const runCases = {
   },
 
   async "run: a filter on integers"(subject) {
-    const report = await subject.run(
-      [...writes, "--filter", "fd == 101 && count > 100 || !(count & 0x1ffe)"],
-      ["writes"],
-    );
-    expect(report.total).toBe(13);
+    for (const filter of [
+      "fd == 101 && count > 100 || !(count & 0x1ffe)",
+      "fd + 1 == 102 && count / 101 >= 1 || !(count >> 1 & 0xfff)",
+    ])
+      expect((await subject.run([...writes, "--filter", filter], ["writes"])).total).toBe(13);
   },
 
   async "run: a filter on contexts"(subject) {
@@ -76,7 +76,8 @@ export const runCases = {
   },
 
   async "run: a filter on the return value"(subject) {
-    expect((await subject.run(["-e", "syscall-exit:openat", "--filter", "ret < 0"], ["opens"])).total).toBe(6);
+    for (const filter of ["ret < 0", 'name(errno) == "ENO*"'])
+      expect((await subject.run(["-e", "syscall-exit:openat", "--filter", filter], ["opens"])).total).toBe(6);
   },
 
   async "run: a filter on a string that cannot be read"(subject) {
