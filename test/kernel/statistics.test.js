@@ -1,5 +1,5 @@
 import { readdirSync, symlinkSync, writeFileSync } from "node:fs";
-import { expect, test, vi } from "vitest";
+import { expect, vi } from "vitest";
 import { BpfCounters } from "../../src/backends/bpf/named/counters.ts";
 import { HashedStats } from "../../src/backends/bpf/maps/stats-cells.ts";
 import { queryOf } from "../../src/counting/counter.ts";

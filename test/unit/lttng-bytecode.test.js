@@ -53,7 +53,6 @@ const operators = {
   [Opcode.GT]: (a, b) => a > b,
   [Opcode.LT]: (a, b) => a < b,
   [Opcode.GE]: (a, b) => a >= b,
-  [Opcode.LE]: (a, b) => a <= b,
 };
 
 /** The meaning of the opcodes: signed 64-bit integers on a stack of 8. The guest's tests run the real interpreter. */
@@ -183,4 +182,10 @@ test("each field is captured once, and expressions over it are worked out afterw
   );
   expect(plan.programs).toHaveLength(6);
   expect(plan.decode(hex("96 fe 14 ff 10 a100 a0"))).toEqual(["ENOENT", -2n, 120n, 31n, "0x10", null, "", "demo"]);
+});
+
+test("a filter with more loads than a tracer can link is refused", () => {
+  const times = (count) => Array(count).fill('name(errno) == "ENO*"').join(" || ");
+  expect(compile(times(2)).accept.data.length).toBeGreaterThan(0);
+  expect(() => compile(times(20))).toThrow("too long");
 });

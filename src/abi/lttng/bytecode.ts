@@ -13,7 +13,6 @@ export const Opcode = {
   GT: 14,
   LT: 15,
   GE: 16,
-  LE: 17,
   UNARY_NOT: 50,
   AND: 57,
   OR: 58,
@@ -33,6 +32,9 @@ export const MAX_STACK_DEPTH = 8;
 /** Jumps and relocations are 16 bits wide. */
 export const MAX_BYTECODE_BYTES = 0xffff;
 
+/** A tracer has 64 KiB to describe a filter's loads in. One that needs more is accepted, and passes no hit. */
+const MAX_LOADS = 1000;
+
 export interface Reference {
   /** "field" is the payload in the short form, whose type is checked at link time; the kernel tracer misreads it. */
   root: "payload" | "context" | "field";
@@ -41,7 +43,8 @@ export interface Reference {
   index?: number;
 }
 
-export type ComparisonOpcode = "EQ" | "NE" | "GT" | "LT" | "GE" | "LE";
+/** There is no LE: each leaks a slot of the stack while the kernel tracer links a filter, which then silently passes no hit. */
+export type ComparisonOpcode = "EQ" | "NE" | "GT" | "LT" | "GE";
 export type BinaryOpcode = ComparisonOpcode | `BIT_${"RSHIFT" | "LSHIFT" | "AND" | "OR" | "XOR"}`;
 
 /** A program, as a tree. Integers are 64 bits wide and compare as signed. */
@@ -70,8 +73,10 @@ export function stackDepth(code: Code): number {
 class Assembler {
   private readonly code: number[] = [];
   private readonly table: number[] = [];
+  private loads = 0;
 
   select({ root, name, index }: Reference): void {
+    if (++this.loads > MAX_LOADS) throw new RangeError(`a filter may load ${MAX_LOADS} values`);
     if (root !== "field") this.code.push(root === "payload" ? Opcode.GET_PAYLOAD_ROOT : Opcode.GET_CONTEXT_ROOT);
     this.table.push(...encodeValue(u16, this.code.length));
     if (root === "field") this.code.push(Opcode.LOAD_FIELD_REF, 0, 0);

@@ -76,6 +76,7 @@ export const runCases = {
   },
 
   async "run: a filter on the return value"(subject) {
+    // The second becomes dozens of upper bounds, which LTTng's own <= cannot take.
     for (const filter of ["ret < 0", 'name(errno) == "ENO*"'])
       expect((await subject.run(["-e", "syscall-exit:openat", "--filter", filter], ["opens"])).total).toBe(6);
   },

@@ -60,19 +60,19 @@ export function narrowed(code: Code, { bits, signed }: IntegerType): Code {
 }
 
 /** Each operator's opcode, its form with the sides swapped, and its answer when the left is less, equal and greater. */
-const comparisons: Record<Comparison, [ComparisonOpcode, Comparison, boolean, boolean, boolean]> = {
+const comparisons: Record<Exclude<Comparison, "<=">, [ComparisonOpcode, Comparison, boolean, boolean, boolean]> = {
   "==": ["EQ", "==", false, true, false],
   "!=": ["NE", "!=", true, false, true],
   "<": ["LT", ">", true, false, false],
-  "<=": ["LE", ">=", true, true, false],
   ">": ["GT", "<", false, false, true],
   ">=": ["GE", "<=", false, true, true],
 };
 
-export const mirrored = (operator: Comparison): Comparison => comparisons[operator][1];
+export const mirrored = (operator: Comparison): Comparison => (operator === "<=" ? ">=" : comparisons[operator][1]);
 
 /** Compares by mathematical value, although the tracers compare every integer as signed. */
 export function compare(operator: Comparison, left: Operand, right: Operand): Condition {
+  if (operator === "<=") return not(compare(">", left, right));
   const [opcode, mirror, ifLess, ifEqual, ifGreater] = comparisons[operator];
   if (left.max < right.min) return ifLess;
   if (left.min > right.max) return ifGreater;
