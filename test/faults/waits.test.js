@@ -18,14 +18,18 @@ async function stop(pid) {
   return resume;
 }
 
-/** A counter `b` on bpf and `p` in the holder, each of which has counted 10. */
+/** The kernel's own count, minor and major. */
+const faultsOf = (pid) => Number(statOf(pid)[7]) + Number(statOf(pid)[9]);
+
+/** A counter `b` on bpf that has counted 10, and `p` in the holder. Its `faults` are 10, and more if a page was being moved. */
 async function twoCounters(box) {
   const target = await onDemand(box);
+  const before = faultsOf(target.pid);
   await box.ok(["counter", "create", "b", ...target.rule]);
   await box.ok(["counter", "create", "p", "-e", "perf:page-faults", ...target.scope]);
   await target.order("calls", 10);
   await target.order("faults", 10);
-  return { ...target, holder: (await box.json(["holder", "status"])).pid };
+  return { ...target, faults: faultsOf(target.pid) - before, holder: (await box.json(["holder", "status"])).pid };
 }
 
 const silent = (holder) => ({
@@ -36,7 +40,7 @@ const silent = (holder) => ({
 
 describe("a stopped holder", () => {
   kernelTest("fails each command that needs it, by name, and loses nothing", async (box) => {
-    const { holder, scope } = await twoCounters(box);
+    const { holder, scope, faults } = await twoCounters(box);
     await box.ok(["tprof", "start", ...scope]);
     const resume = await stop(holder);
     const commands = [
@@ -51,7 +55,7 @@ describe("a stopped holder", () => {
     const errors = await Promise.all(commands.map((args) => box.error(args)));
     expect(errors).toMatchObject(commands.map(() => ({ status: 1, ...silent(holder) })));
     resume();
-    expect(await box.json(["counter", "aggregate", "p"])).toMatchObject({ total: 10, exact: true });
+    expect(await box.json(["counter", "aggregate", "p"])).toMatchObject({ total: faults, exact: true });
     expect((await box.json(["counter", "list"])).counters).toMatchObject([{}, { state: "enabled", rules: [{}] }]);
   });
 
