@@ -2,7 +2,7 @@
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { build } from "esbuild";
 
-const directory = "src/features/profiler/report/flame-graph";
+const directory = "src/output/stacks/flame-graph";
 
 // Names stay as they are, because d3-flame-graph recognises its nodes by their class's name.
 const { outputFiles, metafile } = await build({

@@ -21,7 +21,7 @@ import type { BaselineJson } from "../../src/features/gates/files/write-baseline
 import type { GatedJson, SpreadJson } from "../../src/features/gates/report/report.ts";
 import type { SampleJson } from "../../src/features/live/rates-report.ts";
 import type { ExportJson } from "../../src/features/metrics/report.ts";
-import type { AnalysisJson } from "../../src/features/profiler/report/analysis.ts";
+import type { AnalyzeJson } from "../../src/commands/tprof/analyze.ts";
 import type { EventCountsJson, StatisticsJson, TotalsJson } from "../../src/features/profiler/report/status.ts";
 import type { TopJson } from "../../src/features/profiler/report/top.ts";
 import type { IntervalJson, TotalJson } from "../../src/features/stat/report.ts";
@@ -81,7 +81,7 @@ export interface Outputs {
   /** The answer, which has `workload`; and each interim line before it. */
   "tprof-count": Answer<Ended<EventCountsJson> | EventCountsJson>;
   "tprof-top": Answer<TopJson>;
-  "tprof-analyze": Answer<AnalysisJson>;
+  "tprof-analyze": Answer<AnalyzeJson>;
 
   "abi-decode": Answer<DecodeJson>;
   "abi-show": Answer<DialectJson>;

@@ -107,6 +107,16 @@ export const store = (width: Width, base: Register, offset: number, value: Opera
 export const atomicAdd = (base: Register, offset: number, value: Register): Instruction =>
   instruction(0xdb, base, value, offset);
 
+const atomic =
+  (operation: number) =>
+  (base: Register, offset: number, value: Register): Instruction => ({ ...atomicAdd(base, offset, value), imm: operation });
+
+/** These two leave the former word in `value`. */
+export const fetchAndAdd = atomic(0x01);
+export const exchange = atomic(0xe1);
+/** Stores `value` if the word equals r0, and leaves the former word in r0. */
+export const compareAndExchange = atomic(0xf1);
+
 const wideLoad = (dst: Register, kind: number, imm: number, high: number): Instruction => ({
   ...instruction(0x18, dst, imm),
   src: kind,
@@ -136,6 +146,7 @@ const helpers = {
   get_current_comm: 16,
   get_current_task: 35,
   current_task_under_cgroup: 37,
+  get_stack: 67,
   get_current_cgroup_id: 80,
   probe_read_user: 112,
   probe_read_kernel: 113,
@@ -153,6 +164,7 @@ const helpers = {
   snprintf: 165,
   get_func_ip: 173,
   get_attach_cookie: 174,
+  task_pt_regs: 175,
   ktime_get_tai_ns: 208,
 };
 

@@ -3,8 +3,11 @@ export const Tag = { INLINED_SUBROUTINE: 0x1d, SUBPROGRAM: 0x2e } as const;
 
 export const Attribute = {
   NAME: 0x03,
+  STMT_LIST: 0x10,
   LOW_PC: 0x11,
+  HIGH_PC: 0x12,
   LANGUAGE: 0x13,
+  COMP_DIR: 0x1b,
   ABSTRACT_ORIGIN: 0x31,
   ARTIFICIAL: 0x34,
   DECL_COLUMN: 0x39,
@@ -13,6 +16,7 @@ export const Attribute = {
   SPECIFICATION: 0x47,
   RANGES: 0x55,
   CALL_COLUMN: 0x57,
+  CALL_FILE: 0x58,
   CALL_LINE: 0x59,
   LINKAGE_NAME: 0x6e,
   STR_OFFSETS_BASE: 0x72,
@@ -82,6 +86,18 @@ export const RangeEntry = {
   BASE_ADDRESS: 5,
   START_END: 6,
   START_LENGTH: 7,
+} as const;
+
+export const LineContent = { PATH: 1, DIRECTORY_INDEX: 2 } as const;
+
+export const LineOperation = {
+  EXTENDED: 0,
+  COPY: 1,
+  ADVANCE_PC: 2,
+  ADVANCE_LINE: 3,
+  SET_FILE: 4,
+  CONST_ADD_PC: 8,
+  FIXED_ADVANCE_PC: 9,
 } as const;
 
 /** C++ of each standard, and Objective-C++. */

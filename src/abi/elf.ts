@@ -9,13 +9,14 @@ export const PF_X = 1;
 export const PF_W = 2;
 export const SHF_COMPRESSED = 0x800;
 export const ELFCOMPRESS_ZLIB = 1;
+export const ELFCOMPRESS_ZSTD = 2;
 export const NT_GNU_BUILD_ID = 3;
 export const NT_STAPSDT = 3;
 export const VERSYM_HIDDEN = 0x8000;
 
 export const FileType = { REL: 1, EXEC: 2, DYN: 3 } as const;
 export const Machine = { I386: 3, X86_64: 62, AARCH64: 183 } as const;
-export const SegmentType = { LOAD: 1, NOTE: 4 } as const;
+export const SegmentType = { LOAD: 1, NOTE: 4, GNU_EH_FRAME: 0x6474e550 } as const;
 export const SymbolType = { FUNC: 2, GNU_IFUNC: 10 } as const;
 export const SymbolBinding = { LOCAL: 0 } as const;
 export const DynamicTag = { NEEDED: 1, RPATH: 15, RUNPATH: 29 } as const;

@@ -53,7 +53,10 @@ export const dummyEvent = { type: PerfType.SOFTWARE, config: PERF_COUNT_SW_DUMMY
 /** What any user may open. */
 export const USER_MODE = AttrFlag.exclude_kernel | AttrFlag.exclude_hv;
 
-export const SampleField = { IP: 1, TID: 2, TIME: 4, CALLCHAIN: 0x20, IDENTIFIER: 0x10000, CGROUP: 0x200000 } as const;
+export const SampleField = { IP: 1, TID: 2, TIME: 4, CALLCHAIN: 0x20, REGS_USER: 0x1000, STACK_USER: 0x2000, IDENTIFIER: 0x10000, CGROUP: 0x200000 } as const;
+
+/** The word before a sample's user registers. A thread of the kernel's has none. */
+export const RegistersAbi = { NONE: 0, NARROW: 1, WIDE: 2 } as const;
 
 /** LOST is there from Linux 6.0. */
 export const ReadFormat = { TOTAL_TIME_ENABLED: 1, TOTAL_TIME_RUNNING: 2, LOST: 0x10 } as const;
@@ -96,7 +99,10 @@ export const lostSamplesRecord = struct({ ...header, lost: u64 });
 /** An exit has the same layout. */
 export const forkRecord = struct({ ...header, pid: u32, ppid: u32, tid: u32, ptid: u32, time: u64 });
 
-/** Under IDENTIFIER, IP, TID and TIME. With CALLCHAIN, a u64 count and that many addresses follow. With CGROUP, its id comes last. */
+/**
+ * Under IDENTIFIER, IP, TID and TIME. Then come, where they are asked for: a u64 count and that many addresses; the user
+ * registers; the room for the stack's copy, the copy, and how much of the room it fills; and the cgroup's id.
+ */
 export const sampleRecord = struct({ ...header, id: u64, ip: u64, pid: u32, tid: u32, time: u64 });
 
 /** The path follows. */
@@ -119,6 +125,8 @@ export const mmap2Record = struct({
   prot: u32,
   flags: u32,
 });
+
+export const mmap2Inode = struct({ maj: u32, min: u32, ino: u64 });
 
 /** Entries of a call chain from `MAX` up are no addresses: they say whose frames follow. */
 export const CallchainContext = { KERNEL: 2n ** 64n - 128n, MAX: 2n ** 64n - 4095n } as const;

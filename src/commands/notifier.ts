@@ -44,6 +44,7 @@ export function register(parent: Command): void {
     options: [
       ...shared.probeOptions(),
       shared.expressionsOption("--capture <values>", "what each record holds, such as pid,comm,filename"),
+      shared.linesOption(),
       valueOption("--token <n>", "a number that each record carries; by default the next free one", shared.parseToken),
       sizeOption("--buffer-size <bytes>", "room for queued records, such as 64k or 8M", BUFFER_SIZE_RANGE),
       ...scopeOptions(),
@@ -57,6 +58,7 @@ export function register(parent: Command): void {
         name,
         ...shared.eventRuleOf(options, await scopeOf(options)),
         captures,
+        lines: options.lines,
         bufferSize,
         errorCounter,
         errorIndex,

@@ -2,13 +2,13 @@ import type { Command } from "commander";
 import { HitctlError } from "../common/errors.ts";
 import { statisticNames } from "../counting/statistics.ts";
 import type { TopOrder } from "../features/live/top-view.ts";
+import { commonFormats } from "../output/report.ts";
 import { stdout } from "../output/sink.ts";
 import { DEFAULT_INTERVAL_MS, intervalOption } from "./counter/watch.ts";
 import { amountOptions, keyOptions, probeOptions } from "./framework/counting-options.ts";
 import { defineCommand, type Invocation } from "./framework/define.ts";
 import { backendOption, choiceOption, flag, type OptionsOf } from "./framework/options.ts";
 import { lookOptions } from "./framework/target-options.ts";
-import { countFormats } from "./run/options.ts";
 import type { Follow } from "./stat/count.ts";
 
 /** What describes a count of its own, in place of the named counters. */
@@ -98,7 +98,7 @@ export function register(parent: Command): void {
       "hitctl top --tree 4242",
       "hitctl counter create calls -e 'syscall:*' --by comm,event && hitctl top",
     ],
-    formats: countFormats,
+    formats: [...commonFormats, "prometheus"],
     options: topOptions(),
     run(invocation) {
       const own = ownCountOptions().find((option) => option.attributeName() in invocation.options);

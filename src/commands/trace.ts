@@ -4,17 +4,19 @@ import { BUFFER_SIZE_RANGE } from "../common/limits.ts";
 import type { TraceSettings } from "../features/trace/trace.ts";
 import { notice } from "../output/messages.ts";
 import { caveatLine } from "../output/print.ts";
+import { commonFormats } from "../output/report.ts";
 import { isBrokenPipe, stderr, stdout } from "../output/sink.ts";
-import { eventRuleOf, expressionsOption, probeOptions } from "./framework/counting-options.ts";
+import { eventRuleOf, expressionsOption, linesOption, probeOptions } from "./framework/counting-options.ts";
 import { defineCommand, type Invocation } from "./framework/define.ts";
 import { backendOf, backendOption, flag, pathOption, sizeOption, type OptionsOf } from "./framework/options.ts";
 import { lookOptions, refuseTarget, requiredScope } from "./framework/target-options.ts";
-import { countFormats, reportFileOf, workloadOf } from "./run/options.ts";
+import { reportFileOf, workloadOf } from "./run/options.ts";
 
 const traceOptions = () =>
   [
     ...probeOptions(),
     expressionsOption("--capture <values>", "what each line holds; by default time, pid, comm, event and its fields"),
+    linesOption(),
     sizeOption("--buffer-size <bytes>", "room for hits that are yet to be written, such as 64M", BUFFER_SIZE_RANGE),
     flag("--wait-tree", "with a command: wait for every process that it started"),
     pathOption("-o, --output <file>", "write the hits there, and leave a command's streams alone"),
@@ -36,14 +38,14 @@ async function subjectOf(invocation: TraceInvocation): Promise<TraceSettings["su
 
 async function run(invocation: TraceInvocation): Promise<void> {
   const { args, options, format, setStatus } = invocation;
-  const { event = ["syscall:*"], capture: captures, bufferSize } = options;
+  const { event = ["syscall:*"], capture: captures, bufferSize, lines } = options;
   const { checkTrace, traceHits } = await import("../features/trace/trace.ts");
   const { traceCaveats, traceFormats, traceSummaryText } = await import("../features/trace/report.ts");
   const { endingSignal } = await import("../targets/ending.ts");
   const backend = backendOf(options);
   const subject = await subjectOf(invocation);
   const rule = eventRuleOf({ ...options, event }, "target" in subject ? subject.target.scope : {});
-  const request = checkTrace({ ...rule, token: "1", captures, bufferSize, program: args[0] }, backend);
+  const request = checkTrace({ ...rule, token: "1", captures, lines, bufferSize, program: args[0] }, backend);
   const { summary, isComplete, failure, end } = await withCleanup((cleanup) => {
     const file = reportFileOf(options, cleanup);
     return traceHits(request, backend, {
@@ -78,7 +80,7 @@ export function register(parent: Command): void {
       "hitctl trace -e syscall:openat --capture filename --tree 4242 --duration 5s --json",
     ],
     wraps: "if given a command",
-    formats: countFormats,
+    formats: [...commonFormats, "prometheus"],
     options: traceOptions(),
     run,
   });

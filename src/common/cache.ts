@@ -1,12 +1,24 @@
 /** Keeps the result of slow work in a file. It only saves time, so whatever is wrong with it, the work is done again. */
-import { readFileSync, renameSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 
-function withoutFailing<T>(action: () => T): T | undefined {
+/** The state directory is often in memory. */
+const MAX_BYTES_OF_A_KIND = 64 * 1024 ** 2;
+
+export function withoutFailing<T>(action: () => T): T | undefined {
   try {
     return action();
   } catch {
     return undefined;
   }
+}
+
+function keep(path: string, content: string | Buffer): void {
+  const staged = `${path}.${process.pid}`;
+  withoutFailing(() => {
+    writeFileSync(staged, content, { mode: 0o600 });
+    renameSync(staged, path);
+  });
+  withoutFailing(() => rmSync(staged, { force: true }));
 }
 
 /** What `compute` gave when `validFor` was the same. Undefined is not kept, and nothing is without a directory. */
@@ -17,9 +29,25 @@ export function cached<T>(directory: (() => string) | undefined, name: string, v
   if (kept?.validFor === validFor && kept.value !== undefined) return kept.value;
   const value = compute();
   if (value === undefined) return value;
-  withoutFailing(() => {
-    writeFileSync(`${path}.${process.pid}`, JSON.stringify({ validFor, value }), { mode: 0o600 });
-    renameSync(`${path}.${process.pid}`, path);
-  });
+  keep(path, JSON.stringify({ validFor, value }));
   return value;
+}
+
+/** The same for bytes, by a name that says what they are valid for. The oldest of a `kind` give way to new ones. */
+export function cachedBytes(directory: () => string, kind: string, name: string, compute: () => Buffer): Buffer {
+  const home = withoutFailing(directory);
+  if (home === undefined) return compute();
+  const path = `${home}/${kind}-${name}.cache`;
+  const kept = withoutFailing(() => readFileSync(path));
+  if (kept) return kept;
+  const bytes = compute();
+  withoutFailing(() => {
+    const paths = readdirSync(home).flatMap((other) => (other.startsWith(`${kind}-`) ? `${home}/${other}` : []));
+    const newestFirst = paths.map((other) => ({ other, ...statSync(other) })).sort((a, b) => b.mtimeMs - a.mtimeMs);
+    let room = MAX_BYTES_OF_A_KIND - bytes.length;
+    if (room < 0) return;
+    for (const { other, size } of newestFirst) if ((room -= size) < 0) rmSync(other);
+    keep(path, bytes);
+  });
+  return bytes;
 }

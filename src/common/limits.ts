@@ -10,6 +10,7 @@ export const DEFAULT_MAX_KEYS = 10_240;
 export const MAX_KEYS = 4_194_304;
 export const MAX_KEY_PARTS = 8;
 export const MAX_CAPTURES = 16;
+export const MAX_STACK_FRAMES = 512;
 export const MAX_RULES = 256;
 export const MAX_PROBES = 1024;
 export const MAX_PIDS = 1024;

@@ -52,6 +52,7 @@ export const caveatCodes = {
   target_gone: { inexact: false, meaning: "The processes, container or cgroup that the scope named have ended." },
   target_absent: { inexact: false, meaning: "No process has the scope's unit or name now; a later one is covered." },
   values_unknown: { inexact: false, meaning: "Some hits are in the total, but a key or capture of theirs is null." },
+  stacks_truncated: { inexact: false, meaning: "Some stacks could not be followed to their root." },
   stops_included: { inexact: false, meaning: "Durations include the time for which ptrace stopped the thread." },
   software_clock: { inexact: false, meaning: "There are no hardware counters, so a timer took the samples." },
 } as const satisfies Record<string, { inexact: boolean; meaning: string }>;

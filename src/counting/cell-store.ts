@@ -4,6 +4,8 @@ import type { Cell, Counter, Place, Reading, ReadRequest, Selection } from "./co
 import { addToCell, pushRows, withZeros, isEmpty, placeId, emptyCell, cellCount, cellIndex } from "./cells.ts";
 import { Ledger } from "./ledger.ts";
 import { Selector, isWhole } from "./selection.ts";
+import { roomForStacks } from "./stacks.ts";
+import { withoutRoom, type StackKind } from "../query/stack.ts";
 import { addValue, emptyDistribution } from "./statistics.ts";
 
 export type Arithmetic = Pick<Counter, "shape" | "bitness" | "globalSumStep">;
@@ -32,14 +34,19 @@ export class CellStore {
   /** A route that no hit changes brings the same place each time, so its id is kept rather than spelled again. */
   private readonly ids = new WeakMap<Place, string>();
 
-  constructor(private readonly arithmetic: Arithmetic) {}
+  /** `stacks` are the parts of a key that are stacks, by name. */
+  constructor(
+    private readonly arithmetic: Arithmetic,
+    private readonly stacks: ReadonlyMap<string, StackKind> = new Map(),
+  ) {}
 
   /**
    * Adds `hits` hits of `amount` each on one CPU, or on `GLOBAL_CPU`. With no place, or no room, they are dropped.
    * Under `--stats` each hit adds 1, and `amount` is its value.
    */
-  count(place: Place | undefined, cpu: number, hits = 1n, amount = 1n): void {
+  count(wanted: Place | undefined, cpu: number, hits = 1n, amount = 1n): void {
     if (hits === 0n) return;
+    const place = wanted && this.stacks.size > 0 ? this.withRoom(wanted) : wanted;
     const { shape } = this.arithmetic;
     if (shape.kind === "keyed" && shape.stats !== undefined && place && "key" in place) {
       const stats = emptyDistribution();
@@ -93,6 +100,15 @@ export class CellStore {
         if (storesOf(values).every(isEmpty)) this.cells.delete(id);
       }
     };
+  }
+
+  /** A new key loses its stacks once the room for such keys is taken. */
+  private withRoom(place: Place): Place {
+    const { shape } = this.arithmetic;
+    if (shape.kind !== "keyed" || !("key" in place)) return place;
+    const present = shape.stats === undefined ? this.cells : this.ledger.state.totals;
+    if (present.size < roomForStacks(shape.maxKeys, shape.by.length) || present.has(placeId(place))) return place;
+    return { key: { ...place.key, ...Object.fromEntries([...this.stacks].map(([name, kind]) => [name, withoutRoom(kind)])) } };
   }
 
   private add(cell: StoredCell, amount: bigint): void {

@@ -58,13 +58,25 @@ export function placeId(place: Place | Row): string {
   if ("index" in place && place.index) return place.index.join();
   let id = "";
   for (const [name, value] of Object.entries((place as Row).key ?? {})) {
-    id += `${name}=${typeof value === "string" ? JSON.stringify(value) : value},`;
+    id += `${name}=${typeof value === "bigint" ? value : JSON.stringify(value)},`;
   }
   return id;
 }
 
 /** The same for the same cell in every reading. */
 export const identityOf = (row: Row): string => `${placeId(row)}@${row.cpu}`;
+
+/** Adds up the rows of each cell. A back end that keeps addresses has several for one stack of names. */
+export function mergeRows(rows: readonly Row[]): Row[] {
+  const merged = new Map<string, Row>();
+  for (const row of rows) {
+    const identity = identityOf(row);
+    const first = merged.get(identity);
+    if (first) mergeCell(first, row);
+    else merged.set(identity, row);
+  }
+  return [...merged.values()];
+}
 
 /** Gives, by a row's identity, its values since the reading before; undefined if those were not kept. */
 export function recentStats({ recent }: Pick<Reading, "recent">): ((identity: string) => Distribution) | undefined {
@@ -108,4 +120,4 @@ export function cellIndex(dimensions: readonly Dimension[], number: number): num
 
 /** Equal for equal keys, even if a file has quoted a number. */
 export const keyIdentity = (key: Key): string =>
-  JSON.stringify(Object.values(key).map((value) => (value === null ? null : String(value))));
+  JSON.stringify(Object.values(key).map((value) => (typeof value === "bigint" ? String(value) : value)));

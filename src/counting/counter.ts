@@ -34,8 +34,8 @@ export interface Dimension {
   overflow?: number;
 }
 
-/** With `stats`, each key keeps statistics of that expression beside its number of hits. */
-export type KeyedShape = { kind: "keyed"; by: string[]; maxKeys: number; stats?: string };
+/** With `stats`, each key keeps statistics of that expression beside its number of hits. `lines` is a `Query`'s. */
+export type KeyedShape = { kind: "keyed"; by: string[]; maxKeys: number; stats?: string; lines?: boolean };
 export type IndexedShape = { kind: "indexed"; dimensions: Dimension[] };
 export type Shape = KeyedShape | IndexedShape;
 
@@ -43,7 +43,7 @@ export const statsOf = (shape: Shape): string | undefined => (shape.kind === "ke
 
 export const queryOf = (rule: Rule, shape: Shape): Query =>
   shape.kind === "keyed"
-    ? parseQuery({ ...rule, stats: shape.stats }, "key", shape.by)
+    ? parseQuery({ ...rule, stats: shape.stats, lines: shape.lines }, "key", shape.by)
     : parseQuery(rule, "index", rule.index ?? []);
 
 /** A named counter, as stored: plain JSON. */
@@ -97,6 +97,8 @@ export interface ReadRequest extends Selection {
   cpu?: number;
   /** Keep rows that are 0 and have no flag. */
   zeros: boolean;
+  /** Give frames their lines, even if the counter was made without. */
+  lines?: boolean;
   /** For one who reads again and again under `--stats`: asks for `recent`, and that it be kept for the next reading. */
   window?: { id: string; keptMs: number };
 }

@@ -10,6 +10,8 @@ export interface Notifier extends EventRule {
   name: string;
   enabled: boolean;
   captures: string[];
+  /** As in a `Query`. */
+  lines?: boolean;
   /** In bytes; the back end's default when left out. */
   bufferSize?: number;
   /** The name of a one-dimension counter on the same back end. */
@@ -17,7 +19,7 @@ export interface Notifier extends EventRule {
   errorIndex: number;
 }
 
-export const notifierQuery = (notifier: EventRule & Pick<Notifier, "captures">): Query =>
+export const notifierQuery = (notifier: EventRule & Pick<Notifier, "captures" | "lines">): Query =>
   parseQuery(notifier, "capture", notifier.captures);
 
 /** hits = delivered + queued + lost, over the notifier's whole life. */

@@ -2,12 +2,15 @@ import type { BackendName } from "./backend.ts";
 import { isExact, unpairedCaveat, unreadableCaveat, type Caveat } from "./caveats.ts";
 import { statsOf, type Reading, type Row, type Rule, type Shape } from "./counter.ts";
 import { sortRows, type RowOrder } from "./row-order.ts";
+import { TruncatedStacks } from "./stacks.ts";
 import { emptyDistribution, unbucketed } from "./statistics.ts";
 import { unitOf, type Unit } from "./units.ts";
 import { HitctlError } from "../common/errors.ts";
 import { plural } from "../common/text.ts";
 import type { QueryColumn } from "../query/columns.ts";
 import { TEMPLATE_COLUMN } from "../query/query.ts";
+import { stackKindOf } from "../query/stack.ts";
+import { flattened } from "../query/value.ts";
 
 /** What `run`, `counter read` and `counter aggregate` answer. */
 export interface CountResult extends Reading {
@@ -23,6 +26,9 @@ export interface CountResult extends Reading {
   columns: ResultColumn[];
   /** Of the statistics, or else of the sum, where it is known. */
   unit?: Unit;
+  /** What was counted, and what each hit added if all the rules agree on that. */
+  probes: string[];
+  sum?: string;
 }
 
 export type ResultColumn = Pick<QueryColumn, "name" | "logarithmic"> & {
@@ -52,10 +58,8 @@ export function checkOrder(sort: RowOrder | undefined, shape: Shape): void {
   });
 }
 
-function unitOfValues({ shape, rules = [] }: Origin): Unit | undefined {
-  const sums = new Set(rules.map(({ sum }) => sum));
-  return unitOf(statsOf(shape) ?? (sums.size === 1 ? rules[0]?.sum : undefined), rules);
-}
+const sumOf = ({ rules = [] }: Origin): string | undefined =>
+  new Set(rules.map(({ sum }) => sum)).size === 1 ? rules[0]?.sum : undefined;
 
 function resultColumns({ shape, columns, rules = [] }: Origin, rows: readonly Row[]): ResultColumn[] {
   const unitAt = (i: number): Pick<ResultColumn, "unit"> => {
@@ -80,7 +84,7 @@ function resultColumns({ shape, columns, rules = [] }: Origin, rows: readonly Ro
   );
   return (inUse.length > 0 ? inUse : keyColumns).map(({ name, type, logarithmic }, i) => ({
     name,
-    type: type ?? (rows.some(({ key }) => typeof key?.[name] === "string") ? "string" : "integer"),
+    type: type ?? (rows.some(({ key }) => typeof flattened(key?.[name]) === "string") ? "string" : "integer"),
     logarithmic,
     ...unitAt(i),
   }));
@@ -110,6 +114,14 @@ function nullKeyCaveats({ rows, caveats }: Reading, { rules = [] }: Origin): Cav
   return [{ code: "values_unknown", message: `a key could not be read for ${subject}, and is null` }];
 }
 
+function stackCaveats({ rows }: Reading, { shape, rules = [] }: Origin): Caveat[] {
+  const names = shape.kind === "keyed" ? shape.by.filter(stackKindOf) : [];
+  if (names.length === 0) return [];
+  const truncated = new TruncatedStacks();
+  for (const { key, value } of rows) truncated.add(names.map((name) => key?.[name] ?? null), value);
+  return truncated.caveats(rules.some(({ sum }) => sum !== undefined));
+}
+
 function impliedCaveats(reading: Reading, origin: Origin): Caveat[] {
   const { rows, dropped, unreadable, unpaired } = reading;
   const { shape } = origin;
@@ -124,7 +136,8 @@ function impliedCaveats(reading: Reading, origin: Origin): Caveat[] {
     const flagged = rows.reduce((count, row) => count + Number(row[code]), 0);
     if (flagged > 0) caveats.push({ code, message: `${plural(flagged, "value")} ${code}ed and wrapped` });
   }
-  return [...caveats, ...(statsOf(shape) === undefined ? [] : bucketCaveats(rows)), ...nullKeyCaveats(reading, origin)];
+  if (statsOf(shape) !== undefined) caveats.push(...bucketCaveats(rows));
+  return [...caveats, ...nullKeyCaveats(reading, origin), ...stackCaveats(reading, origin)];
 }
 
 /** Totals and sorts a reading, and adds the caveats that follow from its numbers and flags. */
@@ -133,7 +146,7 @@ export function countResult<Wide extends Row>(
   origin: Origin,
   { sort, limit }: Arrangement = {},
 ): Omit<CountResult, "rows"> & { rows: Wide[] } {
-  const { backend, shape, perCpu } = origin;
+  const { backend, shape, perCpu, rules = [] } = origin;
   if (statsOf(shape) !== undefined) for (const row of reading.rows) row.stats ??= emptyDistribution();
   const columns = resultColumns(origin, reading.rows);
   const stated = new Set(reading.caveats.map(({ code }) => code));
@@ -152,6 +165,8 @@ export function countResult<Wide extends Row>(
     shape,
     perCpu,
     columns,
-    unit: unitOfValues(origin),
+    unit: unitOf(statsOf(shape) ?? sumOf(origin), rules),
+    probes: rules.flatMap(({ probes }) => probes),
+    sum: sumOf(origin),
   };
 }

@@ -1,7 +1,7 @@
 /** Sorting rows. Comparing a million of them through their keys is slow, so each column first becomes numbers. */
 import type { Row, Shape } from "./counter.ts";
 import { statisticsOf, type StatisticName } from "./statistics.ts";
-import type { Value } from "../query/value.ts";
+import { flattened, type Value } from "../query/value.ts";
 
 export type RowOrder = "key" | "value" | StatisticName;
 
@@ -19,7 +19,7 @@ function ranksOf(values: ReturnType<Column>[]): Map<ReturnType<Column>, number> 
 
 /** A number for each row that sorts as its value in `column` does. */
 function sortKeys(rows: readonly Row[], column: Column): Float64Array {
-  const values = rows.map(column);
+  const values = rows.map((row) => flattened(column(row)));
   const keys = new Float64Array(values.length);
   const areSmall = values.every(
     (value, i) => value !== null && typeof value !== "string" && Number.isSafeInteger((keys[i] = Number(value))),

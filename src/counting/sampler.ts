@@ -46,6 +46,8 @@ export interface ProfileRequest {
   stacks: boolean;
   /** In bytes, for each CPU; the back end's default when left out. */
   bufferSize?: number;
+  /** How many bytes of its user stack each sample copies; left out, as many as the rate and the buffer allow. */
+  stackSize?: number;
 }
 
 /** The six statistics of NetBSD's driver, under its names and in its order. */

@@ -2,12 +2,13 @@
 import { CUT_MARK, plural } from "../common/text.ts";
 import { globMatcher } from "../query/glob.ts";
 import { ANY_TEXT, GlobWalker, type Domain } from "../query/glob-walker.ts";
-import type { Value } from "../query/value.ts";
+import { isStack, NO_ROOM, NO_TABLE_YET, stackText, TRUNCATED } from "../query/stack.ts";
+import { flattened, type Value } from "../query/value.ts";
 import type { Caveat } from "./caveats.ts";
 import type { Key, Place, Selection } from "./counter.ts";
 
 /** What globs match: a key's values joined by commas. */
-export const keyText = (key: Key): string => Object.values(key).map(String).join(",");
+export const keyText = (key: Key): string => Object.values(key).map(flattened).map(String).join(",");
 
 export const isWhole = ({ index, keyGlob }: Selection): boolean => index === undefined && keyGlob === undefined;
 
@@ -15,15 +16,19 @@ export const isWhole = ({ index, keyGlob }: Selection): boolean => index === und
 const isCut = (value: Value): value is string =>
   typeof value === "string" && value.endsWith(CUT_MARK) && value.replaceAll("\\\\", "").endsWith(CUT_MARK);
 
+const isMark = (value: Value | undefined): boolean => value === TRUNCATED || value === NO_ROOM || value === NO_TABLE_YET;
+
 /** What the value may have been, had it been read whole. */
 export function domainOf(value: Value): Domain {
-  if (value === null) return [[ANY_TEXT]];
-  if (!isCut(value)) return [[String(value)]];
+  if (!isPartial(value)) return [[String(flattened(value))]];
+  if (isStack(value)) return [[stackText(value.filter((frame) => !isMark(frame))), ANY_TEXT]];
+  if (!isCut(value)) return [[ANY_TEXT]];
   // The cut may have split a character.
   return [[value.slice(0, -CUT_MARK.length).replace(/(?:\\x[\da-f]{2}){1,3}$/, ""), ANY_TEXT]];
 }
 
-export const isPartial = (value: Value): boolean => value === null || isCut(value);
+export const isPartial = (value: Value): boolean =>
+  value === null || isCut(value) || isMark(isStack(value) ? value.at(-1) : value);
 
 /** Tests places against a selection, and notes the keys that it turns away but might have taken, were they whole. */
 export class Selector {

@@ -9,7 +9,7 @@ import { checkOrder, countResult, type Arrangement, type CountResult } from "../
 import { ruleCaveats } from "./targets.ts";
 import { objectLock, removeObjectLock, withLock } from "./state/locks.ts";
 import { counterRecords, hasCode, type CounterRecord, type Stored } from "./state/records.ts";
-import { checkIndex, checkIndexCount, cpuCount, notIndexed } from "./validation.ts";
+import { checkIndex, checkIndexCount, checkLines, cpuCount, notIndexed } from "./validation.ts";
 import { columnOf } from "../query/columns.ts";
 import { isWhole } from "../counting/selection.ts";
 import { counterObjects, smallestRead } from "./kinds.ts";
@@ -20,6 +20,7 @@ export interface CounterQuery extends Selection, Arrangement {
   /** Only this CPU's rows of a per-CPU reading. */
   cpu?: number;
   zeros?: boolean;
+  lines?: boolean;
   window?: ReadRequest["window"];
 }
 
@@ -43,7 +44,8 @@ function checkSelection({ shape }: Counter, { index, keyGlob }: Selection): void
 }
 
 function requestFor(counter: Counter, query: CounterQuery): ReadRequest {
-  const { index, keyGlob, cpu, perCpu = false, zeros = false, window } = query;
+  const { index, keyGlob, cpu, perCpu = false, zeros = false, window, lines } = query;
+  checkLines(lines, counter.shape.kind === "keyed" ? counter.shape.by : [], "the counter's --by");
   checkOrder(query.sort, counter.shape);
   checkSelection(counter, query);
   if (cpu !== undefined) checkRange(cpu, "CPU", { min: GLOBAL_CPU, max: cpuCount() - 1 });
@@ -51,7 +53,7 @@ function requestFor(counter: Counter, query: CounterQuery): ReadRequest {
     const rows = cellCount(counter.shape.dimensions) * (cpuCount() + 1);
     checkLimit(rows, MAX_CELLS, "rows can be read with --zeros", "leave out --zeros, or select with --index");
   }
-  return { index, keyGlob, perCpu, cpu, zeros: zeros || index !== undefined, window };
+  return { index, keyGlob, perCpu, cpu, zeros: zeros || index !== undefined, window, lines };
 }
 
 function resultOf(reading: Reading, { backend, object }: Stored<CounterRecord>, query: CounterQuery): CountResult {

@@ -22,7 +22,7 @@ import { putDoubts, withEarlierDoubts } from "./doubts.ts";
 import type { Added, Names } from "./objects.ts";
 import { counterRecords, newId, notifierRecords, type NotifierRecord, type Stored } from "./state/records.ts";
 import { changingState } from "./state/transaction.ts";
-import { checkExpressionList, nextToken, checkProbeCount } from "./validation.ts";
+import { checkExpressionList, checkLines, nextToken, checkProbeCount } from "./validation.ts";
 import type { Query } from "../query/query.ts";
 import { registry } from "../backends/registry.ts";
 import { notifierObjects, counterObjects } from "./kinds.ts";
@@ -147,6 +147,7 @@ export function checkNotifier(spec: NotifierSpec): Requirements & { query: Query
   checkName(spec.name);
   if (spec.errorCounter !== undefined) checkName(spec.errorCounter);
   checkExpressionList(spec.captures, "--capture", MAX_CAPTURES);
+  checkLines(spec.lines, spec.captures, "--capture");
   if (spec.bufferSize !== undefined) checkRange(spec.bufferSize, "--buffer-size", BUFFER_SIZE_RANGE);
   checkProbeCount(spec);
   const query = notifierQuery({ token: "", ...spec });

@@ -5,6 +5,7 @@ import { HitctlError } from "../common/errors.ts";
 import { parseExpression } from "../query/expression/parse.ts";
 import * as limits from "../common/limits.ts";
 import { parseProbe, type Probe } from "../query/probe.ts";
+import { stackKindOf } from "../query/stack.ts";
 import { checkRange, sizeText } from "../common/quantities.ts";
 import { plural } from "../common/text.ts";
 import { possibleCpuCount } from "../sys/kernel/cpus.ts";
@@ -22,6 +23,10 @@ export function checkExpressionList(expressions: readonly string[], flag: string
   checkLimit(expressions.length, limit, `expressions fit in ${flag}`, "leave some out");
   const repeated = expressions.find((expression, i) => expressions.indexOf(expression) !== i);
   if (repeated !== undefined) throw usage(`${flag} has ${repeated} twice`, "give it once");
+}
+
+export function checkLines(lines: boolean | undefined, expressions: readonly string[], flag: string): void {
+  if (lines && !expressions.some(stackKindOf)) throw usage("--lines needs a stack", `add caller or ustack to ${flag}`);
 }
 
 function checkDimensions(dimensions: readonly Dimension[], bitness: 32 | 64): void {
@@ -48,6 +53,7 @@ export function checkShape(shape: Shape, bitness: 32 | 64 = 64): void {
   if (shape.by.length === 0) throw usage("a keyed counter needs a key", "give --by event");
   checkExpressionList(shape.by, "--by", limits.MAX_KEY_PARTS);
   shape.by.forEach(parseExpression);
+  checkLines(shape.lines, shape.by, "--by");
   if (shape.stats !== undefined) parseExpression(shape.stats);
   checkRange(shape.maxKeys, "--max-keys", { min: 1, max: Number.MAX_SAFE_INTEGER });
   checkLimit(shape.maxKeys, limits.MAX_KEYS, "keys fit in a counter", "lower --max-keys, and narrow with --filter");

@@ -1,3 +1,4 @@
+import { flattened } from "../query/value.ts";
 import { printable } from "./escape.ts";
 import type { Datum, Table } from "./report.ts";
 
@@ -5,7 +6,8 @@ import type { Datum, Table } from "./report.ts";
 const formulaStart = /^\s*[=+\-@'＝＋－＠]/;
 
 /** null is an empty field, and the empty string is `""`. */
-function field(datum: Datum): string {
+function field(given: Datum): string {
+  const datum = flattened(given);
   if (typeof datum !== "string") return String(datum ?? "");
   const text = (formulaStart.test(datum) ? "'" : "") + printable(datum);
   return /^$|[",;]|^\s|\s$/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;

@@ -1,4 +1,5 @@
 import { hexEscape } from "../common/text.ts";
+import { isStack, stackText } from "../query/stack.ts";
 import type { Datum } from "./report.ts";
 
 /** Controls, line separators, bidirectional and zero-width marks. Spelled out, as \p{C} is slow to compile. */
@@ -23,7 +24,12 @@ const needsQuotes = /^(?:$|null$|-$|["\s])|\s$/;
 export function datumText(datum: Datum): string {
   if (datum === undefined) return "-";
   if (typeof datum === "boolean") return datum ? "yes" : "no";
+  if (isStack(datum)) return datum.length === 0 ? "-" : printable(stackText(datum));
   if (typeof datum !== "string") return String(datum);
   const text = printable(datum);
   return needsQuotes.test(text) ? `"${text}"` : text;
 }
+
+/** The lines of a table's cell, given its text as one line. */
+export const cellLines = (datum: Datum, text: () => string): string[] =>
+  isStack(datum) && datum.length > 0 ? datum.map(printable) : [text()];

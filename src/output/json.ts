@@ -1,4 +1,5 @@
 import type { Key } from "../counting/counter.ts";
+import type { Stack } from "../query/stack.ts";
 import type { Value } from "../query/value.ts";
 import { UNSAFE_CHARACTERS, unicodeEscape } from "./escape.ts";
 import type { Signed } from "./json-members.ts";
@@ -11,9 +12,9 @@ export class RawJson {
 }
 
 /** Named by their expressions. Null could not be read. */
-export type ValuesJson = Record<string, Signed | string | null> | RawJson;
+export type ValuesJson = Record<string, Signed | string | Stack | null> | RawJson;
 /** The same with every integer as text, only if one is beyond 2^53. */
-export type ValuesText = Record<string, string | null> | RawJson;
+export type ValuesText = Record<string, string | Stack | null> | RawJson;
 export type KeyJson = { key: ValuesJson; key_text?: ValuesText };
 
 const plainAscii = /^[ !#-[\]-~]*$/;

@@ -49,8 +49,8 @@ async function printTables(report: Report<object>, sink: Sink): Promise<void> {
 export async function printReport(report: Report<object>, format: Format, sink: Sink): Promise<void> {
   if (sink.isTerminal) sink.write(lineBreak());
   const own = report.formats?.[format];
-  if (own) {
-    await sink.send(own());
+  if (own ?? report.bytes) {
+    await (own ? sink.send(own()) : sink.write(report.bytes as Buffer));
     report.caveats?.map(caveatLine).forEach(notice);
   } else if (format === "json") {
     await sink.send(jsonDocument(report.json()));

@@ -3,10 +3,10 @@ import type { WorkloadEnd } from "../workload/workload.ts";
 import { type Ended, secondsJson, type Timed, workloadJson } from "./json-members.ts";
 
 export const commonFormats = ["table", "json", "csv", "markdown"] as const;
-export type Format = (typeof commonFormats)[number] | "prometheus" | "folded";
+export type Format = (typeof commonFormats)[number] | "prometheus" | "folded" | "pprof";
 
-/** null could not be read; undefined does not apply. */
-export type Datum = bigint | number | string | boolean | null | undefined;
+/** null could not be read; undefined does not apply. A list, such as a stack, has a line for each item in a table. */
+export type Datum = bigint | number | string | boolean | readonly string[] | null | undefined;
 
 export interface Heading {
   title: string;
@@ -70,6 +70,8 @@ export interface Report<Json extends object> {
   caveats?: readonly Caveat[];
   /** A format of the command's own, or its own way with a common one. It escapes what it writes. */
   formats?: Partial<Record<Format, () => Iterable<string>>>;
+  /** The whole of a binary format, if that is what was asked for. */
+  bytes?: Buffer;
 }
 
 /** The answer of a command that changes something: a line on stderr, or a JSON document. */

@@ -62,7 +62,7 @@ export class Sink {
   }
 
   /** Returns when all of it is written. */
-  write(text: string): void {
+  write(text: string | Buffer): void {
     const bytes = Buffer.from(text);
     for (let at = 0; at < bytes.length;) {
       try {

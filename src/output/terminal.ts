@@ -1,8 +1,9 @@
 /** Tables for a terminal: in colour, and never wider than it is. A number is never cut. */
 import { Chalk, type ChalkInstance } from "chalk";
 import BoxTable from "cli-table3";
-import { alignsRight, BAR_WIDTH } from "./columns.ts";
-import { datumText, printable } from "./escape.ts";
+import { isStack } from "../query/stack.ts";
+import { alignsRight, BAR_WIDTH, sideBySide } from "./columns.ts";
+import { cellLines, datumText, printable } from "./escape.ts";
 import type { Datum, Heading, Table } from "./report.ts";
 import type { Sink } from "./sink.ts";
 import { cutToWidth, widthOf, wrapToWidth } from "./text-width.ts";
@@ -51,6 +52,7 @@ interface MeasuredColumn {
   whole: number;
   /** The width of its longest number, address or name. */
   least: number;
+  hasLists: boolean;
 }
 
 function mustBeWhole(datum: Datum, heading: Heading): boolean {
@@ -61,12 +63,13 @@ function mustBeWhole(datum: Datum, heading: Heading): boolean {
 function measure(table: Table): MeasuredColumn[] {
   const columns = table.headings.map((heading) => {
     const title = printable(heading.title);
-    return { heading, title, whole: widthOf(title), least: 0 };
+    return { heading, title, whole: widthOf(title), least: 0, hasLists: false };
   });
   for (const row of table.rows()) {
     columns.forEach((column, i) => {
       const { heading } = column;
-      const width = widthOf(cellText(row[i], heading));
+      const width = Math.max(...cellLines(row[i], () => cellText(row[i], heading)).map(widthOf));
+      column.hasLists ||= isStack(row[i]);
       column.whole = Math.max(column.whole, width);
       if (mustBeWhole(row[i], heading)) column.least = Math.max(column.least, width);
     });
@@ -108,6 +111,13 @@ function boxed(table: Table, colors: ChalkInstance): string {
   return `${box.toString()}\n`;
 }
 
+/** A frame that is too long keeps its file and line. */
+function cutFrame(text: string, width: number): string {
+  const [place = ""] = / \([^ ]+:\d+\)$/.exec(text) ?? [];
+  const room = width - widthOf(place);
+  return room < MIN_TEXT_WIDTH ? cutToWidth(text, width) : cutToWidth(text.slice(0, text.length - place.length), room) + place;
+}
+
 /** Columns without a box, each cut or wrapped to its `width`. */
 function* unboxed(
   table: Table,
@@ -127,13 +137,12 @@ function* unboxed(
   yield line(titles, (title) => colors.bold(title));
   for (const row of table.rows()) {
     const cells = fitted.map(({ heading, width, whole }, i) => {
-      const text = cellText(row[i], heading, width < whole ? width : BAR_WIDTH);
-      return heading.kind === "prose" ? wrapToWidth(text, width) : [cutToWidth(text, width)];
+      const lines = cellLines(row[i], () => cellText(row[i], heading, width < whole ? width : BAR_WIDTH));
+      const cut = isStack(row[i]) ? cutFrame : cutToWidth;
+      return lines.flatMap((text) => (heading.kind === "prose" ? wrapToWidth(text, width) : cut(text, width)));
     });
-    for (let depth = 0; cells.some(({ length }) => length > depth); depth++) {
-      const texts = cells.map((lines) => lines[depth] ?? "");
-      yield line(texts, (text, i) => painted(text, row[i], table.headings[i] as Heading, colors));
-    }
+    for (const texts of sideBySide(cells, row.some(isStack)))
+      yield line(texts, (text, i) => (text === "" ? text : painted(text, row[i], table.headings[i] as Heading, colors)));
   }
 }
 
@@ -147,8 +156,8 @@ function* stacked(table: Table, columns: MeasuredColumn[], terminal: number, col
     separator = "\n";
     for (const [i, { heading }] of columns.entries()) {
       const title = titles[i] ?? "";
-      const text = cellText(row[i], heading, Math.max(1, Math.min(BAR_WIDTH, terminal - indent)));
-      const lines = alignsRight(heading) ? [text] : wrapToWidth(text, terminal - indent);
+      const texts = cellLines(row[i], () => cellText(row[i], heading, Math.max(1, Math.min(BAR_WIDTH, terminal - indent))));
+      const lines = alignsRight(heading) ? texts : texts.flatMap((text) => wrapToWidth(text, terminal - indent));
       const body = lines.map((each) => painted(each, row[i], heading, colors)).join(`\n${" ".repeat(indent)}`);
       yield `${colors.bold(title)}${" ".repeat(indent - widthOf(title))}${body}\n`;
     }
@@ -171,7 +180,8 @@ function narrowed(table: Table): { table: Table; title: string } | undefined {
 function inLines(table: Table, terminal: number, colors: ChalkInstance): Iterable<string>[] | undefined {
   const columns = measure(table);
   const boxWidth = sum(columns.map(({ whole }) => whole + 3)) + 1;
-  if (boxWidth <= terminal && table.rowCount <= MAX_BOXED_ROWS) return [[boxed(table, colors)]];
+  const isPlain = table.rowCount <= MAX_BOXED_ROWS && !columns.some(({ hasLists }) => hasLists);
+  if (boxWidth <= terminal && isPlain) return [[boxed(table, colors)]];
   for (const gap of [GAP, " "]) {
     const widths = fittingWidths(columns, terminal - gap.length * (columns.length - 1));
     if (!widths) continue;

@@ -3,6 +3,7 @@ import { contextNamed } from "./expression/names.ts";
 import { parseExpression } from "./expression/parse.ts";
 import type { Expression, Node } from "./expression/syntax.ts";
 import { processTexts } from "./expression/typed.ts";
+import { stackKinds } from "./stack.ts";
 
 /** One part of a key or an index, or one capture. */
 export interface QueryColumn {
@@ -22,7 +23,7 @@ function typeOf(node: Node): QueryColumn["type"] {
   if (node.kind !== "name") return "integer";
   const context = contextNamed(node.name);
   if (node.name === "event" || context === "comm" || context === "time") return "string";
-  if (processTexts.some((text) => node.name === `$ctx.${text}`)) return "string";
+  if ([...processTexts, ...stackKinds].some((text) => node.name === `$ctx.${text}`)) return "string";
   return context && "integer";
 }
 

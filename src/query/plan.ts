@@ -20,9 +20,13 @@ export const expandKeyTemplate = (template: string, event: Pick<EventInfo, "prov
     name === "event_name" ? event.shortName : event.provider,
   );
 
+const stackAtStart = ({ source, root }: Expression): Error =>
+  expressionError(source, root, "a stack cannot be matched, or kept from a start", "give the end's stack to --by");
+
 /** The types of a start's values are compared as JSON, so what their functions would give is spelt out in them. */
 function checkMatched<Field extends EventField>(expression: Expression, event: EventInfo<Field>): Term<Field> {
   const term = checkValue(expression, event);
+  if (term.op === "stack") throw stackAtStart(expression);
   if (term.op === "name")
     throw expressionError(
       expression.source,

@@ -5,6 +5,7 @@ import type { Expression } from "./expression/syntax.ts";
 import { parseProbe, type Probe } from "./probe.ts";
 import type { Scope } from "./scope.ts";
 import { parseSince, type Since, type SinceText } from "./since.ts";
+import { stackKindOf, type StackKind } from "./stack.ts";
 
 export type UstMode = "counter-events" | "notifiers";
 
@@ -32,6 +33,8 @@ export interface Query {
   /** With a template, the only column is called `name`, and its value is the template expanded for the event. */
   keyTemplate?: string;
   ustMode?: UstMode;
+  /** Whether frames have their file and line, and inlined calls are frames too. */
+  lines?: boolean;
 }
 
 type QueryText = Omit<Query, "probes" | "filter" | "sum" | "stats" | "since" | "role" | "columns"> &
@@ -45,14 +48,20 @@ type QueryText = Omit<Query, "probes" | "filter" | "sum" | "stats" | "since" | "
 export const TEMPLATE_COLUMN = "name";
 
 export function parseQuery(text: QueryText, role: Query["role"], sources: readonly string[]): Query {
-  const { directory, scope, token, keyTemplate, ustMode } = text;
+  const { directory, scope, token, keyTemplate, ustMode, lines } = text;
   const probes = text.probes.map(parseProbe);
   const [filter, sum, stats] = [text.filter, text.sum, text.stats].map((one) =>
     one === undefined ? one : parseExpression(one),
   );
   const since = parseSince(text);
   const columns = sources.map((source) => columnOf(source, keyTemplate === undefined ? source : TEMPLATE_COLUMN));
-  return { probes, directory, scope, token, filter, sum, stats, since, role, columns, keyTemplate, ustMode };
+  return { probes, directory, scope, token, filter, sum, stats, since, role, columns, keyTemplate, ustMode, lines };
+}
+
+/** The stacks that the columns ask for, by their names, unless an event has fields of those names. */
+export function stacksIn({ columns }: Query): Map<string, StackKind> {
+  const kinds = columns.map(({ name, expression }) => [name, stackKindOf(expression.source)] as const);
+  return new Map(kinds.filter((entry): entry is [string, StackKind] => entry[1] !== undefined));
 }
 
 /** All that is evaluated at a hit of the query's probes. */

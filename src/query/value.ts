@@ -1,8 +1,12 @@
 import { linuxErrnoName } from "../abi/errno.ts";
 import type { IntegerType } from "./event.ts";
+import { isStack, stackText, type Stack } from "./stack.ts";
 
 /** A key's or capture's value. Strings are escaped as `eventText` does; null could not be read. */
-export type Value = bigint | string | null;
+export type Value = bigint | string | Stack | null;
+
+/** For where a stack has to be one string. */
+export const flattened = <T>(value: T | Stack): T | string => (isStack(value) ? stackText(value) : value);
 
 /** A stream has many hits in each second, and a Date is slow to print. */
 let lastSecond = { digits: "", text: "" };

@@ -69,3 +69,7 @@ export function demangle(name: string): string {
     return name;
   }
 }
+
+/** The same for the name of a function, or of its stub in the PLT. */
+export const demangleSymbol = (name: string): string =>
+  name.endsWith("@plt") ? `${demangle(name.slice(0, -4))}@plt` : demangle(name);

@@ -23,7 +23,7 @@ export const MAX_TABLE_BYTES = 256 * 1024 * 1024;
 /** Headers may overlap, so a small file could otherwise ask for endless work. */
 const MAX_READS_PER_BYTE = 64;
 
-interface Source {
+export interface Source {
   size: number;
   read(offset: number, size: number): Buffer;
 }

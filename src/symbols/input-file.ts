@@ -1,4 +1,4 @@
-import { constants, fstatSync, openSync, readSync } from "node:fs";
+import { constants, fstatSync, openSync, readSync, type Stats } from "node:fs";
 import { errnoOf, HitctlError } from "../common/errors.ts";
 import { Descriptor } from "../sys/descriptor.ts";
 
@@ -28,6 +28,8 @@ export function reading<T>(path: string, read: () => T): T {
 export class InputFile extends Descriptor {
   readonly size: number;
   readonly isRegular: boolean;
+  /** When it was opened. */
+  readonly status: Stats;
 
   constructor(
     readonly path: string,
@@ -35,9 +37,18 @@ export class InputFile extends Descriptor {
   ) {
     // Without O_NONBLOCK, opening a FIFO would wait for a writer.
     super(reading(path, () => openSync(path, constants.O_RDONLY | constants.O_NONBLOCK | flags)));
-    const status = fstatSync(this.fd);
-    this.size = status.size;
-    this.isRegular = status.isFile();
+    this.status = fstatSync(this.fd);
+    this.size = this.status.size;
+    this.isRegular = this.status.isFile();
+  }
+
+  get inode(): bigint {
+    return fstatSync(this.fd, { bigint: true }).ino;
+  }
+
+  hasChanged(): boolean {
+    const { size, mtimeMs } = fstatSync(this.fd);
+    return size !== this.size || mtimeMs !== this.status.mtimeMs;
   }
 
   /** Fills `buffer` from `offset` on, and returns the part that the file had bytes for. */

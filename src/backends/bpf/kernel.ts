@@ -79,7 +79,7 @@ const optionalMembers = [
   "kernfs_node.__parent",
 ] as const;
 
-/** What only paths, peers and a process's texts need. They are measured when a program first asks for one. */
+/** What only paths, peers, a process's texts and stacks need. They are measured when a program first asks for one. */
 const valueMembers = [
   "task_struct.fs",
   "fs_struct.root",
@@ -107,6 +107,30 @@ const valueMembers = [
   "unix_sock.addr",
   "unix_address.len",
   "unix_address.name",
+  "mm_struct.mm_mt",
+  "mm_struct.start_code",
+  "maple_tree.ma_root",
+  "maple_range_64.pivot",
+  "maple_range_64.slot",
+  "maple_arange_64.pivot",
+  "maple_arange_64.slot",
+  "vm_area_struct.vm_start",
+  "vm_area_struct.vm_end",
+  "vm_area_struct.vm_mm",
+  "vm_area_struct.vm_flags",
+  "vm_area_struct.vm_ops",
+  "vm_area_struct.vm_pgoff",
+  "vm_area_struct.vm_file",
+  "vm_area_struct.vm_private_data",
+  "inode.i_ino",
+  "inode.i_mtime_nsec",
+  "super_block.s_dev",
+  "uprobe_task.return_instances",
+  "return_instance.stack",
+  "return_instance.orig_ret_vaddr",
+  "return_instance.next",
+  "task_struct.pending",
+  "sigpending.signal",
 ] as const;
 
 const typedTracepoints = ["sys_enter", "sys_exit", "sched_process_fork", "sched_process_exec"] as const;

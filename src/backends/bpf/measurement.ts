@@ -7,6 +7,7 @@ import type { Observation } from "../../counting/look.ts";
 import { Selector } from "../../counting/selection.ts";
 import type { Workload } from "../../workload/workload.ts";
 import { countAction, type CellFinder } from "./code/actions.ts";
+import type { SharedMaps } from "./code/program.ts";
 import type { RowFormat } from "./code/row.ts";
 import { ArrayCells } from "./maps/array-cells.ts";
 import { CellLayout } from "./maps/cell-layout.ts";
@@ -39,12 +40,13 @@ function smallKeysOf(
   return awaited.length === 0 ? SmallKeys.of(query.columns, labels, spare, maxKeys) : undefined;
 }
 
-function formatOf({ query, plans, awaited }: PreparedRule, labels: Labels): RowFormat {
-  const layout = new RowLayout(columnWidths([...plans, ...awaited.map(({ plan }) => plan)]));
-  return { layout, labels, templated: query.keyTemplate !== undefined };
+function formatOf({ query, plans, awaited }: PreparedRule, { labels, stacks }: SharedMaps): RowFormat {
+  const layout = new RowLayout(columnWidths([...plans, ...awaited.map(({ plan }) => plan)]), stacks);
+  return { layout, labels, stacks, templated: query.keyTemplate !== undefined };
 }
 
-function createCells(prepared: PreparedRule, shape: KeyedShape, labels: Labels, cleanup: Cleanup): Cells {
+function createCells(prepared: PreparedRule, shape: KeyedShape, shared: SharedMaps, cleanup: Cleanup): Cells {
+  const { labels } = shared;
   const cell = new CellLayout({ bitness: 64, globalSumStep: 0 }, isExclusive(prepared));
   const keys = smallKeysOf(prepared, shape, labels);
   if (keys) {
@@ -54,7 +56,7 @@ function createCells(prepared: PreparedRule, shape: KeyedShape, labels: Labels, 
     });
     return { finder: cells.byKey(keys), rows };
   }
-  const format = formatOf(prepared, labels);
+  const format = formatOf(prepared, shared);
   const cells = new HashCells(cell, shape, format.layout);
   const bank = cleanup.own(cells.createBank());
   const labelOf = (number: number): string => labels.texts[number] ?? "";
@@ -74,18 +76,19 @@ export async function startCounting(
   cleanup: Cleanup,
 ): Promise<UnpinnedRule<Cells> & Pick<Measurement, "read">> {
   const stats = shape.stats === undefined ? undefined : await import("./unpinned-stats.ts");
-  const createSink: UnpinnedOptions<Cells>["createSink"] = (prepared, { labels, control }) => {
+  const createSink: UnpinnedOptions<Cells>["createSink"] = (prepared, shared) => {
+    const { labels, control } = shared;
     const cells: Cells = stats
       ? stats.createStats(
           { shape, control, isExclusive: isExclusive(prepared) },
           smallKeysOf(prepared, shape, labels),
-          formatOf(prepared, labels),
+          formatOf(prepared, shared),
           cleanup,
         )
-      : createCells(prepared, shape, labels, cleanup);
+      : createCells(prepared, shape, shared, cleanup);
     return { ...cells, action: countAction(cells.finder, control) };
   };
-  const rule = await attachUnpinned(query, { covers, stops: covers === "target", createSink }, context, cleanup);
+  const rule = await attachUnpinned(query, { covers, stops: covers === "target", shape, createSink }, context, cleanup);
   const { shared, leftOut } = rule.attached;
   const read: Measurement["read"] = (request) => {
     const selector = new Selector(request);
@@ -98,7 +101,7 @@ export async function startCounting(
       recent,
       dropped,
       ...shared.control.leftOut(),
-      caveats: [...caveats, ...selector.caveats()],
+      caveats: [...caveats, ...selector.caveats(), ...(rule.stacks?.caveats() ?? [])],
     };
   };
   return { ...rule, read };

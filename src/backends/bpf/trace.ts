@@ -21,7 +21,7 @@ const DEFAULT_RING_BYTES = 16 << 20;
 
 function createSink(
   { query, plans, awaited, since }: PreparedRule,
-  { labels, control }: SharedMaps,
+  { labels, control, stacks }: SharedMaps,
   bufferSize: number,
   cleanup: Cleanup,
 ): { action: Action; layout: RowLayout; ring: Ring } {
@@ -29,9 +29,9 @@ function createSink(
   const widest = query.ownFields
     ? userProbesOf(query.probes).map((probe) => planHook(query, awaitedHook(probe), since?.extend ?? withDuration))
     : [];
-  const layout = new RowLayout(columnWidths([...plans, ...awaited.map(({ plan }) => plan), ...widest]));
+  const layout = new RowLayout(columnWidths([...plans, ...awaited.map(({ plan }) => plan), ...widest]), stacks);
   const map = cleanup.own(createRing(ringSizeFor(bufferSize, layout.size)));
-  const action = notifyAction(map, { layout, labels, templated: false }, control, () => false);
+  const action = notifyAction(map, { layout, labels, stacks, templated: false }, control, () => false);
   return { action, layout, ring: new Ring(map, layout.size, cleanup) };
 }
 
@@ -96,7 +96,7 @@ export const openTrace = (
         ...ring.counts(),
         lost: control.read("lost"),
         ...control.leftOut(),
-        caveats: rule.caveats(),
+        caveats: [...rule.caveats(), ...(rule.stacks?.caveats() ?? [])],
       }),
       stop: async () => rule.stop(),
       members: rule.members,

@@ -2,6 +2,7 @@
 import type { Cleanup } from "../../common/cleanup.ts";
 import type { BackendContext } from "../../counting/backend.ts";
 import { distinctCaveats, type Caveat } from "../../counting/caveats.ts";
+import type { KeyedShape } from "../../counting/counter.ts";
 import { probesOf } from "../../query/pairing.ts";
 import type { Query } from "../../query/query.ts";
 import type { BpfMap } from "../../sys/kernel/bpf.ts";
@@ -19,8 +20,9 @@ import { ensurePermitted } from "./failures.ts";
 import { describeKernel } from "./kernel.ts";
 import { ControlMap } from "./maps/control-map.ts";
 import { Labels } from "./maps/rows.ts";
-import { prepareRule, siteCaveats, withCache, type PreparedRule } from "./probes/prepare.ts";
+import { prepareRule, siteCaveats, stackTermsOf, withCache, type PreparedRule } from "./probes/prepare.ts";
 import { userProbesOf } from "./probes/resolve.ts";
+import type { Stacks } from "./stacks/index.ts";
 
 const ENABLE_FLAG = 0;
 
@@ -29,6 +31,8 @@ export interface UnpinnedOptions<Sink> {
   covers: "children" | "target" | "scope";
   /** Whether `stop` is needed. The rule then begins and ends on all its probes at once, for one more test at each hit. */
   stops: boolean;
+  /** Of a counter. */
+  shape?: KeyedShape;
   /** Makes what the hits go to. */
   createSink(prepared: PreparedRule, shared: SharedMaps): Sink & { action: Action };
 }
@@ -40,6 +44,7 @@ export interface UnpinnedRule<Sink> {
   prepared(): PreparedRule[];
   /** Starts the workload, and waits for its end. */
   run(workload: Workload): Promise<WorkloadEnd>;
+  stacks: Stacks | undefined;
   stop(): void;
   members(): number[];
   caveats(): Caveat[];
@@ -55,16 +60,31 @@ function createSharedMaps(cleanup: Cleanup): SharedMaps {
   };
 }
 
+async function stacksFor(
+  prepared: PreparedRule,
+  shape: KeyedShape | undefined,
+  context: BackendContext,
+  cleanup: Cleanup,
+): Promise<Stacks | undefined> {
+  if (stackTermsOf(prepared).length === 0) return undefined;
+  const { checkStacks, Stacks } = await import("./stacks/index.ts");
+  checkStacks(prepared);
+  const stacks = new Stacks({ context, shape, lines: prepared.query.lines, obtain: (_, create) => cleanup.own(create()) }, cleanup);
+  stacks.prepareFor(prepared);
+  return stacks;
+}
+
 /** The rule stays attached until `cleanup` is closed. */
 export async function attachUnpinned<Sink>(
   query: Query,
-  { covers, stops, createSink }: UnpinnedOptions<Sink>,
+  { covers, stops, shape, createSink }: UnpinnedOptions<Sink>,
   context: BackendContext,
   cleanup: Cleanup,
 ): Promise<UnpinnedRule<Sink>> {
   ensurePermitted();
   const first = await prepareRule(withCache(query, context));
-  const shared = createSharedMaps(cleanup);
+  const stacks = await stacksFor(first, shape, context, cleanup);
+  const shared = { ...createSharedMaps(cleanup), stacks };
   const { control, deferredCounts } = shared;
   const attached = new AttachedPrograms(describeKernel(context), shared, cleanup);
   const sink = createSink(first, shared);
@@ -82,6 +102,8 @@ export async function attachUnpinned<Sink>(
   const watch =
     commandWatch ??
     (hasUserProbes ? (await import("./watch/target-watch.ts")).watchTarget(first, attached, scope) : undefined);
+  if (covers === "children") stacks?.watchCommand(first, attached, scope);
+  stacks?.serve();
   for (const notice of first.notices) context.notice(notice);
 
   const kernelSkips = new KernelSkips(attached.caveats());
@@ -93,6 +115,7 @@ export async function attachUnpinned<Sink>(
     attached,
     prepared,
     run: (workload) => (commandWatch ? commandWatch.during(workload.start().wait()) : workload.start().wait()),
+    stacks,
     stop: () => control.set("enabled", false),
     members: () => (scope.marks ? markedProcesses(scope.marks) : []),
     caveats() {

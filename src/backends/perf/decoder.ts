@@ -1,6 +1,5 @@
 /** Turns the rings' records into NetBSD's samples, each in its place among the changes to the processes. */
 import {
-  CallchainContext,
   cgroupRecord,
   lostRecord,
   lostSamplesRecord,
@@ -14,6 +13,7 @@ import type { ProcessChange, SampleReceiver, Stack } from "../sampling/source.ts
 import { untilNul } from "../../abi/layout.ts";
 import type { SamplePicker } from "./picker.ts";
 import { changesIn } from "./processes.ts";
+import { stackAt } from "./stacks.ts";
 
 /** What was taken from one CPU's ring. */
 export interface RingRecords {
@@ -39,21 +39,10 @@ const TO = sampleLp64.offsets;
 /** As a number, which is quicker than a bigint and true to within nanoseconds. */
 const wideAt = (buffer: Buffer, at: number): number => buffer.readUInt32LE(at + 4) * 2 ** 32 + buffer.readUInt32LE(at);
 
-function stackAt({ buffer, byteOffset }: Buffer, at: number, length: number): Stack {
-  const chain = new BigUint64Array(buffer, byteOffset + at, length);
-  const frames = new BigUint64Array(length);
+function countRecords(records: Buffer): number {
   let count = 0;
-  let kernelFrames = 0;
-  let inKernel = false;
-  for (const entry of chain) {
-    if (entry >= CallchainContext.MAX) {
-      inKernel = entry === CallchainContext.KERNEL;
-      continue;
-    }
-    frames[count++] = entry;
-    if (inKernel) kernelFrames++;
-  }
-  return { frames: frames.subarray(0, count), kernelFrames };
+  for (let at = 0; at < records.length; at += records.readUInt16LE(at + HEADER.size)) count++;
+  return count;
 }
 
 export class Decoder {
@@ -83,10 +72,10 @@ export class Decoder {
    */
   deliver(samples: RingRecords[], changes: RingRecords[], receiver: SampleReceiver): void {
     this.picker?.beginRound();
-    for (const { records } of changes) this.queueChanges(records);
+    for (const { records } of changes) this.queueChanges(records, receiver);
     this.waiting.sort((a, b) => a.time - b.time);
-    const bytes = samples.reduce((sum, { records }) => sum + records.length, 0);
-    this.output = Buffer.allocUnsafeSlow(Math.ceil(bytes / sampleRecord.size) * sampleLp64.size);
+    const count = samples.reduce((sum, { records }) => sum + countRecords(records), 0);
+    this.output = Buffer.allocUnsafeSlow(count * sampleLp64.size);
     this.filled = 0;
 
     const cursors = samples.map((taken): Cursor => ({ ...taken, at: 0, samples: 0 }));
@@ -114,7 +103,7 @@ export class Decoder {
     }
   }
 
-  private queueChanges(records: Buffer): void {
+  private queueChanges(records: Buffer, receiver: SampleReceiver): void {
     for (let at = 0; at < records.length;) {
       const { type, size } = recordHeader.decode(records, at);
       const record = records.subarray(at, (at += size));
@@ -124,6 +113,7 @@ export class Decoder {
         this.picker?.noteCgroup(wideAt(record, cgroupRecord.offsets.id), path);
       }
       const changes = changesIn(record);
+      for (const change of changes) if (change.kind === "map") receiver.expect(change);
       if (changes.length > 0) this.waiting.push({ time: wideAt(record, size - 8), changes, overdue: false });
     }
   }
@@ -131,6 +121,7 @@ export class Decoder {
   /** Hands over the samples of one ring that were taken before `time`. */
   private advance(cursor: Cursor, time: number, receiver: SampleReceiver): void {
     const { records } = cursor;
+    const view = new DataView(records.buffer, records.byteOffset, records.length);
     const start = this.filled;
     const stacks: Stack[] | undefined = this.withStacks ? [] : undefined;
     for (; cursor.at < records.length; cursor.at += records.readUInt16LE(cursor.at + HEADER.size)) {
@@ -141,7 +132,7 @@ export class Decoder {
         const last = at + records.readUInt16LE(at + HEADER.size) - 8;
         if (this.picker?.picks(records.readUInt32LE(at + FROM.pid), wideAt(records, last)) === false) continue;
         this.convert(cursor);
-        stacks?.push(stackAt(records, at + sampleRecord.size + 8, wideAt(records, at + sampleRecord.size)));
+        stacks?.push(stackAt(view, at + sampleRecord.size));
       } else if (type === RecordType.LOST) {
         this.lostInRings += lostRecord.decode(records, at).lost;
       } else if (type === RecordType.LOST_SAMPLES) {

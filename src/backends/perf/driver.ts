@@ -6,20 +6,21 @@ import type { ProfileEvent, ProfileRequest, SamplerInfo } from "../../counting/s
 import { plural } from "../../common/text.ts";
 import { onlineCpus } from "../../sys/kernel/cpus.ts";
 import { ExecLog, trackerAttributes } from "../../sys/perf/exec-log.ts";
-import { monotonicClock, type Ring } from "../../sys/perf/ring.ts";
+import { monotonicClock } from "../../sys/perf/ring.ts";
 import { ioctl } from "../../sys/portable.ts";
 import { checkCounterCount } from "../sampling/source.ts";
 import type { ProcessChange, SampleDriver, SampleReceiver, SampleSource } from "../sampling/source.ts";
 import { Attachment, multiplexedCaveat, TIMES, wasMultiplexed, type Attributes, type EventReading } from "./attach.ts";
-import { Decoder, type RingRecords } from "./decoder.ts";
+import { Decoder } from "./decoder.ts";
 import { isHardware, reportsBuildIds, reportsLoss } from "./events.ts";
 import { membersGiven } from "../../query/scope.ts";
 import { SamplePicker } from "./picker.ts";
 import { samplingPlacement, type PerfScope } from "./scope.ts";
-import { describeMachine, planEvents, type PlannedEvent } from "./plan.ts";
+import { describeMachine, planEvents, samplesPerSecond, type PlannedEvent } from "./plan.ts";
 import { describeRunning } from "./processes.ts";
 import { openRings, type Rings } from "./ring.ts";
 import { isInherited, setuidCaveats, SetuidWatch } from "./setuid.ts";
+import { copySize, stackAttributes } from "./stacks.ts";
 
 /** NetBSD's driver hands its buffers over about as often. */
 const DRAIN_INTERVAL_MS = 125;
@@ -48,8 +49,6 @@ const lostIn = (readings: EventReading[]): bigint => readings.reduce((total, { l
 const totalOn = (cpu: number, readings: EventReading[]): bigint =>
   readings.filter((reading) => reading.cpu === cpu).reduce((total, { value }) => total + value, 0n);
 
-const takeAll = (rings: Ring[]): RingRecords[] => rings.map((ring) => ({ cpu: ring.cpu, records: ring.take() }));
-
 /**
  * Samples and process changes have separate rings, so that every record lost from a sample ring is a sample. The
  * attachment's events are the counters and then, when sampling, the tracker of changes.
@@ -61,7 +60,7 @@ class PerfSampleSource implements SampleSource {
   private readonly cpus = onlineCpus();
   private readonly exactLoss = reportsLoss();
   private readonly plan: ReturnType<typeof planEvents>;
-  private readonly attachment: Attachment;
+  private attachment!: Attachment;
   private readonly counterIds = new Map<number, number>();
   private readonly decoder: Decoder;
   private readonly place: PerfScope;
@@ -87,13 +86,16 @@ class PerfSampleSource implements SampleSource {
     this.decoder = new Decoder(this.counterIds, stacks, this.picker);
 
     const read_format = TIMES | (this.exactLoss ? ReadFormat.LOST : 0);
-    const fields = (stacks ? SampleField.CALLCHAIN : 0) | (byCgroup ? SampleField.CGROUP : 0);
-    const attributes = this.plan.events.map((event) => eventAttributes(event, fields));
+    const rate = samplesPerSecond(this.plan.events);
+    if (sampling) closingOnFailure(this, () => this.openRings(rate));
+    const { fields, ...copying } = stacks ? stackAttributes(this.rings.samples[0]?.copyBytes ?? 0) : { fields: 0 };
+    const optionalFields = fields | (byCgroup ? SampleField.CGROUP : 0);
+    const attributes = this.plan.events.map((event): Attributes => ({ ...eventAttributes(event, optionalFields), ...copying }));
     const reports = (sampling && reportsBuildIds() ? AttrFlag.build_id : 0n) | (byCgroup ? AttrFlag.cgroup : 0n);
     if (sampling) attributes.push({ ...trackerAttributes, flags: trackerAttributes.flags | reports });
     const readable = attributes.map((each) => ({ ...each, read_format }));
-    this.attachment = this.cleanup.own(new Attachment(target, readable, this.cpus));
     closingOnFailure(this, () => {
+      this.attachment = this.cleanup.own(new Attachment(target, readable, this.cpus));
       if (sampling) this.connectRings();
       else if (isInherited(target)) this.setuidWatch = this.cleanup.own(new SetuidWatch(target));
     });
@@ -120,8 +122,10 @@ class PerfSampleSource implements SampleSource {
     const { receiver, rings } = this;
     if (!receiver) return;
     try {
-      const [samples, changes] = [takeAll(rings.samples), takeAll(rings.changes)];
+      const samples = rings.samples.map((ring) => ({ cpu: ring.cpu, records: ring.peek() }));
+      const changes = rings.changes.map((ring) => ({ cpu: ring.cpu, records: ring.take() }));
       this.decoder.deliver(samples, changes, receiver);
+      for (const ring of rings.samples) ring.release();
       if (!isInherited(this.place)) return;
       const taken = changes.map(({ records }) => records);
       const wasFull = rings.changes.some((ring) => ring.wasFull);
@@ -168,9 +172,14 @@ class PerfSampleSource implements SampleSource {
     this.cleanup.close();
   }
 
+  private openRings(rate: number): void {
+    const { stacks, bufferSize, stackSize } = this.request;
+    this.rings = openRings(this.cleanup, this.cpus, { stacks, bufferSize, isPaced: rate < Infinity });
+    for (const ring of stacks ? this.rings.samples : []) ring.copyBytes = Math.min(stackSize ?? copySize(ring.size, rate), ring.size / 2);
+  }
+
   private connectRings(): void {
-    const [target, { stacks, bufferSize }] = [this.place, this.request];
-    this.rings = openRings(this.cleanup, this.cpus, { stacks, bufferSize });
+    const target = this.place;
     this.attachment.events.forEach(({ handles }, counter) => {
       const rings = counter < this.events.length ? this.rings.samples : this.rings.changes;
       for (const { cpu, fd } of handles) {

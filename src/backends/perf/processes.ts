@@ -1,21 +1,15 @@
 /** What processes have mapped: from /proc for the past, from the kernel's records for what follows. */
 import { untilNul } from "../../abi/layout.ts";
-import { commRecord, forkRecord, mmap2Record, recordHeader, RecordMisc, RecordType } from "../../abi/perf-event.ts";
+import { commRecord, forkRecord, mmap2Inode, mmap2Record, recordHeader, RecordMisc, RecordType } from "../../abi/perf-event.ts";
 import type { ProcessChange } from "../sampling/source.ts";
-import { allPids, codeMappings, readProc, statusField } from "../../sys/proc.ts";
+import { runningMappings } from "../../symbols/addresses/process-code.ts";
+import { allPids, readProc, statusField } from "../../sys/proc.ts";
 import { processesOf, type PerfScope } from "./scope.ts";
-
-/** What the kernel's records call memory that has no file. */
-const ANONYMOUS = "//anon";
 
 function describeProcess(pid: number): ProcessChange[] {
   const name = Buffer.from(readProc(`${pid}/comm`)?.replace(/\n$/, "") ?? "", "latin1");
   const changes: ProcessChange[] = name.length > 0 ? [{ kind: "name", pid, name }] : [];
-  for (const { start, end, offset, path: file } of codeMappings(pid)) {
-    const path = Buffer.from(file || ANONYMOUS, "latin1");
-    changes.push({ kind: "map", pid, start, length: end - start, offset, path });
-  }
-  return changes;
+  return [...changes, ...runningMappings(pid).map((mapping): ProcessChange => ({ kind: "map", ...mapping }))];
 }
 
 /** The changes that would have led to the target's present state. */
@@ -45,7 +39,9 @@ export function changesIn(record: Buffer): ProcessChange[] {
   }
   if (type !== RecordType.MMAP2) return [];
   const { pid, addr, len, pgoff, build_id, build_id_size } = mmap2Record.decode(record);
-  const buildId = misc & RecordMisc.MMAP_BUILD_ID ? build_id.toString("hex", 0, build_id_size) : undefined;
+  const { maj, min, ino } = mmap2Inode.decode(record, mmap2Record.offsets.build_id_size);
+  const hasBuildId = misc & RecordMisc.MMAP_BUILD_ID;
+  const file = hasBuildId ? { buildId: build_id.toString("hex", 0, build_id_size) } : { device: `${maj}:${min}`, inode: ino };
   const path = untilNul(record.subarray(mmap2Record.size));
-  return [{ kind: "map", pid, start: addr, length: len, offset: pgoff, path, buildId }];
+  return [{ kind: "map", pid, start: addr, length: len, offset: pgoff, path, ...file }];
 }

@@ -1,4 +1,9 @@
 import { constants } from "node:os";
+import { PROT_EXEC } from "../../abi/linux.ts";
+import { mappingCalls } from "../../abi/ptrace.ts";
+import type { Caveat } from "../../counting/caveats.ts";
+import type { Stack, StackKind } from "../../query/stack.ts";
+import type { Value } from "../../query/value.ts";
 import type { Hit } from "../../query/expression/evaluate.ts";
 import type { IntegerType } from "../../query/event.ts";
 import type { IntegerContext, Memory, ProcessTerm } from "../../query/expression/typed.ts";
@@ -26,6 +31,16 @@ export interface Start {
   values: ReadonlyMap<string, bigint | Buffer | null>;
 }
 
+/** Takes the stack of a call whose thread is stopped. Only a query with a stack loads one. */
+export interface CallStacks {
+  stack(call: Call): Stack;
+  caller(call: Call): string;
+  /** Some process may have other code now. */
+  forgetMappings(): void;
+  caveats(): Caveat[];
+  close(): void;
+}
+
 /** One system call of one thread, from its entry to its exit. Its values are read while the thread is stopped. */
 export class Call implements Hit<SyscallField> {
   /** Null until it has returned, and if it could not be read. */
@@ -38,6 +53,7 @@ export class Call implements Hit<SyscallField> {
   forked = false;
   /** Read at the entry, because a successful execve takes the memory with it. */
   readonly execPath: Buffer | null = null;
+  private stacks: { caller?: string; ustack?: Stack } = {};
 
   constructor(
     public tid: number,
@@ -45,7 +61,7 @@ export class Call implements Hit<SyscallField> {
     readonly number: number,
     private readonly registers: BigInt64Array,
     /** Shared by the calls of one thread, whose process never changes and is slow to look up. */
-    private readonly known: { pid?: bigint | null } = {},
+    readonly known: { pid?: bigint | null; stacks?: CallStacks } = {},
   ) {
     if (syscall.name === "execve") this.execPath = this.stringAt("user", this.register(0));
     if (syscall.keptByClose) {
@@ -62,8 +78,8 @@ export class Call implements Hit<SyscallField> {
   }
 
   /** The same call as it returns in the child that it made. */
-  inChild(tid: number): Call {
-    const call = new Call(tid, this.syscall, this.number, this.registers);
+  inChild(tid: number, known: Call["known"]): Call {
+    const call = new Call(tid, this.syscall, this.number, this.registers, known);
     call.start = this.start;
     call.returns(0n);
     return call;
@@ -124,6 +140,24 @@ export class Call implements Hit<SyscallField> {
 
   processText(term: ProcessTerm<SyscallField>): Buffer | null {
     return processText(this, term);
+  }
+
+  stack(kind: StackKind): Value {
+    const stacks = this.known.stacks as CallStacks;
+    if (kind === "caller") return this.stacks.caller ?? stacks.caller(this);
+    return this.stacks.ustack ?? stacks.stack(this);
+  }
+
+  /** For an exit that is counted later, when the thread may be elsewhere. */
+  keepStacks(): void {
+    const { stacks } = this.known;
+    this.stacks = { caller: stacks?.caller(this), ustack: stacks?.stack(this) };
+  }
+
+  /** Whether it may have given its process other code. */
+  get hasMappedCode(): boolean {
+    const { name } = this.syscall;
+    return mappingCalls.includes(name) && (!/^mmap|mprotect$/.test(name) || (this.register(2) & BigInt(PROT_EXEC)) !== 0n);
   }
 
   context(name: IntegerContext): bigint | null {

@@ -5,6 +5,7 @@ import type { CallPlan } from "./call-table.ts";
 import { type Hit, evaluateInteger } from "../../query/expression/evaluate.ts";
 import type { SyscallField } from "../../query/syscall-events.ts";
 import { type Router, routerOf, knownKey } from "../../counting/routes.ts";
+import { stacksIn } from "../../query/query.ts";
 import type { ReadRequest, Reading } from "../../counting/counter.ts";
 
 /** The counter of one run. */
@@ -13,7 +14,7 @@ export class CallCounter {
   private readonly routers = new Map<CallPlan, Router<SyscallField>>();
 
   constructor(private readonly request: CountRequest) {
-    this.cells = new CellStore(runSettings(request.shape));
+    this.cells = new CellStore(runSettings(request.shape), stacksIn(request.query));
   }
 
   count(plan: CallPlan, hit: Hit<SyscallField>): void {

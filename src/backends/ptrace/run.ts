@@ -16,6 +16,10 @@ import { Tracer } from "./tracer.ts";
 import type { TraceState } from "./thread.ts";
 import { closedFields } from "../../query/expression/call-facts.ts";
 import type { Term } from "../../query/expression/typed.ts";
+import { mappingCalls } from "../../abi/ptrace.ts";
+import type { Caveat } from "../../counting/caveats.ts";
+import type { Query } from "../../query/query.ts";
+import type { CallStacks } from "./call.ts";
 import { termsOf } from "../../query/plan.ts";
 
 const { TRACESYSGOOD, TRACEFORK, TRACEVFORK, TRACECLONE, TRACEEXEC, TRACEEXIT, TRACESECCOMP, EXITKILL } = PtraceOption;
@@ -24,7 +28,7 @@ const FOLLOW_TREE = TRACESYSGOOD | TRACEFORK | TRACEVFORK | TRACECLONE | TRACEEX
 function needsProc(term: Term): boolean {
   if (term.op === "context") return term.name !== "tid" && term.name !== "time";
   if (term.op === "field") return closedFields.some(({ name }) => name === term.field.name);
-  return term.op === "comm" || term.op === "process" || (term.op === "lookup" && term.what !== "sockaddr");
+  return term.op === "comm" || term.op === "stack" || term.op === "process" || (term.op === "lookup" && term.what !== "sockaddr");
 }
 
 /** Declines expressions whose values could never be read here. */
@@ -38,6 +42,9 @@ export function checkReadable(plans: CallPlan[], perCpu: boolean): void {
   if (terms.some((term) => term.op === "string-at" && term.memory === "kernel")) {
     refuse("cannot read kernel memory, as kstr() does", "use str() for an address in the process");
   }
+  if (terms.some((term) => term.op === "stack" && term.what === "kstack")) {
+    refuse("cannot see the kernel's stack", "leave out kstack");
+  }
   if ((perCpu || terms.some(needsProc)) && !procMatchesPids()) {
     refuse(
       "reads contexts and paths from /proc, which is not mounted for this PID namespace",
@@ -49,9 +56,15 @@ export function checkReadable(plans: CallPlan[], perCpu: boolean): void {
   }
 }
 
+/** Undefined unless the plans have a stack. */
+export async function stacksFor(plans: CallPlan[], { lines = false }: Query): Promise<CallStacks | undefined> {
+  const isWanted = plans.some(({ values }) => values.some(({ op }) => op === "stack"));
+  return isWanted ? new (await import("./stacks.ts")).TracedStacks(lines) : undefined;
+}
+
 /** Starts the command and holds it before its exec. Returns how to let it run. */
 export function seizeCommand(workload: Workload, state: TraceState): Measurement["run"] {
-  const filter = workload.waitTree ? seccompFilter(state.table.all()) : undefined;
+  const filter = workload.waitTree ? seccompFilter(state.table.all(), state.stacks && mappingCalls) : undefined;
   const command = workload.startBeforeExec({ seccompFilter: filter });
   try {
     seize(command.pid, FOLLOW_TREE | (filter ? TRACESECCOMP | EXITKILL : 0));
@@ -62,15 +75,17 @@ export function seizeCommand(workload: Workload, state: TraceState): Measurement
   return () => trace(command, new Tracer(command, state, workload.waitTree));
 }
 
-export function openTraced(request: CountRequest, workload: Workload): Measurement {
+export async function openTraced(request: CountRequest, workload: Workload): Promise<Measurement> {
   const table = new CallTable(request.query);
   checkReadable(table.plans(), request.perCpu);
+  const stacks = await stacksFor(table.ends(), request.query);
   const [counter, sideEffects] = [new CallCounter(request), new SideEffects()];
   const starts = new Starts(table, counter);
+  const caveats = (): Caveat[] => [...sideEffects.caveats(), ...(stacks?.caveats() ?? [])];
   return {
-    run: seizeCommand(workload, { table, counter: starts, sideEffects }),
-    read: (wanted) => starts.complete({ ...counter.read(wanted, table.ends()), caveats: sideEffects.caveats() }),
-    close: () => undefined,
+    run: seizeCommand(workload, { table, counter: starts, sideEffects, stacks }),
+    read: (wanted) => starts.complete({ ...counter.read(wanted, table.ends()), caveats: caveats() }),
+    close: () => stacks?.close(),
   };
 }
 

@@ -34,11 +34,11 @@ function forArchitecture(architecture: number | undefined, syscalls: Syscall[]):
 }
 
 /** A filter that sends just the counted calls to the tracer; undefined if it has to see them all. */
-export function seccompFilter(syscalls: Syscall[]): Buffer | undefined {
+export function seccompFilter(syscalls: Syscall[], alsoWatched: readonly string[] = []): Buffer | undefined {
   const counted = new Set(syscalls.filter(({ entry, exit }) => entry.length + exit.length > 0).map(({ name }) => name));
   if (counted.size > MAX_FILTERED_CALLS || needEveryCall.some((name) => counted.has(name))) return undefined;
   const stopped = (wanted: Syscall["abi"]): Syscall[] =>
-    syscalls.filter(({ name, abi }) => abi === wanted && (counted.has(name) || alwaysWatched.includes(name)));
+    syscalls.filter(({ name, abi }) => abi === wanted && (counted.has(name) || [...alwaysWatched, ...alsoWatched].includes(name)));
   const architectures = auditArchitectures[process.arch];
   const program = [
     load(ARCHITECTURE_OFFSET),

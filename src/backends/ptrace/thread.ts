@@ -1,5 +1,5 @@
 import { returnValueAtDeath } from "../../sys/child/ptrace.ts";
-import { Call, EINTR_RESULT } from "./call.ts";
+import { Call, EINTR_RESULT, type CallStacks } from "./call.ts";
 import { ignoresSignal } from "./contexts.ts";
 import type { SideEffects } from "./side-effects.ts";
 import type { CallPlan, CallTable } from "./call-table.ts";
@@ -17,6 +17,7 @@ export interface TraceState {
   table: CallTable;
   counter: CallSink;
   sideEffects: SideEffects;
+  stacks: CallStacks | undefined;
 }
 
 /**
@@ -32,7 +33,7 @@ export class Thread {
   /** The thread is past its last call. */
   exiting = false;
   isJobStopped = false;
-  private readonly process = {};
+  private readonly process: Call["known"];
   private interrupted: Call | undefined;
   /** The call that has just failed with EINTR, for a signal that is yet to be seen. */
   private failed: Call | undefined;
@@ -42,7 +43,9 @@ export class Thread {
     private readonly state: TraceState,
     /** The call that made this thread, until `born` has counted its return. */
     private parentCall?: Call,
-  ) {}
+  ) {
+    this.process = { stacks: state.stacks };
+  }
 
   /** Under a seccomp filter: whether the next entry or exit has to be seen, whatever the call. */
   get isMidCall(): boolean {
@@ -69,7 +72,9 @@ export class Thread {
     if (!call) return;
     this.call = undefined;
     call.returns(ret);
+    if (this.state.stacks && call.hasMappedCode) this.state.stacks.forgetMappings();
     if (ret !== null && ret < 0n && restartResults.includes(ret)) {
+      if (call.syscall.exit.length > 0) call.keepStacks();
       this.interrupted = call;
       return;
     }
@@ -80,7 +85,7 @@ export class Thread {
 
   /** The call that made this thread returns in it too, before it first stops. */
   born(): void {
-    if (this.parentCall) this.countExit(this.parentCall.inChild(this.tid));
+    if (this.parentCall) this.countExit(this.parentCall.inChild(this.tid, this.process));
     this.parentCall = undefined;
   }
 

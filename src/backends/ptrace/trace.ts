@@ -2,19 +2,20 @@ import type { HitStream, TraceRequest } from "../../counting/look.ts";
 import type { Workload } from "../../workload/workload.ts";
 import { CallTable } from "./call-table.ts";
 import { CallRecorder } from "./recorder.ts";
-import { checkReadable, seizeCommand } from "./run.ts";
+import { checkReadable, seizeCommand, stacksFor } from "./run.ts";
 import { SideEffects } from "./side-effects.ts";
 import { Starts } from "./starts.ts";
 
-export function openTrace(request: TraceRequest, workload: Workload): HitStream {
+export async function openTrace(request: TraceRequest, workload: Workload): Promise<HitStream> {
   const table = new CallTable(request.query);
   checkReadable(table.plans(), false);
+  const stacks = await stacksFor(table.ends(), request.query);
   const [recorder, sideEffects] = [new CallRecorder(request, table.ends()), new SideEffects()];
   const { queue } = recorder;
   const starts = new Starts(table, recorder);
   return {
     ...recorder.columns,
-    run: seizeCommand(workload, { table, counter: starts, sideEffects }),
+    run: seizeCommand(workload, { table, counter: starts, sideEffects, stacks }),
     async peek(limit, waitMs) {
       if (queue.length === 0 && waitMs > 0) await queue.wait(waitMs);
       return { records: queue.peek(limit), lost: queue.lost };
@@ -26,12 +27,12 @@ export function openTrace(request: TraceRequest, workload: Workload): HitStream 
         queued: BigInt(queue.length),
         lost: queue.lost,
         unreadable: recorder.unreadable,
-        caveats: sideEffects.caveats(),
+        caveats: [...sideEffects.caveats(), ...(stacks?.caveats() ?? [])],
       }),
     async stop() {
       recorder.isStopped = true;
       queue.wake();
     },
-    close: async () => {},
+    close: async () => stacks?.close(),
   };
 }

@@ -140,6 +140,7 @@ export class Tracer implements ChangeHandler {
       thread.renumber(tid);
     }
     this.state.sideEffects.afterExec(tid, this.counting ? (thread.call?.execPath ?? null) : this.command.path);
+    this.state.stacks?.forgetMappings();
     if (!this.counting) this.stopsAtEveryCall = !this.command.isFiltered();
     this.counting = true;
     this.resume(tid, thread);

@@ -16,6 +16,8 @@ import { explainFailure } from "../../common/failure.ts";
 import type { ProfileStatus } from "../../counting/sampler.ts";
 import { metadataPath } from "./metadata-format.ts";
 import { MetadataWriter, type ProfileDescription } from "./metadata-writer.ts";
+import { toAddress } from "../../symbols/addresses/function-table.ts";
+import type { Mapping } from "../../symbols/addresses/mapped-file.ts";
 import { Descriptor } from "../../sys/descriptor.ts";
 import { lockFile } from "../../sys/portable.ts";
 import type { ProcessChange, Stack } from "./source.ts";
@@ -49,7 +51,6 @@ export class FileStore implements SampleStore {
   private readonly fd: number;
   /** Undefined when the samples go to a device such as /dev/null. */
   private readonly metadata: MetadataWriter | undefined;
-  private readonly loneFrame = new BigUint64Array(1);
   private readonly pending: Buffer[] = [];
   private written = 0;
   private broken = false;
@@ -88,15 +89,16 @@ export class FileStore implements SampleStore {
     const { recordSize } = this.description;
     for (let i = 0; i * recordSize < records.length; i++) {
       const { pid, pc, kernel } = sampleAt(records, i * recordSize, recordSize);
-      const stack = stacks?.[i];
-      const frames = stack && stack.frames.length > 0 ? stack.frames : this.loneFrame;
-      frames[0] = pc;
-      this.metadata.sample(pid, frames, kernel ? Math.max(1, stack?.kernelFrames ?? 1) : 0);
+      this.metadata.sample(pid, toAddress(pc), kernel, stacks?.[i]);
     }
   }
 
   note(change: ProcessChange): void {
     if (!this.broken) this.metadata?.note(change);
+  }
+
+  expect(mapping: Mapping): void {
+    if (!this.broken) this.metadata?.code.expect(mapping);
   }
 
   flush(): void {
@@ -153,6 +155,7 @@ export class FileStore implements SampleStore {
     this.undo.defer(() => rmSync(this.stagedMetadata, { force: true }));
     setMode(fd, mode);
     const metadata = new MetadataWriter(fd, this.description);
+    this.descriptors.own(metadata.code);
     metadata.flush();
     return metadata;
   }

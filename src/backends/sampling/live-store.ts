@@ -5,8 +5,7 @@ import { sampleAt, type SampleStore } from "./store.ts";
 import { Symbolizer } from "../../symbols/addresses/symbolizer.ts";
 import { runningKernelFunctions } from "../../symbols/addresses/kernel-functions.ts";
 import { readPerfMap } from "../../symbols/addresses/perf-map.ts";
-import { vdsoFunctions } from "../../symbols/addresses/vdso.ts";
-import { mappingRecord } from "../../symbols/addresses/mapped-file.ts";
+import { identityOf, mappingRecord } from "../../symbols/addresses/mapped-file.ts";
 import { toAddress, type FunctionTable } from "../../symbols/addresses/function-table.ts";
 
 /** How often a process's perf map is read again, while its code has no names. */
@@ -21,7 +20,7 @@ export class LiveStore implements SampleStore {
 
   constructor(private readonly description: ProfileDescription) {
     const kernel = (): FunctionTable => runningKernelFunctions(description.backend);
-    this.symbolizer = new Symbolizer({ kernel, jit: readPerfMap, vdso: vdsoFunctions });
+    this.symbolizer = new Symbolizer({ kernel, jit: readPerfMap, saved: () => undefined, isSameBoot: true });
   }
 
   add(records: Buffer): void {
@@ -38,7 +37,7 @@ export class LiveStore implements SampleStore {
   }
 
   note(change: ProcessChange): void {
-    if (change.kind === "map") this.symbolizer.map(mappingRecord(change));
+    if (change.kind === "map") this.symbolizer.map(mappingRecord(change, identityOf(change)));
     else if (change.kind === "fork") this.symbolizer.fork(change.pid, change.parent);
     else if (change.kind !== "name") this.symbolizer.forget(change.pid);
   }
@@ -49,6 +48,7 @@ export class LiveStore implements SampleStore {
     return rows;
   }
 
+  expect(): void {}
   flush(): void {}
   commit(): void {}
   abandon(): void {}

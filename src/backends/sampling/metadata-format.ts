@@ -2,7 +2,7 @@
 import type { Caveat } from "../../counting/caveats.ts";
 import type { RecordSize } from "../../counting/sampler.ts";
 import type { Hex } from "../../symbols/addresses/function-table.ts";
-import type { MappingRecord } from "../../symbols/addresses/mapped-file.ts";
+import type { FileIdentity, MappingRecord } from "../../symbols/addresses/mapped-file.ts";
 
 export const METADATA_VERSION = 1;
 
@@ -18,6 +18,8 @@ export interface HeaderRecord {
   backend: string;
   record_size: RecordSize;
   stacks: boolean;
+  /** Set where the stacks were unwound by their tables, and so say if they are cut. */
+  unwound?: true;
   /** The kernel's addresses stay the same for as long as the boot id does. */
   boot_id: string | null;
   events: { name: string; user: boolean; kernel: boolean; period: string | null }[];
@@ -30,6 +32,17 @@ export interface EndRecord {
   caveats: Caveat[];
 }
 
+export type SavedFunction = [start: Hex, size: number, name: string];
+export type SavedLine = [offset: Hex, places: [file: string, line: number, inlined: string | null][]];
+
+/** Some of the names in one mapped file, by their offsets in it. */
+export interface NamesRecord extends FileIdentity {
+  type: "names";
+  path: string;
+  functions: SavedFunction[];
+  lines: SavedLine[];
+}
+
 /** In the order in which things happened: each applies to the samples that later `samples` records stand for. */
 export type MetadataRecord =
   | HeaderRecord
@@ -37,7 +50,8 @@ export type MetadataRecord =
   | { type: "fork"; pid: number; parent: number }
   | { type: "exec"; pid: number }
   | { type: "comm"; pid: number; tid: number; name: string }
-  | { type: "stack"; id: number; kernel: number; callers: Hex[] }
+  | { type: "stack"; id: number; kernel: number; callers: Hex[]; truncated?: true }
   | { type: "samples"; count: number; first: Hex; stacks?: number[] }
-  | { type: "symbols"; pid: number | null; functions: [start: Hex, size: number, name: string][] }
+  | { type: "symbols"; pid: number | null; functions: SavedFunction[] }
+  | NamesRecord
   | EndRecord;

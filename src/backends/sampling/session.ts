@@ -61,6 +61,7 @@ export class Session {
     this.source.drainInto({
       add: (records, stacks) => store.add(records, stacks),
       note: (change) => store.note(change),
+      expect: (mapping) => store.expect(mapping),
       flush: () => {
         try {
           store.flush();

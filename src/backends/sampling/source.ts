@@ -4,6 +4,7 @@ import { HitctlError } from "../../common/errors.ts";
 import type { CpuCounts, ProfileEvent, ProfileRequest, SamplerInfo, Statistics } from "../../counting/sampler.ts";
 import { didYouMean, nearNames } from "../../common/suggest.ts";
 import { plural } from "../../common/text.ts";
+import type { Address } from "../../symbols/addresses/function-table.ts";
 import type { Mapping } from "../../symbols/addresses/mapped-file.ts";
 
 /** A change to what a process's addresses mean. A new or ended thread is none. */
@@ -13,11 +14,19 @@ export type ProcessChange =
   | { kind: "name"; pid: number; name: Buffer }
   | ({ kind: "map" } & Mapping);
 
+export interface UserStack {
+  /** Where the thread stands, then the return addresses that its frame pointers lead to. */
+  chain: Address[];
+  /** By their places; undefined unless it is a 64-bit thread. */
+  registers: Float64Array | undefined;
+  /** From the stack pointer up. It can be read only until `add` returns. */
+  copy: DataView;
+}
+
 export interface Stack {
-  /** The sample's own address, then its callers. */
-  frames: BigUint64Array;
-  /** How many of the frames are the kernel's. */
-  kernelFrames: number;
+  /** For a sample in the kernel: its own address, then its callers there. */
+  kernel: Address[];
+  user: UserStack;
 }
 
 /** Takes samples and changes in the order they happened. No method throws: a failure ends the profile. */
@@ -25,6 +34,8 @@ export interface SampleReceiver {
   /** Whole records in NetBSD's format; with stacks, one for each. The bytes must stay as they are until `flush`. */
   add(records: Buffer, stacks?: readonly Stack[]): void;
   note(change: ProcessChange): void;
+  /** Hears of a mapping as soon as the source does, which may be well before `note`. */
+  expect(mapping: Mapping): void;
   /** Ends a batch. */
   flush(): void;
   fail(error: unknown): void;

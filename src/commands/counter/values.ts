@@ -4,11 +4,12 @@ import { GLOBAL_CPU, type Selection } from "../../counting/counter.ts";
 import { HitctlError } from "../../common/errors.ts";
 import { I64_RANGE, parseBigInteger, parseInteger } from "../../common/quantities.ts";
 import type { CountResult } from "../../counting/result.ts";
-import { countsReport, type CountsJson } from "../../output/counts.ts";
-import { commonFormats, confirmation, type Format, type Report } from "../../output/report.ts";
-import { ANY_INTEGER, rowOptions } from "../framework/counting-options.ts";
-import { defineCommand } from "../framework/define.ts";
+import type { CountsJson } from "../../output/counts.ts";
+import { commonFormats, confirmation, type Report } from "../../output/report.ts";
+import { ANY_INTEGER, linesOption, rowOptions } from "../framework/counting-options.ts";
+import { defineCommand, type Invocation } from "../framework/define.ts";
 import { flag, integerOption, valueOption, type Flag, type OptionsOf } from "../framework/options.ts";
+import { checkStackOutput, countsReportFor, flameGraphOption, stackFormats, withCountedStacks } from "../framework/stack-output.ts";
 import { untilStopped } from "../framework/until-stopped.ts";
 import type { Signed } from "../../output/json-members.ts";
 import type { BackendName } from "../../counting/backend.ts";
@@ -37,12 +38,19 @@ export const selectionOptions = () =>
 
 export const selectionOf = ({ index, key }: OptionsOf<typeof selectionOptions>): Selection => ({ index, keyGlob: key });
 
-const formats = [...commonFormats, "prometheus"] as const;
+const formats = [...commonFormats, "prometheus", ...stackFormats] as const;
 
-async function reportOf(name: string, result: CountResult, format: Format): Promise<Report<CountsJson>> {
-  if (format !== "prometheus") return countsReport(result);
+const viewOptions = () => [...rowOptions(), linesOption(), flameGraphOption()] as const;
+
+async function reportOf(
+  name: string,
+  result: CountResult,
+  { options, format }: Pick<Invocation<OptionsOf<typeof viewOptions>>, "options" | "format">,
+): Promise<Report<CountsJson>> {
+  const report = await withCountedStacks(countsReportFor(result, options, format), result, options, format);
+  if (format !== "prometheus") return report;
   const { counterMetrics } = await import("../../features/metrics/prometheus.ts");
-  return { ...countsReport(result), formats: { prometheus: () => counterMetrics(name, result) } };
+  return { ...report, formats: { prometheus: () => counterMetrics(name, result) } };
 }
 
 export function register(counter: Command): void {
@@ -54,11 +62,12 @@ export function register(counter: Command): void {
     options: [
       ...selectionOptions(),
       integerOption("--cpu <n>", `only this CPU; ${GLOBAL_CPU} is the global value`, ANY_INTEGER),
-      ...rowOptions(),
+      ...viewOptions(),
     ],
     async run({ args: [name = ""], options, format }) {
       const query = { ...options, ...selectionOf(options), perCpu: true };
-      return reportOf(name, await (await service()).readCounter(name, query), format);
+      await checkStackOutput(options, format);
+      return reportOf(name, await (await service()).readCounter(name, query), { options, format });
     },
   });
   defineCommand(counter, {
@@ -73,11 +82,12 @@ export function register(counter: Command): void {
       "hitctl counter aggregate io --reset --json >> counts.ndjson",
     ],
     formats,
-    options: [...selectionOptions(), flag("--reset", "take away what is shown").conflicts("limit"), ...rowOptions()],
+    options: [...selectionOptions(), flag("--reset", "take away what is shown").conflicts("limit"), ...viewOptions()],
     async run({ args: [name = ""], options, format, print }) {
       const { readCounter, resetCounter } = await service();
       const query = { ...options, ...selectionOf(options) };
-      const show = async (result: CountResult): Promise<void> => print(await reportOf(name, result, format));
+      const show = async (result: CountResult): Promise<void> => print(await reportOf(name, result, { options, format }));
+      await checkStackOutput(options, format);
       if (!options.reset) return show(await readCounter(name, query));
       await resetCounter(name, query, async (result) => {
         await show(result);

@@ -51,16 +51,20 @@ export function workingDirectory(): string {
 export const expressionsOption = <U extends string>(flags: U, help: string): Flag<U, string[]> =>
   listOption(flags, help, splitExpressions);
 
+export const linesOption = (): Flag<"--lines", boolean> =>
+  flag("--lines", "give each frame of a stack its file and line, and show inlined calls");
+
 export const keyOptions = () =>
   [
-    expressionsOption("--by <keys>", "what to count by, such as comm,fd or log2(count); by default event"),
+    expressionsOption("--by <keys>", "what to count by, such as comm,fd, log2(count) or ustack; by default event"),
+    linesOption(),
     valueOption("--stats <expression>", "also give its sum, minimum, maximum, mean and percentiles for each key"),
     integerOption("--max-keys <n>", `room for this many keys; by default ${DEFAULT_MAX_KEYS}`, POSITIVE),
   ] as const;
 
 export function keyedShapeOf(options: OptionsOf<typeof keyOptions>): KeyedShape {
-  const { by = ["event"], maxKeys = DEFAULT_MAX_KEYS, stats } = options;
-  return { kind: "keyed", by, maxKeys, ...(stats !== undefined && { stats }) };
+  const { by = ["event"], maxKeys = DEFAULT_MAX_KEYS, stats, lines } = options;
+  return { kind: "keyed", by, maxKeys, ...(stats !== undefined && { stats }), ...(lines && { lines }) };
 }
 
 export const amountOptions = () =>

@@ -25,7 +25,7 @@ export interface RuleJson extends EventRuleJson, Pick<Rule, "index" | "sum"> {
 type Intact<T> = Exclude<Listed<T>, { state: "damaged" }>;
 type ObjectJson = { name: string; state: Intact<unknown>["state"]; backend: BackendName; enabled: boolean };
 type DamagedJson = { name: string; state: "damaged" };
-type ShapeJson = { kind: Shape["kind"]; by?: string[]; stats?: string; max_keys?: number; dimensions?: Dimension[] };
+type ShapeJson = { kind: Shape["kind"]; by?: string[]; stats?: string; lines?: boolean; max_keys?: number; dimensions?: Dimension[] };
 type CountingJson = { bitness: Counter["bitness"]; global_sum_step: number; coalesce_hits: boolean; rules: RuleJson[] };
 export type CounterJson = ObjectJson & ShapeJson & CountingJson;
 /** Only a counter that can be read has these. `caveats` are those about its rules' targets. */
@@ -33,7 +33,7 @@ type HealthJson = { target_gone?: boolean; caveats?: Caveat[] };
 type ListedCounterJson = (CounterJson & HealthJson) | DamagedJson;
 export type CounterListJson = { counters: ListedCounterJson[] };
 export type CounterShowJson = ListedCounterJson | CounterListJson;
-type QueueJson = { captures: string[]; buffer_size?: number; error_counter: string; error_counter_index: number };
+type QueueJson = { captures: string[]; lines?: boolean; buffer_size?: number; error_counter: string; error_counter_index: number };
 export type NotifierJson = ObjectJson & EventRuleJson & QueueJson;
 export type NotifierListJson = { notifiers: ((NotifierJson & Partial<Exactness & NotifierStatus>) | DamagedJson)[] };
 export type MatchedJson = Pick<Attached, "events">;
@@ -69,7 +69,7 @@ export function counterJson({ name, state, backend, object: counter }: Intact<Co
     enabled: counter.enabled,
     kind: shape.kind,
     ...(shape.kind === "keyed"
-      ? { by: shape.by, stats: shape.stats, max_keys: shape.maxKeys }
+      ? { by: shape.by, stats: shape.stats, lines: shape.lines, max_keys: shape.maxKeys }
       : { dimensions: shape.dimensions }),
     bitness: counter.bitness,
     global_sum_step: counter.globalSumStep,
@@ -164,6 +164,7 @@ export const notifierJson = ({ name, state, backend, object: notifier }: Intact<
   enabled: notifier.enabled,
   ...eventRuleJson(notifier),
   captures: notifier.captures,
+  lines: notifier.lines,
   buffer_size: notifier.bufferSize,
   error_counter: notifier.errorCounter,
   error_counter_index: notifier.errorIndex,

@@ -27,6 +27,7 @@ import { blamingLines } from "../../features/user-files/places.ts";
 import type { Invocation } from "../framework/define.ts";
 import { exitStatuses } from "../framework/exit-status.ts";
 import { backendOf } from "../framework/options.ts";
+import { checkKeyedByStack, checkStackOutput, withCountedStacks } from "../framework/stack-output.ts";
 import { checkGateFiles } from "./gate-files.ts";
 import { reportFileOf, requestOf, workloadOf, type CountOptions, type RunOptions } from "./options.ts";
 import { countWorkload, type RunRequest } from "../../features/run/run.ts";
@@ -50,6 +51,7 @@ function gateRequestOf(options: CountOptions): GateRequest {
   const {
     event: probes,
     by,
+    lines,
     filter,
     sum,
     stats,
@@ -64,7 +66,7 @@ function gateRequestOf(options: CountOptions): GateRequest {
     throw usage("--tolerance needs --baseline", "give one; --max and --min are exact limits");
   }
   return {
-    counting: { probes, by, filter, sum, stats, since, match, maxKeys },
+    counting: { probes, by, lines, filter, sum, stats, since, match, maxKeys },
     limits: (["max", "min"] as const).flatMap((kind) => (options[kind] ?? []).map((text) => limitOf(kind, text))),
     tolerances: (options.tolerance ?? []).map(toleranceOf),
     budget,
@@ -100,18 +102,19 @@ async function saveBaseline(path: string, { outcome, request }: Finished): Promi
   const { shape, rule } = request;
   const maxKeys = shape.maxKeys === DEFAULT_MAX_KEYS ? undefined : shape.maxKeys;
   const { probes, filter, sum, since, match } = rule;
-  const counting = { probes, by: shape.by, filter, sum, stats: shape.stats, since, match, maxKeys };
+  const counting = { probes, by: shape.by, lines: shape.lines, filter, sum, stats: shape.stats, since, match, maxKeys };
   const text = baselineText({ ...outcome.result, counting, runs: outcome.repeat?.runs ?? 1 });
   checkFileSize(`the new ${path}`, Buffer.byteLength(text));
   await replaceFile(path, (sink) => sink.write(text));
 }
 
-async function runAndJudge(options: CountOptions, subject: Subject, cleanup: Cleanup): Promise<Finished> {
+async function runAndJudge({ options, format }: Invocation<CountOptions>, subject: Subject, cleanup: Cleanup): Promise<Finished> {
   const repeat =
     options.repeat === undefined ? undefined : parseInteger(options.repeat, "--repeat", { min: 1, max: MAX_RUNS });
   const backend = backendOf(options);
   const { counting, gates, places } = await planGates(gateRequestOf(options));
   const request = subject.requestOf({ ...counting, event: counting.probes });
+  checkKeyedByStack(request.shape.by, options, format);
   const checked = await blamingLines(places, checkCounted(gates, request, backend));
   const judging = isJudged(gates, options) ? gates : undefined;
   const run = { request: checked, backend, repeat, sort: options.sort, gates: judging };
@@ -133,9 +136,10 @@ export async function withGates(
 ): Promise<void> {
   const { options, format, print, setStatus } = invocation;
   checkGateFiles(options);
+  await checkStackOutput(options, format, [options.budget, options.baseline, options.saveBaseline, options.junit]);
   await withCleanup(async (cleanup) => {
     const finished = await findSubject()
-      .then((subject) => runAndJudge(options, subject, cleanup))
+      .then((subject) => runAndJudge(invocation, subject, cleanup))
       .catch((error: unknown) => failInJunit(options.junit, error));
     const { outcome, file, subject } = finished;
     const { result, end, interruption, verdict } = outcome;
@@ -153,7 +157,8 @@ export async function withGates(
       await succeeds(replaceFile(options.junit, (sink) => sink.writeAll(junitReport(outcome, verdict))));
     }
     const shown = { ...outcome, result: { ...result, rows: result.rows.slice(0, options.limit) } };
-    await succeeds(print(subject.finish(gatedReport(shown, saving, format), shown), file?.begin()));
+    const report = subject.finish(gatedReport(shown, saving, format), shown);
+    await succeeds(withCountedStacks(report, shown.result, options, format).then((all) => print(all, file?.begin())));
     const lines = verdictLines(outcome, saving);
     // A table on stderr has ended the workload's last line already.
     if (lines.length > 0 && (format !== "table" || file)) startLine();

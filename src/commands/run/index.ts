@@ -1,9 +1,10 @@
 import type { Command } from "commander";
 import { withCleanup } from "../../common/cleanup.ts";
-import { countsReport } from "../../output/counts.ts";
 import { withEnd } from "../../output/report.ts";
 import { defineCommand, type Invocation } from "../framework/define.ts";
 import { backendOf } from "../framework/options.ts";
+import { stderr } from "../../output/sink.ts";
+import { checkKeyedByStack, checkStackOutput, countsReportFor, withCountedStacks } from "../framework/stack-output.ts";
 import { countFormats, hasGates, reportFileOf, requestOf, type RunOptions, runOptions, workloadOf } from "./options.ts";
 
 async function runPlain(invocation: Invocation<RunOptions>): Promise<void> {
@@ -11,15 +12,17 @@ async function runPlain(invocation: Invocation<RunOptions>): Promise<void> {
   const { checkRun, countWorkload } = await import("../../features/run/run.ts");
   const backend = backendOf(options);
   const request = checkRun(requestOf(options, invocation.args), backend);
+  checkKeyedByStack(request.shape.by, options, format);
+  await checkStackOutput(options, format);
   await withCleanup(async (cleanup) => {
     const file = reportFileOf(options, cleanup);
     const { result, end } = await countWorkload(request, await workloadOf(invocation), backend, options);
-    const report = withEnd(countsReport(result), end);
+    const report = withEnd(countsReportFor(result, options, format, stderr), end);
     if (format === "prometheus") {
       const { runMetrics } = await import("../../features/metrics/prometheus.ts");
       report.formats = { prometheus: () => runMetrics(result, { end }) };
     }
-    await print(report, file?.begin());
+    await print(await withCountedStacks(report, result, options, format), file?.begin());
     setStatus(end.status);
   });
 }
@@ -39,6 +42,8 @@ export function register(parent: Command): void {
       "hitctl run -e 'syscall-exit:*' --filter 'ret < 0' --by event,errno -- make",
       "hitctl run -e syscall:write --by 'log2(count)' -- ./server",
       "hitctl run -e syscall-exit:fsync --stats duration -- ./test.sh",
+      "hitctl run -e syscall:futex --by caller --lines -- ./app",
+      "hitctl run -e uprobe:libc:malloc --by ustack --sum arg0 --flamegraph allocs.html -- ./app",
       "hitctl run --max 'syscall:fsync=50' --max 'syscall:open*=2000' -- npm test",
       "hitctl run --repeat 5 --save-baseline counts.json -- ./app",
       "hitctl run --baseline counts.json --tolerance 5% --format markdown -- ./app",

@@ -7,6 +7,7 @@ import { ReportFile } from "../../output/report-file.ts";
 import * as shared from "../framework/counting-options.ts";
 import type { Invocation } from "../framework/define.ts";
 import { flag, listOption, pathOption, valueOption, backendOption, type OptionsOf } from "../framework/options.ts";
+import { flameGraphOption, stackFormats } from "../framework/stack-output.ts";
 import type { RunRequest } from "../../features/run/run.ts";
 
 /** The gates' values stay as typed, so that a plain run loads nothing that parses them. */
@@ -32,7 +33,7 @@ export const gateGroup = (repeating: string) =>
 export const hasGates = (options: object): boolean =>
   gateOptions("").some((option) => option.attributeName() in options);
 
-export const countFormats = [...commonFormats, "prometheus"] as const;
+export const countFormats = [...commonFormats, "prometheus", ...stackFormats] as const;
 
 /** What `run` and `stat` share. */
 export const countOptions = (outputHelp: string) =>
@@ -43,6 +44,7 @@ export const countOptions = (outputHelp: string) =>
     flag("--per-cpu", "give a row for each CPU"),
     ...shared.rowOptions(),
     pathOption("-o, --output <file>", outputHelp),
+    flameGraphOption(),
     backendOption(),
   ] as const;
 

@@ -5,11 +5,11 @@ import type { Arrangement, CountResult } from "../../counting/result.ts";
 import { checkRun, type CheckedRun } from "../../features/run/run.ts";
 import { intervalReport, timedReport } from "../../features/stat/report.ts";
 import { withStat, type Stat, type StatSettings, type TimedReading } from "../../features/stat/stat.ts";
-import { countsReport } from "../../output/counts.ts";
 import type { ReportFile } from "../../output/report-file.ts";
 import { stdout } from "../../output/sink.ts";
 import type { Invocation } from "../framework/define.ts";
 import { backendOf } from "../framework/options.ts";
+import { checkKeyedByStack, checkStackOutput, countsReportFor, withCountedStacks } from "../framework/stack-output.ts";
 import { reportFileOf } from "../run/options.ts";
 import { settingsOf, statRequestOf, type StatOptions } from "./options.ts";
 
@@ -59,14 +59,16 @@ export async function statPlain(invocation: Invocation<StatOptions>, follow?: Fo
   const backend = backendOf(options);
   const settings = await settingsOf(options);
   const request = checkRun(statRequestOf(options, settings), backend);
+  checkKeyedByStack(request.shape.by, options, format);
+  await checkStackOutput(options, format);
   await withCleanup(async (cleanup) => {
     const file = reportFileOf(options, cleanup);
     const counted = await countTarget({ invocation, settings, file, follow }, request, backend, options);
-    const report = timedReport(countsReport(counted.result), counted);
+    const report = timedReport(countsReportFor(counted.result, options, format), counted);
     if (format === "prometheus") {
       const { runMetrics } = await import("../../features/metrics/prometheus.ts");
       report.formats = { prometheus: () => runMetrics(counted.result, counted) };
     }
-    await print(report, file?.begin());
+    await print(await withCountedStacks(report, counted.result, options, format), file?.begin());
   });
 }

@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { HitctlError } from "../../common/errors.ts";
 import { defineCommand } from "../framework/define.ts";
+import { isStackFormat } from "../framework/stack-output.ts";
 import { countFormats, hasGates } from "../run/options.ts";
 import { statOptions } from "./options.ts";
 
@@ -17,14 +18,15 @@ export function register(parent: Command): void {
       "hitctl stat -e 'syscall-exit:*' --filter 'ret < 0' --by event,errno --tree 4242 --interval 1s --json",
       "hitctl stat -e syscall-exit:fsync --by 'path(fd)' --stats duration --unit postgresql",
       "hitctl stat -e tracepoint:block:block_rq_complete --since tracepoint:block:block_rq_issue --match dev,sector --stats duration -a",
+      "hitctl stat -e tracepoint:sched:sched_switch --by kstack,ustack --tree 4242 --format folded",
       "hitctl stat -e syscall:fsync --max '*=100' --tree 4242 --duration 1m",
     ],
     formats: countFormats,
     options: statOptions(),
     async run(invocation) {
       const { options, format } = invocation;
-      if (format === "prometheus" && options.interval !== undefined) {
-        throw new HitctlError("USAGE", "--format prometheus has no place for intervals", {
+      if ((format === "prometheus" || isStackFormat(format)) && options.interval !== undefined) {
+        throw new HitctlError("USAGE", `--format ${format} has no place for intervals`, {
           hint: "leave out --interval, or scrape a named counter with hitctl serve",
         });
       }

@@ -47,7 +47,7 @@ export function register(tprof: Command): void {
       ...scopeOptions(),
     ],
     async run({ options }) {
-      const { event, frequency, mask, output, callGraph, bufferSize } = options;
+      const { event, frequency, mask, output, callGraph, bufferSize, stackSize } = options;
       const request = {
         events: eventsOf(options),
         mask: mask ?? ALL_COUNTERS,
@@ -55,6 +55,7 @@ export function register(tprof: Command): void {
         output: sampleFileOf(options),
         stacks: callGraph ?? false,
         bufferSize,
+        stackSize,
       };
       const maskAlone =
         mask !== undefined &&

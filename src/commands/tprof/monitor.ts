@@ -34,7 +34,7 @@ async function launch(
     options,
     format,
   }: Invocation<OptionsOf<typeof commandOptions> & { event?: EventSpec[]; frequency?: number; wholeSystem?: boolean }>,
-  request: Pick<ProfileRequest, "output" | "stacks" | "bufferSize">,
+  request: Pick<ProfileRequest, "output" | "stacks" | "bufferSize" | "stackSize">,
   reportFile?: ReportFile,
 ): Promise<CommandProfile> {
   const { prepareWorkload } = await import("../../workload/create.ts");
@@ -94,8 +94,8 @@ export function register(tprof: Command): void {
     wraps: true,
     async run(invocation) {
       const { args, options, print, setStatus } = invocation;
-      const { callGraph: stacks = false, bufferSize } = options;
-      const sampling = { output: sampleFileOf(options), stacks, bufferSize };
+      const { callGraph: stacks = false, bufferSize, stackSize } = options;
+      const sampling = { output: sampleFileOf(options), stacks, bufferSize, stackSize };
       if (args.length === 0) {
         const { profileTarget, profileTargetOf } = await targetService();
         const targeted = profileTargetOf(await requiredScope(options, ", or a command after --"));

@@ -36,9 +36,9 @@ export interface ApplyFile {
 const objectFields = ["backend", "enabled"] as const;
 const eventRuleFields = ["probes", "filter", "since", "match", "token", ...scopeMembers] as const;
 const ruleFields = [...eventRuleFields, "index", "key_template", "sum", "ust_mode"] as const;
-const shapeFields = ["by", "max_keys", "stats", "size", "dimensions"] as const;
+const shapeFields = ["by", "lines", "max_keys", "stats", "size", "dimensions"] as const;
 const counterFields = [...shapeFields, "bitness", "global_sum_step", "coalesce_hits", "rules"] as const;
-const notifierFields = ["capture", "buffer_size", "error_counter", "error_counter_index"] as const;
+const notifierFields = ["capture", "lines", "buffer_size", "error_counter", "error_counter_index"] as const;
 
 function dimensionIn(entry: Entry): Dimension {
   if (entry.isScalar) return entry.parse(parseDimension);
@@ -48,8 +48,8 @@ function dimensionIn(entry: Entry): Dimension {
   return { size, underflow: fields.underflow?.integer(indexes), overflow: fields.overflow?.integer(indexes) };
 }
 
-function shapeIn({ by, max_keys, stats, size, dimensions }: Fields<(typeof shapeFields)[number]>): Shape {
-  const [first, second] = [by ?? max_keys ?? stats, size, dimensions].filter((entry) => entry !== undefined);
+function shapeIn({ by, lines, max_keys, stats, size, dimensions }: Fields<(typeof shapeFields)[number]>): Shape {
+  const [first, second] = [by ?? lines ?? max_keys ?? stats, size, dimensions].filter((entry) => entry !== undefined);
   if (first && second) throw second.error(`${second.label} cannot go with ${first.label}`, "keep one of them");
   if (size) return { kind: "indexed", dimensions: [{ size: size.integer({ ...NATURAL, min: 1 }) }] };
   if (dimensions) return { kind: "indexed", dimensions: dimensions.items().map(dimensionIn) };
@@ -58,6 +58,7 @@ function shapeIn({ by, max_keys, stats, size, dimensions }: Fields<(typeof shape
     by: by ? expressionsIn(by) : ["event"],
     maxKeys: max_keys ? maxKeysIn(max_keys) : DEFAULT_MAX_KEYS,
     stats: stats && expressionIn(stats),
+    lines: lines?.boolean() || undefined,
   };
 }
 
@@ -100,6 +101,7 @@ class ApplyReader {
       name,
       ...this.eventRule(entry, fields),
       captures: fields.capture?.items().flatMap(expressionsIn) ?? [],
+      lines: fields.lines?.boolean() || undefined,
       bufferSize: fields.buffer_size && bufferSizeIn(fields.buffer_size),
       errorCounter: fields.error_counter?.parse(checkName),
       errorIndex: fields.error_counter_index?.integer(NATURAL),

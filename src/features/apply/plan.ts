@@ -72,10 +72,10 @@ function isSameRule(wanted: RuleSpec, actual: Rule): boolean {
 }
 
 /** A shape as the file's fields, with null for those that its kind lacks. */
-function shapeFields(shape: Shape): Record<"by" | "maxKeys" | "stats" | "dimensions", unknown> {
-  if (shape.kind === "keyed") return { ...shape, stats: shape.stats ?? null, dimensions: null };
+function shapeFields(shape: Shape): Record<"by" | "maxKeys" | "stats" | "lines" | "dimensions", unknown> {
+  if (shape.kind === "keyed") return { ...shape, stats: shape.stats ?? null, lines: shape.lines ?? false, dimensions: null };
   const dimensions = shape.dimensions.map(({ size, underflow, overflow }) => [size, underflow, overflow]);
-  return { by: null, maxKeys: null, stats: null, dimensions };
+  return { by: null, maxKeys: null, stats: null, lines: false, dimensions };
 }
 
 interface Comparison {
@@ -95,6 +95,7 @@ function compareCounter(spec: CounterSpec, counter: Counter): Comparison {
     by: [wantedShape.by, actualShape.by],
     max_keys: [wantedShape.maxKeys, actualShape.maxKeys],
     stats: [wantedShape.stats, actualShape.stats],
+    lines: [wantedShape.lines, actualShape.lines],
     dimensions: [wantedShape.dimensions, actualShape.dimensions],
     bitness: [spec.bitness, counter.bitness],
     global_sum_step: [spec.globalSumStep, counter.globalSumStep],
@@ -109,6 +110,7 @@ function compareCounter(spec: CounterSpec, counter: Counter): Comparison {
 function compareNotifier(spec: NotifierSpec, notifier: Notifier): Comparison {
   const settings = differing({
     capture: [spec.captures, notifier.captures],
+    lines: [spec.lines ?? false, notifier.lines ?? false],
     buffer_size: [spec.bufferSize, notifier.bufferSize],
     error_counter: [spec.errorCounter, notifier.errorCounter],
     error_counter_index: [spec.errorIndex, notifier.errorIndex],

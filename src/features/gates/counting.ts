@@ -4,12 +4,13 @@ import { matchText, type Counting } from "../user-files/counting-fields.ts";
 
 export type FullCounting = Omit<Counting, "probes" | "by"> & { probes: string[]; by: string[] };
 
-const settings = ["probes", "by", "filter", "sum", "stats", "since", "match"] as const;
+const settings = ["probes", "by", "lines", "filter", "sum", "stats", "since", "match"] as const;
 type Setting = (typeof settings)[number];
 
 function settingText(counting: Counting, setting: Setting): string | undefined {
   if (setting === "probes") return counting.probes && [...new Set(counting.probes)].sort().join(", ");
   if (setting === "match") return counting.match && matchText(counting);
+  if (setting === "lines") return counting.lines ? "true" : undefined;
   return setting === "by" ? counting.by?.join(",") : counting[setting]?.trim();
 }
 
@@ -25,6 +26,7 @@ export function withBudget(flags: Counting, budget: Counting, path: string): Cou
   return {
     probes: (flags.probes ?? budget.probes) && [...new Set([...(budget.probes ?? []), ...(flags.probes ?? [])])],
     by: flags.by ?? budget.by,
+    lines: flags.lines ?? budget.lines,
     filter: flags.filter ?? budget.filter,
     sum: flags.sum ?? budget.sum,
     stats: flags.stats ?? budget.stats,

@@ -1,7 +1,7 @@
 /** Prometheus's text format. */
 import { GLOBAL_CPU, type Row } from "../../counting/counter.ts";
 import type { CountResult } from "../../counting/result.ts";
-import type { Value } from "../../query/value.ts";
+import { flattened, type Value } from "../../query/value.ts";
 import { printable } from "../../output/escape.ts";
 
 export const EXPOSITION_TYPE = "text/plain; version=0.0.4; charset=utf-8";
@@ -12,7 +12,8 @@ export type Series = [labels: string, value: bigint | number | boolean];
 const UNREADABLE = "\\null";
 const needsNoEscape = /^[ !#-[\]-~]*$/;
 
-function labelValue(value: Value | number): string {
+function labelValue(given: Value | number): string {
+  const value = flattened(given);
   if (typeof value === "bigint" || typeof value === "number") return `"${value}"`;
   if (value !== null && needsNoEscape.test(value)) return `"${value}"`;
   return `"${printable(value ?? UNREADABLE).replace(/[\\"]/g, "\\$&")}"`;

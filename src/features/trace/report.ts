@@ -34,7 +34,7 @@ export const traceSummaryText = (summary: WatchSummary): string => {
 const isPlain = (text: string): boolean => /^[!#-~]{2,}$/.test(text) && text !== "null";
 
 const valueText = (value: Value | undefined = null): string =>
-  typeof value === "bigint" || (value !== null && isPlain(value)) ? `${value}` : fieldText(value);
+  typeof value === "bigint" || (typeof value === "string" && isPlain(value)) ? `${value}` : fieldText(value);
 
 /** What goes before each value, for each event's list of names. */
 const labelsByNames = new WeakMap<TracedHit["names"], string[]>();

@@ -11,7 +11,7 @@ import { withCaveats, type Batch, type NotifierStatus } from "../../counting/not
 import { adviceOn } from "../../objects/advice.ts";
 import { localBackend } from "../../objects/backends.ts";
 import { candidatesFor, required, requirementsFor, tryBackends, type Requirements } from "../../objects/choice.ts";
-import { checkExpressionList, checkProbeCount } from "../../objects/validation.ts";
+import { checkExpressionList, checkLines, checkProbeCount } from "../../objects/validation.ts";
 import { columnOf } from "../../query/columns.ts";
 import { isReturnProbe, isTimed } from "../../query/pairing.ts";
 import { parseQuery, type Query } from "../../query/query.ts";
@@ -32,6 +32,7 @@ const LAST_RECORDS_MS = 200;
 export interface TraceSpec extends EventRule, Pick<TraceRequest, "bufferSize"> {
   /** Undefined for the usual ones and each event's own fields. */
   captures: string[] | undefined;
+  lines?: boolean;
   /** The command's first word, if there is a command. */
   program: string | undefined;
 }
@@ -44,6 +45,7 @@ export function checkTrace(spec: TraceSpec, choice: BackendChoice): TraceRequest
   const { captures, program, bufferSize } = spec;
   checkProbeCount(spec);
   checkExpressionList(captures ?? [], "--capture", MAX_CAPTURES);
+  checkLines(spec.lines, captures ?? [], "--capture");
   const query = { ...parseQuery(spec, "capture", captures ?? ["pid", "comm", "event"]), program, ownFields: !captures };
   if (!captures) query.columns.unshift(columnOf("$ctx.time", "time"));
   // Whoever asks about a duration wants to see it, on each event that has one.

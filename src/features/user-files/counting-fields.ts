@@ -13,10 +13,11 @@ export interface Counting extends SinceText {
   filter?: string;
   sum?: string;
   stats?: string;
+  lines?: boolean;
   maxKeys?: number;
 }
 
-export const countingFields = ["probes", "by", "filter", "sum", "stats", "since", "match", "max_keys"] as const;
+export const countingFields = ["probes", "by", "lines", "filter", "sum", "stats", "since", "match", "max_keys"] as const;
 
 function someItems(entry: Entry): Entry[] {
   const items = entry.items();
@@ -86,10 +87,11 @@ export const placesIn = ({
 ];
 
 export function countingIn(fields: Fields<(typeof countingFields)[number]>): Counting {
-  const { probes, by, filter, sum, stats, since, match, max_keys } = fields;
+  const { probes, by, lines, filter, sum, stats, since, match, max_keys } = fields;
   return {
     probes: probes && probesIn(probes),
     by: by && expressionsIn(by),
+    lines: lines?.boolean() || undefined,
     filter: filter && expressionIn(filter),
     sum: sum && expressionIn(sum),
     stats: stats && expressionIn(stats),

@@ -31,6 +31,10 @@ export class Entry {
     return this.tree.kind === "scalar";
   }
 
+  get isList(): boolean {
+    return this.tree.kind === "list";
+  }
+
   get isQuoted(): boolean {
     return this.tree.kind === "scalar" && this.tree.quoted;
   }

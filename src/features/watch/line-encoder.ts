@@ -9,7 +9,7 @@ export interface LineForm {
   /** What goes before each capture. */
   labels: string[];
   tail: string;
-  text(value: string | null): string;
+  text(value: Exclude<Value, bigint>): string;
   /** What ends the line in place of `tail`, if the record has an integer that a JSON reader might round. */
   unsafeEnd?(record: readonly Value[]): string;
 }

@@ -11,7 +11,7 @@ import { LineEncoder } from "./line-encoder.ts";
 import type { BackendName } from "../../counting/backend.ts";
 import { type Token, type Exactness, exactnessJson } from "../../output/json-members.ts";
 import { caveatsAbout } from "../../output/print.ts";
-import type { Value } from "../../query/value.ts";
+import { flattened, type Value } from "../../query/value.ts";
 
 export interface WatchedNotifier {
   name: string;
@@ -98,8 +98,10 @@ const json = (): WatchFormat => ({
 });
 
 /** Quoted where it could pass for several captures. */
-export const fieldText = (value: string | null): string =>
-  value !== null && /[\s"]/.test(value) ? `"${printable(value).replaceAll('"', '\\"')}"` : datumText(value);
+export function fieldText(given: Exclude<Value, bigint>): string {
+  const value = flattened(given);
+  return value !== null && /[\s"]/.test(value) ? `"${printable(value).replaceAll('"', '\\"')}"` : datumText(value);
+}
 
 /** Gives the values of a record with the source's durations as people read them, such as `1.2ms`. */
 export function durationsShown(source: StreamSource): (values: Value[], names?: readonly string[]) => Value[] {

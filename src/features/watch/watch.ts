@@ -2,6 +2,9 @@
 import { announce } from "../../common/announce.ts";
 import { explainFailure } from "../../common/failure.ts";
 import { plural } from "../../common/text.ts";
+import type { Caveat } from "../../counting/caveats.ts";
+import { TruncatedStacks } from "../../counting/stacks.ts";
+import { stackKindOf } from "../../query/stack.ts";
 import type { NotifierStatus } from "../../counting/notifier.ts";
 import { NonBlockingWriter } from "../../sys/ipc/non-blocking-writer.ts";
 import { pause } from "../../sys/waiting/file-lock.ts";
@@ -57,6 +60,8 @@ export class Watch<Record> {
   private failure: unknown;
   /** How many of the delivered records have a capture that could not be read. */
   private readonly withNull = new Map<Feed<Record>, number>();
+  /** For the feeds that capture a stack. */
+  private readonly truncated = new Map<Feed<Record>, TruncatedStacks>();
   private readonly checkedAt = new Map<Feed<Record>, number>();
 
   constructor(
@@ -67,6 +72,7 @@ export class Watch<Record> {
     this.writer = new NonBlockingWriter(settings.fd);
     this.writing = `write to ${["stdout", "stderr"][settings.fd - 1] ?? "the output file"}`;
     this.formatters = new Map(feeds.map((each) => [each, format.hitFormatter(each.notifier)]));
+    for (const feed of feeds) if (feed.notifier.captures.some(stackKindOf)) this.truncated.set(feed, new TruncatedStacks());
   }
 
   private fail(failure: unknown): void {
@@ -101,7 +107,11 @@ export class Watch<Record> {
   /** Takes the first `count` of `records` away, as they have been written. */
   private async acknowledge(feed: Feed<Record>, records: Record[], count: number): Promise<void> {
     let withNull = this.withNull.get(feed) ?? 0;
-    for (const record of records.splice(0, count)) if (feed.valuesOf(record).includes(null)) withNull++;
+    const truncated = this.truncated.get(feed);
+    for (const record of records.splice(0, count)) {
+      if (feed.valuesOf(record).includes(null)) withNull++;
+      truncated?.add(feed.valuesOf(record), 1n);
+    }
     this.withNull.set(feed, withNull);
     this.delivered += count;
     feed.budget -= count;
@@ -186,7 +196,8 @@ export class Watch<Record> {
       const status = await feed.status({ isLast: true });
       const withNull = this.withNull.get(feed) ?? 0;
       const message = `a capture could not be read for ${plural(withNull, "hit")}, and is null`;
-      return withNull > 0 ? { ...status, caveats: [...status.caveats, { code: "values_unknown", message }] } : status;
+      const unknown: Caveat[] = withNull > 0 ? [{ code: "values_unknown", message }] : [];
+      return { ...status, caveats: [...status.caveats, ...unknown, ...(this.truncated.get(feed)?.caveats() ?? [])] };
     } catch (error) {
       if (feed.isRemoved) return undefined;
       throw error;

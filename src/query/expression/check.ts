@@ -31,6 +31,8 @@ class Checker<Field extends EventField> implements Checking<Field> {
   constructor(
     readonly source: string,
     readonly event: EventInfo<Field>,
+    /** The root of a key or a capture. */
+    private readonly column?: Node,
   ) {}
 
   quote(node: Node): string {
@@ -44,7 +46,7 @@ class Checker<Field extends EventField> implements Checking<Field> {
       case "string":
         return { op: "text", value: literalText(node.parts), type: { kind: "string" } };
       case "name":
-        return resolveName(this.source, node, this.event);
+        return this.name(node);
       case "call":
         return checkCall(this, node);
       case "not":
@@ -56,6 +58,13 @@ class Checker<Field extends EventField> implements Checking<Field> {
       case "binary":
         return this.binary(node);
     }
+  }
+
+  private name(node: Node & { kind: "name" }): Term<Field> {
+    const term = resolveName(this.source, node, this.event);
+    if (term.op !== "stack" || node === this.column) return term;
+    const hint = "give it to --by or --capture, and pick from the result with jq, or with --key on a named counter";
+    throw expressionError(this.source, node, `${term.what} can only be a whole key or capture`, hint);
   }
 
   integer(node: Node, term = this.term(node)): IntegerTerm<Field> {
@@ -176,7 +185,7 @@ class Checker<Field extends EventField> implements Checking<Field> {
 
 /** Checks a key or capture against one event. */
 export const checkValue = <Field extends EventField>(expression: Expression, event: EventInfo<Field>): Term<Field> =>
-  new Checker(expression.source, event).term(expression.root);
+  new Checker(expression.source, event, expression.root).term(expression.root);
 
 /** Checks a filter, sum or index against one event. A filter passes a hit when it is not 0. */
 export const checkInteger = <Field extends EventField>(

@@ -3,6 +3,7 @@ import { integerType, type EventField, type IntegerType } from "../event.ts";
 import { matchParts, type GlobPart } from "../glob.ts";
 import { eventText, MAX_STRING_BYTES } from "../../common/text.ts";
 import { ipAddressText } from "../socket-address.ts";
+import type { StackKind } from "../stack.ts";
 import { integerValue, type Value } from "../value.ts";
 import { calculate, holds, rangeOfType } from "./arithmetic.ts";
 import type { Comparison } from "./syntax.ts";
@@ -29,6 +30,7 @@ export interface Hit<Field extends EventField> {
   integerAt?(memory: Memory, address: bigint, type: IntegerType): bigint | null;
   lookUp?(term: LookupTerm<Field>, operand: bigint): Buffer | null;
   processText?(term: ProcessTerm<Field>): Buffer | null;
+  stack?(kind: StackKind): Value;
 }
 
 /** A hit of which nothing can be read. */
@@ -121,7 +123,8 @@ export function bytesOf<Field extends EventField>(term: StringTerm<Field>, hit: 
       return operand === null ? null : (hit.lookUp?.(term, operand) ?? null);
     }
     case "name":
-      throw new Error("a name has no bytes");
+    case "stack":
+      throw new Error(`a ${term.op} has no bytes`);
     case "process":
       return hit.processText?.(term) ?? null;
   }
@@ -191,6 +194,7 @@ export function evaluateValue<Field extends EventField>(term: Term<Field>, hit: 
     return value === null ? null : integerValue(value, term.type.display);
   }
   if (term.op === "text") return term.value;
+  if (term.op === "stack") return hit.stack?.(term.what) ?? null;
   if (term.op === "name") {
     const value = evaluateInteger(term.operand, hit);
     return value === null ? null : term.naming.print(value);

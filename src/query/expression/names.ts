@@ -1,5 +1,6 @@
 import { integerType, type EventField, type EventInfo, type IntegerType } from "../event.ts";
 import { didYouMean, nearNames } from "../../common/suggest.ts";
+import { stackKinds } from "../stack.ts";
 import { askedBy } from "./call-facts.ts";
 import { expressionError, type Node } from "./syntax.ts";
 import { constantNamed, constantNames, errnoNaming } from "../naming/linux.ts";
@@ -14,7 +15,7 @@ const lttngSpellings = new Map([
 export { constant };
 
 /** As a bare name, each of these is a context only on an event that has no field of that name. */
-const yieldingContexts: readonly string[] = ["time", ...processTexts];
+const yieldingContexts: readonly string[] = ["time", ...processTexts, ...stackKinds];
 
 /** The context that `name` stands for on every event, in any of its spellings. */
 export function contextNamed(name: string): ContextName | undefined {
@@ -54,7 +55,7 @@ function missingField(source: string, node: Node & { name: string }, event: Even
     .map(({ name }) => (contextNamed(name) || name === "event" ? `args.${name}` : name));
   const positions = event.args.length > 1 ? [`arg0 to arg${event.args.length - 1}`] : event.args.map(() => "arg0");
   const results = event.ret ? ["ret", "errno"] : [];
-  const contexts = [...Object.keys(contextTypes), ...processTexts];
+  const contexts = [...Object.keys(contextTypes), ...processTexts, ...stackKinds];
   const fields = [...new Set([...own, ...positions, ...results])];
   const pairing = pairingHint(node.name, event);
   if (pairing) return expressionError(source, node, `${event.name} has no ${node.name}`, pairing);
@@ -92,6 +93,8 @@ export function resolveName<Field extends EventField>(
   if (context) return { op: "context", name: context, type: contextTypes[context] };
   const what = processTexts.find((text) => name === `$ctx.${text}`);
   if (what) return { op: "process", what, asked: askedBy(event), type: { kind: "string" } };
+  const stack = stackKinds.find((kind) => name === `$ctx.${kind}`);
+  if (stack) return { op: "stack", what: stack, type: { kind: "string" } };
 
   if (name === "errno" && event.ret) {
     const operand = resolveName(source, { ...node, name: "ret" }, event);

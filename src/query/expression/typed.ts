@@ -10,6 +10,7 @@ import {
 import { userNaming } from "../naming/machine.ts";
 import type { Naming } from "../naming/naming.ts";
 import type { GlobPart } from "../glob.ts";
+import type { StackKind } from "../stack.ts";
 import type { Arithmetic, Comparison } from "./syntax.ts";
 
 export const contextTypes = {
@@ -88,6 +89,8 @@ export type StringTerm<Field extends EventField = EventField> = { type: StringTy
   | { op: "process"; what: ProcessText; asked?: AskedExec<Field> }
   /** Never the subject of a match, which becomes a test of the operand. */
   | { op: "name"; operand: IntegerTerm<Field>; naming: Naming }
+  /** Only ever a whole key or capture. */
+  | { op: "stack"; what: StackKind }
 );
 
 export type LookupTerm<Field extends EventField> = StringTerm<Field> & { op: "lookup" };

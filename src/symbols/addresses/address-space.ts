@@ -12,7 +12,7 @@ export interface Region<Content> {
 export class AddressSpace<Content> {
   private readonly starts: Address[];
 
-  constructor(private readonly regions: readonly Region<Content>[] = []) {
+  constructor(readonly regions: readonly Region<Content>[] = []) {
     this.starts = regions.map(({ start }) => start);
   }
 

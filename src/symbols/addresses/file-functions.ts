@@ -1,4 +1,3 @@
-import { SegmentType } from "../../abi/elf.ts";
 import { tablesWithDebug } from "../debug-file.ts";
 import type { ElfFile, ElfSection } from "../elf.ts";
 import type { ElfSymbol, Symbols } from "../elf-tables.ts";
@@ -6,8 +5,8 @@ import { byFamiliarity } from "../function-name.ts";
 import { ifReadable } from "../input-file.ts";
 import { FunctionTable, lastAtOrBelow, type FunctionFinder, type FunctionRange } from "./function-table.ts";
 import { pltStubs } from "./plt-stubs.ts";
+import { LoadedSegments } from "./segments.ts";
 
-const MAX_SEGMENTS = 64;
 const MAX_ALIASES = 64;
 
 /** Sorted, each once, without -1. */
@@ -26,7 +25,6 @@ function distinct(values: Float64Array): Float64Array {
  * program's functions, so only their addresses are read up front.
  */
 export class FileFunctions implements FunctionFinder {
-  private readonly segments: { address: number; offset: number; size: number }[];
   private readonly sections: ElfSection[];
   private readonly stubs: FunctionTable;
   private readonly tables: Symbols[];
@@ -37,16 +35,15 @@ export class FileFunctions implements FunctionFinder {
   private readonly ranges: (FunctionRange | undefined)[];
 
   constructor(elf: ElfFile, root?: string) {
-    const loaded = elf.segments.filter(({ type }) => type === SegmentType.LOAD).slice(0, MAX_SEGMENTS);
-    this.segments = loaded.map(({ vaddr, offset, filesz }) => ({ address: Number(vaddr), offset, size: filesz }));
+    const segments = new LoadedSegments(elf);
     this.sections = elf.sections.filter(({ addr }) => addr > 0n);
-    this.stubs = new FunctionTable(pltStubs(elf).map((stub) => ({ ...stub, start: this.offsetOf(stub.start) })));
+    this.stubs = new FunctionTable(pltStubs(elf).map((stub) => ({ ...stub, start: segments.offsetOf(stub.start) })));
     const { tables } = tablesWithDebug(elf, root);
     this.tables = tables;
 
     const offsets = new Float64Array(tables.length * Math.max(0, ...tables.map(({ count }) => count))).fill(-1);
     tables.forEach((table, number) =>
-      table.forEachFunction((index, address) => (offsets[index * tables.length + number] = this.offsetOf(address))),
+      table.forEachFunction((index, address) => (offsets[index * tables.length + number] = segments.offsetOf(address))),
     );
     this.starts = distinct(offsets);
     this.firstSymbol = new Int32Array(this.starts.length).fill(-1);
@@ -66,13 +63,10 @@ export class FileFunctions implements FunctionFinder {
     return range && offset - range.start < range.size ? range : this.stubs.find(offset);
   }
 
-  /** -1 for an address that is not loaded from the file. */
-  private offsetOf(address: number): number {
-    for (const segment of this.segments) {
-      const distance = address - segment.address;
-      if (distance >= 0 && distance < segment.size) return segment.offset + distance;
-    }
-    return -1;
+  /** Every function, where `find` reads only those that are asked for. */
+  all(): FunctionRange[] {
+    const named = Array.from(this.starts, (_, place) => this.rangeAt(place)).filter(({ size }) => size > 0);
+    return [...named, ...this.stubs.functions];
   }
 
   private rangeAt(place: number): FunctionRange {

@@ -1,8 +1,11 @@
 import { basename } from "node:path";
-import { demangle } from "../demangle.ts";
+import { demangleSymbol } from "../demangle.ts";
+import type { SourcePlace } from "../dwarf/source-lines.ts";
+import type { CodeFile } from "./code-file.ts";
 import { AddressSpace } from "./address-space.ts";
-import { addressOf, FunctionTable, type Address, type FunctionFinder, type FunctionRange } from "./function-table.ts";
-import { isFilePath, mappedFunctions, type MappingRecord } from "./mapped-file.ts";
+import { addressOf, type Address, type FunctionFinder, type FunctionRange } from "./function-table.ts";
+import { isFilePath, isOwnVdso, openRecorded, type MappingRecord } from "./mapped-file.ts";
+import { ownVdso, VDSO } from "./vdso.ts";
 
 export type CodeKind = "user" | "kernel" | "jit";
 
@@ -17,12 +20,23 @@ export interface Frame {
   kind: CodeKind;
   /** Where the function starts in its object. */
   start: number;
+  /** With lines, a frame is one line of its function. Innermost first, where inlined calls lead to it. */
+  places?: SourcePlace[];
+}
+
+/** The names in a file, by offset. */
+export interface FileNames {
+  functions: FunctionFinder;
+  placesAt(offset: number): SourcePlace[] | undefined;
 }
 
 export interface FunctionSources {
   kernel(): FunctionFinder;
   jit(pid: number): FunctionFinder;
-  vdso(): FunctionFinder;
+  /** What a profile has kept of a file's names. The file itself is read only for what those lack. */
+  saved(mapping: MappingRecord): FileNames | undefined;
+  /** Whether this kernel's vdso is the one that was mapped. */
+  isSameBoot: boolean;
 }
 
 /** A file or other body of code, whose functions are loaded at its first sample. */
@@ -30,11 +44,13 @@ interface CodeObject {
   unnamed: Frame;
   load(): FunctionFinder;
   table?: FunctionFinder;
+  placesAt?(offset: number): SourcePlace[];
+  /** With lines: by position. */
+  placed?: Map<number, Frame>;
 }
 
 export type ProcessSpace = AddressSpace<CodeObject>;
 
-const NO_FUNCTIONS = new FunctionTable([]);
 const EMPTY_SPACE: ProcessSpace = new AddressSpace();
 
 /** What a stack shows for a frame: `[libc.so.6]` where the function is not known. */
@@ -49,11 +65,15 @@ export class Symbolizer {
   private readonly files = new Map<string, CodeObject>();
   private readonly jitCode = new Map<number, CodeObject>();
   private readonly framesByFunction = new WeakMap<FunctionRange, Frame>();
+  private readonly framesByLine = new Map<string, Frame>();
   private frameCount = 0;
   private readonly unknown = this.addFrame(undefined, "[unknown]", "user", 0);
   private readonly kernel: CodeObject;
 
-  constructor(private readonly sources: FunctionSources) {
+  constructor(
+    private readonly sources: FunctionSources,
+    private readonly lines = false,
+  ) {
     this.kernel = { unnamed: this.addFrame(undefined, "[kernel]", "kernel", 0), load: () => sources.kernel() };
   }
 
@@ -90,8 +110,11 @@ export class Symbolizer {
   frameAt(pid: number, address: Address, inKernel: boolean): Frame {
     if (inKernel) return this.frameIn(this.kernel, address);
     const region = this.spaceOf(pid).find(address);
-    if (region) return this.frameIn(region.content, address + region.shift);
-    return this.frameIn(this.jitCodeOf(pid), address);
+    const inFile = region && this.frameIn(region.content, address + region.shift);
+    // A JIT compiler may write its code to a file, or copy a file's code elsewhere.
+    const jit = inFile?.name === undefined ? this.frameIn(this.jitCodeOf(pid), address) : undefined;
+    if (!region || !inFile || jit?.name !== undefined) return jit as Frame;
+    return this.lines ? this.lineOf(inFile, region.content, address + region.shift) : inFile;
   }
 
   /** Where `frame`, which `frameAt` has just given for `address`, starts in the process. */
@@ -106,11 +129,21 @@ export class Symbolizer {
     if (!frame) {
       const { object: path, kind } =
         object.unnamed === this.unknown ? ({ object: "[jit]", kind: "jit" } as const) : object.unnamed;
-      const name = range.name.endsWith("@plt") ? `${demangle(range.name.slice(0, -4))}@plt` : demangle(range.name);
-      frame = this.addFrame(name, path, kind, range.start);
+      frame = this.addFrame(demangleSymbol(range.name), path, kind, range.start);
       this.framesByFunction.set(range, frame);
     }
     return frame;
+  }
+
+  private lineOf(frame: Frame, object: CodeObject, position: number): Frame {
+    const known = (object.placed ??= new Map<number, Frame>()).get(position);
+    if (known) return known;
+    const places = object.placesAt?.(position) ?? [];
+    const key = `${frame.id} ${JSON.stringify(places)}`;
+    const line = places.length === 0 ? frame : (this.framesByLine.get(key) ?? { ...frame, id: this.frameCount++, places });
+    this.framesByLine.set(key, line);
+    object.placed.set(position, line);
+    return line;
   }
 
   private addFrame(name: string | undefined, object: string, kind: CodeKind, start: number): Frame {
@@ -124,20 +157,36 @@ export class Symbolizer {
   }
 
   /** Undefined for anonymous memory. */
-  private objectOf({ path, pid, build_id, stamp, start }: MappingRecord): CodeObject | undefined {
-    if (path !== "[vdso]" && !isFilePath(path)) return undefined;
-    // A 32-bit process has another vdso, and maps it low.
-    const isOwnVdso = path === "[vdso]" && start.length > 8;
-    const key = `${build_id} ${stamp} ${isOwnVdso} ${path}`;
-    const load = (): FunctionFinder => {
-      if (path === "[vdso]") return isOwnVdso ? this.sources.vdso() : NO_FUNCTIONS;
-      const found = mappedFunctions(path, pid, { build_id, stamp });
-      if (typeof found !== "string") return found;
-      this.problems.set(path, found);
-      return NO_FUNCTIONS;
-    };
+  private objectOf(mapping: MappingRecord): CodeObject | undefined {
+    const { path, build_id, stamp, start } = mapping;
+    const isMemory = path.startsWith("/memfd:") && (build_id ?? stamp) === undefined;
+    if (path !== VDSO && (!isFilePath(path) || isMemory)) return undefined;
+    const key = `${build_id} ${stamp} ${isOwnVdso(path, addressOf(start))} ${path}`;
     let object = this.files.get(key);
-    if (!object) this.files.set(key, (object = { unnamed: this.addFrame(undefined, path, "user", 0), load }));
+    if (!object) this.files.set(key, (object = this.fileObject(mapping)));
     return object;
+  }
+
+  private fileObject(mapping: MappingRecord): CodeObject {
+    const { path } = mapping;
+    const isForeign = path === VDSO && !isOwnVdso(path, addressOf(mapping.start));
+    const saved = isForeign ? undefined : this.sources.saved(mapping);
+    let opened: { file: CodeFile | undefined } | undefined;
+    const open = (): CodeFile | undefined => {
+      if (path === VDSO) return this.sources.isSameBoot && !isForeign ? ownVdso() : undefined;
+      const found = openRecorded(mapping);
+      const file = typeof found === "string" ? undefined : found;
+      if (!file?.functions() && !saved) this.problems.set(path, typeof found === "string" ? found : "unreadable");
+      // This reads the lines too, so that the file need not stay open.
+      if (this.lines) file?.placesAt(0);
+      file?.close();
+      return file;
+    };
+    const file = (): CodeFile | undefined => (opened ??= { file: open() }).file;
+    return {
+      unnamed: this.addFrame(undefined, path, "user", 0),
+      load: () => ({ find: (offset) => saved?.functions.find(offset) ?? file()?.functions()?.find(offset) }),
+      placesAt: (offset) => saved?.placesAt(offset) ?? file()?.placesAt(offset) ?? [],
+    };
   }
 }

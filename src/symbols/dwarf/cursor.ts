@@ -63,6 +63,11 @@ export class Cursor {
   skipString(): void {
     const start = this.at;
     while (this.byte() !== 0);
-    this.elf.spend(this.at - start);
+    this.spend(this.at - start);
+  }
+
+  /** Counts against the file's limit on work, for bytes that many entries may refer to. */
+  spend(bytes: number): void {
+    this.elf.spend(bytes);
   }
 }

@@ -39,6 +39,12 @@ export class DwarfFile implements UnitFile {
     return section.from(at);
   }
 
+  /** Reads all that lines and inlined calls need, so that the file can be closed. */
+  readSections(): void {
+    for (const name of ["abbrev", "addr", "line", "line_str", "ranges", "rnglists", "str", "str_offsets"]) this.cursor(name, 0);
+    this.alt?.readSections();
+  }
+
   abbreviations(offset: number, encoding: Encoding): Map<number, Abbreviation> {
     const key = `${offset} ${encoding.version} ${encoding.addressSize} ${encoding.offsetSize}`;
     let table = this.tables.get(key);

@@ -7,10 +7,7 @@ import type { ElfFile } from "../elf.ts";
 import { splitCompilerSuffix } from "../function-name.ts";
 import { fromDwarf, type DwarfFile } from "./dwarf-file.ts";
 import { startAddress } from "./ranges.ts";
-import type { Entry, Unit } from "./unit.ts";
-
-/** A copy of a function refers to its abstract instance, and that to its declaration. LTO adds a step. */
-const MAX_REFERENCES = 8;
+import { referencesFrom, type Entry, type Unit } from "./unit.ts";
 
 /** A function in the source, of which there may be several copies in the code. */
 interface Origin {
@@ -25,16 +22,6 @@ interface Origin {
 interface Copy {
   address: number;
   origin: Origin | undefined;
-}
-
-function referencesFrom(first: Entry): Entry[] {
-  const chain = [first];
-  for (let entry = first; chain.length < MAX_REFERENCES; chain.push(entry)) {
-    const next = entry.reference(Attribute.ABSTRACT_ORIGIN) ?? entry.reference(Attribute.SPECIFICATION);
-    if (!next) break;
-    entry = next.file.entryAt(next.offset);
-  }
-  return chain;
 }
 
 function originFrom(chain: readonly Entry[], user: Unit): Origin {

@@ -1,6 +1,7 @@
 import { createRequire } from "node:module";
 import type * as Zlib from "node:zlib";
-import { ELFCOMPRESS_ZLIB, SHF_COMPRESSED } from "../../abi/elf.ts";
+import type * as Zstd from "fzstd";
+import { ELFCOMPRESS_ZLIB, ELFCOMPRESS_ZSTD, SHF_COMPRESSED } from "../../abi/elf.ts";
 import { MAX_TABLE_BYTES, type ElfFile, type ElfSection } from "../elf.ts";
 
 /** In GNU's older way, a section called .zdebug_* starts with "ZLIB" and a big-endian size. */
@@ -13,13 +14,31 @@ const MAX_RATIO = 1032;
 export const debugSection = (elf: ElfFile, name: string): ElfSection | undefined =>
   elf.section(`.debug_${name}`) ?? elf.section(`.zdebug_${name}`);
 
-function inflated(elf: ElfFile, section: ElfSection, stream: Buffer, size: number): Buffer {
+type Compression = { type: number; size: number };
+type Decompressor = (stream: Buffer, size: number) => Buffer;
+
+const load = (name: string): unknown => createRequire(import.meta.url)(name);
+
+const decompressors: Partial<Record<number, Decompressor>> = {
+  [ELFCOMPRESS_ZLIB]: (stream, size) =>
+    // With room to spare, the result is one chunk and is not copied.
+    (load("node:zlib") as typeof Zlib).inflateSync(stream, {
+      chunkSize: Math.min(size, MAX_RATIO * stream.length) + 64,
+      maxOutputLength: size + 1,
+    }),
+  [ELFCOMPRESS_ZSTD](stream, size) {
+    const data = Buffer.alloc(size);
+    (load("fzstd") as typeof Zstd).decompress(stream, data);
+    return data;
+  },
+};
+
+function decompressed(elf: ElfFile, section: ElfSection, stream: Buffer, { type, size }: Compression): Buffer {
+  const decompress = decompressors[type];
+  if (!decompress) throw elf.damaged(`its ${section.name} is compressed with neither zlib nor zstd`);
   if (size > MAX_TABLE_BYTES) throw elf.damaged(`a table is larger than ${MAX_TABLE_BYTES >> 20} MiB`);
   try {
-    // With room to spare, the result is one chunk and is not copied.
-    const chunkSize = Math.min(size, MAX_RATIO * stream.length) + 64;
-    const { inflateSync } = createRequire(import.meta.url)("node:zlib") as typeof Zlib;
-    const data = inflateSync(stream, { chunkSize, maxOutputLength: size + 1 });
+    const data = decompress(stream, size);
     elf.allow(data.length);
     return data;
   } catch {
@@ -36,9 +55,8 @@ export function debugData(elf: ElfFile, name: string): Buffer {
   if (!isGnu && !(section.flags & SHF_COMPRESSED)) return data;
   const headerSize = isGnu ? GNU_HEADER_SIZE : elf.layouts.compression.size;
   if (data.length < headerSize) throw elf.damaged(`its ${section.name} is cut short`);
-  const { type, size } = isGnu
+  const compression = isGnu
     ? { type: ELFCOMPRESS_ZLIB, size: Number(data.readBigUInt64BE(4)) }
     : elf.layouts.compression.decode(data);
-  if (type !== ELFCOMPRESS_ZLIB) throw elf.damaged(`its ${section.name} is not compressed with zlib`);
-  return inflated(elf, section, data.subarray(headerSize), size);
+  return decompressed(elf, section, data.subarray(headerSize), compression);
 }

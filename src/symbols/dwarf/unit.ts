@@ -101,6 +101,28 @@ export class Unit implements Encoding {
   indexedAddress(index: number): number {
     return this.element("addr", Attribute.ADDR_BASE, index, this.addressSize);
   }
+
+  /** Where the text of a value in that form is. */
+  stringAt(form: number | undefined, value: number): Cursor | undefined {
+    switch (form) {
+      case Form.STRING:
+        return this.file.cursor("info", value);
+      case Form.STRP:
+        return this.file.cursor("str", value);
+      case Form.LINE_STRP:
+        return this.file.cursor("line_str", value);
+      case Form.GNU_STRP_ALT:
+        return this.file.alt?.cursor("str", value);
+      case Form.STRX:
+      case Form.STRX1:
+      case Form.STRX2:
+      case Form.STRX3:
+      case Form.STRX4:
+        return this.file.cursor("str", this.element("str_offsets", Attribute.STR_OFFSETS_BASE, value, this.offsetSize));
+      default:
+        return undefined;
+    }
+  }
 }
 
 /** A debugging information entry. Each getter gives undefined for an attribute that it lacks. */
@@ -137,7 +159,7 @@ export class Entry {
 
   string(name: number): string | undefined {
     const value = this.number(name);
-    const cursor = value === undefined ? undefined : this.stringAt(this.form(name), value);
+    const cursor = value === undefined ? undefined : this.unit.stringAt(this.form(name), value);
     return cursor && textFromBytes(cursor.string());
   }
 
@@ -157,26 +179,18 @@ export class Entry {
     for (let i = 0; i < attributes.length; i++) if (attributes[i]?.name === name) return this.values[2 * i + part];
     return undefined;
   }
+}
 
-  private stringAt(form: number | undefined, value: number): Cursor | undefined {
-    const { unit } = this;
-    switch (form) {
-      case Form.STRING:
-        return unit.file.cursor("info", value);
-      case Form.STRP:
-        return unit.file.cursor("str", value);
-      case Form.LINE_STRP:
-        return unit.file.cursor("line_str", value);
-      case Form.GNU_STRP_ALT:
-        return unit.file.alt?.cursor("str", value);
-      case Form.STRX:
-      case Form.STRX1:
-      case Form.STRX2:
-      case Form.STRX3:
-      case Form.STRX4:
-        return unit.file.cursor("str", unit.element("str_offsets", Attribute.STR_OFFSETS_BASE, value, unit.offsetSize));
-      default:
-        return undefined;
-    }
+/** A copy of a function refers to its abstract instance, and that to its declaration. LTO adds a step. */
+const MAX_REFERENCES = 8;
+
+/** An entry, and those that it takes its other attributes from. */
+export function referencesFrom(first: Entry): Entry[] {
+  const chain = [first];
+  for (let entry = first; chain.length < MAX_REFERENCES; chain.push(entry)) {
+    const next = entry.reference(Attribute.ABSTRACT_ORIGIN) ?? entry.reference(Attribute.SPECIFICATION);
+    if (!next) break;
+    entry = next.file.entryAt(next.offset);
   }
+  return chain;
 }

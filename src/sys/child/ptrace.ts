@@ -61,6 +61,14 @@ export function returnValueAtDeath(tid: number): bigint | null {
   return process.arch === "x64" && ptrace(GETREGS, tid, 0, registers) ? registers.readBigInt64LE(X64_RAX_OFFSET) : null;
 }
 
+/** A stopped thread's general registers; none if it has been killed since. */
+export function readRegisters(tid: number): DataView {
+  const registers = Buffer.alloc(REGISTERS_BYTES);
+  const vector = iovec.encode({ iov_base: addressOf(registers), iov_len: registers.length });
+  const size = ptrace(GETREGSET, tid, NT_PRSTATUS, vector) ? Number(iovec.decode(vector).iov_len) : 0;
+  return new DataView(registers.buffer, registers.byteOffset, size);
+}
+
 /** For a thread that is stopped at a system call's exit. */
 export function setReturnValue(tid: number, value: bigint): void {
   if (process.arch === "x64") return void ptrace(POKEUSER, tid, X64_RAX_OFFSET, value);

@@ -131,9 +131,9 @@ export function mapForProbing(path: string, at: readonly UprobeLocation[]): { cl
   return closingAfter(new Descriptor(openSync(path, "r")), ({ fd }) => mapPrivately(fd, size, 0n));
 }
 
-export function mapPrivately(fd: number, size: bigint, offset: bigint): { close(): void } {
+export function mapPrivately(fd: number, size: bigint, offset: bigint): { address: bigint; close(): void } {
   const address = callLong("mmap", 0, size, PROT_READ, MAP_PRIVATE, fd, offset);
-  return { close: () => void call("munmap", address, size) };
+  return { address, close: () => void call("munmap", address, size) };
 }
 
 /** A program does not run inside itself, nor one on a perf event inside any other. */

@@ -43,6 +43,8 @@ export interface MapSpec {
   valueSize: number;
   entries: number;
   mmapable?: boolean;
+  /** A hash map that takes memory only for the entries that it has. */
+  grows?: boolean;
   inner?: BpfMap;
 }
 
@@ -51,6 +53,7 @@ export const u32Bytes = (value: number): Buffer => encodeValue(u32, value);
 const BATCH_BYTES = 1 << 20;
 /** A batch must have room for a whole hash bucket. */
 const MIN_BATCH_ENTRIES = 64;
+const MAX_STALLED_UPDATES = 1000;
 
 export class BpfMap extends BpfObject {
   static override open(path: string): BpfMap {
@@ -67,7 +70,7 @@ export class BpfMap extends BpfObject {
       key_size: spec.keySize ?? 4,
       value_size: spec.valueSize,
       max_entries: spec.entries,
-      map_flags: spec.mmapable ? abi.MapFlag.MMAPABLE : 0,
+      map_flags: (spec.mmapable ? abi.MapFlag.MMAPABLE : 0) | (spec.grows ? abi.MapFlag.NO_PREALLOC : 0),
       inner_map_fd: spec.inner?.fd,
     });
   }
@@ -98,6 +101,17 @@ export class BpfMap extends BpfObject {
 
   update(key: Uint8Array, value: Uint8Array): void {
     bpf("MAP_UPDATE_ELEM", this.element(key, value));
+  }
+
+  /** Stores `count` keys and values that lie end to end. A map that grows may need a moment to find more memory. */
+  updateAll(keys: Buffer, values: Buffer, count: number): void {
+    for (let done = 0, failures = 0; done < count;) {
+      const rest = (all: Buffer): bigint => addressOf(all.subarray(Math.floor(all.length / count) * done));
+      const attr = abi.mapBatchAttr.encode({ map_fd: this.fd, keys: rest(keys), values: rest(values), count: count - done });
+      unlessErrno(++failures < MAX_STALLED_UPDATES ? ["ENOMEM"] : [], () => bpf("MAP_UPDATE_BATCH", attr));
+      const stored = abi.mapBatchAttr.decode(attr).count;
+      [done, failures] = [done + stored, stored > 0 ? 0 : failures];
+    }
   }
 
   delete(key: Uint8Array): void {

@@ -8,31 +8,37 @@ import { ioctl } from "../portable.ts";
 /** Events that share a ring must share a clock; this one can be compared across CPUs. */
 export const monotonicClock = { clockid: 1, flags: AttrFlag.use_clockid };
 
-/** No record is longer than a path and its header. */
+/** No record is longer than a path and its header, but for a copy of a stack. */
 const LARGEST_RECORD = 4224;
 
 /** One CPU's mapped ring. The ring belongs to an idle event on hitctl itself, so it outlives the threads that fill it. */
 export class Ring {
-  /** Whether the latest `take` found no room for another record. */
+  /** Whether the latest reading found no room for another record. */
   wasFull = false;
+  /** How much of a stack its samples copy. */
+  copyBytes = 0;
   private readonly cleanup = new Cleanup();
   private readonly fd: number;
   private readonly control: BigUint64Array;
-  private readonly data: Uint8Array;
+  private readonly data: Buffer;
+  /** For records that go on at the ring's start. */
+  private joined = Buffer.alloc(0);
+  private peeked = 0n;
 
-  /** `size` is a power of two, and a page at least. */
+  /** `size` is a power of two, and a page at least. `watch` hears of every `wakeAfter` bytes. */
   constructor(
     readonly cpu: number,
-    size: number,
+    readonly size: number,
+    wakeAfter = size / 4,
   ) {
     try {
       const flags = monotonicClock.flags | USER_MODE | AttrFlag.disabled | AttrFlag.watermark;
-      const attributes = { ...dummyEvent, ...monotonicClock, flags, wakeup_events: size / 4 };
+      const attributes = { ...dummyEvent, ...monotonicClock, flags, wakeup_events: wakeAfter };
       this.fd = this.cleanup.own(openPerfEvent(attributes, { pid: 0, cpu })).fd;
       const page = pageSize();
       const { memory } = this.cleanup.own(new MemoryMap(this.fd, page + size));
       this.control = new BigUint64Array(memory, 0, page / 8);
-      this.data = new Uint8Array(memory, page, size);
+      this.data = Buffer.from(memory, page, size);
     } catch (error) {
       this.close();
       throw error;
@@ -43,22 +49,31 @@ export class Ring {
     ioctl(eventFd, perfRequests.SET_OUTPUT.number, this.fd);
   }
 
-  /** Calls `onFilling` whenever another quarter has been written. */
   watch(onFilling: () => void): void {
     this.cleanup.own(watchReadable(this.fd, onFilling));
   }
 
+  /** All whole records. They keep their room, and can be read, until `release`. */
+  peek(): Buffer {
+    const tail = Atomics.load(this.control, RingPage.data_tail / 8);
+    this.peeked = Atomics.load(this.control, RingPage.data_head / 8);
+    const [start, length] = [Number(tail % BigInt(this.data.length)), Number(this.peeked - tail)];
+    if (length > 0) this.wasFull = length + LARGEST_RECORD + this.copyBytes > this.data.length;
+    if (start + length <= this.data.length) return this.data.subarray(start, start + length);
+    if (this.joined.length < length) this.joined = Buffer.allocUnsafeSlow(Math.min(2 * length, this.data.length));
+    const beforeWrap = this.data.copy(this.joined, 0, start);
+    this.data.copy(this.joined, beforeWrap, 0, length - beforeWrap);
+    return this.joined.subarray(0, length);
+  }
+
+  release(): void {
+    Atomics.store(this.control, RingPage.data_tail / 8, this.peeked);
+  }
+
   /** Copies out all whole records, and frees their room. */
   take(): Buffer {
-    const head = Atomics.load(this.control, RingPage.data_head / 8);
-    const tail = Atomics.load(this.control, RingPage.data_tail / 8);
-    const records = Buffer.allocUnsafeSlow(Number(head - tail));
-    const start = Number(tail % BigInt(this.data.length));
-    const beforeWrap = this.data.subarray(start, start + records.length);
-    records.set(beforeWrap);
-    records.set(this.data.subarray(0, records.length - beforeWrap.length), beforeWrap.length);
-    Atomics.store(this.control, RingPage.data_tail / 8, head);
-    if (records.length > 0) this.wasFull = records.length + LARGEST_RECORD > this.data.length;
+    const records = Buffer.from(this.peek());
+    this.release();
     return records;
   }
 

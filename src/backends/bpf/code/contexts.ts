@@ -83,6 +83,13 @@ function idInInitialNamespace(name: keyof typeof taskPaths, { kernel: { offsets 
   return [call("get_current_pid_tgid"), name === "pid" ? rsh("r0", 32) : narrow("r0", { bits: 32, signed: false })];
 }
 
+/** An id as hitctl's own PID namespace has it. */
+export function loadId(name: keyof typeof taskPaths, environment: Environment, unreadable: Label): Listing {
+  const namespace = statSync("/proc/self/ns/pid", { throwIfNoEntry: false })?.ino ?? INITIAL_PID_NAMESPACE;
+  if (namespace === INITIAL_PID_NAMESPACE) return idInInitialNamespace(name, environment);
+  return idInNamespace(taskPaths[name], environment, unreadable, namespace);
+}
+
 /** Programs cannot read the real time. TAI follows it when it is set, at a distance of whole seconds; boot time does not. */
 function loadTime(): Listing {
   const clock = kernelAtLeast(6, 1) ? "tai" : "boot";
@@ -100,11 +107,8 @@ export function loadContext(name: IntegerContext, environment: Environment, unre
   switch (name) {
     case "pid":
     case "tid":
-    case "ppid": {
-      const namespace = statSync("/proc/self/ns/pid", { throwIfNoEntry: false })?.ino ?? INITIAL_PID_NAMESPACE;
-      if (namespace === INITIAL_PID_NAMESPACE) return idInInitialNamespace(name, environment);
-      return idInNamespace(taskPaths[name], environment, unreadable, namespace);
-    }
+    case "ppid":
+      return loadId(name, environment, unreadable);
     case "vpid":
       return idInNamespace(taskPaths.pid, environment, unreadable);
     case "vtid":

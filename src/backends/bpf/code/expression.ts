@@ -86,7 +86,7 @@ export class ExpressionCode {
     const reading = { ...this.reading, tryLater: this.group.neverReturns ? undefined : tryLater };
     return termsOf(this.group).map((term) => {
       if (term.op === "integer-at" && term.memory === "user") return this.userIntegers.prepare(term, reading.tryLater);
-      if (isInteger(term) || term.op === "text" || term.op === "name" || this.strings.has(fingerprint(term)))
+      if (isInteger(term) || ["text", "name", "stack"].includes(term.op) || this.strings.has(fingerprint(term)))
         return false;
       const [buffer, code] = readString(term, reading);
       this.strings.set(fingerprint(term), buffer);

@@ -79,6 +79,7 @@ export type Phase = "enter" | "exit" | "retry";
 export class Environment {
   readonly scratch = new Scratch();
   private readonly tables = new Map<string, BpfMap>();
+  private readonly privateMaps = new Map<string, BpfMap>();
   private empty: BpfMap | undefined;
 
   constructor(
@@ -102,12 +103,24 @@ export class Environment {
     return (this.empty ??= this.maps.own(BpfMap.taskStorage("empty", WORD)));
   }
 
+  /** Code that leaves in r0 so many bytes that no other run of this program is using. */
+  findPrivate(name: string, valueSize: number, kind: "per-cpu" | "per-task", failed: Label): Listing {
+    const spec = { type: "PERCPU_ARRAY", name, valueSize, entries: 1 } as const;
+    const create = (): BpfMap => (kind === "per-cpu" ? BpfMap.create(spec) : BpfMap.taskStorage(name, valueSize));
+    const map = this.privateMaps.get(name) ?? this.maps.own(create());
+    this.privateMaps.set(name, map);
+    const find = kind === "per-cpu" ? [mov("r0", 0), lookUpIndex(map)] : [mov("r2", TASK), taskValue(map, true)];
+    return [find, jumpIf("r0", "==", 0, failed)];
+  }
+
   /** Code that points the scratch register at a map's value, for a scratch area that is not on the stack. */
   findScratchMap(kind: "per-cpu" | "per-task", failed: Label): Listing {
-    const spec = { type: "PERCPU_ARRAY", name: "scratch", valueSize: this.scratch.size, entries: 1 } as const;
-    const map = this.maps.own(kind === "per-cpu" ? BpfMap.create(spec) : BpfMap.taskStorage(spec.name, spec.valueSize));
-    const find = kind === "per-cpu" ? [mov("r0", 0), lookUpIndex(map)] : [mov("r2", TASK), taskValue(map, true)];
-    return [find, jumpIf("r0", "==", 0, failed), mov(SCRATCH, "r0")];
+    return [this.findPrivate("scratch", this.scratch.size, kind, failed), mov(SCRATCH, "r0")];
+  }
+
+  /** For a program whose routines call one another so deeply that they need the stack's room. */
+  keepScratchOffStack(): void {
+    this.scratch.size = Math.max(this.scratch.size, STACK_BYTES);
   }
 }
 

@@ -14,6 +14,7 @@ import { deferCall, deferForRule, resumeForRule } from "./deferred-calls.ts";
 import { termsOf } from "../../../query/plan.ts";
 import { jumpIfReturning, jumpIfTooDeep, requireOwnLink, requireReturn } from "./returns.ts";
 import { rowNeedsStart } from "../../../query/pairing.ts";
+import type { RowStacks } from "./row.ts";
 import type { ProgramRule } from "./rule.ts";
 import { PairedRule } from "./paired-rule.ts";
 import { jumpIfUnpaired } from "./starts.ts";
@@ -26,6 +27,7 @@ export interface SharedMaps {
   deferredCounts: BpfMap;
   /** Made when a program first needs it. */
   openCalls(): BpfMap;
+  stacks?: RowStacks;
 }
 
 export interface ProgramSpec extends SharedMaps, SavedCallMaps {

@@ -2,18 +2,31 @@ import { add, jump, jumpIf, Label, load, mov, rsh, store, sub, type Listing } fr
 import type { IntegerType } from "../../../query/event.ts";
 import { holds, rangeOf } from "../../../query/expression/arithmetic.ts";
 import { isInteger, type IntegerTerm, type StringTerm } from "../../../query/expression/typed.ts";
+import type { StackKind } from "../../../query/stack.ts";
+import { bindingOf, type StackPlace } from "../probes/bindings.ts";
 import { EVENT_LABEL } from "../probes/hook-plan.ts";
 import type { Field } from "../probes/hook.ts";
-import { Tag, taggedNamings, WORD, type Labels, type RowLayout } from "../maps/rows.ts";
+import { Tag, taggedNamings, WORD, type Labels, type RowLayout, type StackDecoder } from "../maps/rows.ts";
 import type { ExpressionCode } from "./expression.ts";
-import { copy, LABEL, SCRATCH, zero } from "./frame.ts";
+import { copy, LABEL, SCRATCH, zero, type Environment } from "./frame.ts";
 import { findStep, findSymbol, stepsOf } from "./steps.ts";
+
+/** Takes the stacks of one counter or stream. Only a rule with a stack loads this. */
+export interface RowStacks extends StackDecoder {
+  /** Code that leaves the hit's id in r0. */
+  take(what: StackKind, place: StackPlace, environment: Environment): Listing;
+  /** Code for a key that is new, whose ids are in these slots of the scratch area. It may change them. */
+  admit(slots: readonly number[]): Listing;
+  /** Gives the programs the tables that they have asked for. */
+  loadWanted(): void;
+}
 
 export interface RowFormat {
   layout: RowLayout;
   labels: Labels;
   /** Whether the event's label came from a key template. */
   templated: boolean;
+  stacks?: RowStacks;
 }
 
 /** Where one column's tag and value lie in the scratch area. */
@@ -73,6 +86,13 @@ function writeName(
 
 function writeString(term: StringTerm<Field>, slots: ColumnSlots, code: ExpressionCode, format: RowFormat): Listing {
   if (term.op === "name") return writeName(term, slots, code, format);
+  if (term.op === "stack") {
+    return [
+      (format.stacks as RowStacks).take(term.what, bindingOf(term).stack as StackPlace, code.environment),
+      store(8, SCRATCH, slots.value, "r0"),
+      store(1, SCRATCH, slots.tag, term.what === "caller" ? Tag.CALLER : Tag.STACK),
+    ];
+  }
   if (term.op === "text") {
     const isEvent = term.value === EVENT_LABEL;
     return [
@@ -90,6 +110,12 @@ function writeString(term: StringTerm<Field>, slots: ColumnSlots, code: Expressi
     copy([SCRATCH, slots.value], [SCRATCH, offset], width),
     done,
   ];
+}
+
+/** Code for a key at `row` that is not in its map yet. One with stacks gives them up once their room is taken. */
+export function admitRow({ group }: ExpressionCode, row: number, { layout, stacks }: RowFormat): Listing {
+  const slots = layout.columns.filter((_, i) => group.values[i]?.op === "stack").map(({ offset }) => row + offset);
+  return slots.length > 0 && (stacks?.admit(slots) ?? false);
 }
 
 /** Code that builds the group's values into a row in the scratch area, and where that row will be. */

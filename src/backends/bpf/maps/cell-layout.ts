@@ -138,4 +138,6 @@ export class CellLayout {
 /** Rows that a reset reports, and how to take them away once they have been delivered. */
 export interface Taken extends Pick<Reading, "rows" | "recent"> {
   commit(): void;
+  /** How many keys of the kernel's maps that frees. */
+  keys?: number;
 }

@@ -1,13 +1,13 @@
 import { BPF_NOEXIST, mapInfo } from "../../../abi/bpf.ts";
 import { call, jumpIf, Label, load, loadMap, mov, store, type Listing } from "../../../abi/bpf-instructions.ts";
-import { pushRows } from "../../../counting/cells.ts";
+import { mergeRows, pushRows } from "../../../counting/cells.ts";
 import type { Key, KeyedShape, ReadRequest, Row } from "../../../counting/counter.ts";
 import { checkLimit } from "../../../common/limits.ts";
 import { sizeText } from "../../../common/quantities.ts";
 import { BpfMap, u32Bytes } from "../../../sys/kernel/bpf.ts";
 import { possibleCpuCount } from "../../../sys/kernel/cpus.ts";
 import { FRAME, lookUpIndex, pointTo, SCRATCH, Slot, zero } from "../code/frame.ts";
-import { buildRow, type RowFormat } from "../code/row.ts";
+import { admitRow, buildRow, type RowFormat } from "../code/row.ts";
 import type { CellFinder, Hit } from "../code/actions.ts";
 import { Tag, WORD, type RowLayout } from "./rows.ts";
 import type { CellLayout, Taken } from "./cell-layout.ts";
@@ -105,7 +105,7 @@ export class HashCells {
       const found = new Label();
       return [
         [build, lookUp, jumpIf("r0", "!=", 0, found)],
-        zero(SCRATCH, empty, this.cell.size),
+        [admitRow(code, key, format), zero(SCRATCH, empty, this.cell.size)],
         [bank, pointTo("r2", SCRATCH, key), pointTo("r3", SCRATCH, empty), mov("r4", BPF_NOEXIST)],
         [call("map_update_elem"), lookUp, jumpIf("r0", "==", 0, noRoom)],
         found,
@@ -159,7 +159,7 @@ export class HashCells {
     for (const [bytes, words] of leftovers) {
       if (push(Buffer.from(bytes, "latin1"), 0, words, 0)) selectedLeftovers.set(bytes, words);
     }
-    return { rows, selectedLeftovers };
+    return { rows: layout.stacks ? mergeRows(rows) : rows, selectedLeftovers };
   }
 
   read({ active, idle }: Omit<Banks, "selector">, reader: Reader): Row[] {
@@ -181,7 +181,7 @@ export class HashCells {
       activate(selector, active);
       this.subtract(idle, selectedLeftovers);
     };
-    return { rows, commit };
+    return { rows, commit, keys: selected + selectedLeftovers.size };
   }
 
   /** Takes `taken` away from a bank, which no program may be using. */

@@ -26,6 +26,8 @@ export const Tag = {
   GROUP: 12,
   DEVICE: 13,
   SYMBOL: 14,
+  STACK: 15,
+  CALLER: 16,
 } as const;
 
 /** The numbers that get their names when a row is read. The names of all others are labels. */
@@ -45,7 +47,7 @@ export const STRING_WIDTH = MAX_STRING_BYTES + 1;
 
 /** The bytes that a term's value needs, a string's final NUL included. */
 export function widthOf(term: Term<Field>): number {
-  if (term.type.kind === "integer" || term.op === "text" || term.op === "name") return WORD;
+  if (term.type.kind === "integer" || ["text", "name", "stack"].includes(term.op)) return WORD;
   if (term.op === "comm") return COMM_WIDTH;
   if (term.type.format) return NETWORK_ADDRESS_WIDTH;
   const source = term.op === "field" ? term.field.source : undefined;
@@ -77,11 +79,19 @@ export class Labels {
   }
 }
 
+/** Names the stacks of which a row holds only an id. */
+export interface StackDecoder {
+  decode(tag: number, buffer: Buffer, at: number): Value;
+}
+
 export class RowLayout {
   readonly columns: { offset: number; width: number }[] = [];
   readonly size: number;
 
-  constructor(widths: readonly number[]) {
+  constructor(
+    widths: readonly number[],
+    public stacks?: StackDecoder,
+  ) {
     let offset = alignUp(Math.max(widths.length, 1), WORD);
     for (const width of widths) {
       this.columns.push({ offset, width });
@@ -91,7 +101,11 @@ export class RowLayout {
   }
 
   decode(buffer: Buffer, row: number, labelOf: (number: number) => string): Value[] {
-    return this.columns.map(({ offset }, column) => decodeValue(buffer, buffer[row + column], row + offset, labelOf));
+    return this.columns.map(({ offset }, column) => {
+      const tag = buffer[row + column];
+      if (tag === Tag.STACK || tag === Tag.CALLER) return this.stacks?.decode(tag, buffer, row + offset) ?? null;
+      return decodeValue(buffer, tag, row + offset, labelOf);
+    });
   }
 }
 

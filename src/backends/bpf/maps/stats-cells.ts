@@ -26,7 +26,7 @@ import { BpfMap, u32Bytes } from "../../../sys/kernel/bpf.ts";
 import { possibleCpuCount } from "../../../sys/kernel/cpus.ts";
 import type { CellFinder, Hit } from "../code/actions.ts";
 import { FRAME, pointTo, SCRATCH, Slot } from "../code/frame.ts";
-import { buildRow, type RowFormat } from "../code/row.ts";
+import { admitRow, buildRow, type RowFormat } from "../code/row.ts";
 import type { StatsCode } from "../code/statistics.ts";
 import { activeBank, createKeyedBank, decodeKey, findActiveBank } from "./hash-cells.ts";
 import { WORD, type RowLayout } from "./rows.ts";
@@ -134,7 +134,7 @@ export class HashedStats implements StatsCells {
     const { admitted, pages } = this.tables;
     const find = (hit: Hit, noRoom: Label): Listing => {
       const [key, build] = buildRow(hit.code, format);
-      const admit = findOrAdd(loadMap("r1", admitted), key, hit, noRoom);
+      const admit = findOrAdd(loadMap("r1", admitted), key, hit, noRoom, admitRow(hit.code, key, format));
       return [build, findOrAdd(activeBank, key, hit, noRoom, admit)];
     };
     const addValue = (unsigned: boolean, hit: Hit): Listing => {
@@ -194,8 +194,8 @@ export class HashedStats implements StatsCells {
     };
   }
 
-  /** Gives the room of the selected keys to whichever are hit next. */
-  release(selector: Selector): void {
+  /** Gives the room of the selected keys to whichever are hit next, and says how many they are. */
+  release(selector: Selector): number {
     const { size } = this.layout;
     const selected: Buffer[] = [];
     for (const { keys, count } of this.tables.admitted.batches(size, 1)) {
@@ -207,6 +207,7 @@ export class HashedStats implements StatsCells {
     const keys = Buffer.alloc(selected.length * size);
     selected.forEach((key, i) => key.copy(keys, i * size));
     this.tables.admitted.deleteAll(keys, selected.length);
+    return selected.length;
   }
 }
 

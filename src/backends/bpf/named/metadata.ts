@@ -6,7 +6,7 @@ import type { ControlMap } from "../maps/control-map.ts";
 import type { WatchRecord } from "../watch/doubts.ts";
 import type { FoundInFiles } from "../probes/hook.ts";
 
-/** Only a counter with `--stats` is written in format 2, so the first release can still read every other object. */
+/** Only an object with `--stats` or stacks is written in format 2, so the first release can still read every other. */
 export const METADATA_FORMAT = 2;
 
 /** What is needed to read an object's maps, and is not in them. Its format covers the maps' layouts too. */
@@ -28,6 +28,8 @@ export interface PinMetadata {
   /** By token, for the rules with user probes. Those of the first release have no watch. */
   watches?: Record<string, WatchRecord>;
   home?: PinHome;
+  /** Set once it has the maps for stacks. */
+  stacks?: true;
 }
 
 export const newMetadata = (widths: number[], control: ControlMap): PinMetadata => ({

@@ -44,13 +44,14 @@ export class BpfNotifiers extends PinnedStore<Notifier> implements Notifiers {
     const { control, layout, labels, cleanup } = pinned;
     const { directory } = pinned.stored;
     const [{ attachPinned }, { createMarks }] = [await import("./attach.ts"), await import("../attach/marks.ts")];
+    if ((await import("../probes/prepare.ts")).stackTermsOf(rule).length > 0) await pinned.openStacks(notifier, rule);
     const size = ringSizeFor(notifier.bufferSize ?? DEFAULT_RING_BYTES, layout.size);
     if (size !== (notifier.bufferSize ?? size)) rule.notices.push(`the buffer was rounded up to ${size} bytes`);
     const ring = directory.openOrPin("ring", () => createRing(size), cleanup);
     const ignored = directory.openOrPin("watchers", () => createMarks("watchers"), cleanup);
     const errors = new PinnedCounter(counter, new StoredPins(this.context, "counter", counter), cleanup);
     const cells = errors.indexedCells();
-    const action = notifyAction(ring, { layout, labels, templated: false }, control, (done) => [
+    const action = notifyAction(ring, { layout, labels, templated: false, stacks: pinned.stacks }, control, (done) => [
       errors.control.admit(["enabled"], done),
       cells.increment(notifier.errorIndex, done),
     ]);
@@ -65,6 +66,7 @@ export class BpfNotifiers extends PinnedStore<Notifier> implements Notifiers {
     return this.use(notifier, async (stored, cleanup) => {
       const { ring, pinned } = open(stored, cleanup);
       const { caveats } = await pinned.doubts();
+      caveats.push(...(this.watched.get(notifier.id)?.pinned.stacks?.caveats() ?? []));
       return { ...ring.counts(), lost: pinned.control.read("lost"), ...pinned.control.leftOut(), caveats };
     });
   }
@@ -78,7 +80,10 @@ export class BpfNotifiers extends PinnedStore<Notifier> implements Notifiers {
       const [{ Mark }, { markProcess }] = [await import("../code/scope.ts"), await import("../attach/marks.ts")];
       // The mark ends with the watcher, however that ends.
       markProcess(stored.openMap("watchers", cleanup), watcherPid, Mark.IN_SCOPE);
-      this.watched.set(notifier.id, { ...open(stored, cleanup), maps: cleanup.move() });
+      const opened = open(stored, cleanup);
+      await opened.pinned.openStacks(notifier);
+      opened.pinned.stacks?.serve();
+      this.watched.set(notifier.id, { ...opened, maps: cleanup.move() });
     });
   }
 

@@ -7,6 +7,7 @@ import { ArrayCells } from "../maps/array-cells.ts";
 import { CellLayout, type Taken } from "../maps/cell-layout.ts";
 import { createSelector, HashCells, sortBanks, type Banks } from "../maps/hash-cells.ts";
 import { countAction, type Action } from "../code/actions.ts";
+import type { PreparedRule } from "../probes/prepare.ts";
 import type { PinDirectory } from "./pins.ts";
 import type { StoredPins } from "./store.ts";
 import { Selector, isWhole } from "../../../counting/selection.ts";
@@ -42,7 +43,14 @@ export class PinnedCounter extends PinnedObject {
 
   static async open(counter: Counter, stored: StoredPins, cleanup: Cleanup): Promise<PinnedCounter> {
     const stats = statsOf(counter.shape) === undefined ? undefined : await import("./pinned-stats.ts");
-    return new PinnedCounter(counter, stored, cleanup, stats);
+    const pinned = new PinnedCounter(counter, stored, cleanup, stats);
+    await pinned.openOwnStacks();
+    return pinned;
+  }
+
+  async openOwnStacks(rule?: PreparedRule): Promise<void> {
+    const { shape } = this.counter;
+    if (shape.kind === "keyed") await this.openStacks({ shape, lines: shape.lines }, rule);
   }
 
   createCells(): void {
@@ -102,7 +110,7 @@ export class PinnedCounter extends PinnedObject {
     const { shape } = this.counter;
     if (shape.kind === "indexed") return countAction(this.indexedCells().byIndex(), this.control);
     if (this.stats) return countAction(new this.stats.PinnedStats(this, shape).finder(templated), this.control);
-    const format = { layout: this.layout, labels: this.labels, templated };
+    const format = { layout: this.layout, labels: this.labels, templated, stacks: this.stacks };
     const { selector } = this.banks(shape);
     return countAction(new HashCells(this.cell, shape, this.layout).finder({ selector }, format), this.control);
   }
@@ -121,20 +129,23 @@ export class PinnedCounter extends PinnedObject {
 
   /** `commit` may be called only when `resetting`. */
   async read(request: ReadRequest, resetting: boolean): Promise<{ reading: Reading; commit(): void }> {
-    const { counter, control, metadata, stored } = this;
+    const { counter, control, metadata, stored, stacks } = this;
     const keyedRules = request.zeros && counter.shape.kind === "keyed" ? counter.rules : [];
     const known = await Promise.all(keyedRules.map((rule) => this.knownKeysOf(rule, counter.shape)));
     // Before the rows, so that a deferred call that returns meanwhile is in one or both.
     const { caveats, forget } = await this.doubts();
     const selector = new Selector(request);
-    const { rows, recent, commit } = this.rows(request, selector, resetting);
+    if (request.lines) stacks?.showLines();
+    stacks?.loadWanted();
+    const { rows, recent, commit, keys = 0 } = this.rows(request, selector, resetting);
     const [dropped, { unreadable, unpaired }] = [control.read("dropped"), control.leftOut()];
-    caveats.push(...selector.caveats());
+    caveats.push(...selector.caveats(), ...(stacks?.caveats() ?? []));
     if (known.length > 0) withZeros(rows, () => known.flat(), request, dropped);
     return {
       reading: { rows, recent, dropped, unreadable, unpaired, caveats },
       commit() {
         commit();
+        stacks?.release(keys);
         if (!isWhole(request)) return;
         control.add("dropped", -dropped);
         control.add("unreadable", -unreadable);

@@ -1,6 +1,8 @@
 import { distinctCaveats, type Caveat } from "../../../counting/caveats.ts";
 import type { ControlMap } from "../maps/control-map.ts";
-import { type PinMetadata, standingCaveats } from "./metadata.ts";
+import type { PreparedRule } from "../probes/prepare.ts";
+import type { StackOptions, Stacks } from "../stacks/index.ts";
+import { METADATA_FORMAT, type PinMetadata, standingCaveats } from "./metadata.ts";
 import { Labels, RowLayout } from "../maps/rows.ts";
 import type { StoredPins } from "./store.ts";
 import type { WatchesReading } from "./watches.ts";
@@ -17,6 +19,7 @@ export class PinnedObject {
   /** New labels go into the metadata's own list. */
   readonly labels: Labels;
   readonly layout: RowLayout;
+  stacks: Stacks | undefined;
 
   constructor(
     readonly stored: StoredPins,
@@ -26,6 +29,21 @@ export class PinnedObject {
     this.metadata = stored.readMetadata();
     this.labels = new Labels(this.metadata.labels);
     this.layout = new RowLayout(this.metadata.widths);
+  }
+
+  /** Opens the maps for stacks if it has any. With a rule that takes stacks, makes those that it lacks. */
+  async openStacks({ shape, lines }: Pick<StackOptions, "shape" | "lines">, rule?: PreparedRule): Promise<void> {
+    const { stored, cleanup, metadata } = this;
+    if (!rule && !metadata.stacks) return;
+    const { checkStacks, Stacks } = await import("../stacks/index.ts");
+    if (rule) checkStacks(rule);
+    const obtain: StackOptions["obtain"] = (name, create) =>
+      metadata.stacks ? stored.openMap(name, cleanup) : stored.directory.openOrPin(name, create, cleanup);
+    const home = { context: stored.context, namesDirectory: stored.namesPath, obtain };
+    this.layout.stacks = this.stacks ??= new Stacks({ shape, lines, ...home }, cleanup);
+    if (!rule) return;
+    stored.writeMetadata(Object.assign(metadata, { stacks: true, format: METADATA_FORMAT }));
+    this.stacks.prepareFor(rule);
   }
 
   /** Another command may add labels while this one reads, and writes the metadata before any row can hold them. */

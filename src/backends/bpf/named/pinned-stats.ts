@@ -44,9 +44,9 @@ export class PinnedStats {
   }
 
   finder(templated: boolean): CellFinder {
-    const { control, layout, labels } = this.pinned;
+    const { control, layout, labels, stacks } = this.pinned;
     const code = new StatsCode(false, control.count("skipped"));
-    return this.cells.finder(this.selector, code, { layout, labels, templated });
+    return this.cells.finder(this.selector, code, { layout, labels, templated, stacks });
   }
 
   /** The ledger has this name from when it takes in a bank until that is cleared, so a kill counts no hit twice. */
@@ -102,13 +102,13 @@ export class PinnedStats {
     if (resetting) ledger.beginReset();
     if (clear || resetting || request.window) failure ??= this.save(ledger, clear && { bank: active, clear });
     if (resetting && failure) throw failure;
-    if (resetting) this.cells.release(new Selector(request));
+    const keys = resetting ? this.cells.release(new Selector(request)) : 0;
     const commit = (): void => {
       const later = this.load();
       later.commitReset(request);
       const error = this.save(later);
       if (error) throw error;
     };
-    return { rows, recent: failure ? undefined : recent, commit };
+    return { rows, recent: failure ? undefined : recent, commit, keys };
   }
 }

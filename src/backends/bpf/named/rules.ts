@@ -4,7 +4,7 @@ import { isExact } from "../../../counting/caveats.ts";
 import { alongFirstRelease, shareHooks } from "./coalescing.ts";
 import type { PinnedCounter } from "./pinned-counter.ts";
 import { columnWidths } from "../maps/rows.ts";
-import type { PreparedRule } from "../probes/prepare.ts";
+import { stackTermsOf, type PreparedRule } from "../probes/prepare.ts";
 import { type PinMetadata, standingCaveats, encodeMember } from "./metadata.ts";
 import { attachPinned } from "./attach.ts";
 
@@ -21,10 +21,11 @@ function ensureKeysFit({ counter, metadata }: PinnedCounter, { plans }: Prepared
 }
 
 /** The rule counts once the enable flag that this returns is set. */
-export function attachRule(pinned: PinnedCounter, prepared: PreparedRule): Promise<number> {
+export async function attachRule(pinned: PinnedCounter, prepared: PreparedRule): Promise<number> {
   const { counter, metadata } = pinned;
   const { token, keyTemplate } = prepared.query;
   ensureKeysFit(pinned, prepared);
+  if (stackTermsOf(prepared).length > 0) await pinned.openOwnStacks(prepared);
   const directory = pinned.directory("rule", token);
   return attachPinned(pinned, prepared, directory, async (programs, { enableFlag, scope }) => {
     if (!counter.coalesceHits) {

@@ -19,6 +19,8 @@ export class StoredPins {
   private readonly metadataPath: string;
   /** Only a counter with `--stats` has this file. */
   readonly ledgerPath: string;
+  /** Only an object with stacks has this directory. */
+  readonly namesPath: string;
 
   constructor(
     readonly context: BackendContext,
@@ -28,6 +30,7 @@ export class StoredPins {
     this.directory = new Pins(context).directoryOf(`${kind}s`).child(object.id);
     this.metadataPath = `${context.ownDirectory()}/${kind}-${object.id}.json`;
     this.ledgerPath = `${context.ownDirectory()}/${kind}-${object.id}.ledger`;
+    this.namesPath = `${context.ownDirectory()}/${kind}-${object.id}.names`;
   }
 
   private get removal(): string {
@@ -104,6 +107,7 @@ export class StoredPins {
 
   async remove(): Promise<void> {
     await this.directory.remove();
+    rmSync(this.namesPath, { force: true, recursive: true });
     for (const ending of ["", ".next", ".bank-0", ".bank-1"]) rmSync(this.ledgerPath + ending, { force: true });
     for (const path of [this.metadataPath, `${this.metadataPath}.next`]) rmSync(path, { force: true });
   }

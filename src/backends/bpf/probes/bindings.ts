@@ -1,13 +1,24 @@
 /** Where and when a value's memory can be read. It is noted on the term, so that it is part of its fingerprint. */
 import { isInputPointer } from "../../../abi/syscall-inputs.ts";
+import { execOf } from "../../../query/expression/call-facts.ts";
 import { subterms, type IntegerTerm, type Term } from "../../../query/expression/typed.ts";
 import type { Field, Hook, HookEvent } from "./hook.ts";
+
+/** Where a hit's stack is taken. */
+export interface StackPlace {
+  /** Whose function is probed. A system call or a tracepoint is in none. */
+  in?: "user" | "kernel";
+  /** "leaving" is the function's return instruction, and "returned" the instruction after its call. */
+  at?: "inside" | "leaving" | "returned";
+  replacesStack?: boolean;
+}
 
 export interface Binding {
   /** At the entry of a system call that only reads this memory: if it is not paged in, the exit can still tell. */
   waits?: true;
   /** A socket address may be in the kernel's memory. */
   mayBeInKernel?: true;
+  stack?: StackPlace;
 }
 
 export type Bound<T> = T & { binding?: Binding };
@@ -37,10 +48,18 @@ function isLeftUnchanged(term: Term<Field>, address: IntegerTerm<Field>, { short
   return pointers.every(({ name }) => isInputPointer(shortName, name));
 }
 
+function stackPlaceOf(event: HookEvent, hook: Hook): StackPlace {
+  if (hook.kind === "fentry") return { in: "kernel", at: "inside" };
+  if (hook.kind === "kprobe") return { in: "kernel", at: hook.returns ? "returned" : "inside" };
+  if (hook.kind === "uprobe") return { in: "user", at: hook.returns ? "returned" : event.ret ? "leaving" : "inside" };
+  return { replacesStack: execOf(event) !== undefined };
+}
+
 function bindingFor(term: Term<Field>, event: HookEvent, hook: Hook): Binding {
   const phase = hook.kind === "syscall" ? hook.phase : undefined;
   const waitsFor = (address: IntegerTerm<Field>): Binding =>
     phase === "enter" && isLeftUnchanged(term, address, event) ? { waits: true } : {};
+  if (term.op === "stack") return { stack: stackPlaceOf(event, hook) };
   if (term.op === "process") return term.asked ? { waits: true } : {};
   if ("address" in term) return term.memory === "user" ? waitsFor(term.address) : {};
   if (term.op !== "lookup" || term.what !== "sockaddr") return {};

@@ -102,6 +102,11 @@ export function knownKeys({ query, plans, since }: PreparedRule, leftOut: readon
   return events.flatMap((event) => knownKey(query, (since?.extend ?? withDuration)(event)) ?? []);
 }
 
+export const stackTermsOf = ({ plans, awaited }: PreparedRule): (Term<Field> & { op: "stack" })[] =>
+  [...plans, ...awaited.map(({ plan }) => plan)]
+    .flatMap(({ groups }) => groups.flatMap(({ values }) => values))
+    .filter((term) => term.op === "stack");
+
 export const filesOf = ({ found }: PreparedRule): ProbedFile[] =>
   Object.values(found)
     .flatMap(targetsOf)

@@ -94,6 +94,7 @@ export class CommandWatch {
       const targets = watch.targets.get(key.toString("hex")) ?? [];
       if (verdict & Verdict.SEMAPHORES && !raiseSemaphores(pid, targets)) doubts.push(unraised(path()));
       if (verdict & Verdict.PER_PROCESS && !watch.followers.follow(pid)) doubts.push(notFollowed(path()));
+      this.attached.shared.stacks?.loadWanted();
     };
     if (pid > 0 && !(await whileStopped(pid, prepare))) {
       const message = `process ${pid} was continued before its probes in ${path()} were ready`;

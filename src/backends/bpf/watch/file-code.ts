@@ -124,12 +124,14 @@ export class FileCode {
 
   /** Writes the file's path into its entry, from the file up to the root of its mount namespace. */
   notePath(): Listing {
-    const routine = callRoutine("note path", () => pathIntoEntry(new KernelMemory(this.environment.kernel, false)));
-    return [this.get("file"), mov("r1", ENTRY), mov("r2", "r0"), routine];
+    return [this.get("file"), mov("r1", ENTRY), mov("r2", "r0"), notePath(this.environment.kernel)];
   }
 }
 
-/** The routine for the entry in r1 and the file in r2. */
+/** The routine for the `seenFile` in r1 and the file in r2. */
+export const notePath = (kernel: Kernel): Listing =>
+  callRoutine("note path", () => pathIntoEntry(new KernelMemory(kernel, false)));
+
 function pathIntoEntry(memory: KernelMemory): Listing {
   const [entry, copied] = ["r9", Slot.arguments] as const;
   const { length, names, ending } = seenFile.offsets;

@@ -50,6 +50,11 @@ export const Verdict = {
 
 export type SeenFile = Omit<Infer<typeof seenFile>, "names"> & { key: Buffer; path: string; verdict: number };
 
+export function pathSeen({ names, length, ending }: Infer<typeof seenFile>): string {
+  const upwards = textFromBytes(names.subarray(0, Number(length))).split("\0");
+  return `${Number(ending) === Ending.AT_ROOT ? "" : "..."}${upwards.reverse().join("/")}`;
+}
+
 const mapSpecs = {
   seen: { type: "HASH", keySize: fileKey.size, valueSize: seenFile.size, entries: MAX_FILES },
   verdicts: { type: "HASH", keySize: fileKey.size, valueSize: u64.size, entries: MAX_FILES },
@@ -88,9 +93,7 @@ export class SeenFiles {
       for (let i = 0; i < count; i++) {
         const key = Buffer.from(keys.subarray(i * fileKey.size, (i + 1) * fileKey.size));
         const { names, ...file } = seenFile.decode(values, i * seenFile.size);
-        const upwards = textFromBytes(names.subarray(0, Number(file.length))).split("\0");
-        const path = `${Number(file.ending) === Ending.AT_ROOT ? "" : "..."}${upwards.reverse().join("/")}`;
-        files.push({ ...file, key, path, verdict: this.verdictOn(key) ?? Verdict.UNDECIDED });
+        files.push({ ...file, key, path: pathSeen({ ...file, names }), verdict: this.verdictOn(key) ?? Verdict.UNDECIDED });
       }
     }
     return files;

@@ -43,6 +43,8 @@ export function sourceOf<Field extends EventField>(
       throw unsupportedInBytecode("an LTTng tracer cannot read a string at an address", "use a field that is a string");
     case "integer-at":
       throw unsupportedInBytecode("an LTTng tracer cannot read an integer at an address", "use a field");
+    case "stack":
+      throw unsupportedInBytecode(`an LTTng tracer cannot give ${term.what}`, "use a field or a context");
     case "lookup":
     case "process": {
       const what = term.op === "process" ? term.what : term.what === "cgroup-path" ? "name(cgroup)" : `${term.what}()`;

@@ -10,6 +10,7 @@ import type { Places } from "../../user-files/places.ts";
 
 function keyValueIn(entry: Entry): Value {
   if (entry.isNull) return null;
+  if (entry.isList) return entry.items().map((frame) => frame.exactText());
   const text = entry.exactText();
   return !entry.isQuoted && /^(?:0|-?[1-9]\d{0,19})$/.test(text) ? BigInt(text) : text;
 }

@@ -13,8 +13,8 @@ export type BaselineJson = HeadJson & { rows: RowJson[] };
 
 /** A line for each key, in a fixed order, so that a diff of two baselines shows just what changed. */
 export function baselineText({ counting, backend, exact, runs, rows }: Required<Baseline>): string {
-  const { probes, by, filter, sum, stats, since, match, maxKeys: max_keys } = counting;
-  const counted: CountingJson = { probes, by, filter, sum, stats, since, match, max_keys };
+  const { probes, by, lines: hasLines, filter, sum, stats, since, match, maxKeys: max_keys } = counting;
+  const counted: CountingJson = { probes, by, lines: hasLines, filter, sum, stats, since, match, max_keys };
   const head: HeadJson = { version: BASELINE_VERSION, ...counted, backend, exact, runs };
   const fields = Object.entries(head).flatMap(([name, value]) =>
     value === undefined ? [] : `  "${name}": ${jsonText(value)},\n`,

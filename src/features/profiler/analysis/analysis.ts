@@ -1,6 +1,7 @@
 import type { Caveat } from "../../../counting/caveats.ts";
 import type { RecordSize } from "../../../counting/sampler.ts";
-import type { StackTree } from "./stack-tree.ts";
+import type { StackProfile } from "../../../output/stacks/call-tree.ts";
+import type { SourcePlace } from "../../../symbols/dwarf/source-lines.ts";
 
 export interface AnalysisRequest {
   path: string;
@@ -12,7 +13,7 @@ export interface AnalysisRequest {
   filter: { kernelOnly?: boolean; pid?: number; event?: string };
   /** What does not set rows apart; `offset` is the place within a function. */
   ignore: { cpu?: boolean; lwp?: boolean; pid?: boolean; offset?: boolean };
-  wants: { rows: boolean; stacks: boolean };
+  wants: { rows: boolean; stacks: boolean; lines?: boolean };
   /** Called now and then, with the part of the file that is done. */
   onProgress?(fraction: number): void;
 }
@@ -32,6 +33,8 @@ export interface ProfileRow {
   offset: number;
   /** A path, or a label such as `[kernel]`. */
   object: string;
+  /** With lines, where they are known: the innermost. */
+  place?: SourcePlace;
 }
 
 export interface Analysis {
@@ -49,6 +52,8 @@ export interface Analysis {
   rowCount: number;
   /** The `limit` rows with the most samples, most first. */
   rows(limit: number): IterableIterator<ProfileRow>;
-  stacks: StackTree;
+  /** Whether the profile was taken with `-g`. */
+  hasStacks: boolean;
+  stacks: StackProfile;
   caveats: Caveat[];
 }

@@ -1,4 +1,5 @@
 import { caveatCodes, type Caveat } from "../../../counting/caveats.ts";
+import { percentText } from "../../../counting/stacks.ts";
 import { plural } from "../../../common/text.ts";
 import type { Profile } from "./open-profile.ts";
 import type { Symbolizer } from "../../../symbols/addresses/symbolizer.ts";
@@ -8,6 +9,8 @@ export interface SampleCounts {
   kept: number;
   unnamedKernel: number;
   unnamedUser: number;
+  /** Those whose stacks are cut. */
+  truncated: number;
   /** How many samples came before a damaged line of the metadata. */
   damagedAfter: number | undefined;
 }
@@ -55,4 +58,13 @@ export function analysisCaveats(profile: Profile, counts: SampleCounts, problems
   const count = unnamed > 0 ? [`no function is known for ${unnamed} of ${plural(counts.kept, "sample")}`] : [];
   const message = [...count, ...whyUnnamed(profile, counts, problems)].join("; ");
   return message ? [...caveats, { code: "symbols_unknown", message }] : caveats;
+}
+
+export function stackCaveats({ metadata }: Profile, { kept, truncated }: SampleCounts, showsStacks: boolean): Caveat[] {
+  const note = (message: string): Caveat[] => [{ code: "stacks_truncated", message }];
+  if (metadata?.header.stacks && !metadata.header.unwound && showsStacks)
+    return note("this profile's stacks followed frame pointers alone, so any may be cut or lack a caller; take it again");
+  if (truncated === 0) return [];
+  const share = `${truncated} of ${plural(kept, "sample")} (${percentText(truncated / kept)})`;
+  return note(`the stacks of ${share} end before their root; deep ones need a larger --stack-size when sampling`);
 }

@@ -36,6 +36,9 @@ function shaped(members: Record<string, Check>): Check {
   return (value) => isObject(value) && checks.every(([name, check]) => check(value[name]));
 }
 
+const file = { path: text, build_id: optional(text), stamp: optional(text) };
+const functions = listOf(shaped({ 0: hex, 1: count, 2: text }));
+
 const checksByType: Record<MetadataRecord["type"], Check> = {
   "hitctl-profile": shaped({
     version: count,
@@ -49,16 +52,19 @@ const checksByType: Record<MetadataRecord["type"], Check> = {
     start: hex,
     length: hex,
     offset: hex,
-    path: text,
-    build_id: optional(text),
-    stamp: optional(text),
+    ...file,
   }),
   fork: shaped({ pid: id, parent: id }),
   exec: shaped({ pid: id }),
   comm: shaped({ pid: id, tid: id, name: text }),
   stack: shaped({ id: below(STACK_IDS), kernel: count, callers: listOf(hex, MAX_STACK_DEPTH) }),
   samples: shaped({ count, first: hex, stacks: optional(listOf(below(STACK_IDS))) }),
-  symbols: shaped({ pid: optional(id), functions: listOf(shaped({ 0: hex, 1: count, 2: text })) }),
+  symbols: shaped({ pid: optional(id), functions }),
+  names: shaped({
+    ...file,
+    functions,
+    lines: listOf(shaped({ 0: hex, 1: listOf(shaped({ 0: text, 1: count, 2: optional(text) }), MAX_STACK_DEPTH) })),
+  }),
   end: shaped({ samples: count, caveats: listOf(shaped({ code: text, message: text })) }),
 };
 

@@ -7,11 +7,10 @@ import { ifReadable, InputFile } from "../../../symbols/input-file.ts";
 import { FunctionTable } from "../../../symbols/addresses/function-table.ts";
 import { kernelFunctionsIn, runningKernelFunctions } from "../../../symbols/addresses/kernel-functions.ts";
 import { metadataPath } from "../../../backends/sampling/metadata-format.ts";
-import { readMetadata, type Metadata } from "./metadata-reader.ts";
+import { namesKey, readMetadata, type Metadata } from "./metadata-reader.ts";
 import { readPerfMap } from "../../../symbols/addresses/perf-map.ts";
 import { SampleFile } from "./sample-file.ts";
 import type { FunctionSources } from "../../../symbols/addresses/symbolizer.ts";
-import { vdsoFunctions } from "../../../symbols/addresses/vdso.ts";
 import { bootId } from "../../../sys/kernel/boot.ts";
 
 export interface Profile {
@@ -68,6 +67,10 @@ export function functionSources(metadata: Metadata | undefined, kernelSymbols: s
     // A file with no metadata is NetBSD's, and Linux's symbols would give it wrong names.
     kernel: () => given ?? savedOr(null, () => runningKernelFunctions(metadata?.header.backend ?? "tprof")),
     jit: (pid) => savedOr(pid, () => readPerfMap(pid)),
-    vdso: () => (isSameBoot ? vdsoFunctions() : new FunctionTable([])),
+    saved(mapping) {
+      const names = metadata?.names.get(namesKey(mapping));
+      return names && { functions: new FunctionTable(names.functions), placesAt: (offset) => names.places.get(offset) };
+    },
+    isSameBoot,
   };
 }

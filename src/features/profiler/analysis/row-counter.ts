@@ -119,6 +119,7 @@ export class RowCounter {
       name: frame.name,
       offset: isMerged || frame.name === undefined ? 0 : joinAddress(high, low) - start,
       object: frame.object,
+      place: frame.places?.[0],
     };
   }
 }

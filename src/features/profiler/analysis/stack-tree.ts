@@ -1,4 +1,6 @@
 import { addressOf, type Address, type Hex } from "../../../symbols/addresses/function-table.ts";
+import { labelText, type CallTree, type FrameLabel } from "../../../output/stacks/call-tree.ts";
+import { TRUNCATED } from "../../../query/stack.ts";
 import { KeyTable, NumberList } from "./key-table.ts";
 import type { Sample } from "./sample-file.ts";
 import {
@@ -6,36 +8,27 @@ import {
   type Frame,
   type ProcessSpace,
   type Symbolizer,
-  type CodeKind,
 } from "../../../symbols/addresses/symbolizer.ts";
 
 const [PARENT, LABEL] = [0, 1];
 const NO_PARENT = 0xffffffff;
 
-export interface StackLabel {
-  name: string;
-  /** A "group" is an event or a process, which stacks are gathered under. */
-  kind: CodeKind | "group";
-}
-
 interface Stack {
   /** Innermost first; the first `kernel` of them are kernel addresses. */
   callers: Address[];
   kernel: number;
+  isCut: boolean;
   /** The node at which this stack last ended, and the inputs for which that holds. */
   last?: { pid: number; space: ProcessSpace; base: number; kernel: boolean; node: number };
 }
 
-/**
- * Stacks by name, with their common callers merged, under their event and their thread's name. Node 0 is the root, and
- * a parent comes before its children.
- */
-export class StackTree {
-  readonly labels: StackLabel[] = [];
+/** Stacks by name, with their common callers merged, under their event and their thread's name. */
+export class StackTree implements CallTree {
+  readonly labels: FrameLabel[] = [];
   private readonly nodes = new KeyTable(2, { noun: "stack frames", hint: "select fewer samples with -p or --event" });
   private readonly counts = new NumberList();
   private readonly labelIds = new Map<string, number>();
-  private readonly labelsByFrame: number[] = [];
+  private readonly labelsByFrame: number[][] = [];
   private readonly labelsByThread = new Map<number, number>();
   private readonly labelsByPid = new Map<number, number>();
   private readonly eventLabels: number[];
@@ -48,8 +41,8 @@ export class StackTree {
     /** Whether a process with no known name goes under its pid. */
     private readonly showsPid: boolean,
   ) {
-    this.child(NO_PARENT, this.label("all", "group"));
-    this.eventLabels = eventNames.map((name) => this.label(name, "group"));
+    this.child(NO_PARENT, this.group("", "all"));
+    this.eventLabels = eventNames.map((name) => this.group("event", name));
   }
 
   get nodeCount(): number {
@@ -60,18 +53,16 @@ export class StackTree {
     return this.nodes.word(node, PARENT);
   }
 
-  /** An index into `labels`. */
   labelOf(node: number): number {
     return this.nodes.word(node, LABEL);
   }
 
-  /** The samples that end at this node. */
-  samplesOf(node: number): number {
+  amountAt(node: number): number {
     return this.counts.get(node);
   }
 
   nameThread(tid: number, name: string): void {
-    this.labelsByThread.set(tid, this.label(name || '""', "group"));
+    this.labelsByThread.set(tid, this.group("comm", name || '""'));
   }
 
   fork(pid: number, parentPid: number): void {
@@ -80,8 +71,8 @@ export class StackTree {
     else this.labelsByThread.set(pid, label);
   }
 
-  defineStack(id: number, callers: readonly Hex[], kernel: number): void {
-    this.stacks[id] = { callers: callers.map(addressOf), kernel };
+  defineStack(id: number, callers: readonly Hex[], kernel: number, isCut: boolean): void {
+    this.stacks[id] = { callers: callers.map(addressOf), kernel, isCut };
   }
 
   add(sample: Sample, frame: Frame, stackId: number | undefined): void {
@@ -91,14 +82,14 @@ export class StackTree {
     if (thread !== undefined) node = this.child(node, thread);
     const stack = stackId === undefined ? undefined : this.stacks[stackId];
     if (stack) node = this.follow(stack, node, sample);
-    this.counts.add(this.child(node, this.frameLabelId(frame)), 1);
+    this.counts.add(this.descend(node, frame), 1);
   }
 
   private threadLabel({ pid, lwp }: Sample): number | undefined {
     const named = this.labelsByThread.get(lwp) ?? this.labelsByThread.get(pid);
     if (named !== undefined || !this.showsPid) return named;
     let label = this.labelsByPid.get(pid);
-    if (label === undefined) this.labelsByPid.set(pid, (label = this.label(`pid ${pid}`, "group")));
+    if (label === undefined) this.labelsByPid.set(pid, (label = this.group("comm", `pid ${pid}`)));
     return label;
   }
 
@@ -106,25 +97,37 @@ export class StackTree {
     const space = this.symbolizer.spaceOf(pid);
     const { last, callers } = stack;
     if (last?.pid === pid && last.space === space && last.base === base && last.kernel === kernel) return last.node;
-    let node = base;
+    let node = stack.isCut ? this.child(base, this.label({ name: TRUNCATED, kind: "user" })) : base;
     for (let depth = callers.length - 1; depth >= 0; depth--) {
       // A return address is past its call, maybe in the next function. Where the kernel was entered is no such address.
       const isEntryPoint = kernel && depth === stack.kernel;
       const frame = this.symbolizer.frameAt(pid, (callers[depth] ?? 0) - (isEntryPoint ? 0 : 1), depth < stack.kernel);
-      node = this.child(node, this.frameLabelId(frame));
+      node = this.descend(node, frame);
     }
     stack.last = { pid, space, base, kernel, node };
     return node;
   }
 
-  private frameLabelId(frame: Frame): number {
-    return (this.labelsByFrame[frame.id] ??= this.label(frameLabel(frame), frame.kind));
+  /** With lines, a frame is several nodes where calls were inlined. */
+  private descend(node: number, frame: Frame): number {
+    for (const label of (this.labelsByFrame[frame.id] ??= this.labelsOf(frame))) node = this.child(node, label);
+    return node;
   }
 
-  private label(name: string, kind: StackLabel["kind"]): number {
-    const key = `${kind} ${name}`;
+  private labelsOf(frame: Frame): number[] {
+    const [name, { kind, places }] = [frameLabel(frame), frame];
+    if (!places) return [this.label({ name, kind })];
+    return places.map(({ inlined = name, ...place }) => this.label({ name: inlined, kind, place })).reverse();
+  }
+
+  private group(title: string, name: string): number {
+    return this.label({ name, kind: "group", title });
+  }
+
+  private label(label: FrameLabel): number {
+    const key = `${label.kind} ${labelText(label)}`;
     let id = this.labelIds.get(key);
-    if (id === undefined) this.labelIds.set(key, (id = this.labels.push({ name, kind }) - 1));
+    if (id === undefined) this.labelIds.set(key, (id = this.labels.push(label) - 1));
     return id;
   }
 

@@ -5,25 +5,36 @@ import { printable } from "../../../output/escape.ts";
 import { type Column, type Report, memberColumns, table } from "../../../output/report.ts";
 import { type Real, type Hexadecimal, type Exactness, exactnessJson } from "../../../output/json-members.ts";
 import { registry } from "../../../backends/registry.ts";
-import type { StackLabel, StackTree } from "../analysis/stack-tree.ts";
+import { withPlace } from "../../../query/stack.ts";
 
 export type ShareJson = { symbol: string; samples: number; percentage: Real; kernel: boolean };
-type CodeJson = { function: string | null; address: Hexadecimal } & Pick<ProfileRow, "object">;
+type CodeJson = { function: string | null; address: Hexadecimal } & Pick<ProfileRow, "object"> & { source?: ProfileRow["place"] };
 type RowJson = ShareJson & CodeJson & Pick<ProfileRow, "pid" | "lwp" | "cpu"> & { event_samples: number[] };
 
-export interface AnalysisJson extends Exactness, Pick<Analysis, "backend" | "samples"> {
+export interface AnalysisHeadJson extends Exactness, Pick<Analysis, "backend" | "samples"> {
   file: string;
   record_size: number | null;
   events: string[];
+}
+
+export interface AnalysisJson extends AnalysisHeadJson {
   rows: Iterable<RowJson>;
 }
+
+export function analysisHead({ path, backend, recordSize, samples, eventNames, caveats }: Analysis): AnalysisHeadJson {
+  return { backend, ...exactnessJson(caveats), file: path, record_size: recordSize, events: eventNames, samples };
+}
+
+export const samplesNote = ({ samples, eventNames, path }: Analysis): string =>
+  `${plural(samples, "sample")} of ${eventNames.join(", ") || "unnamed events"} in ${path}`;
 
 const shareOf = (row: ProfileRow, { samples }: Analysis): number => (100 * row.samples) / samples;
 const hexAddress = ({ address }: ProfileRow): string => address.toString(16).padStart(16, "0");
 
 function symbolOf(row: ProfileRow): string {
-  if (row.name === undefined) return `<${hexAddress(row)}>`;
-  return row.offset === 0 ? row.name : `${row.name}+0x${row.offset.toString(16)}`;
+  const { name = `<${hexAddress(row)}>`, offset, place } = row;
+  const symbol = offset === 0 ? name : `${name}+0x${offset.toString(16)}`;
+  return place ? withPlace(symbol, place) : symbol;
 }
 
 /** As tprof(8) prints it: worked out in single precision, and with a tie going to the even digit. */
@@ -55,19 +66,6 @@ function* classicTable(analysis: Analysis, limit: number, emphasise: (text: stri
   }
 }
 
-/** Brendan Gregg's flamegraph.pl colours by these. */
-const foldedSuffixes: Record<StackLabel["kind"], string> = { kernel: "_[k]", jit: "_[j]", user: "", group: "" };
-
-function* foldedStacks(tree: StackTree): Iterable<string> {
-  const names = tree.labels.map(({ name, kind }) => printable(name).replaceAll(";", "\\x3b") + foldedSuffixes[kind]);
-  for (let leaf = 1; leaf < tree.nodeCount; leaf++) {
-    if (tree.samplesOf(leaf) === 0) continue;
-    const frames = [];
-    for (let node = leaf; node !== 0; node = tree.parentOf(node)) frames.push(names[tree.labelOf(node)]);
-    yield `${frames.reverse().join(";")} ${tree.samplesOf(leaf)}\n`;
-  }
-}
-
 function* jsonRows(analysis: Analysis, limit: number): Iterable<RowJson> {
   for (const row of analysis.rows(limit)) {
     yield {
@@ -76,6 +74,7 @@ function* jsonRows(analysis: Analysis, limit: number): Iterable<RowJson> {
       percentage: shareOf(row, analysis),
       function: row.name ?? null,
       object: row.object,
+      source: row.place,
       address: `0x${row.address.toString(16)}`,
       pid: row.pid,
       lwp: row.lwp,
@@ -134,27 +133,15 @@ export function analysisReport(
   emphasise: (text: string) => string,
   terminal?: { width: number; byFunction: boolean },
 ): Report<AnalysisJson> {
-  const { path, backend, recordSize, samples, eventNames, caveats } = analysis;
   const isClassic =
     !terminal || (!terminal.byFunction && fitsIn(classicTable(analysis, limit, String), terminal.width));
   const rows = { length: Math.min(limit, analysis.rowCount), [Symbol.iterator]: () => analysis.rows(limit) };
   const columns = isClassic ? columnsOf(analysis) : narrowColumnsOf(analysis, terminal.byFunction);
   return {
-    notes: isClassic ? [] : [`${plural(samples, "sample")} of ${eventNames.join(", ") || "unnamed events"} in ${path}`],
-    json: () => ({
-      backend,
-      ...exactnessJson(caveats),
-      file: path,
-      record_size: recordSize,
-      events: eventNames,
-      samples,
-      rows: jsonRows(analysis, limit),
-    }),
+    notes: isClassic ? [] : [samplesNote(analysis)],
+    json: () => ({ ...analysisHead(analysis), rows: jsonRows(analysis, limit) }),
     tables: () => [table(rows, columns)],
-    caveats,
-    formats: {
-      ...(isClassic && { table: () => classicTable(analysis, limit, emphasise) }),
-      folded: () => foldedStacks(analysis.stacks),
-    },
+    caveats: analysis.caveats,
+    formats: isClassic ? { table: () => classicTable(analysis, limit, emphasise) } : {},
   };
 }

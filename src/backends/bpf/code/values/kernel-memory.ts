@@ -27,7 +27,7 @@ export class KernelMemory {
 
   /** A cast makes a read several times as quick as a helper does, but takes longer to prepare. */
   constructor(
-    private readonly kernel: Kernel,
+    readonly kernel: Kernel,
     mayCast = true,
   ) {
     this.cast = mayCast && isRecentKernel() ? kernel.forValues().cast : undefined;
@@ -43,7 +43,7 @@ export class KernelMemory {
     const offset = members.map((member) => this.find(member)).find((one) => one !== undefined);
     if (offset !== undefined) return offset;
     throw new HitctlError("UNSUPPORTED", `this kernel has no ${members[0]}, which one of these values is read from`, {
-      hint: "leave out path(), peer(), exe, cmdline and name(cgroup)",
+      hint: "leave out path(), peer(), exe, cmdline, name(cgroup) and stacks",
     });
   }
 

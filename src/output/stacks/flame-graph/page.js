@@ -25,7 +25,7 @@ const frames = profile.frames.map(([parent, label, value]) => {
 });
 for (const frame of frames.slice(1)) frames[frame.parent].children.push(frame);
 
-const count = (samples) => `${samples.toLocaleString("en")} ${samples === 1 ? "sample" : "samples"}`;
+const count = (samples) => `${samples.toLocaleString("en")} ${profile.nouns[samples === 1 ? 0 : 1]}`;
 const share = (samples) => `${count(samples)}, ${((100 * samples) / (profile.samples || 1)).toFixed(2)}%`;
 const matches = (frame, term) =>
   term !== "" && frame.parent >= 0 && frame.name.toLowerCase().includes(term.toLowerCase());

@@ -1,0 +1,93 @@
+/** From an address to its place in the source, and to those of the calls that were inlined on the way there. */
+import { Attribute, Tag } from "../../abi/dwarf.ts";
+import { demangle } from "../demangle.ts";
+import type { ElfFile } from "../elf.ts";
+import { ifReadable } from "../input-file.ts";
+import { fromDwarf, type DwarfFile } from "./dwarf-file.ts";
+import { LineTable } from "./line-table.ts";
+import { RangeIndex, rangesOf } from "./ranges.ts";
+import { referencesFrom, type Entry, type Unit } from "./unit.ts";
+
+export interface SourcePlace {
+  /** The function that was inlined here. Left out for the one that holds the code, whose symbol names it. */
+  inlined?: string;
+  /** Empty, and 0, where the compiler does not say. */
+  file: string;
+  line: number;
+}
+
+/** A unit's lines and functions. Each function has the calls that were inlined into it, outer ones first. */
+interface UnitSource {
+  lines: LineTable;
+  functions: RangeIndex<Entry[]>;
+}
+
+function readUnit(unit: Unit): UnitSource {
+  const functions = new RangeIndex<Entry[]>();
+  const enclosing: { depth: number; calls: Entry[] }[] = [];
+  unit.forEachEntry([Tag.SUBPROGRAM, Tag.INLINED_SUBROUTINE], (entry, depth) => {
+    while ((enclosing.at(-1)?.depth ?? -Infinity) >= depth) enclosing.pop();
+    if (entry.tag === Tag.INLINED_SUBROUTINE) return void enclosing.at(-1)?.calls.push(entry);
+    const calls: Entry[] = [];
+    enclosing.push({ depth, calls });
+    functions.add(rangesOf(entry), calls);
+  });
+  return { lines: new LineTable(unit), functions };
+}
+
+function nameOf(call: Entry): string {
+  const chain = referencesFrom(call);
+  for (const attribute of [Attribute.LINKAGE_NAME, Attribute.MIPS_LINKAGE_NAME, Attribute.NAME]) {
+    const name = chain.find((entry) => entry.form(attribute) !== undefined)?.string(attribute);
+    // C gives a linkage name only to a function that the assembler knows by another.
+    if (name && (attribute === Attribute.NAME || demangle(name) !== name)) return demangle(name);
+  }
+  return "[inlined]";
+}
+
+/** It stays usable after the file is closed. A unit is read at its first address; a damaged one has no places. */
+export class SourceLines {
+  private readonly units = new RangeIndex<Unit>();
+  private readonly sources = new Map<Unit, UnitSource | undefined>();
+  private readonly ranges = new WeakMap<Entry, [start: number, end: number][]>();
+
+  private constructor(dwarf: DwarfFile) {
+    dwarf.readSections();
+    for (const unit of dwarf.units) ifReadable(() => this.units.add(rangesOf(unit.root), unit));
+  }
+
+  /** Undefined if neither the file nor its debug file has DWARF that can be read. */
+  static of(elf: ElfFile, root: string | undefined): SourceLines | undefined {
+    return fromDwarf(elf, root, (dwarf) => new SourceLines(dwarf));
+  }
+
+  /** Innermost first. */
+  placesAt(address: number): SourcePlace[] {
+    const unit = this.units.find(address);
+    if (!unit) return [];
+    if (!this.sources.has(unit)) this.sources.set(unit, ifReadable(() => readUnit(unit)));
+    const source = this.sources.get(unit);
+    return (source && ifReadable(() => this.placesIn(source, address))) ?? [];
+  }
+
+  private placesIn({ lines, functions }: UnitSource, address: number): SourcePlace[] {
+    let at = lines.placeAt(address);
+    if (!at) return [];
+    const place = ({ file, line }: { file: number; line: number }): SourcePlace => ({
+      file: lines.pathOf(file) ?? "",
+      line: Number.isSafeInteger(line) && line > 0 ? line : 0,
+    });
+    const places: SourcePlace[] = [];
+    for (const call of (functions.find(address) ?? []).filter((one) => this.holds(one, address)).reverse()) {
+      places.push({ inlined: nameOf(call), ...place(at) });
+      at = { file: call.number(Attribute.CALL_FILE) ?? -1, line: call.number(Attribute.CALL_LINE) ?? 0 };
+    }
+    return [...places, place(at)];
+  }
+
+  private holds(call: Entry, address: number): boolean {
+    let ranges = this.ranges.get(call);
+    if (!ranges) this.ranges.set(call, (ranges = [...rangesOf(call)]));
+    return ranges.some(([start, end]) => start <= address && address < end);
+  }
+}

@@ -1,0 +1,43 @@
+/** Rules for the code that linkers and C libraries leave out of their tables. */
+import { PF_X } from "../../abi/elf.ts";
+import type { UnwindRegisters } from "../../abi/unwind-registers.ts";
+import type { ElfFile } from "../elf.ts";
+import { entryRule, ROOT, SIGNAL, type CoveredCode, type Rule } from "./rule.ts";
+
+/** Enough for the dynamic loader's entry, which is the longest. */
+const ENTRY_BYTES = 96;
+const PLT_HEADER_BYTES = 16;
+/** Only the vDSO and the C library have the code that returns from a signal, and a larger file is not searched. */
+const MAX_SEARCHED_BYTES = 1 << 20;
+
+const withRule = (start: number, size: number, rule: Rule): CoveredCode => ({
+  start,
+  end: start + size,
+  forEachRule: (visit) => visit(start, rule),
+});
+
+/** Each begins a byte early, since a return address is looked up by the byte before it. */
+function sigreturns(elf: ElfFile, { sigreturn }: UnwindRegisters): CoveredCode[] {
+  const segment = elf.segments.find(({ flags, filesz }) => flags & PF_X && filesz <= MAX_SEARCHED_BYTES);
+  const at = segment ? elf.read(segment.offset, segment.filesz).indexOf(sigreturn) : -1;
+  return at < 0 ? [] : [withRule(Number(segment?.vaddr) + at - 1, sigreturn.length + 2, SIGNAL)];
+}
+
+function stubs(elf: ElfFile, registers: UnwindRegisters): CoveredCode[] {
+  return elf.sections.flatMap(({ name, addr, size }) => {
+    if (!/^\.i?plt/.test(name)) return [];
+    const header = name === ".plt" ? PLT_HEADER_BYTES * (registers.link === undefined ? 1 : 2) : 0;
+    return withRule(Number(addr) + header, size - header, entryRule(registers));
+  });
+}
+
+/** These give way to whatever a table covers. */
+export const bareCode = (elf: ElfFile, registers: UnwindRegisters): CoveredCode[] => [
+  ...stubs(elf, registers),
+  ...sigreturns(elf, registers),
+  ...(elf.header.entry === 0n || isLibrary(elf) ? [] : [withRule(Number(elf.header.entry), ENTRY_BYTES, ROOT)]),
+];
+
+/** The entry of most libraries is just the start of their code. The loader's is real, and it needs no other library. */
+const isLibrary = (elf: ElfFile): boolean =>
+  !elf.section(".interp") && elf.section(".text")?.addr === elf.header.entry && elf.section(".dynsym") !== undefined;
