@@ -9,7 +9,7 @@ import {
   sampleRecord,
 } from "../../abi/perf-event.ts";
 import { SAMPLE_COUNTER_SHIFT, SAMPLE_IN_KERNEL, sampleLp64 } from "../../abi/tprof.ts";
-import type { ProcessChange, SampleReceiver, Stack } from "../sampling/source.ts";
+import type { ProcessChange, SampleReceiver } from "../sampling/source.ts";
 import { untilNul } from "../../abi/layout.ts";
 import type { SamplePicker } from "./picker.ts";
 import { changesIn } from "./processes.ts";
@@ -45,6 +45,10 @@ function countRecords(records: Buffer): number {
   return count;
 }
 
+export function* recordsIn(records: Buffer): Generator<Buffer> {
+  for (let at = 0; at < records.length;) yield records.subarray(at, (at += records.readUInt16LE(at + HEADER.size)));
+}
+
 export class Decoder {
   sample = 0;
   buf = 0;
@@ -62,7 +66,8 @@ export class Decoder {
   constructor(
     /** By the id that the kernel gives each descriptor. */
     private readonly counters: ReadonlyMap<number, number>,
-    private readonly withStacks: boolean,
+    /** Given if the samples have stacks. It is called after each, since one may take long. */
+    private readonly betweenStacks: (() => void) | undefined,
     private readonly picker: SamplePicker | undefined,
   ) {}
 
@@ -72,7 +77,7 @@ export class Decoder {
    */
   deliver(samples: RingRecords[], changes: RingRecords[], receiver: SampleReceiver): void {
     this.picker?.beginRound();
-    for (const { records } of changes) this.queueChanges(records, receiver);
+    for (const { records } of changes) this.queueChanges(records);
     this.waiting.sort((a, b) => a.time - b.time);
     const count = samples.reduce((sum, { records }) => sum + countRecords(records), 0);
     this.output = Buffer.allocUnsafeSlow(count * sampleLp64.size);
@@ -103,17 +108,15 @@ export class Decoder {
     }
   }
 
-  private queueChanges(records: Buffer, receiver: SampleReceiver): void {
-    for (let at = 0; at < records.length;) {
-      const { type, size } = recordHeader.decode(records, at);
-      const record = records.subarray(at, (at += size));
+  private queueChanges(records: Buffer): void {
+    for (const record of recordsIn(records)) {
+      const { type, size } = recordHeader.decode(record);
       if (type === RecordType.LOST) this.lostChanges += lostRecord.decode(record).lost;
       if (type === RecordType.CGROUP) {
         const path = untilNul(record.subarray(cgroupRecord.size)).toString();
         this.picker?.noteCgroup(wideAt(record, cgroupRecord.offsets.id), path);
       }
       const changes = changesIn(record);
-      for (const change of changes) if (change.kind === "map") receiver.expect(change);
       if (changes.length > 0) this.waiting.push({ time: wideAt(record, size - 8), changes, overdue: false });
     }
   }
@@ -122,8 +125,7 @@ export class Decoder {
   private advance(cursor: Cursor, time: number, receiver: SampleReceiver): void {
     const { records } = cursor;
     const view = new DataView(records.buffer, records.byteOffset, records.length);
-    const start = this.filled;
-    const stacks: Stack[] | undefined = this.withStacks ? [] : undefined;
+    let start = this.filled;
     for (; cursor.at < records.length; cursor.at += records.readUInt16LE(cursor.at + HEADER.size)) {
       const { at } = cursor;
       const type = records.readUInt32LE(at + HEADER.type);
@@ -132,7 +134,9 @@ export class Decoder {
         const last = at + records.readUInt16LE(at + HEADER.size) - 8;
         if (this.picker?.picks(records.readUInt32LE(at + FROM.pid), wideAt(records, last)) === false) continue;
         this.convert(cursor);
-        stacks?.push(stackAt(view, at + sampleRecord.size));
+        if (!this.betweenStacks) continue;
+        receiver.add(this.output.subarray(start, (start = this.filled)), [stackAt(view, at)]);
+        this.betweenStacks();
       } else if (type === RecordType.LOST) {
         this.lostInRings += lostRecord.decode(records, at).lost;
       } else if (type === RecordType.LOST_SAMPLES) {
@@ -141,7 +145,7 @@ export class Decoder {
         this.throttles++;
       }
     }
-    if (this.filled > start) receiver.add(this.output.subarray(start, this.filled), stacks);
+    if (this.filled > start) receiver.add(this.output.subarray(start, this.filled));
   }
 
   private convert(cursor: Cursor): void {

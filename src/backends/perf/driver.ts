@@ -11,19 +11,22 @@ import { ioctl } from "../../sys/portable.ts";
 import { checkCounterCount } from "../sampling/source.ts";
 import type { ProcessChange, SampleDriver, SampleReceiver, SampleSource } from "../sampling/source.ts";
 import { Attachment, multiplexedCaveat, TIMES, wasMultiplexed, type Attributes, type EventReading } from "./attach.ts";
-import { Decoder } from "./decoder.ts";
+import { Backlog, type Round } from "./backlog.ts";
+import { Decoder, recordsIn } from "./decoder.ts";
 import { isHardware, reportsBuildIds, reportsLoss } from "./events.ts";
 import { membersGiven } from "../../query/scope.ts";
 import { SamplePicker } from "./picker.ts";
 import { samplingPlacement, type PerfScope } from "./scope.ts";
 import { describeMachine, planEvents, samplesPerSecond, type PlannedEvent } from "./plan.ts";
-import { describeRunning } from "./processes.ts";
+import { changesIn, describeRunning } from "./processes.ts";
 import { openRings, type Rings } from "./ring.ts";
 import { isInherited, setuidCaveats, SetuidWatch } from "./setuid.ts";
 import { copySize, stackAttributes } from "./stacks.ts";
 
 /** NetBSD's driver hands its buffers over about as often. */
 const DRAIN_INTERVAL_MS = 125;
+/** While stacks are being unwound, the rings are emptied this often. */
+const RELIEF_INTERVAL_MS = 3;
 
 function eventAttributes({ event, user, kernel, period }: PlannedEvent, optionalFields: number): Attributes {
   const { IDENTIFIER, IP, TID, TIME } = SampleField;
@@ -70,6 +73,8 @@ class PerfSampleSource implements SampleSource {
   private readonly execLog = new ExecLog();
   private setuidWatch: SetuidWatch | undefined;
   private rings: Rings = { samples: [], changes: [] };
+  private backlog: Backlog | undefined;
+  private takenAt = 0;
   private history: ProcessChange[] = [];
   private receiver: SampleReceiver | undefined;
 
@@ -83,7 +88,7 @@ class PerfSampleSource implements SampleSource {
     checkCounterCount(request, this.info);
     this.plan = planEvents(events, this.info, sampling);
     this.events = this.plan.events.map(({ event, ...described }) => described);
-    this.decoder = new Decoder(this.counterIds, stacks, this.picker);
+    this.decoder = new Decoder(this.counterIds, stacks ? () => this.relieveRings() : undefined, this.picker);
 
     const read_format = TIMES | (this.exactLoss ? ReadFormat.LOST : 0);
     const rate = samplesPerSecond(this.plan.events);
@@ -119,17 +124,12 @@ class PerfSampleSource implements SampleSource {
   }
 
   catchUp(): void {
-    const { receiver, rings } = this;
-    if (!receiver) return;
+    const { receiver, backlog } = this;
+    if (!receiver || !backlog) return;
     try {
-      const samples = rings.samples.map((ring) => ({ cpu: ring.cpu, records: ring.peek() }));
-      const changes = rings.changes.map((ring) => ({ cpu: ring.cpu, records: ring.take() }));
-      this.decoder.deliver(samples, changes, receiver);
-      for (const ring of rings.samples) ring.release();
-      if (!isInherited(this.place)) return;
-      const taken = changes.map(({ records }) => records);
-      const wasFull = rings.changes.some((ring) => ring.wasFull);
-      this.execLog.addRound(taken, wasFull);
+      this.takeRound();
+      for (let left = backlog.length; left > 0; left--) backlog.next((round) => this.deliver(round, receiver));
+      if (backlog.length > 0) setImmediate(() => this.catchUp());
     } catch (error) {
       receiver.fail(error);
     }
@@ -172,9 +172,26 @@ class PerfSampleSource implements SampleSource {
     this.cleanup.close();
   }
 
+  private takeRound(): void {
+    this.takenAt = performance.now();
+    const records = this.backlog?.take().changes.flatMap((taken) => [...recordsIn(taken.records)]) ?? [];
+    for (const change of records.flatMap(changesIn)) if (change.kind === "map") this.receiver?.expect(change);
+  }
+
+  private relieveRings(): void {
+    if (performance.now() - this.takenAt >= RELIEF_INTERVAL_MS && !this.backlog?.isFull) this.takeRound();
+  }
+
+  private deliver({ samples, changes, changesWereFull }: Round, receiver: SampleReceiver): void {
+    this.decoder.deliver(samples, changes, receiver);
+    const taken = changes.map(({ records }) => records);
+    if (isInherited(this.place)) this.execLog.addRound(taken, changesWereFull);
+  }
+
   private openRings(rate: number): void {
     const { stacks, bufferSize, stackSize } = this.request;
     this.rings = openRings(this.cleanup, this.cpus, { stacks, bufferSize, isPaced: rate < Infinity });
+    this.backlog = new Backlog(this.rings, stacks);
     for (const ring of stacks ? this.rings.samples : []) ring.copyBytes = Math.min(stackSize ?? copySize(ring.size, rate), ring.size / 2);
   }
 

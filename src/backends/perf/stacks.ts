@@ -1,5 +1,6 @@
 /** What a sample carries for its stack: the kernel's call chain, the user registers and a copy of the user stack. */
-import { CallchainContext, RegistersAbi, SampleField } from "../../abi/perf-event.ts";
+import { alignUp } from "../../abi/layout.ts";
+import { CallchainContext, RegistersAbi, SampleField, sampleRecord } from "../../abi/perf-event.ts";
 import { unwindRegisters } from "../../abi/unwind-registers.ts";
 import { joinAddress, toAddress, type Address } from "../../symbols/addresses/function-table.ts";
 import { addressAt } from "../../symbols/unwind/unwinder.ts";
@@ -31,8 +32,20 @@ export function stackAttributes(copyBytes: number): { fields: number; sample_reg
   };
 }
 
-/** `at` is where the call chain begins. The copy stays in `records`. */
-export function stackAt(records: DataView, at: number): Stack {
+/** For the sample at `at`: where the size of the room for its stack is, and how much of that room the stack fills. */
+export function unusedRoomIn(records: DataView, at: number): { sizeAt: number; used: number; unused: number } | undefined {
+  const abiAt = at + sampleRecord.size + 8 + 8 * records.getUint32(at + sampleRecord.size, true);
+  if (!layout || records.getUint32(abiAt, true) === RegistersAbi.NONE) return undefined;
+  const sizeAt = abiAt + 8 + 8 * sampledPlaces.length;
+  const room = records.getUint32(sizeAt, true);
+  const used = room === 0 ? 0 : alignUp(records.getUint32(sizeAt + 8 + room, true), 8);
+  // A room of 0 would say that no size follows it.
+  return { sizeAt, used: Math.max(used, 8), unused: Math.max(0, room - Math.max(used, 8)) };
+}
+
+/** Of the sample at `start`. The copy stays in `records`. */
+export function stackAt(records: DataView, start: number): Stack {
+  let at = start + sampleRecord.size;
   const count = (): number => records.getUint32((at += 8) - 8, true);
   const [kernel, chain]: [Address[], Address[]] = [[], []];
   for (let left = count(), inKernel = false; left > 0; left--, at += 8) {

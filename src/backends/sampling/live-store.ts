@@ -6,7 +6,7 @@ import { Symbolizer } from "../../symbols/addresses/symbolizer.ts";
 import { runningKernelFunctions } from "../../symbols/addresses/kernel-functions.ts";
 import { readPerfMap } from "../../symbols/addresses/perf-map.ts";
 import { identityOf, mappingRecord } from "../../symbols/addresses/mapped-file.ts";
-import { toAddress, type FunctionTable } from "../../symbols/addresses/function-table.ts";
+import { toAddress, type FunctionFinder } from "../../symbols/addresses/function-table.ts";
 
 /** How often a process's perf map is read again, while its code has no names. */
 const JIT_REFRESH_MS = 5000;
@@ -19,7 +19,7 @@ export class LiveStore implements SampleStore {
   private readonly rows = new Map<string, LiveRow>();
 
   constructor(private readonly description: ProfileDescription) {
-    const kernel = (): FunctionTable => runningKernelFunctions(description.backend);
+    const kernel = (): FunctionFinder => runningKernelFunctions(description.backend);
     this.symbolizer = new Symbolizer({ kernel, jit: readPerfMap, saved: () => undefined, isSameBoot: true });
   }
 

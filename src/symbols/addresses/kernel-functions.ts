@@ -3,26 +3,11 @@ import { HitctlError } from "../../common/errors.ts";
 import { ElfFile, MAX_TABLE_BYTES } from "../elf.ts";
 import { SymbolTable } from "../elf-tables.ts";
 import { ifReadable, reading } from "../input-file.ts";
-import { parseKallsyms, readKallsyms, type Kallsyms } from "../kallsyms.ts";
-import { FunctionTable, toAddress } from "./function-table.ts";
-import { leadingUnderscores } from "../function-name.ts";
+import { FunctionTable, toAddress, type FunctionFinder } from "./function-table.ts";
+import { KallsymsFunctions } from "./kallsyms-functions.ts";
 import { readUpTo } from "../../sys/descriptor.ts";
 
-/** kallsyms has no sizes, so a function reaches to the next one, but no further than this. */
-const MAX_KALLSYMS_SIZE = 256 * 1024;
 const UNBOUNDED = 2 ** 48;
-
-function fromKallsyms({ functions, hidden }: Kallsyms): FunctionTable {
-  if (hidden) return new FunctionTable([]);
-  const ranges = functions.map(({ name, address }) => ({
-    name,
-    start: toAddress(address),
-    size: name === "_etext" || name === "_einittext" ? 0 : MAX_KALLSYMS_SIZE,
-  }));
-  return new FunctionTable(
-    ranges.sort((a, b) => a.start - b.start || leadingUnderscores(a.name) - leadingUnderscores(b.name)),
-  );
-}
 
 /** As tprof(8) does: the larger alias wins, a size of 0 has no end, and the byte after a function belongs to it. */
 function fromElf(elf: ElfFile): FunctionTable {
@@ -37,7 +22,7 @@ function fromElf(elf: ElfFile): FunctionTable {
 }
 
 /** Reads /dev/ksyms or a copy of it, a kernel's ELF file, or a copy of /proc/kallsyms. */
-export function kernelFunctionsIn(path: string): FunctionTable {
+export function kernelFunctionsIn(path: string): FunctionFinder {
   const data = reading(path, () => readUpTo(path, MAX_TABLE_BYTES + 1));
   if (data.length > MAX_TABLE_BYTES) {
     throw new HitctlError("LIMIT_EXCEEDED", `${path} is larger than ${MAX_TABLE_BYTES >> 20} MiB`, {
@@ -45,16 +30,15 @@ export function kernelFunctionsIn(path: string): FunctionTable {
     });
   }
   if (data.toString("latin1", 0, ELF_MAGIC.length) === ELF_MAGIC) return fromElf(ElfFile.fromBuffer(path, data));
-  const kallsyms = parseKallsyms(data.toString("latin1"));
-  if (!kallsyms.hidden) return fromKallsyms(kallsyms);
+  const kallsyms = new KallsymsFunctions(data);
+  if (!kallsyms.isEmpty) return kallsyms;
   throw new HitctlError("BAD_BINARY", `${path} holds no kernel symbols`, {
     hint: "give a copy of /dev/ksyms, the kernel's ELF file, or a copy of /proc/kallsyms that root made",
   });
 }
 
 /** The functions of the kernel that `backend` samples on this machine; empty if they are hidden or missing. */
-export function runningKernelFunctions(backend: string): FunctionTable {
-  const read = (): FunctionTable =>
-    backend === "tprof" ? kernelFunctionsIn(process.env.HITCTL_KSYMS || "/dev/ksyms") : fromKallsyms(readKallsyms());
-  return ifReadable(read) ?? new FunctionTable([]);
+export function runningKernelFunctions(backend: string): FunctionFinder {
+  const path = backend === "tprof" ? process.env.HITCTL_KSYMS || "/dev/ksyms" : "/proc/kallsyms";
+  return ifReadable(() => kernelFunctionsIn(path)) ?? new FunctionTable([]);
 }

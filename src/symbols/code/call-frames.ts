@@ -16,12 +16,10 @@ interface FrameUse {
 
 export class CallFrames {
   private readonly table: EhFrame;
-  private readonly starts: number[];
-  private readonly uses = new Map<FrameEntry, FrameUse[]>();
+  private readonly uses = new Map<number, FrameUse[]>();
 
   constructor(private readonly elf: ElfFile) {
     this.table = new EhFrame(elf);
-    this.starts = this.table.entries.map(({ start }) => start);
   }
 
   rangeAt(address: number): CodeRange | undefined {
@@ -39,14 +37,15 @@ export class CallFrames {
   }
 
   private entryAt(address: number): FrameEntry | undefined {
-    const entry = this.table.entries[lastAtOrBelow(this.starts, address)];
+    const index = lastAtOrBelow(this.table.starts, address);
+    const entry = index < 0 ? undefined : this.table.entry(index);
     return entry && address < entry.end ? entry : undefined;
   }
 
   private usesAround(address: number): FrameUse[] {
     const entry = this.entryAt(address);
-    if (entry && !this.uses.has(entry)) this.uses.set(entry, this.usesIn(entry));
-    return (entry && this.uses.get(entry)) ?? [];
+    if (entry && !this.uses.has(entry.start)) this.uses.set(entry.start, this.usesIn(entry));
+    return (entry && this.uses.get(entry.start)) ?? [];
   }
 
   /** Where there is no frame, the frame's address is the stack pointer plus one word. */

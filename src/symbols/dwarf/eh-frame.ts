@@ -60,42 +60,58 @@ function readBlock(cursor: Cursor): Buffer {
   return cursor.data.subarray(cursor.at - size, cursor.at);
 }
 
-/** A file that has lost its section headers still has the index, which begins with the table's address. */
-function locate(elf: ElfFile): { address: number; data: Buffer } {
-  const section = elf.section(".eh_frame");
-  if (section) return { address: Number(section.addr), data: elf.data(section) };
-  const index = elf.segments.find(({ type }) => type === SegmentType.GNU_EH_FRAME);
-  if (!index) return { address: 0, data: Buffer.alloc(0) };
-  const address = index.vaddr + 4n + BigInt(elf.read(index.offset, 8).readInt32LE(4));
-  const segment = elf.segmentAt(address);
-  const data = segment && elf.bytesAt(address, segment.filesz - Number(address - segment.vaddr));
-  return { address: Number(address), data: data ?? Buffer.alloc(0) };
+/** Version 1, with the table's address relative to here, a 32-bit count, and 32-bit pairs that are relative to the index. */
+const USUAL_INDEX = 0x3b031b01;
+const INDEX_HEADER_BYTES = 12;
+
+/** Where each function starts, in ascending order, and where its entry is in the table. */
+type Index = Record<"starts" | "entries", Float64Array>;
+
+/** `.eh_frame_hdr`, which spares reading every entry of a large program. */
+function linkersIndex(elf: ElfFile): (Index & { tableAddress: number }) | undefined {
+  const segment = elf.segments.find(({ type }) => type === SegmentType.GNU_EH_FRAME);
+  const data = segment && segment.filesz >= INDEX_HEADER_BYTES ? elf.read(segment.offset, segment.filesz) : undefined;
+  if (!segment || data?.readUInt32LE() !== USUAL_INDEX) return undefined;
+  const [base, count] = [Number(segment.vaddr), data.readUInt32LE(8)];
+  if (INDEX_HEADER_BYTES + 8 * count > data.length) throw elf.damaged("its index of call frames is cut short");
+  const view = new DataView(data.buffer, data.byteOffset + INDEX_HEADER_BYTES);
+  const tableAddress = base + 4 + data.readInt32LE(4);
+  const [starts, entries] = [new Float64Array(count), new Float64Array(count)];
+  for (let i = 0, last = -Infinity; i < count; last = starts[i++] ?? 0) {
+    starts[i] = base + view.getInt32(8 * i, true);
+    entries[i] = base + view.getInt32(8 * i + 4, true) - tableAddress;
+    if ((starts[i] ?? 0) < last) throw elf.damaged("its index of call frames is out of order");
+  }
+  return { starts, entries, tableAddress };
 }
 
-/** It stays usable after the file is closed. Damage throws BAD_BINARY. */
+/** A file that has lost its section headers does not say where the table ends. */
+function restOfSegment(elf: ElfFile, address: bigint): Buffer | undefined {
+  const segment = elf.segmentAt(address);
+  return segment && elf.bytesAt(address, segment.filesz - Number(address - segment.vaddr));
+}
+
+/** It stays usable after the file is closed. Damage throws BAD_BINARY, in an entry only when that is read. */
 export class EhFrame {
-  /** In the order of their addresses. */
-  readonly entries: FrameEntry[] = [];
+  /** Of the functions, in ascending order. */
+  readonly starts: Float64Array;
+  private readonly entries: Float64Array;
+  private readonly address: number;
   private readonly table: Cursor;
+  private readonly commons = new Map<number, CommonEntry>();
 
   constructor(private readonly elf: ElfFile) {
-    const { address, data } = locate(elf);
-    this.table = new Cursor(elf, "call frame table", data);
-    const commons = new Map<number, CommonEntry>();
-    for (const cursor = this.table.from(0); cursor.at + 4 <= data.length;) {
-      const start = cursor.at;
-      const end = start + 4 + cursor.unsigned(4);
-      if (end === start + 4 && elf.sections.length === 0) break;
-      if (end === start + 4) continue;
-      if (end > data.length) throw cursor.damaged("is cut short");
-      const distance = cursor.unsigned(4);
-      const common = commons.get(start + 4 - distance);
-      if (distance === 0) commons.set(start, this.readCommon(cursor, end));
-      else if (!common) throw cursor.damaged("refers to an entry that is not there");
-      else this.entries.push(this.readEntry(cursor, end, common, address));
-      cursor.at = end;
-    }
-    this.entries.sort((a, b) => a.start - b.start);
+    const [section, index] = [elf.section(".eh_frame"), linkersIndex(elf)];
+    this.address = index?.tableAddress ?? Number(section?.addr ?? 0);
+    const data = section ? elf.data(section) : index && restOfSegment(elf, BigInt(this.address));
+    this.table = new Cursor(elf, "call frame table", data ?? Buffer.alloc(0));
+    ({ starts: this.starts, entries: this.entries } = index ?? this.makeIndex());
+  }
+
+  entry(index: number): FrameEntry {
+    const entry = this.readEntry(this.entries[index] ?? -1);
+    if (entry?.start !== this.starts[index] || !entry) throw this.table.damaged("contradicts its index");
+    return entry;
   }
 
   /** Visits each row with the address from which it holds. The row is changed afterwards. False at an unknown instruction. */
@@ -151,7 +167,27 @@ export class EhFrame {
     return true;
   }
 
-  private readCommon(cursor: Cursor, programEnd: number): CommonEntry {
+  private makeIndex(): Index {
+    const found: { start: number; at: number }[] = [];
+    for (let at = 0; at + 4 <= this.table.data.length; at = this.open(at).end) {
+      const start = this.readEntry(at)?.start;
+      if (start !== undefined) found.push({ start, at });
+    }
+    found.sort((a, b) => a.start - b.start);
+    return { starts: Float64Array.from(found, ({ start }) => start), entries: Float64Array.from(found, ({ at }) => at) };
+  }
+
+  /** Reads the start of a record. `distance` leads back to its common entry, and is 0 unless it is a function's. */
+  private open(at: number): { cursor: Cursor; end: number; distance: number } {
+    const cursor = this.table.from(at);
+    const end = at + 4 + cursor.unsigned(4);
+    if (end > cursor.data.length) throw cursor.damaged("is cut short");
+    return { cursor, end, distance: end === at + 4 ? 0 : cursor.unsigned(4) };
+  }
+
+  private readCommon(at: number): CommonEntry {
+    const { cursor, end: programEnd, distance } = this.open(at);
+    if (distance !== 0) throw cursor.damaged("refers to an entry that is not there");
     const version = cursor.byte();
     const letters = cursor.string().toString("latin1");
     const [codeAlignment, dataAlignment] = [cursor.leb128(), cursor.leb128(true)];
@@ -169,10 +205,14 @@ export class EhFrame {
     return { codeAlignment, dataAlignment, returnRegister, pointerEncoding, ...traits, programStart, programEnd };
   }
 
-  private readEntry(cursor: Cursor, programEnd: number, common: CommonEntry, tableAddress: number): FrameEntry {
+  private readEntry(at: number): FrameEntry | undefined {
+    const { cursor, end: programEnd, distance } = this.open(at);
+    if (distance === 0) return undefined;
+    const common = this.commons.get(at + 4 - distance) ?? this.readCommon(at + 4 - distance);
+    this.commons.set(at + 4 - distance, common);
     const { pointerEncoding: encoding } = common;
     const word = this.elf.bits / 8;
-    const start = (encoding & PC_RELATIVE ? tableAddress + cursor.at : 0) + readPointer(cursor, encoding, word);
+    const start = (encoding & PC_RELATIVE ? this.address + cursor.at : 0) + readPointer(cursor, encoding, word);
     const end = start + readPointer(cursor, encoding, word);
     if (common.hasAugmentationData) cursor.skip(cursor.leb128());
     return { start, end, common, programStart: Math.min(cursor.at, programEnd), programEnd };

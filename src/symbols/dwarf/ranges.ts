@@ -69,6 +69,10 @@ export class RangeIndex<T> {
     for (const [start, end] of ranges) if (start > 0 && start < end) this.ranges.push({ start, end, value });
   }
 
+  values(): T[] {
+    return this.ranges.map(({ value }) => value);
+  }
+
   /** Nothing may be added afterwards. */
   find(address: number): T | undefined {
     this.starts ??= this.ranges.sort((a, b) => a.start - b.start).map(({ start }) => start);

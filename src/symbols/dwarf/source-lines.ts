@@ -1,9 +1,11 @@
 /** From an address to its place in the source, and to those of the calls that were inlined on the way there. */
 import { Attribute, Tag } from "../../abi/dwarf.ts";
+import { alignUp } from "../../abi/layout.ts";
 import { demangle } from "../demangle.ts";
 import type { ElfFile } from "../elf.ts";
 import { ifReadable } from "../input-file.ts";
 import { fromDwarf, type DwarfFile } from "./dwarf-file.ts";
+import { readInitialLength } from "./forms.ts";
 import { LineTable } from "./line-table.ts";
 import { RangeIndex, rangesOf } from "./ranges.ts";
 import { referencesFrom, type Entry, type Unit } from "./unit.ts";
@@ -35,6 +37,29 @@ function readUnit(unit: Unit): UnitSource {
   return { lines: new LineTable(unit), functions };
 }
 
+/** By `.debug_aranges`. */
+function listedUnits(dwarf: DwarfFile): RangeIndex<Unit> {
+  const [index, byStart] = [new RangeIndex<Unit>(), new Map(dwarf.units.map((unit) => [unit.start, unit]))];
+  for (const cursor = dwarf.cursor("aranges", 0); cursor.at < cursor.data.length;) {
+    const [start, { end, offsetSize }] = [cursor.at, readInitialLength(cursor)];
+    cursor.skip(2);
+    const unit = byStart.get(cursor.unsigned(offsetSize));
+    const size = unit?.addressSize ?? 0;
+    for (cursor.at = start + alignUp(cursor.at + 2 - start, 2 * size); unit && cursor.at + 2 * size <= end;) {
+      const first = cursor.unsigned(size);
+      index.add([[first, first + cursor.unsigned(size)]], unit);
+    }
+    cursor.at = end;
+  }
+  return index;
+}
+
+function unlistedUnits(dwarf: DwarfFile, listed: RangeIndex<Unit> | undefined): RangeIndex<Unit> {
+  const [index, known] = [new RangeIndex<Unit>(), new Set(listed?.values())];
+  for (const unit of dwarf.units) if (!known.has(unit)) ifReadable(() => index.add(rangesOf(unit.root), unit));
+  return index;
+}
+
 function nameOf(call: Entry): string {
   const chain = referencesFrom(call);
   for (const attribute of [Attribute.LINKAGE_NAME, Attribute.MIPS_LINKAGE_NAME, Attribute.NAME]) {
@@ -47,13 +72,15 @@ function nameOf(call: Entry): string {
 
 /** It stays usable after the file is closed. A unit is read at its first address; a damaged one has no places. */
 export class SourceLines {
-  private readonly units = new RangeIndex<Unit>();
+  /** The linker's list is quick to read, but some compilers leave their units out of it. */
+  private readonly listed: RangeIndex<Unit> | undefined;
+  private unlisted: RangeIndex<Unit> | undefined;
   private readonly sources = new Map<Unit, UnitSource | undefined>();
   private readonly ranges = new WeakMap<Entry, [start: number, end: number][]>();
 
-  private constructor(dwarf: DwarfFile) {
+  private constructor(private readonly dwarf: DwarfFile) {
     dwarf.readSections();
-    for (const unit of dwarf.units) ifReadable(() => this.units.add(rangesOf(unit.root), unit));
+    this.listed = ifReadable(() => listedUnits(dwarf));
   }
 
   /** Undefined if neither the file nor its debug file has DWARF that can be read. */
@@ -63,7 +90,7 @@ export class SourceLines {
 
   /** Innermost first. */
   placesAt(address: number): SourcePlace[] {
-    const unit = this.units.find(address);
+    const unit = this.listed?.find(address) ?? (this.unlisted ??= unlistedUnits(this.dwarf, this.listed)).find(address);
     if (!unit) return [];
     if (!this.sources.has(unit)) this.sources.set(unit, ifReadable(() => readUnit(unit)));
     const source = this.sources.get(unit);

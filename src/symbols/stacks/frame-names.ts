@@ -15,19 +15,17 @@ const MAX_JIT_PROCESSES = 256;
 
 const placeName = (path: string, offset: number): string => `[${basename(path)}+0x${offset.toString(16)}]`;
 
-/** The functions that have unwinding rules, with or without a symbol. */
-const describedIn = (file: CodeFile): FunctionRange[] =>
-  (file.unwindTable()?.functions() ?? []).map((range) => ({ ...range, name: placeName(file.path, range.start) }));
+/** A function with no symbol still has its unwinding rules, which tell where it starts. */
+function functionAt(file: CodeFile, offset: number): FunctionRange | undefined {
+  const named = file.functions()?.find(offset);
+  const range = named ? undefined : file.unwindTable()?.functionAt(offset);
+  return named ?? (range && { ...range, name: placeName(file.path, range.start) });
+}
 
 /** All the functions of a file, for naming its frames when it has gone. */
 export function everyFunctionOf(file: CodeFile): readonly FunctionRange[] {
-  const named = new FunctionTable(file.functions()?.all() ?? []);
-  return new FunctionTable([...named.functions, ...describedIn(file).filter(({ start }) => !named.find(start))]).functions;
-}
-
-function functionsOf(file: CodeFile): FunctionFinder {
-  let unnamed: FunctionTable | undefined;
-  return { find: (at) => file.functions()?.find(at) ?? (unnamed ??= new FunctionTable(describedIn(file))).find(at) };
+  const described = (file.unwindTable()?.functionStarts() ?? []).flatMap((start) => functionAt(file, start) ?? []);
+  return new FunctionTable([...(file.functions()?.all() ?? []), ...described]).functions;
 }
 
 /** Names the frames in one file. */
@@ -42,7 +40,7 @@ export class FileNames {
     private readonly lines: boolean,
     saved?: FunctionFinder,
   ) {
-    this.functions = saved ?? (file && functionsOf(file));
+    this.functions = saved ?? (file && { find: (offset) => functionAt(file, offset) });
   }
 
   /** Innermost first: with lines, those of inlined calls come before the function's own. */

@@ -4,7 +4,7 @@ import { Cursor } from "../dwarf/cursor.ts";
 import { EhFrame, type FrameEntry, type FrameRow, type Saved } from "../dwarf/eh-frame.ts";
 import type { ElfFile } from "../elf.ts";
 import { entryRule, isNear, KEPT, LOST, ROOT, RuleFlag, RuleKind, ruleOf, SIGNAL, UNKNOWN } from "./rule.ts";
-import type { CoveredCode, Rule, RuleVisitor } from "./rule.ts";
+import type { CodeList, Rule, RuleVisitor } from "./rule.ts";
 
 const Operation = { DEREF: 0x06, PLUS_UCONST: 0x23, BREG0: 0x70 } as const;
 
@@ -32,7 +32,7 @@ class RuleMaker {
   }
 
   forEachRule(entry: FrameEntry, visit: RuleVisitor): void {
-    if (entry.common.isSignalFrame && this.registers.link === undefined) return visit(entry.start, SIGNAL);
+    if (entry.common.isSignalFrame) return visit(entry.start, SIGNAL);
     let last = entry.start;
     const isUnderstood = this.table.run(entry, [entry.common.returnRegister, ...this.preserved], (address, row) => {
       const pushedFrom = row.expression && PLT_EXPRESSION.exec(row.expression.toString("hex"))?.[1];
@@ -97,27 +97,13 @@ class RuleMaker {
   }
 }
 
-class DescribedCode implements CoveredCode {
-  readonly start: number;
-  readonly end: number;
-
-  constructor(
-    private readonly maker: RuleMaker,
-    private readonly entry: FrameEntry,
-  ) {
-    this.start = entry.start;
-    this.end = entry.end;
-  }
-
-  forEachRule(visit: RuleVisitor): void {
-    this.maker.forEachRule(this.entry, visit);
-  }
-}
-
-/** In the order of their addresses. arm64's signal frames are left out, since their entries do not tell all the registers. */
-export function ehFrameCode(elf: ElfFile, registers: UnwindRegisters): CoveredCode[] {
+export function ehFrameCode(elf: ElfFile, registers: UnwindRegisters): CodeList {
   const maker = new RuleMaker(elf, registers);
-  return maker.table.entries
-    .filter(({ common }) => !common.isSignalFrame || registers.link === undefined)
-    .map((entry) => new DescribedCode(maker, entry));
+  return {
+    starts: maker.table.starts,
+    at(index) {
+      const entry = maker.table.entry(index);
+      return { start: entry.start, end: entry.end, forEachRule: (visit) => maker.forEachRule(entry, visit) };
+    },
+  };
 }

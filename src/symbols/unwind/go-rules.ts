@@ -2,7 +2,8 @@
 import type { UnwindRegisters } from "../../abi/unwind-registers.ts";
 import type { ElfFile } from "../elf.ts";
 import { goFunctionsOf } from "../go/pclntab.ts";
-import { entryRule, framePointerRule, isNear, LOST, ROOT, RuleFlag, UNKNOWN, type CoveredCode, type Rule } from "./rule.ts";
+import { entryRule, framePointerRule, isNear, LOST, ROOT, RuleFlag, UNKNOWN } from "./rule.ts";
+import type { CodeList, CoveredCode, Rule } from "./rule.ts";
 
 /** A goroutine or a thread begins in these, or leaves its goroutine for good. */
 const BEGINS_STACK = /^runtime\.(goexit|mstart|rt0_go|mcall|morestack|clone|sigtramp)$/;
@@ -20,10 +21,10 @@ function ruleAtDepth(depth: number, registers: UnwindRegisters): Rule {
   return isNear(saved.fpAt) ? { ...rule, flags: RuleFlag.FRAMED, ...saved } : framePointerRule(registers);
 }
 
-export function goCode(elf: ElfFile, registers: UnwindRegisters): CoveredCode[] {
+export function goCode(elf: ElfFile, registers: UnwindRegisters): CodeList {
   const functions = goFunctionsOf(elf);
-  if (!functions) return [];
-  return Array.from({ length: functions.count }, (_, index): CoveredCode => {
+  if (!functions) return { starts: [], at: () => undefined };
+  const at = (index: number): CoveredCode => {
     const [start = 0, end = start] = functions.starts.subarray(index, index + 2);
     return {
       start,
@@ -40,5 +41,6 @@ export function goCode(elf: ElfFile, registers: UnwindRegisters): CoveredCode[] 
         });
       },
     };
-  });
+  };
+  return { starts: functions.starts.subarray(0, functions.count), at };
 }

@@ -93,3 +93,10 @@ export interface CoveredCode {
   end: number;
   forEachRule(visit: RuleVisitor): void;
 }
+
+/** The code that one table covers. */
+export interface CodeList {
+  /** Ascending addresses. */
+  starts: ArrayLike<number>;
+  at(index: number): CoveredCode | undefined;
+}

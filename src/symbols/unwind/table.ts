@@ -6,90 +6,127 @@ import { ifReadable } from "../input-file.ts";
 import { bareCode } from "./bare-code.ts";
 import { ehFrameCode } from "./eh-frame-rules.ts";
 import { goCode } from "./go-rules.ts";
-import { entryRule, framePointerRule, isSameRule, SIGNAL, UNKNOWN, type CoveredCode, type Rule } from "./rule.ts";
+import { entryRule, framePointerRule, isSameRule, SIGNAL, UNKNOWN, type CodeList, type Rule } from "./rule.ts";
 
 /** glibc's entry for clone ends before the system call, and that for sigreturn at it. What follows is no longer than this. */
 const MAX_TAIL_BYTES = 32;
 
-/** Ascending offsets in the file, and the rule from each on. */
+/** The last function that starts at or before an address, in whichever list, and where the one after it starts. */
+interface Stretch {
+  list: CodeList | undefined;
+  index: number;
+  start: number;
+  next: number;
+}
+
+/** Ascending addresses, and the rule from each on. */
 interface Rows {
-  offsets: number[];
+  addresses: number[];
   rules: Rule[];
 }
 
-/** The rules for one file's code, by offset in the file. Where its tables are damaged, the rule is UNKNOWN. */
+/**
+ * The rules for one file's code, by offset in the file. A function's are worked out when they are first needed. Where
+ * the file's tables are damaged, the rule is UNKNOWN.
+ */
 export class UnwindTable {
-  /** In order, with the offsets at which they start. */
-  private readonly code: CoveredCode[] = [];
-  private readonly starts: number[];
+  private readonly segments: LoadedSegments;
+  private readonly lists: CodeList[] = [];
   private readonly uncovered: Rule = UNKNOWN;
   private readonly atEntry: Rule = UNKNOWN;
-  private readonly known = new Map<number, Rows>();
+  private readonly rowsByStart = new Map<number, Rows>();
+  private readonly rulesByOffset = new Map<number, Rule>();
 
   constructor(elf: ElfFile) {
     const registers = elf.bits === 64 ? unwindRegistersOf(elf.header.machine) : undefined;
-    const segments = new LoadedSegments(elf);
-    const described = registers && ifReadable(() => [...ehFrameCode(elf, registers), ...goCode(elf, registers)]);
-    if (described) {
-      [this.uncovered, this.atEntry] = [framePointerRule(registers), entryRule(registers)];
-      const bare = (ifReadable(() => bareCode(elf, registers)) ?? []).filter(
-        ({ start }) => !described.some((code) => code.start <= start + 1 && start + 1 < code.end),
-      );
-      this.code = [...described, ...bare]
-        .filter(({ start, end }) => start < end && segments.offsetOf(start) >= 0)
-        .sort((a, b) => segments.offsetOf(a.start) - segments.offsetOf(b.start));
-    }
-    this.starts = this.code.map(({ start }) => segments.offsetOf(start));
+    const described = registers && ifReadable(() => [ehFrameCode(elf, registers), goCode(elf, registers)]);
+    this.segments = new LoadedSegments(elf);
+    if (!described) return;
+    [this.lists, this.uncovered, this.atEntry] = [described, framePointerRule(registers), entryRule(registers)];
+    const isBare = (address: number): boolean => address >= this.endOf(this.stretchAt(address));
+    const bare = (ifReadable(() => bareCode(elf, registers)) ?? []).filter(({ start }) => isBare(start + 1));
+    bare.sort((a, b) => a.start - b.start);
+    this.lists.push({ starts: bare.map(({ start }) => start), at: (index) => bare[index] });
   }
 
   ruleAt(offset: number): Rule {
-    const index = lastAtOrBelow(this.starts, offset);
-    if (index < 0) return this.uncovered;
-    let rows = this.known.get(index);
-    if (!rows) this.known.set(index, (rows = this.rowsFrom(index)));
-    return rows.rules[lastAtOrBelow(rows.offsets, offset)] ?? UNKNOWN;
+    let rule = this.rulesByOffset.get(offset);
+    if (rule) return rule;
+    const address = this.segments.addressOf(offset);
+    const stretch = this.stretchAt(address);
+    const rows = this.rowsByStart.get(stretch.start) ?? this.rowsOf(stretch);
+    this.rowsByStart.set(stretch.start, rows);
+    this.rulesByOffset.set(offset, (rule = rows.rules[lastAtOrBelow(rows.addresses, address)] ?? UNKNOWN));
+    return rule;
   }
 
-  /** Visits every offset at which the rule changes, from 0 on. */
+  /** Visits every offset at which the rule changes, in ascending order from 0 on. */
   forEachRow(visit: (offset: number, rule: Rule) => void): void {
-    let last: Rule | undefined;
-    const change = (offset: number, rule: Rule): void => {
-      if (!last || !isSameRule(last, rule)) visit(offset, (last = rule));
-    };
-    if (this.starts[0] !== 0) change(0, this.uncovered);
-    for (let index = 0; index < this.code.length; index++) {
-      const { offsets, rules } = this.rowsFrom(index);
-      rules.forEach((rule, row) => change(offsets[row] ?? 0, rule));
+    let [lastOffset, lastRule] = [0, this.uncovered];
+    visit(lastOffset, lastRule);
+    for (const stretch of this.stretches()) {
+      const { addresses, rules } = this.rowsOf(stretch);
+      const shift = this.segments.offsetOf(stretch.start) - stretch.start;
+      rules.forEach((rule, row) => {
+        const offset = (addresses[row] ?? 0) + shift;
+        if (offset > lastOffset && !isSameRule(lastRule, rule)) visit((lastOffset = offset), (lastRule = rule));
+      });
     }
   }
 
-  /** Where each function lies in the file, whether it has a symbol or not. */
-  functions(): { start: number; size: number }[] {
-    return this.code.map(({ start, end }, index) => ({ start: this.starts[index] ?? 0, size: end - start }));
+  /** The function around an offset, whether it has a symbol or not. */
+  functionAt(offset: number): { start: number; size: number } | undefined {
+    const address = this.segments.addressOf(offset);
+    const stretch = this.stretchAt(address);
+    const end = this.endOf(stretch);
+    return address < end ? { start: offset - (address - stretch.start), size: end - stretch.start } : undefined;
   }
 
-  /** The rows from one function's start up to the next one's. */
-  private rowsFrom(index: number): Rows {
-    const code = this.code[index] as CoveredCode;
-    const [first, next] = [this.starts[index] ?? 0, this.starts[index + 1] ?? Infinity];
-    const end = Math.min(first + code.end - code.start, next);
-    const [offsets, rules]: [number[], Rule[]] = [[], []];
-    const add = (offset: number, rule: Rule): void => {
-      if (offset === offsets.at(-1)) rules[rules.length - 1] = rule;
-      else if (offset < next && offset > (offsets.at(-1) ?? -1)) rules[offsets.push(offset) - 1] = rule;
+  /** The offsets at which functions start. */
+  functionStarts(): number[] {
+    return Array.from(this.stretches(), ({ start }) => this.segments.offsetOf(start));
+  }
+
+  /** Those that the file loads. */
+  private *stretches(): Generator<Stretch> {
+    for (let stretch = this.stretchAt(-Infinity); stretch.next < Infinity;) {
+      stretch = this.stretchAt(stretch.next);
+      if (this.segments.offsetOf(stretch.start) >= 0) yield stretch;
+    }
+  }
+
+  private stretchAt(address: number): Stretch {
+    const stretch: Stretch = { list: undefined, index: -1, start: -Infinity, next: Infinity };
+    for (const list of this.lists) {
+      const index = lastAtOrBelow(list.starts, address);
+      const start = index < 0 ? -Infinity : (list.starts[index] ?? 0);
+      if (start > stretch.start) [stretch.list, stretch.index, stretch.start] = [list, index, start];
+      if (index + 1 < list.starts.length) stretch.next = Math.min(stretch.next, list.starts[index + 1] ?? 0);
+    }
+    return stretch;
+  }
+
+  private endOf({ list, index, next }: Stretch): number {
+    return Math.min(ifReadable(() => list?.at(index)?.end) ?? -Infinity, next);
+  }
+
+  /** From a function's start up to the next one's. */
+  private rowsOf({ list, index, start, next }: Stretch): Rows {
+    const [addresses, rules]: [number[], Rule[]] = [[start], [UNKNOWN]];
+    const add = (address: number, rule: Rule): void => {
+      const last = addresses.length - 1;
+      if (address === addresses[last]) rules[last] = rule;
+      else if (address < next && address > (addresses[last] ?? 0)) rules[addresses.push(address) - 1] = rule;
     };
-    add(first, UNKNOWN);
-    const isWhole = ifReadable(() => {
-      code.forEachRule((address, rule) => address < code.end && add(first + address - code.start, rule));
-      return true;
+    const end = ifReadable(() => {
+      const code = list?.at(index);
+      code?.forEachRule((address, rule) => address < code.end && add(address, rule));
+      return code?.end ?? start;
     });
-    if (!isWhole) return first < next ? { offsets: [first], rules: [UNKNOWN] } : { offsets: [], rules: [] };
-    if (next - end > MAX_TAIL_BYTES || !this.goesOn(rules.at(-1) ?? UNKNOWN)) add(end, this.uncovered);
-    return { offsets, rules };
-  }
-
-  /** Whether a function's last rule also holds for a short tail that no table covers. */
-  private goesOn(last: Rule): boolean {
-    return last === SIGNAL || isSameRule(last, this.atEntry);
+    if (end === undefined) return { addresses: [start], rules: [UNKNOWN] };
+    const last = rules.at(-1) ?? UNKNOWN;
+    const hasTail = next - end <= MAX_TAIL_BYTES && (last === SIGNAL || isSameRule(last, this.atEntry));
+    if (!hasTail) add(end, this.uncovered);
+    return { addresses, rules };
   }
 }

@@ -20,9 +20,11 @@ export interface Unwound {
   end: "root" | "memory" | "rule" | "depth";
 }
 
+const HIGH_MASK = 2 ** (ADDRESS_BITS - 32) - 1;
+
 /** A word without the bits that no address has. */
 export const addressAt = (data: DataView, at: number): number =>
-  data.getUint32(at, true) + (data.getUint32(at + 4, true) % 2 ** (ADDRESS_BITS - 32)) * 2 ** 32;
+  data.getUint32(at, true) + (data.getUint32(at + 4, true) & HIGH_MASK) * 0x100000000;
 
 /** A copy begins at the stack pointer. A register whose place is below that has been restored already. */
 function restored(thread: StoppedThread, layout: UnwindRegisters, place: number, from: number, at: number): number {

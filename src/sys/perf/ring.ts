@@ -23,7 +23,6 @@ export class Ring {
   private readonly data: Buffer;
   /** For records that go on at the ring's start. */
   private joined = Buffer.alloc(0);
-  private peeked = 0n;
 
   /** `size` is a power of two, and a page at least. `watch` hears of every `wakeAfter` bytes. */
   constructor(
@@ -53,31 +52,29 @@ export class Ring {
     this.cleanup.own(watchReadable(this.fd, onFilling));
   }
 
-  /** All whole records. They keep their room, and can be read, until `release`. */
-  peek(): Buffer {
+  /** Shows `copy` all whole records, and then frees their room. */
+  read(copy: (records: Buffer) => Buffer): Buffer {
+    const head = Atomics.load(this.control, RingPage.data_head / 8);
     const tail = Atomics.load(this.control, RingPage.data_tail / 8);
-    this.peeked = Atomics.load(this.control, RingPage.data_head / 8);
-    const [start, length] = [Number(tail % BigInt(this.data.length)), Number(this.peeked - tail)];
+    const [start, length] = [Number(tail % BigInt(this.data.length)), Number(head - tail)];
+    const records = copy(start + length <= this.data.length ? this.data.subarray(start, start + length) : this.join(start, length));
+    Atomics.store(this.control, RingPage.data_tail / 8, head);
     if (length > 0) this.wasFull = length + LARGEST_RECORD + this.copyBytes > this.data.length;
-    if (start + length <= this.data.length) return this.data.subarray(start, start + length);
-    if (this.joined.length < length) this.joined = Buffer.allocUnsafeSlow(Math.min(2 * length, this.data.length));
-    const beforeWrap = this.data.copy(this.joined, 0, start);
-    this.data.copy(this.joined, beforeWrap, 0, length - beforeWrap);
-    return this.joined.subarray(0, length);
-  }
-
-  release(): void {
-    Atomics.store(this.control, RingPage.data_tail / 8, this.peeked);
-  }
-
-  /** Copies out all whole records, and frees their room. */
-  take(): Buffer {
-    const records = Buffer.from(this.peek());
-    this.release();
     return records;
+  }
+
+  take(): Buffer {
+    return this.read((records) => Buffer.from(records));
   }
 
   close(): void {
     this.cleanup.close();
+  }
+
+  private join(start: number, length: number): Buffer {
+    if (this.joined.length < length) this.joined = Buffer.allocUnsafeSlow(Math.min(2 * length, this.data.length));
+    const beforeWrap = this.data.copy(this.joined, 0, start);
+    this.data.copy(this.joined, beforeWrap, 0, length - beforeWrap);
+    return this.joined.subarray(0, length);
   }
 }

@@ -6,7 +6,7 @@ import { listOf } from "../../../common/text.ts";
 import type { Caveat } from "../../../counting/caveats.ts";
 import { KERNEL_CALLER, NO_TABLE_YET, TRUNCATED, withoutRoom, type Stack } from "../../../query/stack.ts";
 import type { CodeFile } from "../../../symbols/addresses/code-file.ts";
-import { FunctionTable, hexOf, joinAddress, type FunctionRange } from "../../../symbols/addresses/function-table.ts";
+import { FunctionTable, hexOf, joinAddress, type FunctionFinder, type FunctionRange } from "../../../symbols/addresses/function-table.ts";
 import { runningKernelFunctions } from "../../../symbols/addresses/kernel-functions.ts";
 import { everyFunctionOf, FileNames, JitNames } from "../../../symbols/stacks/frame-names.ts";
 import { MemoryMap } from "../../../sys/memory-map.ts";
@@ -49,7 +49,7 @@ export class StackNames {
   private readonly stacks = new Map<number, Stack>();
   private readonly fileNames = new Map<number, FileNames>();
   private readonly jit: JitNames;
-  private kernel: FunctionTable | undefined;
+  private kernel: FunctionFinder | undefined;
   /** The paths of the files that were out of reach when their names were needed. */
   private readonly unreached = new Set<string>();
 

@@ -4,7 +4,7 @@ import type { AnalysisRequest } from "./analysis.ts";
 import type { Cleanup } from "../../../common/cleanup.ts";
 import { HitctlError } from "../../../common/errors.ts";
 import { ifReadable, InputFile } from "../../../symbols/input-file.ts";
-import { FunctionTable } from "../../../symbols/addresses/function-table.ts";
+import { FunctionTable, type FunctionFinder } from "../../../symbols/addresses/function-table.ts";
 import { kernelFunctionsIn, runningKernelFunctions } from "../../../symbols/addresses/kernel-functions.ts";
 import { metadataPath } from "../../../backends/sampling/metadata-format.ts";
 import { namesKey, readMetadata, type Metadata } from "./metadata-reader.ts";
@@ -59,7 +59,7 @@ export function openProfile(request: AnalysisRequest, cleanup: Cleanup): Profile
 export function functionSources(metadata: Metadata | undefined, kernelSymbols: string | undefined): FunctionSources {
   const given = kernelSymbols === undefined ? undefined : kernelFunctionsIn(kernelSymbols);
   const isSameBoot = metadata === undefined || metadata.header.boot_id === (bootId() ?? null);
-  const savedOr = (pid: number | null, current: () => FunctionTable): FunctionTable => {
+  const savedOr = (pid: number | null, current: () => FunctionFinder): FunctionFinder => {
     const saved = metadata?.functions.get(pid);
     return !saved && isSameBoot ? current() : new FunctionTable(saved ?? []);
   };
