@@ -109,7 +109,10 @@ export const atomicAdd = (base: Register, offset: number, value: Register): Inst
 
 const atomic =
   (operation: number) =>
-  (base: Register, offset: number, value: Register): Instruction => ({ ...atomicAdd(base, offset, value), imm: operation });
+  (base: Register, offset: number, value: Register): Instruction => ({
+    ...atomicAdd(base, offset, value),
+    imm: operation,
+  });
 
 /** These two leave the former word in `value`. */
 export const fetchAndAdd = atomic(0x01);

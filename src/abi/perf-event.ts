@@ -53,7 +53,16 @@ export const dummyEvent = { type: PerfType.SOFTWARE, config: PERF_COUNT_SW_DUMMY
 /** What any user may open. */
 export const USER_MODE = AttrFlag.exclude_kernel | AttrFlag.exclude_hv;
 
-export const SampleField = { IP: 1, TID: 2, TIME: 4, CALLCHAIN: 0x20, REGS_USER: 0x1000, STACK_USER: 0x2000, IDENTIFIER: 0x10000, CGROUP: 0x200000 } as const;
+export const SampleField = {
+  IP: 1,
+  TID: 2,
+  TIME: 4,
+  CALLCHAIN: 0x20,
+  REGS_USER: 0x1000,
+  STACK_USER: 0x2000,
+  IDENTIFIER: 0x10000,
+  CGROUP: 0x200000,
+} as const;
 
 /** The word before a sample's user registers. A thread of the kernel's has none. */
 export const RegistersAbi = { NONE: 0, NARROW: 1, WIDE: 2 } as const;

@@ -23,4 +23,12 @@ export const auditArchitectures: Record<string, { native: number; compat?: numbe
 export const forkCalls: ReadonlySet<string> = new Set(["fork", "vfork", "clone", "clone3"]);
 
 /** The calls that can put code into a process. */
-export const mappingCalls: readonly string[] = ["mmap", "mprotect", "pkey_mprotect", "mremap", "shmat", "execve", "execveat"];
+export const mappingCalls: readonly string[] = [
+  "mmap",
+  "mprotect",
+  "pkey_mprotect",
+  "mremap",
+  "shmat",
+  "execve",
+  "execveat",
+];

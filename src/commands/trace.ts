@@ -45,7 +45,8 @@ async function run(invocation: TraceInvocation): Promise<void> {
   const backend = backendOf(options);
   const subject = await subjectOf(invocation);
   const rule = eventRuleOf({ ...options, event }, "target" in subject ? subject.target.scope : {});
-  const request = checkTrace({ ...rule, token: "1", captures, lines, bufferSize, program: args[0] }, backend);
+  const [program, ...programArguments] = args;
+  const request = checkTrace({ ...rule, token: "1", captures, lines, bufferSize, program, programArguments }, backend);
   const { summary, isComplete, failure, end } = await withCleanup((cleanup) => {
     const file = reportFileOf(options, cleanup);
     return traceHits(request, backend, {

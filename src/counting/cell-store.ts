@@ -108,7 +108,9 @@ export class CellStore {
     if (shape.kind !== "keyed" || !("key" in place)) return place;
     const present = shape.stats === undefined ? this.cells : this.ledger.state.totals;
     if (present.size < roomForStacks(shape.maxKeys, shape.by.length) || present.has(placeId(place))) return place;
-    return { key: { ...place.key, ...Object.fromEntries([...this.stacks].map(([name, kind]) => [name, withoutRoom(kind)])) } };
+    return {
+      key: { ...place.key, ...Object.fromEntries([...this.stacks].map(([name, kind]) => [name, withoutRoom(kind)])) },
+    };
   }
 
   private add(cell: StoredCell, amount: bigint): void {

@@ -118,7 +118,11 @@ function stackCaveats({ rows }: Reading, { shape, rules = [] }: Origin): Caveat[
   const names = shape.kind === "keyed" ? shape.by.filter(stackKindOf) : [];
   if (names.length === 0) return [];
   const truncated = new TruncatedStacks();
-  for (const { key, value } of rows) truncated.add(names.map((name) => key?.[name] ?? null), value);
+  for (const { key, value } of rows)
+    truncated.add(
+      names.map((name) => key?.[name] ?? null),
+      value,
+    );
   return truncated.caveats(rules.some(({ sum }) => sum !== undefined));
 }
 

@@ -16,7 +16,8 @@ export const isWhole = ({ index, keyGlob }: Selection): boolean => index === und
 const isCut = (value: Value): value is string =>
   typeof value === "string" && value.endsWith(CUT_MARK) && value.replaceAll("\\\\", "").endsWith(CUT_MARK);
 
-const isMark = (value: Value | undefined): boolean => value === TRUNCATED || value === NO_ROOM || value === NO_TABLE_YET;
+const isMark = (value: Value | undefined): boolean =>
+  value === TRUNCATED || value === NO_ROOM || value === NO_TABLE_YET;
 
 /** What the value may have been, had it been read whole. */
 export function domainOf(value: Value): Domain {

@@ -33,7 +33,9 @@ export class TruncatedStacks {
   add(values: readonly Value[], amount: bigint): void {
     const size = amount < 0n ? -amount : amount;
     this.all += size;
-    const ends = values.flatMap((value) => (isStack(value) ? value.slice(-2) : value === NO_ROOM ? [value, TRUNCATED] : [value]));
+    const ends = values.flatMap((value) =>
+      isStack(value) ? value.slice(-2) : value === NO_ROOM ? [value, TRUNCATED] : [value],
+    );
     for (const mark of [TRUNCATED, NO_TABLE_YET, NO_ROOM]) {
       if (ends.includes(mark)) this.amounts.set(mark, (this.amounts.get(mark) ?? 0n) + size);
     }
@@ -48,6 +50,11 @@ export class TruncatedStacks {
       this.amounts.has(mark) ? `; ${this.amounts.get(mark)} ${text}` : [],
     );
     const share = percentText(Number(cut) / Number(this.all));
-    return [{ code: "stacks_truncated", message: `the stacks of ${subject} (${share}) end before their root${reasons.join("")}` }];
+    return [
+      {
+        code: "stacks_truncated",
+        message: `the stacks of ${subject} (${share}) end before their root${reasons.join("")}`,
+      },
+    ];
   }
 }

@@ -115,7 +115,9 @@ function boxed(table: Table, colors: ChalkInstance): string {
 function cutFrame(text: string, width: number): string {
   const [place = ""] = / \([^ ]+:\d+\)$/.exec(text) ?? [];
   const room = width - widthOf(place);
-  return room < MIN_TEXT_WIDTH ? cutToWidth(text, width) : cutToWidth(text.slice(0, text.length - place.length), room) + place;
+  return room < MIN_TEXT_WIDTH
+    ? cutToWidth(text, width)
+    : cutToWidth(text.slice(0, text.length - place.length), room) + place;
 }
 
 /** Columns without a box, each cut or wrapped to its `width`. */
@@ -142,7 +144,9 @@ function* unboxed(
       return lines.flatMap((text) => (heading.kind === "prose" ? wrapToWidth(text, width) : cut(text, width)));
     });
     for (const texts of sideBySide(cells, row.some(isStack)))
-      yield line(texts, (text, i) => (text === "" ? text : painted(text, row[i], table.headings[i] as Heading, colors)));
+      yield line(texts, (text, i) =>
+        text === "" ? text : painted(text, row[i], table.headings[i] as Heading, colors),
+      );
   }
 }
 
@@ -156,7 +160,9 @@ function* stacked(table: Table, columns: MeasuredColumn[], terminal: number, col
     separator = "\n";
     for (const [i, { heading }] of columns.entries()) {
       const title = titles[i] ?? "";
-      const texts = cellLines(row[i], () => cellText(row[i], heading, Math.max(1, Math.min(BAR_WIDTH, terminal - indent))));
+      const texts = cellLines(row[i], () =>
+        cellText(row[i], heading, Math.max(1, Math.min(BAR_WIDTH, terminal - indent))),
+      );
       const lines = alignsRight(heading) ? texts : texts.flatMap((text) => wrapToWidth(text, terminal - indent));
       const body = lines.map((each) => painted(each, row[i], heading, colors)).join(`\n${" ".repeat(indent)}`);
       yield `${colors.bold(title)}${" ".repeat(indent - widthOf(title))}${body}\n`;

@@ -18,6 +18,8 @@ export interface Query {
   members?: readonly number[];
   /** The name or path of the command that is counted, if one is. A short file name in a probe means what that loads. */
   program?: string;
+  /** Its other words, among which may be the program that it goes on to run. */
+  programArguments?: readonly string[];
   token: string;
   filter?: Expression;
   /** What a hit adds, in place of 1. */

@@ -69,7 +69,10 @@ async function stacksFor(
   if (stackTermsOf(prepared).length === 0) return undefined;
   const { checkStacks, Stacks } = await import("./stacks/index.ts");
   checkStacks(prepared);
-  const stacks = new Stacks({ context, shape, lines: prepared.query.lines, obtain: (_, create) => cleanup.own(create()) }, cleanup);
+  const stacks = new Stacks(
+    { context, shape, lines: prepared.query.lines, obtain: (_, create) => cleanup.own(create()) },
+    cleanup,
+  );
   stacks.prepareFor(prepared);
   return stacks;
 }

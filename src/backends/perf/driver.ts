@@ -95,7 +95,10 @@ class PerfSampleSource implements SampleSource {
     if (sampling) closingOnFailure(this, () => this.openRings(rate));
     const { fields, ...copying } = stacks ? stackAttributes(this.rings.samples[0]?.copyBytes ?? 0) : { fields: 0 };
     const optionalFields = fields | (byCgroup ? SampleField.CGROUP : 0);
-    const attributes = this.plan.events.map((event): Attributes => ({ ...eventAttributes(event, optionalFields), ...copying }));
+    const attributes = this.plan.events.map((event): Attributes => ({
+      ...eventAttributes(event, optionalFields),
+      ...copying,
+    }));
     const reports = (sampling && reportsBuildIds() ? AttrFlag.build_id : 0n) | (byCgroup ? AttrFlag.cgroup : 0n);
     if (sampling) attributes.push({ ...trackerAttributes, flags: trackerAttributes.flags | reports });
     const readable = attributes.map((each) => ({ ...each, read_format }));
@@ -192,7 +195,8 @@ class PerfSampleSource implements SampleSource {
     const { stacks, bufferSize, stackSize } = this.request;
     this.rings = openRings(this.cleanup, this.cpus, { stacks, bufferSize, isPaced: rate < Infinity });
     this.backlog = new Backlog(this.rings, stacks);
-    for (const ring of stacks ? this.rings.samples : []) ring.copyBytes = Math.min(stackSize ?? copySize(ring.size, rate), ring.size / 2);
+    for (const ring of stacks ? this.rings.samples : [])
+      ring.copyBytes = Math.min(stackSize ?? copySize(ring.size, rate), ring.size / 2);
   }
 
   private connectRings(): void {

@@ -68,7 +68,9 @@ function samplingPeriod(event: PerfEvent, rate: EventSpec["rate"]): bigint {
 /** On a busy CPU, at most. Infinite for events that do not come at a steady pace. */
 export function samplesPerSecond(events: readonly PlannedEvent[]): number {
   const rateOf = ({ event, period }: PlannedEvent): number =>
-    isClock(event) || isHardware(event) ? (SAMPLES_PER_SECOND * Number(defaultPeriod(event))) / Number(period) : Infinity;
+    isClock(event) || isHardware(event)
+      ? (SAMPLES_PER_SECOND * Number(defaultPeriod(event))) / Number(period)
+      : Infinity;
   return events.reduce((sum, event) => sum + rateOf(event), 0);
 }
 

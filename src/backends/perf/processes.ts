@@ -1,6 +1,14 @@
 /** What processes have mapped: from /proc for the past, from the kernel's records for what follows. */
 import { untilNul } from "../../abi/layout.ts";
-import { commRecord, forkRecord, mmap2Inode, mmap2Record, recordHeader, RecordMisc, RecordType } from "../../abi/perf-event.ts";
+import {
+  commRecord,
+  forkRecord,
+  mmap2Inode,
+  mmap2Record,
+  recordHeader,
+  RecordMisc,
+  RecordType,
+} from "../../abi/perf-event.ts";
 import type { ProcessChange } from "../sampling/source.ts";
 import { runningMappings } from "../../symbols/addresses/process-code.ts";
 import { allPids, readProc, statusField } from "../../sys/proc.ts";
@@ -41,7 +49,9 @@ export function changesIn(record: Buffer): ProcessChange[] {
   const { pid, addr, len, pgoff, build_id, build_id_size } = mmap2Record.decode(record);
   const { maj, min, ino } = mmap2Inode.decode(record, mmap2Record.offsets.build_id_size);
   const hasBuildId = misc & RecordMisc.MMAP_BUILD_ID;
-  const file = hasBuildId ? { buildId: build_id.toString("hex", 0, build_id_size) } : { device: `${maj}:${min}`, inode: ino };
+  const file = hasBuildId
+    ? { buildId: build_id.toString("hex", 0, build_id_size) }
+    : { device: `${maj}:${min}`, inode: ino };
   const path = untilNul(record.subarray(mmap2Record.size));
   return [{ kind: "map", pid, start: addr, length: len, offset: pgoff, path, ...file }];
 }

@@ -23,17 +23,27 @@ export function copySize(ringBytes: number, samplesPerSecond: number): number {
   return Math.min(Math.max(affordable, COPY_BYTES.least), COPY_BYTES.most, ringBytes / 8);
 }
 
-export function stackAttributes(copyBytes: number): { fields: number; sample_regs_user?: bigint; sample_stack_user?: number } {
+export function stackAttributes(copyBytes: number): {
+  fields: number;
+  sample_regs_user?: bigint;
+  sample_stack_user?: number;
+} {
   if (!layout) return { fields: SampleField.CALLCHAIN };
   return {
     fields: SampleField.CALLCHAIN | SampleField.REGS_USER | SampleField.STACK_USER,
-    sample_regs_user: layout.byPerfBit.reduce((mask, place, bit) => (place < 0 ? mask : mask | (1n << BigInt(bit))), 0n),
+    sample_regs_user: layout.byPerfBit.reduce(
+      (mask, place, bit) => (place < 0 ? mask : mask | (1n << BigInt(bit))),
+      0n,
+    ),
     sample_stack_user: copyBytes - (copyBytes % 8),
   };
 }
 
 /** For the sample at `at`: where the size of the room for its stack is, and how much of that room the stack fills. */
-export function unusedRoomIn(records: DataView, at: number): { sizeAt: number; used: number; unused: number } | undefined {
+export function unusedRoomIn(
+  records: DataView,
+  at: number,
+): { sizeAt: number; used: number; unused: number } | undefined {
   const abiAt = at + sampleRecord.size + 8 + 8 * records.getUint32(at + sampleRecord.size, true);
   if (!layout || records.getUint32(abiAt, true) === RegistersAbi.NONE) return undefined;
   const sizeAt = abiAt + 8 + 8 * sampledPlaces.length;

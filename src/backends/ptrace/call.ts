@@ -157,7 +157,9 @@ export class Call implements Hit<SyscallField> {
   /** Whether it may have given its process other code. */
   get hasMappedCode(): boolean {
     const { name } = this.syscall;
-    return mappingCalls.includes(name) && (!/^mmap|mprotect$/.test(name) || (this.register(2) & BigInt(PROT_EXEC)) !== 0n);
+    return (
+      mappingCalls.includes(name) && (!/^mmap|mprotect$/.test(name) || (this.register(2) & BigInt(PROT_EXEC)) !== 0n)
+    );
   }
 
   context(name: IntegerContext): bigint | null {

@@ -28,7 +28,12 @@ const FOLLOW_TREE = TRACESYSGOOD | TRACEFORK | TRACEVFORK | TRACECLONE | TRACEEX
 function needsProc(term: Term): boolean {
   if (term.op === "context") return term.name !== "tid" && term.name !== "time";
   if (term.op === "field") return closedFields.some(({ name }) => name === term.field.name);
-  return term.op === "comm" || term.op === "stack" || term.op === "process" || (term.op === "lookup" && term.what !== "sockaddr");
+  return (
+    term.op === "comm" ||
+    term.op === "stack" ||
+    term.op === "process" ||
+    (term.op === "lookup" && term.what !== "sockaddr")
+  );
 }
 
 /** Declines expressions whose values could never be read here. */

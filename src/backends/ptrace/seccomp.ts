@@ -38,7 +38,9 @@ export function seccompFilter(syscalls: Syscall[], alsoWatched: readonly string[
   const counted = new Set(syscalls.filter(({ entry, exit }) => entry.length + exit.length > 0).map(({ name }) => name));
   if (counted.size > MAX_FILTERED_CALLS || needEveryCall.some((name) => counted.has(name))) return undefined;
   const stopped = (wanted: Syscall["abi"]): Syscall[] =>
-    syscalls.filter(({ name, abi }) => abi === wanted && (counted.has(name) || [...alwaysWatched, ...alsoWatched].includes(name)));
+    syscalls.filter(
+      ({ name, abi }) => abi === wanted && (counted.has(name) || [...alwaysWatched, ...alsoWatched].includes(name)),
+    );
   const architectures = auditArchitectures[process.arch];
   const program = [
     load(ARCHITECTURE_OFFSET),

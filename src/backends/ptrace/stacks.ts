@@ -73,7 +73,11 @@ export class TracedStacks implements CallStacks {
     this.jit.close();
   }
 
-  private walk({ tid }: Call, space: CodeSpace, isEnough?: (frame: number) => boolean): { frames: number[]; isWhole: boolean } {
+  private walk(
+    { tid }: Call,
+    space: CodeSpace,
+    isEnough?: (frame: number) => boolean,
+  ): { frames: number[]; isWhole: boolean } {
     const { layout } = this;
     const saved = readRegisters(tid);
     // A 32-bit thread has fewer.
@@ -87,7 +91,8 @@ export class TracedStacks implements CallStacks {
   private spaceOf({ tid, known }: Call): CodeSpace {
     let space = this.spaces.get(known);
     if (space) return space;
-    space = new AddressSpace(runningMappings(tid).map((mapping) => this.code.regionOf(mapping)));
+    const regions = runningMappings(tid).map((mapping) => this.code.regionOf(mapping));
+    space = new AddressSpace(regions.sort((a, b) => a.start - b.start));
     if (++this.spacesRead % MAX_SPACES === 0) {
       this.spaces.clear();
       this.code.release([space]);

@@ -27,7 +27,8 @@ const savedPlace = ({ file, line, inlined }: SourcePlace): SavedLine[1][number] 
 
 function* inParts<T>(items: readonly T[]): Generator<T[]> {
   for (let first = 0, end = 0; first < items.length; first = end) {
-    for (let size = 0; end < items.length && size < CHARACTERS_PER_RECORD; end++) size += JSON.stringify(items[end]).length;
+    for (let size = 0; end < items.length && size < CHARACTERS_PER_RECORD; end++)
+      size += JSON.stringify(items[end]).length;
     yield items.slice(first, end);
   }
 }

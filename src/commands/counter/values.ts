@@ -9,7 +9,13 @@ import { commonFormats, confirmation, type Report } from "../../output/report.ts
 import { ANY_INTEGER, linesOption, rowOptions } from "../framework/counting-options.ts";
 import { defineCommand, type Invocation } from "../framework/define.ts";
 import { flag, integerOption, valueOption, type Flag, type OptionsOf } from "../framework/options.ts";
-import { checkStackOutput, countsReportFor, flameGraphOption, stackFormats, withCountedStacks } from "../framework/stack-output.ts";
+import {
+  checkStackOutput,
+  countsReportFor,
+  flameGraphOption,
+  stackFormats,
+  withCountedStacks,
+} from "../framework/stack-output.ts";
 import { untilStopped } from "../framework/until-stopped.ts";
 import type { Signed } from "../../output/json-members.ts";
 import type { BackendName } from "../../counting/backend.ts";
@@ -86,7 +92,8 @@ export function register(counter: Command): void {
     async run({ args: [name = ""], options, format, print }) {
       const { readCounter, resetCounter } = await service();
       const query = { ...options, ...selectionOf(options) };
-      const show = async (result: CountResult): Promise<void> => print(await reportOf(name, result, { options, format }));
+      const show = async (result: CountResult): Promise<void> =>
+        print(await reportOf(name, result, { options, format }));
       await checkStackOutput(options, format);
       if (!options.reset) return show(await readCounter(name, query));
       await resetCounter(name, query, async (result) => {

@@ -25,7 +25,14 @@ export interface RuleJson extends EventRuleJson, Pick<Rule, "index" | "sum"> {
 type Intact<T> = Exclude<Listed<T>, { state: "damaged" }>;
 type ObjectJson = { name: string; state: Intact<unknown>["state"]; backend: BackendName; enabled: boolean };
 type DamagedJson = { name: string; state: "damaged" };
-type ShapeJson = { kind: Shape["kind"]; by?: string[]; stats?: string; lines?: boolean; max_keys?: number; dimensions?: Dimension[] };
+type ShapeJson = {
+  kind: Shape["kind"];
+  by?: string[];
+  stats?: string;
+  lines?: boolean;
+  max_keys?: number;
+  dimensions?: Dimension[];
+};
 type CountingJson = { bitness: Counter["bitness"]; global_sum_step: number; coalesce_hits: boolean; rules: RuleJson[] };
 export type CounterJson = ObjectJson & ShapeJson & CountingJson;
 /** Only a counter that can be read has these. `caveats` are those about its rules' targets. */
@@ -33,7 +40,13 @@ type HealthJson = { target_gone?: boolean; caveats?: Caveat[] };
 type ListedCounterJson = (CounterJson & HealthJson) | DamagedJson;
 export type CounterListJson = { counters: ListedCounterJson[] };
 export type CounterShowJson = ListedCounterJson | CounterListJson;
-type QueueJson = { captures: string[]; lines?: boolean; buffer_size?: number; error_counter: string; error_counter_index: number };
+type QueueJson = {
+  captures: string[];
+  lines?: boolean;
+  buffer_size?: number;
+  error_counter: string;
+  error_counter_index: number;
+};
 export type NotifierJson = ObjectJson & EventRuleJson & QueueJson;
 export type NotifierListJson = { notifiers: ((NotifierJson & Partial<Exactness & NotifierStatus>) | DamagedJson)[] };
 export type MatchedJson = Pick<Attached, "events">;

@@ -30,7 +30,11 @@ export const wantsStacks = ({ flamegraph }: StackOptions, format: Format): boole
   flamegraph !== undefined || isStackFormat(format);
 
 /** Refuses, before the work is done, what could not be written after it. `others` are files that the page must spare. */
-export async function checkStackOutput(options: StackOptions, format: Format, others: readonly (string | undefined)[] = []): Promise<void> {
+export async function checkStackOutput(
+  options: StackOptions,
+  format: Format,
+  others: readonly (string | undefined)[] = [],
+): Promise<void> {
   const { flamegraph: page, output } = options;
   if (format === "pprof" && output === undefined && stdout.isTerminal)
     throw usage("--format pprof is binary, and the output is a terminal", "send it to a file: > profile.pb.gz");
@@ -57,10 +61,13 @@ export async function withStacks<Json extends object>(
   profile: StackProfile,
   { page, format, what }: { page: string | undefined; format: Format; what: string },
 ): Promise<Report<Json>> {
-  if (page !== undefined) await (await import("../../output/stacks/flame-graph/index.ts")).writeFlameGraph(pagePath(page), profile);
-  if (format === "pprof") return { ...report, bytes: (await import("../../output/stacks/pprof.ts")).pprofBytes(profile) };
+  if (page !== undefined)
+    await (await import("../../output/stacks/flame-graph/index.ts")).writeFlameGraph(pagePath(page), profile);
+  if (format === "pprof")
+    return { ...report, bytes: (await import("../../output/stacks/pprof.ts")).pprofBytes(profile) };
   const { foldedStacks } = await import("../../output/stacks/folded.ts");
-  if (format !== "table") return { ...report, formats: { ...report.formats, folded: () => foldedStacks(profile.tree) } };
+  if (format !== "table")
+    return { ...report, formats: { ...report.formats, folded: () => foldedStacks(profile.tree) } };
   return { json: report.json, notes: [`wrote a flame graph of ${what} to ${page}`], caveats: report.caveats };
 }
 
@@ -83,10 +90,19 @@ export async function withCountedStacks<Json extends object>(
 }
 
 /** The report of counts. A table goes to `sink`, unless there is -o. */
-export function countsReportFor(result: CountResult, options: CountOptions, format: Format, sink = stdout): Report<CountsJson> {
-  const isForPeople = format === "table" && (options.output ?? options.flamegraph ?? options.limit ?? options.reset) === undefined;
+export function countsReportFor(
+  result: CountResult,
+  options: CountOptions,
+  format: Format,
+  sink = stdout,
+): Report<CountsJson> {
+  const isForPeople =
+    format === "table" && (options.output ?? options.flamegraph ?? options.limit ?? options.reset) === undefined;
   const isLong = result.rows.length > STACKS_AT_TERMINAL && Object.values(result.rows[0]?.key ?? {}).some(isStack);
   if (!isForPeople || !isLong || !sink.isTerminal) return countsReport(result);
   const report = countsReport({ ...result, rows: result.rows.slice(0, STACKS_AT_TERMINAL) });
-  return { ...report, notes: [...(report.notes ?? []), "--limit N shows more stacks, and --flamegraph FILE all of them"] };
+  return {
+    ...report,
+    notes: [...(report.notes ?? []), "--limit N shows more stacks, and --flamegraph FILE all of them"],
+  };
 }

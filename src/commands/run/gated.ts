@@ -108,7 +108,11 @@ async function saveBaseline(path: string, { outcome, request }: Finished): Promi
   await replaceFile(path, (sink) => sink.write(text));
 }
 
-async function runAndJudge({ options, format }: Invocation<CountOptions>, subject: Subject, cleanup: Cleanup): Promise<Finished> {
+async function runAndJudge(
+  { options, format }: Invocation<CountOptions>,
+  subject: Subject,
+  cleanup: Cleanup,
+): Promise<Finished> {
   const repeat =
     options.repeat === undefined ? undefined : parseInteger(options.repeat, "--repeat", { min: 1, max: MAX_RUNS });
   const backend = backendOf(options);

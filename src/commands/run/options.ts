@@ -58,12 +58,12 @@ export const runOptions = () =>
 export type RunOptions = OptionsOf<typeof runOptions>;
 export type CountOptions = Omit<RunOptions, "waitTree">;
 
-export function requestOf(options: CountOptions, [program]: readonly string[]): RunRequest {
+export function requestOf(options: CountOptions, [program, ...programArguments]: readonly string[]): RunRequest {
   const { event = ["syscall:*"], sum, ustMode, perCpu = false, zeros = false } = options;
   const rule = { ...shared.eventRuleOf({ ...options, event }, {}), token: "1", sum, ustMode };
   const shape = shared.keyedShapeOf(options);
   checkOrder(options.sort, shape);
-  return { shape, rule, program, perCpu, zeros };
+  return { shape, rule, program, programArguments, perCpu, zeros };
 }
 
 /** The file of -o, which `cleanup` owns. */

@@ -11,7 +11,14 @@ import { PID_RANGE } from "../../targets/syntax.ts";
 import type { AnalysisJson } from "../../features/profiler/report/analysis.ts";
 import type { ChildrenJson } from "../../features/profiler/report/children.ts";
 import { linesOption } from "../framework/counting-options.ts";
-import { checkStackOutput, flameGraphOption, isStackFormat, stackFormats, wantsStacks, withStacks } from "../framework/stack-output.ts";
+import {
+  checkStackOutput,
+  flameGraphOption,
+  isStackFormat,
+  stackFormats,
+  wantsStacks,
+  withStacks,
+} from "../framework/stack-output.ts";
 
 const analyzeOptions = () =>
   [
@@ -61,7 +68,8 @@ async function analyze(path: string, options: Options, wants: AnalysisRequest["w
 async function rowsReport(analysis: Analysis, options: Options, format: Format): Promise<Report<AnalyzeJson>> {
   const { limit = Infinity, functions = false } = options;
   if (options.children) {
-    if (analysis.hasStacks) return (await import("../../features/profiler/report/children.ts")).childrenReport(analysis, limit);
+    if (analysis.hasStacks)
+      return (await import("../../features/profiler/report/children.ts")).childrenReport(analysis, limit);
     throw usage(`--children needs stacks, and ${analysis.path} has none`, "take the profile with -g");
   }
   const { analysisReport } = await import("../../features/profiler/report/analysis.ts");

@@ -33,7 +33,10 @@ export const fileOptions = () =>
   [
     pathOption("-o, --output <file>", `the sample file; by default ${DEFAULT_FILE}`),
     flag("-g, --call-graph", "take call stacks too (Linux)"),
-    sizeOption("--stack-size <bytes>", "how much of its stack each sample copies, such as 63k; it implies -g", { min: 0, max: 63 << 10 }).implies({ callGraph: true }),
+    sizeOption("--stack-size <bytes>", "how much of its stack each sample copies, such as 63k; it implies -g", {
+      min: 0,
+      max: 63 << 10,
+    }).implies({ callGraph: true }),
     sizeOption("--buffer-size <bytes>", "the size of each CPU's ring (Linux)", { min: 4096, max: 2 ** 30 }),
   ] as const;
 

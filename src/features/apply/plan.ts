@@ -73,7 +73,8 @@ function isSameRule(wanted: RuleSpec, actual: Rule): boolean {
 
 /** A shape as the file's fields, with null for those that its kind lacks. */
 function shapeFields(shape: Shape): Record<"by" | "maxKeys" | "stats" | "lines" | "dimensions", unknown> {
-  if (shape.kind === "keyed") return { ...shape, stats: shape.stats ?? null, lines: shape.lines ?? false, dimensions: null };
+  if (shape.kind === "keyed")
+    return { ...shape, stats: shape.stats ?? null, lines: shape.lines ?? false, dimensions: null };
   const dimensions = shape.dimensions.map(({ size, underflow, overflow }) => [size, underflow, overflow]);
   return { by: null, maxKeys: null, stats: null, lines: false, dimensions };
 }

@@ -20,6 +20,7 @@ export interface RunRequest {
   rule: Rule;
   /** The command's first word; undefined where the rule's scope is counted instead. */
   program: string | undefined;
+  programArguments?: readonly string[];
   /** Per-CPU rows in place of aggregates. */
   perCpu: boolean;
   zeros: boolean;
@@ -33,7 +34,8 @@ export const requirementsOf = ({ query, program }: CheckedRun): Requirements =>
 /** Parses the request, and checks all that needs no back end. */
 export function checkRun(request: RunRequest, choice: BackendChoice): CheckedRun {
   checkShape(request.shape);
-  const checked = { ...request, query: { ...checkRule(request.rule, request.shape), program: request.program } };
+  const { rule, shape, program, programArguments } = request;
+  const checked = { ...request, query: { ...checkRule(rule, shape), program, programArguments } };
   candidatesFor(choice, requirementsOf(checked));
   return checked;
 }

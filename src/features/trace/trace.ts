@@ -35,6 +35,7 @@ export interface TraceSpec extends EventRule, Pick<TraceRequest, "bufferSize"> {
   lines?: boolean;
   /** The command's first word, if there is a command. */
   program: string | undefined;
+  programArguments: readonly string[];
 }
 
 const requirementsOf = ({ query }: TraceRequest): Requirements =>
@@ -42,11 +43,16 @@ const requirementsOf = ({ query }: TraceRequest): Requirements =>
 
 /** Parses the request, and checks all that needs no back end. */
 export function checkTrace(spec: TraceSpec, choice: BackendChoice): TraceRequest {
-  const { captures, program, bufferSize } = spec;
+  const { captures, program, programArguments, bufferSize } = spec;
   checkProbeCount(spec);
   checkExpressionList(captures ?? [], "--capture", MAX_CAPTURES);
   checkLines(spec.lines, captures ?? [], "--capture");
-  const query = { ...parseQuery(spec, "capture", captures ?? ["pid", "comm", "event"]), program, ownFields: !captures };
+  const query = {
+    ...parseQuery(spec, "capture", captures ?? ["pid", "comm", "event"]),
+    program,
+    programArguments,
+    ownFields: !captures,
+  };
   if (!captures) query.columns.unshift(columnOf("$ctx.time", "time"));
   // Whoever asks about a duration wants to see it, on each event that has one.
   if (!captures && isTimed(query) && (query.since ?? query.probes.every(isReturnProbe))) {

@@ -17,7 +17,17 @@ export interface Counting extends SinceText {
   maxKeys?: number;
 }
 
-export const countingFields = ["probes", "by", "lines", "filter", "sum", "stats", "since", "match", "max_keys"] as const;
+export const countingFields = [
+  "probes",
+  "by",
+  "lines",
+  "filter",
+  "sum",
+  "stats",
+  "since",
+  "match",
+  "max_keys",
+] as const;
 
 function someItems(entry: Entry): Entry[] {
   const items = entry.items();

@@ -72,7 +72,8 @@ export class Watch<Record> {
     this.writer = new NonBlockingWriter(settings.fd);
     this.writing = `write to ${["stdout", "stderr"][settings.fd - 1] ?? "the output file"}`;
     this.formatters = new Map(feeds.map((each) => [each, format.hitFormatter(each.notifier)]));
-    for (const feed of feeds) if (feed.notifier.captures.some(stackKindOf)) this.truncated.set(feed, new TruncatedStacks());
+    for (const feed of feeds)
+      if (feed.notifier.captures.some(stackKindOf)) this.truncated.set(feed, new TruncatedStacks());
   }
 
   private fail(failure: unknown): void {

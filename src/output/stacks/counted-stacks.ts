@@ -20,7 +20,8 @@ function labelsOf({ key = {}, cpu }: Row, hasLines: boolean): FrameLabel[] {
   for (const [name, value] of Object.entries(key)) {
     const kind = stackKindOf(name) === "kstack" ? "kernel" : "user";
     if (isStack(value)) frames[kind].push(...value.map((frame) => frameOf(frame, kind, hasLines)).reverse());
-    else if (!hasStack && stackKindOf(name) && typeof value === "string") frames.user.push(frameOf(value, kind, hasLines));
+    else if (!hasStack && stackKindOf(name) && typeof value === "string")
+      frames.user.push(frameOf(value, kind, hasLines));
     else groups.push(group(name, typeof value === "string" && value !== "" ? value : datumText(value)));
   }
   const code = [...frames.user, ...frames.kernel];

@@ -7,6 +7,9 @@ const suffixes: Record<FrameLabel["kind"], string> = { kernel: "_[k]", jit: "_[j
 export function* foldedStacks(tree: CallTree): Iterable<string> {
   const names = tree.labels.map((label) => printable(labelText(label)).replaceAll(";", "\\x3b") + suffixes[label.kind]);
   for (const { frames, amount } of stacksOf(tree)) {
-    yield `${frames.reverse().map((label) => names[label]).join(";")} ${amount}\n`;
+    yield `${frames
+      .reverse()
+      .map((label) => names[label])
+      .join(";")} ${amount}\n`;
   }
 }

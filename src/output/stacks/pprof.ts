@@ -19,7 +19,9 @@ export function pprofBytes({ tree, measures, caveats }: StackProfile): Buffer {
   }
   const isCode = (label: number): boolean => tree.labels[label]?.kind !== "group";
   const location = tree.labels.flatMap((label, i) =>
-    isCode(i) ? { id: i + 1, mappingId: 1, line: [{ functionId: functionId(label), line: label.place?.line ?? 0 }] } : [],
+    isCode(i)
+      ? { id: i + 1, mappingId: 1, line: [{ functionId: functionId(label), line: label.place?.line ?? 0 }] }
+      : [],
   );
   const tagOf = (label: number): Pprof.LabelInput => {
     const { title = "", name = "" } = tree.labels[label] ?? {};

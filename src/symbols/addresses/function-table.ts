@@ -61,7 +61,7 @@ export type Hex = string;
 /** A profile has millions, and a double or a bigint is several times as slow to print as two small integers. */
 export function hexOf(address: Address): Hex {
   if (address < 0 || address >= 2 ** 53) return addressWord(address).toString(16);
-  const [high, low] = [Math.floor(address / 2 ** 24), (address % 2 ** 24 | 0).toString(16)];
+  const [high, low] = [Math.floor(address / 2 ** 24), ((address % 2 ** 24) | 0).toString(16)];
   return high === 0 ? low : (high | 0).toString(16) + low.padStart(6, "0");
 }
 

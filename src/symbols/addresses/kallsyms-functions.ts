@@ -63,7 +63,9 @@ export class KallsymsFunctions implements FunctionFinder {
       const at = this.listed.lines[this.order[place] ?? 0] ?? 0;
       names.unshift(LINE.exec(this.text.toString("latin1", at, at + MAX_LINE_BYTES))?.[2] ?? "");
     }
-    const [name] = names.filter((one) => !BEFORE_FUNCTION.test(one)).sort((a, b) => leadingUnderscores(a) - leadingUnderscores(b));
+    const [name] = names
+      .filter((one) => !BEFORE_FUNCTION.test(one))
+      .sort((a, b) => leadingUnderscores(a) - leadingUnderscores(b));
     const size = Math.min((this.starts[last + 1] ?? Infinity) - start, MAX_KALLSYMS_SIZE);
     return name && !END_OF_CODE.test(name) ? { name, start, size } : undefined;
   }

@@ -66,7 +66,12 @@ export function openPlain(place: string): InputFile | undefined {
 
 type Candidate = { file: CodeFile; input: InputFile };
 
-function openFirst(places: string[], path: string, pid: number, fits: (one: Candidate) => boolean): Candidate | undefined {
+function openFirst(
+  places: string[],
+  path: string,
+  pid: number,
+  fits: (one: Candidate) => boolean,
+): Candidate | undefined {
   for (const place of places) {
     const input = openPlain(place);
     const candidate = input && { input, file: new CodeFile(path, input, `/proc/${pid}/root`) };

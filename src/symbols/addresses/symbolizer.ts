@@ -140,7 +140,8 @@ export class Symbolizer {
     if (known) return known;
     const places = object.placesAt?.(position) ?? [];
     const key = `${frame.id} ${JSON.stringify(places)}`;
-    const line = places.length === 0 ? frame : (this.framesByLine.get(key) ?? { ...frame, id: this.frameCount++, places });
+    const line =
+      places.length === 0 ? frame : (this.framesByLine.get(key) ?? { ...frame, id: this.frameCount++, places });
     this.framesByLine.set(key, line);
     object.placed.set(position, line);
     return line;

@@ -41,7 +41,8 @@ export class DwarfFile implements UnitFile {
 
   /** Reads all that lines and inlined calls need, so that the file can be closed. */
   readSections(): void {
-    for (const name of ["abbrev", "addr", "aranges", "line", "line_str", "ranges", "rnglists", "str", "str_offsets"]) this.cursor(name, 0);
+    for (const name of ["abbrev", "addr", "aranges", "line", "line_str", "ranges", "rnglists", "str", "str_offsets"])
+      this.cursor(name, 0);
     this.alt?.readSections();
   }
 

@@ -174,7 +174,10 @@ export class EhFrame {
       if (start !== undefined) found.push({ start, at });
     }
     found.sort((a, b) => a.start - b.start);
-    return { starts: Float64Array.from(found, ({ start }) => start), entries: Float64Array.from(found, ({ at }) => at) };
+    return {
+      starts: Float64Array.from(found, ({ start }) => start),
+      entries: Float64Array.from(found, ({ at }) => at),
+    };
   }
 
   /** Reads the start of a record. `distance` leads back to its common entry, and is 0 unless it is a function's. */

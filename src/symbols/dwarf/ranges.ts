@@ -5,7 +5,15 @@ import type { Entry, Unit } from "./unit.ts";
 
 export type Range = [start: number, end: number];
 
-const CONSTANT_FORMS: readonly number[] = [Form.DATA1, Form.DATA2, Form.DATA4, Form.DATA8, Form.UDATA, Form.SDATA, Form.IMPLICIT_CONST];
+const CONSTANT_FORMS: readonly number[] = [
+  Form.DATA1,
+  Form.DATA2,
+  Form.DATA4,
+  Form.DATA8,
+  Form.UDATA,
+  Form.SDATA,
+  Form.IMPLICIT_CONST,
+];
 
 /** Before DWARF 5. A pair that begins with the largest address gives the base for those that follow. */
 function* inRanges({ addressSize }: Unit, cursor: Cursor, base: number): Generator<Range> {

@@ -92,7 +92,11 @@ export class SourceLines {
   placesAt(address: number): SourcePlace[] {
     const unit = this.listed?.find(address) ?? (this.unlisted ??= unlistedUnits(this.dwarf, this.listed)).find(address);
     if (!unit) return [];
-    if (!this.sources.has(unit)) this.sources.set(unit, ifReadable(() => readUnit(unit)));
+    if (!this.sources.has(unit))
+      this.sources.set(
+        unit,
+        ifReadable(() => readUnit(unit)),
+      );
     const source = this.sources.get(unit);
     return (source && ifReadable(() => this.placesIn(source, address))) ?? [];
   }

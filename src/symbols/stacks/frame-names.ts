@@ -5,7 +5,13 @@
 import { basename } from "node:path";
 import { withPlace } from "../../query/stack.ts";
 import type { CodeFile } from "../addresses/code-file.ts";
-import { FunctionTable, hexOf, type Address, type FunctionFinder, type FunctionRange } from "../addresses/function-table.ts";
+import {
+  FunctionTable,
+  hexOf,
+  type Address,
+  type FunctionFinder,
+  type FunctionRange,
+} from "../addresses/function-table.ts";
 import { PerfMap } from "../addresses/perf-map.ts";
 import { demangleSymbol } from "../demangle.ts";
 
@@ -74,7 +80,10 @@ export class JitNames {
     let jit = this.processes.get(pid);
     if (!jit) {
       if (this.processes.size % MAX_JIT_PROCESSES === 0) this.close();
-      this.processes.set(pid, (jit = { map: new PerfMap(pid), functions: new FunctionTable([]), staleAt: 0, known: new Map() }));
+      this.processes.set(
+        pid,
+        (jit = { map: new PerfMap(pid), functions: new FunctionTable([]), staleAt: 0, known: new Map() }),
+      );
       jit.map.find();
     }
     return jit;

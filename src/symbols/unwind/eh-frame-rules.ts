@@ -86,7 +86,8 @@ class RuleMaker {
     if (frame.addend !== undefined) rule.flags |= RuleFlag.INDIRECT;
     rule.fpAt = this.placeOf(savedFp, rule, RuleFlag.FP_FROM_FP);
     rule.baseAt = this.placeOf(savedBase, rule, RuleFlag.BASE_FROM_FP);
-    const holder = returned?.in === "register" ? byDwarf[returned.register] : returned?.in === "place" ? link : undefined;
+    const holder =
+      returned?.in === "register" ? byDwarf[returned.register] : returned?.in === "place" ? link : undefined;
     if (holder !== undefined) rule.flags |= RuleFlag.RETURN_IN_REGISTER;
     rule.returnAt = holder ?? (returned?.in === "frame" ? returned.offset : LOST);
     if (!isNear(rule.returnAt) || !isNear(rule.addend)) return UNKNOWN;

@@ -46,7 +46,8 @@ function step(thread: StoppedThread, layout: UnwindRegisters, rule: Rule, wasGue
   const { registers } = thread;
   const { flags } = rule;
   const fp = registers[layout.fp] ?? 0;
-  let cfa = wasGuessed && flags & RuleFlag.FRAMED ? fp - rule.fpAt : (registers[rule.cfaRegister] ?? 0) + rule.cfaOffset;
+  let cfa =
+    wasGuessed && flags & RuleFlag.FRAMED ? fp - rule.fpAt : (registers[rule.cfaRegister] ?? 0) + rule.cfaOffset;
   if (flags & RuleFlag.INDIRECT) cfa = (thread.word(cfa) ?? NaN) + rule.addend;
   if (Number.isNaN(cfa)) return false;
   const pc = flags & RuleFlag.RETURN_IN_REGISTER ? registers[rule.returnAt] : thread.word(cfa + rule.returnAt);

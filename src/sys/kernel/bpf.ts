@@ -107,7 +107,12 @@ export class BpfMap extends BpfObject {
   updateAll(keys: Buffer, values: Buffer, count: number): void {
     for (let done = 0, failures = 0; done < count;) {
       const rest = (all: Buffer): bigint => addressOf(all.subarray(Math.floor(all.length / count) * done));
-      const attr = abi.mapBatchAttr.encode({ map_fd: this.fd, keys: rest(keys), values: rest(values), count: count - done });
+      const attr = abi.mapBatchAttr.encode({
+        map_fd: this.fd,
+        keys: rest(keys),
+        values: rest(values),
+        count: count - done,
+      });
       unlessErrno(++failures < MAX_STALLED_UPDATES ? ["ENOMEM"] : [], () => bpf("MAP_UPDATE_BATCH", attr));
       const stored = abi.mapBatchAttr.decode(attr).count;
       [done, failures] = [done + stored, stored > 0 ? 0 : failures];

@@ -57,7 +57,9 @@ export class Ring {
     const head = Atomics.load(this.control, RingPage.data_head / 8);
     const tail = Atomics.load(this.control, RingPage.data_tail / 8);
     const [start, length] = [Number(tail % BigInt(this.data.length)), Number(head - tail)];
-    const records = copy(start + length <= this.data.length ? this.data.subarray(start, start + length) : this.join(start, length));
+    const records = copy(
+      start + length <= this.data.length ? this.data.subarray(start, start + length) : this.join(start, length),
+    );
     Atomics.store(this.control, RingPage.data_tail / 8, head);
     if (length > 0) this.wasFull = length + LARGEST_RECORD + this.copyBytes > this.data.length;
     return records;

@@ -20,7 +20,9 @@ function keyWidths({ shape }: Counter, prepared: readonly PreparedRule[]): numbe
   if (prepared.length > 0) return columnWidths(prepared.flatMap(({ plans }) => plans));
   return shape.by.map((key) => {
     if (contextNamed(key) === "comm") return COMM_WIDTH;
-    return columnOf(key).type === "integer" || ["event", "ret", "errno", "ustack", "kstack"].includes(key) ? WORD : STRING_WIDTH;
+    return columnOf(key).type === "integer" || ["event", "ret", "errno", "ustack", "kstack"].includes(key)
+      ? WORD
+      : STRING_WIDTH;
   });
 }
 

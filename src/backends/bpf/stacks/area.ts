@@ -10,6 +10,9 @@ import { WORD } from "../maps/rows.ts";
 import { CHUNK_FRAMES, packedRule } from "./maps.ts";
 
 export const MAX_REGISTERS = 34;
+export const WINDOW_BYTES = 512;
+/** An odd number by which a word is multiplied, for a hash in its high bits. */
+export const SCATTER = 0x9e3779b97f4a7c15n;
 /** The last frame may take two words, and two marks may follow it. */
 export const MAX_WORDS = MAX_STACK_FRAMES + 4;
 
@@ -30,6 +33,8 @@ export const stackArea = struct({
   /** The flags that a mapping must have. */
   protection: u64,
   buffer: bytes(MAX_REGISTERS * WORD),
+  /** One read of the stack serves several frames. */
+  ...{ windowStart: u64, windowEnd: u64, window: bytes(WINDOW_BYTES), word: u64 },
   ...{ outer: u64, count: u64 },
   /** These are never written. They fill up the first chunk. */
   zeros: bytes(CHUNK_FRAMES * WORD),
@@ -48,7 +53,13 @@ export const answer = (value: Operand): Listing => [mov("r0", value), exit()];
 
 /** The call of a routine on the area in r1. Its other arguments are that many numbers. */
 export function areaRoutine(name: string, numbers: number, generate: () => Listing): Instruction {
-  const body = (noArea: Label): Listing => [jumpIf("r1", "==", 0, noArea), mov(AREA, "r1"), generate(), noArea, answer(0)];
+  const body = (noArea: Label): Listing => [
+    jumpIf("r1", "==", 0, noArea),
+    mov(AREA, "r1"),
+    generate(),
+    noArea,
+    answer(0),
+  ];
   return callRoutine(name, () => body(new Label()), { memoryBytes: stackArea.size, numbers });
 }
 

@@ -104,7 +104,11 @@ export class StackFiles {
   /** Only the kernel knows which file an overlay's stands for, so a program looks at a mapping of it here. */
   private idOf({ fd }: InputFile): number | undefined {
     this.asker ??= this.cleanup.own(
-      loadGenerated({ name: "file", generate: (code) => this.ask(code) }, { type: "RAW_TRACEPOINT" }, describeKernel(this.context)),
+      loadGenerated(
+        { name: "file", generate: (code) => this.ask(code) },
+        { type: "RAW_TRACEPOINT" },
+        describeKernel(this.context),
+      ),
     );
     const { asker } = this;
     return ifReadable(() => closingAfter(mapPrivately(fd, 1n, 0n), ({ address }) => runProgram(asker, [address])));
@@ -123,7 +127,10 @@ export class StackFiles {
     this.opened.set(id, file);
     if (this.entryOf(id).state > FileState.WANTED) return file;
     this.onLoad?.(id, file);
-    const loaded = { levels: file.isElf ? this.loadTable(id, file) : 0, libraryStart: file.libraryStart() ?? NO_OFFSET };
+    const loaded = {
+      levels: file.isElf ? this.loadTable(id, file) : 0,
+      libraryStart: file.libraryStart() ?? NO_OFFSET,
+    };
     fileEntry.write(this.entries, id * fileEntry.size, loaded);
     const state = (id * fileEntry.size + fileEntry.offsets.state) / Uint32Array.BYTES_PER_ELEMENT;
     Atomics.store(new Uint32Array(this.entries.buffer), state, file.isElf ? FileState.LOADED : FileState.JIT);

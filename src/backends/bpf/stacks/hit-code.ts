@@ -56,7 +56,13 @@ function kernelStack(what: StackKind, maps: StackMaps, environment: Environment,
   ];
 }
 
-function userStack(what: StackKind, place: StackPlace, maps: StackMaps, environment: Environment, failed: Label): Listing {
+function userStack(
+  what: StackKind,
+  place: StackPlace,
+  maps: StackMaps,
+  environment: Environment,
+  failed: Label,
+): Listing {
   const inUser = place.in === "user";
   const wanted = what === "ustack" ? Wanted.ALL : inUser ? Wanted.FIRST : Wanted.OUTSIDE_LIBRARY;
   // At a return the stack begins in the caller, whether or not the function has left its own code yet.
@@ -64,7 +70,14 @@ function userStack(what: StackKind, place: StackPlace, maps: StackMaps, environm
   const walk = new WalkCode(new KernelMemory(environment.kernel), maps, unwindRegisters() as UnwindRegisters);
   const [unseen, known] = [new Label(), new Label()];
   return [
-    [loadId("pid", environment, unseen), jump(known), unseen, mov("r0", 0), known, store(8, FRAME, Slot.loopIndex, "r0")],
+    [
+      loadId("pid", environment, unseen),
+      jump(known),
+      unseen,
+      mov("r0", 0),
+      known,
+      store(8, FRAME, Slot.loopIndex, "r0"),
+    ],
     [findArea(environment, place.in, failed), mov("r1", "r0"), mov("r2", wanted), mov("r3", Number(skip))],
     [load(8, "r4", FRAME, Slot.loopIndex), mov("r5", Number(inUser && place.at === "returned")), walk.routine()],
   ];
@@ -96,6 +109,11 @@ export function admitKey({ status }: StackMaps, room: number, slots: readonly nu
   const admitted = new Label();
   return [
     [loadMapValue("r1", status), mov("r0", 1), fetchAndAdd("r1", keys, "r0"), jumpIf("r0", "s<", room, admitted)],
-    [mov("r0", -1), atomicAdd("r1", keys, "r0"), slots.map((slot) => store(8, SCRATCH, slot, StackId.NO_ROOM)), admitted],
+    [
+      mov("r0", -1),
+      atomicAdd("r1", keys, "r0"),
+      slots.map((slot) => store(8, SCRATCH, slot, StackId.NO_ROOM)),
+      admitted,
+    ],
   ];
 }

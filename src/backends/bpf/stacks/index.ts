@@ -57,7 +57,9 @@ export function checkStacks(prepared: PreparedRule): void {
   if (hidesKernel()) throw lockedDown("taking a stack", "use --backend ptrace for the system calls of a command");
   if (kernelAtLeast(6, 1)) return;
   throw new HitctlError("UNSUPPORTED", "the bpf back end takes stacks only on Linux 6.1 or later", {
-    hint: takesUserStacks(prepared) ? "use --backend ptrace for the system calls of a command" : "use hitctl tprof monitor -g",
+    hint: takesUserStacks(prepared)
+      ? "use --backend ptrace for the system calls of a command"
+      : "use hitctl tprof monitor -g",
   });
 }
 
@@ -131,7 +133,10 @@ export class Stacks implements RowStacks {
     const kinds = probesOf(prepared.query).map(({ kind }) => kind);
     const mayStop = procMatchesPids() && kinds.every((kind) => /^(syscall|uprobe|uretprobe|usdt)/.test(kind));
     const onlyLoneChildren = kinds.some((kind) => kind.startsWith("syscall"));
-    watchNewCode({ maps: this.maps, scope, holding: mayStop ? { ring: this.maps.news, onlyLoneChildren } : undefined }, attached);
+    watchNewCode(
+      { maps: this.maps, scope, holding: mayStop ? { ring: this.maps.news, onlyLoneChildren } : undefined },
+      attached,
+    );
   }
 
   /** Loads tables as programs ask for them, until the maps are closed. */

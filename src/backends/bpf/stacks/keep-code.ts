@@ -19,12 +19,11 @@ import {
 } from "../../../abi/bpf-instructions.ts";
 import { copy, FRAME, lookUpIndex } from "../code/frame.ts";
 import { WORD } from "../maps/rows.ts";
-import { answer, AREA, Area, get, inArea, MAX_WORDS, put } from "./area.ts";
+import { answer, AREA, Area, get, inArea, MAX_WORDS, put, SCATTER } from "./area.ts";
 import { chunk, CHUNK_FRAMES, ChunkState, StackId, type StackMaps } from "./maps.ts";
 
 /** How many slots are tried for a chunk, from the one that its hash gives. */
 const MAX_PROBES = 24;
-const MULTIPLIER = 0x9e3779b97f4a7c15n;
 const PROBES_SLOT = -16;
 
 const eachFrame = (generate: (at: number) => Listing): Listing =>
@@ -50,7 +49,7 @@ function keepChunk({ chunks, slots }: StackMaps): Listing {
   ];
   return [
     [get("r6", "count"), jumpIf("r6", ">", MAX_WORDS, full), mul("r6", WORD), add("r6", AREA)],
-    [get("r7", "outer"), header("r8", ChunkState.READY), add("r8", "r7"), loadConstant("r2", MULTIPLIER), eachFrame(mix)],
+    [get("r7", "outer"), header("r8", ChunkState.READY), add("r8", "r7"), loadConstant("r2", SCATTER), eachFrame(mix)],
     [mov("r0", 0), probe, store(8, FRAME, PROBES_SLOT, "r0"), and("r7", slots - 1), mov("r0", "r7"), add("r7", 1)],
     [lookUpIndex(chunks), jumpIf("r0", "==", 0, full), load(8, "r1", "r0", 0), jumpIf("r1", "==", 0, isFree)],
     [jumpIf("r1", "!=", "r8", next), eachFrame(compare), jump(found)],

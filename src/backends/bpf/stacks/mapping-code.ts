@@ -79,7 +79,12 @@ export class MappingCode {
       const attempt = [inArea("search mappings", 0, () => this.search()), jumpIf("r0", "!=", 0, found)];
       return [
         [get("r0", "address"), known, Array<Listing>(ATTEMPTS).fill(attempt), jump(none), found, get(MAPPING, "link")],
-        [this.ofMapping("vm_area_struct.vm_flags"), get("r1", "protection"), and("r0", "r1"), jumpIf("r0", "!=", "r1", none)],
+        [
+          this.ofMapping("vm_area_struct.vm_flags"),
+          get("r1", "protection"),
+          and("r0", "r1"),
+          jumpIf("r0", "!=", "r1", none),
+        ],
         [this.identify(none), this.remember(), answer(1), none, answer(0)],
       ];
     });
@@ -170,7 +175,8 @@ export class MappingCode {
 
   private readKey(): Listing {
     const { memory } = this;
-    const keep = (word: keyof typeof fileKey.offsets): Listing => store(8, FRAME, KEY_SLOT + fileKey.offsets[word], "r0");
+    const keep = (word: keyof typeof fileKey.offsets): Listing =>
+      store(8, FRAME, KEY_SLOT + fileKey.offsets[word], "r0");
     const seconds = memory.offsetOf("inode.i_mtime_sec", "inode.__i_mtime", "inode.i_mtime");
     return [
       [this.ofMapping("vm_area_struct.vm_file"), memory.read("r0", "file.f_inode"), mov("r7", "r0")],

@@ -59,6 +59,9 @@ export const [NODE_ROWS, NODE_OFFSETS, MAX_LEVELS] = [184, 256, 4];
 export const node = struct({ offsets: array(u32, NODE_OFFSETS), rules: bytes(NODE_ROWS * packedRule.size) });
 /** Leaves are at level 0. The children of the node with index i begin at i times `NODE_ROWS`. */
 export const nodeKey = struct({ index: u32, level: i16, file: i16 });
+/** The rules that were last found, by a hash of their frames. */
+export const recentRule = struct({ check: u64, rule: packedRule });
+export const RECENT_RULE_BITS = 12;
 /** 256 MiB. */
 const MAX_NODES = 65_536;
 
@@ -84,7 +87,16 @@ const creators = {
   files: () => mappable("files", fileEntry.size, MAX_FILES),
   ids: () => BpfMap.create({ type: "HASH", name: "ids", keySize: fileKey.size, valueSize: WORD, entries: MAX_FILES }),
   nodes: () =>
-    BpfMap.create({ type: "HASH", name: "rules", keySize: WORD, valueSize: node.size, entries: MAX_NODES, grows: true }),
+    BpfMap.create({
+      type: "HASH",
+      name: "rules",
+      keySize: WORD,
+      valueSize: node.size,
+      entries: MAX_NODES,
+      grows: true,
+    }),
+  recent: () =>
+    BpfMap.create({ type: "ARRAY", name: "recent", valueSize: recentRule.size << RECENT_RULE_BITS, entries: 1 }),
   /** A record says that a file is wanted, and with a pid that its process has been stopped. */
   news: () => createRing(ringSizeFor(1 << 16, heldProcess.size)),
 };
@@ -93,7 +105,10 @@ export type StackMaps = Record<keyof typeof creators, BpfMap> & { slots: number 
 
 /** `obtain` gives the map of that name, which it may have to create. */
 export function stackMaps(maxKeys: number, obtain: (name: string, create: () => BpfMap) => BpfMap): StackMaps {
-  const entries = Object.entries(creators).map(([name, create]) => [name, obtain(`stack-${name}`, () => create(maxKeys))]);
+  const entries = Object.entries(creators).map(([name, create]) => [
+    name,
+    obtain(`stack-${name}`, () => create(maxKeys)),
+  ]);
   const maps = Object.fromEntries(entries) as Record<keyof typeof creators, BpfMap>;
   return { ...maps, slots: maps.chunks.info(mapInfo).max_entries };
 }

@@ -6,7 +6,13 @@ import { listOf } from "../../../common/text.ts";
 import type { Caveat } from "../../../counting/caveats.ts";
 import { KERNEL_CALLER, NO_TABLE_YET, TRUNCATED, withoutRoom, type Stack } from "../../../query/stack.ts";
 import type { CodeFile } from "../../../symbols/addresses/code-file.ts";
-import { FunctionTable, hexOf, joinAddress, type FunctionFinder, type FunctionRange } from "../../../symbols/addresses/function-table.ts";
+import {
+  FunctionTable,
+  hexOf,
+  joinAddress,
+  type FunctionFinder,
+  type FunctionRange,
+} from "../../../symbols/addresses/function-table.ts";
 import { runningKernelFunctions } from "../../../symbols/addresses/kernel-functions.ts";
 import { everyFunctionOf, FileNames, JitNames } from "../../../symbols/stacks/frame-names.ts";
 import { MemoryMap } from "../../../sys/memory-map.ts";
@@ -80,7 +86,12 @@ export class StackNames {
   caveats(): Caveat[] {
     if (this.unreached.size === 0) return [];
     const lack = this.options.lines ? "lines or names" : "names";
-    return [{ code: "symbols_unknown", message: `some frames lack ${lack}, as ${listOf(this.unreached)} has changed or gone` }];
+    return [
+      {
+        code: "symbols_unknown",
+        message: `some frames lack ${lack}, as ${listOf(this.unreached)} has changed or gone`,
+      },
+    ];
   }
 
   /** Each word as its two halves, innermost first. */
@@ -106,7 +117,9 @@ export class StackNames {
       else if (kind === FrameKind.MARK) names.push(low === Mark.NO_TABLE_YET ? NO_TABLE_YET : TRUNCATED);
       else inKernel = names.push(this.kernelName(joinAddress(high, low) - Math.min(names.length, 1))) > 0;
     }
-    return inKernel ? names.slice(names.slice(0, MAX_PROBE_FRAMES).findLastIndex((name) => OF_THE_PROBE.test(name)) + 1) : names;
+    return inKernel
+      ? names.slice(names.slice(0, MAX_PROBE_FRAMES).findLastIndex((name) => OF_THE_PROBE.test(name)) + 1)
+      : names;
   }
 
   private kernelName(address: number): string {

@@ -5,7 +5,17 @@ import { MAX_ERRNO } from "../../../abi/errno.ts";
 import { MAP_ANONYMOUS, PROT_EXEC } from "../../../abi/linux.ts";
 import type { AttachedPrograms } from "../attach/attached-programs.ts";
 import { loadId } from "../code/contexts.ts";
-import { begin, FRAME, lookUpIndex, SCRATCH, Slot, TASK, withScratchOnStack, zero, type Environment } from "../code/frame.ts";
+import {
+  begin,
+  FRAME,
+  lookUpIndex,
+  SCRATCH,
+  Slot,
+  TASK,
+  withScratchOnStack,
+  zero,
+  type Environment,
+} from "../code/frame.ts";
 import { requireScope, type ScopeMaps } from "../code/scope.ts";
 import { eventsNamed, fetchArguments, identifyCall, onlyAtCalls } from "../code/syscall-frame.ts";
 import { KernelMemory } from "../code/values/kernel-memory.ts";
@@ -24,7 +34,11 @@ interface NewCodeSpec {
 }
 
 /** `findAddress` leaves an address of the new code in r0, or goes to the label. */
-function program({ maps, scope, holding }: NewCodeSpec, environment: Environment, findAddress: (none: Label) => Listing): Listing {
+function program(
+  { maps, scope, holding }: NewCodeSpec,
+  environment: Environment,
+  findAddress: (none: Label) => Listing,
+): Listing {
   const { kernel, scratch } = environment;
   const memory = new KernelMemory(kernel, false);
   const [address, pid, key] = [scratch.allocate(WORD), scratch.allocate(WORD), scratch.allocate(fileKey.size)];
@@ -40,7 +54,12 @@ function program({ maps, scope, holding }: NewCodeSpec, environment: Environment
   ];
   const body = [
     [findAddress(end), store(8, SCRATCH, address, "r0"), requireScope(scope, environment, end, end)],
-    [loadId("pid", environment, end), store(8, SCRATCH, pid, "r0"), findArea(environment, "kernel", end), mov("r1", "r0")],
+    [
+      loadId("pid", environment, end),
+      store(8, SCRATCH, pid, "r0"),
+      findArea(environment, "kernel", end),
+      mov("r1", "r0"),
+    ],
     [load(8, "r2", SCRATCH, address), load(8, "r3", SCRATCH, pid), new MappingCode(memory, maps).fileAt()],
     holding !== undefined && stop(holding),
   ];
@@ -51,7 +70,13 @@ function mappedCode({ kernel }: Environment, none: Label): Listing {
   const isCode = new Label();
   const argument = (position: number): Listing => load(8, "r0", FRAME, Slot.arguments + position * WORD);
   return [
-    [identifyCall("exit", kernel), onlyAtCalls(eventsNamed("mmap").filter(({ abi }) => abi === "native"), none)],
+    [
+      identifyCall("exit", kernel),
+      onlyAtCalls(
+        eventsNamed("mmap").filter(({ abi }) => abi === "native"),
+        none,
+      ),
+    ],
     [fetchArguments([2, 3], "exit", kernel), argument(2), jumpIf("r0", "&", PROT_EXEC, isCode), jump(none), isCode],
     [argument(3), jumpIf("r0", "&", MAP_ANONYMOUS, none)],
     [load(8, "r0", FRAME, Slot.returnValue), jumpIf("r0", ">=", -MAX_ERRNO, none)],

@@ -1,4 +1,4 @@
-/** Code that finds a frame's rule, and follows it to the caller. It means the same as symbols/unwind/unwinder.ts. */
+/** Code that follows a frame's rule to its caller. It means the same as symbols/unwind/unwinder.ts. */
 import {
   add,
   and,
@@ -7,26 +7,24 @@ import {
   jumpIf,
   Label,
   load,
-  loadMap,
   lsh,
   mov,
   mul,
   rsh,
   store,
   sub,
-  xor,
   type Listing,
   type Register,
   type Width,
 } from "../../../abi/bpf-instructions.ts";
-import { u32 } from "../../../abi/layout.ts";
 import { ADDRESS_BITS, type UnwindRegisters } from "../../../abi/unwind-registers.ts";
 import { KEPT, LOST, RuleFlag, type Rule } from "../../../symbols/unwind/rule.ts";
-import { readMemory } from "../code/fields.ts";
-import { copy, FRAME, narrow, pointTo, Slot } from "../code/frame.ts";
+import { copy, narrow, pointTo } from "../code/frame.ts";
 import { WORD } from "../maps/rows.ts";
-import { answer, AREA, Area, get, inArea, MAX_REGISTERS, put } from "./area.ts";
-import { MAX_LEVELS, node, NODE_OFFSETS, NODE_ROWS, nodeKey, packedRule, type StackMaps } from "./maps.ts";
+import { answer, AREA, Area, get, inArea, MAX_REGISTERS, put, WINDOW_BYTES } from "./area.ts";
+import { packedRule } from "./maps.ts";
+
+const SMALLEST_PAGE = 4096;
 
 export const registerAt = (place: number): number => Area.registers + place * WORD;
 
@@ -40,39 +38,47 @@ export function ofRule(register: Register, member: keyof Rule): Listing {
 
 const ifFlag = (flags: number, target: Label): Listing => [ofRule("r1", "flags"), jumpIf("r1", "&", flags, target)];
 
-/** A binary search that takes no branches: leaves in r1 the last row of the node in r0 that is not past the offset in r7. */
-const searchNode = (): Listing => [
-  mov("r1", 0),
-  Array.from({ length: Math.log2(NODE_OFFSETS) }, (_, round) => {
-    const shift = Math.log2((NODE_OFFSETS * u32.size) / 2) - round;
+/** Reads the stack at the address in r2 into the area's `word`, by way of the window. Answers 0 if it cannot be read. */
+const readStack = (): Listing =>
+  inArea("read stack", 1, () => {
+    const [fill, whole, isInside, unreadable] = [new Label(), new Label(), new Label(), new Label()];
     return [
-      [mov("r2", "r0"), add("r2", "r1"), load(4, "r2", "r2", 2 ** shift), mov("r3", "r7"), sub("r3", "r2")],
-      [rsh("r3", 63), xor("r3", 1), lsh("r3", shift), add("r1", "r3")],
-    ];
-  }),
-  rsh("r1", Math.log2(u32.size)),
-];
-
-/** Fills in the area's `rule`, for the offset in r2 of its `file`, whose table has r3 levels. Answers 0 if there is none. */
-export const findRule = ({ nodes }: StackMaps): Listing =>
-  inArea("find rule", 2, () => {
-    const none = new Label();
-    const inKey = (member: keyof typeof nodeKey.offsets): number => Slot.transfer + nodeKey.offsets[member];
-    const levels = Array.from({ length: MAX_LEVELS }, (_, i) => {
-      const [level, below] = [MAX_LEVELS - 1 - i, new Label()];
-      return [
-        [jumpIf("r6", "<=", level, level > 0 ? below : none), store(4, FRAME, inKey("index"), "r8")],
-        [store(2, FRAME, inKey("level"), level), loadMap("r1", nodes), pointTo("r2", FRAME, Slot.transfer)],
-        [call("map_lookup_elem"), jumpIf("r0", "==", 0, none), searchNode(), mul("r8", NODE_ROWS), add("r8", "r1")],
-        below,
-      ];
-    });
-    return [
-      [mov("r7", "r2"), mov("r6", "r3"), mov("r8", 0), get("r0", "file"), store(2, FRAME, inKey("file"), "r0"), levels],
-      [jumpIf("r1", ">=", NODE_ROWS, none), mul("r1", packedRule.size), add("r0", "r1")],
-      [copy([AREA, Area.rule], ["r0", node.offsets.rules], packedRule.size), answer(1), none, answer(0)],
+      [
+        get("r1", "windowEnd"),
+        sub("r1", WORD),
+        jumpIf("r2", "s>", "r1", fill),
+        mov("r6", "r2"),
+        get("r1", "windowStart"),
+      ],
+      [sub("r6", "r1"), jumpIf("r6", "<=", WINDOW_BYTES - WORD, isInside), fill],
+      // The next page may not be there, and then nothing would be read.
+      [
+        mov("r3", "r2"),
+        put("windowStart", "r3"),
+        put("windowEnd", 0),
+        and("r2", SMALLEST_PAGE - 1),
+        mov("r7", SMALLEST_PAGE),
+      ],
+      [
+        sub("r7", "r2"),
+        jumpIf("r7", "<", WORD, unreadable),
+        jumpIf("r7", "<=", WINDOW_BYTES, whole),
+        mov("r7", WINDOW_BYTES),
+      ],
+      [
+        whole,
+        pointTo("r1", AREA, Area.window),
+        mov("r2", "r7"),
+        call("probe_read_user"),
+        jumpIf("r0", "!=", 0, unreadable),
+      ],
+      [get("r1", "windowStart"), add("r1", "r7"), put("windowEnd", "r1"), mov("r6", 0), isInside, add("r6", AREA)],
+      [load(8, "r0", "r6", Area.window), put("word", "r0"), answer(1), unreadable, answer(0)],
     ];
   });
+
+/** Leaves in r0 the word at the address in r2. */
+const stackWord = (unreadable: Label): Listing => [readStack(), jumpIf("r0", "==", 0, unreadable), get("r0", "word")];
 
 export class StepCode {
   constructor(private readonly layout: UnwindRegisters) {}
@@ -107,20 +113,31 @@ export class StepCode {
       ];
       return [
         [inArea("find frame", 0, () => this.findFrame()), jumpIf("r0", "==", 0, lost), get("r6", "link")],
-        [ofRule("r3", "returnAt"), ifFlag(RuleFlag.RETURN_IN_REGISTER, inRegister)],
-        [add("r3", "r6"), readMemory("user", 8, lost), jump(returned)],
-        [inRegister, get("r0", "hasAll"), jumpIf("r0", "==", 0, lost), this.registerIn("r3", lost), returned],
+        [ofRule("r2", "returnAt"), ifFlag(RuleFlag.RETURN_IN_REGISTER, inRegister)],
+        [add("r2", "r6"), stackWord(lost), jump(returned)],
+        [inRegister, get("r0", "hasAll"), jumpIf("r0", "==", 0, lost), this.registerIn("r2", lost), returned],
         [lsh("r0", 64 - ADDRESS_BITS), rsh("r0", 64 - ADDRESS_BITS), store(8, AREA, registerAt(pc), "r0")],
         [this.restore("base", RuleFlag.BASE_FROM_FP), this.restore("fp", RuleFlag.FP_FROM_FP)],
         [store(8, AREA, registerAt(sp), "r6"), put("hasAll", 0)],
-        [keepFlag("isExact", RuleFlag.INTERRUPTS), keepFlag("wasGuessed", RuleFlag.GUESSED), answer(1), lost, answer(0)],
+        [
+          keepFlag("isExact", RuleFlag.INTERRUPTS),
+          keepFlag("wasGuessed", RuleFlag.GUESSED),
+          answer(1),
+          lost,
+          answer(0),
+        ],
       ];
     });
   }
 
   /** Leaves in r0 the register whose place is in `place`. */
   private registerIn(place: Register, lost: Label): Listing {
-    return [jumpIf(place, ">=", MAX_REGISTERS, lost), mul(place, WORD), add(place, AREA), load(8, "r0", place, Area.registers)];
+    return [
+      jumpIf(place, ">=", MAX_REGISTERS, lost),
+      mul(place, WORD),
+      add(place, AREA),
+      load(8, "r0", place, Area.registers),
+    ];
   }
 
   /** Most frames save these two registers and few need them, so they are read from the stack only now. */
@@ -128,8 +145,8 @@ export class StepCode {
     return inArea(`fetch ${name}`, 0, () => {
       const [done, at] = [new Label(), registerAt(this.layout[name])];
       return [
-        [get("r3", `${name}At`), jumpIf("r3", "==", 0, done), put(`${name}At`, 0)],
-        [pointTo("r1", AREA, at), mov("r2", WORD), call("probe_read_user"), done, answer(0)],
+        [get("r2", `${name}At`), jumpIf("r2", "==", 0, done), put(`${name}At`, 0), store(8, AREA, at, 0)],
+        [stackWord(done), store(8, AREA, at, "r0"), done, answer(0)],
       ];
     });
   }
@@ -148,7 +165,7 @@ export class StepCode {
       [this.fetch("base"), jump(isKnown), notBase, get("r0", "hasAll"), jumpIf("r0", "==", 0, lost), isKnown],
       [this.registerIn("r7", lost), ofRule("r1", "cfaOffset"), add("r0", "r1")],
       [ifFlag(RuleFlag.INDIRECT, indirect), jump(found)],
-      [indirect, mov("r3", "r0"), readMemory("user", 8, lost), ofRule("r1", "addend"), add("r0", "r1"), jump(found)],
+      [indirect, mov("r2", "r0"), stackWord(lost), ofRule("r1", "addend"), add("r0", "r1"), jump(found)],
       [byFp, this.fetch("fp"), load(8, "r0", AREA, registerAt(fp)), ofRule("r1", "fpAt"), sub("r0", "r1")],
       [found, put("link", "r0"), answer(1), lost, answer(0)],
     ];

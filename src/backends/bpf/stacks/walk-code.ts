@@ -28,7 +28,8 @@ import { answer, AREA, Area, areaRoutine, get, inArea, MAX_WORDS, put } from "./
 import { keepStack } from "./keep-code.ts";
 import { beginSearches, MappingCode } from "./mapping-code.ts";
 import { fileEntry, FileId, FileState, FrameKind, KIND_SHIFT, Mark, packedRule, type StackMaps } from "./maps.ts";
-import { findRule, ofRule, registerAt, StepCode } from "./step-code.ts";
+import { findRule } from "./rule-code.ts";
+import { ofRule, registerAt, StepCode } from "./step-code.ts";
 
 /** Which frames are kept: all, the first, or the first outside the C library and failing that the first. */
 export const Wanted = { ALL: 0, FIRST: 1, OUTSIDE_LIBRARY: 2 } as const;
@@ -90,7 +91,8 @@ export class WalkCode {
       const [inCode, cut, marked, keep] = [new Label(), new Label(), new Label(), new Label()];
       const rounds = inArea("rounds", 0, () => repeat(inArea("frames", 0, () => repeat(this.visitFrame()))));
       return [
-        [put("wanted", "r2"), put("skip", "r3"), put("pid", "r4"), mov("r6", "r5"), put("count", 0), beginSearches()],
+        [put("wanted", "r2"), put("skip", "r3"), put("pid", "r4"), mov("r6", "r5"), put("count", 0)],
+        [put("windowEnd", 0), beginSearches()],
         // A thread of the kernel's has no memory of its own, or no place in it.
         [this.memory.fromTask("task_struct.mm"), jumpIf("r0", "==", 0, keep)],
         [call("get_current_task_btf"), mov("r1", "r0"), call("task_pt_regs"), mov("r3", "r0")],
@@ -112,7 +114,11 @@ export class WalkCode {
       const [isExact, unmapped, noted, signal] = [new Label(), new Label(), new Label(), new Label()];
       const [moved, whole, cut, noTable] = [new Label(), new Label(), new Label(), new Label()];
       return [
-        [get("r0", "count"), jumpIf("r0", ">=", MAX_STACK_FRAMES, cut), load(8, "r1", AREA, registerAt(this.layout.pc))],
+        [
+          get("r0", "count"),
+          jumpIf("r0", ">=", MAX_STACK_FRAMES, cut),
+          load(8, "r1", AREA, registerAt(this.layout.pc)),
+        ],
         [get("r0", "isExact"), jumpIf("r0", "!=", 0, isExact), sub("r1", 1), isExact, put("address", "r1")],
         [this.mappings.find(), jumpIf("r0", "==", 0, unmapped), this.examine(cut)],
         [mov("r2", FRAME_WORD), mov("r3", IN_LIBRARY), inArea("note frame", 2, () => this.noteFrame())],
@@ -139,7 +145,8 @@ export class WalkCode {
       [mov("r1", "r2"), rsh("r1", 32), jumpIf("r1", "!=", 0, cut)],
       [get(FRAME_WORD, "file"), lsh(FRAME_WORD, 32), add(FRAME_WORD, "r2"), store(8, AREA, Area.rule + WORD, 0)],
       [jumpIf(STATE, "!=", FileState.LOADED, done), load(4, "r1", "r0", libraryStart)],
-      [jumpIf("r2", "<", "r1", inProgram), mov(IN_LIBRARY, 1), inProgram, load(4, "r3", "r0", levels), findRule(this.maps)],
+      [jumpIf("r2", "<", "r1", inProgram), mov(IN_LIBRARY, 1), inProgram, load(4, "r3", "r0", levels)],
+      [mov("r2", FRAME_WORD), findRule(this.maps)],
       // No call precedes the code to which a handler returns.
       [ofRule("r0", "kind"), jumpIf("r0", "!=", RuleKind.SIGNAL, placed), get("r0", "isExact")],
       [jumpIf("r0", "!=", 0, placed), add(FRAME_WORD, 1), placed, jump(done)],
@@ -174,7 +181,12 @@ export class WalkCode {
       [load(8, "r7", AREA, registerAt(layout.sp)), layout.link === undefined && sub("r7", WORD), mov("r8", 0)],
       [memory.fromTask("task_struct.utask", "uprobe_task.return_instances"), next, jumpIf("r0", "==", 0, none)],
       [mov("r6", "r0"), memory.read("r6", "return_instance.stack"), jumpIf("r0", "==", "r7", found)],
-      [memory.read("r6", "return_instance.next"), add("r8", 1), jumpIf("r8", "<", MAX_PROBED_RETURNS, next), jump(none)],
+      [
+        memory.read("r6", "return_instance.next"),
+        add("r8", 1),
+        jumpIf("r8", "<", MAX_PROBED_RETURNS, next),
+        jump(none),
+      ],
       [found, memory.read("r6", "return_instance.orig_ret_vaddr"), store(8, AREA, registerAt(layout.pc), "r0")],
       [answer(1), none, answer(0)],
     ];

@@ -93,7 +93,12 @@ export class SeenFiles {
       for (let i = 0; i < count; i++) {
         const key = Buffer.from(keys.subarray(i * fileKey.size, (i + 1) * fileKey.size));
         const { names, ...file } = seenFile.decode(values, i * seenFile.size);
-        files.push({ ...file, key, path: pathSeen({ ...file, names }), verdict: this.verdictOn(key) ?? Verdict.UNDECIDED });
+        files.push({
+          ...file,
+          key,
+          path: pathSeen({ ...file, names }),
+          verdict: this.verdictOn(key) ?? Verdict.UNDECIDED,
+        });
       }
     }
     return files;

@@ -88,7 +88,10 @@ function analyze(request: AnalysisRequest, profile: Profile): Analysis {
     if (record !== "unknown") apply(record);
   }
   readSamples(Infinity);
-  const caveats = [...analysisCaveats(profile, counts, symbolizer.problems), ...stackCaveats(profile, counts, wants.stacks)];
+  const caveats = [
+    ...analysisCaveats(profile, counts, symbolizer.problems),
+    ...stackCaveats(profile, counts, wants.stacks),
+  ];
   const sampled = metadata?.header.events.filter((_, i) => counter === undefined || i === counter) ?? [];
   return {
     path,
@@ -100,7 +103,14 @@ function analyze(request: AnalysisRequest, profile: Profile): Analysis {
     rowCount: rows.size,
     rows: (limit) => rows.rows(limit),
     hasStacks: metadata?.header.stacks === true,
-    stacks: { tree: stacks, title: path, nouns: ["sample", "samples"], measures: measuresOf(sampled), events: eventNames, caveats },
+    stacks: {
+      tree: stacks,
+      title: path,
+      nouns: ["sample", "samples"],
+      measures: measuresOf(sampled),
+      events: eventNames,
+      caveats,
+    },
     caveats,
   };
 }

@@ -63,7 +63,9 @@ export function analysisCaveats(profile: Profile, counts: SampleCounts, problems
 export function stackCaveats({ metadata }: Profile, { kept, truncated }: SampleCounts, showsStacks: boolean): Caveat[] {
   const note = (message: string): Caveat[] => [{ code: "stacks_truncated", message }];
   if (metadata?.header.stacks && !metadata.header.unwound && showsStacks)
-    return note("this profile's stacks followed frame pointers alone, so any may be cut or lack a caller; take it again");
+    return note(
+      "this profile's stacks followed frame pointers alone, so any may be cut or lack a caller; take it again",
+    );
   if (truncated === 0) return [];
   const share = `${truncated} of ${plural(kept, "sample")} (${percentText(truncated / kept)})`;
   return note(`the stacks of ${share} end before their root; deep ones need a larger --stack-size when sampling`);

@@ -4,7 +4,12 @@ import { addressOf, type FunctionRange } from "../../../symbols/addresses/functi
 import type { FileIdentity } from "../../../symbols/addresses/mapped-file.ts";
 import type { SourcePlace } from "../../../symbols/dwarf/source-lines.ts";
 import { METADATA_VERSION } from "../../../backends/sampling/metadata-format.ts";
-import type { EndRecord, HeaderRecord, NamesRecord, SavedFunction } from "../../../backends/sampling/metadata-format.ts";
+import type {
+  EndRecord,
+  HeaderRecord,
+  NamesRecord,
+  SavedFunction,
+} from "../../../backends/sampling/metadata-format.ts";
 import { linesOf, parseLine, parseRecord } from "./metadata-records.ts";
 
 interface SavedNames {
@@ -36,7 +41,10 @@ function addNames(all: Metadata["names"], record: NamesRecord): void {
   all.set(namesKey(record), names);
   for (const saved of record.functions) names.functions.push(functionOf(saved));
   for (const [offset, places] of record.lines) {
-    names.places.set(addressOf(offset), places.map(([file, line, inlined]) => ({ file, line, inlined: inlined ?? undefined })));
+    names.places.set(
+      addressOf(offset),
+      places.map(([file, line, inlined]) => ({ file, line, inlined: inlined ?? undefined })),
+    );
   }
 }
 
@@ -56,7 +64,14 @@ function headerOf(file: InputFile): HeaderRecord | undefined {
 export function readMetadata(file: InputFile): Metadata | undefined {
   const header = file.isRegular ? headerOf(file) : undefined;
   if (!header) return undefined;
-  const metadata: Metadata = { file, header, firstAddress: undefined, functions: new Map(), names: new Map(), end: undefined };
+  const metadata: Metadata = {
+    file,
+    header,
+    firstAddress: undefined,
+    functions: new Map(),
+    names: new Map(),
+    end: undefined,
+  };
   for (const line of linesOf(file)) {
     // These are nearly all of the file, and are parsed when their samples are read.
     if (line.startsWith('{"type":"stack"')) continue;

@@ -3,12 +3,7 @@ import { labelText, type CallTree, type FrameLabel } from "../../../output/stack
 import { TRUNCATED } from "../../../query/stack.ts";
 import { KeyTable, NumberList } from "./key-table.ts";
 import type { Sample } from "./sample-file.ts";
-import {
-  frameLabel,
-  type Frame,
-  type ProcessSpace,
-  type Symbolizer,
-} from "../../../symbols/addresses/symbolizer.ts";
+import { frameLabel, type Frame, type ProcessSpace, type Symbolizer } from "../../../symbols/addresses/symbolizer.ts";
 
 const [PARENT, LABEL] = [0, 1];
 const NO_PARENT = 0xffffffff;

@@ -8,7 +8,9 @@ import { registry } from "../../../backends/registry.ts";
 import { withPlace } from "../../../query/stack.ts";
 
 export type ShareJson = { symbol: string; samples: number; percentage: Real; kernel: boolean };
-type CodeJson = { function: string | null; address: Hexadecimal } & Pick<ProfileRow, "object"> & { source?: ProfileRow["place"] };
+type CodeJson = { function: string | null; address: Hexadecimal } & Pick<ProfileRow, "object"> & {
+    source?: ProfileRow["place"];
+  };
 type RowJson = ShareJson & CodeJson & Pick<ProfileRow, "pid" | "lwp" | "cpu"> & { event_samples: number[] };
 
 export interface AnalysisHeadJson extends Exactness, Pick<Analysis, "backend" | "samples"> {

@@ -26,7 +26,9 @@ export interface ChildrenJson extends AnalysisHeadJson {
 const CALLERS_IN_TABLE = 3;
 
 function callerLines({ callers, total }: FunctionShare): string[] {
-  const lines = callers.map(({ label, samples }) => `${((100 * samples) / total).toFixed(0).padStart(3)}% ${labelText(label)}`);
+  const lines = callers.map(
+    ({ label, samples }) => `${((100 * samples) / total).toFixed(0).padStart(3)}% ${labelText(label)}`,
+  );
   const more = callers.length - CALLERS_IN_TABLE;
   return more > 1 ? [...lines.slice(0, CALLERS_IN_TABLE), `     and ${plural(more, "other")}`] : lines;
 }
@@ -35,7 +37,12 @@ export function childrenReport(analysis: Analysis, limit: number): Report<Childr
   const rows = functionShares(analysis.stacks.tree).slice(0, limit);
   const share = (samples: number): number => (100 * samples) / analysis.samples;
   const columnsOf = (title: "total" | "self"): Column<FunctionShare>[] => [
-    { title: `${title}%`, kind: "number", value: (row) => Number(share(row[title]).toFixed(6)), shown: (row) => `${share(row[title]).toFixed(2)}%` },
+    {
+      title: `${title}%`,
+      kind: "number",
+      value: (row) => Number(share(row[title]).toFixed(6)),
+      shown: (row) => `${share(row[title]).toFixed(2)}%`,
+    },
     { title, kind: "count", value: (row) => row[title], priority: 1 },
   ];
   const callers: Column<FunctionShare> = {
