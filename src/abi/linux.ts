@@ -65,3 +65,6 @@ export const SOCKFS_MAGIC = 0x534f434b;
 export const NSFS_MAGIC = 0x6e736673;
 export const PID_FS_MAGIC = 0x50494446;
 export const OVERLAYFS_SUPER_MAGIC = 0x794c7630;
+
+/** What /proc and perf events call the mapping of the kernel's own library. */
+export const VDSO = "[vdso]";

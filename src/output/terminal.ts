@@ -111,15 +111,6 @@ function boxed(table: Table, colors: ChalkInstance): string {
   return `${box.toString()}\n`;
 }
 
-/** A frame that is too long keeps its file and line. */
-function cutFrame(text: string, width: number): string {
-  const [place = ""] = / \([^ ]+:\d+\)$/.exec(text) ?? [];
-  const room = width - widthOf(place);
-  return room < MIN_TEXT_WIDTH
-    ? cutToWidth(text, width)
-    : cutToWidth(text.slice(0, text.length - place.length), room) + place;
-}
-
 /** Columns without a box, each cut or wrapped to its `width`. */
 function* unboxed(
   table: Table,
@@ -140,8 +131,7 @@ function* unboxed(
   for (const row of table.rows()) {
     const cells = fitted.map(({ heading, width, whole }, i) => {
       const lines = cellLines(row[i], () => cellText(row[i], heading, width < whole ? width : BAR_WIDTH));
-      const cut = isStack(row[i]) ? cutFrame : cutToWidth;
-      return lines.flatMap((text) => (heading.kind === "prose" ? wrapToWidth(text, width) : cut(text, width)));
+      return lines.flatMap((text) => (heading.kind === "prose" ? wrapToWidth(text, width) : cutToWidth(text, width)));
     });
     for (const texts of sideBySide(cells, row.some(isStack)))
       yield line(texts, (text, i) =>

@@ -4,6 +4,7 @@ import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { HitctlError } from "../../src/common/errors.ts";
 import { analysisReport } from "../../src/features/profiler/report/analysis.ts";
+import { foldedStacks } from "../../src/output/stacks/folded.ts";
 import { readKallsyms } from "../../src/symbols/kallsyms.ts";
 import { analyzeProfile } from "../../src/features/profiler/analysis/analyze.ts";
 import { LiveStore } from "../../src/backends/sampling/live-store.ts";
@@ -18,13 +19,10 @@ const app = functionsProgram();
 /** `analyze -sCLP`, in this process. */
 async function analyzed(path, filter = {}) {
   const ignore = { cpu: true, lwp: true, pid: true, offset: true };
-  const report = analysisReport(
-    await analyzeProfile({ path, filter, ignore, wants: { rows: true, stacks: true } }),
-    Infinity,
-    String,
-  );
-  const { rows, ...rest } = report.json();
-  return { ...rest, rows: [...rows], folded: [...report.formats.folded()].map((line) => line.trimEnd()).sort() };
+  const analysis = await analyzeProfile({ path, filter, ignore, wants: { rows: true, stacks: true } });
+  const { rows, ...rest } = analysisReport(analysis, Infinity, String).json();
+  const folded = [...foldedStacks(analysis.stacks.tree)].map((line) => line.trimEnd());
+  return { ...rest, rows: [...rows], folded: folded.sort() };
 }
 
 function simpleProfile(path, options) {
@@ -99,22 +97,30 @@ test.skipIf(process.arch !== "x64")(
   },
 );
 
-test.each(["sha1", "none"])("a program that was rebuilt or removed gives no names (build id %s)", async (buildId) => {
-  const box = sandbox();
-  copyFileSync(functionsProgram(`-Wl,--build-id=${buildId}`), box.path("app"));
-  recordProfile(box.path("p"), ({ load, sample }) => sample({ pc: load(1, box.path("app"), BASE)("plain") }));
-  expect(totals(await analyzed(box.path("p")))).toEqual(["plain 1"]);
-  for (const [change, reason] of [
-    [() => copyFileSync(compiled("names.cpp"), box.path("app")), "has changed"],
-    [() => rmSync(box.path("app")), "is gone"],
-  ]) {
-    change();
-    expect(await analyzed(box.path("p"))).toMatchObject({
-      rows: [{ function: null, object: box.path("app") }],
-      caveats: [{ code: "symbols_unknown", message: expect.stringContaining(reason) }],
-    });
-  }
-});
+test.each(["sha1", "none"])(
+  "only saved names outlast a program's rebuild or removal (build id %s)",
+  async (buildId) => {
+    const box = sandbox();
+    copyFileSync(functionsProgram(`-Wl,--build-id=${buildId}`), box.path("app"));
+    const script = ({ load, sample }) => sample({ pc: load(1, box.path("app"), BASE)("plain") });
+    recordProfile(box.path("saved"), script);
+    recordProfile(box.path("p"), script);
+    // The first release saved none.
+    writeFileSync(box.path("p.meta"), readFileSync(box.path("p.meta"), "utf8").replace(/^{"type":"names".*\n/gm, ""));
+    expect(totals(await analyzed(box.path("p")))).toEqual(["plain 1"]);
+    for (const [change, reason] of [
+      [() => copyFileSync(compiled("names.cpp"), box.path("app")), "has changed"],
+      [() => rmSync(box.path("app")), "is gone"],
+    ]) {
+      change();
+      expect(await analyzed(box.path("saved"))).toMatchObject({ rows: [{ function: "plain" }], caveats: [] });
+      expect(await analyzed(box.path("p"))).toMatchObject({
+        rows: [{ function: null, object: box.path("app") }],
+        caveats: [{ code: "symbols_unknown", message: expect.stringContaining(reason) }],
+      });
+    }
+  },
+);
 
 test("JIT code is named from a perf map, which need not outlast the recording", async () => {
   const path = sandbox().path("p");

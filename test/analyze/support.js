@@ -1,6 +1,7 @@
-import { closeSync, openSync, writeFileSync } from "node:fs";
+import { closeSync, openSync, statSync, writeFileSync } from "node:fs";
 import { statisticNames } from "../../src/counting/sampler.ts";
 import { MetadataWriter } from "../../src/backends/sampling/metadata-writer.ts";
+import { toAddress } from "../../src/symbols/addresses/function-table.ts";
 import { offsetsOf } from "../symbols/support.js";
 
 /** Records as NetBSD's driver lays them out; `times` repeats one. */
@@ -29,18 +30,25 @@ export function recordProfile(
     writer,
     /** Maps all of `file` at `base`, and returns a function from a symbol to its address there. */
     load(pid, file, base, mappedPath = file) {
-      writer.note({ kind: "map", pid, start: BigInt(base), length: 0x100000n, offset: 0n, path: mappedPath });
+      const inode = statSync(file, { bigint: true }).ino;
+      writer.note({ kind: "map", pid, start: BigInt(base), length: 0x100000n, offset: 0n, path: mappedPath, inode });
       return (symbol) => base + offsetsOf(file, symbol)[0];
     },
     sample(sample) {
       const { pc, pid = 1, callers = [], kernel = false, kernelCallers = 0, times = 1 } = sample;
-      const frames = BigUint64Array.from([pc, ...callers], BigInt);
-      for (let i = 0; i < times; i++) writer.sample(pid, frames, Number(kernel) + kernelCallers);
+      const frames = [pc, ...callers].map((address) => toAddress(BigInt(address)));
+      const inKernel = frames.splice(0, Number(kernel) + kernelCallers);
+      // What unwinding finds is given here, as addresses within instructions.
+      const found = { frames: frames.map((address, depth) => address - Math.min(depth, 1)), isWhole: true };
+      writer.code.unwind = () => ({ ...found, frames: [...found.frames] });
+      const stack = stacks ? { kernel: inKernel } : undefined;
+      for (let i = 0; i < times; i++) writer.sample(pid, toAddress(BigInt(pc)), kernel, stack);
       samples.push(sample);
     },
   });
   writer.flush();
   if (finish) writer.finish({ statistics: Object.fromEntries(statisticNames.map((name) => [name, 0n])), caveats });
+  writer.code.close();
   closeSync(fd);
   writeFileSync(path, sampleBytes(samples));
 }

@@ -3,7 +3,8 @@ import { statSync, type Stats } from "node:fs";
 import { ifReadable, InputFile } from "../input-file.ts";
 import { CodeFile } from "./code-file.ts";
 import { addressOf, type Hex } from "./function-table.ts";
-import { ownVdso, VDSO } from "./vdso.ts";
+import { VDSO } from "../../abi/linux.ts";
+import { ownVdso } from "./vdso.ts";
 
 /** What tells a file from another build of it. */
 export interface FileIdentity {

@@ -5,7 +5,8 @@ import type { CodeFile } from "./code-file.ts";
 import { AddressSpace } from "./address-space.ts";
 import { addressOf, type Address, type FunctionFinder, type FunctionRange } from "./function-table.ts";
 import { isFilePath, isOwnVdso, openRecorded, type MappingRecord } from "./mapped-file.ts";
-import { ownVdso, VDSO } from "./vdso.ts";
+import { VDSO } from "../../abi/linux.ts";
+import { ownVdso } from "./vdso.ts";
 
 export type CodeKind = "user" | "kernel" | "jit";
 

@@ -1,9 +1,8 @@
+import { VDSO } from "../../abi/linux.ts";
 import { closingAfter } from "../../common/cleanup.ts";
 import { vdsoOf } from "../../sys/proc.ts";
 import { ifReadable, InputFile } from "../input-file.ts";
 import { CodeFile } from "./code-file.ts";
-
-export const VDSO = "[vdso]";
 
 /** The running kernel gives every 64-bit process the same vdso, so this process's will do. */
 export function ownVdso(): CodeFile | undefined {

@@ -13,13 +13,15 @@ import {
   type FunctionRange,
 } from "../addresses/function-table.ts";
 import { PerfMap } from "../addresses/perf-map.ts";
+import { VDSO } from "../../abi/linux.ts";
 import { demangleSymbol } from "../demangle.ts";
 
 /** A map is read again for an address that it lacked, but the reading takes no more than this part of the time. */
 const JIT_READING_SHARE = 0.1;
 const MAX_JIT_PROCESSES = 256;
 
-const placeName = (path: string, offset: number): string => `[${basename(path)}+0x${offset.toString(16)}]`;
+const placeName = (path: string, offset: number): string =>
+  `[${path === VDSO ? "vdso" : basename(path)}+0x${offset.toString(16)}]`;
 
 /** A function with no symbol still has its unwinding rules, which tell where it starts. */
 function functionAt(file: CodeFile, offset: number): FunctionRange | undefined {

@@ -1,7 +1,9 @@
 /** Rules for the code that linkers and C libraries leave out of their tables. */
 import { PF_X } from "../../abi/elf.ts";
+import { VDSO } from "../../abi/linux.ts";
 import type { UnwindRegisters } from "../../abi/unwind-registers.ts";
 import type { ElfFile } from "../elf.ts";
+import { symbolTablesOf } from "../elf-tables.ts";
 import { entryRule, ROOT, SIGNAL, type CoveredCode, type Rule } from "./rule.ts";
 
 /** Enough for the dynamic loader's entry, which is the longest. */
@@ -31,10 +33,33 @@ function stubs(elf: ElfFile, registers: UnwindRegisters): CoveredCode[] {
   });
 }
 
+/** Whether an arm64 instruction is a call, or moves the stack pointer down by a store or a subtraction. */
+const needsFrame = (word: number): boolean =>
+  word >>> 26 === 0x25 ||
+  word >>> 10 === 0x358fc0 ||
+  (word & 0xffc003e0) >>> 0 === 0xa98003e0 ||
+  (word & 0xff0003ff) >>> 0 === 0xd10003ff;
+
+/** arm64's vDSO has no table, and its clocks keep no frame pointer. They are found as the code that has no need of one. */
+function leaves(elf: ElfFile, registers: UnwindRegisters): CoveredCode[] {
+  const text = elf.path === VDSO && registers.link !== undefined ? elf.section(".text") : undefined;
+  if (!text) return [];
+  const [first, code] = [Number(text.addr), elf.data(text)];
+  const symbols = symbolTablesOf(elf).flatMap((table) => [...table].map(({ address }) => Number(address) - first));
+  const starts = [...new Set([0, ...symbols])].filter((at) => at >= 0 && at < code.length).sort((a, b) => a - b);
+  return starts.flatMap((start, i) => {
+    const size = (starts[i + 1] ?? code.length) - start;
+    const words = Array.from({ length: size >> 2 }, (_, word) => code.readUInt32LE(start + 4 * word));
+    const isSigreturn = code.indexOf(registers.sigreturn) === start;
+    return isSigreturn || words.some(needsFrame) ? [] : withRule(first + start, size, entryRule(registers));
+  });
+}
+
 /** These give way to whatever a table covers. */
 export const bareCode = (elf: ElfFile, registers: UnwindRegisters): CoveredCode[] => [
   ...stubs(elf, registers),
   ...sigreturns(elf, registers),
+  ...leaves(elf, registers),
   ...(elf.header.entry === 0n || isLibrary(elf) ? [] : [withRule(Number(elf.header.entry), ENTRY_BYTES, ROOT)]),
 ];
 
