@@ -59,12 +59,12 @@ const append = (): Listing =>
 
 export const appendMark = (mark: number): Listing => [kindWord("r2", FrameKind.MARK, mark), append()];
 
-/** Runs `round` for as long as it answers that the walk goes on, and answers as it last did. */
+/** Runs `round` for as long as it answers that the walk goes on, and leaves its last answer in r0. */
 function repeat(round: Listing): Listing {
   const [next, done] = [new Label(), new Label()];
   return [
     [mov("r6", 0), next, round, jumpIf("r0", "!=", Outcome.GO_ON, done)],
-    [add("r6", 1), jumpIf("r6", "<", ROUNDS, next), done, exit()],
+    [add("r6", 1), jumpIf("r6", "<", ROUNDS, next), done],
   ];
 }
 
@@ -89,7 +89,8 @@ export class WalkCode {
     return areaRoutine("walk", 4, () => {
       const { count, pc, narrowMode } = this.layout;
       const [inCode, cut, marked, keep] = [new Label(), new Label(), new Label(), new Label()];
-      const rounds = inArea("rounds", 0, () => repeat(inArea("frames", 0, () => repeat(this.visitFrame()))));
+      // Linux 6.1 allows calls eight deep, and reading a word of the stack takes them all.
+      const rounds = repeat(inArea("frames", 0, () => [repeat(this.visitFrame()), exit()]));
       return [
         [put("wanted", "r2"), put("skip", "r3"), put("pid", "r4"), mov("r6", "r5"), put("count", 0)],
         [put("windowEnd", 0), beginSearches()],
