@@ -26,7 +26,7 @@ test("every command and flag in the tree is offered", async () => {
 });
 
 test.each([
-  ["run --format p", ["prometheus"]],
+  ["run --format p", ["prometheus", "pprof"]],
   ["run --backend=p", ["--backend=perf", "--backend=ptrace"]],
   ["run --budget ", "files"],
   ["run --filter ", []],
