@@ -9,21 +9,15 @@ export interface KernelFunction {
   address: bigint;
 }
 
-export interface Kallsyms {
-  /** Text symbols, in the order of the file. A name may come more than once. */
-  functions: KernelFunction[];
-  /** Whether kptr_restrict or perf_event_paranoid makes every address read as 0. */
-  hidden: boolean;
-}
-
-export function parseKallsyms(text: string): Kallsyms {
+/** Text symbols, in the order of the file. A name may come more than once. */
+export function parseKallsyms(text: string): KernelFunction[] {
   const functions: KernelFunction[] = [];
   for (const [, address, name = ""] of text.matchAll(/^([0-9a-f]+) [tTwW] (\S+)/gm)) {
     // These mark the padding and the type hash before a function, not code that runs.
     if (name.startsWith("__pfx_") || name.startsWith("__cfi_")) continue;
     functions.push({ name, address: BigInt(`0x${address}`) });
   }
-  return { functions, hidden: functions.every(({ address }) => address === 0n) };
+  return functions;
 }
 
 const KALLSYMS = "/proc/kallsyms";
@@ -31,7 +25,7 @@ const KALLSYMS = "/proc/kallsyms";
 const readSymbols = (): Buffer => reading(KALLSYMS, () => readFileSync(KALLSYMS));
 
 /** The functions of the running kernel and its modules. */
-export const readKallsyms = (): Kallsyms => parseKallsyms(readSymbols().toString("latin1"));
+export const readKallsyms = (): KernelFunction[] => parseKallsyms(readSymbols().toString("latin1"));
 
 /** Parts that the compiler split off are jumped to from the middle of their function, and are no calls of it. */
 const isFragment = (name: string): boolean => /\.(cold|part)\b/.test(name);
@@ -45,7 +39,7 @@ function candidatesFor(glob: string, symbols: Buffer): KernelFunction[] {
     lines += symbols.toString("latin1", symbols.lastIndexOf("\n", at) + 1, end);
     at = symbols.indexOf(literal, end);
   }
-  return parseKallsyms(lines).functions;
+  return parseKallsyms(lines);
 }
 
 export interface MatchedFunction extends KernelFunction {

@@ -145,11 +145,8 @@ test("the live store names mapped and JIT code, but follows no link in /tmp", ()
 });
 
 kernelTest("kernel names are saved with a finished profile, and otherwise need the same boot", async (box) => {
-  const addressOf = (
-    ({ functions }) =>
-    (wanted) =>
-      functions.find(({ name }) => name === wanted).address + 8n
-  )(readKallsyms());
+  const functions = readKallsyms();
+  const addressOf = (wanted) => functions.find(({ name }) => name === wanted).address + 8n;
   const stackAfter = async (restart, finish) => {
     recordProfile(
       box.path("p"),

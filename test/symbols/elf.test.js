@@ -117,15 +117,11 @@ test("a name that doubles at every step is left mangled", () => {
   expect(demangle("_Z1fv")).toBe("f()");
 });
 
-test("kallsyms gives functions with their modules, and notices hidden addresses", () => {
+test("kallsyms gives functions with their modules", () => {
   const text =
     "ffffffff81000000 T __pfx_read\nffffffff81000010 T read \r\nffffffff82000000 D jiffies\nffffffffc0001000 t poll\t[e1000]\n";
-  expect(parseKallsyms(text)).toEqual({
-    hidden: false,
-    functions: [
-      { name: "read", address: 0xffffffff81000010n },
-      { name: "poll", address: 0xffffffffc0001000n },
-    ],
-  });
-  expect(parseKallsyms(text.replace(/^\w+/gm, "0".repeat(16))).hidden).toBe(true);
+  expect(parseKallsyms(text)).toEqual([
+    { name: "read", address: 0xffffffff81000010n },
+    { name: "poll", address: 0xffffffffc0001000n },
+  ]);
 });

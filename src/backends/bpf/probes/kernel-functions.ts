@@ -102,7 +102,7 @@ export function kernelFunctionHooks(probes: KernelProbe[], options: ResolveOptio
   const matched = probes.flatMap((probe) => {
     const sites = sitesOf(probe);
     if (sites.length > 0) return sites.map((site) => ({ probe, site }));
-    const known = readKallsyms().functions.map(({ name }) => name);
+    const known = readKallsyms().map(({ name }) => name);
     throw noSuchProbe(probe, known);
   });
   const hooks: Hook[] = [];

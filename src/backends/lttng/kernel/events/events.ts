@@ -173,7 +173,7 @@ export class Events {
       const message = `${this.tracer.name} cannot count the returns of a kernel function`;
       return refused(unsupported(message, "count entries with kprobe:, upgrade to 2.14 or later"));
     }
-    const names = (): string[] => readKallsyms().functions.map(({ name }) => name);
+    const names = (): string[] => readKallsyms().map(({ name }) => name);
     return { events: kernelFunctionEvents(probe), whyNone: () => noSuchProbe(probe, names()) };
   }
 }
