@@ -88,7 +88,11 @@ kernelTest("a reset gives the room of its stacks to later ones", async (box) => 
   ]) {
     await box.spawn(program, ["many", depth]).done;
     const result = await box.json(["counter", "aggregate", "c", "--reset"]);
-    expect([result.total, result.exact, codesOf(result).includes("stacks_truncated")]).toEqual([2 ** depth, true, isFull]);
+    expect([result.total, result.exact, codesOf(result).includes("stacks_truncated")]).toEqual([
+      2 ** depth,
+      true,
+      isFull,
+    ]);
   }
 });
 

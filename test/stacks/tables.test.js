@@ -100,22 +100,29 @@ function placesIn(path, addresses) {
   return addresses.map((address) => lines.placesAt(address).map(({ file, line }) => `${file}:${line}`));
 }
 
-cliTest("lines and inlined calls are those that LLVM finds", { programs: ["clang++", "llvm-addr2line"] }, async (box) => {
-  for (const command of builds) {
-    await build(box, command);
-    const addresses = withElf(box.path("app"), (elf) => addressesIn(elf, 1));
-    const input = addresses.map((address) => `0x${address.toString(16)}\n`).join("");
-    const answers = execFileSync("llvm-addr2line", ["-aie", box.path("app")], { input, encoding: "utf8" }).split(
-      /^0x.*\n/m,
-    );
-    const wanted = answers.slice(1).map((answer) => [...answer.matchAll(/^\/.*:\d+/gm)].map(([place]) => place));
-    expect(wanted.some(({ length }) => length > 1)).toBe(true);
-    expect(placesIn(box.path("app"), addresses), command).toEqual(wanted);
+cliTest(
+  "lines and inlined calls are those that LLVM finds",
+  { programs: ["clang++", "llvm-addr2line"] },
+  async (box) => {
+    for (const command of builds) {
+      await build(box, command);
+      const addresses = withElf(box.path("app"), (elf) => addressesIn(elf, 1));
+      const input = addresses.map((address) => `0x${address.toString(16)}\n`).join("");
+      const answers = execFileSync("llvm-addr2line", ["-aie", box.path("app")], { input, encoding: "utf8" }).split(
+        /^0x.*\n/m,
+      );
+      const wanted = answers.slice(1).map((answer) => [...answer.matchAll(/^\/.*:\d+/gm)].map(([place]) => place));
+      expect(wanted.some(({ length }) => length > 1)).toBe(true);
+      expect(placesIn(box.path("app"), addresses), command).toEqual(wanted);
 
-    await shell(box, "objcopy --only-keep-debug --compress-debug-sections=zstd app app.debug && objcopy -g --add-gnu-debuglink=app.debug app");
-    expect(placesIn(box.path("app"), addresses), `${command}, in a debug file`).toEqual(wanted);
-  }
-});
+      await shell(
+        box,
+        "objcopy --only-keep-debug --compress-debug-sections=zstd app app.debug && objcopy -g --add-gnu-debuglink=app.debug app",
+      );
+      expect(placesIn(box.path("app"), addresses), `${command}, in a debug file`).toEqual(wanted);
+    }
+  },
+);
 
 cliTest("damaged DWARF gives places or none", { programs: ["clang++"] }, async (box) => {
   for (const command of [...builds, "g++ -g -Wl,--compress-debug-sections=zstd"]) {
