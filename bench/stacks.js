@@ -9,7 +9,7 @@ const HZ = "4000";
 const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
 const megabytes = (...files) => sum(files.map((file) => statSync(file).size)) / 1e6;
 const monitor = (file, ...flags) => [hitctl, "tprof", "monitor", "-g", "-o", file, ...flags, "--"];
-const record = (file, ...flags) => ["perf", "record", "-N", "--call-graph", "dwarf", "-o", file, ...flags, "--"];
+const record = (mode, file, ...flags) => ["perf", "record", "-N", "--call-graph", mode, "-o", file, ...flags, "--"];
 
 function percentWhole(profile) {
   const lines = execute([hitctl, "tprof", "analyze", "--format", "folded", profile]).stdout.trim().split("\n");
@@ -20,17 +20,19 @@ function percentWhole(profile) {
 /**
  * The share of perf's stacks that hitctl has too, when both sample every page fault of one run. perf prints places in
  * files, so callers are compared by where in its page each call is. A stack that perf cuts short agrees as far as it goes.
+ * Its DWARF mode finds no callers in Go, so there it follows frame pointers, and skips the caller of a leaf with no frame.
  */
-async function percentAgreeing(program, ours, theirs) {
-  const faults = record(theirs, "-e", "page-faults:u", "-c", "1", "-m", "64M");
+async function percentAgreeing(program, mode, ours, theirs) {
+  const faults = record(mode, theirs, "-e", "page-faults:u", "-c", "1", "-m", "64M");
   await runUnder([...monitor(ours, "-e", "page-faults:u"), ...faults], program);
   const inPage = (hex, back = 0) => (parseInt(hex.slice(-4), 16) - back) & 0xfff;
   const known = new Set([""]);
   for (const line of readFileSync(`${ours}.meta`, "utf8").trim().split("\n")) {
     const { type, callers } = JSON.parse(line);
     if (type !== "stack") continue;
-    const calls = callers.map((hex) => inPage(hex, 1));
-    calls.forEach((_, i) => known.add(calls.slice(0, i + 1).join()));
+    const calls = callers.map((hex) => inPage(hex, mode === "fp" ? 0 : 1));
+    for (const first of mode === "fp" ? [0, 1] : [0])
+      calls.forEach((_, i) => known.add(calls.slice(first, i + 1).join()));
   }
   const stacks = execute(["perf", "script", "--no-inline", "-F", "ip", "-i", theirs])
     .stdout.split(/\n\s*\n/)
@@ -43,13 +45,13 @@ async function profiles({ quick, scratch }) {
   const [ours, theirs] = [join(scratch, "prof.out"), join(scratch, "perf.data")];
   const figures = [];
   for (const [name, program] of Object.entries(busyPrograms(scratch, quick ? 1 : 15))) {
-    const best = await bestInterleaved(quick ? 1 : 2, {
+    const best = await bestInterleaved(quick ? 1 : 5, {
       alone: () => runUnder([], program),
       own: async () =>
         (await runUnder(monitor(ours, "-F", HZ), program)) +
         execute([hitctl, "tprof", "analyze", "--children", ours]).ms,
       perf: async () =>
-        (await runUnder(record(theirs, "-F", HZ), program)) +
+        (await runUnder(record("dwarf", theirs, "-F", HZ), program)) +
         execute(["perf", "report", "--stdio", "--no-inline", "-i", theirs]).ms,
     });
     const perf = (what, unit, value, peerValue, atMost) =>
@@ -58,7 +60,7 @@ async function profiles({ quick, scratch }) {
     perf("size of the profile", "MB", megabytes(ours, `${ours}.meta`), megabytes(theirs), 0.05);
     perf("time added by recording and reporting", "ms", best.own - best.alone, best.perf - best.alone, 0.2);
     share("stacks that reach the root", percentWhole(ours));
-    share("perf's stacks that agree", await percentAgreeing(program, ours, theirs));
+    share("perf's stacks that agree", await percentAgreeing(program, name === "Go" ? "fp" : "dwarf", ours, theirs));
   }
   return figures;
 }
