@@ -78,13 +78,13 @@ async function perHit({ quick, rounds, scratch }) {
 }
 
 async function startUp({ rounds }) {
-  const state = process.env.HITCTL_STATE_DIR;
+  const caches = join(process.env.HITCTL_STATE_DIR, "bpf");
   const timeBy = (key) =>
     execute([hitctl, "run", "-e", "syscall:openat", "--by", key, "--", "/usr/bin/python3", "-c", ""]).ms;
   const best = await bestInterleaved(Math.min(rounds, 5), {
     plain: () => timeBy("comm"),
     cold() {
-      for (const file of readdirSync(state)) if (file.startsWith("rules-")) rmSync(join(state, file));
+      for (const file of readdirSync(caches)) if (file.startsWith("rules-")) rmSync(join(caches, file));
       return timeBy("ustack");
     },
     cached: () => timeBy("ustack"),
