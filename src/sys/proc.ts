@@ -56,6 +56,10 @@ export function codeMappings(pid: number | "self", encoding?: "utf8"): CodeMappi
 export const vdsoOf = (pid: number | "self"): CodeMapping | undefined =>
   codeMappings(pid).find(({ path }) => path === "[vdso]");
 
+/** One more than the highest descriptor that this process can get. */
+export const descriptorLimit = (): number =>
+  Number(/^Max open files +(\d+)/m.exec(readProc("self/limits") ?? "")?.[1] ?? Infinity);
+
 /** The words of one line of a /proc status file. */
 export const statusField = (status: string | undefined, name: string): string[] =>
   new RegExp(`^${name}:\\s*(.*)$`, "m")

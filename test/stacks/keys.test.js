@@ -2,7 +2,7 @@
 import { rmSync } from "node:fs";
 import { describe, expect } from "vitest";
 import { cliTest, jsonLines, kernelTest } from "../support/index.js";
-import { awkwardStacks, byStack, codesOf, getppid, lineOf, ownFrames, stacks } from "./support.js";
+import { awkwardStacks, byStack, codesOf, getppid, lineOf, ownFrames, stacks, withManyPrograms } from "./support.js";
 
 describe.each([
   ["bpf", kernelTest, {}],
@@ -17,6 +17,18 @@ describe.each([
       expect([byStack(result, "caller"), result.caveats]).toEqual([{ seventy: 70, thirty: 30 }, []]);
       expect(byStack(result)).toEqual({ "seventy < main < _start": 70, "thirty < main < _start": 30 });
     }
+  });
+
+  test("the total stays exact with more programs than hitctl may hold open", async (box) => {
+    const { stdout, stderr } = await withManyPrograms(
+      box,
+      `run --backend ${backend} -e syscall:getppid --by caller --json`,
+    );
+    expect(stdout, stderr).not.toBe("");
+    const result = JSON.parse(stdout);
+    // The shell makes one call of its own.
+    expect([result.total, result.exact]).toEqual([100 * 100 + 1, true]);
+    expect(byStack(result, "caller").seventy).toBeGreaterThan(0);
   });
 
   test("--lines gives files, lines and inlined frames", async (box) => {

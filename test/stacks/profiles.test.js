@@ -3,7 +3,7 @@ import { rmSync } from "node:fs";
 import { expect } from "vitest";
 import { perfTest, profilerTest } from "../profiler/support.js";
 import { until } from "../support/index.js";
-import { awkwardStacks, codesOf, ownFrames, shell, source, stacks, unfolded } from "./support.js";
+import { awkwardStacks, codesOf, ownFrames, shell, source, stacks, unfolded, withManyPrograms } from "./support.js";
 
 const spinning = { env: { STACKS_SPIN: "30000000" } };
 const monitor = (box, flags, command, options = spinning) =>
@@ -121,4 +121,11 @@ perfTest("Debian's python3 has stacks that reach its main", { programs: ["python
   const sum = (some) => some.reduce((total, { value }) => total + value, 0);
   expect(sum(all.filter(({ frames }) => frames.includes("[truncated]"))) / sum(all)).toBeLessThanOrEqual(0.01);
   expect(sum(all.filter(({ frames }) => frames.includes("Py_BytesMain"))) / sum(all)).toBeGreaterThan(0.9);
+});
+
+perfTest("a command with more programs than hitctl may hold open is profiled to its end", async (box) => {
+  const { status, stderr } = await withManyPrograms(box, "tprof monitor -e page-faults:u -g -o p");
+  expect(status, stderr).toBe(0);
+  expect(codesOf(await box.json(["tprof", "analyze", "p"]))).not.toContain("cut_short");
+  expect(await folded(box)).toMatch(/^app0;_start;.*;main;seventy/m);
 });

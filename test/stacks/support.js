@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { checkout, workload } from "../support/index.js";
+import { checkout, hitctlPath, workload } from "../support/index.js";
 
 export { codesOf, shell } from "../probes/support.js";
 
@@ -17,6 +17,13 @@ export const lineOf = (comment) =>
       .split("\n")
       .findIndex((line) => line.includes(`/* ${comment} */`)) + 1
   }`;
+
+/** Runs 100 copies of the program, one after another, under a hitctl that may open only 80 files. */
+export function withManyPrograms(box, words) {
+  const each = "for i in $(seq 0 99); do";
+  const script = `${each} cp ${stacks()} app$i; done; ulimit -n 80; exec "$0" ${words} -- sh -c '${each} ./app$i; done'`;
+  return box.spawn("bash", ["-c", script, hitctlPath]).done;
+}
 
 export const getppid = ["-e", "syscall:getppid"];
 

@@ -64,7 +64,7 @@ export class TracedStacks implements CallStacks {
   }
 
   caveats(): Caveat[] {
-    const message = `some frames lack names, as ${listOf(this.unreached)} has gone or may not be read`;
+    const message = `some frames lack names, as hitctl could not open ${listOf(this.unreached)}`;
     return this.unreached.size > 0 ? [{ code: "symbols_unknown", message }] : [];
   }
 

@@ -11,8 +11,8 @@ import { readStat } from "../../sys/proc.ts";
 import { unwindCopy } from "./copied-stack.ts";
 import type { UserStack } from "./source.ts";
 
-/** Files that no process maps any more are closed this often, or sooner once so many have been mapped. */
-const [SWEEP_MS, SWEEP_MAPPINGS] = [30_000, 4096];
+/** Files that no process maps any more are closed this often, or sooner once so many have been opened. */
+const [SWEEP_MS, SWEEP_FILES] = [30_000, 256];
 /** A JIT compiler's map is looked for this often, until it is there. */
 const JIT_SEARCH_MS = 200;
 
@@ -37,7 +37,7 @@ export class SampledCode {
   private readonly spaces = new Map<number, CodeSpace>();
   private readonly uses = new Map<MappedCode, Use>();
   private readonly jitMaps = new Map<number, { map: PerfMap; searchAt: number }>();
-  private sweep = { at: Date.now() + SWEEP_MS, mappings: 0 };
+  private sweep = { at: Date.now() + SWEEP_MS, openings: SWEEP_FILES };
 
   /** Opens the file while it is in reach, though the mapping's turn among the samples has yet to come. */
   expect(mapping: Mapping): void {
@@ -47,7 +47,6 @@ export class SampledCode {
   map(mapping: Mapping): MappingRecord {
     const region = this.code.regionOf(mapping);
     this.spaces.set(mapping.pid, this.spaceOf(mapping.pid).with(region));
-    this.sweep.mappings++;
     const { build_id, stamp } = region.content.record;
     return mappingRecord(mapping, { build_id, stamp });
   }
@@ -77,8 +76,8 @@ export class SampledCode {
 
   /** A file that is held open cannot be unmounted, and keeps its room on the disk when it is deleted. */
   closeUnused(): void {
-    if (Date.now() < this.sweep.at && this.sweep.mappings < SWEEP_MAPPINGS) return;
-    this.sweep = { at: Date.now() + SWEEP_MS, mappings: 0 };
+    if (Date.now() < this.sweep.at && this.code.openings < this.sweep.openings) return;
+    this.sweep = { at: Date.now() + SWEEP_MS, openings: this.code.openings + SWEEP_FILES };
     const running = [...this.spaces].flatMap(([pid, space]) => (readStat(pid) ? space : []));
     this.code.release(running, (code) => this.findFunctions(code));
   }

@@ -86,7 +86,7 @@ export class Session {
   async stop(mask: number): Promise<ProfileStatus> {
     if (this.final) return this.final;
     const remaining = (this.runningMask & ~mask) >>> 0;
-    if (remaining === 0) return (this.final = this.end());
+    if (remaining === 0) return this.endSoon();
     this.source.stop(mask);
     this.runningMask = remaining;
     return this.status();
@@ -113,12 +113,15 @@ export class Session {
     this.runningMask = (this.runningMask | (mask & configured)) >>> 0;
   }
 
-  /** Ends the profile, once the drain that failed has returned. */
   private fail(error: unknown): void {
     this.failure ??= explainFailure(error).message;
-    this.final ??= Promise.resolve().then(() => this.end());
     // If ending fails too, the next request for the status reports that.
-    this.final.catch(() => {});
+    this.endSoon().catch(() => {});
+  }
+
+  /** Ends the profile once only, though its last drain may fail too, and never in the middle of a drain. */
+  private endSoon(): Promise<ProfileStatus> {
+    return (this.final ??= Promise.resolve().then(() => this.end()));
   }
 
   private async end(): Promise<ProfileStatus> {

@@ -4,6 +4,7 @@ import { ifReadable, InputFile } from "../input-file.ts";
 import { CodeFile } from "./code-file.ts";
 import { addressOf, type Hex } from "./function-table.ts";
 import { VDSO } from "../../abi/linux.ts";
+import { descriptorLimit } from "../../sys/proc.ts";
 import { ownVdso } from "./vdso.ts";
 
 /** What tells a file from another build of it. */
@@ -60,10 +61,19 @@ export const placesOf = (pid: number, path: string, start: bigint | number, end:
   `/proc/${pid}/exe`,
 ];
 
+/** Mapped files are held open, and there may be any number of them. The rest of hitctl must not run out of descriptors. */
+const SPARE_DESCRIPTORS = 16;
+let highestToHold: number | undefined;
+
 /** Opening a device may do something, so only a plain file is opened. */
-export function openPlain(place: string): InputFile | undefined {
-  return ifReadable(() => (statSync(place).isFile() ? new InputFile(place) : undefined));
-}
+export const openPlain = (place: string): InputFile | undefined =>
+  ifReadable(() => {
+    highestToHold ??= descriptorLimit() - 1 - SPARE_DESCRIPTORS;
+    const input = statSync(place).isFile() ? new InputFile(place) : undefined;
+    if (!input || input.fd <= highestToHold) return input;
+    input.close();
+    return undefined;
+  });
 
 type Candidate = { file: CodeFile; input: InputFile };
 

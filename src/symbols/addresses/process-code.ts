@@ -35,6 +35,8 @@ export const runningMappings = (pid: number): Mapping[] =>
 /** Opens each file once, and holds it open. */
 export class ProcessCode {
   readonly all: MappedCode[] = [];
+  /** How many times a file has been opened. */
+  openings = 0;
   private readonly known = new Map<string, MappedCode>();
   private readonly byFramePointer: Rule;
 
@@ -50,6 +52,7 @@ export class ProcessCode {
     // An inode that is held open is given to no other file, but it may be written anew.
     if (known?.file && !known.file.hasChanged()) return known;
     const { file, identity } = openMapping(mapping);
+    if (file) this.openings++;
     const isJit = file ? !file.isElf : !isKernels(path) && (!isFilePath(path) || path.startsWith("/memfd:"));
     const code = { record: mappingRecord(mapping, identity), isJit, file };
     if (known && !known.file && (mapping.buildId ?? !file)) return Object.assign(known, code);

@@ -89,7 +89,7 @@ export class StackNames {
     return [
       {
         code: "symbols_unknown",
-        message: `some frames lack ${lack}, as ${listOf(this.unreached)} has changed or gone`,
+        message: `some frames lack ${lack}, as hitctl could not open the copy of ${listOf(this.unreached)} that ran`,
       },
     ];
   }
