@@ -1,6 +1,7 @@
 import { execFileSync } from "node:child_process";
-import { closeSync, constants, openSync, readFileSync } from "node:fs";
+import { closeSync, constants, openSync, readdirSync, readFileSync } from "node:fs";
 import { expect } from "vitest";
+import { killedAt } from "../faults/killed-at.js";
 import { jsonLines, kernelTest, mountsUnder, onDemand, until } from "../support/index.js";
 
 const statusOf = async (box, name = "n") => (await box.json(["notifier", "list", name])).notifiers[0];
@@ -120,6 +121,19 @@ kernelTest("a second watcher is refused, until the first has gone; removal ends 
   await box.ok(["notifier", "remove", "n"]);
   const { status, stdout } = await second.done;
   const summary = { type: "summary", delivered: 1, queued: null, exact: false, caveats: [{ code: "cut_short" }] };
+  expect([status, jsonLines(stdout).at(-1)]).toMatchObject([0, summary]);
+});
+
+kernelTest("a watch gives no totals of a notifier that is half removed", async (box) => {
+  const target = await addNotifier(box);
+  await target.order("calls", 1);
+  const watcher = box.start(["notifier", "watch", "--json"]);
+  await until(() => watcher.output.stdout);
+  // The watcher's lock goes after the record and before the pins.
+  const lock = readdirSync(box.path("state", "locks")).find((name) => name.startsWith("object-"));
+  await killedAt(box, "unlink", `locks/${lock}`, ["notifier", "remove", "n"]);
+  const { status, stdout } = await watcher.done;
+  const summary = { delivered: 1, queued: null, exact: false, caveats: [{ code: "cut_short" }] };
   expect([status, jsonLines(stdout).at(-1)]).toMatchObject([0, summary]);
 });
 

@@ -195,6 +195,8 @@ export class Watch<Record> {
   private async lastStatus(feed: Feed<Record>): Promise<NotifierStatus | undefined> {
     try {
       const status = await feed.status({ isLast: true });
+      // A removal begins with the record, so a status that was read since may be that of half a notifier.
+      if (feed.isRemoved) return undefined;
       const withNull = this.withNull.get(feed) ?? 0;
       const message = `a capture could not be read for ${plural(withNull, "hit")}, and is null`;
       const unknown: Caveat[] = withNull > 0 ? [{ code: "values_unknown", message }] : [];
