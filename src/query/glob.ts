@@ -36,13 +36,11 @@ export const hasWildcard = (glob: string): boolean => /[*?]/.test(glob);
 /** A test for names and keys. `\*` and `\?` stand for those characters; all else stands for itself. */
 export function globMatcher(glob: string): (text: string) => boolean {
   if (!hasWildcard(glob)) return (text) => text === glob;
-  if (/^[^*?\\]*\*$/.test(glob)) {
-    const prefix = glob.slice(0, -1);
-    return (text) => text.startsWith(prefix);
-  }
+  const prefix = glob.slice(0, glob.search(/[*?\\]/));
+  if (glob === `${prefix}*`) return (text) => text.startsWith(prefix);
   const parts = (glob.match(/\\[*?]|./gsu) ?? []).map((piece): GlobPart => {
     if (piece === "*" || piece === "?") return piece;
     return codePoints(piece).at(-1) ?? 0;
   });
-  return (text) => matchParts(parts, codePoints(text));
+  return (text) => text.startsWith(prefix) && matchParts(parts, codePoints(text));
 }
