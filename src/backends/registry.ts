@@ -1,5 +1,5 @@
 /** What is known of each back end without loading it. */
-import type { Backend, BackendContext, BackendName } from "../counting/backend.ts";
+import type { Backend, BackendContext, BackendName, BackendStores } from "../counting/backend.ts";
 import type { ProbeKind } from "../query/probe.ts";
 import type { CgroupFollowing } from "../targets/health.ts";
 
@@ -29,6 +29,8 @@ export interface BackendEntry {
   /** The most digits of a pid in its profiles, where that is more than NetBSD's six. */
   pidDigits?: number;
   load(): Promise<{ createBackend(context: BackendContext): Backend }>;
+  /** Its named objects, where they are not in the holder. They load apart, since `run` needs none of their code. */
+  loadStores?(): Promise<{ createStores(context: BackendContext): BackendStores }>;
 }
 
 const syscalls = ["syscall", "syscall-exit"] as const;
@@ -47,6 +49,7 @@ export const registry: Record<BackendName, BackendEntry> = {
     errorCounter: "errors",
     followsCgroups: "names",
     load: () => import("./bpf/index.ts"),
+    loadStores: () => import("./bpf/stores.ts"),
   },
   lttng: {
     kinds: kernelKinds,

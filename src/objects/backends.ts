@@ -2,25 +2,38 @@
 import { registry } from "../backends/registry.ts";
 import type { ClientRole } from "./holder/deadline.ts";
 import { announce } from "../common/announce.ts";
-import type { Backend, BackendName, BackendStores } from "../counting/backend.ts";
+import type { Backend, BackendContext, BackendName, BackendStores } from "../counting/backend.ts";
 import { HolderTimeout } from "../common/errors.ts";
 import { existingStateSubdirectory, stateSubdirectory } from "./state/directory.ts";
 
 const loaded = new Map<BackendName, Promise<Backend>>();
+const loadedStores = new Map<BackendName, Promise<BackendStores>>();
 
 let requestRole: ClientRole = "user";
 
+const contextOf = (name: BackendName): BackendContext => ({
+  ownDirectory: () => stateSubdirectory(name),
+  notice: announce,
+});
+
 /** The back end in this process: for `run`, `list`, `diagnose` and whatever else needs no holder. */
 export function localBackend(name: BackendName): Promise<Backend> {
-  const context = { ownDirectory: () => stateSubdirectory(name), notice: announce };
-  const backend = loaded.get(name) ?? registry[name].load().then((module) => module.createBackend(context));
+  const backend = loaded.get(name) ?? registry[name].load().then((module) => module.createBackend(contextOf(name)));
   loaded.set(name, backend);
   return backend;
 }
 
+function localStores(name: BackendName): Promise<BackendStores> {
+  const load = async (): Promise<BackendStores> =>
+    (await registry[name].loadStores?.())?.createStores(contextOf(name)) ?? {};
+  const stores = loadedStores.get(name) ?? load();
+  loadedStores.set(name, stores);
+  return stores;
+}
+
 /** Where the back end's named objects are; undefined if that is the holder and none runs. */
 export async function runningStores(name: BackendName): Promise<BackendStores | undefined> {
-  if (!isHeld(name)) return localBackend(name);
+  if (!isHeld(name)) return localStores(name);
   const directory = existingStateSubdirectory("holder");
   if (!directory) return undefined;
   const { connectToHolder } = await import("./holder/client.ts");
@@ -42,7 +55,7 @@ export async function holderSilence(role: ClientRole): Promise<HolderTimeout | u
 export async function startedStores(name: BackendName): Promise<BackendStores> {
   const backend = await localBackend(name);
   await backend.ensureAvailable?.();
-  if (!isHeld(name)) return backend;
+  if (!isHeld(name)) return localStores(name);
   const { connectOrStartHolder } = await import("./holder/start.ts");
   return (await connectOrStartHolder(stateSubdirectory("holder"))).storesOf(name, "user");
 }

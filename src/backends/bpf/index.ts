@@ -1,15 +1,13 @@
 import type { Backend, BackendContext } from "../../counting/backend.ts";
-import { BpfCounters } from "./named/counters.ts";
 import { ensurePermitted, explained } from "./failures.ts";
-import { BpfNotifiers } from "./named/notifiers.ts";
-import { Pins } from "./named/pins.ts";
 
 export function createBackend(context: BackendContext): Backend {
   return {
     diagnose: async () => (await import("./diagnose.ts")).diagnose(context),
     ensureAvailable: () =>
-      explained(() => {
+      explained(async () => {
         ensurePermitted();
+        const { Pins } = await import("./named/pins.ts");
         new Pins(context).ensureAvailable();
       }),
     list: async (probe, options) => (await import("./probes/resolve.ts")).listEvents(probe, options, context.notice),
@@ -19,7 +17,5 @@ export function createBackend(context: BackendContext): Backend {
     trace: (request, workload) =>
       explained(async () => (await import("./trace.ts")).openTrace(request, workload, context)),
     calibrate: (hits) => explained(async () => (await import("./calibrate.ts")).calibrate(hits, context)),
-    counters: new BpfCounters(context),
-    notifiers: new BpfNotifiers(context),
   };
 }
