@@ -4,6 +4,7 @@ import { basename } from "node:path";
 import "./dependencies.mjs";
 
 const { build } = await import("esbuild");
+const { buildParts } = await import("./parts.mjs");
 
 /** Stand-ins for built-in modules that are slow to load, where the bundle has no real use for them. */
 const standIns = {
@@ -51,23 +52,23 @@ function replace(path, text) {
 
 mkdirSync("dist", { recursive: true });
 
-const main = await build({
-  ...common,
-  entryPoints: { bundle: "src/main.ts" },
-  // bin/hitctl.cjs gets this function as the value of a script, or as an export of a module.
-  banner: { js: "this.hitctl = function (require, __filename) {" },
-  footer: { js: "};" },
-  // Short names make the bundle and its code cache quicker to load. The source map has the real ones.
+const parts = await buildParts(common, {
+  // Short names make a part and its code cache quicker to load. The source map has the real ones.
   minify: true,
   lineLimit: 200,
   sourcemap: true,
   sourcesContent: false,
 });
-const [map, script] = main.outputFiles;
-// esbuild escapes all but regular expressions and comments.
-const ascii = script.text.replace(/[\x80-\uffff]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
-replace(map.path, map.text);
-replace(script.path, `${ascii}// ${createHash("sha256").update(ascii).digest("hex").slice(0, 16)}\n`);
+const digest = parts.reduce((hash, { script }) => hash.update(script.text), createHash("sha256")).digest("hex");
+for (const { map, script } of parts) {
+  // esbuild escapes all but regular expressions and comments.
+  const ascii = script.text.replace(
+    /[\x80-\uffff]/g,
+    (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+  replace(map.path, map.text);
+  replace(script.path, `${ascii}// ${digest.slice(0, 16)}\n`);
+}
 
 const workers = await build({
   ...common,

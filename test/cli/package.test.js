@@ -70,7 +70,9 @@ cliTest("the package runs outside the checkout, and without koffi says what is m
 
   const hitctl = (...args) => box.spawn(box.path("node_modules/.bin/hitctl"), args, { input: "" }).done;
   const count = ["run", "-e", "syscall:exit_group", "--json", "--", "true"];
-  expect(readdirSync(box.path("node_modules/hitctl/dist")).filter((name) => name.endsWith(".cache"))).toHaveLength(1);
+  expect(readdirSync(box.path("node_modules/hitctl/dist"))).toContainEqual(
+    expect.stringMatching(/-core-run-.*\.cache$/),
+  );
   expect(JSON.parse((await hitctl(...count)).stdout)).toMatchObject({ total: 1 });
 
   for (const name of ["koffi", "@koromix"]) rmSync(box.path("node_modules", name), { recursive: true });

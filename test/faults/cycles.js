@@ -25,7 +25,7 @@ async function startCycler(box, backend, rule) {
     bundle: true,
     platform: "node",
     external: ["koffi"],
-    define: { "import.meta.url": JSON.stringify(`${checkout}/dist/bundle.cjs`) },
+    define: { "import.meta.url": JSON.stringify(`${checkout}/dist/core.cjs`) },
   });
   const [, probe, , pid] = rule;
   const child = box.spawn(process.execPath, [outfile, backend, probe, pid]);

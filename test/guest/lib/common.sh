@@ -14,7 +14,7 @@ die() {
 # In the checkout. Skipped when nothing has changed, so that starting one guest leaves another's files alone.
 build_hitctl() {
   local stamp=build/guest-stamp
-  [[ -e dist/bundle.cjs && -e $stamp && -z $(find src scripts package.json -newer "$stamp" -print -quit) ]] && return
+  [[ -e dist/core.cjs && -e $stamp && -z $(find src scripts package.json -newer "$stamp" -print -quit) ]] && return
   mkdir -p build
   touch "$stamp.$$"
   npm run --silent build >&2 || die "could not build hitctl"
