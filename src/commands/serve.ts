@@ -2,12 +2,13 @@ import type { Command } from "commander";
 import { explainFailure } from "../common/failure.ts";
 import { DEFAULT_LISTEN, parseListenAddress } from "../features/metrics/listen-address.ts";
 import { notice } from "../output/messages.ts";
+import { chunksOf } from "../output/sink.ts";
 import { zerosOption } from "./export.ts";
 import { defineCommand } from "./framework/define.ts";
 import { valueOption } from "./framework/options.ts";
 import { untilStopped } from "./framework/until-stopped.ts";
 
-async function metricsSource(zeros: boolean): Promise<() => Promise<Buffer>> {
+async function metricsSource(zeros: boolean): Promise<() => Promise<Buffer[]>> {
   const { snapshotMetrics } = await import("../features/metrics/prometheus.ts");
   const { snapshotProblems } = await import("../features/metrics/report.ts");
   const { takeSnapshot } = await import("../features/metrics/observe.ts");
@@ -23,7 +24,7 @@ async function metricsSource(zeros: boolean): Promise<() => Promise<Buffer>> {
     try {
       const snapshot = await takeSnapshot(zeros);
       log(snapshotProblems(snapshot));
-      return Buffer.from([...snapshotMetrics(snapshot)].join(""));
+      return Array.from(chunksOf(snapshotMetrics(snapshot)), (chunk) => Buffer.from(chunk));
     } catch (error) {
       log([`a scrape failed: ${explainFailure(error).message}`]);
       throw error;

@@ -70,7 +70,7 @@ async function showOwnCount(invocation: TopInvocation): Promise<void> {
       ...settings,
       until: stat.over,
       async read(perCpu, window) {
-        const result = stat.resultOf((await stat.read(perCpu, window)).reading, {}, perCpu);
+        const { result } = await stat.result({}, perCpu, window);
         return [{ name: "", backend: stat.backend, counter, result }];
       },
     });

@@ -1,4 +1,4 @@
-import type { Counters, KeyedShape, Reading, ReadRequest } from "./counter.ts";
+import type { Counters, KeyedShape, Reading, ReadRequest, RowSink } from "./counter.ts";
 import type { EventInfo } from "../query/event.ts";
 import type { Notifiers } from "./notifier.ts";
 import type { Probe } from "../query/probe.ts";
@@ -28,7 +28,7 @@ export interface CountRequest {
 export interface Measurement {
   /** Lets the workload run, and waits for its end. */
   run(): Promise<WorkloadEnd>;
-  read(request: ReadRequest): Reading;
+  read(request: ReadRequest, sink?: RowSink): Reading;
   close(): void | Promise<void>;
 }
 

@@ -1,10 +1,11 @@
 /** A counter's cells in hitctl's own memory, for the back ends whose tracers give hits or totals. */
 import { GLOBAL_CPU } from "./counter.ts";
-import type { Cell, Counter, Place, Reading, ReadRequest, Selection } from "./counter.ts";
-import { addToCell, pushRows, withZeros, isEmpty, placeId, emptyCell, cellCount, cellIndex } from "./cells.ts";
+import type { Cell, Counter, Place, Reading, ReadRequest, Row, Selection } from "./counter.ts";
+import { addToCell, pushRows, isEmpty, placeId, emptyCell, cellCount, cellIndex } from "./cells.ts";
 import { Ledger } from "./ledger.ts";
 import { Selector, isWhole } from "./selection.ts";
 import { roomForStacks } from "./stacks.ts";
+import { KnownZeros } from "./zeros.ts";
 import { withoutRoom, type StackKind } from "../query/stack.ts";
 import { addValue, emptyDistribution } from "./statistics.ts";
 
@@ -69,10 +70,12 @@ export class CellStore {
   read(request: ReadRequest, knownKeys: () => Iterable<Place>): Reading {
     const { dropped, unreadable, unpaired } = this;
     const selector = new Selector(request);
-    const { rows, recent } = this.ledger.read(request, selector);
+    const rows: Row[] = [];
+    const zeros = new KnownZeros(rows, () => this.indexes(request) ?? knownKeys(), request);
+    const { recent } = this.ledger.read(request, selector, zeros);
     for (const values of this.cells.values())
-      if (selector.has(values.place)) pushRows(rows, values.place, values, request);
-    withZeros(rows, () => this.indexes(request) ?? knownKeys(), request, dropped);
+      if (selector.has(values.place)) pushRows(zeros, values.place, values, request);
+    zeros.fill(dropped);
     return {
       rows,
       ...(recent && { recent }),

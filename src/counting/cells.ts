@@ -1,6 +1,5 @@
 import { GLOBAL_CPU } from "./counter.ts";
-import type { Cell, Dimension, Key, Reading, ReadRequest, Row, Place } from "./counter.ts";
-import { Selector } from "./selection.ts";
+import type { Cell, Dimension, Key, Reading, ReadRequest, Row, RowSink, Place } from "./counter.ts";
 import { distributionOf, emptyDistribution, type Distribution } from "./statistics.ts";
 import { possibleCpuCount } from "../sys/kernel/cpus.ts";
 
@@ -18,39 +17,43 @@ export function addToCell(cell: Cell, amount: bigint, bitness: 32 | 64 = 64): vo
 
 /** Adds `other` in 64 bits and takes over its flags. */
 function mergeCell(cell: Cell, other: Cell): void {
-  addToCell(cell, other.value);
+  if (cell.value === 0n) cell.value = other.value;
+  else if (other.value !== 0n) addToCell(cell, other.value);
   cell.overflow ||= other.overflow;
   cell.underflow ||= other.underflow;
 }
 
+function pushRow(rows: RowSink, place: Place, cell: Cell, cpu?: number, parts?: readonly Cell[]): void {
+  const { value, overflow, underflow } = cell;
+  const row: Row =
+    "key" in place
+      ? { key: place.key, value, overflow, underflow }
+      : { index: place.index, value, overflow, underflow };
+  if (cpu !== undefined) row.cpu = cpu;
+  if (parts) row.stats = distributionOf(parts);
+  rows.push(row);
+}
+
 /** Appends the rows that `request` wants of one cell, given its global value and those of the CPUs that have one. */
 export function pushRows(
-  rows: Row[],
+  rows: RowSink,
   place: Place,
-  values: { cpus: readonly Cell[]; global?: Cell },
-  request: ReadRequest,
+  { cpus, global }: { cpus: readonly Cell[]; global?: Cell },
+  { perCpu, zeros }: ReadRequest,
 ): void {
-  const hasStats = values.cpus.at(-1)?.stats !== undefined;
-  const push = (cell: Cell, cpu?: number, parts?: readonly Cell[]): void => {
-    if (!request.zeros && isEmpty(cell)) return;
-    const { value, overflow, underflow } = cell;
-    const row: Row =
-      "key" in place
-        ? { key: place.key, value, overflow, underflow }
-        : { index: place.index, value, overflow, underflow };
-    if (cpu !== undefined) row.cpu = cpu;
-    if (hasStats) row.stats = distributionOf(parts ?? [cell]);
-    rows.push(row);
-  };
-  if (request.perCpu) {
-    if (values.global) push(values.global, GLOBAL_CPU);
-    const cpuCount = request.zeros ? possibleCpuCount() : values.cpus.length;
-    for (let cpu = 0; cpu < cpuCount; cpu++) push(values.cpus[cpu] ?? emptyCell(), cpu);
+  const hasStats = cpus.length > 0 && cpus[cpus.length - 1]?.stats !== undefined;
+  if (perCpu) {
+    const cpuCount = zeros ? possibleCpuCount() : cpus.length;
+    for (let cpu = global ? GLOBAL_CPU : 0; cpu < cpuCount; cpu++) {
+      const cell = (cpu === GLOBAL_CPU ? global : cpus[cpu]) ?? emptyCell();
+      if (zeros || !isEmpty(cell)) pushRow(rows, place, cell, cpu, hasStats ? [cell] : undefined);
+    }
     return;
   }
-  const total = values.global ? { ...values.global } : emptyCell();
-  values.cpus.forEach((cell) => mergeCell(total, cell));
-  push(total, undefined, hasStats ? Object.values(values.cpus) : undefined);
+  const total = emptyCell();
+  if (global) mergeCell(total, global);
+  for (const cell of cpus) if (cell) mergeCell(total, cell);
+  if (zeros || !isEmpty(total)) pushRow(rows, place, total, undefined, hasStats ? Object.values(cpus) : undefined);
 }
 
 /** Equal for equal places. A key's names take part, since a template's `name` may have the text of an `event`. */
@@ -84,35 +87,21 @@ export function recentStats({ recent }: Pick<Reading, "recent">): ((identity: st
   return byIdentity && ((identity) => byIdentity.get(identity) ?? emptyDistribution());
 }
 
-/**
- * Under `--zeros`, appends a row of 0 for each selected place in `known` that has no row. After hits were dropped for
- * want of room it adds no key, since those hits may have had any key that is missing.
- */
-export function withZeros(rows: Row[], known: () => Iterable<Place>, request: ReadRequest, dropped: bigint): Row[] {
-  if (!request.zeros) return rows;
-  const present = new Set(rows.map(placeId));
-  const selector = new Selector(request);
-  const zero = { cpus: [], global: emptyCell() };
-  for (const place of known()) {
-    if ("key" in place && dropped !== 0n) break;
-    const id = placeId(place);
-    if (!present.has(id) && selector.has(place)) pushRows(rows, place, zero, request);
-    if ("key" in place) present.add(id);
-  }
-  return rows;
-}
-
 export const cellCount = (dimensions: readonly Dimension[]): number =>
   dimensions.reduce((count, { size }) => count * size, 1);
 
 /** Cells are numbered with the last dimension running fastest. */
-export const cellNumber = (dimensions: readonly Dimension[], index: readonly number[]): number =>
-  dimensions.reduce((number, { size }, i) => number * size + (index[i] ?? 0), 0);
+export function cellNumber(dimensions: readonly Dimension[], index: readonly number[]): number {
+  let number = 0;
+  for (let i = 0; i < dimensions.length; i++) number = number * (dimensions[i] as Dimension).size + (index[i] ?? 0);
+  return number;
+}
 
 export function cellIndex(dimensions: readonly Dimension[], number: number): number[] {
-  const index: number[] = [];
-  for (const { size } of dimensions.toReversed()) {
-    index.unshift(number % size);
+  const index = new Array<number>(dimensions.length);
+  for (let i = dimensions.length - 1; i >= 0; i--) {
+    const { size } = dimensions[i] as Dimension;
+    index[i] = number % size;
     number = Math.floor(number / size);
   }
   return index;

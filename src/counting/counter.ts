@@ -82,6 +82,14 @@ export interface Row extends Cell {
   cpu?: number;
 }
 
+/** Rows that can be gone through more than once. There may be millions, so they need not all exist at one time. */
+export type Rows<Wide extends Row = Row> = Iterable<Wide> & { readonly length: number };
+
+/** Takes rows as they are read. A back end that is given one may push any of its rows there, in place of returning them. */
+export interface RowSink {
+  push(row: Row): void;
+}
+
 export const GLOBAL_CPU = -1;
 
 /** Which cells; all of them when both are left out. */
@@ -143,9 +151,9 @@ export interface Counters {
   members?(counter: Counter, token: string): Promise<number[]>;
   /** The tokens of the rules that probe a file which has been replaced. */
   outdatedRules(counter: Counter): Promise<string[]>;
-  read(counter: Counter, request: ReadRequest): Promise<Reading>;
+  read(counter: Counter, request: ReadRequest, sink?: RowSink): Promise<Reading>;
   /** An aggregate reading that `commitReset` takes away. Until then nothing is lost, should the output fail. */
-  beginReset(counter: Counter, request: ReadRequest): Promise<Reading>;
+  beginReset(counter: Counter, request: ReadRequest, sink?: RowSink): Promise<Reading>;
   /** Subtracts just what `beginReset` returned, with its flags; `dropped` and the like too, if all cells were selected. */
   commitReset(counter: Counter): Promise<void>;
   /** Adds to the global value. */

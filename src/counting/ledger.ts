@@ -3,7 +3,7 @@
  * once more for each window: the time since a watcher's last reading, or since a reset began.
  */
 import { placeId, pushRows } from "./cells.ts";
-import type { Cell, Key, Reading, ReadRequest, Row, Selection } from "./counter.ts";
+import type { Cell, Key, Reading, ReadRequest, Row, RowSink, Selection } from "./counter.ts";
 import { Selector } from "./selection.ts";
 import { emptyDistribution, mergeDistribution, type Distribution } from "./statistics.ts";
 
@@ -27,12 +27,10 @@ function enter(entries: Entries, id: string, key: Key, cpu: number, values: Dist
   mergeDistribution((entry.cpus[cpu] ??= emptyDistribution()), values);
 }
 
-function rowsOf(entries: Entries, request: ReadRequest, selector: Selector): Row[] {
-  const rows: Row[] = [];
+function pushEntries(rows: RowSink, entries: Entries, request: ReadRequest, selector: Selector): void {
   const cellOf = (stats: Distribution): Cell => ({ value: stats.count, overflow: false, underflow: false, stats });
   for (const { key, cpus } of entries.values())
     if (selector.has({ key })) pushRows(rows, { key }, { cpus: cpus.map(cellOf) }, request);
-  return rows;
 }
 
 export class Ledger {
@@ -49,19 +47,22 @@ export class Ledger {
   }
 
   /** The request's window, if it names one, begins anew. */
-  read(request: ReadRequest, selector: Selector): Pick<Reading, "rows" | "recent"> {
+  read(request: ReadRequest, selector: Selector, rows: RowSink): Pick<Reading, "recent"> {
     const { totals, windows } = this.state;
-    const rows = rowsOf(totals, request, selector);
+    pushEntries(rows, totals, request, selector);
     const { window } = request;
     const entries = window && windows.get(window.id)?.entries;
     const now = Date.now();
     for (const [id, { lapses }] of windows) if (lapses < now || id === window?.id) windows.delete(id);
-    if (!window) return { rows };
+    if (!window) return {};
     // The map is in the order of the last readings.
     const stalest = [...windows.keys()].find((id) => id !== RESET_WINDOW);
     if (windows.size >= MAX_WINDOWS && stalest !== undefined) windows.delete(stalest);
     windows.set(window.id, { entries: new Map(), lapses: now + window.keptMs });
-    return { rows, recent: entries && rowsOf(entries, { ...request, zeros: false }, new Selector(request)) };
+    if (!entries) return {};
+    const recent: Row[] = [];
+    pushEntries(recent, entries, { ...request, zeros: false }, new Selector(request));
+    return { recent };
   }
 
   beginReset(): void {

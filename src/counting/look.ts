@@ -2,7 +2,7 @@
 import type { Query } from "../query/query.ts";
 import type { Value } from "../query/value.ts";
 import type { WorkloadEnd } from "../workload/workload.ts";
-import type { Reading, ReadRequest } from "./counter.ts";
+import type { Reading, ReadRequest, RowSink } from "./counter.ts";
 import type { Batch, NotifierStatus } from "./notifier.ts";
 
 /** It has begun by the time that the back end returns it. */
@@ -16,7 +16,7 @@ interface Look {
 
 export interface Observation extends Look {
   /** Everything since the start. */
-  read(request: ReadRequest): Promise<Reading>;
+  read(request: ReadRequest, sink?: RowSink): Promise<Reading>;
 }
 
 export interface TraceRequest {

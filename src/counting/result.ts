@@ -1,19 +1,18 @@
 import type { BackendName } from "./backend.ts";
-import { isExact, unpairedCaveat, unreadableCaveat, type Caveat } from "./caveats.ts";
-import { statsOf, type Reading, type Row, type Rule, type Shape } from "./counter.ts";
-import { sortRows, type RowOrder } from "./row-order.ts";
-import { TruncatedStacks } from "./stacks.ts";
-import { emptyDistribution, unbucketed } from "./statistics.ts";
+import { isExact } from "./caveats.ts";
+import { statsOf, type Reading, type Row, type Rows, type RowSink, type Rule, type Shape } from "./counter.ts";
+import type { RowOrder } from "./row-order.ts";
+import { RowTable } from "./row-table.ts";
+import { RowTally } from "./row-tally.ts";
+import { emptyDistribution } from "./statistics.ts";
 import { unitOf, type Unit } from "./units.ts";
 import { HitctlError } from "../common/errors.ts";
-import { plural } from "../common/text.ts";
 import type { QueryColumn } from "../query/columns.ts";
 import { TEMPLATE_COLUMN } from "../query/query.ts";
-import { stackKindOf } from "../query/stack.ts";
-import { flattened } from "../query/value.ts";
 
 /** What `run`, `counter read` and `counter aggregate` answer. */
-export interface CountResult extends Reading {
+export interface CountResult extends Omit<Reading, "rows"> {
+  rows: Rows;
   backend: BackendName;
   exact: boolean;
   /** The sum of the selected rows, before any limit. */
@@ -61,7 +60,7 @@ export function checkOrder(sort: RowOrder | undefined, shape: Shape): void {
 const sumOf = ({ rules = [] }: Origin): string | undefined =>
   new Set(rules.map(({ sum }) => sum)).size === 1 ? rules[0]?.sum : undefined;
 
-function resultColumns({ shape, columns, rules = [] }: Origin, rows: readonly Row[]): ResultColumn[] {
+function resultColumns({ shape, columns, rules = [] }: Origin, { parts }: RowTally): ResultColumn[] {
   const unitAt = (i: number): Pick<ResultColumn, "unit"> => {
     const [first, ...others] = columns.map((list) => list[i]);
     if (!first?.logarithmic || others.some((other) => other?.name !== first.name)) return {};
@@ -80,97 +79,91 @@ function resultColumns({ shape, columns, rules = [] }: Origin, rows: readonly Ro
   // The counts of a rule with a key template outlast the rule, so only the rows tell whether that column is in use.
   const template = { name: TEMPLATE_COLUMN, type: "string", logarithmic: false } as const;
   const inUse = (shape.by.join() === "event" ? [...keyColumns, template] : []).filter(({ name }) =>
-    rows.some(({ key }) => key?.[name] !== undefined),
+    parts.some((part) => part.name === name),
   );
   return (inUse.length > 0 ? inUse : keyColumns).map(({ name, type, logarithmic }, i) => ({
     name,
-    type: type ?? (rows.some(({ key }) => typeof flattened(key?.[name]) === "string") ? "string" : "integer"),
+    type: type ?? (parts.some((part) => part.name === name && part.hasText) ? "string" : "integer"),
     logarithmic,
     ...unitAt(i),
   }));
 }
 
-function bucketCaveats(rows: readonly Row[]): Caveat[] {
-  const short = rows.map(({ stats }) => (stats ? unbucketed(stats) : 0n)).filter((hits) => hits > 0n);
-  if (short.length === 0) return [];
-  const hits = plural(
-    short.reduce((sum, one) => sum + one),
-    "value",
-  );
-  const message = `${hits} found the table of buckets full, so the percentiles of ${plural(short.length, "row")} are not known; a larger --max-keys makes room`;
-  return [{ code: "dropped", message }];
-}
+/** Under a limit, at least so many rows are taken between one sort and the next. */
+const MIN_CANDIDATES = 16_384;
 
-function nullKeyCaveats({ rows, caveats }: Reading, { rules = [] }: Origin): Caveat[] {
-  const hasNull = ({ key }: Row): boolean => {
-    for (const name in key) if (key[name] === null) return true;
-    return false;
-  };
-  const unknown = rows.filter((row) => row.value !== 0n && hasNull(row));
-  // That note says the same of the names of events, and why.
-  if (unknown.length === 0 || caveats.some(({ code }) => code === "names_unknown")) return [];
-  const amount = unknown.reduce((sum, { value }) => sum + value, 0n);
-  const subject = rules.some(({ sum }) => sum !== undefined) ? `hits that add ${amount}` : plural(amount, "hit");
-  return [{ code: "values_unknown", message: `a key could not be read for ${subject}, and is null` }];
-}
+/** Takes the rows of a reading one by one, and makes its result. Under a limit it keeps only those that lead. */
+export class ResultBuilder implements RowSink {
+  private table: RowTable;
+  private readonly tally: RowTally;
+  private readonly hasStats: boolean;
+  private readonly order: RowOrder;
+  private readonly limit: number;
+  /** In the order by value, a row with less than this is beyond the limit. */
+  private least: bigint | undefined;
 
-function stackCaveats({ rows }: Reading, { shape, rules = [] }: Origin): Caveat[] {
-  const names = shape.kind === "keyed" ? shape.by.filter(stackKindOf) : [];
-  if (names.length === 0) return [];
-  const truncated = new TruncatedStacks();
-  for (const { key, value } of rows)
-    truncated.add(
-      names.map((name) => key?.[name] ?? null),
-      value,
-    );
-  return truncated.caveats(rules.some(({ sum }) => sum !== undefined));
-}
-
-function impliedCaveats(reading: Reading, origin: Origin): Caveat[] {
-  const { rows, dropped, unreadable, unpaired } = reading;
-  const { shape } = origin;
-  const caveats: Caveat[] = [];
-  if (dropped !== 0n) {
-    const cause = shape.kind === "keyed" ? `found no room (--max-keys is ${shape.maxKeys})` : "had no index in range";
-    caveats.push({ code: "dropped", message: `${plural(dropped, "hit")} ${cause}` });
+  constructor(
+    private readonly origin: Origin,
+    { sort, limit = Infinity }: Arrangement = {},
+  ) {
+    const { shape, perCpu, columns } = origin;
+    const isRanking = shape.kind === "keyed" && !perCpu && !columns[0]?.some(({ logarithmic }) => logarithmic);
+    this.table = new RowTable(shape);
+    this.tally = new RowTally(shape);
+    this.hasStats = statsOf(shape) !== undefined;
+    this.order = sort ?? (isRanking ? "value" : "key");
+    this.limit = limit;
   }
-  if (unreadable !== 0n) caveats.push(unreadableCaveat(unreadable));
-  if (unpaired) caveats.push(unpairedCaveat(unpaired));
-  for (const code of ["overflow", "underflow"] as const) {
-    const flagged = rows.reduce((count, row) => count + Number(row[code]), 0);
-    if (flagged > 0) caveats.push({ code, message: `${plural(flagged, "value")} ${code}ed and wrapped` });
+
+  push(row: Row): void {
+    const { limit, least } = this;
+    if (this.hasStats) row.stats ??= emptyDistribution();
+    this.tally.add(row);
+    if (limit === 0 || (least !== undefined && row.value < least)) return;
+    this.table.push(row);
+    if (this.table.length >= limit + Math.max(limit, MIN_CANDIDATES)) this.keepLeaders();
   }
-  if (statsOf(shape) !== undefined) caveats.push(...bucketCaveats(rows));
-  return [...caveats, ...nullKeyCaveats(reading, origin), ...stackCaveats(reading, origin)];
+
+  private leaders(): Rows {
+    const names = resultColumns(this.origin, this.tally).map(({ name }) => name);
+    return this.table.sorted(names, this.order, this.limit);
+  }
+
+  private keepLeaders(): void {
+    const leaders = this.leaders();
+    this.table = new RowTable(this.origin.shape);
+    for (const row of leaders) {
+      this.table.push(row);
+      if (this.order === "value") this.least = row.value;
+    }
+  }
+
+  /** Takes the rows that `reading` has too, and adds the caveats that follow from the numbers and flags. */
+  finish(reading: Reading): CountResult {
+    const { origin, tally } = this;
+    const { backend, shape, perCpu, rules = [] } = origin;
+    for (const row of reading.rows) this.push(row);
+    const stated = new Set(reading.caveats.map(({ code }) => code));
+    const isSum = rules.some(({ sum }) => sum !== undefined);
+    const caveats = [...reading.caveats, ...tally.caveats(reading, isSum).filter(({ code }) => !stated.has(code))];
+    return {
+      ...reading,
+      backend,
+      exact: isExact(caveats),
+      caveats,
+      total: tally.total,
+      selected: tally.rows,
+      rows: this.leaders(),
+      shape,
+      perCpu,
+      columns: resultColumns(origin, tally),
+      unit: unitOf(statsOf(shape) ?? sumOf(origin), rules),
+      probes: rules.flatMap(({ probes }) => probes),
+      sum: sumOf(origin),
+    };
+  }
 }
 
-/** Totals and sorts a reading, and adds the caveats that follow from its numbers and flags. */
-export function countResult<Wide extends Row>(
-  reading: Omit<Reading, "rows"> & { rows: Wide[] },
-  origin: Origin,
-  { sort, limit }: Arrangement = {},
-): Omit<CountResult, "rows"> & { rows: Wide[] } {
-  const { backend, shape, perCpu, rules = [] } = origin;
-  if (statsOf(shape) !== undefined) for (const row of reading.rows) row.stats ??= emptyDistribution();
-  const columns = resultColumns(origin, reading.rows);
-  const stated = new Set(reading.caveats.map(({ code }) => code));
-  const caveats = [...reading.caveats, ...impliedCaveats(reading, origin).filter(({ code }) => !stated.has(code))];
-  const isRanking = shape.kind === "keyed" && !perCpu && !columns.some(({ logarithmic }) => logarithmic);
-  const rows =
-    limit === 0 ? [] : sortRows(reading.rows, { shape, columns, perCpu }, sort ?? (isRanking ? "value" : "key"));
-  return {
-    ...reading,
-    backend,
-    exact: isExact(caveats),
-    caveats,
-    total: reading.rows.reduce((sum, { value }) => sum + value, 0n),
-    selected: reading.rows.length,
-    rows: limit === undefined ? rows : rows.slice(0, limit),
-    shape,
-    perCpu,
-    columns,
-    unit: unitOf(statsOf(shape) ?? sumOf(origin), rules),
-    probes: rules.flatMap(({ probes }) => probes),
-    sum: sumOf(origin),
-  };
-}
+/** The result of a reading that has all its rows. */
+export const countResult = (reading: Reading, origin: Origin, arrangement?: Arrangement): CountResult =>
+  new ResultBuilder(origin, arrangement).finish(reading);

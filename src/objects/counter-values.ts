@@ -1,17 +1,19 @@
 /** Reading, resetting and adding to the values of named counters. */
 import { type Caveat, distinctCaveats } from "../counting/caveats.ts";
 import { cellCount } from "../counting/cells.ts";
-import { GLOBAL_CPU, type Counter, type ReadRequest, type Reading, type Selection } from "../counting/counter.ts";
+import { GLOBAL_CPU } from "../counting/counter.ts";
+import type { Counter, ReadRequest, Reading, RowSink, Selection } from "../counting/counter.ts";
 import { HitctlError } from "../common/errors.ts";
 import { checkLimit, MAX_CELLS } from "../common/limits.ts";
 import { checkRange } from "../common/quantities.ts";
-import { checkOrder, countResult, type Arrangement, type CountResult } from "../counting/result.ts";
+import { checkOrder, ResultBuilder, type Arrangement, type CountResult } from "../counting/result.ts";
 import { ruleCaveats } from "./targets.ts";
 import { objectLock, removeObjectLock, withLock } from "./state/locks.ts";
 import { counterRecords, hasCode, type CounterRecord, type Stored } from "./state/records.ts";
 import { checkIndex, checkIndexCount, checkLines, cpuCount, notIndexed } from "./validation.ts";
 import { columnOf } from "../query/columns.ts";
 import { isWhole } from "../counting/selection.ts";
+import { IndexZeros } from "../counting/zeros.ts";
 import { counterObjects, smallestRead } from "./kinds.ts";
 import { apartFrom, doubtsAmong, putDoubts, withEarlierDoubts } from "./doubts.ts";
 
@@ -56,31 +58,46 @@ function requestFor(counter: Counter, query: CounterQuery): ReadRequest {
   return { index, keyGlob, perCpu, cpu, zeros: zeros || index !== undefined, window, lines };
 }
 
-function resultOf(reading: Reading, { backend, object }: Stored<CounterRecord>, query: CounterQuery): CountResult {
-  const rows = query.cpu === undefined ? reading.rows : reading.rows.filter(({ cpu }) => cpu === query.cpu);
+function builderFor({ backend, object }: Stored<Counter>, query: CounterQuery): ResultBuilder {
   const { shape, rules } = object;
   const sources = shape.kind === "keyed" ? [shape.by] : rules.map(({ index = [] }) => index);
   const columns = sources.map((texts) => texts.map((text) => columnOf(text)));
-  const caveats = distinctCaveats([...reading.caveats, ...(object.caveats ?? [])]);
-  const origin = { backend, shape, columns, rules, perCpu: query.perCpu ?? false };
-  return countResult({ ...reading, rows, caveats }, origin, query);
+  return new ResultBuilder({ backend, shape, columns, rules, perCpu: query.perCpu ?? false }, query);
 }
 
 /** The back end's reading, with the caveats that follow from the rules' scopes. */
-async function readingOf(stored: Stored<Counter>, request: ReadRequest, method: ReadMethod): Promise<Reading> {
+async function readingOf(
+  stored: Stored<Counter>,
+  request: ReadRequest,
+  method: ReadMethod,
+  sink?: RowSink,
+): Promise<Reading> {
   const store = await counterObjects.storeOf(stored);
   // First, so that a result which says that a target has gone holds all its hits.
   const ofTargets = await ruleCaveats(stored, store);
-  const reading = await store[method](stored.object, request);
+  const reading = await store[method](stored.object, request, sink);
   return { ...reading, caveats: [...reading.caveats, ...ofTargets] };
 }
 
-/** Needs the state lock held. The slow work of sorting is left to the function that it returns. */
+/** Needs the state lock held. The slow work of adding zeros and sorting is left to the function that it returns. */
 async function take(stored: Stored<CounterRecord>, query: CounterQuery, method: ReadMethod): Promise<Taken> {
-  const reading = await readingOf(stored, requestFor(stored.object, query), method);
-  const caveats = withEarlierDoubts(reading.caveats, stored.object.doubts);
+  const { shape, doubts, caveats: recorded = [] } = stored.object;
+  const request = requestFor(stored.object, query);
+  const builder = builderFor(stored, query);
+  const ofCpu: RowSink =
+    query.cpu === undefined ? builder : { push: (row) => row.cpu === query.cpu && builder.push(row) };
+  const wantsEveryCell = shape.kind === "indexed" && request.zeros && !request.index;
+  const zeros = wantsEveryCell ? new IndexZeros(ofCpu, shape.dimensions, request.perCpu) : undefined;
+  const sink = zeros ?? ofCpu;
+  const { rows, ...reading } = await readingOf(stored, zeros ? { ...request, zeros: false } : request, method, sink);
+  const caveats = withEarlierDoubts(reading.caveats, doubts);
   putDoubts(counterRecords, stored, caveats);
-  return { caveats, finish: () => resultOf({ ...reading, caveats }, stored, query) };
+  const finish = (): CountResult => {
+    for (const row of rows) sink.push(row);
+    zeros?.fill();
+    return builder.finish({ ...reading, rows: [], caveats: distinctCaveats([...caveats, ...recorded]) });
+  };
+  return { caveats, finish };
 }
 
 export async function readCounter(name: string, query: CounterQuery = {}): Promise<CountResult> {

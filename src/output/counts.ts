@@ -1,5 +1,5 @@
 /** The report of `run`, `counter read` and `counter aggregate`. */
-import { GLOBAL_CPU, statsOf, type Dimension, type Row, type Cell } from "../counting/counter.ts";
+import { GLOBAL_CPU, statsOf, type Dimension, type Key, type Row, type Rows, type Cell } from "../counting/counter.ts";
 import type { CountResult } from "../counting/result.ts";
 import { statisticsOf } from "../counting/statistics.ts";
 import { plural } from "../common/text.ts";
@@ -8,6 +8,7 @@ import { table, type Column, type Datum, type Report, type Table } from "./repor
 import type { Signed, Exactness } from "./json-members.ts";
 import type { BackendName } from "../counting/backend.ts";
 import { statisticColumns, type StatisticsJson } from "./statistics.ts";
+import { TextBuffer } from "./text-buffer.ts";
 import { unitText } from "./units.ts";
 import type { Unit } from "../counting/units.ts";
 import { keyText } from "../counting/selection.ts";
@@ -47,25 +48,58 @@ export function rowJson<Wide extends Row>(
   return { ...(key ? keyMembers(key) : { index }), ...members, stats: stats && statisticsOf(stats) };
 }
 
-/** The usual row is written by hand, as there may be millions. */
-function* jsonRows(rows: readonly Row[]): CountsJson["rows"] {
-  const labels = new Map<string, string>();
-  for (const { key, index, cpu, value, overflow, underflow, stats } of rows) {
-    let members = "";
-    let needsTwin = isUnsafeInteger(value);
+/** Whether it has statistics, an integer with a twin, or a flag. */
+function isUnusual({ key, value, stats, overflow, underflow }: Row): boolean {
+  for (const name in key) if (isUnsafeInteger(key[name])) return true;
+  return stats !== undefined || overflow || underflow || isUnsafeInteger(value);
+}
+
+/** The usual row is written by hand, as there may be millions. An item of this list is many rows, with their commas. */
+function* jsonRows(rows: Rows): CountsJson["rows"] {
+  const out = new TextBuffer();
+  const labels: { name: string; text: string }[] = [];
+  const [valueLabel, noFlags] = [Buffer.from(',"value":'), Buffer.from(',"overflow":false,"underflow":false}')];
+  function writeKey(key: Key): void {
+    let part = 0;
     for (const name in key) {
-      if (!labels.has(name)) labels.set(name, jsonString(name));
-      members += `${members && ","}${labels.get(name)}:${jsonText(key[name])}`;
-      needsTwin ||= isUnsafeInteger(key[name]);
+      if (labels[part]?.name !== name)
+        labels[part] = { name, text: `${part === 0 ? '{"key":{' : ","}${jsonString(name)}:` };
+      out.text(labels[part++]?.text ?? "");
+      const value = key[name];
+      if (typeof value === "bigint") out.number(value);
+      else out.text(jsonText(value));
     }
-    if (needsTwin || stats) {
-      yield rowJson({ key, index, cpu, value, overflow, underflow, stats });
-      continue;
-    }
-    const place = index ? `"index":[${index.join()}]` : `"key":{${members}}`;
-    const onCpu = cpu === undefined ? "" : `,"cpu":${cpu}`;
-    yield new RawJson(`{${place}${onCpu},"value":${jsonText(value)},"overflow":${overflow},"underflow":${underflow}}`);
+    out.text(part === 0 ? '{"key":{}' : "}");
   }
+  function writeIndex(index: readonly number[]): void {
+    for (let i = 0; i < index.length; i++) {
+      out.text(i === 0 ? '{"index":[' : ",");
+      out.number(index[i] ?? 0);
+    }
+    out.text("]");
+  }
+  function writeRow(row: Row): void {
+    const { key, index, cpu, value } = row;
+    if (!out.isEmpty) out.text(",");
+    if (isUnusual(row)) {
+      const { overflow, underflow, stats } = row;
+      return out.text(jsonText(rowJson({ key, index, cpu, value, overflow, underflow, stats })));
+    }
+    if (index) writeIndex(index);
+    else writeKey(key ?? {});
+    if (cpu !== undefined) {
+      out.text(',"cpu":');
+      out.number(cpu);
+    }
+    out.encoded(valueLabel);
+    out.number(value);
+    out.encoded(noFlags);
+  }
+  for (const row of rows) {
+    writeRow(row);
+    if (out.isFull) yield new RawJson(out.take());
+  }
+  if (!out.isEmpty) yield new RawJson(out.take());
 }
 
 export function countsJson(result: CountResult): CountsJson {
@@ -102,12 +136,19 @@ const placeColumns = ({ shape, columns }: CountResult): Column<Row>[] =>
 const flagsText = (row: Row): Datum =>
   (["overflow", "underflow"] as const).filter((flag) => row[flag]).join("+") || undefined;
 
+/** A flag on any row brings a caveat, so most results need no search. */
+function hasFlags({ rows, caveats }: CountResult): boolean {
+  if (!caveats.some(({ code }) => code === "overflow" || code === "underflow")) return false;
+  for (const { overflow, underflow } of rows) if (overflow || underflow) return true;
+  return false;
+}
+
 /** The `added` columns follow the value, and the statistics follow those. */
 export function countsTable<Wide extends Row>(
-  result: CountResult & { rows: Wide[] },
+  result: Omit<CountResult, "rows"> & { rows: Rows<Wide> },
   added: Column<Wide>[] = [],
 ): Table {
-  const rows: Wide[] = result.rows;
+  const { rows } = result;
   const columns: Column<Wide>[] = placeColumns(result);
   if (result.perCpu) {
     const title = columns.some((column) => column.title === "cpu") ? "on_cpu" : "cpu";
@@ -118,9 +159,10 @@ export function countsTable<Wide extends Row>(
   const shown = isTime ? ({ value }: Row): Datum => unitText(value, "nanoseconds") : undefined;
   columns.push({ title: "value", kind: "count", value: ({ value }) => value, shown }, ...added);
   if (statsOf(result.shape) !== undefined) columns.push(...statisticColumns(result.unit));
-  if (rows.some(({ overflow, underflow }) => overflow || underflow)) columns.push({ title: "flags", value: flagsText });
+  if (hasFlags(result)) columns.push({ title: "flags", value: flagsText });
   if (result.columns.some(({ logarithmic }) => logarithmic)) {
-    const largest = rows.reduce((most, { value }) => Math.max(most, Number(value)), 1);
+    let largest = 1;
+    for (const { value } of rows) largest = Math.max(largest, Number(value));
     columns.push({ title: "histogram", kind: "bar", value: ({ value }) => Math.max(0, Number(value)) / largest });
   }
   return table(rows, columns);

@@ -1,6 +1,7 @@
 import { flattened } from "../query/value.ts";
 import { printable } from "./escape.ts";
-import type { Datum, Table } from "./report.ts";
+import { dataColumns, isNumber, type Datum, type Table } from "./report.ts";
+import { TextBuffer } from "./text-buffer.ts";
 
 /** What a spreadsheet would take for a formula, and the apostrophe that guards against that. */
 const formulaStart = /^\s*[=+\-@'＝＋－＠]/;
@@ -15,8 +16,20 @@ function field(given: Datum): string {
 
 export const csvLine = (data: readonly Datum[]): string => `${data.map(field).join(",")}\n`;
 
+/** The line of titles is a piece by itself. */
 export function* csvTable(table: Table): Iterable<string> {
-  const isData = (_: unknown, i: number): boolean => table.headings[i]?.kind !== "bar";
-  yield csvLine(table.headings.filter(isData).map(({ title }) => title));
-  for (const row of table.rows(true)) yield csvLine(row.filter(isData));
+  const columns = dataColumns(table);
+  yield csvLine(columns.map((i) => table.headings[i]?.title));
+  const out = new TextBuffer();
+  for (const row of table.rows(true)) {
+    for (let i = 0; i < columns.length; i++) {
+      const datum = row[columns[i] as number];
+      if (i > 0) out.text(",");
+      if (isNumber(datum)) out.number(datum);
+      else out.text(field(datum));
+    }
+    out.text("\n");
+    if (out.isFull) yield out.take();
+  }
+  yield out.take();
 }

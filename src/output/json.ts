@@ -28,7 +28,7 @@ const isList = (value: unknown): value is Iterable<unknown> =>
 
 /** Whether a JSON reader that uses doubles, as jq and JavaScript do, might round `value`. */
 export const isUnsafeInteger = (value: unknown): value is bigint =>
-  typeof value === "bigint" && !Number.isSafeInteger(Number(value));
+  typeof value === "bigint" && (value > 9_007_199_254_740_991n || value < -9_007_199_254_740_991n);
 
 /** An object's members. An integer that a reader might round is followed by a twin, `NAME_text`, that is a string. */
 function* membersOf(object: object): Iterable<[string, unknown]> {
@@ -66,21 +66,40 @@ export function keyMembers(key: Key): KeyJson {
   return { key: plainObject(values), key_text: needsTwin ? textTwin(values) : undefined };
 }
 
-/** One answer on one line, in pieces: its lists are never held as text all at once. */
-export function* jsonDocument(document: object): Iterable<string> {
-  yield `{"schema":${SCHEMA_VERSION}`;
-  for (const [name, member] of membersOf(document)) {
-    yield `,${jsonString(name)}:`;
+/** A list that is not an array makes its items as they are asked for, and may have millions. */
+const holdsLazyList = (value: unknown): value is object =>
+  typeof value === "object" &&
+  value !== null &&
+  !(value instanceof RawJson) &&
+  !isList(value) &&
+  Object.values(value).some((member) => isList(member) && !Array.isArray(member));
+
+/** `opening` is the text up to the first of these members. */
+function* objectPieces(object: object, opening: string, closing: string): Iterable<string> {
+  let comma = opening === "{" ? "" : ",";
+  yield opening;
+  for (const [name, member] of membersOf(object)) {
+    yield `${comma}${jsonString(name)}:`;
+    comma = ",";
     if (!isList(member)) {
       yield jsonText(member);
       continue;
     }
     let separator = "[";
     for (const item of member) {
-      yield separator + jsonText(item);
+      if (holdsLazyList(item)) {
+        yield separator;
+        yield* objectPieces(item, "{", "}");
+      } else {
+        yield separator + jsonText(item);
+      }
       separator = ",";
     }
     yield separator === "[" ? "[]" : "]";
   }
-  yield "}\n";
+  yield closing;
 }
+
+/** One answer on one line, in pieces: its lists are never held as text all at once. */
+export const jsonDocument = (document: object): Iterable<string> =>
+  objectPieces(document, `{"schema":${SCHEMA_VERSION}`, "}\n");

@@ -1,6 +1,7 @@
 import { alignsRight } from "./columns.ts";
 import { datumText, printable } from "./escape.ts";
-import type { Datum, Table } from "./report.ts";
+import { dataColumns, isNumber, type Table } from "./report.ts";
+import { TextBuffer } from "./text-buffer.ts";
 
 /** An underscore inside a word, and a colon that starts no link, need no escape. */
 const markup = /[\\`*[\]<>|&~$#!@]|(?<![a-z\d])_|_(?![a-z\d])|:(?=\/\/|[\w+-]+:)|(?<=www)\./gi;
@@ -13,12 +14,22 @@ export const markdownText = (text: string): string =>
   printable(text).replace(markup, "\\$&").replace(reference, "$&<!-- -->");
 
 export const markdownLine = (cells: string[]): string => `| ${cells.join(" | ")} |\n`;
-const cell = (datum: Datum): string => markdownText(datumText(datum));
 
 export function* markdownTable(table: Table): Iterable<string> {
-  const isData = (_: unknown, i: number): boolean => table.headings[i]?.kind !== "bar";
-  const headings = table.headings.filter(isData);
+  const columns = dataColumns(table);
+  const headings = table.headings.filter((_, i) => columns.includes(i));
   yield markdownLine(headings.map(({ title }) => markdownText(title)));
   yield markdownLine(headings.map((heading) => (alignsRight(heading) ? "---:" : "---")));
-  for (const row of table.rows()) yield markdownLine(row.filter(isData).map(cell));
+  const out = new TextBuffer();
+  for (const row of table.rows()) {
+    for (let i = 0; i < columns.length; i++) {
+      const datum = row[columns[i] as number];
+      out.text(i === 0 ? "| " : " | ");
+      if (isNumber(datum)) out.number(datum);
+      else out.text(markdownText(datumText(datum)));
+    }
+    out.text(" |\n");
+    if (out.isFull) yield out.take();
+  }
+  yield out.take();
 }

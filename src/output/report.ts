@@ -8,6 +8,9 @@ export type Format = (typeof commonFormats)[number] | "prometheus" | "folded" | 
 /** null could not be read; undefined does not apply. A list, such as a stack, has a line for each item in a table. */
 export type Datum = bigint | number | string | boolean | readonly string[] | null | undefined;
 
+export const isNumber = (datum: Datum): datum is bigint | number =>
+  typeof datum === "bigint" || typeof datum === "number";
+
 export interface Heading {
   title: string;
   /**
@@ -39,14 +42,18 @@ export interface Table {
   rows(plain?: boolean): Iterable<Datum[]>;
 }
 
+/** The places of the columns that are not drawings. */
+export const dataColumns = ({ headings }: Table): number[] =>
+  headings.flatMap(({ kind }, i) => (kind === "bar" ? [] : i));
+
 /** `rows` is an array, or anything else that can be iterated more than once. */
 export function table<Row>(rows: Iterable<Row> & { length: number }, columns: readonly Column<NoInfer<Row>>[]): Table {
   return {
     headings: [...columns],
     rowCount: rows.length,
     *rows(plain) {
-      for (const row of rows)
-        yield columns.map((column) => (column.shown && !plain ? column.shown(row) : column.value(row)));
+      const getters = columns.map((column) => (column.shown && !plain ? column.shown : column.value));
+      for (const row of rows) yield getters.map((get) => get(row));
     },
   };
 }

@@ -23,7 +23,7 @@ function isTerminal(fd: number): boolean {
   return major === LINUX_PTY_MAJOR || (createRequire(import.meta.url)("node:tty") as typeof Tty).isatty(fd);
 }
 
-function* chunksOf(pieces: Iterable<string>): Iterable<string> {
+export function* chunksOf(pieces: Iterable<string>): Iterable<string> {
   let chunk = "";
   for (const piece of pieces) {
     chunk += piece;

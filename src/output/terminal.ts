@@ -4,7 +4,7 @@ import BoxTable from "cli-table3";
 import { isStack } from "../query/stack.ts";
 import { alignsRight, BAR_WIDTH, sideBySide } from "./columns.ts";
 import { cellLines, datumText, printable } from "./escape.ts";
-import type { Datum, Heading, Table } from "./report.ts";
+import { isNumber, type Datum, type Heading, type Table } from "./report.ts";
 import type { Sink } from "./sink.ts";
 import { cutToWidth, widthOf, wrapToWidth } from "./text-width.ts";
 
@@ -31,8 +31,6 @@ function bar(fraction: number, width: number): string {
   const eighths = Math.ceil(fraction * width * 8);
   return "█".repeat(eighths >> 3) + (" ▏▎▍▌▋▊▉"[eighths & 7] ?? "").trim();
 }
-
-const isNumber = (datum: Datum): datum is bigint | number => typeof datum === "bigint" || typeof datum === "number";
 
 function cellText(datum: Datum, { kind }: Heading, barWidth = BAR_WIDTH): string {
   if (kind === "bar") return bar(Number(datum ?? 0), barWidth);

@@ -73,12 +73,11 @@ const frames = table(
 );
 
 test("a table has a line for each frame, which stays text and keeps its place when it is cut", () => {
-  expect([...plainColumns(frames)].map((line) => line.replace(/ {2,}/g, "|"))).toEqual([
-    "USTACK|VALUE\n",
-    "a\\x1b[31m|70\n",
-    "a function with a very long name (file.c:12)\n",
-    "\n",
-    "-|3\n",
-  ]);
+  expect(
+    [...plainColumns(frames)]
+      .join("")
+      .split(/^/m)
+      .map((line) => line.replace(/ {2,}/g, "|")),
+  ).toEqual(["USTACK|VALUE\n", "a\\x1b[31m|70\n", "a function with a very long name (file.c:12)\n", "\n", "-|3\n"]);
   expect([...terminalTable(frames, 36, new Chalk({ level: 0 }))][2]).toBe("a function wit…me (file.c:12)\n");
 });

@@ -112,7 +112,7 @@ test("a row with no hit has no statistics, and sorts last by each", () => {
   const { hit, read } = store();
   hit(1n, -5n);
   hit(2n, -3n);
-  const { rows } = resultOf(read({ zeros: true }, [{ key: { fd: 0n } }]), { sort: "max" });
+  const [...rows] = resultOf(read({ zeros: true }, [{ key: { fd: 0n } }]), { sort: "max" }).rows;
   expect(rows.map(({ key }) => key.fd)).toEqual([2n, 1n, 0n]);
   const none = { sum: 0n, min: null, max: null, mean: null, p50: null, p90: null, p99: null };
   expect(statisticsOf(rows[2].stats)).toEqual(none);

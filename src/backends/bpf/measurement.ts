@@ -1,10 +1,10 @@
 /** The counts of one `run` or `stat`. */
 import { withCleanup, type Cleanup } from "../../common/cleanup.ts";
 import type { BackendContext, CountRequest, Measurement } from "../../counting/backend.ts";
-import { withZeros } from "../../counting/cells.ts";
-import type { Reading, ReadRequest, KeyedShape } from "../../counting/counter.ts";
+import type { Reading, ReadRequest, Row, RowSink, KeyedShape } from "../../counting/counter.ts";
 import type { Observation } from "../../counting/look.ts";
 import { Selector } from "../../counting/selection.ts";
+import { KnownZeros } from "../../counting/zeros.ts";
 import type { Workload } from "../../workload/workload.ts";
 import { countAction, type CellFinder } from "./code/actions.ts";
 import type { SharedMaps } from "./code/program.ts";
@@ -23,7 +23,7 @@ const SPARE_EVENTS = 256;
 
 interface Cells {
   finder: CellFinder;
-  rows(request: ReadRequest, selector: Selector): Pick<Reading, "rows" | "recent">;
+  read(rows: RowSink, request: ReadRequest, selector: Selector): Pick<Reading, "recent">;
 }
 
 /** A rule on the exits of system calls alone is one program, which the kernel never runs twice at once on a CPU. */
@@ -51,10 +51,11 @@ function createCells(prepared: PreparedRule, shape: KeyedShape, shared: SharedMa
   const keys = smallKeysOf(prepared, shape, labels);
   if (keys) {
     const cells = new ArrayCells(cell, [{ size: keys.count }], cleanup);
-    const rows: Cells["rows"] = (request, selector) => ({
-      rows: cells.take(request, keys.keyOf).rows.filter(({ key = {} }) => selector.has({ key })),
-    });
-    return { finder: cells.byKey(keys), rows };
+    const read: Cells["read"] = (rows, request, selector) => {
+      cells.read({ push: (row) => selector.has({ key: row.key ?? {} }) && rows.push(row) }, request, keys.keyOf);
+      return {};
+    };
+    return { finder: cells.byKey(keys), read };
   }
   const format = formatOf(prepared, shared);
   const cells = new HashCells(cell, shape, format.layout);
@@ -62,9 +63,10 @@ function createCells(prepared: PreparedRule, shape: KeyedShape, shared: SharedMa
   const labelOf = (number: number): string => labels.texts[number] ?? "";
   return {
     finder: cells.finder({ bank }, format),
-    rows: (request, selector) => ({
-      rows: cells.read({ active: bank, idle: undefined }, { request, selector, labelOf }),
-    }),
+    read(rows, request, selector) {
+      cells.read({ active: bank, idle: undefined }, { rows, request, selector, labelOf });
+      return {};
+    },
   };
 }
 
@@ -90,14 +92,21 @@ export async function startCounting(
   };
   const rule = await attachUnpinned(query, { covers, stops: covers === "target", shape, createSink }, context, cleanup);
   const { shared, leftOut } = rule.attached;
-  const read: Measurement["read"] = (request) => {
+  const read: Measurement["read"] = (request, sink) => {
     const selector = new Selector(request);
     // Before the rows, so that a deferred call that returns meanwhile is in one or both.
     const caveats = rule.caveats();
-    const { rows, recent } = rule.sink.rows(request, selector);
+    const rows: Row[] = [];
+    const zeros = new KnownZeros(
+      sink ?? rows,
+      () => rule.prepared().flatMap((one) => knownKeys(one, leftOut)),
+      request,
+    );
+    const { recent } = rule.sink.read(zeros, request, selector);
     const dropped = shared.control.read("dropped");
+    zeros.fill(dropped);
     return {
-      rows: withZeros(rows, () => rule.prepared().flatMap((one) => knownKeys(one, leftOut)), request, dropped),
+      rows,
       recent,
       dropped,
       ...shared.control.leftOut(),
@@ -123,7 +132,7 @@ export const openObservation = (request: CountRequest, context: BackendContext):
     const { read, stop, members } = await startCounting(request, "target", context, cleanup);
     const attached = cleanup.move();
     return {
-      read: async (wanted) => read(wanted),
+      read: async (wanted, sink) => read(wanted, sink),
       stop: async () => stop(),
       members,
       close: async () => attached.close(),

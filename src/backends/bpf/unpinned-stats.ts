@@ -1,6 +1,6 @@
 /** The statistics of one `run` or `stat`, whose ledger is in this process. */
 import type { Cleanup } from "../../common/cleanup.ts";
-import type { KeyedShape, Reading, ReadRequest } from "../../counting/counter.ts";
+import type { KeyedShape, Reading, ReadRequest, RowSink } from "../../counting/counter.ts";
 import { Ledger } from "../../counting/ledger.ts";
 import type { Selector } from "../../counting/selection.ts";
 import type { BpfMap } from "../../sys/kernel/bpf.ts";
@@ -14,7 +14,7 @@ import { DenseStats, HashedStats, type StatsTables } from "./maps/stats-cells.ts
 
 interface UnpinnedStats {
   finder: CellFinder;
-  rows(request: ReadRequest, selector: Selector): Pick<Reading, "rows" | "recent">;
+  read(rows: RowSink, request: ReadRequest, selector: Selector): Pick<Reading, "recent">;
 }
 
 export function createStats(
@@ -36,11 +36,11 @@ export function createStats(
   const ledger = new Ledger();
   return {
     finder: cells.finder(selector, new StatsCode(isExclusive, control.count("skipped")), format),
-    rows(request, wanted) {
+    read(rows, request, wanted) {
       activate(selector, idle);
       [active, idle] = [idle, active];
       cells.collect(idle, ledger)?.();
-      return ledger.read(request, wanted);
+      return ledger.read(request, wanted, rows);
     },
   };
 }

@@ -98,9 +98,11 @@ export function countsReportFor(
 ): Report<CountsJson> {
   const isForPeople =
     format === "table" && (options.output ?? options.flamegraph ?? options.limit ?? options.reset) === undefined;
-  const isLong = result.rows.length > STACKS_AT_TERMINAL && Object.values(result.rows[0]?.key ?? {}).some(isStack);
+  const [first] = result.rows;
+  const isLong = result.rows.length > STACKS_AT_TERMINAL && Object.values(first?.key ?? {}).some(isStack);
   if (!isForPeople || !isLong || !sink.isTerminal) return countsReport(result);
-  const report = countsReport({ ...result, rows: result.rows.slice(0, STACKS_AT_TERMINAL) });
+  const rows = result.rows[Symbol.iterator]();
+  const report = countsReport({ ...result, rows: Array.from({ length: STACKS_AT_TERMINAL }, () => rows.next().value) });
   return {
     ...report,
     notes: [...(report.notes ?? []), "--limit N shows more stacks, and --flamegraph FILE all of them"],

@@ -38,8 +38,7 @@ export function countTarget(
 ): Promise<Counted> {
   const { interval, duration } = options;
   let shown = 0;
-  const printIntervals: Follow = async (stat) => {
-    if (interval === undefined) return stat.over.then(() => stat.read());
+  const printIntervals = async (stat: Stat, interval: number): Promise<TimedReading> => {
     const { followIntervals } = await import("../../features/stat/intervals.ts");
     return followIntervals(stat, { interval, duration }, async (one) => {
       const sink = file?.begin() ?? stdout;
@@ -48,7 +47,9 @@ export function countTarget(
     });
   };
   return withStat(request, backend, settings, async (stat) => {
-    const { reading, seconds } = await (follow ?? printIntervals)(stat);
+    const last = await (follow?.(stat) ?? (interval === undefined ? undefined : printIntervals(stat, interval)));
+    if (!last) return { ...(await stat.over.then(() => stat.result(arrangement))), hadIntervals: false };
+    const { reading, seconds } = last;
     return { result: stat.resultOf(reading, arrangement), seconds, hadIntervals: shown > 0 };
   });
 }

@@ -11,6 +11,7 @@ import { checkLimits, type KeyGlob, type Limit } from "./limits.ts";
 import { judge, type Gates, type KeyTolerance, type Verdict } from "./verdict.ts";
 import { globMatcher } from "../../query/glob.ts";
 import { ownSpelling, parseProbe } from "../../query/probe.ts";
+import { keyIdentity } from "../../counting/cells.ts";
 import { countResult, type Arrangement, type CountResult } from "../../counting/result.ts";
 import type { WorkloadEnd } from "../../workload/workload.ts";
 import { localBackend } from "../../objects/backends.ts";
@@ -127,7 +128,10 @@ function summarize(
   const reading = { rows: spreadRows(runs), ...leftOut, caveats };
   const { shape, query, rule } = request;
   const source = { backend: runs[0].backend, shape, columns: [query.columns], rules: [rule], perCpu: false };
-  return countResult(reading, source, { sort });
+  const result = countResult(reading, source, { sort });
+  // A result keeps only the members that every row has.
+  const spreads = new Map(reading.rows.map((row) => [keyIdentity(row.key), row]));
+  return { ...result, rows: Array.from(result.rows, ({ key = {} }) => spreads.get(keyIdentity(key)) as SpreadRow) };
 }
 
 export interface GatedRun extends Pick<Arrangement, "sort"> {

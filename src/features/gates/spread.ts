@@ -24,7 +24,7 @@ export type SpreadRow = Row & Spread;
 /** A key that a run lacks was 0 in that run. Its statistics are those of its hits in all the runs together. */
 export function spreadRows(runs: readonly CountResult[]): SpreadRow[] {
   const found = new Map<string, Row[]>();
-  for (const row of runs.flatMap(({ rows }) => rows)) {
+  for (const row of runs.flatMap(({ rows }) => [...rows])) {
     const identity = keyIdentity(row.key ?? {});
     const earlier = found.get(identity);
     if (earlier) earlier.push(row);

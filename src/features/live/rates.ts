@@ -50,7 +50,7 @@ export class RateMeter {
 
   /** `result` must have every selected row. */
   sample({ counter, result }: MeteredReading, at = performance.now()): RateSample {
-    const identified = result.rows.map((row) => ({ ...row, identity: identityOf(row) }));
+    const identified = Array.from(result.rows, (row) => ({ ...row, identity: identityOf(row) }));
     const values = new Map(identified.map(({ identity, value }) => [identity, value]));
     // A sum can fall by itself, and so can a CPU's value that moves into the global one.
     const canFall = counter.rules.some(({ sum }) => sum !== undefined) || (result.perCpu && counter.globalSumStep > 0);

@@ -7,6 +7,8 @@ import { snapshotMetrics } from "./prometheus.ts";
 import { table, type Format, type Report, type Table } from "../../output/report.ts";
 import { type ErrorJson, type Exactness, exactnessJson } from "../../output/json-members.ts";
 import type { BackendName } from "../../counting/backend.ts";
+import type { Row } from "../../counting/counter.ts";
+import type { CountResult } from "../../counting/result.ts";
 import type { Statistics } from "../../counting/sampler.ts";
 import type { NotifierStatus } from "../../counting/notifier.ts";
 import { caveatsAbout } from "../../output/print.ts";
@@ -46,8 +48,12 @@ function profileJson(profile: ObservedProfile): ProfileJson {
 }
 
 function cellsTable(counters: readonly ObservedCounter[]): Table {
-  const cells = counters.flatMap((one) => (one.error ? [] : one.result.rows.map((row) => ({ ...one, row }))));
-  return table(cells, [
+  const read = counters.filter((one) => !one.error);
+  function* cells(): Iterator<{ name: string; result: CountResult; row: Row }> {
+    for (const { name, result } of read) for (const row of result.rows) yield { name, result, row };
+  }
+  const length = read.reduce((sum, { result }) => sum + result.rows.length, 0);
+  return table({ length, [Symbol.iterator]: cells }, [
     { title: "counter", value: ({ name }) => name },
     { title: "key", value: ({ row }) => placeText(row) },
     { title: "value", kind: "count", value: ({ row }) => row.value },

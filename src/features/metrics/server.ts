@@ -20,14 +20,17 @@ export interface MetricsServer {
   close(): void;
 }
 
-function reply(response: ServerResponse, status: number, body: string | Buffer, contentType = PLAIN_TEXT): void {
+function reply(response: ServerResponse, status: number, body: string | Buffer[], contentType = PLAIN_TEXT): void {
+  const chunks = typeof body === "string" ? [Buffer.from(body)] : body;
   response.writeHead(status, {
     "Content-Type": contentType,
-    "Content-Length": Buffer.byteLength(body),
+    "Content-Length": chunks.reduce((sum, { length }) => sum + length, 0),
     "X-Content-Type-Options": "nosniff",
     ...(status === 405 && { Allow: "GET, HEAD" }),
   });
-  response.setTimeout(STALL_MS).end(body);
+  response.setTimeout(STALL_MS).cork();
+  for (const chunk of chunks) response.write(chunk);
+  response.end();
 }
 
 /** Scrapes that arrive during a reading share the next one: none gets older data, and only one reading runs at a time. */
@@ -76,7 +79,10 @@ function explainListening(cause: unknown, { host, port }: ListenAddress): Hitctl
   return new HitctlError(known[0], `cannot ${doing}: ${known[1]}`, { hint: known[2], cause });
 }
 
-export async function serveMetrics(address: ListenAddress, readMetrics: () => Promise<Buffer>): Promise<MetricsServer> {
+export async function serveMetrics(
+  address: ListenAddress,
+  readMetrics: () => Promise<Buffer[]>,
+): Promise<MetricsServer> {
   // Node would take it for a host name, and look it up.
   if (!isIP(address.host)) {
     throw new HitctlError("USAGE", `'${address.host}' is not an IP address`, { hint: "write it like [::1]:9464" });

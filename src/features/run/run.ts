@@ -1,13 +1,13 @@
 /** Counting the events of one command, and the checks that a count of a target shares with that. */
 import { announceOnce } from "../../common/announce.ts";
 import type { BackendChoice, BackendName, CountRequest } from "../../counting/backend.ts";
-import { countResult, type Arrangement, type CountResult } from "../../counting/result.ts";
+import { ResultBuilder, type Arrangement, type CountResult } from "../../counting/result.ts";
 import type { Workload, WorkloadEnd } from "../../workload/workload.ts";
 import { localBackend } from "../../objects/backends.ts";
 import { candidatesFor, tryBackends, required, requirementsFor, type Requirements } from "../../objects/choice.ts";
 import { checkRule, checkShape } from "../../objects/validation.ts";
 import { registry } from "../../backends/registry.ts";
-import type { KeyedShape, Rule, Reading } from "../../counting/counter.ts";
+import type { KeyedShape, Rule, Reading, RowSink } from "../../counting/counter.ts";
 import { withDescendants } from "../../counting/caveats.ts";
 
 export interface RunOutcome {
@@ -52,13 +52,14 @@ async function measure(
   request: CheckedRun,
   workload: Workload,
   lines: string[],
+  sink: RowSink,
 ): Promise<{ reading: Reading; end: WorkloadEnd }> {
   const backend = await localBackend(name);
   const measurement = await required(backend.open?.bind(backend), name, "run")(request, workload);
   try {
     lines.forEach(announceOnce);
     const end = await measurement.run();
-    return { reading: measurement.read({ perCpu: request.perCpu, zeros: request.zeros }), end };
+    return { reading: measurement.read({ perCpu: request.perCpu, zeros: request.zeros }, sink), end };
   } finally {
     await measurement.close();
   }
@@ -74,10 +75,10 @@ export async function countWorkload(
     const lines = await adviceFor(name, request);
     if (registry[name].isLastResort && refusal)
       lines.unshift(`counting with ${name}, which slows the command down: ${refusal.error.message}`);
-    const { reading, end } = await measure(name, request, workload, lines);
-    const caveats = withDescendants(reading.caveats, end);
     const { shape, query, rule, perCpu } = request;
     const origin = { backend: name, shape, columns: [query.columns], rules: [rule], perCpu };
-    return { result: countResult({ ...reading, caveats }, origin, arrangement), end };
+    const builder = new ResultBuilder(origin, arrangement);
+    const { reading, end } = await measure(name, request, workload, lines, builder);
+    return { result: builder.finish({ ...reading, caveats: withDescendants(reading.caveats, end) }), end };
   });
 }

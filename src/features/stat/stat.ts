@@ -3,9 +3,9 @@ import { announceOnce } from "../../common/announce.ts";
 import { Cleanup } from "../../common/cleanup.ts";
 import { registry } from "../../backends/registry.ts";
 import type { BackendChoice, BackendName } from "../../counting/backend.ts";
-import type { Reading, ReadRequest } from "../../counting/counter.ts";
+import type { Reading, ReadRequest, RowSink } from "../../counting/counter.ts";
 import type { Observation } from "../../counting/look.ts";
-import { countResult, type Arrangement, type CountResult } from "../../counting/result.ts";
+import { ResultBuilder, type Arrangement, type CountResult } from "../../counting/result.ts";
 import { localBackend } from "../../objects/backends.ts";
 import { required, tryBackends } from "../../objects/choice.ts";
 import type { Target } from "../../query/scope.ts";
@@ -57,18 +57,33 @@ export class Stat {
   }
 
   /** With a `window`, the reading has the statistics since the last one that had it. */
-  async read(perCpu = this.request.perCpu, window?: ReadRequest["window"]): Promise<TimedReading> {
+  async read(perCpu = this.request.perCpu, window?: ReadRequest["window"], sink?: RowSink): Promise<TimedReading> {
     const { observation, settings, backend } = this;
     const ofTarget = healthCaveats(settings.target, registry[backend].followsCgroups, observation.members);
     const seconds = ((this.ended ?? performance.now()) - this.began) / 1000;
-    const reading = await observation.read({ perCpu, zeros: this.request.zeros, window });
+    const reading = await observation.read({ perCpu, zeros: this.request.zeros, window }, sink);
     return { reading: { ...reading, caveats: [...reading.caveats, ...ofTarget] }, seconds };
   }
 
-  resultOf(reading: Reading, arrangement?: Arrangement, perCpu = this.request.perCpu): CountResult {
+  private builder(arrangement: Arrangement | undefined, perCpu: boolean): ResultBuilder {
     const { shape, query, rule } = this.request;
     const origin = { backend: this.backend, shape, columns: [query.columns], rules: [rule], perCpu };
-    return countResult(reading, origin, arrangement);
+    return new ResultBuilder(origin, arrangement);
+  }
+
+  resultOf(reading: Reading, arrangement?: Arrangement, perCpu = this.request.perCpu): CountResult {
+    return this.builder(arrangement, perCpu).finish(reading);
+  }
+
+  /** As `read` and then `resultOf`, with no list of all the rows in between. */
+  async result(
+    arrangement?: Arrangement,
+    perCpu = this.request.perCpu,
+    window?: ReadRequest["window"],
+  ): Promise<{ result: CountResult; seconds: number }> {
+    const builder = this.builder(arrangement, perCpu);
+    const { reading, seconds } = await this.read(perCpu, window, builder);
+    return { result: builder.finish(reading), seconds };
   }
 
   close(): Promise<void> {

@@ -125,7 +125,7 @@ export class HolderConnection {
     }
     if (!this.knowsTargets && call.method === "outdatedRules") return [];
     this.isWatching ||= call.method === "beginWatch";
-    return this.request({ ...call, args: call.args.slice(0, protocol.queryArguments[name]?.position) }, role);
+    return this.request({ ...call, args: call.args.slice(0, protocol.sentArguments(name)) }, role);
   }
 
   storesOf(backend: BackendName, role: ClientRole): BackendStores {

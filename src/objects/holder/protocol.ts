@@ -65,6 +65,10 @@ export const queryArguments: Record<string, { position: number; parse(args: unkn
   "notifiers.add": { position: 2, parse: ([notifier]) => notifierQuery(notifier as Notifier) },
 };
 
+/** How many arguments of a call cross the socket; undefined for all. A sink for rows stays behind, as a query does. */
+export const sentArguments = (name: string): number | undefined =>
+  name === "counters.read" || name === "counters.beginReset" ? 2 : queryArguments[name]?.position;
+
 const isFirstScope = (scope: Scope): boolean =>
   !Array.isArray(scope.pid) && membersGiven(scope).every((name) => ["pid", "cgroup", "uid"].includes(name));
 

@@ -28,7 +28,7 @@ function labelsOf({ key = {}, cpu }: Row, hasLines: boolean): FrameLabel[] {
   return [...groups, ...(code.length > 0 ? code : [frameOf("[no frames]", "user", false)])];
 }
 
-function treeOf(rows: readonly Row[], hasLines: boolean): CallTree {
+function treeOf(rows: Iterable<Row>, hasLines: boolean): CallTree {
   const labels: FrameLabel[] = [{ name: "all", kind: "group" }];
   const nodes = [{ parent: -1, label: 0, amount: 0n }];
   const [labelIds, nodeIds] = [new Map<string, number>(), new Map<string, number>()];

@@ -76,6 +76,11 @@ export class CellLayout {
     ];
   }
 
+  isBlank(words: BigInt64Array, at: number): boolean {
+    for (let word = 0; word < this.words; word++) if (words[at + word] !== 0n) return false;
+    return true;
+  }
+
   decode(words: BigInt64Array, at: number): Cell {
     const value = words[at + CellWord.value] ?? 0n;
     const flags = words[at + CellWord.flags] ?? 0n;
@@ -135,8 +140,8 @@ export class CellLayout {
   }
 }
 
-/** Rows that a reset reports, and how to take them away once they have been delivered. */
-export interface Taken extends Pick<Reading, "rows" | "recent"> {
+/** How to take away the rows that a reset reports, once they have been delivered. */
+export interface Taken extends Pick<Reading, "recent"> {
   commit(): void;
   /** How many keys of the kernel's maps that frees. */
   keys?: number;

@@ -1,7 +1,7 @@
 import { BPF_NOEXIST, mapInfo } from "../../../abi/bpf.ts";
 import { call, jumpIf, Label, load, loadMap, mov, store, type Listing } from "../../../abi/bpf-instructions.ts";
 import { mergeRows, pushRows } from "../../../counting/cells.ts";
-import type { Key, KeyedShape, ReadRequest, Row } from "../../../counting/counter.ts";
+import type { Key, KeyedShape, ReadRequest, Row, RowSink } from "../../../counting/counter.ts";
 import { checkLimit } from "../../../common/limits.ts";
 import { sizeText } from "../../../common/quantities.ts";
 import { BpfMap, u32Bytes } from "../../../sys/kernel/bpf.ts";
@@ -29,6 +29,8 @@ const ONLY_ENTRY = u32Bytes(0);
 const MAX_BANK_BYTES = 1024 ** 3;
 /** A hash element's header, its pointer to the values, and a bucket. */
 const KERNEL_BYTES_PER_KEY = 72;
+/** A reset deletes keys of up to this size in all in one call, which no signal cuts short. */
+const DELETION_BYTES = 16 * 1024 ** 2;
 
 export function createKeyedBank(maxKeys: number, keySize: number, valueSize: number): BpfMap {
   // The kernel takes a map's memory all at once, and would sooner kill other processes than say no.
@@ -57,7 +59,8 @@ export function decodeKey(
 ): Key {
   const key: Key = {};
   const names = keys[at] === Tag.TEMPLATE ? [TEMPLATE_COLUMN] : by;
-  layout.decode(keys, at, labelOf).forEach((value, column) => (key[names[column] ?? ""] = value));
+  for (let column = 0; column < layout.columns.length; column++)
+    key[names[column] ?? ""] = layout.valueAt(keys, at, column, labelOf);
   return key;
 }
 
@@ -131,57 +134,76 @@ export class HashCells {
     return contents;
   }
 
-  /** The selected rows of `bank` with `leftovers` added. `onSelected` hears of each key that is in `bank`. */
-  private collect(
-    bank: BpfMap,
-    leftovers: Contents,
-    { request, selector, labelOf }: Reader,
-    onSelected?: (keys: Buffer, keyAt: number) => void,
-  ): { rows: Row[]; selectedLeftovers: Contents } {
+  /**
+   * Gives `reader` the selected rows of `bank`, with `leftovers` added, and returns the leftovers among those.
+   * `onKey` hears whether each key of `bank` was selected.
+   */
+  private collect(bank: BpfMap, leftovers: Contents, reader: Reader, onKey?: (isSelected: boolean) => void): Contents {
     const { layout, cell, shape } = this;
-    const rows: Row[] = [];
+    const { request, selector, labelOf } = reader;
+    const unmerged: Row[] = [];
+    const rows = layout.stacks ? unmerged : reader.rows;
     const selectedLeftovers: Contents = new Map();
     const push = (keys: Buffer, keyAt: number, words: BigInt64Array, at: number): boolean => {
-      const key = decodeKey(shape, layout, keys, keyAt, labelOf);
-      if (!selector.has({ key })) return false;
-      pushRows(rows, { key }, cell.decodeAll(words, at, this.cpuCount), request);
+      const place = { key: decodeKey(shape, layout, keys, keyAt, labelOf) };
+      if (!selector.has(place)) return false;
+      pushRows(rows, place, cell.decodeAll(words, at, this.cpuCount), request);
       return true;
     };
     this.walk(bank, (keys, keyAt, words, at) => {
-      const bytes = leftovers.size > 0 ? keys.toString("latin1", keyAt, keyAt + layout.size) : "";
-      const leftover = leftovers.get(bytes);
-      if (leftover) cell.merge(words, at, leftover);
-      leftovers.delete(bytes);
-      if (!push(keys, keyAt, words, at)) return;
-      onSelected?.(keys, keyAt);
-      if (leftover) selectedLeftovers.set(bytes, leftover);
+      const bytes = leftovers.size > 0 ? keys.toString("latin1", keyAt, keyAt + layout.size) : undefined;
+      const leftover = bytes && leftovers.get(bytes);
+      if (leftover) {
+        cell.merge(words, at, leftover);
+        leftovers.delete(bytes);
+      }
+      const isSelected = push(keys, keyAt, words, at);
+      onKey?.(isSelected);
+      if (leftover && isSelected) selectedLeftovers.set(bytes, leftover);
     });
     for (const [bytes, words] of leftovers) {
       if (push(Buffer.from(bytes, "latin1"), 0, words, 0)) selectedLeftovers.set(bytes, words);
     }
-    return { rows: layout.stacks ? mergeRows(rows) : rows, selectedLeftovers };
+    for (const row of mergeRows(unmerged)) reader.rows.push(row);
+    return selectedLeftovers;
   }
 
-  read({ active, idle }: Omit<Banks, "selector">, reader: Reader): Row[] {
-    return this.collect(active, this.contents(idle), reader).rows;
+  read({ active, idle }: Omit<Banks, "selector">, reader: Reader): void {
+    this.collect(active, this.contents(idle), reader);
   }
 
   take({ selector, active, idle }: Banks & { idle: BpfMap }, reader: Reader): Taken {
     const leftovers = this.contents(idle);
     activate(selector, idle);
-    const keySize = this.layout.size;
-    const selectedKeys = Buffer.allocUnsafeSlow(this.shape.maxKeys * keySize);
-    let selected = 0;
-    const { rows, selectedLeftovers } = this.collect(active, leftovers, reader, (keys, keyAt) => {
-      keys.copy(selectedKeys, selected++ * keySize, keyAt, keyAt + keySize);
+    const marks = new Uint8Array(this.shape.maxKeys);
+    let [walked, selected] = [0, 0];
+    const selectedLeftovers = this.collect(active, leftovers, reader, (isSelected) => {
+      marks[walked++] = Number(isSelected);
+      if (isSelected) selected++;
     });
     const commit = (): void => {
-      active.deleteAll(selectedKeys, selected);
+      if (selected > 0) this.deleteMarked(active, marks);
       if (isWhole(reader.request) && selectedLeftovers.size === 0) return;
       activate(selector, active);
       this.subtract(idle, selectedLeftovers);
     };
-    return { rows, commit, keys: selected + selectedLeftovers.size };
+    return { commit, keys: selected + selectedLeftovers.size };
+  }
+
+  /** `marks` go by the order of a walk, which is the same each time while no program uses the bank. */
+  private deleteMarked(bank: BpfMap, marks: Uint8Array): void {
+    const { size } = this.layout;
+    const room = Math.min(marks.length, Math.floor(DELETION_BYTES / size));
+    const doomed = Buffer.allocUnsafeSlow(room * size);
+    let [walked, count] = [0, 0];
+    this.walk(bank, (keys, keyAt) => {
+      if (marks[walked++] === 0) return;
+      for (let byte = 0; byte < size; byte++) doomed[count * size + byte] = keys[keyAt + byte] as number;
+      if (++count < room) return;
+      bank.deleteAll(doomed, count);
+      count = 0;
+    });
+    bank.deleteAll(doomed, count);
   }
 
   /** Takes `taken` away from a bank, which no program may be using. */
@@ -199,6 +221,7 @@ export class HashCells {
 }
 
 export interface Reader {
+  rows: RowSink;
   request: ReadRequest;
   selector: Selector;
   labelOf(number: number): string;

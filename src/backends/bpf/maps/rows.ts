@@ -100,12 +100,15 @@ export class RowLayout {
     this.size = offset;
   }
 
+  valueAt(buffer: Buffer, row: number, column: number, labelOf: (number: number) => string): Value {
+    const tag = buffer[row + column];
+    const at = row + (this.columns[column]?.offset ?? 0);
+    if (tag === Tag.STACK || tag === Tag.CALLER) return this.stacks?.decode(tag, buffer, at) ?? null;
+    return decodeValue(buffer, tag, at, labelOf);
+  }
+
   decode(buffer: Buffer, row: number, labelOf: (number: number) => string): Value[] {
-    return this.columns.map(({ offset }, column) => {
-      const tag = buffer[row + column];
-      if (tag === Tag.STACK || tag === Tag.CALLER) return this.stacks?.decode(tag, buffer, row + offset) ?? null;
-      return decodeValue(buffer, tag, row + offset, labelOf);
-    });
+    return this.columns.map((_, column) => this.valueAt(buffer, row, column, labelOf));
   }
 }
 

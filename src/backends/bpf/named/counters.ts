@@ -1,5 +1,5 @@
 import type { Cleanup } from "../../../common/cleanup.ts";
-import type { Attached, Counter, Counters, ReadRequest, Reading, Rule } from "../../../counting/counter.ts";
+import type { Attached, Counter, Counters, ReadRequest, Reading, RowSink, Rule } from "../../../counting/counter.ts";
 import { contextNamed } from "../../../query/expression/names.ts";
 import { ensurePermitted, explained } from "../failures.ts";
 import { describeKernel } from "../kernel.ts";
@@ -89,14 +89,14 @@ export class BpfCounters extends PinnedStore<Counter> implements Counters {
     return this.withCounter(counter, ({ control }) => control.set("enabled", counter.enabled));
   }
 
-  read(counter: Counter, request: ReadRequest): Promise<Reading> {
-    return this.withCounter(counter, async (pinned) => (await pinned.read(request, false)).reading);
+  read(counter: Counter, request: ReadRequest, sink?: RowSink): Promise<Reading> {
+    return this.withCounter(counter, async (pinned) => (await pinned.read(request, false, sink)).reading);
   }
 
-  beginReset(counter: Counter, request: ReadRequest): Promise<Reading> {
+  beginReset(counter: Counter, request: ReadRequest, sink?: RowSink): Promise<Reading> {
     this.resets.get(counter.id)?.maps.close();
     return this.withCounter(counter, async (pinned) => {
-      const { reading, commit } = await pinned.read(request, true);
+      const { reading, commit } = await pinned.read(request, true, sink);
       this.resets.set(counter.id, { commit, maps: pinned.cleanup.move() });
       return reading;
     });

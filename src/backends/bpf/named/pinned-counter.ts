@@ -1,20 +1,23 @@
 import { isExact } from "../../../counting/caveats.ts";
 import type { Cleanup } from "../../../common/cleanup.ts";
 import { statsOf, type Counter, type KeyedShape, type ReadRequest, type Reading } from "../../../counting/counter.ts";
+import type { Row, RowSink } from "../../../counting/counter.ts";
 import { mapInfo } from "../../../abi/bpf.ts";
 import { KernelSkips } from "../attach/skips.ts";
 import { ArrayCells } from "../maps/array-cells.ts";
 import { CellLayout, type Taken } from "../maps/cell-layout.ts";
-import { createSelector, HashCells, sortBanks, type Banks } from "../maps/hash-cells.ts";
+import { createSelector, HashCells, sortBanks, type Banks, type Reader } from "../maps/hash-cells.ts";
 import { countAction, type Action } from "../code/actions.ts";
 import type { PreparedRule } from "../probes/prepare.ts";
 import type { PinDirectory } from "./pins.ts";
 import type { StoredPins } from "./store.ts";
 import { Selector, isWhole } from "../../../counting/selection.ts";
-import { withZeros } from "../../../counting/cells.ts";
+import { KnownZeros } from "../../../counting/zeros.ts";
 import { PinnedObject } from "./pinned-object.ts";
 import { METADATA_FORMAT, type PinMetadata } from "./metadata.ts";
 import type { BpfMap } from "../../../sys/kernel/bpf.ts";
+
+const NOTHING_TAKEN: Taken = { commit: () => undefined };
 
 /** After a reset, forgets why the counts of rules that were detached before it were inexact. */
 function forgetDetached(stored: StoredPins, atReset: PinMetadata): void {
@@ -115,20 +118,27 @@ export class PinnedCounter extends PinnedObject {
     return countAction(new HashCells(this.cell, shape, this.layout).finder({ selector }, format), this.control);
   }
 
-  private rows(request: ReadRequest, selector: Selector, resetting: boolean): Taken {
+  private take(reader: Reader, resetting: boolean): Taken {
     const { shape } = this.counter;
-    if (shape.kind === "indexed") return this.indexedCells().take(request);
-    if (this.stats) return new this.stats.PinnedStats(this, shape).take(request, selector, resetting);
+    const { rows, request } = reader;
+    if (shape.kind === "indexed") {
+      if (resetting) return { commit: this.indexedCells().take(rows, request) };
+      this.indexedCells().read(rows, request);
+      return NOTHING_TAKEN;
+    }
+    if (this.stats) return new this.stats.PinnedStats(this, shape).take(reader, resetting);
     const cells = new HashCells(this.cell, shape, this.layout);
-    const reader = { request, selector, labelOf: this.labelOf };
     const banks = this.banks(shape);
-    if (!resetting) return { rows: cells.read(banks, reader), commit: () => undefined };
+    if (!resetting) {
+      cells.read(banks, reader);
+      return NOTHING_TAKEN;
+    }
     const idle = banks.idle ?? this.stored.directory.pin("bank-1", this.cleanup.own(cells.createBank()));
     return cells.take({ ...banks, idle }, reader);
   }
 
   /** `commit` may be called only when `resetting`. */
-  async read(request: ReadRequest, resetting: boolean): Promise<{ reading: Reading; commit(): void }> {
+  async read(request: ReadRequest, resetting: boolean, sink?: RowSink): Promise<{ reading: Reading; commit(): void }> {
     const { counter, control, metadata, stored, stacks } = this;
     const keyedRules = request.zeros && counter.shape.kind === "keyed" ? counter.rules : [];
     const known = await Promise.all(keyedRules.map((rule) => this.knownKeysOf(rule, counter.shape)));
@@ -137,10 +147,16 @@ export class PinnedCounter extends PinnedObject {
     const selector = new Selector(request);
     if (request.lines) stacks?.showLines();
     stacks?.loadWanted();
-    const { rows, recent, commit, keys = 0 } = this.rows(request, selector, resetting);
+    const rows: Row[] = [];
+    const zeros = new KnownZeros(sink ?? rows, () => known.flat(), request);
+    const {
+      recent,
+      commit,
+      keys = 0,
+    } = this.take({ rows: zeros, request, selector, labelOf: this.labelOf }, resetting);
     const [dropped, { unreadable, unpaired }] = [control.read("dropped"), control.leftOut()];
     caveats.push(...selector.caveats(), ...(stacks?.caveats() ?? []));
-    if (known.length > 0) withZeros(rows, () => known.flat(), request, dropped);
+    zeros.fill(dropped);
     return {
       reading: { rows, recent, dropped, unreadable, unpaired, caveats },
       commit() {

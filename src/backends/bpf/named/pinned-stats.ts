@@ -3,14 +3,14 @@ import { existsSync, readFileSync, renameSync, rmSync, writeFileSync } from "nod
 import { deserialize, serialize } from "node:v8";
 import { mapInfo } from "../../../abi/bpf.ts";
 import { errnoOf, HitctlError } from "../../../common/errors.ts";
-import type { KeyedShape, ReadRequest } from "../../../counting/counter.ts";
+import type { KeyedShape } from "../../../counting/counter.ts";
 import { Ledger, type LedgerState } from "../../../counting/ledger.ts";
 import { Selector } from "../../../counting/selection.ts";
 import type { BpfMap } from "../../../sys/kernel/bpf.ts";
 import type { CellFinder } from "../code/actions.ts";
 import { StatsCode } from "../code/statistics.ts";
 import type { Taken } from "../maps/cell-layout.ts";
-import { activate, createSelector, sortBanks } from "../maps/hash-cells.ts";
+import { activate, createSelector, sortBanks, type Reader } from "../maps/hash-cells.ts";
 import { HASHED_CELL_BYTES, HashedStats } from "../maps/stats-cells.ts";
 import type { PinnedObject } from "./pinned-object.ts";
 
@@ -91,14 +91,14 @@ export class PinnedStats {
   }
 
   /** Where the ledger cannot be written a reading is whole all the same, since the banks then keep their hits. */
-  take(request: ReadRequest, selector: Selector, resetting: boolean): Taken {
+  take({ rows, request, selector }: Reader, resetting: boolean): Taken {
     const ledger = this.load();
     const { active, idle = active } = sortBanks(this.selector, ...this.banks);
     const clearIdle = this.cells.collect(idle, ledger);
     let failure = clearIdle && this.save(ledger, { bank: idle, clear: clearIdle });
     activate(this.selector, idle);
     const clear = this.cells.collect(active, ledger);
-    const { rows, recent } = ledger.read(request, selector);
+    const { recent } = ledger.read(request, selector, rows);
     if (resetting) ledger.beginReset();
     if (clear || resetting || request.window) failure ??= this.save(ledger, clear && { bank: active, clear });
     if (resetting && failure) throw failure;
@@ -109,6 +109,6 @@ export class PinnedStats {
       const error = this.save(later);
       if (error) throw error;
     };
-    return { rows, recent: failure ? undefined : recent, commit, keys };
+    return { recent: failure ? undefined : recent, commit, keys };
   }
 }

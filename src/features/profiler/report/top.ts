@@ -114,7 +114,10 @@ export class TopView {
   frame({ columns, rows }: ScreenSize, style: Record<"bold" | "warn", (text: string) => string>): string[] {
     const { backend, status } = this.profile;
     const linesOf = (content: Table): string[] =>
-      [...plainColumns(content)].map((line, i) => (i === 0 ? style.bold(line.trimEnd()) : line.trimEnd()));
+      [...plainColumns(content)]
+        .join("")
+        .split(/^/m)
+        .map((line, i) => (i === 0 ? style.bold(line.trimEnd()) : line.trimEnd()));
     const mode = this.settings.accumulate ? "  [accumulating]" : "";
     const keys = "a accumulate  c counters  z clear  q quit";
     const head = [

@@ -1,0 +1,14 @@
+export type Integers = Uint8Array | Uint32Array | BigUint64Array | BigInt64Array;
+
+/**
+ * `array`, or a copy of it with room for `length` items. The part that is never written takes no memory, so it grows in
+ * large steps, which leave few old copies to be collected.
+ */
+export function withRoom<T extends Integers>(array: T, length: number): T {
+  if (length <= array.length) return array;
+  let room = Math.max(array.length, 16);
+  while (room < length) room *= 4;
+  const larger = new (array.constructor as new (length: number) => T)(room);
+  new Uint8Array(larger.buffer).set(new Uint8Array(array.buffer));
+  return larger;
+}
