@@ -18,7 +18,7 @@ async function fillCounter(program, name, keys) {
   await once(workload, "exit");
 }
 
-async function withServer(measure) {
+export async function withServer(measure) {
   const server = spawn(hitctl, ["serve", "--listen", "127.0.0.1:0"], { stdio: ["ignore", "ignore", "pipe"] });
   try {
     const [line] = await once(server.stderr, "data");

@@ -10,6 +10,7 @@ import { checkOrder, ResultBuilder, type Arrangement, type CountResult } from ".
 import { ruleCaveats } from "./targets.ts";
 import { objectLock, removeObjectLock, withLock } from "./state/locks.ts";
 import { counterRecords, hasCode, type CounterRecord, type Stored } from "./state/records.ts";
+import { withState } from "./state/transaction.ts";
 import { checkIndex, checkIndexCount, checkLines, cpuCount, notIndexed } from "./validation.ts";
 import { columnOf } from "../query/columns.ts";
 import { isWhole } from "../counting/selection.ts";
@@ -100,10 +101,21 @@ async function take(stored: Stored<CounterRecord>, query: CounterQuery, method: 
   return { caveats, finish };
 }
 
-export async function readCounter(name: string, query: CounterQuery = {}): Promise<CountResult> {
-  const taken = await counterObjects.locked([name], () => take(counterRecords.get(name), query, "read"));
-  return taken.finish();
+/** A counter's values, with the settings that it had at that moment. A caller that knows its back end spares a look. */
+export async function readWithSettings(
+  name: string,
+  query: CounterQuery,
+  backends = counterObjects.backendsOf([name]),
+): Promise<{ counter: Counter; result: CountResult }> {
+  const { counter, finish } = await withState(async () => {
+    const stored = counterRecords.get(name);
+    return { counter: stored.object, ...(await take(stored, query, "read")) };
+  }, backends);
+  return { counter, result: finish() };
 }
+
+export const readCounter = async (name: string, query: CounterQuery = {}): Promise<CountResult> =>
+  (await readWithSettings(name, query)).result;
 
 /** Takes the caveats about counts that were just reset out of the record. If the disk is full, the caveats stay. */
 function forgetCaveats(stored: Stored<CounterRecord>, spent: readonly Caveat[]): void {

@@ -17,8 +17,9 @@ export async function targetCaveats<Rule extends Target>(
   const { followsCgroups } = registry[backend];
   const caveats: Caveat[] = [];
   for (const rule of rules.filter(({ scope }) => membersGiven(scope).length > 0)) {
-    const survivors = (rootsHaveEnded(rule) && (await members?.(rule))) || [];
-    caveats.push(...healthCaveats(rule, followsCgroups, () => survivors));
+    const rootsEnded = rootsHaveEnded(rule);
+    const survivors = (rootsEnded && (await members?.(rule))) || [];
+    caveats.push(...healthCaveats(rule, followsCgroups, () => survivors, rootsEnded));
   }
   return distinctCaveats(caveats);
 }

@@ -17,6 +17,7 @@ function plainText(datum: Datum, { kind }: Heading): string {
 
 /** From the lines of each cell to the cells of each line. An empty line sets a row of several apart from the next. */
 export function sideBySide(cells: readonly string[][], setsApart = true): string[][] {
+  if (cells.every(({ length }) => length === 1)) return [cells.map(([line = ""]) => line)];
   const depth = Math.max(...cells.map(({ length }) => length));
   return Array.from({ length: depth + Number(setsApart && depth > 1) }, (_, at) =>
     cells.map((lines) => lines[at] ?? ""),

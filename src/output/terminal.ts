@@ -6,6 +6,7 @@ import { alignsRight, BAR_WIDTH, sideBySide } from "./columns.ts";
 import { cellLines, datumText, printable } from "./escape.ts";
 import { isNumber, type Datum, type Heading, type Table } from "./report.ts";
 import type { Sink } from "./sink.ts";
+import { numberLength } from "./text-buffer.ts";
 import { cutToWidth, widthOf, wrapToWidth } from "./text-width.ts";
 
 /** cli-table3 takes more than linear time, so longer tables are plain columns. */
@@ -24,8 +25,10 @@ export const colorsFor = (sink: Sink): ChalkInstance =>
 export const terminalWidth = (sink: Sink): number =>
   (sink.fd === 1 ? process.stdout : process.stderr).columns || Number(process.env.COLUMNS) || 80;
 
-export const groupDigits = (count: bigint | number): string =>
-  String(count).replace(/^-?\d+/, (whole) => whole.replace(/\B(?=(\d{3})+$)/g, ","));
+export function groupDigits(count: bigint | number): string {
+  const text = String(count);
+  return text.length <= 3 ? text : text.replace(/^-?\d+/, (whole) => whole.replace(/\B(?=(\d{3})+$)/g, ","));
+}
 
 function bar(fraction: number, width: number): string {
   const eighths = Math.ceil(fraction * width * 8);
@@ -58,6 +61,12 @@ function mustBeWhole(datum: Datum, heading: Heading): boolean {
   return alignsRight(heading) || heading.kind === "name" || /^(?:-?\d+|0x[\da-f]+)$/.test(String(datum));
 }
 
+function cellWidth(datum: Datum, heading: Heading): number {
+  if (!isNumber(datum) || heading.kind === "bar")
+    return Math.max(...cellLines(datum, () => cellText(datum, heading)).map(widthOf));
+  return heading.kind === "count" ? groupDigits(datum).length : numberLength(datum);
+}
+
 function measure(table: Table): MeasuredColumn[] {
   const columns = table.headings.map((heading) => {
     const title = printable(heading.title);
@@ -66,7 +75,7 @@ function measure(table: Table): MeasuredColumn[] {
   for (const row of table.rows()) {
     columns.forEach((column, i) => {
       const { heading } = column;
-      const width = Math.max(...cellLines(row[i], () => cellText(row[i], heading)).map(widthOf));
+      const width = cellWidth(row[i], heading);
       column.hasLists ||= isStack(row[i]);
       column.whole = Math.max(column.whole, width);
       if (mustBeWhole(row[i], heading)) column.least = Math.max(column.least, width);
@@ -129,6 +138,7 @@ function* unboxed(
   for (const row of table.rows()) {
     const cells = fitted.map(({ heading, width, whole }, i) => {
       const lines = cellLines(row[i], () => cellText(row[i], heading, width < whole ? width : BAR_WIDTH));
+      if (width >= whole) return lines;
       return lines.flatMap((text) => (heading.kind === "prose" ? wrapToWidth(text, width) : cutToWidth(text, width)));
     });
     for (const texts of sideBySide(cells, row.some(isStack)))

@@ -56,9 +56,9 @@ function cgroupCaveats(target: Target, following: CgroupFollowing): Caveat[] {
 
 const runsIn = (directory: string | undefined): boolean => directory !== undefined && isPopulated(directory);
 
-function whatHasGone(target: Target, following: CgroupFollowing, survivors: readonly number[]): string | undefined {
+function whatHasGone(target: Target, following: CgroupFollowing, haveEnded: boolean): string | undefined {
   const { scope } = target;
-  if (survivors.length === 0 && rootsHaveEnded(target)) {
+  if (haveEnded) {
     const [only, ...more] = rootsOf(scope).map(String);
     return more.length === 0 ? `process ${only} has ended` : `processes ${listOf([`${only}`, ...more])} have ended`;
   }
@@ -93,8 +93,8 @@ function whatIsAbsent(scope: Scope): string | undefined {
   return `no process is named ${comm} now; ${didYouMean(near)}one that starts later is covered`;
 }
 
-/** The notes on what a target leaves out or lacks. `survivors` are the processes that it is known to cover still. */
-function targetNotes(target: Target, following?: CgroupFollowing, survivors: readonly number[] = []): Caveat[] {
+/** The notes on what a target leaves out or lacks. `haveEnded` says that all the processes of its pids have. */
+function targetNotes(target: Target, following: CgroupFollowing, haveEnded: boolean): Caveat[] {
   const { scope, childrenLeftOut } = target;
   const notes: Caveat[] = [];
   if (childrenLeftOut) {
@@ -102,7 +102,7 @@ function targetNotes(target: Target, following?: CgroupFollowing, survivors: rea
     const message = `--pid leaves out ${children} running already; --tree ${rootsOf(scope).join()} covers all descendants`;
     notes.push({ code: "children_left_out", message });
   }
-  const gone = whatHasGone(target, following, survivors);
+  const gone = whatHasGone(target, following, haveEnded);
   const absent = gone === undefined ? whatIsAbsent(scope) : undefined;
   if (gone !== undefined) notes.push({ code: "target_gone", message: gone });
   if (absent !== undefined) notes.push({ code: "target_absent", message: absent });
@@ -110,14 +110,19 @@ function targetNotes(target: Target, following?: CgroupFollowing, survivors: rea
 }
 
 /** All that a result has to say of its target. `members` are the processes that its pids cover now. */
-export const healthCaveats = (target: Target, following: CgroupFollowing, members?: () => number[]): Caveat[] => [
+export const healthCaveats = (
+  target: Target,
+  following: CgroupFollowing,
+  members?: () => number[],
+  rootsEnded = rootsHaveEnded(target),
+): Caveat[] => [
   ...cgroupCaveats(target, following),
-  ...targetNotes(target, following, rootsHaveEnded(target) ? members?.() : undefined),
+  ...targetNotes(target, following, rootsEnded && !members?.().length),
 ];
 
 /** What the user is told as counting begins. */
 export function targetNotices(target: Target): string[] {
-  const notices = targetNotes(target, "paths").map(({ message }) => message);
+  const notices = targetNotes(target, "paths", rootsHaveEnded(target)).map(({ message }) => message);
   // A result must not rest on a look from before the count.
   lastLook = undefined;
   return notices;

@@ -45,3 +45,28 @@ kernelTest("a reset takes just the selected keys from among many wide ones", asy
   expect(rows.map(({ key }) => key.filename)).toEqual(left);
   expect([await clear(), await clear()]).toEqual([left.length, 0]);
 });
+
+kernelTest("the keys of a failed reset are read together with those that come after it", async (box) => {
+  const [puppet, count] = [await startPuppet(box), 40_000];
+  await box.ok([
+    "counter",
+    "create",
+    "c",
+    "-e",
+    "syscall:getppid",
+    "--by",
+    "arg0",
+    "--max-keys",
+    count + 1,
+    "--pid",
+    puppet.pid,
+  ]);
+  await puppet.tell(...Array.from({ length: count }, (_, n) => call(1, "getppid", n)));
+  const failed = await box.run(["counter", "aggregate", "c", "--reset", "--flamegraph", box.path("no-stacks.html")]);
+  expect(failed.status).not.toBe(0);
+  await puppet.tell(call(2, "getppid", 7), call(5, "getppid", count));
+  const top = await box.json(["counter", "aggregate", "c", "--limit", "3"]);
+  expect([top.total, valuesOf(top)]).toEqual([count + 7, { [count]: 5, 7: 3, 0: 1 }]);
+  expect((await box.json(["counter", "clear", "c"])).cleared).toBe(count + 1);
+  expect((await box.json(["counter", "aggregate", "c"])).total).toBe(0);
+});

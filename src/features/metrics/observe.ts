@@ -3,7 +3,7 @@ import type { BackendName } from "../../counting/backend.ts";
 import { LockTimeout, type HitctlError } from "../../common/errors.ts";
 import { explainFailure } from "../../common/failure.ts";
 import { HolderObserver } from "../../objects/backends.ts";
-import { readCounter, type CounterQuery } from "../../objects/counter-values.ts";
+import { readWithSettings, type CounterQuery } from "../../objects/counter-values.ts";
 import { notifierStatus } from "../../objects/notifiers.ts";
 import { asReading } from "./observer.ts";
 import { latestProfile, usedSamplers } from "../profiler/profiler.ts";
@@ -41,14 +41,14 @@ async function observeEach<T extends { id: string; name: string }, Seen extends 
   records: RecordStore<T>,
   names: readonly string[],
   holder: HolderObserver,
-  read: (name: string) => Promise<Seen>,
+  read: (name: string, backend: BackendName) => Promise<Seen>,
 ): Promise<Observed<Seen>[]> {
   const observed: Observed<Seen>[] = [];
   for (const name of names) {
     let backend: BackendName | undefined;
     try {
-      backend = records.get(name).backend;
-      observed.push({ name, backend, ...(await holder.read(backend, () => read(name))) });
+      const own = (backend = records.get(name).backend);
+      observed.push({ name, backend, ...(await holder.read(own, () => read(name, own))) });
     } catch (thrown) {
       // Every other object would wait for the same lock.
       if (thrown instanceof LockTimeout) throw thrown;
@@ -61,16 +61,15 @@ async function observeEach<T extends { id: string; name: string }, Seen extends 
 }
 
 /** The counter's settings with its values. */
-export async function observeCounter(name: string, query: CounterQuery): Promise<CounterReading> {
-  const result = await asReading(() => readCounter(name, query));
-  return { counter: counterRecords.get(name).object, result };
-}
+export const observeCounter = (name: string, query: CounterQuery, backends?: BackendName[]): Promise<CounterReading> =>
+  asReading(() => readWithSettings(name, query, backends));
 
 export const observeCounters = (
   query: CounterQuery,
   names = counterRecords.names(),
   holder = new HolderObserver(),
-): Promise<ObservedCounter[]> => observeEach(counterRecords, names, holder, (name) => observeCounter(name, query));
+): Promise<ObservedCounter[]> =>
+  observeEach(counterRecords, names, holder, (name, backend) => observeCounter(name, query, [backend]));
 
 const observeNotifiers = (holder: HolderObserver): Promise<ObservedNotifier[]> =>
   observeEach(notifierRecords, notifierRecords.names(), holder, (name) =>

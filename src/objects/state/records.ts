@@ -68,8 +68,8 @@ export class RecordStore<T extends { id: string; name: string }> {
     return `${this.noun}s`;
   }
 
-  private pathOf(name: string): string {
-    return join(stateSubdirectory(this.directoryName), `${checkName(name)}.json`);
+  private pathOf(name: string, directory = stateSubdirectory(this.directoryName)): string {
+    return join(directory, `${checkName(name)}.json`);
   }
 
   names(): string[] {
@@ -81,8 +81,9 @@ export class RecordStore<T extends { id: string; name: string }> {
 
   find(name: string): Stored<T> | undefined {
     checkName(name);
-    if (!existingStateSubdirectory(this.directoryName)) return undefined;
-    const path = this.pathOf(name);
+    const directory = existingStateSubdirectory(this.directoryName);
+    if (!directory) return undefined;
+    const path = this.pathOf(name, directory);
     const text = usingState(() => unlessErrno(["ENOENT"], () => readFileSync(path, "utf8")));
     if (text === undefined) return undefined;
     const fields = parseFields(text);

@@ -128,13 +128,16 @@ export class BpfMap extends BpfObject {
     if (count > 0) bpf("MAP_DELETE_BATCH", abi.mapBatchAttr.encode({ map_fd: this.fd, keys: addressOf(keys), count }));
   }
 
-  /** Walks a hash map. Each batch reuses the buffers of the one before. */
+  /** Walks a hash map. Most maps hold few keys, so batches start small. One may reuse the buffers of the one before. */
   *batches(keySize: number, valueSize: number): Generator<{ keys: Buffer; values: Buffer; count: number }> {
-    const capacity = Math.max(MIN_BATCH_ENTRIES, Math.floor(BATCH_BYTES / (keySize + valueSize)));
-    const keys = Buffer.alloc(capacity * keySize);
-    const values = Buffer.alloc(capacity * valueSize);
+    const most = Math.max(MIN_BATCH_ENTRIES, Math.floor(BATCH_BYTES / (keySize + valueSize)));
+    let [capacity, keys, values] = [0, Buffer.alloc(0), Buffer.alloc(0)];
     const position = Buffer.alloc(8);
     for (let first = true, more = true; more; first = false) {
+      if (capacity < most) {
+        capacity = Math.min(most, Math.max(MIN_BATCH_ENTRIES, capacity * 8));
+        [keys, values] = [Buffer.alloc(capacity * keySize), Buffer.alloc(capacity * valueSize)];
+      }
       const attr = abi.mapBatchAttr.encode({
         in_batch: first ? 0 : addressOf(position),
         out_batch: addressOf(position),

@@ -31,6 +31,7 @@ const MAX_BANK_BYTES = 1024 ** 3;
 const KERNEL_BYTES_PER_KEY = 72;
 /** A reset deletes keys of up to this size in all in one call, which no signal cuts short. */
 const DELETION_BYTES = 16 * 1024 ** 2;
+const MANY_KEYS = 16_384;
 
 export function createKeyedBank(maxKeys: number, keySize: number, valueSize: number): BpfMap {
   // The kernel takes a map's memory all at once, and would sooner kill other processes than say no.
@@ -80,6 +81,8 @@ export function sortBanks(selector: BpfMap, first: BpfMap, second: BpfMap | unde
 /** The keys and values of a bank that is read whole, by the key's bytes. */
 type Contents = Map<string, BigInt64Array>;
 
+type Visitor = (keys: Buffer, keyAt: number, words: BigInt64Array, at: number) => void;
+
 /** Keyed cells, in per-CPU hash maps. */
 export class HashCells {
   private readonly cpuCount = possibleCpuCount();
@@ -117,20 +120,22 @@ export class HashCells {
     return { cell: this.cell, prepare, find };
   }
 
-  private walk(bank: BpfMap, visit: (keys: Buffer, keyAt: number, words: BigInt64Array, at: number) => void): void {
+  private walk(bank: BpfMap, visit: Visitor, isDone?: () => boolean): void {
     const { layout, wordsPerKey } = this;
     for (const { keys, values, count } of bank.batches(layout.size, wordsPerKey * WORD)) {
       const words = new BigInt64Array(values.buffer, values.byteOffset, count * wordsPerKey);
       for (let entry = 0; entry < count; entry++) visit(keys, entry * layout.size, words, entry * wordsPerKey);
+      if (isDone?.()) return;
     }
   }
 
-  private contents(bank: BpfMap | undefined): Contents {
+  /** It stops once it has more than `enough` keys. */
+  private contents(bank: BpfMap | undefined, enough = Infinity): Contents {
     const contents: Contents = new Map();
-    if (!bank) return contents;
-    this.walk(bank, (keys, keyAt, words, at) => {
+    const copy: Visitor = (keys, keyAt, words, at) => {
       contents.set(keys.toString("latin1", keyAt, keyAt + this.layout.size), words.slice(at, at + this.wordsPerKey));
-    });
+    };
+    if (bank) this.walk(bank, copy, () => contents.size > enough);
     return contents;
   }
 
@@ -169,7 +174,10 @@ export class HashCells {
   }
 
   read({ active, idle }: Omit<Banks, "selector">, reader: Reader): void {
-    this.collect(active, this.contents(idle), reader);
+    // A reset that failed, or is under way, leaves most keys in the idle bank. Then it is the other that is copied.
+    const leftovers = this.contents(idle, MANY_KEYS);
+    if (idle && leftovers.size > MANY_KEYS) this.collect(idle, this.contents(active), reader);
+    else this.collect(active, leftovers, reader);
   }
 
   take({ selector, active, idle }: Banks & { idle: BpfMap }, reader: Reader): Taken {
