@@ -21,12 +21,13 @@ delete process.env.NODE_OPTIONS;
 
 const number = (value) => value.toLocaleString("en-US", { maximumSignificantDigits: 3 });
 
-function tableRow({ name, unit, value, peer, peerValue, atMost, atLeast }) {
-  const result = peer ? value / peerValue : value;
+function tableRow({ name, unit, value, peer, peerValue, ratio, margin, atMost, atLeast }) {
+  const result = ratio ?? (peer ? value / peerValue : value);
   const met = result <= (atMost ?? Infinity) && result >= (atLeast ?? -Infinity);
   const bound = atMost === undefined ? atLeast && `at least ${atLeast}` : `at most ${atMost}`;
   const target = bound ? `${bound}${peer ? "" : ` ${unit}`}${met ? "" : ", **missed**"}` : "";
-  const beside = peer ? [`${peer}: ${number(peerValue)} ${unit}`, result.toFixed(2)] : ["", ""];
+  const within = margin === undefined ? "" : ` ± ${margin.toFixed(2)}`;
+  const beside = peer ? [`${peer}: ${number(peerValue)} ${unit}`, result.toFixed(2) + within] : ["", ""];
   return `| ${[name, `${number(value)} ${unit}`, ...beside, target].join(" | ")} |`;
 }
 

@@ -16,15 +16,33 @@ export function execute([command, ...args], options = {}) {
   return { stdout: result.stdout, stderr: result.stderr, ms };
 }
 
-/** The lowest result of each contender, taking turns so that noise on the machine falls on all alike. */
-export async function bestInterleaved(rounds, contenders) {
-  const best = {};
+/** The results of each contender by round, taking turns so that noise on the machine falls on all alike. */
+export async function inTurns(rounds, contenders) {
+  const results = {};
   for (let round = 0; round < rounds; round++) {
-    for (const [name, measure] of Object.entries(contenders)) {
-      best[name] = Math.min(best[name] ?? Infinity, await measure());
-    }
+    for (const [name, measure] of Object.entries(contenders)) (results[name] ??= []).push(await measure());
   }
-  return best;
+  return results;
+}
+
+/** The lowest result of each contender. */
+export async function bestInterleaved(rounds, contenders) {
+  const results = Object.entries(await inTurns(rounds, contenders));
+  return Object.fromEntries(results.map(([name, values]) => [name, Math.min(...values)]));
+}
+
+const ascending = (values) => values.toSorted((a, b) => a - b);
+const median = (values) => (ascending(values)[values.length >> 1] + ascending(values)[(values.length - 1) >> 1]) / 2;
+
+/**
+ * The members of a figure whose two sides were measured in the same rounds. Its ratio is the median of those of the
+ * rounds, so that a machine that changes its speed does not move it. `margin` is half its 95% confidence interval.
+ */
+export function paired(values, peerValues) {
+  const ratios = ascending(values.map((value, round) => value / peerValues[round]));
+  const outside = Math.max(0, Math.floor(ratios.length / 2 - Math.sqrt(ratios.length)));
+  const margin = (ratios.at(-1 - outside) - ratios[outside]) / 2;
+  return { value: median(values), peerValue: median(peerValues), ratio: median(ratios), margin };
 }
 
 /** Peak resident memory of a command, in MB, by GNU time. */

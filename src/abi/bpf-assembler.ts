@@ -5,16 +5,10 @@ import {
   INSTRUCTION_SIZE,
   JUMP_ALWAYS,
   Label,
-  type GlobalRoutine,
+  type Assembled,
   type Instruction,
   type Listing,
 } from "./bpf-instructions.ts";
-
-export interface Assembled {
-  code: Buffer;
-  /** In order, each with the slot at which it begins. */
-  routines: { slot: number; global: GlobalRoutine | undefined }[];
-}
 
 function flatten(listing: Listing, instructions: Instruction[], places: Map<Label, number>): void {
   if (listing === false) return;
@@ -63,16 +57,21 @@ export function assemble(listing: Listing): Assembled {
   }
 
   const slots = [0];
-  instructions.forEach(({ opcode, target, high }, at) => {
+  instructions.forEach(({ opcode, target, high, verbatim }, at) => {
     if (opcode === JUMP_ALWAYS && target && placeOf(target) === at + 1) kept[at] = 0;
-    slots.push((slots[at] ?? 0) + (kept[at] ? (high === undefined ? 1 : 2) : 0));
+    const size = verbatim ? verbatim.code.length / INSTRUCTION_SIZE : high === undefined ? 1 : 2;
+    slots.push((slots[at] ?? 0) + (kept[at] ? size : 0));
   });
 
   const code = Buffer.alloc((slots.at(-1) ?? 0) * INSTRUCTION_SIZE);
-  instructions.forEach(({ opcode, dst, src, offset, imm, high, target }, at) => {
+  const starts = new Map<number, Assembled["routines"][number]["global"]>();
+  instructions.forEach(({ opcode, dst, src, offset, imm, high, target, routine, verbatim }, at) => {
     if (!kept[at]) return;
     const slot = slots[at] ?? 0;
     const start = slot * INSTRUCTION_SIZE;
+    if (routine) starts.set(slots[placeOf(target as Label)] ?? 0, routine.global);
+    for (const inner of verbatim?.routines ?? []) starts.set(slot + inner.slot, inner.global);
+    if (verbatim) return void verbatim.code.copy(code, start);
     code[start] = opcode;
     code[start + 1] = dst | (src << 4);
     const distance = target && (slots[placeOf(target)] ?? 0) - slot - 1;
@@ -80,7 +79,5 @@ export function assemble(listing: Listing): Assembled {
     code.writeInt32LE(opcode === CALL ? (distance ?? imm) : imm, start + 4);
     if (high !== undefined) code.writeInt32LE(high, start + 12);
   });
-  const calls = instructions.filter(({ routine }, at) => routine && kept[at]);
-  const starts = new Map(calls.map(({ target, routine }) => [slots[placeOf(target as Label)] ?? 0, routine?.global]));
   return { code, routines: [...starts].map(([slot, global]) => ({ slot, global })).sort((a, b) => a.slot - b.slot) };
 }

@@ -15,6 +15,14 @@ export interface Instruction {
   high?: number;
   target?: Label;
   routine?: Routine;
+  /** Code that stands in place of this instruction. */
+  verbatim?: Assembled;
+}
+
+export interface Assembled {
+  code: Buffer;
+  /** In order, each with the slot at which it begins. */
+  routines: { slot: number; global: GlobalRoutine | undefined }[];
 }
 
 /** A function inside a program. However often it is called, it is generated once, so its name must tell its code. */
@@ -44,6 +52,7 @@ const FROM_REGISTER = 0x08;
 export const JUMP_ALWAYS = 0x05;
 export const CALL = 0x85;
 export const EXIT = 0x95;
+const WIDE_LOAD = 0x18;
 const widthBits: Record<Width, number> = { 1: 0x10, 2: 0x08, 4: 0x00, 8: 0x18 };
 const numberOf = (register: Register): number => Number(register.slice(1));
 
@@ -121,7 +130,7 @@ export const exchange = atomic(0xe1);
 export const compareAndExchange = atomic(0xf1);
 
 const wideLoad = (dst: Register, kind: number, imm: number, high: number): Instruction => ({
-  ...instruction(0x18, dst, imm),
+  ...instruction(WIDE_LOAD, dst, imm),
   src: kind,
   high,
 });
@@ -181,7 +190,20 @@ export const callRoutine = (name: string, generate: () => Listing, global?: Glob
   routine: { name, generate, global },
 });
 
+/** Code that was assembled earlier, with its routines. */
+export const verbatim = (assembled: Assembled): Instruction => ({ ...instruction(0, "r0", 0), verbatim: assembled });
+
 export const callKernelFunction = (btfId: number): Instruction => ({ ...instruction(CALL, "r0", btfId), src: 2 });
+
+/** A copy of assembled code in which each map's descriptor is what `replace` gives for it. */
+export function withMaps(code: Buffer, replace: (descriptor: number) => number): Buffer {
+  const copy = Buffer.from(code);
+  for (let at = 0; at < copy.length; at += INSTRUCTION_SIZE) {
+    const loadsMap = copy[at] === WIDE_LOAD && copy.readUInt8(at + 1) >> 4 !== 0;
+    if (loadsMap) copy.writeInt32LE(replace(copy.readInt32LE(at + 4)), at + 4);
+  }
+  return copy;
+}
 
 const LOAD_CLASS = 1;
 const STORE_CLASSES = [2, 3];

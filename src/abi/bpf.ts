@@ -11,6 +11,7 @@ export const BpfCommand = {
   OBJ_GET: 7,
   PROG_TEST_RUN: 10,
   MAP_GET_NEXT_ID: 12,
+  MAP_GET_FD_BY_ID: 14,
   OBJ_GET_INFO_BY_FD: 15,
   RAW_TRACEPOINT_OPEN: 17,
   BTF_LOAD: 18,
@@ -141,11 +142,22 @@ export const uprobeMultiAttr = struct({
 });
 
 export const mapInfo = struct({ type: u32, id: u32, key_size: u32, value_size: u32, max_entries: u32 });
-export const programInfo = struct({ type: u32, id: u32, unused: bytes(200), recursion_misses: u64 });
+export const namedMapInfo = struct({ map: mapInfo, map_flags: u32, name: objectName });
+export const programInfo = struct({
+  type: u32,
+  id: u32,
+  unused: bytes(44),
+  nr_map_ids: u32,
+  map_ids: u64,
+  name: objectName,
+  alsoUnused: bytes(128),
+  recursion_misses: u64,
+});
 
-export const LinkType = { PERF_EVENT: 7, KPROBE_MULTI: 8 } as const;
+export const LinkType = { RAW_TRACEPOINT: 1, PERF_EVENT: 7, KPROBE_MULTI: 8 } as const;
 export const PerfLinkType = { KPROBE: 3, KRETPROBE: 4 } as const;
 export const linkInfo = struct({ type: u32, id: u32, prog_id: u32 });
+export const rawTracepointLinkInfo = struct({ link: linkInfo, tp_name: u64, tp_name_len: u32 });
 export const kprobeMultiLinkInfo = struct({ link: linkInfo, addrs: u64, count: u32, flags: u32, missed: u64 });
 export const kprobeLinkInfo = struct({
   link: linkInfo,

@@ -1,5 +1,5 @@
 /** BPF Type Format, in which the kernel describes its own types and functions. */
-import type { Assembled } from "./bpf-assembler.ts";
+import type { Assembled } from "./bpf-instructions.ts";
 import { struct, u16, u32, u8 } from "./layout.ts";
 
 export const BTF_MAGIC = 0xeb9f;

@@ -1,4 +1,4 @@
-import type { Counters, KeyedShape, Reading, ReadRequest, RowSink } from "./counter.ts";
+import type { Counter, Counters, KeyedShape, Reading, ReadRequest, RowSink } from "./counter.ts";
 import type { EventInfo } from "../query/event.ts";
 import type { Notifiers } from "./notifier.ts";
 import type { Probe } from "../query/probe.ts";
@@ -48,6 +48,8 @@ export interface BackendContext {
   ownDirectory(): string;
   /** One line for the user, on stderr. In the holder it goes to the log that `holder status` shows. */
   notice(message: string): void;
+  /** The record of a counter that an object names. */
+  counterNamed(name: string): Promise<Counter>;
 }
 
 /** Each src/backends/NAME/index.ts exports `createBackend(context): Backend`, which does no work of its own. */

@@ -14,6 +14,7 @@ let requestRole: ClientRole = "user";
 const contextOf = (name: BackendName): BackendContext => ({
   ownDirectory: () => stateSubdirectory(name),
   notice: announce,
+  counterNamed: async (counter) => (await import("./state/records.ts")).counterRecords.get(counter).object,
 });
 
 /** The back end in this process: for `run`, `list`, `diagnose` and whatever else needs no holder. */

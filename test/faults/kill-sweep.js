@@ -5,7 +5,8 @@ import { isThorough, mountsUnder } from "../support/index.js";
 import { underStrace } from "./killed-at.js";
 import { FAULT_TIMEOUT_MS, entriesOf, objectsInBackend, totalOf } from "./subjects.js";
 
-const TRACED = "bpf,openat,writev,epoll_pwait,mount,umount2,?rename,?renameat,?mkdir,?mkdirat,?unlink,?unlinkat,?rmdir";
+const TRACED =
+  "bpf,openat,writev,epoll_pwait,mount,umount2,?rename,?renameat,?mkdir,?mkdirat,?unlink,?unlinkat,?rmdir,?symlink,?symlinkat";
 
 function isChange(line, previous) {
   if (line.startsWith("bpf")) return /OBJ_PIN|LINK_CREATE|RAW_TRACEPOINT_OPEN|MAP_(UPDATE|DELETE)/.test(line);
@@ -32,7 +33,7 @@ async function stepsOf(box, args) {
 }
 
 /** Each change, its opposite, and how many rules the victim has before it; 0 is no victim. */
-function changesOf({ backend, hasNotifiers }, rule) {
+function changesOf({ backend, hasNotifiers, detachesDisabled }, rule) {
   const create = ["counter", "create", "victim", "--backend", backend, ...rule];
   const destroy = ["counter", "destroy", "victim"];
   const attach = ["counter", "attach", "victim", ...rule, "--token", "2"];
@@ -42,6 +43,15 @@ function changesOf({ backend, hasNotifiers }, rule) {
   return {
     "create and destroy": { noun: "counter", forth: create, back: destroy, rules: 0 },
     "attach and detach": { noun: "counter", setUp: create, forth: attach, back: detach, rules: 1 },
+    ...(detachesDisabled && {
+      "disable and enable": {
+        noun: "counter",
+        setUp: create,
+        forth: ["counter", "disable", "victim"],
+        back: ["counter", "enable", "victim"],
+        switches: true,
+      },
+    }),
     ...(hasNotifiers && {
       "add and remove": {
         noun: "notifier",
@@ -54,18 +64,19 @@ function changesOf({ backend, hasNotifiers }, rule) {
   };
 }
 
-/** The victim's rules as the next command sees them, after checking that the back end agrees. */
-async function consistentRules(box, subject, { noun }, hit) {
+/** 1 if the next command sees the change as made and 0 if not, after checking that the back end agrees. */
+async function consistentState(box, subject, { noun, rules, switches }, hit) {
   const listed = (await box.json([noun, "list"]))[`${noun}s`];
-  expect(listed.filter(({ state }) => state !== "enabled")).toEqual([]);
+  const isOff = switches && listed.some(({ name, state }) => name === "victim" && state === "disabled");
+  expect(listed.filter(({ state }) => state !== "enabled")).toHaveLength(isOff ? 1 : 0);
   const records = ["counters", "notifiers"].flatMap((directory) => entriesOf(box.path("state", directory)));
   expect(await objectsInBackend(box, subject)).toBe(records.length);
   expect(readdirSync(box.path("state/changing"))).toEqual([]);
   const victim = listed.find(({ name }) => name === "victim");
   await hit();
   if (!victim || noun === "notifier") return victim ? 1 : 0;
-  expect(await totalOf(box, "victim", "--reset")).toBe(victim.rules.length * 10);
-  return victim.rules.length;
+  expect(await totalOf(box, "victim", "--reset")).toBe(isOff ? 0 : victim.rules.length * 10);
+  return switches ? Number(isOff) : victim.rules.length - rules;
 }
 
 /** With `stride` N, only each Nth step is tried. */
@@ -77,6 +88,7 @@ export function killSweepTests(subject, usually = {}) {
       const target = await subject.target(box);
       const change = changesOf(subject, target.rule)[title];
       await box.ok(["counter", "create", "bystander", "--backend", subject.backend, ...target.rule]);
+      const endFlood = await subject.flood?.(box);
       if (change.setUp) await box.ok(change.setUp);
       let hits = 0;
       const hit = () => ((hits += 10), target.hit(10));
@@ -98,11 +110,12 @@ export function killSweepTests(subject, usually = {}) {
         }
         const injection = `inject=${step.name}:signal=KILL:when=${step.when}`;
         if ((await underStrace(box, ["-e", `trace=${step.name}`, "-e", injection], args)).status !== 0) kills++;
-        state = (await consistentRules(box, subject, change, hit)) - change.rules;
+        state = await consistentState(box, subject, change, hit);
         expect([0, 1], injection).toContain(state);
       }
       expect(kills).toBeGreaterThanOrEqual(6 / stride);
       expect(await totalOf(box, "bystander")).toBe(hits);
+      await endFlood?.();
       for (const args of [
         ["notifier", "remove"],
         ["counter", "destroy"],

@@ -4,6 +4,8 @@
  */
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
+import { expect } from "vitest";
+import { startPuppet } from "../kernel/puppet.js";
 import { isThorough, kernelTest, onDemand } from "../support/index.js";
 
 export const entriesOf = (directory) => (existsSync(directory) ? readdirSync(directory) : []);
@@ -16,7 +18,18 @@ function kernelSubject(backend, probe, verb, hasNotifiers) {
   return { backend, test: kernelTest, target, hasNotifiers };
 }
 
-export const bpf = kernelSubject("bpf", "syscall:lseek", "calls", true);
+/** Counts a flood on two CPUs, in the pack that later rules join. The result ends it, and checks the count. */
+async function flood(box) {
+  const puppets = [await startPuppet(box), await startPuppet(box)];
+  await box.ok(["counter", "create", "flood", "-e", "syscall:getppid", "--pid", puppets.map(({ pid }) => pid)]);
+  for (const [cpu, puppet] of puppets.entries()) await puppet.tell(`cpu ${cpu}`, "flood");
+  return async () => {
+    const made = await Promise.all(puppets.map((puppet) => puppet.tell("calm")));
+    expect(await totalOf(box, "flood")).toBe(Number(made[0]) + Number(made[1]));
+  };
+}
+
+export const bpf = { ...kernelSubject("bpf", "syscall:lseek", "calls", true), detachesDisabled: true, flood };
 export const lttng = kernelSubject("lttng", "syscall:lseek", "calls", true);
 export const perf = kernelSubject("perf", "perf:page-faults", "faults", false);
 

@@ -129,9 +129,13 @@ describe.each(releases)("the pins of release %s", (commit) => {
     await round();
     await expectRounds(["--reset"], 5, { sums: 4, paused: 1, coalesced: 4 });
 
+    const attached = async () => (await present.json("doctor --backend bpf")).backends[0].bystanders;
+    expect((await attached()).unshared_programs).toBeGreaterThan(5);
     await present.json("counter disable --all");
+    expect(await attached()).toMatchObject({ dispatchers: 0, unshared_programs: 0, other_probes: 0 });
     await round();
     await present.json("counter enable --all");
+    expect(await attached()).toMatchObject({ dispatchers: 2, unshared_programs: 0 });
     await round();
     await forEach((name) => present.json(`counter detach ${name} --token 1`));
     await round();

@@ -9,6 +9,7 @@ import { tracefsIsReadable, tracefsUnreadable } from "../../sys/kernel/tracefs.t
 import { ensurePermitted, explained, kernelMemoryForbidden, kprobesForbidden } from "./failures.ts";
 import { describeKernel, kernelAtLeast, kernelTypes, type Kernel } from "./kernel.ts";
 import { loadGenerated } from "./attach/load.ts";
+import { bystanders, bystandersText } from "./dispatch/bystanders.ts";
 import { Pins } from "./named/pins.ts";
 import { typedProgramKind } from "./attach/links.ts";
 import { linkKprobes, linkUprobes, kernelHas } from "../../sys/kernel/bpf-links.ts";
@@ -73,6 +74,8 @@ export function diagnose(context: BackendContext): Promise<Diagnosis> {
     ensurePermitted();
     const kernel = describeKernel(context);
     loadGenerated(emptyProgram, typedProgramKind("sys_enter", kernel), kernel).close();
-    return { works: true, summary: `eBPF on Linux ${release()}`, features: features(context, kernel), versions };
+    const cost = bystanders(context);
+    const all = [...features(context, kernel), { name: "bystanders", works: true, detail: bystandersText(cost) }];
+    return { works: true, summary: `eBPF on Linux ${release()}`, features: all, versions, bystanders: cost };
   }).catch((error: unknown) => failedDiagnosis(error, versions));
 }

@@ -21,6 +21,9 @@ const members = [
   "task_struct.static_prio",
   "task_struct.start_boottime",
   "task_struct.mm",
+  "task_struct.bpf_storage",
+  "task_struct.cred",
+  "cred.uid",
   "mm_struct.env_end",
   "pid.level",
   "pid.numbers",
@@ -30,7 +33,6 @@ const members = [
 
 /** These members are measured only where `lookupsMayFail`. */
 const storageMembers = [
-  "task_struct.bpf_storage",
   "bpf_local_storage.list",
   "bpf_local_storage_elem.snode",
   "bpf_local_storage_elem.sdata",
@@ -133,7 +135,7 @@ const valueMembers = [
   "sigpending.signal",
 ] as const;
 
-const typedTracepoints = ["sys_enter", "sys_exit", "sched_process_fork", "sched_process_exec"] as const;
+export const typedTracepoints = ["sys_enter", "sys_exit", "sched_process_fork", "sched_process_exec"] as const;
 
 export type Member = (typeof members | typeof storageMembers)[number];
 export type OptionalMember = (typeof optionalMembers)[number];

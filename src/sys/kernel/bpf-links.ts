@@ -3,7 +3,7 @@ import { existsSync, openSync, readFileSync } from "node:fs";
 import * as abi from "../../abi/bpf.ts";
 import { assemble } from "../../abi/bpf-assembler.ts";
 import { exit, mov } from "../../abi/bpf-instructions.ts";
-import type { InputOf } from "../../abi/layout.ts";
+import { untilNul, type InputOf } from "../../abi/layout.ts";
 import { MAP_PRIVATE, PROT_READ } from "../../abi/linux.ts";
 import type { perfEventAttr } from "../../abi/perf-event.ts";
 import { closingAfter } from "../../common/cleanup.ts";
@@ -134,6 +134,14 @@ export function mapForProbing(path: string, at: readonly UprobeLocation[]): { cl
 export function mapPrivately(fd: number, size: bigint, offset: bigint): { address: bigint; close(): void } {
   const address = callLong("mmap", 0, size, PROT_READ, MAP_PRIVATE, fd, offset);
   return { address, close: () => void call("munmap", address, size) };
+}
+
+/** Undefined for a link to anything but a raw tracepoint. */
+export function tracepointOf(link: BpfObject): string | undefined {
+  if (link.info(abi.linkInfo).type !== abi.LinkType.RAW_TRACEPOINT) return undefined;
+  const name = Buffer.alloc(256);
+  link.info(abi.rawTracepointLinkInfo, { tp_name: addressOf(name), tp_name_len: name.length });
+  return untilNul(name).toString();
 }
 
 /** A program does not run inside itself, nor one on a perf event inside any other. */

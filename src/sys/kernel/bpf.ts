@@ -1,7 +1,6 @@
 /** bpf(2): maps, programs, links and their pins. Failures are SystemErrors. */
 import * as abi from "../../abi/bpf.ts";
-import { INSTRUCTION_SIZE } from "../../abi/bpf-instructions.ts";
-import type { Assembled } from "../../abi/bpf-assembler.ts";
+import { INSTRUCTION_SIZE, type Assembled } from "../../abi/bpf-instructions.ts";
 import { routineTypes, taskStorageTypes } from "../../abi/btf.ts";
 import { encodeValue, u32, untilNul, type InputOf, type Members, type Struct } from "../../abi/layout.ts";
 import { errnoOf, unlessErrno } from "../../common/errors.ts";
@@ -23,9 +22,12 @@ export class BpfObject extends Descriptor {
     bpf("OBJ_PIN", abi.objectAttr.encode({ pathname: addressOf(cString(path)), bpf_fd: this.fd }));
   }
 
-  /** Members that this kernel does not know read as 0. */
-  info<M extends Members>(layout: Struct<M>): ReturnType<Struct<M>["decode"]> {
-    const info = layout.encode();
+  /** Members that this kernel does not know read as 0. `buffers` are the members that say where it may write more. */
+  info<M extends Members>(
+    layout: Struct<M>,
+    buffers?: Parameters<Struct<M>["encode"]>[0],
+  ): ReturnType<Struct<M>["decode"]> {
+    const info = layout.encode(buffers);
     bpf("OBJ_GET_INFO_BY_FD", abi.infoAttr.encode({ bpf_fd: this.fd, info_len: info.length, info: addressOf(info) }));
     return layout.decode(info);
   }
@@ -58,6 +60,11 @@ const MAX_STALLED_UPDATES = 1000;
 export class BpfMap extends BpfObject {
   static override open(path: string): BpfMap {
     return new BpfMap(openPin(path));
+  }
+
+  /** It takes CAP_SYS_ADMIN. */
+  static withId(id: number): BpfMap {
+    return new BpfMap(bpf("MAP_GET_FD_BY_ID", abi.nextIdAttr.encode({ start_id: id })));
   }
 
   private static fromAttr(name: string, attr: InputOf<typeof abi.mapCreateAttr>): BpfMap {
@@ -222,6 +229,14 @@ function loadCode(
       throw new VerifierError(errno, untilNul(log).toString());
     }
   }
+}
+
+export const MAX_MAPS_OF_A_PROGRAM = 64;
+
+export function mapIdsOf(program: BpfObject): number[] {
+  const ids = new Uint32Array(MAX_MAPS_OF_A_PROGRAM);
+  const buffer = { nr_map_ids: ids.length, map_ids: addressOf(new Uint8Array(ids.buffer)) };
+  return [...ids.subarray(0, program.info(abi.programInfo, buffer).nr_map_ids)];
 }
 
 /** Runs a raw tracepoint program once, in this thread, and gives its result. */

@@ -59,6 +59,9 @@ export function warnOfSwaps(hook: Hook, keptToScope: boolean): void {
   );
 }
 
+/** Puts a program behind the dispatcher of that tracepoint. False if it needs a link of its own. */
+export type Dispatch = (program: ProgramGenerator, tracepoint: TypedTracepoint) => boolean;
+
 /** Attached programs. They stay attached until `cleanup` closes them, or beyond that if they have been pinned. */
 export class AttachedPrograms {
   readonly programs: BpfObject[] = [];
@@ -73,11 +76,13 @@ export class AttachedPrograms {
     readonly kernel: Kernel,
     readonly shared: SharedMaps,
     readonly cleanup: Cleanup,
+    private readonly dispatch?: Dispatch,
   ) {
     cleanup.defer(() => this.links.forEach((link) => link.close()));
   }
 
   attach({ hook, ...generator }: HookProgram, perProcess = false): void {
+    if (hook.kind === "syscall" && this.dispatch?.(generator, `sys_${hook.phase}`)) return;
     const program = this.cleanup.own(loadGenerated(generator, programKindOf(hook, this.kernel), this.kernel));
     const before = this.links.length;
     try {
@@ -114,7 +119,13 @@ export class AttachedPrograms {
     for (const link of links) this.links.splice(this.links.indexOf(link), 1)[0]?.close();
   }
 
-  attachTyped(tracepoint: TypedTracepoint, name: string, generate: ProgramGenerator["generate"]): void {
+  attachTyped(
+    tracepoint: TypedTracepoint,
+    name: string,
+    generate: ProgramGenerator["generate"],
+    interest?: ProgramGenerator["interest"],
+  ): void {
+    if (this.dispatch?.({ name, generate, interest }, tracepoint)) return;
     this.links.push(linkDirectly(this.load({ name, generate }, typedProgramKind(tracepoint, this.kernel))));
   }
 

@@ -1,10 +1,11 @@
 /** Generates and loads the programs that a hook's rules need. */
-import { assemble, type Assembled } from "../../../abi/bpf-assembler.ts";
-import type { Listing } from "../../../abi/bpf-instructions.ts";
+import { assemble } from "../../../abi/bpf-assembler.ts";
+import type { Assembled, Listing } from "../../../abi/bpf-instructions.ts";
 import { Cleanup, closingAfter } from "../../../common/cleanup.ts";
 import { loadProgram, type BpfObject, type ProgramKind } from "../../../sys/kernel/bpf.ts";
 import { Environment, type Phase } from "../code/frame.ts";
 import { execSaverProgram } from "../code/exec-saver.ts";
+import { interestOf, type Interest } from "../code/interest.ts";
 import { ProgramCode, type ProgramSpec } from "../code/program.ts";
 import { tooComplex } from "../failures.ts";
 import type { Kernel } from "../kernel.ts";
@@ -16,11 +17,13 @@ export interface ProgramGenerator {
   name: string;
   phase?: Phase;
   generate(environment: Environment): Listing;
+  /** What a dispatcher goes by. A program without it has a link of its own. */
+  interest?(): Interest;
 }
 
 export type HookProgram = ProgramGenerator & { hook: Hook };
 
-function encode(listing: Listing): Assembled {
+export function encode(listing: Listing): Assembled {
   try {
     return assemble(listing);
   } catch (error) {
@@ -46,11 +49,13 @@ export function generatorsOf(spec: ProgramSpec): HookProgram[] {
     const entries: Hook = { ...hook, returns: false, identity: `${hook.identity} partner` };
     return [{ hook: entries, name: "depth", generate: (env) => new ProgramCode(spec, env).generateDepthCheck() }, main];
   }
-  if (hook.kind !== "syscall" || !calls) return [main];
+  if (hook.kind !== "syscall") return [main];
+  const onCalls = { ...main, interest: () => interestOf(spec, hook.phase) };
+  if (!calls) return [onCalls];
   const otherEnd: Hook = { ...hook, phase: phase === "enter" ? "exit" : "enter", identity: `${hook.identity} partner` };
-  if (phase === "enter") return [{ hook: otherEnd, name: "retry", phase: "retry", generate }, main];
-  return [
-    { hook: otherEnd, name: "save", phase: "enter", generate: (env) => execSaverProgram(spec, calls, env) },
-    main,
-  ];
+  const partner =
+    phase === "enter"
+      ? ({ name: "retry", phase: "retry", generate } as const)
+      : ({ name: "save", phase: "enter", generate: (env: Environment) => execSaverProgram(spec, calls, env) } as const);
+  return [{ ...partner, hook: otherEnd, interest: () => interestOf(spec, partner.name) }, onCalls];
 }

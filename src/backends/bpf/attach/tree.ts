@@ -1,6 +1,6 @@
 /** Following a tree of processes. A command's is all that `run` needs, so it loads nothing about other scopes. */
 import type { BpfMap } from "../../../sys/kernel/bpf.ts";
-import { followExec, followFork } from "../code/follow-tree.ts";
+import { followExec, followFork, ifMayHaveMark, ifThreadTakesOver } from "../code/follow-tree.ts";
 import { Mark, type ScopeMaps } from "../code/scope.ts";
 import type { AttachedPrograms } from "./attached-programs.ts";
 import { createMarks, markProcess } from "./marks.ts";
@@ -8,8 +8,19 @@ import { createMarks, markProcess } from "./marks.ts";
 /** Attaches the programs that pass marks on, and returns their map. `running` is for processes that exist already. */
 export function followTree(attached: AttachedPrograms, running?: { elders: BpfMap; wholeTree: boolean }): BpfMap {
   const maps = { marks: attached.cleanup.own(createMarks("marks")), control: attached.shared.control };
-  attached.attachTyped("sched_process_fork", "fork", (code) => followFork(maps, code, running?.wholeTree ?? false));
-  attached.attachTyped("sched_process_exec", "exec", (code) => followExec(maps, code, running?.elders));
+  const { elders, wholeTree = false } = running ?? {};
+  attached.attachTyped(
+    "sched_process_fork",
+    "fork",
+    (code) => followFork(maps, code, wholeTree),
+    () => ({ guard: wholeTree ? undefined : ifMayHaveMark }),
+  );
+  attached.attachTyped(
+    "sched_process_exec",
+    "exec",
+    (code) => followExec(maps, code, elders),
+    () => ({ guard: elders ? ifThreadTakesOver : ifMayHaveMark }),
+  );
   return maps.marks;
 }
 

@@ -120,7 +120,10 @@ export function loadContext(name: IntegerContext, environment: Environment, unre
     case "nice":
       return [load(4, "r0", TASK, offsets["task_struct.static_prio"]), sub("r0", DEFAULT_PRIO)];
     case "uid":
-      return [call("get_current_uid_gid"), narrow("r0", { bits: 32, signed: false })];
+      return [
+        [load(8, "r0", TASK, offsets["task_struct.cred"]), jumpIf("r0", "==", 0, unreadable)],
+        load(4, "r0", "r0", offsets["cred.uid"]),
+      ];
     case "cpu":
       return call("get_smp_processor_id");
     case "cgroup":

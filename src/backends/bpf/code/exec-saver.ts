@@ -3,13 +3,13 @@ import type { BpfMap } from "../../../sys/kernel/bpf.ts";
 import { begin, type Environment } from "./frame.ts";
 import type { ProgramSpec } from "./program.ts";
 import { requireScope } from "./scope.ts";
-import { identifyCall, onlyUnnamedAtExit, saveCall } from "./syscall-frame.ts";
+import { identifyCall, onlyAt, saveCall, unnamedAtExit } from "./syscall-frame.ts";
 
 /** For sys_enter, beside rules on exits: saves each call in some rule's scope that its exit will not name. */
 export function execSaverProgram({ rules, control }: ProgramSpec, calls: BpfMap, environment: Environment): Listing {
   const [save, noRoom, end] = [new Label(), new Label(), new Label()];
   return [
-    [begin, identifyCall("enter", environment.kernel), onlyUnnamedAtExit(end)],
+    [begin, identifyCall("enter", environment.kernel), onlyAt(unnamedAtExit(), end)],
     rules.map(({ scope }) => {
       const outside = new Label();
       return [requireScope(scope, environment, outside, noRoom), jump(save), outside];

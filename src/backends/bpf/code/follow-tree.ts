@@ -36,6 +36,18 @@ export interface TreeMaps {
 export const processKey = (pid: number, startTicks: number): bigint =>
   (BigInt(startTicks) << BigInt(PID_BITS)) | BigInt(pid);
 
+/** A guard. A process without task storage has no mark. */
+export const ifMayHaveMark = ({ kernel: { offsets } }: frame.Environment, target: Label): Listing => [
+  load(8, "r0", TASK, offsets["task_struct.group_leader"]),
+  [load(8, "r0", "r0", offsets["task_struct.bpf_storage"]), jumpIf("r0", "!=", 0, target)],
+];
+
+/** A guard for sched_process_exec, whose second argument is the id that the thread had before it became the leader. */
+export const ifThreadTakesOver = ({ kernel: { offsets } }: frame.Environment, target: Label): Listing => [
+  [load(8, "r0", CONTEXT, 8), load(4, "r1", TASK, offsets["task_struct.tgid"])],
+  jumpIf("r0", "!=", "r1", target),
+];
+
 /** Gives the task in r2 the mark in r8, and ends the program. */
 function markAndExit({ marks, control }: TreeMaps, done: Label, failed: Label): Listing {
   return [
@@ -48,13 +60,14 @@ function markAndExit({ marks, control }: TreeMaps, done: Label, failed: Label): 
 /** Falls through if no ancestor of the current task has a mark. The first task is its own parent. */
 function jumpIfDescendant(marks: BpfMap, { kernel: { offsets } }: frame.Environment, descendant: Label): Listing {
   const none = new Label();
-  const generation = [
+  const generation = (unmarked: Label): Listing => [
     load(8, SCRATCH, SCRATCH, offsets["task_struct.real_parent"]),
     load(8, SCRATCH, SCRATCH, offsets["task_struct.group_leader"]),
     [load(4, "r0", SCRATCH, offsets["task_struct.tgid"]), jumpIf("r0", "==", 0, none)],
-    [mov("r2", SCRATCH), taskValue(marks), jumpIf("r0", "!=", 0, descendant)],
+    [load(8, "r0", SCRATCH, offsets["task_struct.bpf_storage"]), jumpIf("r0", "==", 0, unmarked)],
+    [mov("r2", SCRATCH), taskValue(marks), jumpIf("r0", "!=", 0, descendant), unmarked],
   ];
-  return [mov(SCRATCH, TASK), Array<Listing>(MAX_GENERATIONS).fill(generation), none];
+  return [mov(SCRATCH, TASK), Array.from({ length: MAX_GENERATIONS }, () => generation(new Label())), none];
 }
 
 /**

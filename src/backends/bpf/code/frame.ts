@@ -35,21 +35,24 @@ export const FRAME = "r10";
 export const Slot = {
   /** A helper's key or output. */
   transfer: -8,
+  loopIndex: -16,
+  /** A test of the scope has this slot and the two above, and uses no other. */
+  scope: -24,
   /** Which of the hook's events this hit is. */
-  selector: -16,
-  syscallNumber: -24,
-  returnValue: -32,
+  selector: -32,
+  syscallNumber: -40,
+  returnValue: -48,
   /** The hash map that hits go to. */
-  bank: -40,
+  bank: -56,
   /** What was saved at this call's entry, or 0. */
-  savedCall: -48,
-  loopIndex: -56,
+  savedCall: -64,
   /** The six arguments of a system call, upwards from here. */
-  arguments: -104,
+  arguments: -112,
 } as const;
 
 const FIXED_STACK_BYTES = -Slot.arguments;
-const STACK_BYTES = 512;
+/** The kernel's 512, less the frame of a dispatcher that may call the program. */
+const STACK_BYTES = 512 - 32;
 
 /** Hands out room in the scratch area, which is on the stack if it fits and in a map if not. */
 export class Scratch {

@@ -47,8 +47,8 @@ export class PairedRule {
     return [expressions.readStrings(undefined), this.code.keep(expressions)];
   }
 
-  /** Goes on with the start's record in place. `fetchArguments` is for after a test of the scope, which overwrites them. */
-  take({ group }: ExpressionCode, to: Record<"done" | "skipped", Label>, fetchArguments: () => Listing): Listing {
+  /** Goes on with the start's record in place. */
+  take({ group }: ExpressionCode, to: Record<"done" | "skipped", Label>): Listing {
     const { rule, code, control, environment } = this;
     const { since } = code.pairing;
     const { done, skipped } = to;
@@ -65,10 +65,7 @@ export class PairedRule {
     const mayBeOurs = (): Listing =>
       since !== undefined && staysInProcess(since) && requireScope(rule.scope, environment, done, skipped);
     return [
-      [
-        code.take(matching, { outside: done, unreadable }, since !== undefined && [mayBeOurs(), fetchArguments()]),
-        jump(taken),
-      ],
+      [code.take(matching, { outside: done, unreadable }, mayBeOurs()), jump(taken)],
       [unreadable, mayBeOurs(), isEnabled, control.count("unreadable"), jump(done)],
       [taken, since !== undefined && isEnabled],
     ];

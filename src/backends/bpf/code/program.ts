@@ -119,7 +119,7 @@ export class ProgramCode {
     if (paired && starts.keeps) return this.eachGroup(rule, this.findScratch, (code) => paired.keep(code), paired);
     const setUp = [this.findScratch, rule.action.prepare?.(skipped) ?? false];
     const generate: GroupCode = (code, done) => [
-      paired?.take(code, { done, skipped }, () => this.fetchArguments(rule)) ?? false,
+      paired?.take(code, { done, skipped }) ?? false,
       this.count(rule, code, done),
     ];
     return this.eachGroup(rule, setUp, generate, paired);

@@ -103,10 +103,10 @@ function requireFirstOrLater(
   ];
 }
 
-/** A process's name is its first thread's. It is copied to the slots of two arguments that are fetched later, if at all. */
+/** A process's name is its first thread's. */
 function requireName(glob: string, environment: Environment, outside: Label): Listing {
   const { offsets } = environment.kernel;
-  const name = { base: FRAME, offset: Slot.arguments, width: COMM_WIDTH, tag: undefined } as const;
+  const name = { base: FRAME, offset: Slot.scope, width: COMM_WIDTH, tag: undefined } as const;
   const inside = new Label();
   return [
     load(8, "r2", TASK, offsets["task_struct.group_leader"]),

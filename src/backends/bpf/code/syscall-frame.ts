@@ -5,7 +5,7 @@ import { BpfMap } from "../../../sys/kernel/bpf.ts";
 import type { Kernel } from "../kernel.ts";
 import type { HookOf, Hook } from "../probes/hook.ts";
 import { WORD } from "../maps/rows.ts";
-import { CONTEXT, copy, copyComm, FRAME, narrow, Slot, TASK, taskValue, type Environment } from "./frame.ts";
+import { CONTEXT, copy, copyComm, FRAME, narrow, Slot, TASK, taskValue, zero, type Environment } from "./frame.ts";
 import { DEFERRED_CALL_WITH_VALUES, keptValuesOf } from "./kept-values.ts";
 import { argumentWords, deferredCall, savedCall } from "./saved-calls.ts";
 import { jumpIfLocked } from "./task-storage.ts";
@@ -13,6 +13,7 @@ import { type HookPlan, readsUserStrings } from "../probes/hook-plan.ts";
 
 /** A selector is a call's index in the event table. Each ABI has one for each number, and a last for all beyond. */
 const SELECTORS_PER_ABI = 1024;
+export const SELECTORS = 2 * SELECTORS_PER_ABI;
 const ENOSYS = 38;
 
 export { deferredCall };
@@ -27,13 +28,14 @@ export interface SavedCallMaps {
 const firstSelector = ({ abi }: SyscallEvent): number => (abi === "compat" ? SELECTORS_PER_ABI : 0);
 export const eventsNamed = (name: string): readonly SyscallEvent[] => syscallEvents({ kind: "syscall", name });
 
-const selectorOf = (event: SyscallEvent): number => firstSelector(event) + (event.number ?? SELECTORS_PER_ABI - 1);
+export const selectorOf = (event: SyscallEvent): number =>
+  firstSelector(event) + (event.number ?? SELECTORS_PER_ABI - 1);
 
 const trampolineSelectors = (): number[] => eventsNamed("u*probe").filter(isTrampolineCall).map(selectorOf);
 
 /** Spreads a value for each of `events` over the selectors that stand for it. The others get 0. */
 export function bySelector({ events, hasEveryCall }: HookOf<"syscall">, values: Uint32Array): Uint32Array {
-  const table = new Uint32Array(2 * SELECTORS_PER_ABI);
+  const table = new Uint32Array(SELECTORS);
   const unknown = events.filter(({ number }) => number === undefined);
   for (const event of unknown)
     table.fill(values[events.indexOf(event)] ?? 0, firstSelector(event), selectorOf(event) + 1);
@@ -58,6 +60,15 @@ const lookalikeSelectors = (): number[] =>
           .map(selectorOf),
       );
 
+/** The calls whose exit will not tell which call it was. */
+export const unnamedAtExit = (): number[] => [...execSelectors(), ...trampolineSelectors()];
+
+/** What a call may pass for at its exit, whatever it was at its entry. */
+export const exitAliases = (): number[] => [
+  ...unnamedAtExit(),
+  ...["rt_sigreturn", "unknown"].flatMap(eventsNamed).map(selectorOf),
+];
+
 /** Whether the rules need a second program, at the other end of the system call. */
 export function needsSavedCalls(hook: Hook, rules: readonly { plan: HookPlan }[]): boolean {
   if (hook.kind !== "syscall") return false;
@@ -73,7 +84,7 @@ export const createSavedCalls = (hook: Hook): BpfMap =>
   BpfMap.taskStorage("calls", defersCalls(hook) ? DEFERRED_CALL_WITH_VALUES : savedCall.size);
 
 /** Goes on only at a call that has one of these selectors. */
-function onlyAt(selectors: readonly number[], other: Label): Listing {
+export function onlyAt(selectors: readonly number[], other: Label): Listing {
   const found = new Label();
   const tests = selectors.map((selector) => jumpIf("r1", "==", selector, found));
   return [load(8, "r1", FRAME, Slot.selector), tests, jump(other), found];
@@ -81,10 +92,6 @@ function onlyAt(selectors: readonly number[], other: Label): Listing {
 
 export const onlyAtCalls = (calls: readonly SyscallEvent[], other: Label): Listing =>
   onlyAt(calls.map(selectorOf), other);
-
-/** At an entry: goes on only at a call whose exit will not tell which call it was. */
-export const onlyUnnamedAtExit = (other: Label): Listing =>
-  onlyAt([...execSelectors(), ...trampolineSelectors()], other);
 
 /** rt_sigreturn leaves -1 as its number; a real call of that number fails with ENOSYS. */
 function nameSigreturn(abi: SyscallEvent["abi"]): Listing {
@@ -94,15 +101,15 @@ function nameSigreturn(abi: SyscallEvent["abi"]): Listing {
   return [jumpIf("r1", "!=", -1, other), jumpIf("r3", "==", -ENOSYS, other), mov("r1", number), other];
 }
 
-/** Fills the slots of the number, the selector and, at an exit, the return value. */
-export function identifyCall(phase: "enter" | "exit", { registers, offsets }: Kernel): Listing {
+/** Leaves the call's selector in r1 and, at an exit, its return value in r3. `withNumber` runs with its number in r1. */
+export function selectCall(phase: "enter" | "exit", { registers, offsets }: Kernel, withNumber: Listing): Listing {
   const select = (abi: SyscallEvent["abi"]): Listing => {
     const inTable = new Label();
     // A 32-bit call on arm64 has numbers that no table here names.
     const hasNames = abi === "native" || process.arch === "x64";
     return [
       phase === "exit" && nameSigreturn(abi),
-      store(8, FRAME, Slot.syscallNumber, "r1"),
+      withNumber,
       hasNames && jumpIf("r1", "<", SELECTORS_PER_ABI, inTable),
       mov("r1", SELECTORS_PER_ABI - 1),
       inTable,
@@ -114,19 +121,24 @@ export function identifyCall(phase: "enter" | "exit", { registers, offsets }: Ke
     phase === "enter"
       ? load(8, "r1", CONTEXT, WORD)
       : [
-          [load(8, "r3", CONTEXT, WORD), store(8, FRAME, Slot.returnValue, "r3")],
+          load(8, "r3", CONTEXT, WORD),
           [load(8, "r1", CONTEXT, 0), load(4, "r1", "r1", registers.syscallNumber)],
           narrow("r1", { bits: 32, signed: true }),
-          [mov("r2", 0), store(8, FRAME, Slot.savedCall, "r2")],
         ],
     load(4, "r2", TASK, offsets.compatFlag),
     jumpIf("r2", "&", registers.compatFlag.mask, compat),
     [select("native"), jump(selected)],
     [compat, select("compat")],
     selected,
-    store(8, FRAME, Slot.selector, "r1"),
   ];
 }
+
+/** Fills the slots of the number, the selector and, at an exit, the return value. */
+export const identifyCall = (phase: "enter" | "exit", kernel: Kernel): Listing => [
+  selectCall(phase, kernel, store(8, FRAME, Slot.syscallNumber, "r1")),
+  store(8, FRAME, Slot.selector, "r1"),
+  phase === "exit" && [store(8, FRAME, Slot.returnValue, "r3"), zero(FRAME, Slot.savedCall, WORD)],
+];
 
 /** Fills the slots of the arguments in the `wanted` positions. */
 export function fetchArguments(

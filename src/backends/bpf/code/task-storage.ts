@@ -33,8 +33,7 @@ export const jumpIfLocked = (environment: Environment, locked: Label): Listing =
 /** Walks the list of the storage in r0, which RCU keeps readable without the lock, to the 32 bits of `map`. */
 function searchStorage(map: BpfMap, { kernel: { offsets } }: Environment, none: Label, unknown: Label): Listing {
   const [next, found] = [new Label(), new Label()];
-  // No argument is fetched before the scope is known, so their slots are free.
-  const node = Slot.arguments;
+  const node = Slot.scope;
   const nodeToData = offsets["bpf_local_storage_elem.sdata"] - offsets["bpf_local_storage_elem.snode"];
   const readAt = (offset: number, size: 4 | 8): Listing => [
     load(8, "r3", FRAME, node),
@@ -55,9 +54,10 @@ function searchStorage(map: BpfMap, { kernel: { offsets } }: Environment, none: 
 export function loadMark(map: BpfMap, environment: Environment, none: Label, unknown: Label): Listing {
   const { offsets } = environment.kernel;
   const leader = load(8, "r2", TASK, offsets["task_struct.group_leader"]);
-  if (!lookupsMayFail()) return [leader, taskValue(map), jumpIf("r0", "==", 0, none), load(4, "r0", "r0", 0)];
-  const [locked, found, done] = [new Label(), new Label(), new Label()];
+  // Most tasks have no storage at all, which spares them the helper.
   const storage = [leader, load(8, "r0", "r2", offsets["task_struct.bpf_storage"]), jumpIf("r0", "==", 0, none)];
+  if (!lookupsMayFail()) return [storage, taskValue(map), jumpIf("r0", "==", 0, none), load(4, "r0", "r0", 0)];
+  const [locked, found, done] = [new Label(), new Label(), new Label()];
   return [
     [storage, taskValue(map), jumpIf("r0", "!=", 0, found)],
     [jumpIfLocked(environment, locked), jump(none)],

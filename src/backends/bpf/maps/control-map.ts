@@ -60,6 +60,10 @@ export class ControlMap {
     Atomics.add(this.losses, layout.offsets[loss] / i64.size, amount);
   }
 
+  isOn(name: Switch): boolean {
+    return Atomics.load(this.switches, offsetOf(name)) !== 0;
+  }
+
   set(name: Switch, on: boolean): void {
     Atomics.store(this.switches, offsetOf(name), Number(on));
   }

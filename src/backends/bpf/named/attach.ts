@@ -1,12 +1,12 @@
 /** Attaching a rule to a named counter or notifier. Reading one loads none of this. */
-import { AttachedPrograms } from "../attach/attached-programs.ts";
+import { AttachedPrograms, type Dispatch } from "../attach/attached-programs.ts";
 import type { ProgramRule } from "../code/rule.ts";
 import { scopeMapNames, type ScopeMaps } from "../code/scope.ts";
 import type { PinnedObject } from "./pinned-object.ts";
 import { type Cleanup, withCleanup } from "../../../common/cleanup.ts";
 import { createDeferredCounts } from "../code/deferred-calls.ts";
 import { describeKernel } from "../kernel.ts";
-import { type PinMetadata, encodeMember } from "./metadata.ts";
+import { type PinMetadata, encodeMember, METADATA_FORMAT } from "./metadata.ts";
 import { ENABLE_FLAGS } from "../maps/control-map.ts";
 import { type PreparedRule, siteCaveats, knownKeys, filesOf } from "../probes/prepare.ts";
 import type { PinDirectory } from "./pins.ts";
@@ -15,6 +15,10 @@ import { type BpfMap, u32Bytes } from "../../../sys/kernel/bpf.ts";
 import { WORD } from "../maps/rows.ts";
 import { processesIn } from "../../../targets/members.ts";
 import { createScope } from "../attach/scope.ts";
+import { markedProcesses } from "../attach/marks.ts";
+import { Dispatchers } from "../dispatch/index.ts";
+import type { Query } from "../../../query/query.ts";
+import type { Scope } from "../../../query/scope.ts";
 
 type LinkRule = (
   programs: AttachedPrograms,
@@ -22,12 +26,13 @@ type LinkRule = (
 ) => Promise<AttachedPrograms[]>;
 
 /** An empty set of programs for an object, whose descriptors are open until `cleanup` is closed. */
-export function newPrograms(pinned: PinnedObject, cleanup: Cleanup): AttachedPrograms {
+export function newPrograms(pinned: PinnedObject, cleanup: Cleanup, dispatch?: Dispatch): AttachedPrograms {
   const { control, labels, stored } = pinned;
   const deferredCounts = stored.directory.openOrPin("deferred", createDeferredCounts, cleanup);
   let calls: BpfMap | undefined;
   const openCalls = (): BpfMap => (calls ??= stored.directory.openOrPin("open-calls", createOpenCalls, cleanup));
-  return new AttachedPrograms(describeKernel(stored.context), { control, labels, deferredCounts, openCalls }, cleanup);
+  const shared = { control, labels, deferredCounts, openCalls };
+  return new AttachedPrograms(describeKernel(stored.context), shared, cleanup, dispatch);
 }
 
 /** Enable flags are taken in turn, because the programs of a detached rule may run for a moment longer. */
@@ -50,7 +55,8 @@ async function watchFiles(
     await import("../watch/seen-files.ts"),
   ];
   const { metadata, stored } = pinned;
-  const { token, scope, members = [] } = prepared.query;
+  const { token, scope } = prepared.query;
+  const members = scopeMaps.marks ? markedProcesses(scopeMaps.marks) : [];
   const files = new SeenFiles((name) =>
     stored.ruleDirectory(token).pin(name, programs.cleanup.own(createWatchMap(name))),
   );
@@ -63,29 +69,48 @@ async function watchFiles(
   metadata.caveats.push(...watch.caveats().map((caveat) => ({ ...caveat, token })));
 }
 
+/** Sets up a rule's scope in its directory. The programs that follow the scope stay for as long as the rule. */
+export function pinScope(pinned: PinnedObject, query: Query, directory: PinDirectory): Promise<void> {
+  return withCleanup((cleanup) => {
+    const followers = newPrograms(pinned, cleanup, new Dispatchers(pinned.stored.context).forRule(directory));
+    const maps = createScope(query, followers);
+    for (const name of scopeMapNames) if (maps[name]) directory.pin(name, maps[name]);
+    directory.keep(followers);
+  });
+}
+
+export function openScope({ uid, comm }: Scope, directory: PinDirectory, cleanup: Cleanup): ScopeMaps {
+  const maps: ScopeMaps = { uid, comm };
+  for (const name of scopeMapNames) maps[name] = directory.openMap(name, cleanup);
+  return maps;
+}
+
+/** Holds the programs that a rule has only while it is enabled. */
+export const probesIn = (ruleDirectory: PinDirectory): PinDirectory => ruleDirectory.child("probes");
+
 /**
- * Sets up a rule's scope, has `link` attach its programs, and records the rule. `link` returns any programs that it
+ * Has `link` attach the programs of a rule whose scope is pinned, and records them. `link` returns any programs that it
  * attached apart from those it was given. The rule counts once the enable flag that this returns is set.
  */
-export async function attachPinned(
+export async function attachProbes(
   pinned: PinnedObject,
   prepared: PreparedRule,
   directory: PinDirectory,
   link: LinkRule,
 ): Promise<number> {
-  const { metadata } = pinned;
-  const { token } = prepared.query;
+  const { metadata, stored } = pinned;
+  const { token, scope } = prepared.query;
   const enableFlag = takeEnableFlag(metadata, token);
+  metadata.found[token] = encodeMember(prepared.found);
   const attached = await withCleanup(async (cleanup) => {
-    const programs = newPrograms(pinned, cleanup);
+    const programs = newPrograms(pinned, cleanup, new Dispatchers(stored.context).forRule(probesIn(directory)));
     // The rule that last had this flag may have been detached with hits deferred.
     programs.shared.deferredCounts.update(u32Bytes(enableFlag), Buffer.alloc(WORD));
-    const scopeMaps = createScope(prepared.query, programs);
-    for (const name of scopeMapNames) if (scopeMaps[name]) directory.pin(name, scopeMaps[name]);
+    const scopeMaps = openScope(scope, directory, cleanup);
     const others = await link(programs, { enableFlag, scope: scopeMaps });
     programs.leftOut.push(...others.flatMap(({ leftOut }) => leftOut));
     if (Object.keys(prepared.found).length > 0) await watchFiles(pinned, prepared, programs, scopeMaps);
-    directory.keep(programs);
+    probesIn(directory).keep(programs);
     return [programs, ...others];
   });
   const leftOut = attached.flatMap((programs) => programs.leftOut);
@@ -93,6 +118,7 @@ export async function attachPinned(
   metadata.knownKeys = { ...metadata.knownKeys, [token]: encodeMember(knownKeys(prepared, leftOut)) };
   metadata.caveats.push(...caveats.map((caveat) => ({ ...caveat, token })));
   metadata.files.push(...filesOf(prepared).map((file) => ({ ...file, token })));
-  pinned.stored.writeMetadata(metadata);
+  metadata.format = METADATA_FORMAT;
+  stored.writeMetadata(metadata);
   return enableFlag;
 }

@@ -1,11 +1,11 @@
 /**
  * Under --coalesce-hits, one program has to see all the rules on a hook, to know which of them sent a hit to the same
- * cell. A link cannot change its program, so what is linked is a stub that calls the one in a slot, and replacing that
- * leaves no gap and no overlap.
+ * cell. A link cannot change its program, so what is linked is a dispatcher, or else a stub that calls the one in a
+ * slot. Replacing that leaves no gap and no overlap.
  */
 import { call, exit, loadMap, mov } from "../../../abi/bpf-instructions.ts";
 import { withCleanup, type Cleanup } from "../../../common/cleanup.ts";
-import { type Rule, queryOf } from "../../../counting/counter.ts";
+import { queryOf } from "../../../counting/counter.ts";
 import { HitctlError } from "../../../common/errors.ts";
 import { BpfMap, u32Bytes } from "../../../sys/kernel/bpf.ts";
 import { resultOf } from "../code/program.ts";
@@ -15,26 +15,25 @@ import { programKindOf } from "../attach/links.ts";
 import { loadGenerated, generatorsOf, type HookProgram } from "../attach/load.ts";
 import type { PinnedCounter } from "./pinned-counter.ts";
 import { pinName, type PinDirectory } from "./pins.ts";
-import { isNarrow, scopeMapNames, type ScopeMaps } from "../code/scope.ts";
+import { isNarrow } from "../code/scope.ts";
 import { targetsOf, type FoundInFiles, type Hook, type ProbedTarget } from "../probes/hook.ts";
 import { prepareRule } from "../probes/prepare.ts";
 import { type SavedCallMaps, createSavedCalls, needsSavedCalls, defersCalls } from "../code/syscall-frame.ts";
-import { newPrograms } from "./attach.ts";
+import { newPrograms, openScope } from "./attach.ts";
+import { Dispatchers } from "../dispatch/index.ts";
 
 const MAX_RULES_ON_A_HOOK = 32;
 
-async function rulesByHook(pinned: PinnedCounter, rules: Rule[], cleanup: Cleanup): Promise<ProgramRule[][]> {
+async function rulesByHook(pinned: PinnedCounter, cleanup: Cleanup): Promise<ProgramRule[][]> {
   const byHook = new Map<string, ProgramRule[]>();
   const actions = { plain: pinned.action(false), templated: pinned.action(true) };
-  for (const rule of rules) {
+  for (const rule of pinned.counter.rules) {
+    const enableFlag = pinned.metadata.gates[rule.token];
+    if (enableFlag === undefined) continue;
     // The files that the rule names may be gone or rebuilt by now.
     const found = pinned.stored.decodeMember<FoundInFiles>(pinned.metadata.found[rule.token]);
     const { plans } = await prepareRule(queryOf(rule, pinned.counter.shape), true, found);
-    const directory = pinned.directory("rule", rule.token);
-    const scope: ScopeMaps = { uid: rule.scope.uid, comm: rule.scope.comm };
-    for (const name of scopeMapNames) scope[name] = directory.openMap(name, cleanup);
-    const enableFlag = pinned.metadata.gates[rule.token];
-    if (enableFlag === undefined) throw pinned.stored.damaged();
+    const scope = openScope(rule.scope, pinned.directory("rule", rule.token), cleanup);
     const action = rule.keyTemplate === undefined ? actions.plain : actions.templated;
     for (const plan of plans) {
       const sharing = byHook.get(plan.hook.identity) ?? [];
@@ -93,16 +92,17 @@ function replaceProgram(directory: PinDirectory, next: HookProgram, attached: At
   slot.update(u32Bytes(0), u32Bytes(program.fd));
 }
 
-/** Makes the counter's hooks run just `rules`, of which one may be new, and returns what was attached for it. */
-export function shareHooks(pinned: PinnedCounter, rules: Rule[], newFlag?: number): Promise<AttachedPrograms[]> {
+/** Makes the counter's hooks run just the rules that have a flag. One may be new: returns what was attached for it. */
+export function shareHooks(pinned: PinnedCounter, newFlag?: number): Promise<AttachedPrograms[]> {
   return withCleanup(async (cleanup) => {
-    const groups = await rulesByHook(pinned, rules, cleanup);
+    const groups = await rulesByHook(pinned, cleanup);
     ensureRoomFor(groups.flatMap((sharing) => sharing[0]?.plan.hook ?? []));
     const { kernel, shared } = newPrograms(pinned, cleanup);
+    const dispatchers = new Dispatchers(pinned.stored.context);
     const attached: AttachedPrograms[] = [];
     const inUse: string[] = [];
     for (const sharing of groups) {
-      const latest = sharing.at(-1);
+      const latest = sharing.find(({ enableFlag }) => enableFlag === newFlag) ?? sharing.at(-1);
       if (!latest) continue;
       const { hook } = latest.plan;
       const home = pinned.directory("hook", pinName(hook.identity));
@@ -113,9 +113,11 @@ export function shareHooks(pinned: PinnedCounter, rules: Rule[], newFlag?: numbe
       for (const next of generatorsOf(spec)) {
         const name = pinName(next.hook.identity);
         inUse.push(name);
+        const directory = pinned.directory("hook", name);
+        if (!directory.child("link-0").exists() && dispatchers.replace(next, directory)) continue;
         await withCleanup((descriptors) => {
           const programs = new AttachedPrograms(kernel, shared, descriptors);
-          replaceProgram(pinned.directory("hook", name), next, programs);
+          replaceProgram(directory, next, programs);
           attached.push(programs);
         });
       }

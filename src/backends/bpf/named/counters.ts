@@ -57,10 +57,12 @@ export class BpfCounters extends PinnedStore<Counter> implements Counters {
   attach(counter: Counter, _rule: Rule, query: Query): Promise<Attached> {
     return this.withCounter(counter, async (pinned) => {
       ensurePermitted();
-      const { attachedOf, attachRule, prepareRule, withCache } = await compiler();
+      const { attachedOf, attachRule, prepareRule, switchCounter, withCache } = await compiler();
       const prepared = await prepareRule(withCache(query, this.context), counter.coalesceHits);
       try {
         pinned.control.set(await attachRule(pinned, prepared), true);
+        // A disabled counter has had the probes only to learn that the kernel takes them.
+        if (!counter.enabled) await switchCounter(pinned);
       } catch (error) {
         await this.detach({ ...counter, rules: counter.rules.slice(0, -1) }).catch(() => undefined);
         throw error;
@@ -85,8 +87,8 @@ export class BpfCounters extends PinnedStore<Counter> implements Counters {
     return this.withCounter(counter, ({ metadata }) => metadata.files.filter(hasChanged).map(({ token }) => token));
   }
 
-  override setEnabled(counter: Counter): Promise<void> {
-    return this.withCounter(counter, ({ control }) => control.set("enabled", counter.enabled));
+  setEnabled(counter: Counter): Promise<void> {
+    return this.withCounter(counter, async (pinned) => (await compiler()).switchCounter(pinned));
   }
 
   read(counter: Counter, request: ReadRequest, sink?: RowSink): Promise<Reading> {

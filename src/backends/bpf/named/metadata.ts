@@ -6,7 +6,7 @@ import type { ControlMap } from "../maps/control-map.ts";
 import type { WatchRecord } from "../watch/doubts.ts";
 import type { FoundInFiles } from "../probes/hook.ts";
 
-/** Only an object with `--stats` or stacks is written in format 2, so the first release can still read every other. */
+/** The first release wrote format 1. It knows no dispatcher, so an object takes format 2 once its programs change. */
 export const METADATA_FORMAT = 2;
 
 /** What is needed to read an object's maps, and is not in them. Its format covers the maps' layouts too. */
@@ -15,13 +15,13 @@ export interface PinMetadata {
   /** The width of each column of a key or a record. */
   widths: number[];
   labels: string[];
-  /** The number of each rule's enable flag, by token. `lastGate` is the number that was given out last. */
+  /** By token, the enable flag of each rule whose probes are attached. `lastGate` is the number that was given out last. */
   gates: Record<string, number>;
   lastGate: number;
   /** A detached rule's caveats lose their token, and stay until the counts are reset. */
   caveats: (Caveat & { token?: string })[];
   files: (ProbedFile & { token: string })[];
-  /** Under --coalesce-hits, by token: what a rule's user probes meant when it was attached. */
+  /** By token: what a rule's user probes meant when it was attached. The first release kept it for --coalesce-hits. */
   found: Record<string, string>;
   /** By token: the keys that a rule is known to count under. The first release did not keep them. */
   knownKeys?: Record<string, string>;
@@ -33,7 +33,7 @@ export interface PinMetadata {
 }
 
 export const newMetadata = (widths: number[], control: ControlMap): PinMetadata => ({
-  format: 1,
+  format: METADATA_FORMAT,
   home: homeOf(control.map),
   widths,
   labels: [],
@@ -47,6 +47,24 @@ export const newMetadata = (widths: number[], control: ControlMap): PinMetadata 
 /** The caveats that hold for every result of an object. */
 export const standingCaveats = ({ caveats, files }: Pick<PinMetadata, "caveats" | "files">): Caveat[] =>
   distinctCaveats([...caveats, ...changedFileCaveats(files)]).map(({ code, message }) => ({ code, message }));
+
+export const keptOf = <T>(byToken: Record<string, T>, isKept: (token: string) => boolean): Record<string, T> =>
+  Object.fromEntries(Object.entries(byToken).filter(([token]) => isKept(token)));
+
+/** What is still true of the counts of the other rules stays, as caveats without a token. */
+export function forgetRules(metadata: PinMetadata, isKept: (token: string) => boolean): void {
+  const stays = ({ token }: { token?: string }): boolean => token !== undefined && isKept(token);
+  metadata.gates = keptOf(metadata.gates, isKept);
+  metadata.found = keptOf(metadata.found, isKept);
+  metadata.watches &&= keptOf(metadata.watches, isKept);
+  metadata.knownKeys &&= keptOf(metadata.knownKeys, isKept);
+  const detached = standingCaveats({
+    caveats: metadata.caveats.filter((caveat) => !stays(caveat)),
+    files: metadata.files.filter((file) => !stays(file)),
+  });
+  metadata.caveats = [...detached, ...metadata.caveats.filter(stays)];
+  metadata.files = metadata.files.filter(stays);
+}
 
 export function isMetadata(value: Partial<PinMetadata> | null): value is PinMetadata {
   const isWidth = (width: unknown): boolean => Number.isInteger(width) && Number(width) > 0;

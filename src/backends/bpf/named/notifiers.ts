@@ -2,17 +2,15 @@ import type { Cleanup } from "../../../common/cleanup.ts";
 import type { Attached, Counter } from "../../../counting/counter.ts";
 import type { Batch, Notifier, Notifiers, NotifierStatus } from "../../../counting/notifier.ts";
 import type { Value } from "../../../query/value.ts";
-import { notifyAction } from "../code/actions.ts";
 import { ensurePermitted, explained } from "../failures.ts";
-import { PinnedCounter } from "./pinned-counter.ts";
-import { createRing, Ring, ringSizeFor } from "../../../sys/kernel/bpf-ring.ts";
+import { Ring } from "../../../sys/kernel/bpf-ring.ts";
 import { columnWidths } from "../maps/rows.ts";
-import { PinnedStore, StoredPins } from "./store.ts";
-import type { PreparedRule } from "../probes/prepare.ts";
+import { PinnedStore, type StoredPins } from "./store.ts";
 import type { Query } from "../../../query/query.ts";
 import { PinnedObject } from "./pinned-object.ts";
 
-const DEFAULT_RING_BYTES = 4 << 20;
+/** Watching a notifier loads nothing that finds probes or compiles rules. */
+const compiler = (): Promise<typeof import("./notifier-rule.ts")> => import("./notifier-rule.ts");
 
 interface Opened {
   pinned: PinnedObject;
@@ -33,33 +31,17 @@ export class BpfNotifiers extends PinnedStore<Notifier> implements Notifiers {
       ensurePermitted();
       const { attachedOf, prepareRule, withCache } = await import("../probes/prepare.ts");
       const prepared = await prepareRule(withCache(query, this.context));
-      const notices = await this.make(notifier, columnWidths(prepared.plans), (stored, cleanup) =>
-        this.install(notifier, new PinnedObject(stored, cleanup), errorCounter, prepared),
+      const notices = await this.make(notifier, columnWidths(prepared.plans), async (stored, cleanup) =>
+        (await compiler()).install(new PinnedObject(stored, cleanup), notifier, errorCounter, prepared),
       );
       return attachedOf([prepared], notices);
     });
   }
 
-  private async install(notifier: Notifier, pinned: PinnedObject, counter: Counter, rule: PreparedRule): Promise<void> {
-    const { control, layout, labels, cleanup } = pinned;
-    const { directory } = pinned.stored;
-    const [{ attachPinned }, { createMarks }] = [await import("./attach.ts"), await import("../attach/marks.ts")];
-    if ((await import("../probes/prepare.ts")).stackTermsOf(rule).length > 0) await pinned.openStacks(notifier, rule);
-    const size = ringSizeFor(notifier.bufferSize ?? DEFAULT_RING_BYTES, layout.size);
-    if (size !== (notifier.bufferSize ?? size)) rule.notices.push(`the buffer was rounded up to ${size} bytes`);
-    const ring = directory.openOrPin("ring", () => createRing(size), cleanup);
-    const ignored = directory.openOrPin("watchers", () => createMarks("watchers"), cleanup);
-    const errors = new PinnedCounter(counter, new StoredPins(this.context, "counter", counter), cleanup);
-    const cells = errors.indexedCells();
-    const action = notifyAction(ring, { layout, labels, templated: false, stacks: pinned.stacks }, control, (done) => [
-      errors.control.admit(["enabled"], done),
-      cells.increment(notifier.errorIndex, done),
-    ]);
-    const enableFlag = await attachPinned(pinned, rule, directory, async (programs, { enableFlag, scope }) => {
-      programs.attachRule(rule, { enableFlag, scope: { ...scope, ignored }, action });
-      return [];
-    });
-    control.set(enableFlag, true);
+  setEnabled(notifier: Notifier): Promise<void> {
+    return this.use(notifier, async (stored, cleanup) =>
+      (await compiler()).switchNotifier(new PinnedObject(stored, cleanup), notifier),
+    );
   }
 
   status(notifier: Notifier): Promise<NotifierStatus> {

@@ -3,7 +3,6 @@ import type { Cleanup } from "../../../common/cleanup.ts";
 import { statsOf, type Counter, type KeyedShape, type ReadRequest, type Reading } from "../../../counting/counter.ts";
 import type { Row, RowSink } from "../../../counting/counter.ts";
 import { mapInfo } from "../../../abi/bpf.ts";
-import { KernelSkips } from "../attach/skips.ts";
 import { ArrayCells } from "../maps/array-cells.ts";
 import { CellLayout, type Taken } from "../maps/cell-layout.ts";
 import { createSelector, HashCells, sortBanks, type Banks, type Reader } from "../maps/hash-cells.ts";
@@ -14,7 +13,7 @@ import type { StoredPins } from "./store.ts";
 import { Selector, isWhole } from "../../../counting/selection.ts";
 import { KnownZeros } from "../../../counting/zeros.ts";
 import { PinnedObject } from "./pinned-object.ts";
-import { METADATA_FORMAT, type PinMetadata } from "./metadata.ts";
+import type { PinMetadata } from "./metadata.ts";
 import type { BpfMap } from "../../../sys/kernel/bpf.ts";
 
 const NOTHING_TAKEN: Taken = { commit: () => undefined };
@@ -62,8 +61,6 @@ export class PinnedCounter extends PinnedObject {
     if (shape.kind === "indexed") {
       stored.directory.pin("cells", new ArrayCells(cell, shape.dimensions, cleanup).map);
     } else if (this.stats) {
-      this.metadata.format = METADATA_FORMAT;
-      stored.writeMetadata(this.metadata);
       this.stats.createPinnedStats(this, shape);
     } else {
       const bank = stored.directory.pin("bank-0", cleanup.own(new HashCells(cell, shape, this.layout).createBank()));
@@ -97,16 +94,12 @@ export class PinnedCounter extends PinnedObject {
     return this.stored.directory.child(`${kind}-${name}`);
   }
 
-  /** Removes the directories of that kind that are not kept. Their programs' skips stay in the result. */
+  /** Removes the directories of that kind that are not kept. */
   async retireDirectories(kind: "rule" | "hook", isKept: (name: string) => boolean): Promise<void> {
-    const kernel = new KernelSkips(this.metadata.caveats);
     for (const entry of this.stored.directory.names()) {
       const name = entry.slice(kind.length + 1);
-      if (!entry.startsWith(`${kind}-`) || isKept(name)) continue;
-      this.control.add("skipped", this.directory(kind, name).skips(kernel));
-      await this.directory(kind, name).remove();
+      if (entry.startsWith(`${kind}-`) && !isKept(name)) await this.retire(this.directory(kind, name));
     }
-    this.metadata.caveats.push(...kernel.caveats());
   }
 
   action(templated: boolean): Action {

@@ -2,8 +2,9 @@ import { distinctCaveats, type Caveat } from "../../../counting/caveats.ts";
 import type { ControlMap } from "../maps/control-map.ts";
 import type { PreparedRule } from "../probes/prepare.ts";
 import type { StackOptions, Stacks } from "../stacks/index.ts";
-import { METADATA_FORMAT, type PinMetadata, standingCaveats } from "./metadata.ts";
+import { type PinMetadata, standingCaveats } from "./metadata.ts";
 import { Labels, RowLayout } from "../maps/rows.ts";
+import type { PinDirectory } from "./pins.ts";
 import type { StoredPins } from "./store.ts";
 import type { WatchesReading } from "./watches.ts";
 import type { Cleanup } from "../../../common/cleanup.ts";
@@ -42,7 +43,7 @@ export class PinnedObject {
     const home = { context: stored.context, namesDirectory: stored.namesPath, obtain };
     this.layout.stacks = this.stacks ??= new Stacks({ shape, lines, ...home }, cleanup);
     if (!rule) return;
-    stored.writeMetadata(Object.assign(metadata, { stacks: true, format: METADATA_FORMAT }));
+    stored.writeMetadata(Object.assign(metadata, { stacks: true }));
     this.stacks.prepareFor(rule);
   }
 
@@ -58,6 +59,15 @@ export class PinnedObject {
   deferredHits(enableFlags = Object.values(this.metadata.gates)): bigint {
     const counts = this.stored.directory.openMap("deferred", this.cleanup);
     return counts ? deferredHits(counts, enableFlags) : 0n;
+  }
+
+  /** Detaches the programs in `directory`. Their skips stay in the result. */
+  async retire(directory: PinDirectory): Promise<void> {
+    if (!directory.exists()) return;
+    const kernel = new KernelSkips(this.metadata.caveats);
+    this.control.add("skipped", directory.skips(kernel));
+    await this.stored.unpin(directory);
+    this.metadata.caveats.push(...kernel.caveats());
   }
 
   /** What the rules with these tokens have seen of files. */

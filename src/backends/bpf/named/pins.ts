@@ -1,5 +1,6 @@
 /** Named objects are pinned in HITCTL_BPFFS, or else in a bpffs that is mounted in the state directory for them. */
 import { existsSync, mkdirSync, readdirSync, rmdirSync, rmSync } from "node:fs";
+import { basename } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { linkInfo, mapInfo } from "../../../abi/bpf.ts";
 import type { BackendContext } from "../../../counting/backend.ts";
@@ -15,6 +16,7 @@ import { namespaceOf } from "../../../sys/proc.ts";
 
 const DETACH_PATIENCE_MS = 60_000;
 const DETACH_POLL_MS = 2;
+const SHARED_PROGRAM = "program-after-";
 
 /** A name for any text (64-bit FNV-1a), as bpffs takes neither dots nor long names. */
 export function pinName(text: string): string {
@@ -24,6 +26,10 @@ export function pinName(text: string): string {
 
 export class PinDirectory {
   constructor(readonly path: string) {}
+
+  get name(): string {
+    return basename(this.path);
+  }
 
   child(name: string): PinDirectory {
     return new PinDirectory(`${this.path}/${name}`);
@@ -58,26 +64,34 @@ export class PinDirectory {
     links.forEach((link, i) => this.pin(`link-${i}`, link));
   }
 
-  /** Reads each pin here and below whose name starts with `prefix`. Another command may be removing the pins. */
-  private collect<T>(prefix: "program-" | "link-", read: (object: BpfObject) => T): T[] {
+  /** For a program that others use too, and that had been skipped so many times when this directory's began to. */
+  keepShared(program: BpfObject, earlierSkips: bigint): void {
+    this.pin(`${SHARED_PROGRAM}${earlierSkips}`, program);
+  }
+
+  /** Reads each pin here and below whose name matches. Another command may be removing the pins. */
+  collect<T>(names: RegExp, read: (object: BpfObject, pin: PinDirectory) => T): T[] {
     const entries = unlessErrno(["ENOENT"], () => readdirSync(this.path, { withFileTypes: true })) ?? [];
     return entries.flatMap((entry) => {
       const child = this.child(entry.name);
-      if (entry.isDirectory()) return child.collect(prefix, read);
-      if (!entry.name.startsWith(prefix)) return [];
+      if (entry.isDirectory()) return child.collect(names, read);
+      if (!names.test(entry.name)) return [];
       const object = unlessErrno(["ENOENT"], () => BpfObject.open(child.path));
-      return using(object, read) ?? [];
+      return using(object, (opened) => read(opened, child)) ?? [];
     });
   }
 
   skips(kernel: KernelSkips): bigint {
-    const counts = [...this.collect("program-", programSkips), ...this.collect("link-", (link) => kernel.ofLink(link))];
+    const counts = this.collect(/^(link|program)-/, (object, { name }) => {
+      if (name.startsWith("link-")) return kernel.ofLink(object);
+      return programSkips(object) - BigInt(name.startsWith(SHARED_PROGRAM) ? name.slice(SHARED_PROGRAM.length) : 0);
+    });
     return counts.reduce((sum, count) => sum + count, 0n);
   }
 
   /** Unpins everything, and waits until the kernel, which does so a little later, has let go of the links. */
   async remove(): Promise<void> {
-    const links = this.collect("link-", (link) => link.info(linkInfo).id);
+    const links = this.collect(/^link-/, (link) => link.info(linkInfo).id);
     rmSync(this.path, { recursive: true, force: true });
     const deadline = Date.now() + DETACH_PATIENCE_MS;
     for (const id of links) while (objectExists("LINK", id) && Date.now() < deadline) await sleep(DETACH_POLL_MS);
@@ -99,6 +113,8 @@ export const homeOf = (map: BpfMap): PinHome => ({
 export const livesElsewhere = ({ mountNamespace, mapId }: PinHome): boolean =>
   mountNamespace !== namespaceOf("self", "mnt") && objectExists("MAP", mapId) === true;
 
+export const pinnedKinds = ["counters", "notifiers", "dispatchers"] as const;
+
 export class Pins {
   private readonly given = process.env.HITCTL_BPFFS || undefined;
 
@@ -113,8 +129,8 @@ export class Pins {
     return new PinDirectory(`${this.mountPoint}/hitctl${this.given ? `-${pinName(this.context.ownDirectory())}` : ""}`);
   }
 
-  /** Holds a directory for each object of that kind, named by its id. */
-  directoryOf(kind: "counters" | "notifiers"): PinDirectory {
+  /** Holds a directory for each of that kind. An object's is named by its id. */
+  directoryOf(kind: (typeof pinnedKinds)[number]): PinDirectory {
     return this.root.child(kind);
   }
 
@@ -144,7 +160,7 @@ export class Pins {
   }
 
   unmountIfUnused(): void {
-    const directories = [this.directoryOf("counters"), this.directoryOf("notifiers")];
+    const directories = pinnedKinds.map((kind) => this.directoryOf(kind));
     if (directories.some((directory) => directory.names().length > 0)) return;
     for (const { path } of [...directories, this.root]) unlessErrno(["ENOENT"], () => rmdirSync(path));
     if (this.given === undefined && isBpffs(this.mountPoint)) unmountBpffs(this.mountPoint);

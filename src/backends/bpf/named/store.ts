@@ -13,6 +13,11 @@ import { explained } from "../failures.ts";
 type Kind = "counter" | "notifier";
 type Named = Pick<Counter, "id" | "name">;
 
+async function sweepDispatchers(context: BackendContext): Promise<void> {
+  if (new Pins(context).directoryOf("dispatchers").names().length === 0) return;
+  await new (await import("../dispatch/index.ts")).Dispatchers(context).sweep();
+}
+
 /** Where one named object is kept: a directory of pins, and its metadata in the state directory. */
 export class StoredPins {
   readonly directory: PinDirectory;
@@ -33,12 +38,16 @@ export class StoredPins {
     this.namesPath = `${context.ownDirectory()}/${kind}-${object.id}.names`;
   }
 
+  get title(): string {
+    return `${this.kind} ${this.object.name}`;
+  }
+
   private get removal(): string {
     return `hitctl ${this.kind} ${this.kind === "counter" ? "destroy" : "remove"} ${this.object.name}`;
   }
 
   private lost(): HitctlError {
-    return new HitctlError("OBJECT_LOST", `${this.kind} ${this.object.name} is lost: its pins are gone`, {
+    return new HitctlError("OBJECT_LOST", `${this.title} is lost: its pins are gone`, {
       hint: `use the HITCTL_BPFFS and mount namespace that it was made with, or run ${this.removal}`,
     });
   }
@@ -76,7 +85,7 @@ export class StoredPins {
     if (metadata === undefined) throw this.directory.exists() ? this.damaged() : this.lost();
     if (isMetadata(metadata)) return metadata;
     if (!(Number(metadata?.format) > METADATA_FORMAT)) throw this.damaged();
-    throw new HitctlError("NEWER_FORMAT", `${this.kind} ${this.object.name} was made by a newer hitctl`, {
+    throw new HitctlError("NEWER_FORMAT", `${this.title} was made by a newer hitctl`, {
       hint: "upgrade hitctl",
     });
   }
@@ -105,8 +114,14 @@ export class StoredPins {
     });
   }
 
+  /** Unpins some of the object's programs. Those behind a dispatcher stop once that has been swept. */
+  async unpin(directory: PinDirectory): Promise<void> {
+    await directory.remove();
+    await sweepDispatchers(this.context);
+  }
+
   async remove(): Promise<void> {
-    await this.directory.remove();
+    await this.unpin(this.directory);
     rmSync(this.namesPath, { force: true, recursive: true });
     for (const ending of ["", ".next", ".bank-0", ".bank-1"]) rmSync(this.ledgerPath + ending, { force: true });
     for (const path of [this.metadataPath, `${this.metadataPath}.next`]) rmSync(path, { force: true });
@@ -158,9 +173,7 @@ export abstract class PinnedStore<T extends Named & { enabled: boolean }> {
     });
   }
 
-  setEnabled(object: T): Promise<void> {
-    return this.use(object, (stored, cleanup) => stored.openControl(cleanup).set("enabled", object.enabled));
-  }
+  abstract setEnabled(object: T): Promise<void>;
 
   checkGone(object: T): void {
     this.stored(object).checkGone();
@@ -186,6 +199,7 @@ export abstract class PinnedStore<T extends Named & { enabled: boolean }> {
       for (const id of new Set([...this.pins.directoryOf(`${this.kind}s`).names(), ...withMetadata])) {
         if (!wanted.some((object) => object.id === id)) await this.stored({ id, name: id }).remove();
       }
+      await sweepDispatchers(this.context);
       this.pins.unmountIfUnused();
       for (const object of wanted) {
         await this.repair(object).catch((error: unknown) => {

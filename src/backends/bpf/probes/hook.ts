@@ -96,7 +96,7 @@ export interface ResolveOptions {
 
 /** Whether HITCTL_BPF_DISABLE turns a kernel feature off, which is how each fallback gets tested. */
 export const isDisabled = (
-  feature: "raw-tracepoint" | "fentry" | "kprobe-multi" | `uprobe-${"multi" | "session"}`,
+  feature: "dispatcher" | "raw-tracepoint" | "fentry" | "kprobe-multi" | `uprobe-${"multi" | "session"}`,
 ): boolean => (process.env.HITCTL_BPF_DISABLE ?? "").split(",").includes(feature);
 
 /** The first of each item that has the same key. */

@@ -26,7 +26,7 @@ import { canReadFiles } from "./file-code.ts";
 import { Followers } from "./followers.ts";
 import { Verdict, type SeenFiles } from "./seen-files.ts";
 import type { Holding } from "./hold-code.ts";
-import { WatchCode } from "./watch-code.ts";
+import { WatchCode, watchedCalls } from "./watch-code.ts";
 import { placesBlindly } from "../probes/user-code.ts";
 
 const hasShadowedSemaphores = ({ sites }: ProbedTarget): boolean =>
@@ -70,7 +70,12 @@ export class FileWatch {
       notesUnrelated: prepared.awaited.length > 0 || codes.some(({ exports }) => exports.length > 0),
       followed: mayFollow ? this.followers.marks() : undefined,
     };
-    attached.attachTyped("sys_exit", "mmap", (environment) => new WatchCode(spec, environment).atSyscallExit());
+    attached.attachTyped(
+      "sys_exit",
+      "mmap",
+      (environment) => new WatchCode(spec, environment).atSyscallExit(),
+      () => watchedCalls(spec),
+    );
     attached.attachTyped("sched_process_exec", "program", (environment) => new WatchCode(spec, environment).atExec());
     for (const code of codes) for (const target of targetsOf(prepared.found[code.text])) this.enrol(code, target);
     files.forget(files.files());

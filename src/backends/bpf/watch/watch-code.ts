@@ -32,8 +32,9 @@ import {
   zero,
   type Environment,
 } from "../code/frame.ts";
+import type { Interest } from "../code/interest.ts";
 import { requireScope, type ScopeMaps } from "../code/scope.ts";
-import { eventsNamed, fetchArguments, identifyCall, onlyAtCalls } from "../code/syscall-frame.ts";
+import { eventsNamed, fetchArguments, identifyCall, onlyAtCalls, selectorOf } from "../code/syscall-frame.ts";
 import { WORD } from "../maps/rows.ts";
 import { ENTRY, FileCode } from "./file-code.ts";
 import { hold, type Holding } from "./hold-code.ts";
@@ -62,6 +63,13 @@ const mmapCalls = (): SyscallEvent[] => [
   ...eventsNamed("mmap").filter(({ abi }) => abi === "native"),
   ...eventsNamed("mmap2"),
 ];
+
+const forkCalls = (): SyscallEvent[] => ["fork", "clone", "clone3"].flatMap(eventsNamed);
+
+/** There is no guard, since hitctl asks for a file's key from outside the scope. */
+export const watchedCalls = ({ followed }: WatchSpec): Interest => ({
+  selectors: [...mmapCalls(), ...(followed ? forkCalls() : [])].map(selectorOf),
+});
 
 const ifSlotHas = (slot: number, bits: number, target: Label): Listing => [
   load(8, "r0", FRAME, slot),
@@ -247,7 +255,7 @@ export class WatchCode {
     const { offsets } = environment.kernel;
     const [mm, missed] = [offsets["task_struct.mm"], new Label()];
     return [
-      onlyAtCalls(["fork", "clone", "clone3"].flatMap(eventsNamed), end),
+      onlyAtCalls(forkCalls(), end),
       [
         ifSlotHas(Slot.returnValue, -1, end),
         load(8, "r0", TASK, offsets["task_struct.group_leader"]),

@@ -1,0 +1,52 @@
+/** Which hits a program has any use for, so that a dispatcher can spare it the others. */
+import { jump, jumpIf, Label, load, type Listing } from "../../../abi/bpf-instructions.ts";
+import { TASK, type Environment } from "./frame.ts";
+import type { ProgramSpec } from "./program.ts";
+import { requireScope } from "./scope.ts";
+import { bySelector, exitAliases, unnamedAtExit } from "./syscall-frame.ts";
+
+export interface Interest {
+  /** Those of system calls. Without them, every hit. */
+  selectors?: number[];
+  /** Code that goes to `wanted` unless the program would do nothing for the current task. Its stack is `Slot.scope`. */
+  guard?(environment: Environment, wanted: Label): Listing;
+}
+
+function selectorsOf({ rules }: ProgramSpec): number[] {
+  return rules.flatMap(({ plan: { hook } }) => {
+    const wanted = hook.kind === "syscall" ? bySelector(hook, new Uint32Array(hook.events.length).fill(1)) : [];
+    return [...wanted.keys()].filter((selector) => wanted[selector]);
+  });
+}
+
+const ifHasStorage = ({ kernel }: Environment, target: Label): Listing => [
+  load(8, "r0", TASK, kernel.offsets["task_struct.bpf_storage"]),
+  jumpIf("r0", "!=", 0, target),
+];
+
+const ifInScope = ({ rules }: ProgramSpec, environment: Environment, target: Label): Listing =>
+  rules.map(({ scope }) => {
+    const outside = new Label();
+    return [requireScope({ ...scope, ignored: undefined }, environment, outside, target), jump(target), outside];
+  });
+
+/** `role` is the end at which the rules' own program runs, or else the name of its partner at the other end. */
+export function interestOf(spec: ProgramSpec, role: "enter" | "exit" | "retry" | "save"): Interest {
+  const { calls, rules } = spec;
+  const own = role === "save" ? unnamedAtExit() : selectorsOf(spec);
+  const takesUpCalls = calls !== undefined && (role === "exit" || role === "retry");
+  const selectors = takesUpCalls ? [...own, ...exitAliases()] : own;
+  if (role === "retry") return { selectors, guard: ifHasStorage };
+  const starts = role === "save" ? undefined : rules[0]?.starts;
+  // Under --since the scope is the start's, and a start outside it is noted too.
+  if (starts?.pairing.since) return { selectors };
+  // A task that has left the scope since the entry must still be rid of what was saved there.
+  const clearsUp = takesUpCalls || starts?.keeps === false;
+  return {
+    selectors,
+    guard: (environment, wanted) => [
+      clearsUp && ifHasStorage(environment, wanted),
+      ifInScope(spec, environment, wanted),
+    ],
+  };
+}
