@@ -1,5 +1,7 @@
 /** Which hits a program has any use for, so that a dispatcher can spare it the others. */
 import { jump, jumpIf, Label, load, type Listing } from "../../../abi/bpf-instructions.ts";
+import { lookupsMayFail } from "../kernel.ts";
+import { ifMayHaveMark } from "./follow-tree.ts";
 import { TASK, type Environment } from "./frame.ts";
 import type { ProgramSpec } from "./program.ts";
 import { requireScope } from "./scope.ts";
@@ -27,7 +29,13 @@ const ifHasStorage = ({ kernel }: Environment, target: Label): Listing => [
 const ifInScope = ({ rules }: ProgramSpec, environment: Environment, target: Label): Listing =>
   rules.map(({ scope }) => {
     const outside = new Label();
-    return [requireScope({ ...scope, ignored: undefined }, environment, outside, target), jump(target), outside];
+    // Where a lookup may fail, the code for a mark is long, and would slow the verifier at every change of the pack.
+    const marks = lookupsMayFail() ? undefined : scope.marks;
+    const marked = new Label();
+    return [
+      scope.marks !== marks && [ifMayHaveMark(environment, marked), jump(outside), marked],
+      [requireScope({ ...scope, marks, ignored: undefined }, environment, outside, target), jump(target), outside],
+    ];
   });
 
 /** `role` is the end at which the rules' own program runs, or else the name of its partner at the other end. */

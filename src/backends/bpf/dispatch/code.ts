@@ -18,7 +18,6 @@ import {
   rsh,
   verbatim,
   type Listing,
-  type Register,
 } from "../../../abi/bpf-instructions.ts";
 import type { BpfMap } from "../../../sys/kernel/bpf.ts";
 import { begin, CONTEXT, type Environment } from "../code/frame.ts";
@@ -38,34 +37,31 @@ export interface DispatcherMaps {
 export const isOnCalls = (tracepoint: string): boolean => tracepoint === "sys_enter" || tracepoint === "sys_exit";
 
 const WANTING_MEMBERS = "r8";
-const PLACE_IN_TABLES = "r9";
 
-/** Outside system calls the only selector is 0. The mask tells the verifier its range, by whichever way it came. */
-const findPlace = (hook: TypedTracepoint, { kernel }: Environment, place: Register): Listing => [
-  [begin, isOnCalls(hook) ? selectCall(hook === "sys_enter" ? "enter" : "exit", kernel, false) : mov("r1", 0)],
-  [mov(place, "r1"), and(place, SELECTORS - 1), lsh(place, 2)],
+/**
+ * Leaves in r0 the 32 bits that `table` has for this hit. Outside system calls those are its first. The selector is not
+ * kept, or older verifiers would go through each member once for each way of finding it.
+ */
+const lookUp = (table: BpfMap, hook: TypedTracepoint, { kernel }: Environment): Listing => [
+  isOnCalls(hook) ? selectCall(hook === "sys_enter" ? "enter" : "exit", kernel, false) : mov("r1", 0),
+  [lsh("r1", 2), loadMapValue("r0", table), add("r0", "r1"), load(4, "r0", "r0", 0)],
 ];
 
-const loadEntry = (to: Register, table: BpfMap, place: Register): Listing => [
-  [loadMapValue(to, table), add(to, place)],
-  load(4, to, to, 0),
-];
-
-/** Ends the program, in pack `next` if that or a later one wants the call. */
-function passOn({ table, packs }: DispatcherMaps, next: number, place: Register): Listing {
+/** Ends the program, in pack `next` if that or a later one wants the hit. */
+function passOn(hook: TypedTracepoint, maps: DispatcherMaps, next: number, environment: Environment): Listing {
   const done = new Label();
   return [
     next < MAX_PACKS && [
-      [loadEntry("r0", table, place), next > 0 && rsh("r0", next), jumpIf("r0", "==", 0, done)],
-      [mov("r1", CONTEXT), loadMap("r2", packs), mov("r3", next), call("tail_call")],
+      [lookUp(maps.table, hook, environment), next > 0 && rsh("r0", next), jumpIf("r0", "==", 0, done)],
+      [mov("r1", CONTEXT), loadMap("r2", maps.packs), mov("r3", next), call("tail_call")],
     ],
     [done, mov("r0", 0), exit()],
   ];
 }
 
 export const headCode = (hook: TypedTracepoint, maps: DispatcherMaps, environment: Environment): Listing => [
-  findPlace(hook, environment, "r4"),
-  passOn(maps, 0, "r4"),
+  begin,
+  passOn(hook, maps, 0, environment),
 ];
 
 /** Each member is a routine, so that the verifier forgets what it did before it comes to the next. */
@@ -80,9 +76,8 @@ export function packCode(
   members.forEach(({ selectors }, i) => selectors.forEach((at) => (wanting[at] = (wanting[at] ?? 0) | (1 << i))));
   const done = new Label();
   return [
-    findPlace(hook, environment, PLACE_IN_TABLES),
-    loadEntry(WANTING_MEMBERS, environment.constants(Buffer.from(wanting.buffer)), PLACE_IN_TABLES),
-    jumpIf(WANTING_MEMBERS, "==", 0, done),
+    [begin, lookUp(environment.constants(Buffer.from(wanting.buffer)), hook, environment)],
+    [mov(WANTING_MEMBERS, "r0"), jumpIf("r0", "==", 0, done)],
     members.map(({ guard, body }, i) => {
       const next = new Label();
       return [
@@ -91,6 +86,6 @@ export function packCode(
         [mov("r1", CONTEXT), callRoutine(`member ${i}`, () => verbatim(body)), next],
       ];
     }),
-    [done, passOn(maps, pack + 1, PLACE_IN_TABLES)],
+    [done, passOn(hook, maps, pack + 1, environment)],
   ];
 }

@@ -64,6 +64,7 @@ export class Dispatchers {
         return place;
       } catch (error) {
         if (!(error instanceof VerifierError)) throw error;
+        if (process.env.HITCTL_BPF_LOG) process.stderr.write(error.log);
       }
     }
     rmSync(home.path, { recursive: true });
