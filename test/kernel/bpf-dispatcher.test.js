@@ -24,7 +24,7 @@ async function totals(box) {
 
 const each = (count, totalOf) => Object.fromEntries(Array.from({ length: count }, (_, i) => [`c${i}`, totalOf(i)]));
 
-kernelTest("more rules on one call than a hit has tail calls all count, behind one program", async (box) => {
+hostTest("more rules on one call than a hit has tail calls all count, behind one program", async (box) => {
   const [first, second] = [await startPuppet(box), await startPuppet(box)];
   await applyCounters(box, 40, (i) => ({ probes: "syscall:close", max_keys: 2, pid: (i % 4 ? first : second).pid }));
   // 6 is close for a 32-bit call and lstat for others, and 3 is close only for those others.
@@ -84,6 +84,7 @@ kernelTest("rules of every kind and scope go behind the dispatchers", async (box
   const counters = {
     comm: [`${close} --comm *${name.slice(3)}`, 3],
     uid: [`${close} --uid ${uid}`, 3],
+    ownPack: [`${close} --coalesce-hits ${pid}`, 3],
     values: [`${close} --by path(fd),peer(fd),cmdline,exe ${pid}`, 3],
     stacks: [`-e syscall-exit:close --by ustack,kstack,path(fd) ${pid}`, 3],
     timed: [`-e syscall-exit:close --stats duration ${pid}`, 3],

@@ -142,13 +142,11 @@ export class StepCode {
 
   /** Most frames save these two registers and few need them, so they are read from the stack only now. */
   private fetch(name: "fp" | "base"): Listing {
-    return inArea(`fetch ${name}`, 0, () => {
-      const [done, at] = [new Label(), registerAt(this.layout[name])];
-      return [
-        [get("r2", `${name}At`), jumpIf("r2", "==", 0, done), put(`${name}At`, 0), store(8, AREA, at, 0)],
-        [stackWord(done), store(8, AREA, at, "r0"), done, answer(0)],
-      ];
-    });
+    const [done, at] = [new Label(), registerAt(this.layout[name])];
+    return [
+      [get("r2", `${name}At`), jumpIf("r2", "==", 0, done), put(`${name}At`, 0), store(8, AREA, at, 0)],
+      [stackWord(done), store(8, AREA, at, "r0"), done],
+    ];
   }
 
   /** Leaves the frame's address in `link`. Answers 0 if it cannot be found. */

@@ -89,7 +89,7 @@ export class WalkCode {
     return areaRoutine("walk", 4, () => {
       const { count, pc, narrowMode } = this.layout;
       const [inCode, cut, marked, keep] = [new Label(), new Label(), new Label(), new Label()];
-      // Linux 6.1 allows calls eight deep, and reading a word of the stack takes them all.
+      // Linux 6.1 allows calls eight deep, and behind a dispatcher reading a word of the stack takes them all.
       const rounds = repeat(inArea("frames", 0, () => [repeat(this.visitFrame()), exit()]));
       return [
         [put("wanted", "r2"), put("skip", "r3"), put("pid", "r4"), mov("r6", "r5"), put("count", 0)],
