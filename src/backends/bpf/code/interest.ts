@@ -3,7 +3,7 @@ import { jump, jumpIf, Label, load, type Listing } from "../../../abi/bpf-instru
 import { lookupsMayFail } from "../kernel.ts";
 import { ifMayHaveMark } from "./follow-tree.ts";
 import { TASK, type Environment } from "./frame.ts";
-import type { ProgramSpec } from "./program.ts";
+import { ProgramCode, type ProgramSpec } from "./program.ts";
 import { requireScope } from "./scope.ts";
 import { bySelector, exitAliases, unnamedAtExit } from "./syscall-frame.ts";
 
@@ -12,6 +12,8 @@ export interface Interest {
   selectors?: number[];
   /** Code that goes to `wanted` unless the program would do nothing for the current task. Its stack is `Slot.scope`. */
   guard?(environment: Environment, wanted: Label): Listing;
+  /** The program without the tests that the guard has made, if it has settled any. */
+  guarded?(environment: Environment): Listing;
 }
 
 function selectorsOf({ rules }: ProgramSpec): number[] {
@@ -38,6 +40,11 @@ const ifInScope = ({ rules }: ProgramSpec, environment: Environment, target: Lab
     ];
   });
 
+const withinScope = (spec: ProgramSpec): ProgramSpec => ({
+  ...spec,
+  rules: spec.rules.map((rule) => ({ ...rule, scope: { ignored: rule.scope.ignored } })),
+});
+
 /** `role` is the end at which the rules' own program runs, or else the name of its partner at the other end. */
 export function interestOf(spec: ProgramSpec, role: "enter" | "exit" | "retry" | "save"): Interest {
   const { calls, rules } = spec;
@@ -50,8 +57,10 @@ export function interestOf(spec: ProgramSpec, role: "enter" | "exit" | "retry" |
   if (starts?.pairing.since) return { selectors };
   // A task that has left the scope since the entry must still be rid of what was saved there.
   const clearsUp = takesUpCalls || starts?.keeps === false;
+  const settlesScope = role !== "save" && rules.length === 1 && !starts && !clearsUp && !lookupsMayFail();
   return {
     selectors,
+    guarded: settlesScope ? (environment) => new ProgramCode(withinScope(spec), environment).generate() : undefined,
     guard: (environment, wanted) => [
       clearsUp && ifHasStorage(environment, wanted),
       ifInScope(spec, environment, wanted),

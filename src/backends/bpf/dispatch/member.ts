@@ -35,7 +35,8 @@ export function compileMember(program: ProgramGenerator, interest: Interest, ker
   const [wanted, done] = [new Label(), new Label()];
   const test = interest.guard?.(environment, wanted) ?? jump(wanted);
   const guard = encode([test, mov("r0", 0), jump(done), wanted, mov("r0", 1), done]);
-  return { selectors: [...new Set(interest.selectors ?? [0])], guard, body: encode(program.generate(environment)) };
+  const body = encode(interest.guarded?.(environment) ?? program.generate(environment));
+  return { selectors: [...new Set(interest.selectors ?? [0])], guard, body };
 }
 
 function relocated(member: Member, replace: (descriptor: number) => number): Member {
