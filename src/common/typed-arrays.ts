@@ -12,3 +12,13 @@ export function withRoom<T extends Integers>(array: T, length: number): T {
   new Uint8Array(larger.buffer).set(new Uint8Array(array.buffer));
   return larger;
 }
+
+/** Fills `target` with the items of `source` at `places`. Those past its end are left as they are. */
+export function gather<T extends Integers>(source: T, places: Uint32Array, target: T): T {
+  const { length } = source;
+  for (let i = 0; i < places.length; i++) {
+    const place = places[i] as number;
+    if (place < length) target[i] = source[place] as T[number];
+  }
+  return target;
+}

@@ -1,16 +1,19 @@
 /** Stable sorts of row numbers by integers in typed arrays. Comparing a million rows would take ten times as long. */
-import type { Integers } from "../common/typed-arrays.ts";
+import { gather, type Integers } from "../common/typed-arrays.ts";
 
 export const DIGITS = 256;
 
 export class RadixSorter {
   readonly digits: Uint8Array;
+  /** The digits side by side, where more of them stay in the CPU's cache than among their integers. */
+  private readonly byRow: Uint8Array;
   private readonly spare: Uint32Array;
   private readonly places = new Uint32Array(DIGITS);
 
   /** For a table of `length` rows. */
   constructor(length: number) {
     this.digits = new Uint8Array(length);
+    this.byRow = new Uint8Array(length);
     this.spare = new Uint32Array(length);
   }
 
@@ -25,8 +28,9 @@ export class RadixSorter {
   }
 
   private sortByByte(order: Uint32Array, bytes: Uint8Array, width: number, flip: number): void {
-    const { digits } = this;
-    for (let i = 0; i < order.length; i++) digits[i] = (bytes[(order[i] as number) * width] as number) ^ flip;
+    const { digits, byRow } = this;
+    for (let row = 0; row < byRow.length; row++) byRow[row] = (bytes[row * width] as number) ^ flip;
+    gather(byRow, order, digits);
     this.distribute(order);
   }
 

@@ -90,7 +90,7 @@ function resultColumns({ shape, columns, rules = [] }: Origin, { parts }: RowTal
 }
 
 /** Under a limit, at least so many rows are taken between one sort and the next. */
-const MIN_CANDIDATES = 16_384;
+const MIN_CANDIDATES = 4000;
 
 /** Takes the rows of a reading one by one, and makes its result. Under a limit it keeps only those that lead. */
 export class ResultBuilder implements RowSink {

@@ -5,7 +5,7 @@ import { RadixSorter } from "./radix-sort.ts";
 import { byRank, statisticRank, type RowOrder } from "./row-order.ts";
 import type { Distribution } from "./statistics.ts";
 import { ValueColumn } from "./value-column.ts";
-import { withRoom } from "../common/typed-arrays.ts";
+import { gather, withRoom } from "../common/typed-arrays.ts";
 import type { Value } from "../query/value.ts";
 
 const OVERFLOW = 1;
@@ -15,11 +15,6 @@ const CPU_BIAS = 1 - GLOBAL_CPU;
 
 /** Sorted rows lie all over memory. Fetching this many in one loop is several times as quick as one at a time. */
 const PAGE_ROWS = 4096;
-
-function gather<T extends Uint8Array | Uint32Array>(source: T, rows: Uint32Array, target: T): T {
-  for (let i = 0; i < rows.length; i++) target[i] = source[rows[i] as number] ?? 0;
-  return target;
-}
 
 export class RowTable {
   length = 0;

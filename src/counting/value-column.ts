@@ -1,7 +1,7 @@
 import type { RadixSorter } from "./radix-sort.ts";
 import { sortByText } from "./text-sort.ts";
 import { TextStore } from "./text-store.ts";
-import { withRoom } from "../common/typed-arrays.ts";
+import { gather, withRoom } from "../common/typed-arrays.ts";
 import type { Value } from "../query/value.ts";
 
 /** Values sort by kind first, from the highest of these down. A row that was never set has the kind 0. */
@@ -54,14 +54,11 @@ export class ValueColumn {
     const selected = new ValueColumn();
     selected.reserve(rows.length);
     selected.texts = this.texts;
-    const { kinds, halves } = this;
-    for (let i = 0; i < rows.length; i++) {
-      const row = rows[i] as number;
-      if (row >= kinds.length) continue;
-      selected.kinds[i] = kinds[row] as number;
-      selected.halves[2 * i] = halves[2 * row] as number;
-      selected.halves[2 * i + 1] = halves[2 * row + 1] as number;
-    }
+    gather(this.kinds, rows, selected.kinds);
+    // With a loop of its own, V8 copies these without making bigints.
+    const [from, to] = [this.words, selected.words];
+    for (let i = 0; i < rows.length; i++)
+      if ((rows[i] as number) < from.length) to[i] = from[rows[i] as number] as bigint;
     return selected;
   }
 
