@@ -1,7 +1,7 @@
 import { spawn } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { callCosts } from "./support/call-cost.js";
+import { beyond, callCosts } from "./support/call-cost.js";
 import { compile, execute, hitctl, inTurns, paired } from "./support/measure.js";
 
 /** Named counters in a state directory of their own, which begin disabled. */
@@ -59,24 +59,29 @@ export default async function bystanders({ quick, rounds, scratch }) {
     });
 
     const [outsideScope, ofHundred] = [0, 1].map((i) => costs.both.map((both) => both[i]));
-    const less = (times, baseline) => times.map((time, round) => time - baseline[round]);
-    const added = (name, times, peer, theirs, atMost) => ({ name, unit: "ns", peer, atMost, ...paired(times, theirs) });
-    const [byOne, byEmpty] = [less(costs.one, costs.alone), less(costs.empty, costs.alone)];
+    const figure = (name, times, peer, theirs, atMost) => ({
+      name,
+      unit: "ns",
+      peer,
+      atMost,
+      ...paired(times, theirs),
+    });
+    const [byOne, byEmpty] = [beyond(costs.one, costs.alone), beyond(costs.empty, costs.alone)];
     return [
-      added("Added to an unrelated call by a named counter", byOne, "an empty probe", byEmpty),
-      added("The same by 100 counters", less(ofHundred, costs.alone), "one counter", byOne, 1.2),
-      added(
+      figure("Added to an unrelated call by a named counter", byOne, "an empty probe", byEmpty),
+      figure("The same by 100 counters", beyond(ofHundred, costs.alone), "one counter", byOne, 1.2),
+      figure(
         "Added by 100 counters to a call that they want, outside their scope",
-        less(outsideScope, costs.writeAlone),
+        beyond(outsideScope, costs.writeAlone),
         "one counter, to an unrelated call",
         byOne,
       ),
-      added("An unrelated call beside 100 disabled counters", disabled.disabled, "no counter", disabled.none, 1.02),
-      added(
+      figure("An unrelated call beside 100 disabled counters", disabled.disabled, "no counter", disabled.none, 1.02),
+      figure(
         "Added to a call that a named counter counts",
-        less(inScope.counted, inScope.alone),
+        beyond(inScope.counted, inScope.alone),
         "an empty probe",
-        less(inScope.empty, inScope.alone),
+        beyond(inScope.empty, inScope.alone),
       ),
       {
         name: "`apply` of 100 counters",

@@ -1,7 +1,7 @@
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { added, callCosts } from "./support/call-cost.js";
-import { bestInterleaved } from "./support/measure.js";
+import { inTurns } from "./support/measure.js";
 import { bpftraces } from "./support/peers.js";
 
 const HISTOGRAM = `
@@ -14,7 +14,7 @@ export default async function durations({ quick, rounds, scratch }) {
   mkdirSync(join(scratch, "base/5"), { recursive: true });
   const write = [...getppid, "write", join(scratch, "base/5/16384")];
   const exits = ["-e", "syscall-exit:getppid"];
-  const best = await bestInterleaved(rounds, {
+  const times = await inTurns(rounds, {
     alone: () => nsPerCall(getppid, false),
     histogram: () => underRun([...exits, "--by", "log2(duration)"], getppid),
     stats: () => underRun([...exits, "--stats", "duration"], getppid),
@@ -26,20 +26,20 @@ export default async function durations({ quick, rounds, scratch }) {
   return [
     added(
       "Time added to a system call by `--by 'log2(duration)'`",
-      best.histogram,
+      times.histogram,
       forky.name,
-      best.forky,
+      times.forky,
       0.6,
-      best.alone,
+      times.alone,
     ),
-    added("The same by `--stats duration`", best.stats, forky.name, best.forky, 0.6, best.alone),
+    added("The same by `--stats duration`", times.stats, forky.name, times.forky, 0.6, times.alone),
     added(
       "Time added to a `write` by `--by 'path(fd)'`",
-      best.byPath,
+      times.byPath,
       "`--by fd`",
-      best.byNumber,
+      times.byNumber,
       undefined,
-      best.writeAlone,
+      times.writeAlone,
     ),
   ];
 }

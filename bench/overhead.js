@@ -1,7 +1,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { added, callCosts } from "./support/call-cost.js";
-import { bestInterleaved, compile, hitctl } from "./support/measure.js";
+import { compile, hitctl, inTurns } from "./support/measure.js";
 import { bpftraces } from "./support/peers.js";
 
 const BY_NUMBER = "tracepoint:raw_syscalls:sys_enter /pid == cpid/ { @[args->id] = count(); }";
@@ -24,7 +24,7 @@ export default async function overhead({ quick, rounds, scratch }) {
     return ns;
   }
 
-  const best = await bestInterleaved(rounds, {
+  const times = await inTurns(rounds, {
     alone: () => nsPerCall(getppid, false),
     empty: () => nsPerCall([emptyProbe, ...getppid], false),
     byName: () => underRun([], getppid),
@@ -37,15 +37,22 @@ export default async function overhead({ quick, rounds, scratch }) {
     forkyKeyed: () => underBpftrace(forky, KEYED, write),
   });
 
-  const figure = (name, own, peer, theirs, atMost, baseline = best.alone) =>
+  const figure = (name, own, peer, theirs, atMost, baseline = times.alone) =>
     added(name, own, peer, theirs, atMost, baseline);
   const byName = "Time added to a system call that `run` counts by name";
   return [
-    figure(byName, best.byName, "perf stat", best.perf, 0.6),
-    figure(byName, best.byName, debian12.name, best.debian12, 0.6),
-    figure(byName, best.byName, forky.name, best.forky, 0.75),
-    figure(byName, best.byName, "an empty probe", best.empty, 1.4),
-    figure("The same with a filter and `--by comm,fd`", best.keyed, forky.name, best.forkyKeyed, 0.8, best.writeAlone),
-    figure("Time added to a system call outside the scope", best.outsideScope, "an empty probe", best.empty, 1.4),
+    figure(byName, times.byName, "perf stat", times.perf, 0.6),
+    figure(byName, times.byName, debian12.name, times.debian12, 0.6),
+    figure(byName, times.byName, forky.name, times.forky, 0.75),
+    figure(byName, times.byName, "an empty probe", times.empty, 1.15),
+    figure(
+      "The same with a filter and `--by comm,fd`",
+      times.keyed,
+      forky.name,
+      times.forkyKeyed,
+      0.8,
+      times.writeAlone,
+    ),
+    figure("Time added to a system call outside the scope", times.outsideScope, "an empty probe", times.empty, 1.4),
   ];
 }

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { busyPrograms, runUnder } from "./support/busy-programs.js";
 import { added, callCosts } from "./support/call-cost.js";
-import { bestInterleaved, execute, hitctl } from "./support/measure.js";
+import { bestInterleaved, execute, hitctl, inTurns } from "./support/measure.js";
 import { bpftraces } from "./support/peers.js";
 
 const HZ = "4000";
@@ -69,12 +69,19 @@ async function perHit({ quick, rounds, scratch }) {
   const { getppid, nsPerCall, underRun, underBpftrace } = callCosts({ quick, scratch });
   const { forky } = bpftraces();
   const program = "tracepoint:syscalls:sys_enter_getppid /pid == cpid/ { @[ustack] = count(); }";
-  const best = await bestInterleaved(Math.min(rounds, 5), {
+  const times = await inTurns(Math.min(rounds, 5), {
     alone: () => nsPerCall(getppid, false),
     own: () => underRun(["-e", "syscall:getppid", "--by", "ustack"], getppid),
     forky: () => underBpftrace(forky, program, getppid, false),
   });
-  return added("Time added to a system call by `--by ustack`", best.own, forky.name, best.forky, undefined, best.alone);
+  return added(
+    "Time added to a system call by `--by ustack`",
+    times.own,
+    forky.name,
+    times.forky,
+    undefined,
+    times.alone,
+  );
 }
 
 async function startUp({ rounds }) {

@@ -3,7 +3,8 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { mkdirSync, readFileSync, rmdirSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
-import { bestInterleaved, compile, execute, hitctl } from "./support/measure.js";
+import { added } from "./support/call-cost.js";
+import { bestInterleaved, compile, execute, hitctl, inTurns } from "./support/measure.js";
 import { bpftraces } from "./support/peers.js";
 
 const COUNTING_MS = 300;
@@ -100,16 +101,21 @@ async function bystanderCosts({ quick, rounds, scratch }) {
   for (const cgroup of [container, deeper]) mkdirSync(cgroup, { recursive: true });
   try {
     writeFileSync(`${container}/cgroup.procs`, String(target.pid));
-    const best = await bestInterleaved(rounds, {
+    const times = await inTurns(rounds, {
       alone: () => nsPerCall(calls),
       empty: () => nsPerCall([emptyProbe, ...calls]),
       ...scopes,
     });
-    return Object.keys(scopes).map((scope) => ({
-      name: `Time added to a system call outside ${scope}`,
-      ...{ unit: "ns", value: best[scope] - best.alone },
-      ...{ peer: "an empty probe", peerValue: best.empty - best.alone, atMost: 1.3 },
-    }));
+    return Object.keys(scopes).map((scope) =>
+      added(
+        `Time added to a system call outside ${scope}`,
+        times[scope],
+        "an empty probe",
+        times.empty,
+        1.3,
+        times.alone,
+      ),
+    );
   } finally {
     target.kill();
     await once(target, "exit");

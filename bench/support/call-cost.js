@@ -1,4 +1,4 @@
-import { compile, execute, hitctl } from "./measure.js";
+import { compile, execute, hitctl, paired } from "./measure.js";
 
 const CALLS_PER_BATCH = 2000;
 
@@ -25,12 +25,11 @@ export function callCosts({ quick, scratch }) {
   };
 }
 
-/** What hitctl and a peer add to `baseline`. */
+/** Round by round, what was added to `baseline`. */
+export const beyond = (times, baseline) => times.map((time, round) => time - baseline[round]);
+
+/** What hitctl and a peer add to `baseline`. Each of the three has a time for each round. */
 export const added = (name, own, peer, theirs, atMost, baseline) => ({
-  name,
-  unit: "ns",
-  value: own - baseline,
-  peer,
-  peerValue: theirs - baseline,
-  atMost,
+  ...{ name, unit: "ns", peer, atMost },
+  ...paired(beyond(own, baseline), beyond(theirs, baseline)),
 });
