@@ -28,8 +28,11 @@ export function callCosts({ quick, scratch }) {
 /** Round by round, what was added to `baseline`. */
 export const beyond = (times, baseline) => times.map((time, round) => time - baseline[round]);
 
+/** A busy neighbour only ever slows a loop, and slows a peer's longer probe more than hitctl's. */
+const bestOfThrees = (times) => times.flatMap((_, i) => (i % 3 ? [] : Math.min(...times.slice(i, i + 3))));
+
 /** What hitctl and a peer add to `baseline`. Each of the three has a time for each round. */
 export const added = (name, own, peer, theirs, atMost, baseline) => ({
   ...{ name, unit: "ns", peer, atMost },
-  ...paired(beyond(own, baseline), beyond(theirs, baseline)),
+  ...paired(...[own, theirs].map((times) => beyond(bestOfThrees(times), bestOfThrees(baseline)))),
 });
