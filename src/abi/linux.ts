@@ -30,6 +30,7 @@ export const RLIMIT_NOFILE = 7;
 export const rlimit = struct({ rlim_cur: u64, rlim_max: u64 });
 
 export const SIG_SETMASK = 2;
+export const CLOCK_MONOTONIC = 1;
 
 export const AT_FDCWD = -100;
 

@@ -1,8 +1,7 @@
 import { constants } from "node:os";
 import { bytes, i32, i64, struct, u64 } from "../../abi/layout.ts";
+import { CLOCK_MONOTONIC } from "../../abi/linux.ts";
 import { call, syscall } from "../ffi.ts";
-
-const CLOCK_MONOTONIC = 1;
 
 const sigevent = struct({ value: u64, signo: i32, notify: i32, rest: bytes(48) });
 const itimerspec = struct({ interval_sec: i64, interval_nsec: i64, value_sec: i64, value_nsec: i64 });

@@ -3,18 +3,14 @@ import { rmSync } from "node:fs";
 import { cached, withoutFailing } from "../../../common/cache.ts";
 import { plural } from "../../../common/text.ts";
 import type { BackendContext } from "../../../counting/backend.ts";
-import { nanosecondsPerCall } from "../../../counting/calibration.ts";
 import type { Bystanders } from "../../../counting/diagnosis.ts";
+import { cheapCallTime } from "../../../sys/child/call-time.ts";
 import { bootId } from "../../../sys/kernel/boot.ts";
 import { tracepointOf } from "../../../sys/kernel/bpf-links.ts";
-import { parentPid } from "../../../sys/process.ts";
 import { Pins } from "../named/pins.ts";
 import { isOnCalls } from "./code.ts";
 
-const TIMED_CALLS = 20_000;
 const BARE_CALL = "bare-call";
-
-const timeCall = (): number => Math.round(nanosecondsPerCall(parentPid, TIMED_CALLS));
 
 /** The tracepoint of each pinned link of these kinds, or "" if it is another kind of probe. */
 const linksOf = (context: BackendContext, ...kinds: Parameters<Pins["directoryOf"]>[0][]): string[] =>
@@ -27,7 +23,7 @@ const bareCall = (context: BackendContext, measure: () => number | undefined): n
 export function timeBareCall(context: BackendContext): void {
   if (linksOf(context, "counters", "notifiers").some(isOnCalls)) return;
   withoutFailing(() => rmSync(`${context.ownDirectory()}/${BARE_CALL}.cache`));
-  bareCall(context, timeCall);
+  bareCall(context, cheapCallTime);
 }
 
 export function bystanders(context: BackendContext): Bystanders {
@@ -41,7 +37,7 @@ export function bystanders(context: BackendContext): Bystanders {
     unshared_programs: unshared,
     process_programs: onProcesses,
     other_probes: all.length - onCalls - onProcesses,
-    call_ns: isPaying ? timeCall() : null,
+    call_ns: (isPaying ? cheapCallTime() : undefined) ?? null,
     bare_call_ns: (isPaying ? bareCall(context, () => undefined) : undefined) ?? null,
   };
 }
@@ -53,10 +49,9 @@ export function bystandersText(cost: Bystanders): string {
     ...(unshared_programs > 0 ? [plural(unshared_programs, "unshared program")] : []),
   ].join(" and ");
   const before = bare_call_ns === null ? "" : `, against ${bare_call_ns} ns with none attached`;
+  const timed = call_ns === null ? "" : `: getppid takes about ${call_ns} ns${before}`;
   return [
-    programs
-      ? `every system call runs ${programs}: getppid takes about ${call_ns} ns${before}`
-      : "nothing is attached to system calls",
+    programs ? `every system call runs ${programs}${timed}` : "nothing is attached to system calls",
     unshared_programs > 0 && "disabling and enabling an object of the first release moves it behind the dispatcher",
     process_programs > 0 && `forks and execs run ${plural(process_programs, "program")}, to follow targets`,
     other_probes > 0 && `code elsewhere has ${plural(other_probes, "probe link")}`,
