@@ -3,7 +3,7 @@ import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { copyFileSync, readFileSync, renameSync, rmSync, symlinkSync } from "node:fs";
 import { beforeAll, describe, expect } from "vitest";
-import { kernelTest, mountsUnder, onDemand, workload } from "../support/index.js";
+import { kernelTest, mountsUnder, onDemand, until, workload } from "../support/index.js";
 import { builds, capturesOf, cellsOf, releasePath, releases } from "./releases.js";
 
 const SYS_LSEEK = 8;
@@ -153,9 +153,16 @@ describe.each(releases)("the pins of release %s", (commit) => {
     const rule = `-e uretprobe:./app:db::get --pid ${shell.pid}`;
     await release.lines(`counter create c --coalesce-hits ${rule}`);
     await present.lines(`counter attach c ${rule}`);
+    shell.stdin.write("./app; echo ran\n");
+    await until(() => shell.output.stdout.includes("ran"));
+    expect((await present.json("counter aggregate c")).total).toBe(30);
+
+    // Both rules then leave the kernel's return probe, of which there would be a warning.
+    await box.ok(["counter", "disable", "c"]);
+    expect((await box.ok(["counter", "enable", "c"])).stderr).toBe("hitctl: enabled counter c\n");
     shell.stdin.end("./app\n");
     await shell.done;
-    expect((await present.json("counter aggregate c")).total).toBe(30);
+    expect((await present.json("counter aggregate c")).total).toBe(60);
   });
 
   kernelTest("global values keep every digit, and the flags of those that wrapped", async (box) => {

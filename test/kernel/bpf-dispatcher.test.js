@@ -170,6 +170,7 @@ kernelTest("a user probe leaves its program while disabled, and comes back to th
   await box.ok(words("counter disable c"));
   install();
   await runApp();
+  expect(await aggregate(box, "c")).toMatchObject({ total: 1, exact: true });
   await box.ok(words("counter enable c"));
   await runApp();
   expect(await aggregate(box, "c")).toMatchObject({ total: 2, exact: true });

@@ -53,7 +53,7 @@ cliTest("layouts and numbers are those that a C compiler prints", { programs: ["
     ...members("union bpf_attr", bpf.kprobeMultiAttr, linkPath("kprobe_multi.")),
     ...members("struct bpf_map_info", bpf.mapInfo),
     ...members("struct bpf_link_info", bpf.linkInfo),
-    ...members("struct bpf_prog_info", bpf.programInfo, (name) => name !== "unused" && name),
+    ...members("struct bpf_prog_info", bpf.programInfo, (name) => !/unused/i.test(name) && name),
     ...members("struct btf_header", btfHeader),
     ...members("struct pt_regs", { offsets }),
     ...constants("BPF_", bpf.BpfCommand),

@@ -12,6 +12,8 @@ import type { PinDirectory } from "./pins.ts";
 /** The programs that follow a scope. */
 const FOLLOWERS = ["fork", "exec", "mkdir", "rmdir"].map((name) => `hitctl_${name}`);
 
+export const isOfFirstRelease = ({ knownKeys }: PinMetadata, token: string): boolean => !knownKeys?.[token];
+
 /** That release gave a notifier the first enable flag, and did not record it. */
 export function noteNotifiersFlag(metadata: PinMetadata, token: string): void {
   if (metadata.lastGate < 0) metadata.gates[token] = metadata.lastGate = 0;

@@ -12,7 +12,7 @@ import { ensurePermitted } from "../failures.ts";
 import { targetsOf, type FoundInFiles } from "../probes/hook.ts";
 import { prepareRule, withCache, type PreparedRule } from "../probes/prepare.ts";
 import { probesIn } from "./attach.ts";
-import { sortPins } from "./first-release.ts";
+import { isOfFirstRelease, sortPins } from "./first-release.ts";
 import { forgetRules, keptOf, METADATA_FORMAT } from "./metadata.ts";
 import type { PinnedObject } from "./pinned-object.ts";
 import type { PinDirectory } from "./pins.ts";
@@ -57,9 +57,11 @@ async function detachAll(pinned: PinnedObject, object: Switchable): Promise<stri
     return "the first release made it, and detaching that takes CAP_SYS_ADMIN";
   const attached = object.rules.filter(({ token }) => token in metadata.gates).map(({ token }) => token);
   await stopRules(pinned, attached);
-  metadata.caveats.push(...changedFileCaveats(metadata.files.filter(({ token }) => attached.includes(token))));
-  // What the first release found in files lacks the returns of functions.
-  if (metadata.format < METADATA_FORMAT) Object.assign(metadata, { found: {}, format: METADATA_FORMAT });
+  // No hit is missed in a file that changes from now on.
+  metadata.caveats.push(...changedFileCaveats(metadata.files.splice(0)));
+  // What the first release found in files lacks the returns of functions, and later rules have had to match that.
+  if (attached.some((token) => isOfFirstRelease(metadata, token))) metadata.found = {};
+  metadata.format = METADATA_FORMAT;
   stored.writeMetadata(metadata);
   for (const { directory } of object.rules) await pinned.retire(probesIn(directory));
   await object.detachShared?.();
@@ -93,8 +95,6 @@ async function attachAgain(pinned: PinnedObject, object: Switchable, rule: Pinne
     stored.writeMetadata(metadata);
   });
   if (!prepared) return;
-  // No hit was missed in a file that changed while the object was disabled.
-  metadata.files = metadata.files.filter((file) => file.token !== token);
   forgetRules(metadata, (other) => other !== token);
   control.set(await object.attach(prepared), true);
 }
