@@ -59,6 +59,11 @@ test("a pass or a failure is true of the values, whichever of the unreadable key
   fc.assert(property, { numRuns: 3000 });
 });
 
+test("a sum beyond its limit is undecided if an unreadable key may bring it back", () => {
+  const results = [-1, 1].map((value) => check("max", "sum:0", [runOf(row("a", [1]), row(null, [value]))]).result);
+  expect(results).toEqual(["undecided", "fail"]);
+});
+
 test("a percentile is undecided just within its range", () => {
   const runs = [runOf(row("a1", upTo(500)), row("a2", upTo(1000).slice(500)))];
   const results = (kind, strictness) =>

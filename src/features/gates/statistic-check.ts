@@ -93,7 +93,8 @@ function checkRun(limit: StatisticLimit, matches: Matches, { allowInexact, isInD
   const result = resultOf(limit, matching);
   if (result === "undecided")
     return { ...found, result: resultOf(limit, matching, allowInexact), doubt: hits === 0n ? "no_hits" : "range" };
-  if (allowInexact || (result === "fail" && isBeyondRepair(limit, distribution))) return { ...found, result };
+  const isSettled = result === "fail" && isBeyondRepair(limit, distributionOf([...matching, ...doubtful]));
+  if (allowInexact || isSettled) return { ...found, result };
   if (isInDoubt) return { ...found, result: "undecided", doubt: "inexact" };
   return standsWith(limit, matches, result) ? { ...found, result } : { ...found, result: "undecided", doubt: "keys" };
 }
