@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { expect } from "vitest";
-import { isThorough, checkout, mountsUnder, until } from "../support/index.js";
+import { bundled } from "../support/bundle.js";
+import { isThorough, mountsUnder, until } from "../support/index.js";
 import { FAULT_TIMEOUT_MS, objectsInBackend, totalOf } from "./subjects.js";
 
 /** A kernel object lives by a descriptor, a mapping or a pin, so these and the pins are all that can leak. */
@@ -17,18 +18,8 @@ function footprintOf(box, pids) {
 
 /** One process makes every cycle through the service, as a process for each would hide its own leaks. */
 async function startCycler(box, backend, rule) {
-  const { buildSync } = await import("esbuild");
-  const outfile = box.path("cycler.cjs");
-  buildSync({
-    entryPoints: [`${checkout}/test/faults/cycler.js`],
-    outfile,
-    bundle: true,
-    platform: "node",
-    external: ["koffi"],
-    define: { "import.meta.url": JSON.stringify(`${checkout}/dist/core.cjs`) },
-  });
   const [, probe, , pid] = rule;
-  const child = box.spawn(process.execPath, [outfile, backend, probe, pid]);
+  const child = box.spawn(process.execPath, [await bundled(box, "faults/cycler.js"), backend, probe, pid]);
   const cycle = async (count) => {
     child.output.stdout = "";
     child.stdin.write(`${count}\n`);

@@ -8,8 +8,19 @@ import { Descriptor } from "../descriptor.ts";
 import { addressOf, cString, syscall } from "../ffi.ts";
 import { closingAfter } from "../../common/cleanup.ts";
 
-export const bpf = (command: keyof typeof abi.BpfCommand, attr: Buffer): number =>
-  syscall("bpf", abi.BpfCommand[command], attr, attr.length);
+const MAX_ATTEMPTS = 5;
+
+/**
+ * A command that fails with EAGAIN has done nothing, and is made again. The verifier gives up when a signal arrives,
+ * and of two that store a task's first value at the same moment, in whichever maps, one is turned away.
+ */
+export function bpf(command: keyof typeof abi.BpfCommand, attr: Buffer): number {
+  const attempt = (): number => syscall("bpf", abi.BpfCommand[command], attr, attr.length);
+  for (let attempts = 1; ; attempts++) {
+    const result = unlessErrno(attempts < MAX_ATTEMPTS ? ["EAGAIN"] : [], attempt);
+    if (result !== undefined) return result;
+  }
+}
 
 const openPin = (path: string): number => bpf("OBJ_GET", abi.objectAttr.encode({ pathname: addressOf(cString(path)) }));
 
@@ -179,7 +190,6 @@ export class VerifierError extends Error {
 
 const LOG_BYTES = 16 << 20;
 const VERIFIER_ERRNOS = ["EACCES", "EINVAL", "E2BIG", "EFAULT", "ENOTSUPP"];
-const MAX_ATTEMPTS = 5;
 
 /** A slot and a type's id. */
 const FUNCTION_INFO_BYTES = 8;
@@ -216,18 +226,14 @@ function loadCode(
     });
     return new BpfObject(bpf("PROG_LOAD", attr));
   };
-  for (let attempts = 1; ; attempts++) {
-    try {
-      return attempt();
-    } catch (error) {
-      const errno = errnoOf(error) ?? "";
-      // The verifier gives up when a signal arrives.
-      if (errno === "EAGAIN" && attempts < MAX_ATTEMPTS) continue;
-      if (!VERIFIER_ERRNOS.includes(errno)) throw error;
-      const log = Buffer.alloc(LOG_BYTES);
-      if (errno !== "E2BIG") unlessErrno([errno, "ENOSPC"], () => attempt(log))?.close();
-      throw new VerifierError(errno, untilNul(log).toString());
-    }
+  try {
+    return attempt();
+  } catch (error) {
+    const errno = errnoOf(error) ?? "";
+    if (!VERIFIER_ERRNOS.includes(errno)) throw error;
+    const log = Buffer.alloc(LOG_BYTES);
+    if (errno !== "E2BIG") unlessErrno([errno, "ENOSPC"], () => attempt(log))?.close();
+    throw new VerifierError(errno, untilNul(log).toString());
   }
 }
 
