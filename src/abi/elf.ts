@@ -19,7 +19,7 @@ export const Machine = { I386: 3, X86_64: 62, AARCH64: 183 } as const;
 export const SegmentType = { LOAD: 1, NOTE: 4, GNU_EH_FRAME: 0x6474e550 } as const;
 export const SymbolType = { FUNC: 2, GNU_IFUNC: 10 } as const;
 export const SymbolBinding = { LOCAL: 0 } as const;
-export const DynamicTag = { NEEDED: 1, RPATH: 15, RUNPATH: 29 } as const;
+export const DynamicTag = { NEEDED: 1, RPATH: 15, TEXTREL: 22, RUNPATH: 29 } as const;
 
 /** By machine, the type of the relocation that adds the load address to its addend. i386 keeps addends in place. */
 export const RELATIVE_RELOCATIONS: Partial<Record<number, number>> = { [Machine.X86_64]: 8, [Machine.AARCH64]: 1027 };

@@ -25,6 +25,10 @@ export const PROT_EXEC = 4;
 export const MAP_SHARED = 1;
 export const MAP_PRIVATE = 2;
 export const MAP_ANONYMOUS = 0x20;
+export const MAP_FIXED_NOREPLACE = 0x100000;
+
+export const CLONE_VM = 0x100;
+export const CLONE_THREAD = 0x10000;
 
 export const RLIMIT_NOFILE = 7;
 export const rlimit = struct({ rlim_cur: u64, rlim_max: u64 });

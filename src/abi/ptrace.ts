@@ -22,13 +22,13 @@ export const auditArchitectures: Record<string, { native: number; compat?: numbe
 /** The calls that return in a new thread as well. */
 export const forkCalls: ReadonlySet<string> = new Set(["fork", "vfork", "clone", "clone3"]);
 
+export const execCalls: readonly string[] = ["execve", "execveat"];
+
+/** The calls whose third argument says whether some memory is to be executable. */
+export const protectingCalls: readonly string[] = ["mmap", "mmap2", "mprotect", "pkey_mprotect"];
+
 /** The calls that can put code into a process. */
-export const mappingCalls: readonly string[] = [
-  "mmap",
-  "mprotect",
-  "pkey_mprotect",
-  "mremap",
-  "shmat",
-  "execve",
-  "execveat",
-];
+export const mappingCalls: readonly string[] = [...protectingCalls, "mremap", "shmat", ...execCalls];
+
+/** The registers that hold a system call's arguments. */
+export const x64Arguments = ["rdi", "rsi", "rdx", "r10", "r8", "r9"];

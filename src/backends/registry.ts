@@ -24,6 +24,8 @@ export interface BackendEntry {
   learnsEventsLate?: true;
   /** It needs no privilege but slows the command down, so `auto` says when it falls back on it. */
   isLastResort?: true;
+  /** Each hit of its user probes traps into the kernel, so `run` says when that has slowed the command down. */
+  usesKernelUprobes?: true;
   /** `tprof top` samples only the kernel unless asked for more, as NetBSD's own does. */
   samplesKernelFirst?: true;
   /** The most digits of a pid in its profiles, where that is more than NetBSD's six. */
@@ -46,6 +48,7 @@ export const registry: Record<BackendName, BackendEntry> = {
     held: false,
     pairs: true,
     pinsObjects: true,
+    usesKernelUprobes: true,
     errorCounter: "errors",
     followsCgroups: "names",
     load: () => import("./bpf/index.ts"),
@@ -54,6 +57,7 @@ export const registry: Record<BackendName, BackendEntry> = {
   lttng: {
     kinds: kernelKinds,
     abilities: [...everything, "calibrate", "record"],
+    usesKernelUprobes: true,
     held: true,
     load: () => import("./lttng/kernel/index.ts"),
   },
@@ -80,7 +84,7 @@ export const registry: Record<BackendName, BackendEntry> = {
     load: () => import("./tprof/index.ts"),
   },
   ptrace: {
-    kinds: syscalls,
+    kinds: [...syscalls, "uprobe", "uretprobe", "usdt"],
     abilities: ["run", "trace-command", "list"],
     held: false,
     pairs: true,

@@ -10,7 +10,7 @@ import { eventRuleOf, expressionsOption, linesOption, probeOptions } from "./fra
 import { defineCommand, type Invocation } from "./framework/define.ts";
 import { backendOf, backendOption, flag, pathOption, sizeOption, type OptionsOf } from "./framework/options.ts";
 import { lookOptions, refuseTarget, requiredScope } from "./framework/target-options.ts";
-import { reportFileOf, workloadOf } from "./run/options.ts";
+import { noPatchOption, reportFileOf, workloadOf } from "./run/options.ts";
 
 const traceOptions = () =>
   [
@@ -19,6 +19,7 @@ const traceOptions = () =>
     linesOption(),
     sizeOption("--buffer-size <bytes>", "room for hits that are yet to be written, such as 64M", BUFFER_SIZE_RANGE),
     flag("--wait-tree", "with a command: wait for every process that it started"),
+    noPatchOption(),
     pathOption("-o, --output <file>", "write the hits there, and leave a command's streams alone"),
     backendOption(),
     ...lookOptions(),

@@ -3,6 +3,8 @@ import { readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync 
 
 /** The state directory is often in memory. */
 const MAX_BYTES_OF_A_KIND = 64 * 1024 ** 2;
+/** What even a tiny file counts as, so that there are never many. */
+const LEAST_FILE_BYTES = 64 * 1024;
 
 export function withoutFailing<T>(action: () => T): T | undefined {
   try {
@@ -33,21 +35,28 @@ export function cached<T>(directory: (() => string) | undefined, name: string, v
   return value;
 }
 
-/** The same for bytes, by a name that says what they are valid for. The oldest of a `kind` give way to new ones. */
-export function cachedBytes(directory: () => string, kind: string, name: string, compute: () => Buffer): Buffer {
-  const home = withoutFailing(directory);
-  if (home === undefined) return compute();
-  const path = `${home}/${kind}-${name}.cache`;
-  const kept = withoutFailing(() => readFileSync(path));
-  if (kept) return kept;
-  const bytes = compute();
+/** Bytes are kept under a name that says what they are valid for. */
+export const keptBytes = (directory: () => string, kind: string, name: string): Buffer | undefined =>
+  withoutFailing(() => readFileSync(`${directory()}/${kind}-${name}.cache`));
+
+/** The oldest of a `kind` give way to new ones. */
+export function keepBytes(directory: () => string, kind: string, name: string, bytes: Buffer): void {
   withoutFailing(() => {
+    const home = directory();
     const paths = readdirSync(home).flatMap((other) => (other.startsWith(`${kind}-`) ? `${home}/${other}` : []));
     const newestFirst = paths.map((other) => ({ other, ...statSync(other) })).sort((a, b) => b.mtimeMs - a.mtimeMs);
     let room = MAX_BYTES_OF_A_KIND - bytes.length;
     if (room < 0) return;
-    for (const { other, size } of newestFirst) if ((room -= size) < 0) rmSync(other);
-    keep(path, bytes);
+    for (const { other, size } of newestFirst) if ((room -= Math.max(size, LEAST_FILE_BYTES)) < 0) rmSync(other);
+    keep(`${home}/${kind}-${name}.cache`, bytes);
   });
+}
+
+/** Like `cached`, for bytes. */
+export function cachedBytes(directory: () => string, kind: string, name: string, compute: () => Buffer): Buffer {
+  const kept = keptBytes(directory, kind, name);
+  if (kept) return kept;
+  const bytes = compute();
+  keepBytes(directory, kind, name, bytes);
   return bytes;
 }

@@ -1,4 +1,4 @@
-import { plural } from "../common/text.ts";
+import { listOf, plural } from "../common/text.ts";
 import type { WorkloadEnd } from "../workload/workload.ts";
 
 /** Every caveat code, with whether it makes a result inexact. Codes are part of the command contract. */
@@ -82,6 +82,14 @@ export const unpairedCaveat = (hits: bigint): Caveat => ({
 export function startsDroppedCaveats(starts: bigint, unpaired: bigint): Caveat[] {
   const message = `${plural(starts, "start")} found the table full, as too many others had not ended`;
   return starts > 0n && unpaired > 0n ? [{ code: "starts_dropped", message }] : [];
+}
+
+/** For timed functions whose code jumps back to their entry. */
+export function lateEntryCaveats(names: readonly string[], path: string): Caveat[] {
+  const message =
+    `a call of ${listOf(names)} in ${path} may seem to begin late, as its code jumps back to its first ` +
+    "instruction; build it with -fcf-protection or -fpatchable-function-entry=1";
+  return names.length > 0 ? [{ code: "entry_in_loop", message }] : [];
 }
 
 /** Each message once. */

@@ -71,7 +71,7 @@ function statsRefusal(source: string, kind: ProbeKind | undefined): HitctlError 
 }
 
 /** Whether the term has one value for all of an event's hits, on whichever CPU. */
-const isFixed = (term: Term): boolean => !needsHit(term) && subterms(term).every(({ op }) => op !== "context");
+export const isFixed = (term: Term): boolean => !needsHit(term) && subterms(term).every(({ op }) => op !== "context");
 
 export type Router<Field extends EventField> = (hit: Hit<Field>) => Route | undefined;
 

@@ -1,4 +1,5 @@
 /** What a hit gains from being paired with its start: `duration`, and under `--since` the names `start.NAME`. */
+import { HitctlError } from "../common/errors.ts";
 import { integerType, type EventField, type EventInfo } from "./event.ts";
 import { contextNamed } from "./expression/names.ts";
 import { parseExpression } from "./expression/parse.ts";
@@ -97,6 +98,11 @@ export const needsStart = (term: Term): boolean => term.op === "field" && term.f
 /** Whether a hit that has passed the filter still needs its start. */
 export const rowNeedsStart = (plan: EventPlan): boolean =>
   plan.match !== undefined || termsOf({ ...plan, filter: undefined }).some(needsStart);
+
+export const entryLostToSince = (): HitctlError =>
+  new HitctlError("BAD_EXPRESSION", "with --since, a return does not have the arguments of its entry", {
+    hint: "make the entry the start, and write start.arg0",
+  });
 
 /** Refuses a `--match` whose two sides could never be equal, or that needs the pair which it is to find. */
 export function checkMatch(since: Since, ends: readonly EventPlan[], starts: readonly EventPlan[]): void {

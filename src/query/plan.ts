@@ -62,3 +62,20 @@ export const termsOf = <Field extends EventField>({
   match = [],
 }: EventPlan<Field>): Term<Field>[] =>
   [...match, filter, ...values, sum, stats].flatMap((term) => (term ? subterms(term) : []));
+
+const isWholeRegister = (term: Term): boolean =>
+  term.op === "field" && term.field.untyped === true && term.type.kind === "integer" && term.type.bits === 64;
+
+/** Whether the term asks for the sign of a whole register, where a negative `int` often looks positive. */
+function testsSignOfRegister(term: Term): boolean {
+  if (term.op === "errno") return isWholeRegister(term.operand);
+  if (term.op !== "compare" || ![term.left, term.right].some(isWholeRegister)) return false;
+  const isEquality = term.operator === "==" || term.operator === "!=";
+  return [term.left, term.right].some((side) => side.op === "constant" && side.value < (isEquality ? 0n : 1n));
+}
+
+/** A line for the user, if some plan does. */
+export const signNotices = (plans: readonly EventPlan[]): string[] =>
+  plans.flatMap(termsOf).some(testsSignOfRegister)
+    ? ["the type of this value is unknown, so it is read as 64 bits; for an int, write i32(ret) or i32(arg0)"]
+    : [];

@@ -141,6 +141,9 @@ export function noSuchProbe(probe: Probe, known: Iterable<string>, spell?: (name
 export const isSyscallProbe = (probe: Probe): probe is ProbeOf<"syscall" | "syscall-exit"> =>
   probe.kind === "syscall" || probe.kind === "syscall-exit";
 
+export const isUserProbe = (probe: Probe): probe is ProbeOf<"uprobe" | "uretprobe" | "usdt"> =>
+  probe.kind === "uprobe" || probe.kind === "uretprobe" || probe.kind === "usdt";
+
 /** As `syscallEvents`, but a probe that matches nothing is an error. */
 export function matchedSyscalls(probe: ProbeOf<"syscall" | "syscall-exit">): SyscallEvent[] {
   const events = syscallEvents(probe);

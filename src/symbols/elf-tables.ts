@@ -179,6 +179,13 @@ export function buildIdOf(elf: ElfFile): string | undefined {
   return undefined;
 }
 
+/** Whether the loader writes addresses into the file's code. */
+export function hasTextRelocations(elf: ElfFile): boolean {
+  const section = elf.sectionOfType(SectionType.DYNAMIC);
+  const entries = section ? [...elf.records(section, elf.layouts.dynamic)] : [];
+  return entries.some(({ tag }) => tag === DynamicTag.TEXTREL);
+}
+
 /** The libraries that a file asks for, and the directories in which it says to look for them. */
 export function dependenciesOf(elf: ElfFile): Record<"needed" | "rpath" | "runpath", string[]> {
   const section = elf.sectionOfType(SectionType.DYNAMIC);

@@ -71,6 +71,8 @@ export const notPlaced = (path: string, why: string): FileDoubt => ({
   path,
 });
 
+export const fileUnused = (path: string): Caveat => ({ code: "file_unused", message: `the command never ran ${path}` });
+
 /** Undefined if the file has no symbols to tell by. */
 function definedAmong(elf: ElfFile, names: readonly string[]): string[] | undefined {
   // A program that is linked statically has no dynamic symbols, but may have its own copy of any function.

@@ -10,12 +10,14 @@ export interface RunningCode extends CodeMapping {
 
 const DELETED = / \(deleted\)$/;
 
+/** Those of a process's mappings that have a file. */
+export const codeAmong = <Mapping extends CodeMapping>(pid: number, all: Mapping[]): (RunningCode & Mapping)[] =>
+  all
+    .filter(({ path, inode }) => path.startsWith("/") && inode !== "0")
+    .map((code) => ({ ...code, pid, path: code.path.replace(DELETED, ""), isDeleted: DELETED.test(code.path) }));
+
 export const codeRunBy = (pids: readonly number[]): RunningCode[] =>
-  pids.flatMap((pid) =>
-    codeMappings(pid, "utf8")
-      .filter(({ path, inode }) => path.startsWith("/") && inode !== "0")
-      .map((code) => ({ ...code, pid, path: code.path.replace(DELETED, ""), isDeleted: DELETED.test(code.path) })),
-  );
+  pids.flatMap((pid) => codeAmong(pid, codeMappings(pid, "utf8")));
 
 export const statusOf = (path: string): BigIntStats | undefined => ifReadable(() => statSync(path, { bigint: true }));
 

@@ -15,7 +15,9 @@ import { processesIn } from "../targets/members.ts";
 import { noSuchMarker, usdtSites } from "./usdt.ts";
 import { noSuchFunction } from "./missing-function.ts";
 import { functionSites } from "./user-functions.ts";
-import type { FoundSites, SiteOptions, UserProbe } from "./user-site.ts";
+import type { FoundSites, SiteOptions, UserProbe, UserSite } from "./user-site.ts";
+
+const MAX_MARKER_ARGUMENTS = 12;
 
 export interface UserTarget extends FoundSites {
   /** Absolute, with no symbolic links but those under /proc that only the kernel can follow. */
@@ -97,6 +99,21 @@ export function mayComeLater(
   if (program === undefined || path.includes("/") || !(error instanceof HitctlError)) return false;
   return error.code === "NO_SUCH_FILE" ? isLibraryName(path) : error.code === "BAD_BINARY" && isScript(path, directory);
 }
+
+export const awaitingNotice = ({ path }: UserProbe, error: HitctlError): string =>
+  `${error.message}; waiting for the command to run a ${path} that can be probed`;
+
+/** Stands for the sites of a file that may come later: every function or marker has these values, or some of them. */
+export function awaitedSite({ text, name, kind }: UserProbe): UserSite {
+  const value = { size: 8, signed: false, location: { kind: "constant", value: 0n } } as const;
+  const values = Array.from({ length: MAX_MARKER_ARGUMENTS }, () => value);
+  const result = kind === "uretprobe" ? value : undefined;
+  return { name: text, shortName: name, provider: kind, offset: 0, arguments: values, result };
+}
+
+/** The notices that no result repeats. */
+export const plainNotices = ({ notices, caveats = [] }: FoundSites): string[] =>
+  notices.filter((notice) => !caveats.some(({ message }) => message === notice));
 
 /** For `list`: no site is not an error, and the only notice is why no match can be counted. A bad file still throws. */
 export function listUserProbe(probe: UserProbe, target: Target): [UserTarget] {

@@ -115,6 +115,7 @@ export const callLong = (name: string, ...words: Word[]): bigint =>
 
 /** Calls that libc may have no wrapper for (before glibc 2.34 the timers are in librt): their numbers on x86-64 and arm64. */
 const syscallNumbers = {
+  tkill: [200, 130],
   futex: [202, 98],
   timer_create: [222, 107],
   timer_settime: [223, 110],

@@ -20,7 +20,7 @@ export const allPids = (): number[] => idsIn("/proc");
 export const threadsOf = (pid: number): number[] => idsIn(`/proc/${pid}/task`);
 
 /** Such as `pid:[4026531836]`. */
-export const namespaceOf = (pid: number | "self", kind: "pid" | "mnt" | "user"): string | undefined =>
+export const namespaceOf = (pid: number | "self", kind: "pid" | "mnt" | "user" | "ipc"): string | undefined =>
   readProcLink(`${pid}/ns/${kind}`);
 
 /** This process's number for the one that is `pid` in the PID namespace `namespace`; undefined if it sees none. */
@@ -40,10 +40,21 @@ export interface CodeMapping {
   path: string;
 }
 
+export interface MemoryMapping extends CodeMapping {
+  /** Such as `r-xp`. */
+  permissions: string;
+}
+
 /** A process's executable mappings. */
-export function codeMappings(pid: number | "self", encoding?: "utf8"): CodeMapping[] {
-  const lines = (readProc(`${pid}/maps`, encoding) ?? "").matchAll(/^(\w+)-(\w+) ..x. (\w+) (\S+) (\d+) *(.*)$/gm);
-  return [...lines].map(([, start, end, offset, device = "", inode = "", path = ""]) => ({
+export const codeMappings = (pid: number | "self", encoding?: "utf8"): CodeMapping[] =>
+  mappingsOf(pid, encoding, "..x.");
+
+/** In the order of their addresses. `wanted` is a pattern for their permissions. */
+export function mappingsOf(pid: number | "self", encoding?: "utf8", wanted = "...."): MemoryMapping[] {
+  const line = new RegExp(`^(\\w+)-(\\w+) (${wanted}) (\\w+) (\\S+) (\\d+) *(.*)$`, "gm");
+  const lines = (readProc(`${pid}/maps`, encoding) ?? "").matchAll(line);
+  return [...lines].map(([, start, end, permissions = "", offset, device = "", inode = "", path = ""]) => ({
+    permissions,
     start: BigInt(`0x${start}`),
     end: BigInt(`0x${end}`),
     offset: BigInt(`0x${offset}`),
@@ -75,6 +86,8 @@ export interface ProcStat {
   /** One letter, such as R for running or Z for a zombie. */
   state: string;
   ppid: number;
+  /** Clock ticks that its collected children, and theirs, have spent in the kernel. */
+  childrenKernelTicks: number;
   /** The kernel's own priority less 100. */
   priority: number;
   nice: number;
@@ -97,6 +110,7 @@ export function readStat(pid: number | string): ProcStat | undefined {
   return {
     state,
     ppid: column(4),
+    childrenKernelTicks: column(17),
     priority: column(18),
     nice: column(19),
     threads: column(20),

@@ -9,16 +9,18 @@ export interface WorkloadOptions {
   /** The command is this many words from the end of hitctl's own command line. */
   argumentCount: number;
   waitTree: boolean;
+  mayPatch?: boolean;
   /** Joins the command's stdout to stderr, so that a report can have stdout to itself. */
   stdoutToStderr: boolean;
 }
 
 /** Must be called before any probe is attached, because it starts a helper process, which is no part of the workload. */
-export function prepareWorkload({ argumentCount, waitTree, stdoutToStderr }: WorkloadOptions): Workload {
+export function prepareWorkload(options: WorkloadOptions): Workload {
+  const { argumentCount, waitTree, mayPatch = true, stdoutToStderr } = options;
   const [name, ...rest] = lastArguments(argumentCount);
   if (name === undefined) {
     throw new HitctlError("USAGE", "there is no command to run", { hint: "put it after --, as in: -- ls /" });
   }
-  const launch: Launch = { words: [name, ...rest], inherited: inheritance(), waitTree, stdoutToStderr };
+  const launch: Launch = { words: [name, ...rest], inherited: inheritance(), waitTree, mayPatch, stdoutToStderr };
   return hasTrampoline() ? new NativeWorkload(launch) : new PortableWorkload(launch);
 }

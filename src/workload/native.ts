@@ -27,16 +27,19 @@ export interface Launch {
   words: [name: Buffer, ...rest: Buffer[]];
   inherited: Inheritance;
   waitTree: boolean;
+  mayPatch: boolean;
   stdoutToStderr: boolean;
 }
 
 /** Starts the command through the trampoline, on Linux. */
 export class NativeWorkload implements Workload {
   readonly waitTree: boolean;
+  readonly mayPatch: boolean;
   private readonly relay: SignalRelay;
 
   constructor(private readonly launch: Launch) {
     this.waitTree = launch.waitTree;
+    this.mayPatch = launch.mayPatch;
     const { ignoredSignals } = launch.inherited;
     this.relay = new SignalRelay({ groupSignals: GroupSignalDetector.start(), ignoredSignals, seesStops: true });
   }

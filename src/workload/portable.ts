@@ -23,6 +23,7 @@ function nameAndValue(entry: Buffer): [string, string] {
 /** Starts the command through child_process, where there is no FFI. docs/run.md lists what that cannot pass on. */
 export class PortableWorkload implements Workload {
   readonly waitTree = false;
+  readonly mayPatch = false;
   private readonly relay: SignalRelay;
 
   constructor(private readonly launch: Launch) {

@@ -54,6 +54,8 @@ export interface BeforeExecOptions extends StartOptions {
  */
 export interface Workload {
   readonly waitTree: boolean;
+  /** Whether its tracer may write counting code into it, and make system calls in its name. */
+  readonly mayPatch: boolean;
   /** The command is the only child that this call makes, and a child of the calling thread. */
   start(options?: StartOptions): RunningWorkload;
   /** Starts the command stopped: its execve has returned, and none of its instructions has run. */

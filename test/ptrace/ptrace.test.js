@@ -114,14 +114,15 @@ cliTest("a descendant that outlives the command is let go unharmed", unprivilege
   expect(child.output.stdout).toContain("survivor: 1 ready, getppid worked");
 });
 
-cliTest("seccomp is used with --wait-tree and a few calls only", unprivileged, async (box) => {
+cliTest("seccomp is used with --wait-tree, unless most calls are counted at their exits", unprivileged, async (box) => {
   const filters = async (...flags) =>
     Number(
       (await box.ok([...PTRACE, ...flags, "--", "awk", "/^Seccomp_filters/ { print $2 }", "/proc/self/status"])).stdout,
     );
   const inherited = Number(statusLine("self", "Seccomp_filters"));
   expect(await filters("--wait-tree", ...probes("syscall:fsync", "syscall-exit:open*"))).toBe(inherited + 1);
-  expect(await filters("--wait-tree")).toBe(inherited);
+  expect(await filters("--wait-tree")).toBe(inherited + 1);
+  expect(await filters("--wait-tree", ...probes("syscall-exit:*"))).toBe(inherited);
   expect(await filters(...probes("syscall:fsync"))).toBe(inherited);
 });
 

@@ -1,13 +1,8 @@
-import { auditArchitectures } from "../../abi/ptrace.ts";
-import { isTrampolineCall, syscallEvents, type SyscallEvent, type SyscallField } from "../../query/syscall-events.ts";
-import { type EventPlan, planEvent, termsOf } from "../../query/plan.ts";
-import type { EventInfo } from "../../query/event.ts";
+import { auditArchitectures, execCalls, forkCalls, protectingCalls } from "../../abi/ptrace.ts";
+import { syscallEvents, type SyscallEvent } from "../../query/syscall-events.ts";
+import { termsOf } from "../../query/plan.ts";
 import { closedFields, hasClosed } from "../../query/expression/call-facts.ts";
-import { checkMatch, durationFields, isTimed, startFields, startQuery, withFields } from "../../query/pairing.ts";
-import { expressionsOf, type Query } from "../../query/query.ts";
-import { isSyscallProbe, matchedSyscalls } from "../../query/probe.ts";
-
-export type CallPlan = EventPlan<SyscallField> & { event: EventInfo<SyscallField>; isStart?: boolean };
+import type { HitPlan, Planner, Totals } from "./planner.ts";
 
 /** One system call of one ABI, and the plans for its two ends. */
 export interface Syscall {
@@ -16,28 +11,29 @@ export interface Syscall {
   /** Undefined for `unknown`. */
   number: number | undefined;
   /** A hit that is both an end and a start is the end first. */
-  entry: CallPlan[];
-  exit: CallPlan[];
+  entry: HitPlan[];
+  exit: HitPlan[];
   /** What the entry of a close looks up for its exit. */
   keptByClose?: typeof closedFields;
+  /** What a seccomp filter must show of it. `code` is both ends, but only where it makes memory executable. */
+  seen: "never" | "code" | "entry" | "both";
+  /** Whether the number of its entries is all that is wanted. */
+  isTallied: boolean;
 }
 
-function planCalls(
-  query: Query,
-  extend: (event: SyscallEvent) => EventInfo<SyscallField>,
-): Map<SyscallEvent, CallPlan> {
-  const events = query.probes.filter(isSyscallProbe).flatMap(matchedSyscalls);
-  return new Map(
-    events
-      .filter((call) => !isTrampolineCall(call))
-      .map((call) => {
-        const event = extend(call);
-        return [call, { ...planEvent(query, event), event }];
-      }),
-  );
+/** Seen even when not counted, to notice a debugger, a child that evades tracing, or another seccomp filter. */
+const alwaysWatched = ["ptrace", "seccomp", "prctl", ...forkCalls];
+
+/** These do not return to the instruction after theirs, or are made by the kernel. */
+const untallied = ["rt_sigreturn", "restart_syscall", "exit", "exit_group"];
+
+export interface Watched {
+  calls: readonly string[];
+  /** Needed only where they map code. */
+  mappings: readonly string[];
 }
 
-/** Every system call, with a plan where the query counts it. Making it checks the probes and expressions. */
+/** Every system call, with a plan where the query counts it. */
 export class CallTable {
   private readonly tables = {
     native: new Map<number | undefined, Syscall>(),
@@ -45,39 +41,32 @@ export class CallTable {
   };
   private readonly nativeArchitecture = auditArchitectures[process.arch]?.native;
 
-  readonly isTimed: boolean;
-  /** A start's plan has this many values of `--match`, and then one for each of `startNames`. */
-  readonly matched: number;
-  readonly startNames: string[];
-
-  constructor(query: Query) {
-    for (const { shortName, abi, number } of syscallEvents({ kind: "syscall", name: "*" })) {
-      this.tables[abi].set(number, { name: shortName, abi, number, entry: [], exit: [] });
+  constructor(planner: Planner, watched: Watched, totals: Totals | undefined) {
+    for (const { shortName: name, abi, number } of syscallEvents({ kind: "syscall", name: "*" })) {
+      this.tables[abi].set(number, { name, abi, number, entry: [], exit: [], seen: "never", isTallied: false });
     }
-    const { since } = query;
-    const atStart = since && startQuery(query, since);
-    const starts = atStart ? planCalls(atStart, (event) => event) : new Map<SyscallEvent, CallPlan>();
-    const kept = since ? startFields(query, since, [...starts.values()]) : [];
-    const extend = (event: SyscallEvent): EventInfo<SyscallField> => {
-      const fields = [...durationFields, ...kept, ...(!since && hasClosed(event) ? closedFields : [])];
-      return withFields(
-        event,
-        fields.map((field): SyscallField => ({ ...field, source: "unavailable" })),
-      );
-    };
-    const usesFields = expressionsOf(query).some(({ source }) => source !== "event");
-    const ends = planCalls(query, (event) => (usesFields && (since ?? event.ret) ? extend(event) : event));
-    if (since) checkMatch(since, [...ends.values()], [...starts.values()]);
-    for (const [event, plan] of ends) this.add(event, plan);
-    for (const [event, plan] of starts) this.add(event, { ...plan, isStart: true });
-    [this.isTimed, this.matched, this.startNames] = [
-      isTimed(query),
-      since?.match.length ?? 0,
-      kept.map(({ name }) => name),
-    ];
+    for (const [event, plan] of [...planner.ends, ...planner.starts])
+      if ("abi" in event) this.add(event as SyscallEvent, plan);
+    // A restart is only understood together with the call that it restarts.
+    const seesAll = this.all().some(({ name, entry }) => name === "restart_syscall" && entry.length > 0);
+    for (const syscall of this.all()) {
+      const { name, abi, number, entry, exit } = syscall;
+      const [isWanted, mapsCode] = [seesAll || entry.length > 0, watched.mappings.includes(name)];
+      // Only on x86-64 do the registers tell afterwards that a signal has interrupted a call.
+      const needsExit = process.arch !== "x64" || abi !== "native" || execCalls.includes(name) || mapsCode;
+      if (exit.length > 0 || alwaysWatched.includes(name) || watched.calls.includes(name)) syscall.seen = "both";
+      else if (isWanted) syscall.seen = needsExit ? "both" : "entry";
+      else if (mapsCode) syscall.seen = protectingCalls.includes(name) ? "code" : "both";
+      syscall.isTallied =
+        syscall.seen === "entry" &&
+        number !== undefined &&
+        !untallied.includes(name) &&
+        totals !== undefined &&
+        entry.every((plan) => totals.takesTotalOf(plan));
+    }
   }
 
-  private add(event: SyscallEvent, plan: CallPlan): void {
+  private add(event: SyscallEvent, plan: HitPlan): void {
     const syscall = this.tables[event.abi].get(event.number);
     if (!syscall) return;
     const plans = syscall[event.ret ? "exit" : "entry"];
@@ -96,14 +85,5 @@ export class CallTable {
 
   all(): Syscall[] {
     return [...this.tables.native.values(), ...this.tables.compat.values()];
-  }
-
-  plans(): CallPlan[] {
-    return this.all().flatMap(({ entry, exit }) => [...entry, ...exit]);
-  }
-
-  /** Those whose hits count. */
-  ends(): CallPlan[] {
-    return this.plans().filter(({ isStart }) => !isStart);
   }
 }

@@ -39,7 +39,12 @@ function features(): Diagnosis["features"] {
   const hasSeccomp = /\btrace\b/.test(readProc("sys/kernel/seccomp/actions_avail") ?? "");
   const withoutSeccomp = "every call is stopped, even with --wait-tree";
   return [
-    feature("seccomp", hasSeccomp, "--wait-tree stops only on the counted calls", withoutSeccomp),
+    feature(
+      "seccomp",
+      hasSeccomp,
+      "--wait-tree stops only on the counted calls, until they are patched",
+      withoutSeccomp,
+    ),
     feature("contexts", procMatchesPids(), "read from /proc", "/proc is not mounted for this PID namespace"),
   ];
 }
@@ -49,7 +54,7 @@ export function diagnose(): Diagnosis {
   try {
     ensureSupported();
     closingAfter(new Cleanup(), traceIdleChild);
-    const summary = "counts the system calls of hitctl run's command, slowly; other probes need bpf";
+    const summary = "counts the system calls, functions and markers of hitctl run's command; other probes need bpf";
     return { works: true, summary, features: features(), versions };
   } catch (error) {
     return failedDiagnosis(error, versions);

@@ -1,11 +1,16 @@
 import type { Call } from "./call.ts";
 import type { Thread } from "./thread.ts";
 
-/** A new thread at its first stop, with the call that made it if that is known. */
+export interface Fork {
+  parent: Thread;
+  call: Call | undefined;
+}
+
+/** A new thread at its first stop, with what made it if that is known. */
 export interface Newborn {
   tid: number;
   status: number;
-  call: Call | undefined;
+  fork: Fork | undefined;
 }
 
 /**
@@ -16,7 +21,7 @@ export class NewTracees {
   private readonly held = new Map<number, number>();
   /** In a call that forks, and has named no child yet. */
   private readonly forking = new Map<Thread, Call>();
-  private lostCalls: Call[] = [];
+  private lostForks: (Fork & { call: Call })[] = [];
 
   get heldThreads(): number[] {
     return [...this.held.keys()];
@@ -48,13 +53,13 @@ export class NewTracees {
     this.forking.delete(parent);
     // Any child that it made is traced, though it was never named.
     call.forked = true;
-    this.lostCalls.push(call);
+    this.lostForks.push({ parent, call });
   }
 
   takeOrphans(): Newborn[] {
     if (this.held.size === 0 || this.forking.size > 0) return [];
-    this.lostCalls = this.lostCalls.filter(({ ret }) => ret === null || ret >= 0n);
-    const orphans = [...this.held].map(([tid, status]) => ({ tid, status, call: this.lostCalls.pop() }));
+    this.lostForks = this.lostForks.filter(({ call: { ret } }) => ret === null || ret >= 0n);
+    const orphans = [...this.held].map(([tid, status]) => ({ tid, status, fork: this.lostForks.pop() }));
     this.held.clear();
     return orphans;
   }

@@ -7,11 +7,15 @@ import {
   PtraceEvent,
   PtraceRequest,
   setReturnValue,
+  SIGTRAP,
   stopEvent,
   stopSignal,
   SYSCALL_TRAP,
 } from "../../sys/child/ptrace.ts";
+import { ThreadGone } from "../../sys/child/registers.ts";
+import { readProc, statusBit } from "../../sys/proc.ts";
 import { EINTR_RESULT } from "./call.ts";
+import type { Tracee } from "./tracee.ts";
 import type { ChangeHandler, WaitLoop } from "./wait-loop.ts";
 import { SyscallStop } from "../../sys/child/syscall-stop.ts";
 
@@ -26,48 +30,109 @@ export interface Survivors {
   stopped: number[];
   /** Threads in a call that may be made again if it fails with EINTR. */
   restartable: number[];
+  tracees: Map<number, Tracee>;
 }
 
-/** Detaches each of the `attached` threads at its next stop. */
-function releaserOf(attached: Set<number>, restartable: readonly number[]): ChangeHandler {
-  const stop = new SyscallStop();
-  const released = new Set<number>();
+/** Detaches each of the `attached` threads at its next stop. Where there are probes, it first waits for all to stop. */
+class Releaser implements ChangeHandler {
+  private readonly stop = new SyscallStop();
+  private readonly released = new Set<number>();
+  private readonly held = new Map<number, number>();
+  private readonly hasProbes: boolean;
 
-  function detach(tid: number, status: number): boolean {
-    const event = stopEvent(status);
-    const signal = stopSignal(status);
+  constructor(
+    private readonly attached: Set<number>,
+    private readonly survivors: Survivors,
+  ) {
+    this.hasProbes = [...survivors.tracees.values()].some(({ patches }) => patches.some(({ remove }) => remove));
+  }
+
+  hasSeveral(): boolean {
+    return true;
+  }
+
+  isDone(): boolean {
+    return this.attached.size === 0;
+  }
+
+  handle(tid: number, status: number): void {
+    if (isStopStatus(status)) {
+      this.noteEvent(tid, stopEvent(status));
+      // A thread that has just met a breakpoint stops for that next, and would die of it without a tracer.
+      if (this.hasProbes && stopEvent(status) === PtraceEvent.STOP && awaitsTrap(tid))
+        return void ptrace(PtraceRequest.CONT, tid);
+      if (this.hasProbes) this.held.set(tid, status);
+      else if (!this.detach(tid, status)) return;
+    }
+    this.attached.delete(tid);
+    this.released.add(tid);
+  }
+
+  /** Gives the command its own code back, and lets all that have stopped go. */
+  finish(): void {
+    const { tracees, stopped, running } = this.survivors;
+    const held = new Map([...stopped.map((tid) => [tid, 0] as const), ...this.held]);
+    const restored = new Set<object>();
+    for (const [tid, status] of held) {
+      const tracee = tracees.get(tid);
+      if (!tracee) continue;
+      // A new child has its parent's probes, but may have memory of its own.
+      const memory = running.includes(tid) ? tracee.memory : {};
+      const isTrap = stopEvent(status) === 0 && stopSignal(status) === SIGTRAP;
+      try {
+        if (isTrap && tracee.patches.some((patches) => patches.undoTrap?.(tid))) held.set(tid, 0);
+        if (!restored.has(memory)) for (const patches of tracee.patches) patches.remove?.(tid);
+        restored.add(memory);
+      } catch (error) {
+        if (!(error instanceof ThreadGone)) throw error;
+      }
+    }
+    for (const [tid, status] of held) this.detach(tid, status);
+  }
+
+  private noteEvent(tid: number, event: number): void {
+    const { tracees } = this.survivors;
     const other = forkEvents.includes(event) || event === PtraceEvent.EXEC ? eventMessage(tid, event) : undefined;
-    if (other !== undefined && event === PtraceEvent.EXEC) attached.delete(other);
-    else if (other !== undefined && !released.has(other)) attached.add(other);
+    if (other === undefined) return;
+    if (event === PtraceEvent.EXEC) {
+      this.attached.delete(other);
+      tracees.delete(tid);
+      return;
+    }
+    const parent = tracees.get(tid);
+    if (parent) tracees.set(other, parent);
+    if (!this.released.has(other) && !this.survivors.stopped.includes(other)) this.attached.add(other);
+  }
+
+  private detach(tid: number, status: number): boolean {
+    const signal = stopSignal(status);
     // Being interrupted makes epoll_wait and its like fail. With this result the kernel restarts them.
-    const hasReturned = signal === SYSCALL_TRAP && stop.read(tid) === "exit";
-    if (hasReturned && stop.returnValue === EINTR_RESULT && restartable.includes(tid)) {
+    const hasReturned = signal === SYSCALL_TRAP && this.stop.read(tid) === "exit";
+    if (hasReturned && this.stop.returnValue === EINTR_RESULT && this.survivors.restartable.includes(tid)) {
       setReturnValue(tid, ERESTARTNOHAND_RESULT);
     }
-    return ptrace(PtraceRequest.DETACH, tid, 0, event === 0 && signal !== SYSCALL_TRAP ? signal : 0);
+    return ptrace(PtraceRequest.DETACH, tid, 0, stopEvent(status) === 0 && signal !== SYSCALL_TRAP ? signal : 0);
   }
+}
 
-  function handle(tid: number, status: number): void {
-    if (isStopStatus(status) && !detach(tid, status)) return;
-    attached.delete(tid);
-    released.add(tid);
-  }
-
-  return { handle, hasSeveral: () => true, isDone: () => attached.size === 0 };
+function awaitsTrap(tid: number): boolean {
+  const status = readProc(`${tid}/status`);
+  return statusBit(status, "SigPnd", SIGTRAP - 1) && !statusBit(status, "SigBlk", SIGTRAP - 1);
 }
 
 /** Lets threads go on untraced. */
-export async function release({ running, stopped, restartable }: Survivors, waitLoop: WaitLoop): Promise<void> {
-  for (const tid of stopped) ptrace(PtraceRequest.DETACH, tid);
-  const releaser = releaserOf(new Set(running.filter((tid) => ptrace(PtraceRequest.INTERRUPT, tid))), restartable);
+export async function release(survivors: Survivors, waitLoop: WaitLoop): Promise<void> {
+  const attached = new Set(survivors.running.filter((tid) => ptrace(PtraceRequest.INTERRUPT, tid)));
+  const releaser = new Releaser(attached, survivors);
   for (const deadline = Date.now() + PATIENCE_MS; !releaser.isDone() && Date.now() < deadline;) {
     if (waitLoop.round(releaser, false) === 0) await sleep(1);
   }
+  releaser.finish();
 }
 
 /** For threads under the seccomp filter, whose counted calls would all fail without a tracer. */
 export async function terminate({ running, stopped }: Survivors, waitLoop: WaitLoop): Promise<void> {
   const all = [...running, ...stopped];
   for (const tid of all) unlessErrno(["ESRCH"], () => process.kill(tid, "SIGKILL"));
-  await release({ running: all, stopped: [], restartable: [] }, waitLoop);
+  await release({ running: all, stopped: [], restartable: [], tracees: new Map() }, waitLoop);
 }

@@ -1,53 +1,74 @@
 import { array, encodeValue, struct, u16, u32, u8, type InputOf } from "../../abi/layout.ts";
+import { PROT_EXEC } from "../../abi/linux.ts";
 import { auditArchitectures } from "../../abi/ptrace.ts";
-import { forkCalls } from "../../abi/ptrace.ts";
+import { GATES } from "../../abi/x86-gates.ts";
 import type { Syscall } from "./call-table.ts";
 
-/** Past this many names, every call is stopped. */
-export const MAX_FILTERED_CALLS = 64;
+/** If more calls than this are counted at both ends, a filter would save too little for what it costs. */
+const MAX_FOLLOWED_CALLS = 64;
 
-/** Stopped even when not counted, to notice a debugger or a child that evades tracing. */
-const alwaysWatched = ["ptrace", ...forkCalls];
-
-/** `unknown` has no number, and a `restart_syscall` is only understood together with the call that it restarts. */
+/** `unknown` has no number, and the exit of a `restart_syscall` is only understood with that of the call before. */
 const needEveryCall = ["unknown", "restart_syscall"];
 
 const sockFilter = struct({ code: u16, jt: u8, jf: u8, k: u32 });
 type Instruction = InputOf<typeof sockFilter>;
 
-const NUMBER_OFFSET = 0;
-const ARCHITECTURE_OFFSET = 4;
-const SECCOMP_RET_TRACE = 0x7ff00000;
-const SECCOMP_RET_ALLOW = 0x7fff0000;
+/** In struct seccomp_data. */
+const Offset = { number: 0, architecture: 4, addressLow: 8, addressHigh: 12, thirdArgument: 32 };
+const Test = { equals: 0x15, atLeast: 0x35, hasBit: 0x45 };
 
 const load = (offset: number): Instruction => ({ code: 0x20, k: offset });
-const skipUnless = (value: number, count: number): Instruction => ({ code: 0x15, jf: count, k: value });
-const answer = (action: number): Instruction => ({ code: 0x06, k: action });
+const TRACE: Instruction = { code: 0x06, k: 0x7ff00000 };
+const ALLOW: Instruction = { code: 0x06, k: 0x7fff0000 };
 
-function forArchitecture(architecture: number | undefined, syscalls: Syscall[]): Instruction[] {
-  if (architecture === undefined) return [];
-  const tests = syscalls.flatMap(({ number }) =>
-    number === undefined ? [] : [skipUnless(number, 1), answer(SECCOMP_RET_TRACE)],
-  );
-  const body = [load(NUMBER_OFFSET), ...tests, answer(SECCOMP_RET_ALLOW)];
-  return [skipUnless(architecture, body.length), ...body];
+/** `body` must end in an answer. */
+const when = (test: number, value: number, body: Instruction[], holds = true): Instruction[] => [
+  { code: test, k: value, jt: Number(holds), jf: Number(!holds) },
+  { code: 0x05, k: body.length },
+  ...body,
+];
+
+const unlessFromGate: Instruction[] = [
+  load(Offset.addressHigh),
+  ...when(Test.equals, GATES.start / 2 ** 32, [TRACE], false),
+  load(Offset.addressLow),
+  ...when(Test.atLeast, GATES.size, [TRACE]),
+  ALLOW,
+];
+
+const ifExecutable = [load(Offset.thirdArgument), ...when(Test.hasBit, PROT_EXEC, [TRACE]), ALLOW];
+const [always, never] = [[TRACE], [ALLOW]];
+
+/** Numbers in a row that get the same answer share one test. */
+function byNumber(syscalls: Syscall[], hasGates: boolean): Instruction[] {
+  const answerTo = (syscall: Syscall | undefined): Instruction[] => {
+    if (!syscall || syscall.seen === "never") return never;
+    return syscall.seen === "code" ? ifExecutable : hasGates && syscall.abi === "native" ? unlessFromGate : always;
+  };
+  const numbered = new Map(syscalls.map((syscall) => [syscall.number, syscall]));
+  const limit = Math.max(0, ...syscalls.map(({ number = 0 }) => number)) + 1;
+  const answerAt = (number: number): Instruction[] => answerTo(numbered.get(number) ?? numbered.get(undefined));
+  const changes = Array.from({ length: limit }, (_, i) => i + 1).filter((at) => answerAt(at) !== answerAt(at - 1));
+  const tests = changes.flatMap((number) => when(Test.atLeast, number, answerAt(number - 1), false));
+  return [load(Offset.number), ...tests, ...answerAt(limit)];
 }
 
-/** A filter that sends just the counted calls to the tracer; undefined if it has to see them all. */
-export function seccompFilter(syscalls: Syscall[], alsoWatched: readonly string[] = []): Buffer | undefined {
-  const counted = new Set(syscalls.filter(({ entry, exit }) => entry.length + exit.length > 0).map(({ name }) => name));
-  if (counted.size > MAX_FILTERED_CALLS || needEveryCall.some((name) => counted.has(name))) return undefined;
-  const stopped = (wanted: Syscall["abi"]): Syscall[] =>
-    syscalls.filter(
-      ({ name, abi }) => abi === wanted && (counted.has(name) || [...alwaysWatched, ...alsoWatched].includes(name)),
-    );
-  const architectures = auditArchitectures[process.arch];
-  const program = [
-    load(ARCHITECTURE_OFFSET),
-    ...forArchitecture(architectures?.native, stopped("native")),
-    ...forArchitecture(architectures?.compat, stopped("compat")),
-    // A call of an unknown ABI: the tracer has to say that it was not counted.
-    answer(SECCOMP_RET_TRACE),
-  ];
+/** Whether a filter would spare the command most of its stops. */
+export function filterHelps(syscalls: Syscall[]): boolean {
+  const followed = syscalls.filter(
+    ({ abi, seen, entry, exit }) => abi === "native" && seen === "both" && entry.length + exit.length > 0,
+  );
+  return followed.length <= MAX_FOLLOWED_CALLS && !followed.some(({ name }) => needEveryCall.includes(name));
+}
+
+/** Sends the tracer the calls that it must see. With `hasGates`, none that a gate has counted. */
+export function seccompFilter(syscalls: Syscall[], hasGates: boolean): Buffer {
+  const forAbi = (abi: Syscall["abi"]): Instruction[] => {
+    const architecture = auditArchitectures[process.arch]?.[abi];
+    const own = syscalls.filter((syscall) => syscall.abi === abi);
+    return architecture === undefined ? [] : when(Test.equals, architecture, byNumber(own, hasGates));
+  };
+  // The tracer has to say that a call of an unknown ABI was not counted.
+  const program = [load(Offset.architecture), ...forAbi("native"), ...forAbi("compat"), TRACE];
   return encodeValue(array(sockFilter, program.length), program);
 }

@@ -76,6 +76,20 @@ export class SideEffects {
     this.add("not_followed", `${nameOf(tid)} made 32-bit calls, for which there is no table on ${process.arch}`);
   }
 
+  lostTrapHandler(tid: number): void {
+    this.altered(`${nameOf(tid)} met a breakpoint while it blocked SIGTRAP, and lost its handler for that signal`);
+  }
+
+  notDumpable(tid: number): void {
+    const cause = `${nameOf(tid)} is not dumpable, so its memory is closed to hitctl and some probes are not in place`;
+    this.add("not_followed", `${cause}; run hitctl as root`);
+  }
+
+  unseenReturn(tid: number, name: string): void {
+    const cause = `${nameOf(tid)} called ${name} from code that takes no breakpoint, such as a JIT's`;
+    this.add("skipped", `${cause}, so some returns were not seen; --backend bpf, as root, sees them`);
+  }
+
   private altered(how: string): void {
     this.add("workload_altered", `${how}; --backend bpf, as root, leaves it alone`);
   }

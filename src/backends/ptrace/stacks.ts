@@ -1,4 +1,4 @@
-/** The stack of a thread that is stopped in a system call. */
+/** The stack of a thread that is stopped at a hit. */
 import { unwindRegisters, type UnwindRegisters } from "../../abi/unwind-registers.ts";
 import { TRUNCATED, type Stack } from "../../query/stack.ts";
 import { listOf } from "../../common/text.ts";
@@ -8,7 +8,7 @@ import { ProcessCode, runningMappings, type CodeSpace, type MappedCode } from ".
 import { FileNames, JitNames } from "../../symbols/stacks/frame-names.ts";
 import { addressAt, unwind, type StoppedThread } from "../../symbols/unwind/unwinder.ts";
 import { readMemory, readRegisters } from "../../sys/child/ptrace.ts";
-import type { Call, CallStacks } from "./call.ts";
+import type { HitStacks, StoppedHit } from "./hit.ts";
 
 const PAGE_BYTES = 4096;
 /** The spaces of threads that have ended are forgotten once there are so many, and their files closed. */
@@ -29,10 +29,10 @@ function memoryOf(tid: number): StoppedThread["word"] {
   };
 }
 
-export class TracedStacks implements CallStacks {
+export class TracedStacks implements HitStacks {
   private readonly layout = unwindRegisters() as UnwindRegisters;
   private readonly code = new ProcessCode(this.layout);
-  /** By the object that the calls of one thread share. */
+  /** By the object that the hits of one thread share. */
   private readonly spaces = new Map<object, CodeSpace>();
   private readonly names = new WeakMap<object, FileNames>();
   private readonly jit = new JitNames();
@@ -45,22 +45,27 @@ export class TracedStacks implements CallStacks {
     this.spaces.clear();
   }
 
-  stack(call: Call): Stack {
-    const space = this.spaceOf(call);
-    const { frames, isWhole } = this.walk(call, space);
-    const names = frames.flatMap((frame) => this.namesAt(call, space, frame));
+  stack(hit: StoppedHit): Stack {
+    const space = this.spaceOf(hit);
+    const { frames, isWhole } = this.walk(hit, space);
+    const names = frames.slice(Number(hit.place === "leaving")).flatMap((frame) => this.namesAt(hit, space, frame));
     return isWhole ? names : [...names, TRUNCATED];
   }
 
-  caller(call: Call): string {
-    const space = this.spaceOf(call);
+  caller(hit: StoppedHit): string {
+    const space = this.spaceOf(hit);
+    if (hit.place !== "syscall") {
+      let wanted = hit.place === "left" ? 1 : 2;
+      const { frames } = this.walk(hit, space, () => --wanted === 0);
+      return (wanted === 0 ? this.namesAt(hit, space, frames.at(-1) ?? 0)[0] : undefined) ?? TRUNCATED;
+    }
     const isOutside = (frame: number): boolean => {
       const region = space.find(frame);
       return region !== undefined && frame + region.shift < (region.content.file?.libraryStart() ?? Infinity);
     };
-    const { frames, isWhole } = this.walk(call, space, isOutside);
+    const { frames, isWhole } = this.walk(hit, space, isOutside);
     const frame = isWhole ? (frames.find(isOutside) ?? frames[0]) : undefined;
-    return (frame === undefined ? undefined : this.namesAt(call, space, frame)[0]) ?? TRUNCATED;
+    return (frame === undefined ? undefined : this.namesAt(hit, space, frame)[0]) ?? TRUNCATED;
   }
 
   caveats(): Caveat[] {
@@ -74,7 +79,7 @@ export class TracedStacks implements CallStacks {
   }
 
   private walk(
-    { tid }: Call,
+    { tid, place }: StoppedHit,
     space: CodeSpace,
     isEnough?: (frame: number) => boolean,
   ): { frames: number[]; isWhole: boolean } {
@@ -82,13 +87,15 @@ export class TracedStacks implements CallStacks {
     const saved = readRegisters(tid);
     // A 32-bit thread has fewer.
     if (saved.byteLength < layout.count * 8) return { frames: [], isWhole: false };
-    const registers = Float64Array.from({ length: layout.count }, (_, place) => addressAt(saved, place * 8));
+    const registers = Float64Array.from({ length: layout.count }, (_, i) => addressAt(saved, i * 8));
+    // A return address is past its call, which may be the last instruction of a line.
+    if (place === "left") registers[layout.pc] = (registers[layout.pc] ?? 0) - 1;
     const thread = { registers, word: memoryOf(tid), ruleAt: (at: number) => this.code.ruleAt(space, at) };
     const { frames, end } = unwind(thread, layout, isEnough);
     return { frames, isWhole: end === "root" };
   }
 
-  private spaceOf({ tid, known }: Call): CodeSpace {
+  private spaceOf({ tid, known }: StoppedHit): CodeSpace {
     let space = this.spaces.get(known);
     if (space) return space;
     const regions = runningMappings(tid).map((mapping) => this.code.regionOf(mapping));
@@ -101,9 +108,9 @@ export class TracedStacks implements CallStacks {
     return space;
   }
 
-  private namesAt(call: Call, space: CodeSpace, frame: number): string[] {
+  private namesAt(hit: StoppedHit, space: CodeSpace, frame: number): string[] {
     const region = space.find(frame);
-    if (!region || region.content.isJit) return [this.jit.at(Number(call.context("pid")), frame)];
+    if (!region || region.content.isJit) return [this.jit.at(Number(hit.context("pid")), frame)];
     return this.namesIn(region.content).at(frame + region.shift);
   }
 

@@ -3,53 +3,55 @@ import { MAX_STRING_BYTES } from "../../common/text.ts";
 import { startsDroppedCaveats, type Caveat } from "../../counting/caveats.ts";
 import { bytesOf, evaluateInteger } from "../../query/expression/evaluate.ts";
 import { isInteger, type Term } from "../../query/expression/typed.ts";
-import type { SyscallField } from "../../query/syscall-events.ts";
-import type { CallPlan, CallTable } from "./call-table.ts";
-import type { Call, Start } from "./call.ts";
-import type { CallSink } from "./thread.ts";
+import type { Field, Start, StoppedHit } from "./hit.ts";
+import type { HitPlan, HitSink, Planner } from "./planner.ts";
 
-const MAX_STARTS = 1 << 16;
+export const MAX_STARTS = 1 << 16;
 
-const valueOf = (term: Term<SyscallField>, call: Call): bigint | Buffer | null =>
-  isInteger(term) ? evaluateInteger(term, call) : bytesOf(term, call);
+const valueOf = (term: Term<Field>, hit: StoppedHit): bigint | Buffer | null =>
+  isInteger(term) ? evaluateInteger(term, hit) : bytesOf(term, hit);
 
 /** Stands before the counter or recorder, which gets each end that has its start. */
-export class Starts implements CallSink {
+export class Starts implements HitSink {
   private readonly starts = new Map<string, Start>();
   private unpaired = 0n;
   private unreadable = 0n;
   private dropped = 0n;
 
   constructor(
-    private readonly table: CallTable,
-    private readonly sink: CallSink,
+    private readonly planner: Planner,
+    private readonly sink: HitSink,
   ) {}
 
   /** Undefined if a value could not be read whole. */
-  private keyOf({ match = [] }: CallPlan, call: Call): string | undefined {
-    const values = match.slice(0, this.table.matched).map((term) => valueOf(term, call));
+  private keyOf({ match = [] }: HitPlan, hit: StoppedHit): string | undefined {
+    const values = match.slice(0, this.planner.matched).map((term) => valueOf(term, hit));
     if (values.some((value) => value === null || (typeof value !== "bigint" && value.length > MAX_STRING_BYTES)))
       return undefined;
     return values.map((value) => (typeof value === "bigint" ? value : value?.toString("hex"))).join();
   }
 
-  count(plan: CallPlan, call: Call): void {
-    if (!plan.match) return this.sink.count(plan, call);
-    const key = this.keyOf(plan, call);
+  count(plan: HitPlan, hit: StoppedHit): void {
+    if (!plan.match) return plan.needsEntry ? this.end(plan, hit) : this.sink.count(plan, hit);
+    const key = this.keyOf(plan, hit);
     if (key === undefined) return void (plan.isStart || this.unreadable++);
     const start = this.starts.get(key);
     this.starts.delete(key);
-    if (plan.isStart) return this.keep(key, plan, call);
-    call.start = start ?? null;
-    if (start) this.sink.count(plan, call);
-    else if (!plan.filter || evaluateInteger(plan.filter, call) !== 0n) this.unpaired++;
+    if (plan.isStart) return this.keep(key, plan, hit);
+    hit.start = start ?? null;
+    this.end(plan, hit);
+  }
+
+  private end(plan: HitPlan, hit: StoppedHit): void {
+    if (hit.start) this.sink.count(plan, hit);
+    else if (!plan.filter || evaluateInteger(plan.filter, hit) !== 0n) this.unpaired++;
   }
 
   /** In a full table, the oldest start gives way. */
-  private keep(key: string, { match = [] }: CallPlan, call: Call): void {
-    const { matched, startNames } = this.table;
-    const values = new Map(match.slice(matched).map((term, i) => [startNames[i] ?? "", valueOf(term, call)]));
-    this.starts.set(key, { time: call.time, values });
+  private keep(key: string, { match = [] }: HitPlan, hit: StoppedHit): void {
+    const { matched, startNames } = this.planner;
+    const values = new Map(match.slice(matched).map((term, i) => [startNames[i] ?? "", valueOf(term, hit)]));
+    this.starts.set(key, { time: hit.time, values });
     if (this.starts.size <= MAX_STARTS) return;
     this.starts.delete(this.starts.keys().next().value ?? "");
     this.dropped++;
@@ -59,7 +61,7 @@ export class Starts implements CallSink {
   complete<T extends { unreadable: bigint; caveats: Caveat[] }>(counted: T): T & { unpaired: bigint } {
     const { unpaired, dropped } = this;
     const caveats = [...counted.caveats, ...startsDroppedCaveats(dropped, unpaired)];
-    if (this.table.isTimed) {
+    if (this.planner.isTimed) {
       const message =
         "each duration includes the time for which ptrace stopped the thread; --backend bpf adds far less";
       caveats.push({ code: "stops_included", message });

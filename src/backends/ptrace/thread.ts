@@ -1,23 +1,27 @@
+import { constants } from "node:os";
 import { returnValueAtDeath } from "../../sys/child/ptrace.ts";
-import { Call, EINTR_RESULT, type CallStacks } from "./call.ts";
+import { Call, EINTR_RESULT, type CallEntry } from "./call.ts";
 import { ignoresSignal } from "./contexts.ts";
 import type { SideEffects } from "./side-effects.ts";
-import type { CallPlan, CallTable } from "./call-table.ts";
-import type { SyscallStop } from "../../sys/child/syscall-stop.ts";
+import type { CallTable } from "./call-table.ts";
+import type { HitStacks } from "./hit.ts";
+import type { HitSink, Totals } from "./planner.ts";
+import type { Tracee } from "./tracee.ts";
 
 /** ERESTARTSYS, ERESTARTNOINTR, ERESTARTNOHAND and ERESTART_RESTARTBLOCK. */
 const restartResults = [-512n, -513n, -514n, -516n];
 const callsWithoutReturn = ["exit", "exit_group"];
+/** What a call's result is until the kernel has begun it. */
+const NOT_BEGUN = BigInt(-constants.errno.ENOSYS);
 
-export interface CallSink {
-  count(plan: CallPlan, call: Call): void;
-}
+export const isInterruption = (ret: bigint): boolean => ret === EINTR_RESULT || restartResults.includes(ret);
 
 export interface TraceState {
   table: CallTable;
-  counter: CallSink;
+  counter: HitSink;
+  totals: Totals | undefined;
   sideEffects: SideEffects;
-  stacks: CallStacks | undefined;
+  stacks: HitStacks | undefined;
 }
 
 /**
@@ -33,44 +37,54 @@ export class Thread {
   /** The thread is past its last call. */
   exiting = false;
   isJobStopped = false;
-  private readonly process: Call["known"];
   private interrupted: Call | undefined;
   /** The call that has just failed with EINTR, for a signal that is yet to be seen. */
   private failed: Call | undefined;
+  /** After an exec or a stop by job control, the next end of a call is needed. */
+  private awaitsStop = false;
 
   constructor(
-    private tid: number,
+    readonly tracee: Tracee,
     private readonly state: TraceState,
     /** The call that made this thread, until `born` has counted its return. */
     private parentCall?: Call,
-  ) {
-    this.process = { stacks: state.stacks };
-  }
+  ) {}
 
   /** Under a seccomp filter: whether the next entry or exit has to be seen, whatever the call. */
   get isMidCall(): boolean {
-    return this.call !== undefined || this.interrupted !== undefined;
+    return this.call !== undefined || this.interrupted !== undefined || this.awaitsStop;
   }
 
-  entered(stop: SyscallStop): void {
-    const { interrupted, state } = this;
-    const syscall = state.table.find(stop.architecture, stop.number);
-    if (!syscall) return state.sideEffects.unknownAbi(this.tid);
+  /** With `maySkipExit`, the thread stops again only if that is needed. */
+  entered(entry: CallEntry, maySkipExit: boolean): void {
+    const { interrupted, tracee } = this;
+    const { syscall } = entry;
     this.failed = undefined;
     if (interrupted && (syscall === interrupted.syscall || syscall.name === "restart_syscall")) {
       this.call = interrupted;
       this.interrupted = undefined;
+      tracee.entered(interrupted);
       return;
     }
+    this.passed();
+    const call = (this.call = new Call(tracee.tid, entry, tracee.known));
+    for (const plan of syscall.entry) this.state.counter.count(plan, call);
+    // A signal may wake one thread and be taken by another. Only the exit then shows that the call is to be restarted.
+    const needsExit = tracee.entered(call) || syscall.seen !== "entry" || tracee.process.threads > 1;
+    if (maySkipExit && !needsExit) this.call = undefined;
+  }
+
+  /** The thread has gone on to another call. */
+  passed(): void {
     this.settle();
-    this.call = new Call(this.tid, syscall, stop.number, stop.copyArguments(), this.process);
-    for (const plan of syscall.entry) state.counter.count(plan, this.call);
+    this.awaitsStop = false;
   }
 
   returned(ret: bigint | null): void {
     const { call } = this;
-    if (!call) return;
     this.call = undefined;
+    this.awaitsStop = false;
+    if (!call) return;
     call.returns(ret);
     if (this.state.stacks && call.hasMappedCode) this.state.stacks.forgetMappings();
     if (ret !== null && ret < 0n && restartResults.includes(ret)) {
@@ -83,38 +97,64 @@ export class Thread {
     this.countExit(call);
   }
 
+  /** Whether a call may have been interrupted without a stop at its exit. */
+  get mayHaveMissedExit(): boolean {
+    return !this.isMidCall && !this.failed;
+  }
+
+  /** Makes up for that stop. */
+  wasInterrupted(entry: CallEntry, ret: bigint): void {
+    const { syscall } = entry;
+    if (syscall.seen !== "entry" || (ret === EINTR_RESULT && syscall.entry.length === 0)) return;
+    this.call = new Call(this.tracee.tid, entry, this.tracee.known);
+    this.returned(ret);
+  }
+
   /** The call that made this thread returns in it too, before it first stops. */
   born(): void {
-    if (this.parentCall) this.countExit(this.parentCall.inChild(this.tid, this.process));
+    if (this.parentCall) this.countExit(this.parentCall.inChild(this.tracee.tid, this.tracee.known));
     this.parentCall = undefined;
   }
 
   signalled(signal: number): void {
     if (!this.interrupted && !this.failed) return;
-    if (!ignoresSignal(this.tid, signal)) this.settle();
+    if (!ignoresSignal(this.tracee.tid, signal)) this.settle();
     else if (this.failed) this.state.sideEffects.needlessEintr(this.failed);
   }
 
-  /** Something with a real effect has happened, so the interrupted call did return. */
-  settle(): void {
-    if (this.interrupted) this.countExit(this.interrupted);
-    this.interrupted = this.failed = undefined;
+  /** The call that the stop has interrupted counts again when it is restarted. */
+  jobStopped(): void {
+    this.settle();
+    this.awaitsStop = true;
   }
 
   /** A thread that execs takes over the id of its process. */
-  renumber(tid: number): void {
-    this.tid = tid;
+  executed(tid: number): void {
+    this.tracee.tid = tid;
     if (this.call) this.call.tid = tid;
+    this.tracee.executed();
+    this.awaitsStop = true;
   }
 
   /** A call that is cut short by a fatal signal returns, but makes no stop. */
   dying({ isStopped }: { isStopped: boolean }): void {
+    const { call, tracee } = this;
     this.exiting = true;
-    if (this.call && !callsWithoutReturn.includes(this.call.syscall.name)) {
-      this.returned(isStopped ? returnValueAtDeath(this.tid) : null);
+    if (call && !callsWithoutReturn.includes(call.syscall.name)) {
+      this.returned(isStopped ? returnValueAtDeath(tracee.tid) : null);
+      // Killed while it was stopped at the entry, the thread has not made the call.
+      if (call.ret === NOT_BEGUN && call.syscall.isTallied)
+        for (const plan of call.syscall.entry) this.state.totals?.add(plan, -1n);
     }
     this.call = undefined;
     this.settle();
+    tracee.dying({ isStopped });
+  }
+
+  /** Something with a real effect has happened, so the interrupted call did return. */
+  private settle(): void {
+    if (this.interrupted) this.countExit(this.interrupted);
+    this.interrupted = this.failed = undefined;
   }
 
   private countExit(call: Call): void {

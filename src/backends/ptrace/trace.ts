@@ -1,38 +1,36 @@
+import { withCleanup } from "../../common/cleanup.ts";
+import type { BackendContext } from "../../counting/backend.ts";
 import type { HitStream, TraceRequest } from "../../counting/look.ts";
 import type { Workload } from "../../workload/workload.ts";
-import { CallTable } from "./call-table.ts";
-import { CallRecorder } from "./recorder.ts";
-import { checkReadable, seizeCommand, stacksFor } from "./run.ts";
-import { SideEffects } from "./side-effects.ts";
-import { Starts } from "./starts.ts";
+import { HitRecorder } from "./recorder.ts";
+import { Session } from "./session.ts";
 
-export async function openTrace(request: TraceRequest, workload: Workload): Promise<HitStream> {
-  const table = new CallTable(request.query);
-  checkReadable(table.plans(), false);
-  const stacks = await stacksFor(table.ends(), request.query);
-  const [recorder, sideEffects] = [new CallRecorder(request, table.ends()), new SideEffects()];
-  const { queue } = recorder;
-  const starts = new Starts(table, recorder);
-  return {
-    ...recorder.columns,
-    run: seizeCommand(workload, { table, counter: starts, sideEffects, stacks }),
-    async peek(limit, waitMs) {
-      if (queue.length === 0 && waitMs > 0) await queue.wait(waitMs);
-      return { records: queue.peek(limit), lost: queue.lost };
-    },
-    acknowledge: async (count) => queue.acknowledge(count),
-    status: async () =>
-      starts.complete({
-        delivered: queue.delivered,
-        queued: BigInt(queue.length),
-        lost: queue.lost,
-        unreadable: recorder.unreadable,
-        caveats: [...sideEffects.caveats(), ...(stacks?.caveats() ?? [])],
-      }),
-    async stop() {
-      recorder.isStopped = true;
-      queue.wake();
-    },
-    close: async () => stacks?.close(),
-  };
-}
+export const openTrace = (request: TraceRequest, workload: Workload, context: BackendContext): Promise<HitStream> =>
+  withCleanup(async (cleanup) => {
+    const session = await Session.prepare(request.query, false, context, cleanup);
+    const recorder = new HitRecorder(request, session.plans);
+    const { queue } = recorder;
+    const run = await session.seize(workload, recorder);
+    const owned = cleanup.move();
+    return {
+      ...recorder.columns,
+      run,
+      async peek(limit, waitMs) {
+        if (queue.length === 0 && waitMs > 0) await queue.wait(waitMs);
+        return { records: queue.peek(limit), lost: queue.lost };
+      },
+      acknowledge: async (count) => queue.acknowledge(count),
+      status: async () =>
+        session.complete({
+          delivered: queue.delivered,
+          queued: BigInt(queue.length),
+          lost: queue.lost,
+          unreadable: recorder.unreadable,
+        }),
+      async stop() {
+        recorder.isStopped = true;
+        queue.wake();
+      },
+      close: async () => owned.close(),
+    };
+  });

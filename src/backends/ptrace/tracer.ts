@@ -10,15 +10,25 @@ import {
   stopSignal,
   SYSCALL_TRAP,
 } from "../../sys/child/ptrace.ts";
-import { NewTracees } from "./new-tracees.ts";
-import type { Call } from "./call.ts";
+import { NewTracees, type Fork } from "./new-tracees.ts";
 import type { ChangeHandler } from "./wait-loop.ts";
 import { forkCalls } from "../../abi/ptrace.ts";
 import type { Survivors } from "./release.ts";
 import { SyscallStop } from "../../sys/child/syscall-stop.ts";
-import { Thread, type TraceState } from "./thread.ts";
+import { isInterruption, Thread, type TraceState } from "./thread.ts";
+import { isInGates } from "../../abi/x86-gates.ts";
+import { ThreadGone } from "../../sys/child/registers.ts";
+import type { CallEntry } from "./call.ts";
+import type { StopCost } from "./stop-cost.ts";
+import { Tracee, type Patcher } from "./tracee.ts";
 
 const JOB_STOP_PATIENCE_MS = 500;
+
+export interface TracerOptions {
+  patchers: readonly Patcher[];
+  cost: StopCost | undefined;
+  waitTree: boolean;
+}
 
 /** Follows a command's threads and descendants through their stops, and sends each on its way again. */
 export class Tracer implements ChangeHandler {
@@ -34,9 +44,9 @@ export class Tracer implements ChangeHandler {
   constructor(
     private readonly command: WorkloadBeforeExec,
     private readonly state: TraceState,
-    private waitTree: boolean,
+    private readonly options: TracerOptions,
   ) {
-    this.threads.set(command.pid, new Thread(command.pid, state));
+    this.adopt(command.pid, undefined, undefined);
   }
 
   hasSeveral(): boolean {
@@ -46,18 +56,19 @@ export class Tracer implements ChangeHandler {
   isDone(): boolean {
     if (!this.commandEnded) return false;
     // The child of a thread that was killed as it forked is unknown until its first stop.
-    return this.threads.size === 0 ? !hasTracees() : !this.waitTree;
+    return this.threads.size === 0 ? !hasTracees() : !this.options.waitTree;
   }
 
   stopWaitingForTree(): void {
-    this.waitTree = false;
+    this.options.waitTree = false;
   }
 
   /** The threads that could still make calls. */
   survivors(): Survivors {
     const running = [...this.threads].filter(([, thread]) => !thread.exiting).map(([tid]) => tid);
     const restartable = running.filter((tid) => this.threads.get(tid)?.call?.isRestartable);
-    return { running, stopped: this.newTracees.heldThreads, restartable };
+    const tracees = new Map([...this.threads].map(([tid, { tracee }]) => [tid, tracee]));
+    return { running, stopped: this.newTracees.heldThreads, restartable, tracees };
   }
 
   handle(tid: number, status: number): void {
@@ -65,22 +76,32 @@ export class Tracer implements ChangeHandler {
     if (!thread) this.unannounced(tid, status);
     else if (isStopStatus(status)) this.stopped(tid, thread, status);
     else this.ended(tid, thread, status);
-    for (const orphan of this.newTracees.takeOrphans()) this.adopt(orphan.tid, orphan.call, orphan.status);
+    for (const orphan of this.newTracees.takeOrphans()) this.adopt(orphan.tid, orphan.fork, orphan.status);
   }
 
   private stopped(tid: number, thread: Thread, status: number): void {
+    try {
+      this.atStop(tid, thread, status);
+    } catch (error) {
+      if (!(error instanceof ThreadGone)) throw error;
+      if (error.status !== undefined) this.handle(tid, error.status);
+    }
+  }
+
+  private atStop(tid: number, thread: Thread, status: number): void {
     const signal = stopSignal(status);
     const event = stopEvent(status);
     if (signal === SYSCALL_TRAP) {
-      this.atCall(tid, thread);
+      this.atCall(tid, thread, false);
     } else if (event === 0) {
-      thread.signalled(signal);
-      return this.resume(tid, thread, signal);
+      const delivered = this.atSignal(tid, thread, signal);
+      if (delivered !== 0) thread.signalled(delivered);
+      return this.resume(tid, thread, delivered);
     } else if (event === PtraceEvent.STOP) {
       return this.atJobStop(tid, thread, signal);
     } else if (event === PtraceEvent.SECCOMP) {
       // Mid-call, the entry has made a stop of its own.
-      if (this.counting && !thread.call) this.atCall(tid, thread);
+      if (this.counting && !thread.call) this.atCall(tid, thread, true);
     } else if (event === PtraceEvent.EXEC) {
       return this.atExec(tid, thread);
     } else if (event === PtraceEvent.EXIT) {
@@ -95,23 +116,49 @@ export class Tracer implements ChangeHandler {
     ptrace(this.stopsAtEveryCall || thread.isMidCall ? PtraceRequest.SYSCALL : PtraceRequest.CONT, tid, 0, signal);
   }
 
-  private atCall(tid: number, thread: Thread): void {
+  private callAtStop(): CallEntry | undefined {
+    const { stop } = this;
+    const { number, returnAddress } = stop;
+    const syscall = this.state.table.find(stop.architecture, number);
+    return syscall && { syscall, number, registers: stop.copyArguments(), returnAddress };
+  }
+
+  private atCall(tid: number, thread: Thread, isFilterStop: boolean): void {
     const side = this.stop.read(tid);
     if (side === "entry") {
-      thread.entered(this.stop);
-      if (thread.call && forkCalls.has(thread.call.syscall.name)) this.newTracees.began(thread, thread.call);
+      const entry = this.callAtStop();
+      if (!entry) return this.state.sideEffects.unknownAbi(tid);
+      if (!this.stopsAtEveryCall && isInGates(entry.returnAddress)) return thread.passed();
+      thread.entered(entry, isFilterStop && !this.stopsAtEveryCall);
+      if (thread.call && forkCalls.has(entry.syscall.name)) this.newTracees.began(thread, thread.call);
     } else if (side === "exit") {
+      const { call } = thread;
       this.newTracees.finished(thread);
+      const entered = call?.time ?? 0n;
       thread.returned(this.stop.returnValue);
+      if (call) this.options.cost?.add(call.syscall, call.time - entered);
+      thread.tracee.returned(call);
     }
+  }
+
+  /** At a signal, or with 0 at a stop for job control. Gives the signal that the thread is to get, or 0. */
+  private atSignal(tid: number, thread: Thread, signal: number): number {
+    if (!this.counting) return signal;
+    const delivered = thread.tracee.stopped(signal);
+    if (this.stopsAtEveryCall || delivered !== signal || !thread.mayHaveMissedExit) return delivered;
+    const ret = this.stop.readLastCall(tid);
+    const entry = ret !== undefined && isInterruption(ret) ? this.callAtStop() : undefined;
+    if (entry) thread.wasInterrupted(entry, ret as bigint);
+    return delivered;
   }
 
   /** A thread's first stop, a stop by job control (with that signal), or the end of one (with SIGTRAP). */
   private atJobStop(tid: number, thread: Thread, signal: number): void {
     thread.born();
+    this.atSignal(tid, thread, 0);
     const isStopping = signal !== SIGTRAP;
     if (isStopping) {
-      thread.settle();
+      thread.jobStopped();
       ptrace(PtraceRequest.LISTEN, tid);
     } else {
       this.resume(tid, thread);
@@ -137,8 +184,8 @@ export class Tracer implements ChangeHandler {
       this.dying(leader, { isStopped: false });
       this.threads.delete(formerTid);
       this.threads.set(tid, thread);
-      thread.renumber(tid);
     }
+    thread.executed(tid);
     this.state.sideEffects.afterExec(tid, this.counting ? (thread.call?.execPath ?? null) : this.command.path);
     this.state.stacks?.forgetMappings();
     if (!this.counting) this.stopsAtEveryCall = !this.command.isFiltered();
@@ -153,7 +200,7 @@ export class Tracer implements ChangeHandler {
     this.newTracees.finished(parent);
     if (parent.call) parent.call.forked = true;
     const status = this.newTracees.take(child);
-    if (!this.threads.has(child) && canWaitFor(child)) this.adopt(child, parent.call, status);
+    if (!this.threads.has(child) && canWaitFor(child)) this.adopt(child, { parent, call: parent.call }, status);
     this.resume(tid, parent);
   }
 
@@ -165,8 +212,11 @@ export class Tracer implements ChangeHandler {
     else this.newTracees.hold(tid, status);
   }
 
-  private adopt(tid: number, call: Call | undefined, firstStop: number | undefined): void {
-    const thread = new Thread(tid, this.state, call);
+  private adopt(tid: number, fork: Fork | undefined, firstStop: number | undefined): void {
+    const tracee =
+      fork?.parent.tracee.child(tid, fork.call?.cloneFlags ?? 0) ??
+      Tracee.first(tid, { stacks: this.state.stacks }, this.options.patchers);
+    const thread = new Thread(tracee, this.state, fork?.call);
     this.threads.set(tid, thread);
     if (firstStop !== undefined) this.stopped(tid, thread, firstStop);
   }

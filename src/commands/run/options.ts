@@ -1,4 +1,5 @@
 /** The flags of `run`, and what a plain run, a gated one and `stat` all do with them. */
+import type { Option } from "commander";
 import type { Cleanup } from "../../common/cleanup.ts";
 import { checkOrder } from "../../counting/result.ts";
 import type { Workload } from "../../workload/workload.ts";
@@ -6,7 +7,15 @@ import { commonFormats } from "../../output/report.ts";
 import { ReportFile } from "../../output/report-file.ts";
 import * as shared from "../framework/counting-options.ts";
 import type { Invocation } from "../framework/define.ts";
-import { flag, listOption, pathOption, valueOption, backendOption, type OptionsOf } from "../framework/options.ts";
+import {
+  flag,
+  listOption,
+  pathOption,
+  valueOption,
+  backendOption,
+  type Flag,
+  type OptionsOf,
+} from "../framework/options.ts";
 import { flameGraphOption, stackFormats } from "../framework/stack-output.ts";
 import type { RunRequest } from "../../features/run/run.ts";
 
@@ -48,15 +57,19 @@ export const countOptions = (outputHelp: string) =>
     backendOption(),
   ] as const;
 
+export const noPatchOption = (): Flag<"--patch", boolean> =>
+  flag("--no-patch", "under ptrace: stop the command at every hit, and put no counting code into it") as Option;
+
 export const runOptions = () =>
   [
     ...countOptions("write the report there, and leave the command's streams alone"),
     flag("--wait-tree", "wait for every process that the command started"),
+    noPatchOption(),
     ...gateGroup("run the command this many times"),
   ] as const;
 
 export type RunOptions = OptionsOf<typeof runOptions>;
-export type CountOptions = Omit<RunOptions, "waitTree">;
+export type CountOptions = Omit<RunOptions, "waitTree" | "patch">;
 
 export function requestOf(options: CountOptions, [program, ...programArguments]: readonly string[]): RunRequest {
   const { event = ["syscall:*"], sum, ustMode, perCpu = false, zeros = false } = options;
@@ -70,9 +83,12 @@ export function requestOf(options: CountOptions, [program, ...programArguments]:
 export const reportFileOf = ({ output }: Pick<CountOptions, "output">, cleanup: Cleanup): ReportFile | undefined =>
   output === undefined ? undefined : cleanup.own(new ReportFile(output));
 
-export async function workloadOf(invocation: Invocation<Pick<RunOptions, "output" | "waitTree">>): Promise<Workload> {
+export async function workloadOf(
+  invocation: Invocation<Pick<RunOptions, "output" | "waitTree" | "patch">>,
+): Promise<Workload> {
   const { args, options, format } = invocation;
   const { prepareWorkload } = await import("../../workload/create.ts");
   const stdoutToStderr = format !== "table" && options.output === undefined;
-  return prepareWorkload({ argumentCount: args.length, waitTree: options.waitTree ?? false, stdoutToStderr });
+  const { waitTree = false, patch: mayPatch } = options;
+  return prepareWorkload({ argumentCount: args.length, waitTree, mayPatch, stdoutToStderr });
 }

@@ -8,6 +8,7 @@ import { candidatesFor, tryBackends, required, requirementsFor, type Requirement
 import { checkRule, checkShape } from "../../objects/validation.ts";
 import { registry } from "../../backends/registry.ts";
 import type { KeyedShape, Rule, Reading, RowSink } from "../../counting/counter.ts";
+import { isUserProbe } from "../../query/probe.ts";
 import { withDescendants } from "../../counting/caveats.ts";
 
 export interface RunOutcome {
@@ -53,13 +54,15 @@ async function measure(
   workload: Workload,
   lines: string[],
   sink: RowSink,
-): Promise<{ reading: Reading; end: WorkloadEnd }> {
+): Promise<{ reading: Reading; end: WorkloadEnd; costOf?: (hits: bigint) => string | undefined }> {
   const backend = await localBackend(name);
   const measurement = await required(backend.open?.bind(backend), name, "run")(request, workload);
   try {
     lines.forEach(announceOnce);
+    const mayBeSlow = registry[name].usesKernelUprobes && request.query.probes.every(isUserProbe);
+    const costOf = mayBeSlow ? (await import("./slow-probes.ts")).watchProbeCost(request.query) : undefined;
     const end = await measurement.run();
-    return { reading: measurement.read({ perCpu: request.perCpu, zeros: request.zeros }, sink), end };
+    return { reading: measurement.read({ perCpu: request.perCpu, zeros: request.zeros }, sink), end, costOf };
   } finally {
     await measurement.close();
   }
@@ -78,7 +81,10 @@ export async function countWorkload(
     const { shape, query, rule, perCpu } = request;
     const origin = { backend: name, shape, columns: [query.columns], rules: [rule], perCpu };
     const builder = new ResultBuilder(origin, arrangement);
-    const { reading, end } = await measure(name, request, workload, lines, builder);
-    return { result: builder.finish({ ...reading, caveats: withDescendants(reading.caveats, end) }), end };
+    const { reading, end, costOf } = await measure(name, request, workload, lines, builder);
+    const result = builder.finish({ ...reading, caveats: withDescendants(reading.caveats, end) });
+    const cost = costOf?.(result.total);
+    if (cost) announceOnce(cost);
+    return { result, end };
   });
 }

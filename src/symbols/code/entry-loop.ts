@@ -26,12 +26,14 @@ const arm64Jumps = [
   { mask: 0x7e000000, pattern: 0x36000000, lowestBit: 5, bits: 14 },
 ];
 
+/** In bytes. Undefined for any other instruction. */
+export function arm64JumpDistance(word: number): number | undefined {
+  const jump = arm64Jumps.find(({ mask, pattern }) => (word & mask) === pattern);
+  return jump && ((word << (32 - jump.lowestBit - jump.bits)) >> (32 - jump.bits)) * 4;
+}
+
 function arm64JumpsToStart(code: Buffer): boolean {
-  for (let at = 0; at + 4 <= code.length; at += 4) {
-    const word = code.readInt32LE(at);
-    const jump = arm64Jumps.find(({ mask, pattern }) => (word & mask) === pattern);
-    if (jump && ((word << (32 - jump.lowestBit - jump.bits)) >> (32 - jump.bits)) * 4 === -at) return true;
-  }
+  for (let at = 0; at + 4 <= code.length; at += 4) if (arm64JumpDistance(code.readInt32LE(at)) === -at) return true;
   return false;
 }
 

@@ -32,6 +32,17 @@ export function branchTarget(instruction: Instruction): number | undefined {
   return kind === NearBranch64 || kind === NearBranch32 ? Number(instruction.nearBranchTarget) : undefined;
 }
 
+/** Where in one 64-bit instruction the displacement of its memory operand is. */
+export function displacementOffset(bytes: Buffer): number {
+  const { Decoder, DecoderOptions } = iced();
+  const decoder = new Decoder(64, bytes, DecoderOptions.None);
+  const instruction = decoder.decode();
+  const offsets = decoder.getConstantOffsets(instruction);
+  const offset = offsets.displacementOffset;
+  for (const object of [offsets, instruction, decoder]) object.free();
+  return offset;
+}
+
 /** The general registers that an instruction may change, by their full-width names. */
 export function registersWritten(instruction: Instruction): Iced.Register[] {
   const { InstructionInfoFactory, OpAccess, RegisterExt } = iced();

@@ -5,14 +5,24 @@ import { SystemError } from "../system-error.ts";
 import { iovec } from "../../abi/linux.ts";
 
 export const PtraceRequest = {
+  PEEKTEXT: 1,
+  POKETEXT: 4,
   CONT: 7,
+  SINGLESTEP: 9,
+  GETREGS: 12,
+  SETREGS: 13,
   DETACH: 17,
   SYSCALL: 24,
   GETEVENTMSG: 0x4201,
   GETSIGINFO: 0x4202,
+  SETSIGINFO: 0x4203,
+  GETREGSET: 0x4204,
+  SETREGSET: 0x4205,
   SEIZE: 0x4206,
   INTERRUPT: 0x4207,
   LISTEN: 0x4208,
+  GETSIGMASK: 0x420a,
+  SETSIGMASK: 0x420b,
   GET_SYSCALL_INFO: 0x420e,
 } as const;
 
@@ -45,9 +55,7 @@ export function ptrace(request: number, tid: number, address: Word = 0, data: Wo
   throw new SystemError("ptrace", errno);
 }
 
-const GETREGSET = 0x4204;
-const SETREGSET = 0x4205;
-const GETREGS = 12;
+const { GETREGS, GETREGSET, SETREGSET } = PtraceRequest;
 const POKEUSER = 6;
 const NT_PRSTATUS = 1;
 const REGISTERS_BYTES = 272;

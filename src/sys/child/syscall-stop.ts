@@ -1,6 +1,7 @@
-import { ptraceSyscallInfo, SyscallInfoOp, syscallInfoEntry } from "../../abi/ptrace.ts";
+import { ptraceSyscallInfo, SyscallInfoOp, syscallInfoEntry, x64Arguments } from "../../abi/ptrace.ts";
 import { addressOf } from "../ffi.ts";
 import { ptrace, PtraceRequest } from "./ptrace.ts";
+import { Registers } from "./registers.ts";
 
 const { offsets, size } = ptraceSyscallInfo;
 const FIRST_ARGUMENT = (offsets.call + syscallInfoEntry.offsets.args) / 8;
@@ -19,12 +20,32 @@ export class SyscallStop {
     return op === SyscallInfoOp.EXIT ? "exit" : "entry";
   }
 
+  /**
+   * At a stop for a signal: reads the call that the thread has just left as if this were its entry, and gives its
+   * result. Undefined if the thread was in none, and on arm64, which has set up any restart by then.
+   */
+  readLastCall(tid: number): bigint | undefined {
+    if (process.arch !== "x64") return undefined;
+    const registers = new Registers(tid);
+    const number = registers.get("orig_rax") ?? -1n;
+    if (number < 0n) return undefined;
+    this.read(tid);
+    this.words.set([number, ...x64Arguments.map((name) => registers.get(name) ?? 0n)], FIRST_ARGUMENT - 1);
+    return registers.get("rax");
+  }
+
   get architecture(): number {
     return this.info.readUInt32LE(offsets.arch);
   }
 
   get number(): number {
     return this.info.readInt32LE(offsets.call);
+  }
+
+  /** Of the instruction after the call's. */
+  get returnAddress(): number {
+    const at = offsets.instruction_pointer;
+    return this.info.readUInt32LE(at) + this.info.readUInt32LE(at + 4) * 2 ** 32;
   }
 
   copyArguments(): BigInt64Array {

@@ -1,12 +1,19 @@
 import { trampolineCalls, trampolineCode, trampolineStep } from "../../abi/trampoline.ts";
 import { addressOf, call, callLong, viewMemory, type Word, hasFfi, cString } from "../ffi.ts";
 import { struct, u16, u64 } from "../../abi/layout.ts";
-import { PROT_READ, PROT_WRITE, MAP_PRIVATE, MAP_ANONYMOUS, PROT_EXEC, SIG_SETMASK } from "../../abi/linux.ts";
+import {
+  CLONE_VM,
+  PROT_READ,
+  PROT_WRITE,
+  MAP_PRIVATE,
+  MAP_ANONYMOUS,
+  PROT_EXEC,
+  SIG_SETMASK,
+} from "../../abi/linux.ts";
 
 /** A system call for a new process to make. */
 export type Step = readonly [name: keyof typeof trampolineCalls, ...args: Word[]];
 
-const CLONE_VM = 0x100;
 const CLONE_VFORK = 0x4000;
 const SIGCHLD = 17;
 const SIGSET_BYTES = 128;

@@ -1,7 +1,6 @@
 /** Plans the hooks of a rule whose hits need their starts, and the hooks of those starts. */
 import { alignUp } from "../../../abi/layout.ts";
 import { groupBy } from "../../../common/collections.ts";
-import { HitctlError } from "../../../common/errors.ts";
 import { integerType } from "../../../query/event.ts";
 import { closedFields, hasClosed } from "../../../query/expression/call-facts.ts";
 import type { IntegerTerm, Term } from "../../../query/expression/typed.ts";
@@ -105,11 +104,7 @@ export function planSince(query: Query, since: Since, hooks: Record<"ends" | "st
   const fields = [...durationFields, ...kept.map((field, i) => ({ ...field, source: record.sourceOf(i) }))];
   const extend = (event: HookEvent): HookEvent => pairs.withFields(event, fields);
   const endPlans = hooks.ends.map((hook) => planHook(query, hook, extend));
-  if (startFieldsIn([...startPlans, ...endPlans]).some(({ atEntry }) => atEntry)) {
-    throw new HitctlError("BAD_EXPRESSION", "with --since, a return does not have the arguments of its entry", {
-      hint: "make the entry the start, and write start.arg0",
-    });
-  }
+  if (startFieldsIn([...startPlans, ...endPlans]).some(({ atEntry }) => atEntry)) throw pairs.entryLostToSince();
   pairs.checkMatch(since, groupsOf(endPlans), starts);
 
   const by = since.match.every(pairs.isThreadMatch) ? "thread" : "match";

@@ -1,19 +1,18 @@
-import type { Caveat } from "../../../counting/caveats.ts";
+import { lateEntryCaveats, type Caveat } from "../../../counting/caveats.ts";
 import type { Attached, Place } from "../../../counting/counter.ts";
 import type { Term } from "../../../query/expression/typed.ts";
 import { needsFields, planHook, type HookPlan } from "./hook-plan.ts";
 import type { ProbedFile } from "../../../symbols/probed-file.ts";
 import { eventsOf, targetsOf, type AwaitedProbe, type Field, type FoundInFiles, type Hook } from "./hook.ts";
 import { HitctlError } from "../../../common/errors.ts";
-import { listOf } from "../../../common/text.ts";
 import { startQuery } from "../../../query/pairing.ts";
 import type { Probe } from "../../../query/probe.ts";
-import { pairReturns, planEntries, planSince, withDuration, type SincePlanners } from "./pairing.ts";
+import { groupsOf, pairReturns, planEntries, planSince, withDuration, type SincePlanners } from "./pairing.ts";
 import { resolveHooks } from "./resolve.ts";
 import type { BackendContext } from "../../../counting/backend.ts";
 import type { Target } from "../../../symbols/find-binary.ts";
 import type { Query } from "../../../query/query.ts";
-import { termsOf } from "../../../query/plan.ts";
+import { signNotices } from "../../../query/plan.ts";
 import { knownKey } from "../../../counting/routes.ts";
 
 /** A rule or notifier whose probes have been found and whose expressions have been checked. Nothing is attached yet. */
@@ -26,17 +25,6 @@ export interface PreparedRule {
   notices: string[];
   found: FoundInFiles;
   awaited: (AwaitedProbe & { plan: HookPlan })[];
-}
-
-const isWholeRegister = (term: Term<Field>): boolean =>
-  term.op === "field" && term.field.untyped === true && term.type.kind === "integer" && term.type.bits === 64;
-
-/** Whether the term asks for the sign of a whole register, where a negative `int` often looks positive. */
-function testsSignOfRegister(term: Term<Field>): boolean {
-  if (term.op === "errno") return isWholeRegister(term.operand);
-  if (term.op !== "compare" || ![term.left, term.right].some(isWholeRegister)) return false;
-  const isEquality = term.operator === "==" || term.operator === "!=";
-  return [term.left, term.right].some((side) => side.op === "constant" && side.value < (isEquality ? 0n : 1n));
 }
 
 /** Lets what is learnt from a file's debug information be kept for later commands. */
@@ -77,11 +65,7 @@ export async function prepareRule(
       hint: "create it without --coalesce-hits",
     });
   }
-  if (plans.some(({ groups }) => groups.flatMap(termsOf).some(testsSignOfRegister))) {
-    notices.push(
-      "the type of this value is unknown, so it is read as 64 bits; for an int, write i32(ret) or i32(arg0)",
-    );
-  }
+  notices.push(...signNotices(groupsOf(plans)));
   const awaited = [
     ...awaitedEnds.map((one) => ({ ...one, plan: planEnd(one.hook) })),
     ...awaitedStarts.flatMap((one) => (since ? { ...one, plan: since.start(one.hook) } : [])),
@@ -115,10 +99,7 @@ export const filesOf = ({ found }: PreparedRule): ProbedFile[] =>
 function loopCaveats({ hook }: HookPlan): Caveat[] {
   if (hook.kind !== "uprobe") return [];
   const names = hook.sites.flatMap(({ entry, exit, event }) => (entry?.loops && !exit ? event.shortName : []));
-  const message =
-    `a call of ${listOf(names)} in ${hook.file.path} may seem to begin late, as its code jumps back to its first ` +
-    "instruction; build it with -fcf-protection or -fpatchable-function-entry=1";
-  return names.length > 0 ? [{ code: "entry_in_loop", message }] : [];
+  return lateEntryCaveats(names, hook.file.path);
 }
 
 /** What the probed files show to be missed, or counted too often. */

@@ -1,5 +1,12 @@
 /** From probes to hooks and events. The code for each kind is loaded only when that kind is asked for. */
-import { isSyscallProbe, matchedSyscalls, type Probe, type ProbeKind, type ProbeOf } from "../../../query/probe.ts";
+import {
+  isSyscallProbe,
+  isUserProbe,
+  matchedSyscalls,
+  type Probe,
+  type ProbeKind,
+  type ProbeOf,
+} from "../../../query/probe.ts";
 import { syscallEvents } from "../../../query/syscall-events.ts";
 import type { Target } from "../../../symbols/find-binary.ts";
 import type { UserProbe } from "../../../symbols/user-site.ts";
@@ -11,9 +18,8 @@ function ofKind<Kind extends ProbeKind>(...kinds: Kind[]): (probe: Probe) => pro
 
 const isTracepoint = ofKind("tracepoint");
 const isInKernel = ofKind("kprobe", "kretprobe", "function");
-const isInFile = ofKind("uprobe", "uretprobe", "usdt");
 
-export const userProbesOf = (probes: readonly Probe[]): UserProbe[] => probes.filter(isInFile);
+export const userProbesOf = (probes: readonly Probe[]): UserProbe[] => probes.filter(isUserProbe);
 
 /** One program at the entry and one at the exit serve every call. */
 function syscallHooks(probes: ProbeOf<"syscall" | "syscall-exit">[]): Hook[] {
@@ -26,7 +32,11 @@ function syscallHooks(probes: ProbeOf<"syscall" | "syscall-exit">[]): Hook[] {
 }
 
 export async function resolveHooks(probes: readonly Probe[], options: ResolveOptions): Promise<Hook[]> {
-  const [tracepoints, kernel, user] = [probes.filter(isTracepoint), probes.filter(isInKernel), probes.filter(isInFile)];
+  const [tracepoints, kernel, user] = [
+    probes.filter(isTracepoint),
+    probes.filter(isInKernel),
+    probes.filter(isUserProbe),
+  ];
   return [
     ...syscallHooks(probes.filter(isSyscallProbe)),
     ...(tracepoints.length > 0 ? (await import("./tracepoints.ts")).tracepointHooks(tracepoints, options) : []),
@@ -39,7 +49,7 @@ async function matchingEvents(probe: Probe, target: Target, notice: (line: strin
   if (isSyscallProbe(probe)) return syscallEvents(probe);
   if (isTracepoint(probe)) return (await import("./tracepoints.ts")).listTracepointEvents(probe);
   if (isInKernel(probe)) return (await import("./kernel-functions.ts")).listKernelEvents(probe);
-  return isInFile(probe) ? (await import("./user-code.ts")).listUserEvents(probe, target, notice) : [];
+  return isUserProbe(probe) ? (await import("./user-code.ts")).listUserEvents(probe, target, notice) : [];
 }
 
 export const listEvents = async (...request: Parameters<typeof matchingEvents>): Promise<HookEvent[]> =>

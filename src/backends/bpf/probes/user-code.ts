@@ -3,7 +3,15 @@ import { groupBy } from "../../../common/collections.ts";
 import { integerType, type IntegerType } from "../../../query/event.ts";
 import { hasWildcard } from "../../../query/glob.ts";
 import type { Target } from "../../../symbols/find-binary.ts";
-import { listUserProbe, mayComeLater, resolveUserProbe, type UserTarget } from "../../../symbols/user-probes.ts";
+import {
+  awaitedSite,
+  awaitingNotice,
+  listUserProbe,
+  mayComeLater,
+  plainNotices,
+  resolveUserProbe,
+  type UserTarget,
+} from "../../../symbols/user-probes.ts";
 import type { ArgumentLocation, UserArgument, UserProbe, UserSite } from "../../../symbols/user-site.ts";
 import { hasUprobeSessions } from "../../../sys/kernel/bpf-links.ts";
 import { registerLayout } from "../kernel.ts";
@@ -23,9 +31,6 @@ import {
   type UprobeSite,
 } from "./hook.ts";
 import { keptArguments } from "./start-record.ts";
-
-/** Of a USDT marker. */
-const MAX_ARGUMENTS = 12;
 
 function sourceOf(location: ArgumentLocation, offsets: RegisterLayout["offsets"]): FieldSource {
   if (location.kind === "unreadable") return "unavailable";
@@ -95,18 +100,8 @@ function hooksOf(inFile: FileSites, { shareable }: ResolveOptions): Hook[] {
   return [uprobeHook(inFile, swaps ? session : !isDisabled("uprobe-multi"), session)];
 }
 
-/** Events of every function or marker have these fields, or some of them. */
 export function awaitedHook(probe: UserProbe): Hook {
-  const value = { size: 8, signed: false, location: { kind: "constant", value: 0n } } as const;
-  const values = {
-    arguments: Array.from({ length: MAX_ARGUMENTS }, () => value),
-    result: probe.kind === "uretprobe" ? value : undefined,
-  };
-  const event = eventOf(
-    probe,
-    { name: probe.text, shortName: probe.name, provider: probe.kind, offset: 0, ...values },
-    {},
-  );
+  const event = eventOf(probe, awaitedSite(probe), {});
   const file = { path: probe.path, identity: "", version: "" };
   return uprobeHook(
     { file, returns: false, identity: "", sites: [{ event, optional: true, offset: 0n, semaphore: 0n }] },
@@ -122,7 +117,7 @@ function lookUp(probe: UserProbe, { target, awaited, notices }: ResolveOptions):
   } catch (error) {
     if (!mayComeLater(probe, target, error)) throw error;
     awaited.push({ probe, error, hook: awaitedHook(probe) });
-    notices.push(`${error.message}; waiting for the command to run a ${probe.path} that can be probed`);
+    notices.push(awaitingNotice(probe, error));
     return undefined;
   }
 }
@@ -137,8 +132,8 @@ function addSites(known: FileSites, sites: UprobeSite[], notices: string[]): voi
 /** Adds the sites of one probe in one file: the kernel's return probes apart from the plain ones. */
 function addTarget(files: Map<string, FileSites>, probe: UserProbe, target: ProbedTarget, notices: string[]): void {
   const { offsets } = registerLayout();
-  const { file, sites, caveats = [] } = target;
-  notices.push(...target.notices.filter((notice) => !caveats.some(({ message }) => message === notice)));
+  const { file, sites } = target;
+  notices.push(...plainNotices(target));
   const matched = sites.map((site) => ({
     event: eventOf(probe, site, offsets),
     optional: hasWildcard(probe.name),

@@ -4,7 +4,7 @@ import { errnoOf, HitctlError } from "../../../common/errors.ts";
 import type { Caveat } from "../../../counting/caveats.ts";
 import { probesOf } from "../../../query/pairing.ts";
 import { isNamesake } from "../../../symbols/library-name.ts";
-import { otherCopy, probedCode, type FileDoubt, type ProbedCode } from "../../../symbols/probed-code.ts";
+import { fileUnused, otherCopy, probedCode, type FileDoubt, type ProbedCode } from "../../../symbols/probed-code.ts";
 import { changedFileCaveats, probedFile } from "../../../symbols/probed-file.ts";
 import { codeRunBy, identityAt, reach } from "../../../symbols/running-code.ts";
 import { raiseSemaphores } from "../../../symbols/semaphores.ts";
@@ -179,7 +179,7 @@ export class CommandWatch {
     const unused = this.probes.flatMap((probe): Caveat[] => {
       const targets = this.targetsOf(probe);
       if (isUncertain || unchecked.length > 0 || !targets[0] || targets.some((target) => ran.has(target))) return [];
-      return [{ code: "file_unused", message: `the command never ran ${targets[0].path}` }];
+      return [fileUnused(targets[0].path)];
     });
     // A file that was replaced matters only if the new one ran, which the watch has seen.
     const files = all.flatMap(filesOf).filter(({ path, identity }) => !watch.works || identityAt(path) === identity);
