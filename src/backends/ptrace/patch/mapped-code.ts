@@ -41,11 +41,13 @@ export function fileOf(code: MappedCode, fd?: bigint): ReachedFile | undefined {
 
 /** The file's addresses that the mapping holds. With `bias` added, they are the thread's. */
 export function loadOf(segments: readonly ElfSegment[], code: MappedCode): (CodeRange & { bias: number }) | undefined {
-  const first = Number(code.offset);
-  const segment = segments.findLast(
+  const [first, size] = [Number(code.offset), Number(code.end - code.start)];
+  const held = segments.filter(
     ({ type, flags, offset, filesz }) =>
-      type === SegmentType.LOAD && flags & PF_X && offset - (offset % pageSize()) <= first && first < offset + filesz,
+      type === SegmentType.LOAD && flags & PF_X && offset < first + size && first < offset + filesz,
   );
+  // Two segments may share a page of the file.
+  const segment = held.findLast(({ offset }) => offset - (offset % pageSize()) <= first) ?? held[0];
   if (!segment) return undefined;
   const address = Number(segment.vaddr);
   const bias = Number(code.start) - first - (address - segment.offset);

@@ -5,7 +5,7 @@ import { holds } from "../../../symbols/code/outline.ts";
 import { editCode, replaceCode } from "../../../sys/child/code-memory.ts";
 import type { Inject } from "../../../sys/child/errand.ts";
 import { mappingsOf, type MemoryMapping } from "../../../sys/proc.ts";
-import { codeIn, isPatchable, loadOf, type MappedCode } from "../patch/mapped-code.ts";
+import { isPatchable, loadOf, type MappedCode } from "../patch/mapped-code.ts";
 import type { FileProbes, Site } from "./file-probes.ts";
 import { LoadedFile } from "./loaded-file.ts";
 import { BREAKPOINT, servesFor, type StepRoom } from "./step-over.ts";
@@ -36,6 +36,10 @@ const spanOf = ({ file: { sites }, bias }: LoadedFile): CodeRange => ({
   end: bias + (sites.at(-1)?.address ?? 0) + 1,
 });
 
+/** Memory that has no file has the inode 0. */
+const isIn = (mappings: readonly MemoryMapping[], address: number, inode: string): boolean =>
+  mappings.some((one) => one.inode === inode && one.start <= address && address < one.end);
+
 const addToSemaphore = (tid: number, address: number, amount: number): boolean =>
   editCode(tid, address, 2, (word) => word.writeUInt16LE(Math.max(0, word.readUInt16LE() + amount) & 0xffff));
 
@@ -44,15 +48,15 @@ export class PlacedProbes {
   private files: LoadedFile[] = [];
   /** Those whose code has been replaced. A file that is loaded at the same place again gets its old stubs. */
   private retired: LoadedFile[] = [];
-  /** Their memory is mapped only after their code. */
-  private lowSemaphores = new Set<number>();
+  /** Those whose memory has yet to be mapped, each with the inode of its file. */
+  private lowSemaphores = new Map<number, string>();
 
   copy(): PlacedProbes {
     return Object.assign(new PlacedProbes(), {
       planted: new Map(this.planted),
       files: [...this.files],
       retired: [...this.retired],
-      lowSemaphores: new Set(this.lowSemaphores),
+      lowSemaphores: new Map(this.lowSemaphores),
     });
   }
 
@@ -75,15 +79,14 @@ export class PlacedProbes {
     // The loader makes code writable while it relocates it.
     if (!isPatchable(code)) return known ? undefined : "hitctl puts none in a mapping that is writable or shared";
 
-    const isIntact = ({ stubs }: LoadedFile): boolean =>
-      mappings.some(({ start, end }) => start <= (stubs ?? -1) && (stubs ?? -1) < end);
+    const isIntact = ({ stubs = -1 }: LoadedFile): boolean => isIn(mappings, stubs, "0");
     let loaded = known ?? this.retired.filter(isSame).find(isIntact) ?? new LoadedFile(file, bias, code.inode);
     if (!known) {
       if (loaded.stubs === undefined && inject && file.hasStubs) loaded = loaded.withStubs(tid, inject, mappings);
       this.retired = this.retired.filter((one) => !isSame(one));
       this.forget(spanOf(loaded));
       this.files.push(loaded);
-      for (const address of file.semaphores) this.lowSemaphores.add(address + bias);
+      for (const address of file.semaphores) this.lowSemaphores.set(address + bias, code.inode);
     }
     const canPass = ({ address }: Site): boolean => loaded.stubs !== undefined || servesFor(file.stepRoom, address);
     const missed = sites.filter(
@@ -95,8 +98,10 @@ export class PlacedProbes {
 
   /** Those in memory that has just become the file's writable data. */
   raiseSemaphores(tid: number, range: CodeRange): void {
-    for (const address of this.lowSemaphores)
-      if (holds(range, address) && addToSemaphore(tid, address, 1)) this.lowSemaphores.delete(address);
+    for (const [address, inode] of this.lowSemaphores) {
+      const isData = holds(range, address) && isIn(mappingsOf(tid, undefined, "rw.p"), address, inode);
+      if (isData && addToSemaphore(tid, address, 1)) this.lowSemaphores.delete(address);
+    }
   }
 
   breakpointAt(address: number): Breakpoint | undefined {
@@ -138,9 +143,8 @@ export class PlacedProbes {
 
   /** Gives the code back. A jump can be taken out only while all threads are stopped. Returns how many there were. */
   remove(tid: number, { jumps }: { jumps: boolean }): number {
-    const mapped = codeIn(tid, mappingsOf(tid), { start: 0, end: Infinity });
-    const isMapped = (address: number, inode: string): boolean =>
-      mapped.some((code) => code.inode === inode && code.start <= address && address < code.end);
+    const mappings = mappingsOf(tid);
+    const isMapped = (address: number, inode: string): boolean => isIn(mappings, address, inode);
     const restore = (address: number, inode: string, patch: Buffer, original: Buffer): number =>
       Number(isMapped(address, inode) && replaceCode(tid, address, patch, original.subarray(0, patch.length)));
     let removed = 0;
