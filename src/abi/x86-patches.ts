@@ -16,6 +16,7 @@ export interface Moved {
 }
 
 export const JUMP_BYTES = 5;
+export const SHORT_JUMP_BYTES = 2;
 export const INT3 = 0xcc;
 export const SYSCALL = Buffer.from("0f05", "hex");
 
@@ -118,6 +119,13 @@ function asJump(call: string): string {
   return bytes.toString("hex");
 }
 
-export const jumpCode = (from: number, to: number): Buffer => new Stub(from).jump(to).bytes;
+export interface Edit {
+  address: number;
+  code: Buffer;
+}
 
-export const shortJumpCode = (from: number, to: number): Buffer => Buffer.of(0xeb, (to - from - 2) & 0xff);
+/** What leads from an address to a stub, in the order of writing: a jump, or a jump at `hop` and a short one to that. */
+export function jumpEdits(from: number, stub: number, hop: number | undefined): Edit[] {
+  const long = { address: hop ?? from, code: new Stub(hop ?? from).jump(stub).bytes };
+  return hop === undefined ? [long] : [long, { address: from, code: Buffer.of(0xeb, hop - from - SHORT_JUMP_BYTES) }];
+}

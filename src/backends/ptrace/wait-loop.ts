@@ -3,6 +3,8 @@ import { Ticker } from "../../sys/child/ticker.ts";
 import { ThreadWaiter } from "../../sys/child/thread-waiter.ts";
 
 const TICK_MS = 20;
+const POLL_MS = 0.1;
+const MAX_SKIPPED_POLLS = 256;
 const CHANGES_BETWEEN_TURNS = 1000;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
@@ -21,6 +23,8 @@ export interface ChangeHandler {
  */
 export class WaitLoop {
   private readonly waiter = new ThreadWaiter();
+  private failedPolls = 0;
+  private pollsToSkip = 0;
   private wake: (() => void) | undefined;
 
   /** Makes `feed` ask `isDone` again. */
@@ -48,7 +52,7 @@ export class WaitLoop {
 
   /** Handles the changes that are waiting, or with `block` the next ones. Returns how many there were. */
   round(handler: ChangeHandler, block: boolean): number {
-    const first = this.waiter.next(block ? 0 : WNOHANG);
+    const first = block ? this.poll() || this.waiter.next(0) : this.waiter.next(WNOHANG);
     if (first === 0) return 0;
     // waitpid favours some threads. All are collected before any runs again, or two busy ones could starve a third.
     const batch: [number, number][] = [[first, this.waiter.status]];
@@ -57,6 +61,22 @@ export class WaitLoop {
     }
     for (const [tid, status] of batch) handler.handle(tid, status);
     return batch.length;
+  }
+
+  /**
+   * Waking an idle CPU can take longer than a whole stop, so the next change is first looked for without sleeping. That
+   * would only take time from the command where the two share a CPU, so it is tried more and more seldom while it fails.
+   */
+  private poll(): number {
+    if (this.pollsToSkip-- > 0) return 0;
+    for (const end = performance.now() + POLL_MS; performance.now() < end;) {
+      const tid = this.waiter.next(WNOHANG);
+      if (tid === 0) continue;
+      this.failedPolls = 0;
+      return tid;
+    }
+    this.pollsToSkip = Math.min(2 ** this.failedPolls++ - 1, MAX_SKIPPED_POLLS);
+    return 0;
   }
 
   private burst(handler: ChangeHandler): number {

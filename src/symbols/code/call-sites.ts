@@ -2,7 +2,7 @@
  * Finds how to lead a thread away before it gets to a system call's instruction. Just one earlier instruction is
  * replaced, so every other stays a valid place to jump or return to, and the call's own stays as it is.
  */
-import { endOf, INT3, JUMP_BYTES, SYSCALL, type Moved } from "../../abi/x86-patches.ts";
+import { endOf, INT3, JUMP_BYTES, SHORT_JUMP_BYTES, SYSCALL, type Moved } from "../../abi/x86-patches.ts";
 import type { CodeRange } from "./call-frames.ts";
 import { targetsIn } from "./detours.ts";
 import type { FileCode } from "./file-code.ts";
@@ -16,7 +16,7 @@ export interface Approach {
   hop?: number;
 }
 
-export const MAX_APPROACH_BYTES = 48;
+const MAX_APPROACH_BYTES = 48;
 const SHORT_REACH = 127;
 
 /** The last instructions before `site` through which a thread can only go on or branch away. */
@@ -34,7 +34,9 @@ function paddingNear(code: FileCode, range: CodeRange, from: number): number | u
   const isPadding = (start: number): boolean =>
     code.bytes({ start, end: start + JUMP_BYTES }).equals(Buffer.alloc(JUMP_BYTES, INT3)) &&
     [start, start + JUMP_BYTES - 1].every((at) => code.isExecutable(at) && !code.rangeAt(at));
-  return [range.end, range.start - JUMP_BYTES].find((at) => Math.abs(at - from - 2) <= SHORT_REACH && isPadding(at));
+  return [range.end, range.start - JUMP_BYTES].find(
+    (at) => Math.abs(at - from - SHORT_JUMP_BYTES) <= SHORT_REACH && isPadding(at),
+  );
 }
 
 /** Null where there is none. */
@@ -45,7 +47,7 @@ export function approachTo(code: FileCode, site: number): Approach | null {
   const before = straightBefore(code, range, site);
   const approaches = before.flatMap((first, i): Approach[] => {
     const [moved, size] = [before.slice(i), endOf(first) - first.address];
-    const hop = size >= 2 && size < JUMP_BYTES ? paddingNear(code, range, first.address) : undefined;
+    const hop = size >= SHORT_JUMP_BYTES && size < JUMP_BYTES ? paddingNear(code, range, first.address) : undefined;
     return size >= JUMP_BYTES || hop !== undefined ? [{ moved, hop }] : [];
   });
   // A branch past the patch is still counted, by the filter, but slowly.

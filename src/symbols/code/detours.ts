@@ -1,18 +1,21 @@
-/** Decides where a jump may be written over the first five bytes of x86-64 code: only where nothing leads into them. */
+/** Decides where a jump may be written over x86-64 code: only where nothing leads into the middle of it. */
 import { PF_X, SegmentType } from "../../abi/elf.ts";
-import { endOf, JUMP_BYTES, type Moved } from "../../abi/x86-patches.ts";
+import { endOf, JUMP_BYTES, SHORT_JUMP_BYTES, type Moved } from "../../abi/x86-patches.ts";
+import { isGoProgram } from "../calling-convention.ts";
 import type { CodeRange } from "./call-frames.ts";
 import type { FileCode } from "./file-code.ts";
 import { possibleInwardJumps } from "./inward-jumps.ts";
 import { flagsAreDead, LONGEST_INSTRUCTION, movedOf } from "./moved.ts";
 import { holds } from "./outline.ts";
-import { branchTarget, iced, instructionsOf } from "./x86.ts";
+import { branchTarget, iced, instructionsOf, type Instruction } from "./x86.ts";
 
 export interface Detour {
   /** What the jump would displace. Empty if not even the first instruction can be moved. */
   moved: Moved[];
   /** Otherwise only a breakpoint may be put there. */
   takesJump: boolean;
+  /** Where only a short jump is safe: the padding before the function, which takes the long one. */
+  hop?: number;
 }
 
 /** Where one function's instructions may lead. */
@@ -22,6 +25,7 @@ export interface Targets {
   taken: number[] | undefined;
 }
 
+const MAX_PADDING = 64;
 const MAX_CASES = 1 << 16;
 const CHUNK_BYTES = 16 << 20;
 
@@ -45,34 +49,47 @@ export function targetsIn(code: FileCode, range: CodeRange): Targets | undefined
   return { direct, taken: jumpsIndirectly ? taken : undefined };
 }
 
-/** The instructions in the five bytes at `address`. A shorter function must be followed by padding. */
-function displaced(code: FileCode, address: number): Detour {
-  const { Mnemonic } = iced();
-  const bytes = code.bytes({ start: address, end: address + JUMP_BYTES + LONGEST_INSTRUCTION });
+const isPadding = ({ mnemonic }: Instruction): boolean =>
+  [iced().Mnemonic.Nop, iced().Mnemonic.Int3].includes(mnemonic);
+
+/** The instructions in the `size` bytes at `address`. A shorter function must be followed by padding. */
+function displaced(code: FileCode, address: number, size: number): Detour {
+  const bytes = code.bytes({ start: address, end: address + size + LONGEST_INSTRUCTION });
   const range = code.rangeAt(address);
   const moved: Moved[] = [];
   for (const instruction of instructionsOf(bytes, address, 64)) {
     const [at, last] = [Number(instruction.ip), moved.at(-1)];
-    if (at >= address + JUMP_BYTES) return { moved, takesJump: flagsAreDead(code, address) };
+    if (at >= address + size) return { moved, takesJump: flagsAreDead(code, address) };
     if (last && !range) break;
     if (last?.flow === "end" || last?.flow === "jump") {
-      if (code.rangeAt(at) || ![Mnemonic.Nop, Mnemonic.Int3].includes(instruction.mnemonic)) break;
+      if (code.rangeAt(at) || !isPadding(instruction)) break;
       continue;
     }
     const next = movedOf(instruction, bytes, address);
     if (next && !last) moved.push(next);
     // A call would return into the jump, and so would the handler of a trap.
-    if (!next || last?.flow.endsWith("call") || instruction.mnemonic === Mnemonic.Int3) break;
-    if (last && range && !holds(range, at)) break;
+    if (!next || last?.flow.endsWith("call") || instruction.flowControl === iced().FlowControl.Interrupt) break;
+    // Every goroutine returns to the second byte of a function that begins with a nop.
+    if (last && range && (!holds(range, at) || (last.bytes === "90" && isGoProgram(code.elf)))) break;
     if (last) moved.push(next);
   }
   return { moved, takesJump: false };
 }
 
+/** Code that runs through the padding before a function gets to its entry, so a jump to its stub there changes nothing. */
+function paddingBefore(code: FileCode, address: number): number | undefined {
+  let start = address;
+  while (start > address - MAX_PADDING && code.isExecutable(start - 1) && !code.rangeAt(start - 1)) start--;
+  if (address - start < JUMP_BYTES || !code.rangeAt(start - 1)) return undefined;
+  for (const instruction of instructionsOf(code.bytes({ start, end: address }), start, 64))
+    if (!isPadding(instruction)) return undefined;
+  return start;
+}
+
 /** Where code could be entered within the jump. */
-function innerPlaces(moved: readonly Moved[]): number[] {
+function innerPlaces(moved: readonly Moved[], size: number): number[] {
   const [{ address }, last] = [moved[0] as Moved, moved.at(-1) as Moved];
-  const padding = Array.from({ length: address + JUMP_BYTES - endOf(last) }, (_, i) => endOf(last) + i);
+  const padding = Array.from({ length: address + size - endOf(last) }, (_, i) => endOf(last) + i);
   return [...moved.slice(1).map((one) => one.address), ...padding];
 }
 
@@ -145,15 +162,14 @@ class InwardPaths {
   }
 }
 
-/** One for each address. */
-export function detoursAt(code: FileCode, addresses: readonly number[]): Detour[] {
-  const detours = addresses.map((address) => displaced(code, address));
+function provenDetours(code: FileCode, addresses: readonly number[], size: number): Detour[] {
+  const detours = addresses.map((address) => displaced(code, address, size));
   // A jump over a single instruction needs no proof.
   const unproven = detours
     .map((detour, i) => ({
       detour,
       address: addresses[i] ?? 0,
-      inner: detour.takesJump ? innerPlaces(detour.moved) : [],
+      inner: detour.takesJump ? innerPlaces(detour.moved, size) : [],
     }))
     .filter(({ inner }) => inner.length > 0);
   const paths = new InwardPaths(
@@ -164,5 +180,21 @@ export function detoursAt(code: FileCode, addresses: readonly number[]): Detour[
   const mentioned = mentionedInData(code, new Set(withTables.flatMap(({ inner }) => inner)));
   for (const { detour, address, inner } of unproven)
     detour.takesJump = !inner.some((at) => mentioned.has(at)) && !paths.mayReach(address, inner);
+  return detours;
+}
+
+/** One for each address. */
+export function detoursAt(code: FileCode, addresses: readonly number[]): Detour[] {
+  const detours = provenDetours(code, addresses, JUMP_BYTES);
+  const others = addresses.flatMap((address, i) => {
+    const hop = detours[i]?.takesJump ? undefined : paddingBefore(code, address);
+    return hop === undefined ? [] : { address, hop, i };
+  });
+  const short = provenDetours(
+    code,
+    others.map(({ address }) => address),
+    SHORT_JUMP_BYTES,
+  );
+  others.forEach(({ hop, i }, at) => short[at]?.takesJump && (detours[i] = { ...short[at], hop }));
   return detours;
 }

@@ -25,7 +25,8 @@ function flowOf(instruction: Instruction): Moved["flow"] | undefined {
       return instruction.isCallNearIndirect && !isOnStack ? "indirect-call" : undefined;
     }
     case FlowControl.Interrupt:
-      return instruction.length === 1 ? "next" : undefined;
+      // Any other than a breakpoint may be a system call.
+      return instruction.length === 1 || instruction.immediate8 === 3 ? "next" : undefined;
     default:
       return instruction.isInvalid || branchTarget(instruction) !== undefined ? undefined : "end";
   }

@@ -58,6 +58,12 @@ export class Registers {
     this.set(SP, address);
   }
 
+  /** Writes all registers, for the thread to go on at that address. */
+  moveTo(address: number): void {
+    this.pc = address;
+    this.write();
+  }
+
   write(): void {
     this.transfer(isX64 ? PtraceRequest.SETREGS : PtraceRequest.SETREGSET);
   }

@@ -1,7 +1,7 @@
 /** The patched system calls of one address space. Each site leads through a stub near its file to its gates. */
 import { alignUp } from "../../../abi/layout.ts";
 import { isInGates } from "../../../abi/x86-gates.ts";
-import { jumpCode, shortJumpCode, Stub, SYSCALL, type Point } from "../../../abi/x86-patches.ts";
+import { jumpEdits, Stub, SYSCALL, type Edit, type Point } from "../../../abi/x86-patches.ts";
 import type { Approach } from "../../../symbols/code/call-sites.ts";
 import { writeCode } from "../../../sys/child/code-memory.ts";
 import { injector, type Inject } from "../../../sys/child/errand.ts";
@@ -10,7 +10,7 @@ import { Registers } from "../../../sys/child/registers.ts";
 import { mappingsOf, type MemoryMapping } from "../../../sys/proc.ts";
 import type { Tracee } from "../tracee.ts";
 import type { Gates } from "./gates.ts";
-import { editUnderThreads, type Edit } from "./live-edit.ts";
+import { editUnderThreads } from "./live-edit.ts";
 import { codeIn, isPatchable, type MappedCode } from "./mapped-code.ts";
 import { mapCode, PAGE, REACH, roomNear } from "./room.ts";
 
@@ -65,10 +65,8 @@ export class CallSites {
     if (!this.gates) return;
     const registers = new Registers(tid);
     const point = this.points.get(registers.pc);
-    if (isInGates(registers.pc)) return this.gates.leave(registers, signal);
-    if (!point) return;
-    registers.pc = point.origin;
-    registers.write();
+    if (isInGates(registers.pc)) this.gates.leave(registers, signal);
+    else if (point) registers.moveTo(point.origin);
   }
 
   private leadToGates({ tid, memory }: Tracee, site: number): boolean {
@@ -96,11 +94,9 @@ export class CallSites {
     if (!writeCode(tid, start, stub.bytes)) return false;
     for (const [address, point] of stub.points) this.points.set(address, point);
 
-    const edits = [{ address: hop ?? first, code: jumpCode(hop ?? first, start) }];
-    if (hop !== undefined) {
-      edits.push({ address: first, code: shortJumpCode(first, hop) });
-      this.points.set(hop, { origin: first, pushed: 0 });
-    }
+    if (hop !== undefined) this.points.set(hop, { origin: first, pushed: 0 });
+
+    const edits = jumpEdits(first, start, hop);
     const isWritten =
       memory.threads > 1
         ? editUnderThreads(tid, inject, edits, { mapping, path, dispensable: this.dispensable })

@@ -66,7 +66,6 @@ export class Gates {
     const isTrapped = hasReturned && this.mayBeDenied && signal === constants.signals.SIGSYS;
     if (offset === Gate.syscall || isInDoubt || isTrapped) this.counters.takeBack(number);
     if (isInDoubt || offset === Gate.uncounted) registers.set("rax", number).set("orig_rax", -1);
-    registers.pc = hasReturned && !isInDoubt ? site + SYSCALL.length : site;
-    registers.write();
+    registers.moveTo(hasReturned && !isInDoubt ? site + SYSCALL.length : site);
   }
 }

@@ -1,5 +1,6 @@
 /** Writes several bytes of code at once, although other threads may be running them. */
 import { alignUp } from "../../../abi/layout.ts";
+import type { Edit } from "../../../abi/x86-patches.ts";
 import { closingAfter } from "../../../common/cleanup.ts";
 import { ifReadable, InputFile } from "../../../symbols/input-file.ts";
 import { writeCode } from "../../../sys/child/code-memory.ts";
@@ -9,11 +10,6 @@ import type { MappedCode } from "./mapped-code.ts";
 import { PAGE } from "./room.ts";
 
 const Remap = { MAYMOVE: 1, FIXED: 2, DONTUNMAP: 4 };
-
-export interface Edit {
-  address: number;
-  code: Buffer;
-}
 
 export interface EditedFile {
   mapping: MappedCode;

@@ -1,6 +1,6 @@
 /** What goes where in one probed file, for every process that loads it. */
 import { PF_W, SegmentType } from "../../../abi/elf.ts";
-import { endOf, JUMP_BYTES, type Moved } from "../../../abi/x86-patches.ts";
+import { endOf, JUMP_BYTES, SHORT_JUMP_BYTES, type Moved } from "../../../abi/x86-patches.ts";
 import { announceOnce } from "../../../common/announce.ts";
 import { lateEntryCaveats } from "../../../counting/caveats.ts";
 import { CodeFindings } from "../../../symbols/code-findings.ts";
@@ -38,7 +38,8 @@ export interface Site {
   moved: Moved[];
   /** Whether a jump to its stub can count its hits. */
   isTallied: boolean;
-  /** What that jump, or else a breakpoint, is written over. */
+  /** Where the code begins that the jump, or else a breakpoint, is written over. Before `address` is padding. */
+  start: number;
   original: Buffer;
 }
 
@@ -106,6 +107,8 @@ export class FileProbes {
   /** In the order of their addresses. */
   readonly sites: Site[] = [];
   readonly byAddress = new Map<number, Site>();
+  /** Those that begin in padding, by their starts. */
+  readonly byHop = new Map<number, Site>();
   /** Their addresses in the file. */
   readonly semaphores: number[];
   /** Without stubs, a thread is stepped over each breakpoint. */
@@ -130,24 +133,29 @@ export class FileProbes {
     const mayJump = found.probes.every(({ kind }) => kind !== "uretprobe");
     const unmovable: string[] = [];
     addresses.forEach((address, i) => {
-      const [here, { moved = [], takesJump = false } = {}] = [hooks.get(address) as Hook[], detours[i]];
+      const [here, { moved = [], takesJump = false, hop } = {}] = [hooks.get(address) as Hook[], detours[i]];
       if (this.hasStubs ? moved.length === 0 : !canStepOver(code, address))
         return void unmovable.push(here[0]?.site.shortName ?? "");
-      const isAlone = (addresses[i + 1] ?? Infinity) >= address + JUMP_BYTES;
+      const jumpEnd = address + (hop === undefined ? JUMP_BYTES : SHORT_JUMP_BYTES);
+      const isAlone =
+        (addresses[i + 1] ?? Infinity) >= jumpEnd && (addresses[i - 1] ?? -Infinity) + JUMP_BYTES <= (hop ?? Infinity);
       const isTallied =
         mayJump && takesJump && isAlone && here.every(({ plans }) => plans.every((plan) => totals?.takesTotalOf(plan)));
-      const end = isTallied
-        ? Math.max(address + JUMP_BYTES, endOf(moved.at(-1) as Moved))
-        : address + BREAKPOINT.length;
+      const [start, end] = isTallied
+        ? [hop ?? address, Math.max(jumpEnd, endOf(moved.at(-1) as Moved))]
+        : [address, address + BREAKPOINT.length];
       const site = {
         address,
         index: this.sites.length,
         hooks: here,
+        moved,
         isTallied,
-        original: code.bytes({ start: address, end }),
+        start,
+        original: code.bytes({ start, end }),
       };
-      this.sites.push({ ...site, moved: isTallied ? moved : moved.slice(0, 1) });
-      this.byAddress.set(address, this.sites.at(-1) as Site);
+      this.sites.push(site);
+      this.byAddress.set(address, site);
+      if (start < address) this.byHop.set(start, site);
     });
     if (unmovable.length > 0)
       found.doubt(notPlaced(elf.path, `the first instruction of ${listOf(unmovable)} cannot run in another place`));

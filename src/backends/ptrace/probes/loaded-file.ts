@@ -1,6 +1,6 @@
 /** A probed file at one place in an address space, with its stubs. Nothing here changes, so forks share it. */
 import { alignUp } from "../../../abi/layout.ts";
-import { endOf, jumpCode, OutOfReach, Stub, type Moved } from "../../../abi/x86-patches.ts";
+import { endOf, jumpEdits, OutOfReach, Stub, type Moved } from "../../../abi/x86-patches.ts";
 import { fillCode } from "../../../sys/child/code-memory.ts";
 import type { Inject } from "../../../sys/child/errand.ts";
 import type { MemoryMapping } from "../../../sys/proc.ts";
@@ -49,9 +49,14 @@ export class LoadedFile {
     return this.hasCounters && site.isTallied;
   }
 
-  /** What is written over the site. */
+  /** What takes the place of the site's `original`. */
   patchOf(site: Site): Buffer {
-    return this.jumpsAt(site) ? jumpCode(site.address + this.bias, this.stubStart(site) as number) : BREAKPOINT;
+    const [start, address, patch] = [site.start + this.bias, site.address + this.bias, Buffer.from(site.original)];
+    const edits = this.jumpsAt(site)
+      ? jumpEdits(address, this.stubStart(site) as number, start < address ? start : undefined)
+      : [{ address, code: BREAKPOINT }];
+    for (const edit of edits) patch.set(edit.code, edit.address - start);
+    return patch;
   }
 
   stubStart({ index }: Site): number | undefined {

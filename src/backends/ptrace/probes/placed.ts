@@ -90,7 +90,7 @@ export class PlacedProbes {
     }
     const canPass = ({ address }: Site): boolean => loaded.stubs !== undefined || servesFor(file.stepRoom, address);
     const missed = sites.filter(
-      (site) => !canPass(site) || !replaceCode(tid, site.address + bias, site.original, loaded.patchOf(site)),
+      (site) => !canPass(site) || !replaceCode(tid, site.start + bias, site.original, loaded.patchOf(site)),
     );
     const [first] = missed;
     return first && `${first.hooks[0]?.site.shortName} could not be changed, as when another tool has a probe there`;
@@ -110,7 +110,7 @@ export class PlacedProbes {
       const site = file.byAddress.get(address - bias);
       if (!site || loaded.jumpsAt(site)) continue;
       return {
-        original: site.original,
+        original: site.original.subarray(site.address - site.start),
         stepRoom: biased(file.stepRoom, bias),
         stub: loaded.stubStart(site),
         probe: { site, bias },
@@ -126,6 +126,12 @@ export class PlacedProbes {
       if (site) return loaded.stubOf(site);
     }
     return undefined;
+  }
+
+  /** For an address in padding that holds a jump: the entry that it stands for. */
+  entryAfter(address: number): number | undefined {
+    const loaded = this.files.find(({ file, bias }) => file.byHop.has(address - bias));
+    return loaded && (loaded.file.byHop.get(address - loaded.bias) as Site).address + loaded.bias;
   }
 
   /** For an address that a jump has been written over: where the instruction that was there now is. */
@@ -146,13 +152,13 @@ export class PlacedProbes {
     const mappings = mappingsOf(tid);
     const isMapped = (address: number, inode: string): boolean => isIn(mappings, address, inode);
     const restore = (address: number, inode: string, patch: Buffer, original: Buffer): number =>
-      Number(isMapped(address, inode) && replaceCode(tid, address, patch, original.subarray(0, patch.length)));
+      Number(isMapped(address, inode) && replaceCode(tid, address, patch, original));
     let removed = 0;
     for (const [address, { inode, original }] of this.planted) removed += restore(address, inode, BREAKPOINT, original);
     for (const loaded of this.files) {
       const { file, bias, inode } = loaded;
       for (const site of file.sites.filter((one) => jumps || !loaded.jumpsAt(one)))
-        removed += restore(site.address + bias, inode, loaded.patchOf(site), site.original);
+        removed += restore(site.start + bias, inode, loaded.patchOf(site), site.original);
       if (!jumps || !isMapped(spanOf(loaded).start, inode)) continue;
       for (const address of file.semaphores)
         if (!this.lowSemaphores.has(address + bias)) addToSemaphore(tid, address + bias, -1);

@@ -84,7 +84,9 @@ export class ProbedThread implements Patches {
     if (signal === SIGTRAP && this.trap.isIgnored && new SignalInfo(registers.tid).code <= 0) return 0;
     this.faults.delete(registers.sp);
     const stub = this.shared.placed.stubAt(registers.pc);
+    const entry = this.shared.placed.entryAfter(registers.pc);
     if (stub) this.leaveStub(registers, stub, signal);
+    if (entry !== undefined) registers.moveTo(entry);
     return this.toHandler(signal);
   }
 
@@ -110,8 +112,7 @@ export class ProbedThread implements Patches {
     const isOwn = breakpoint && new SignalInfo(tid).code === BREAKPOINT_CODE;
     // A blocked SIGTRAP that was waiting takes the place of the breakpoint's.
     if (!breakpoint || !(isOwn || this.trap.isBlocked)) return undefined;
-    registers.pc -= PAST_BREAKPOINT;
-    registers.write();
+    registers.moveTo(registers.pc - PAST_BREAKPOINT);
     if (!this.trap.repair(registers, !this.tracee.memory.isSandboxed)) this.run.sideEffects.lostTrapHandler(tid);
     if (!isOwn) raiseAgain(tid, SIGTRAP);
     return breakpoint;
@@ -123,8 +124,7 @@ export class ProbedThread implements Patches {
     if (this.retrying !== sp) this.count(registers, breakpoint);
     this.retrying = undefined;
     if (breakpoint.stub !== undefined) {
-      registers.pc = breakpoint.stub;
-      registers.write();
+      registers.moveTo(breakpoint.stub);
       return 0;
     }
     const signal = stepOver(registers, breakpoint.original, breakpoint.stepRoom);
@@ -172,9 +172,8 @@ export class ProbedThread implements Patches {
     const info = new SignalInfo(registers.tid);
     const point = stub.points.get(registers.pc);
     if (point && info.code > 0 && faultSignals.includes(signal)) {
-      registers.pc = point.origin;
       registers.sp += point.pushed;
-      registers.write();
+      registers.moveTo(point.origin);
       return this.noteFault(registers.sp, point.origin);
     }
     stepWhile(registers.tid, (pc) => holds(stub, pc));
@@ -192,11 +191,7 @@ export class ProbedThread implements Patches {
     const isRetry = this.faults.get(sp) === pc;
     this.faults.delete(sp);
     const moved = this.shared.placed.movedTo(pc);
-    if (moved && (isRetry || !moved.isFirst)) {
-      registers.pc = moved.address;
-      registers.write();
-    } else if (isRetry && this.shared.placed.breakpointAt(pc)) {
-      this.retrying = sp;
-    }
+    if (moved && (isRetry || !moved.isFirst)) registers.moveTo(moved.address);
+    else if (isRetry && this.shared.placed.breakpointAt(pc)) this.retrying = sp;
   }
 }

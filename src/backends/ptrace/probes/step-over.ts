@@ -89,8 +89,7 @@ export function stepOver(registers: Registers, original: Buffer, { address: room
   if (!copy) return 0;
   const [{ code }, own] = [copy, Buffer.from(copy.code)];
   if (!editCode(tid, room, code.length, (there) => void (there.copy(own), there.set(code)))) return 0;
-  registers.pc = room;
-  registers.write();
+  registers.moveTo(room);
   const after = stepWhile(tid, (pc) => pc >= room && pc < room + code.length);
   copy.correct(after.registers);
   after.registers.write();
