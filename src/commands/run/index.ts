@@ -34,6 +34,8 @@ export function register(parent: Command): void {
     description:
       "With no -e it counts syscall:*. A table goes to stderr, as with time. Any other format goes to stdout, and " +
       "the command's own stdout is then joined to stderr.\n\n" +
+      "Without root it counts system calls, functions and markers through ptrace. Counts by name then run at nearly " +
+      "full speed, those of system calls only with --wait-tree.\n\n" +
       "The exit status is the command's. If that is 0 and a gate fails, it is 123. An inexact result fails every " +
       "gate unless --allow-inexact is given, and a limit on something that is not being counted is an error.",
     examples: [
