@@ -27,7 +27,8 @@ function tableRow({ name, unit, value, peer, peerValue, ratio, margin, atMost, a
   const bound = atMost === undefined ? atLeast && `at least ${atLeast}` : `at most ${atMost}`;
   const target = bound ? `${bound}${peer ? "" : ` ${unit}`}${met ? "" : ", **missed**"}` : "";
   const within = margin === undefined ? "" : ` ± ${margin.toFixed(2)}`;
-  const beside = peer ? [`${peer}: ${number(peerValue)} ${unit}`, result.toFixed(2) + within] : ["", ""];
+  const shown = result > 0 && result < 0.01 ? result.toPrecision(2) : result.toFixed(2);
+  const beside = peer ? [`${peer}: ${number(peerValue)} ${unit}`, shown + within] : ["", ""];
   return `| ${[name, `${number(value)} ${unit}`, ...beside, target].join(" | ")} |`;
 }
 
