@@ -19,6 +19,7 @@ const isX64 = process.arch === "x64";
 const [PC, SP] = isX64 ? ["rip", "rsp"] : ["pc", "sp"];
 const WORDS = 34;
 const NT_PRSTATUS = 1;
+const [SI_CODE, SI_ADDR] = [8, 16];
 
 let layout: RegisterLayout | undefined;
 const placeOf = (name: string): number => ((layout ??= registerLayouts[process.arch]?.())?.offsets[name] ?? NaN) / 8;
@@ -99,7 +100,14 @@ export class SignalInfo {
 
   /** Its si_code, which is above 0 only if the kernel raised it. */
   get code(): number {
-    return this.bytes.readInt32LE(8);
+    return this.bytes.readInt32LE(SI_CODE);
+  }
+
+  /** For a fault whose instruction has run in another place. SIGFPE and SIGILL give the instruction's address. */
+  relocate(from: number, to: number): void {
+    if (this.bytes.readBigUInt64LE(SI_ADDR) !== BigInt(from)) return;
+    this.bytes.writeBigUInt64LE(BigInt(to), SI_ADDR);
+    this.write();
   }
 
   /** Puts it in the place of the signal for which the thread has stopped since. */

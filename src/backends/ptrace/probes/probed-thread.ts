@@ -172,6 +172,7 @@ export class ProbedThread implements Patches {
     const info = new SignalInfo(registers.tid);
     const point = stub.points.get(registers.pc);
     if (point && info.code > 0 && faultSignals.includes(signal)) {
+      info.relocate(registers.pc, point.origin);
       registers.sp += point.pushed;
       registers.moveTo(point.origin);
       return this.noteFault(registers.sp, point.origin);

@@ -12,7 +12,7 @@ import type { ElfFile } from "../../../symbols/elf.ts";
 import { editCode, writeCode } from "../../../sys/child/code-memory.ts";
 import { stepWhile } from "../../../sys/child/errand.ts";
 import { readMemory } from "../../../sys/child/ptrace.ts";
-import type { Registers } from "../../../sys/child/registers.ts";
+import { SignalInfo, type Registers } from "../../../sys/child/registers.ts";
 import { pageSize } from "../../../sys/memory-map.ts";
 
 const isX86 = process.arch === "x64";
@@ -93,6 +93,7 @@ export function stepOver(registers: Registers, original: Buffer, { address: room
   const after = stepWhile(tid, (pc) => pc >= room && pc < room + code.length);
   copy.correct(after.registers);
   after.registers.write();
+  if (after.signal !== 0) new SignalInfo(tid).relocate(room, address);
   writeCode(tid, room, own);
   return after.signal;
 }

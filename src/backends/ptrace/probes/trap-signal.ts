@@ -54,7 +54,7 @@ export class TrapSignal {
     return Object.assign(new TrapSignal(), { isBlocked, actions: isThread ? actions : new Map(actions) });
   }
 
-  /** The kernel may have forgotten it, so the tracer discards the signal instead. */
+  /** The kernel may have forgotten it, so the tracer discards the signal instead, and answers when it is asked. */
   get isIgnored(): boolean {
     return this.actions.get(SIGTRAP)?.isIgnored ?? false;
   }
@@ -72,6 +72,9 @@ export class TrapSignal {
 
   returned(call: Call): void {
     const signal = Number(BigInt.asUintN(32, call.register(0)));
+    const asksForTrap = call.syscall.name === "rt_sigaction" && signal === SIGTRAP && call.register(2) !== 0n;
+    if (asksForTrap && call.ret === 0n && this.isIgnored)
+      fillCode(call.tid, Number(call.register(2)), Buffer.of(Number(SIG_IGN)));
     if (changesMask.includes(call.syscall.name)) this.readMask(call.tid);
     else if (call.ret === 0n && this.requested) this.actions.set(signal, this.requested);
     else if (call.ret === 0n && this.requested === null) this.actions.delete(signal);
