@@ -16,6 +16,7 @@ const trainingCommands = [
   "run --backend bpf -- true",
   "run --backend bpf -e uprobe:libnone:none -- true",
   "run --backend ptrace -- true",
+  "run --backend ptrace --wait-tree -e syscall:* -e uprobe:libc:exit -- dd if=/dev/zero of=/dev/null bs=1 count=40",
   "run -e ust:none:* --json -- true",
   // With no rule, a counter attaches nothing.
   "counter create empty --backend bpf",

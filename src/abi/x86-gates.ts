@@ -12,13 +12,11 @@ export const GATE_BYTES = 128;
 export const isInGates = (address: number): boolean => address >= GATES.start && address < GATES.start + GATES.size;
 
 /** Offsets in a gate. `latch` is the distance of a short jump, so one byte opens or closes the gate. */
-export const Gate = { latch: 1, body: 2, syscall: 21, returned: 23, uncounted: 72, closed: 77 } as const;
+export const Gate = { latch: 1, body: 2, syscall: 21, returned: 23, leave: 41, ask: 53, closed: 77 } as const;
 export const Latch = { open: 0, closed: Gate.closed - Gate.body } as const;
 
 /** EPERM, EACCES and ENOSYS: what seccomp filters answer. */
 export const DENIALS = [-1, -13, -38];
-
-const DECREMENT_BYTES = 8;
 
 const leave = (stub: Stub, address: number): Stub => stub.hex("48b9").number(address, 8).hex("ffe1"); // mov rcx; jmp rcx
 
@@ -32,21 +30,29 @@ export interface GateSettings {
   number: number;
   counter: number;
   next: number;
-  /** Whether another filter may deny the call. One that fails as if so is made again at its site, where that shows. */
+  /**
+   * Whether another filter may deny the call. After one that fails as if so, the gate asks: it begins the call again,
+   * with the first result above the number. Either that filter denies it, and the count is taken back, or hitctl's
+   * stops it, and hitctl gives the first result without letting it run.
+   */
   mayBeDenied: boolean;
 }
 
 /** What goes between the latch and the end of a closed gate. */
 export function gateBody(start: number, { site, number, counter, next, mayBeDenied }: GateSettings): Buffer {
-  const again = start + Gate.uncounted - DECREMENT_BYTES;
   const stub = new Stub(start).hex("eb00");
+  const shortJump = (opcode: string, offset: number): Stub => stub.hex(opcode).number(start + offset - stub.end - 1, 1);
   stub.hex("3d").number(number, 4).hex("0f85").distance(next); // cmp eax, number; jne next
   stub.increment(counter).hex("0f05");
-  for (const result of mayBeDenied ? DENIALS : []) {
+  if (!mayBeDenied) return leave(stub, site + 2).bytes.subarray(Gate.body);
+  for (const result of DENIALS) {
     stub.hex("4883f8").number(result, 1); // cmp rax, result
-    stub.hex("74").number(again - stub.end - 1, 1); // je again
+    shortJump("74", Gate.ask);
   }
-  padTo(leave(stub, site + 2), again - start);
-  stub.hex("f048ff0d").distance(counter).hex("b8").number(number, 4); // lock dec [counter]; mov eax, number
-  return stub.bytes.subarray(Gate.body);
+  leave(stub, site + 2)
+    .hex("48c1e020480d")
+    .number(number, 4)
+    .hex("0f05"); // shl rax, 32; or rax, number; syscall
+  stub.hex("f048ff0d").distance(counter); // lock dec [counter]
+  return shortJump("eb", Gate.leave).bytes.subarray(Gate.body);
 }

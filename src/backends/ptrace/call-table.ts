@@ -21,8 +21,8 @@ export interface Syscall {
   isTallied: boolean;
 }
 
-/** Seen even when not counted, to notice a debugger, a child that evades tracing, or another seccomp filter. */
-const alwaysWatched = ["ptrace", "seccomp", "prctl", ...forkCalls];
+/** Seen even when not counted, to notice a debugger or a child that evades tracing. */
+const alwaysWatched = ["ptrace", ...forkCalls];
 
 /** These do not return to the instruction after theirs, or are made by the kernel. */
 const untallied = ["rt_sigreturn", "restart_syscall", "exit", "exit_group"];

@@ -1,5 +1,5 @@
 import { constants } from "node:os";
-import { CLONE_THREAD, CLONE_VM, PROT_EXEC } from "../../abi/linux.ts";
+import { CLONE_THREAD, CLONE_VFORK, CLONE_VM, PROT_EXEC } from "../../abi/linux.ts";
 import { execCalls, mappingCalls, protectingCalls } from "../../abi/ptrace.ts";
 import { integerType } from "../../query/event.ts";
 import type { Memory } from "../../query/expression/typed.ts";
@@ -38,7 +38,7 @@ export class Call extends StoppedHit {
     super(tid, known);
     const { name, keptByClose } = (this.syscall = entry.syscall);
     if (name === "execve") this.execPath = this.stringAt("user", this.register(0));
-    else if (name === "vfork") this.cloneFlags = CLONE_VM;
+    else if (name === "vfork") this.cloneFlags = CLONE_VM | CLONE_VFORK;
     else if (name === "clone") this.cloneFlags = Number(BigInt.asUintN(32, this.register(0)));
     else if (name === "clone3")
       this.cloneFlags = Number(
@@ -55,6 +55,11 @@ export class Call extends StoppedHit {
   /** Whether EINTR from this call means that it was interrupted, and did nothing. */
   get isRestartable(): boolean {
     return !unrepeatableCalls.includes(this.syscall.name);
+  }
+
+  /** Whether it is a vfork, which cannot be interrupted until its child has made an exec or ended. */
+  get awaitsChild(): boolean {
+    return this.forked && (this.cloneFlags & CLONE_VFORK) !== 0;
   }
 
   /** The same call as it returns in the child that it made. */

@@ -15,12 +15,14 @@ import {
 import { ThreadGone } from "../../sys/child/registers.ts";
 import { readProc, statusBit } from "../../sys/proc.ts";
 import { EINTR_RESULT } from "./call.ts";
-import type { Tracee } from "./tracee.ts";
+import type { Memory, Tracee } from "./tracee.ts";
 import type { ChangeHandler, WaitLoop } from "./wait-loop.ts";
 import { SyscallStop } from "../../sys/child/syscall-stop.ts";
 
 /** A thread in an uninterruptible sleep cannot stop. The kernel lets it go when hitctl exits. */
 const PATIENCE_MS = 1000;
+/** As the status of a stop. */
+const NO_SIGNAL = 0;
 const ERESTARTNOHAND_RESULT = -514n;
 const forkEvents: number[] = [PtraceEvent.FORK, PtraceEvent.VFORK, PtraceEvent.CLONE];
 
@@ -30,6 +32,8 @@ export interface Survivors {
   stopped: number[];
   /** Threads in a call that may be made again if it fails with EINTR. */
   restartable: number[];
+  /** Threads that wait in vfork. */
+  suspended: number[];
   tracees: Map<number, Tracee>;
 }
 
@@ -37,13 +41,16 @@ export interface Survivors {
 class Releaser implements ChangeHandler {
   private readonly stop = new SyscallStop();
   private readonly released = new Set<number>();
-  private readonly held = new Map<number, number>();
+  /** The status of each thread's stop. */
+  private readonly held: Map<number, number>;
+  private readonly restored = new Set<Memory>();
   private readonly hasProbes: boolean;
 
   constructor(
     private readonly attached: Set<number>,
     private readonly survivors: Survivors,
   ) {
+    this.held = new Map(survivors.stopped.map((tid) => [tid, NO_SIGNAL]));
     this.hasProbes = [...survivors.tracees.values()].some(({ patches }) => patches.some(({ remove }) => remove));
   }
 
@@ -68,26 +75,33 @@ class Releaser implements ChangeHandler {
     this.released.add(tid);
   }
 
+  /** Whether every thread has stopped that can do so while others are held. */
+  get hasAllStopped(): boolean {
+    return [...this.attached].every((tid) => this.survivors.suspended.includes(tid));
+  }
+
   /** Gives the command its own code back, and lets all that have stopped go. */
-  finish(): void {
-    const { tracees, stopped, running } = this.survivors;
-    const held = new Map([...stopped.map((tid) => [tid, 0] as const), ...this.held]);
-    const restored = new Set<object>();
-    for (const [tid, status] of held) {
-      const tracee = tracees.get(tid);
-      if (!tracee) continue;
-      // A new child has its parent's probes, but may have memory of its own.
-      const memory = running.includes(tid) ? tracee.memory : {};
-      const isTrap = stopEvent(status) === 0 && stopSignal(status) === SIGTRAP;
+  letGo(): void {
+    for (const [tid, status] of this.held) {
       try {
-        if (isTrap && tracee.patches.some((patches) => patches.undoTrap?.(tid))) held.set(tid, 0);
-        if (!restored.has(memory)) for (const patches of tracee.patches) patches.remove?.(tid);
-        restored.add(memory);
+        this.restore(tid, status);
       } catch (error) {
         if (!(error instanceof ThreadGone)) throw error;
       }
     }
-    for (const [tid, status] of held) this.detach(tid, status);
+    for (const [tid, status] of this.held) this.detach(tid, status);
+    this.held.clear();
+  }
+
+  private restore(tid: number, status: number): void {
+    const tracee = this.survivors.tracees.get(tid);
+    if (!tracee) return;
+    const isTrap = stopEvent(status) === 0 && stopSignal(status) === SIGTRAP;
+    if (tracee.patches.some((patches) => patches.leave?.(tid, isTrap))) this.held.set(tid, NO_SIGNAL);
+    // A child that was made during the release goes by its parent, but may have a copy of that one's memory.
+    const isNew = tracee.tid !== tid;
+    if (isNew || !this.restored.has(tracee.memory)) for (const patches of tracee.patches) patches.remove?.(tid);
+    if (!isNew) this.restored.add(tracee.memory);
   }
 
   private noteEvent(tid: number, event: number): void {
@@ -126,13 +140,14 @@ export async function release(survivors: Survivors, waitLoop: WaitLoop): Promise
   const releaser = new Releaser(attached, survivors);
   for (const deadline = Date.now() + PATIENCE_MS; !releaser.isDone() && Date.now() < deadline;) {
     if (waitLoop.round(releaser, false) === 0) await sleep(1);
+    if (releaser.hasAllStopped) releaser.letGo();
   }
-  releaser.finish();
+  releaser.letGo();
 }
 
 /** For threads under the seccomp filter, whose counted calls would all fail without a tracer. */
 export async function terminate({ running, stopped }: Survivors, waitLoop: WaitLoop): Promise<void> {
   const all = [...running, ...stopped];
   for (const tid of all) unlessErrno(["ESRCH"], () => process.kill(tid, "SIGKILL"));
-  await release({ running: all, stopped: [], restartable: [], tracees: new Map() }, waitLoop);
+  await release({ running: all, stopped: [], restartable: [], suspended: [], tracees: new Map() }, waitLoop);
 }

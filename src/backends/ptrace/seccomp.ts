@@ -1,7 +1,7 @@
 import { array, encodeValue, struct, u16, u32, u8, type InputOf } from "../../abi/layout.ts";
 import { PROT_EXEC } from "../../abi/linux.ts";
 import { auditArchitectures } from "../../abi/ptrace.ts";
-import { GATES } from "../../abi/x86-gates.ts";
+import { Gate, GATE_BYTES, GATES } from "../../abi/x86-gates.ts";
 import type { Syscall } from "./call-table.ts";
 
 /** If more calls than this are counted at both ends, a filter would save too little for what it costs. */
@@ -18,6 +18,7 @@ const Offset = { number: 0, architecture: 4, addressLow: 8, addressHigh: 12, thi
 const Test = { equals: 0x15, atLeast: 0x35, hasBit: 0x45 };
 
 const load = (offset: number): Instruction => ({ code: 0x20, k: offset });
+const keepBits = (mask: number): Instruction => ({ code: 0x54, k: mask });
 const TRACE: Instruction = { code: 0x06, k: 0x7ff00000 };
 const ALLOW: Instruction = { code: 0x06, k: 0x7fff0000 };
 
@@ -33,6 +34,8 @@ const unlessFromGate: Instruction[] = [
   ...when(Test.equals, GATES.start / 2 ** 32, [TRACE], false),
   load(Offset.addressLow),
   ...when(Test.atLeast, GATES.size, [TRACE]),
+  keepBits(GATE_BYTES - 1),
+  ...when(Test.equals, Gate.returned, [TRACE], false),
   ALLOW,
 ];
 

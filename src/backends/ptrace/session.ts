@@ -18,6 +18,7 @@ import { Planner, type HitPlan, type HitSink, type Totals } from "./planner.ts";
 import type { FoundProbes } from "./probes/found.ts";
 import { checkReadable } from "./readable.ts";
 import { release, terminate } from "./release.ts";
+import { restrictingCalls } from "./restrictions.ts";
 import { filterHelps, seccompFilter } from "./seccomp.ts";
 import { SideEffects } from "./side-effects.ts";
 import { Starts } from "./starts.ts";
@@ -82,7 +83,10 @@ export class Session {
     const probes =
       found &&
       new (await import("./probes/index.ts")).UserProbes({ found, planner, counter, totals, patches, sideEffects });
-    const watched = { calls: probes?.watchedCalls ?? [], mappings: (stacks ?? probes) ? mappingCalls : [] };
+    const watched = {
+      calls: [...restrictingCalls(), ...(probes?.watchedCalls ?? [])],
+      mappings: (stacks ?? probes) ? mappingCalls : [],
+    };
     const table = new CallTable(planner, watched, totals);
     const helps = filterHelps(table.all());
     const hasGates = workload.waitTree && helps && patches && table.all().some(({ isTallied }) => isTallied);
@@ -99,7 +103,7 @@ export class Session {
       throw error;
     }
     return async () => {
-      [...(found?.notices ?? []), ...signNotices(planner.all())].forEach(announceOnce);
+      if (found) [...found.notices, ...signNotices(planner.all())].forEach(announceOnce);
       const cost = helps && !workload.waitTree ? new StopCost(patches) : undefined;
       const patchers = parts.map(
         (part): Patcher =>
@@ -119,7 +123,10 @@ export class Session {
   /** Adds what never reached the sink to what that has counted. */
   complete<T extends { unreadable: bigint }>(counted: T): T & { unpaired: bigint; caveats: Caveat[] } {
     const sources = [this.sideEffects, this.found, this.stacks];
-    const caveats = distinctCaveats(sources.flatMap((source) => source?.caveats() ?? []));
+    const all = distinctCaveats(sources.flatMap((source) => source?.caveats() ?? []));
+    // A process that was not followed may have run any file.
+    const sawAll = all.every(({ code }) => code !== "not_followed");
+    const caveats = all.filter(({ code }) => sawAll || code !== "file_unused");
     return (this.starts as Starts).complete({ ...counted, caveats });
   }
 }

@@ -80,9 +80,17 @@ export class SideEffects {
     this.altered(`${nameOf(tid)} met a breakpoint while it blocked SIGTRAP, and lost its handler for that signal`);
   }
 
+  stuckAtBreakpoint(tid: number): void {
+    this.altered(`${nameOf(tid)} met a breakpoint after its memory was closed to hitctl, and got SIGTRAP`);
+  }
+
+  doubtfulHit(tid: number): void {
+    this.add("skipped", `${nameOf(tid)} was sent SIGTRAP just at a marker, which may have hidden a hit`);
+  }
+
   notDumpable(tid: number): void {
     const cause = `${nameOf(tid)} is not dumpable, so its memory is closed to hitctl and some probes are not in place`;
-    this.add("not_followed", `${cause}; run hitctl as root`);
+    this.add("not_followed", `${cause}; run hitctl as root, with CAP_SYS_PTRACE`);
   }
 
   unseenReturn(tid: number, name: string): void {

@@ -102,7 +102,7 @@ export class Thread {
     return !this.isMidCall && !this.failed;
   }
 
-  /** Makes up for that stop. */
+  /** For a call whose exit had no stop, and which the registers show to have been interrupted. */
   wasInterrupted(entry: CallEntry, ret: bigint): void {
     const { syscall } = entry;
     if (syscall.seen !== "entry" || (ret === EINTR_RESULT && syscall.entry.length === 0)) return;

@@ -1,15 +1,9 @@
 /** What a traced thread shares with others, and what hitctl has put into its code. */
 import { CLONE_THREAD, CLONE_VM } from "../../abi/linux.ts";
 import { forkCalls } from "../../abi/ptrace.ts";
-import { readProc, statusBit } from "../../sys/proc.ts";
 import type { Call } from "./call.ts";
 import type { Known } from "./hit.ts";
-
-const CAP_SYS_PTRACE = 19;
-const PR_SET_DUMPABLE = 4n;
-const PR_SET_SECCOMP = 22n;
-const PR_SET_SYSCALL_USER_DISPATCH = 59n;
-const SECCOMP_SET_MODE_FILTER = 1n;
+import { closesMemory, restrictsCalls } from "./restrictions.ts";
 
 /** One address space. */
 export interface Memory {
@@ -18,7 +12,7 @@ export interface Memory {
   forking: Set<Tracee>;
   /** The command restricts its own calls, so none may be added to them, or made from another address. */
   isSandboxed: boolean;
-  /** The command has made itself not dumpable, after which only a privileged tracer may touch its memory. */
+  /** The command is about to be, or is, no longer dumpable, and then only a privileged tracer may touch its memory. */
   isClosed: boolean;
 }
 
@@ -36,25 +30,16 @@ export interface Patches {
   stopped(signal: number): number;
   /** At the thread's last stop. */
   dying(): void;
-  /** Takes out what must not stay without a tracer, through `tid`: this thread, or a child that it has just made. */
+  /**
+   * Before a detach, for `tid`: this thread, or a child that it has just made. Moves it to where it can go on without
+   * the patches. With `isTrap` it has stopped for SIGTRAP; true if that was a breakpoint's, which it must not get.
+   */
+  leave?(tid: number, isTrap: boolean): boolean;
+  /** Then, once for each address space: gives the command its own code back. */
   remove?(tid: number): void;
-  /** Whether the SIGTRAP for which `tid` has stopped is of a breakpoint. If so, the thread is moved back to that. */
-  undoTrap?(tid: number): boolean;
 }
 
 export type Patcher = (tracee: Tracee) => Patches;
-
-function restrictsCalls(call: Call): boolean {
-  const request = BigInt.asUintN(32, call.register(0));
-  if (call.syscall.name === "seccomp") return request <= SECCOMP_SET_MODE_FILTER;
-  return call.syscall.name === "prctl" && (request === PR_SET_SECCOMP || request === PR_SET_SYSCALL_USER_DISPATCH);
-}
-
-const closesMemory = (call: Call): boolean =>
-  call.syscall.name === "prctl" &&
-  BigInt.asUintN(32, call.register(0)) === PR_SET_DUMPABLE &&
-  call.register(1) === 0n &&
-  !statusBit(readProc("self/status"), "CapEff", CAP_SYS_PTRACE);
 
 const memoryLike = ({ isSandboxed = false, isClosed = false }: Partial<Memory>): Memory => ({
   threads: 0,

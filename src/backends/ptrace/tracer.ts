@@ -19,6 +19,7 @@ import { isInterruption, Thread, type TraceState } from "./thread.ts";
 import { isInGates } from "../../abi/x86-gates.ts";
 import { ThreadGone } from "../../sys/child/registers.ts";
 import type { CallEntry } from "./call.ts";
+import { answerGate } from "./patch/gates.ts";
 import type { StopCost } from "./stop-cost.ts";
 import { Tracee, type Patcher } from "./tracee.ts";
 
@@ -68,7 +69,8 @@ export class Tracer implements ChangeHandler {
     const running = [...this.threads].filter(([, thread]) => !thread.exiting).map(([tid]) => tid);
     const restartable = running.filter((tid) => this.threads.get(tid)?.call?.isRestartable);
     const tracees = new Map([...this.threads].map(([tid, { tracee }]) => [tid, tracee]));
-    return { running, stopped: this.newTracees.heldThreads, restartable, tracees };
+    const suspended = running.filter((tid) => this.threads.get(tid)?.call?.awaitsChild);
+    return { running, stopped: this.newTracees.heldThreads, restartable, suspended, tracees };
   }
 
   handle(tid: number, status: number): void {
@@ -100,7 +102,7 @@ export class Tracer implements ChangeHandler {
     } else if (event === PtraceEvent.STOP) {
       return this.atJobStop(tid, thread, signal);
     } else if (event === PtraceEvent.SECCOMP) {
-      // Mid-call, the entry has made a stop of its own.
+      // A thread that was resumed to stop at every call has shown this entry already.
       if (this.counting && !thread.call) this.atCall(tid, thread, true);
     } else if (event === PtraceEvent.EXEC) {
       return this.atExec(tid, thread);
@@ -128,7 +130,8 @@ export class Tracer implements ChangeHandler {
     if (side === "entry") {
       const entry = this.callAtStop();
       if (!entry) return this.state.sideEffects.unknownAbi(tid);
-      if (!this.stopsAtEveryCall && isInGates(entry.returnAddress)) return thread.passed();
+      if (!this.stopsAtEveryCall && isInGates(entry.returnAddress))
+        return isFilterStop ? answerGate(tid) : thread.passed();
       thread.entered(entry, isFilterStop && !this.stopsAtEveryCall);
       if (thread.call && forkCalls.has(entry.syscall.name)) this.newTracees.began(thread, thread.call);
     } else if (side === "exit") {

@@ -9,10 +9,14 @@ const FLAGS_REACH = 256;
 const MAX_FLAGS_JUMPS = 16;
 
 function flowOf(instruction: Instruction): Moved["flow"] | undefined {
-  const { FlowControl, Register } = iced();
+  const { FlowControl, Mnemonic, Register } = iced();
   switch (instruction.flowControl) {
     case FlowControl.Next:
-      return "next";
+      // A step takes a string instruction only one byte further, and shows in the flags that are pushed.
+      return instruction.isStringInstruction ||
+        [Mnemonic.Pushf, Mnemonic.Pushfd, Mnemonic.Pushfq].includes(instruction.mnemonic)
+        ? undefined
+        : "next";
     case FlowControl.UnconditionalBranch:
       return instruction.isJmpShortOrNear ? "jump" : undefined;
     case FlowControl.ConditionalBranch:

@@ -27,6 +27,14 @@ export function editCode(tid: number, address: number, size: number, change: (by
   );
 }
 
+/** Works where `readMemory` does not, as for a process of another user. Fewer bytes where the mapping ends. */
+export function readCode(tid: number, address: number, size: number): Buffer {
+  let code = Buffer.alloc(0);
+  for (let wanted = size; wanted > 0 && !editCode(tid, address, wanted, (bytes) => (code = Buffer.from(bytes)));)
+    wanted--;
+  return code;
+}
+
 export const writeCode = (tid: number, address: number, code: Uint8Array): boolean =>
   editCode(tid, address, code.length, (bytes) => bytes.set(code));
 

@@ -36,7 +36,10 @@ const injectedCalls = { mmap: [9, 222], rt_sigaction: [13, 134], mremap: [25, 21
 
 let waiter: ThreadWaiter | undefined;
 
-/** Runs `action` with other signals blocked. Each `go` lets the thread run to its next stop, and gives that signal. */
+/**
+ * Runs `action` while the thread blocks the signals of `blocked`, so that no handler runs meanwhile. Each `go` resumes
+ * the thread with a request, such as SINGLESTEP, waits for its next stop, and gives the signal of that stop.
+ */
 function errand<T>(tid: number, blocked: (own: bigint) => bigint, action: (go: (request: number) => number) => T): T {
   const mask = signalMaskOf(tid);
   let wasJobStopped = false;

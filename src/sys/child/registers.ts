@@ -15,6 +15,9 @@ export function ptraceStopped(request: number, tid: number, address: Word = 0, d
   if (!ptrace(request, tid, address, data)) throw new ThreadGone();
 }
 
+/** For a failure that a thread's death would explain. */
+export const throwIfGone = (tid: number): void => void signalMaskOf(tid);
+
 const isX64 = process.arch === "x64";
 const [PC, SP] = isX64 ? ["rip", "rsp"] : ["pc", "sp"];
 const WORDS = 34;

@@ -2,6 +2,7 @@ import { trampolineCalls, trampolineCode, trampolineStep } from "../../abi/tramp
 import { addressOf, call, callLong, viewMemory, type Word, hasFfi, cString } from "../ffi.ts";
 import { struct, u16, u64 } from "../../abi/layout.ts";
 import {
+  CLONE_VFORK,
   CLONE_VM,
   PROT_READ,
   PROT_WRITE,
@@ -14,7 +15,6 @@ import {
 /** A system call for a new process to make. */
 export type Step = readonly [name: keyof typeof trampolineCalls, ...args: Word[]];
 
-const CLONE_VFORK = 0x4000;
 const SIGCHLD = 17;
 const SIGSET_BYTES = 128;
 const STACK_BYTES = 256;

@@ -4,7 +4,7 @@ import { closedGate, DENIALS, Gate, GATE_BYTES, gateBody, GATES, isInGates, Latc
 import { SYSCALL } from "../../../abi/x86-patches.ts";
 import { writeCode } from "../../../sys/child/code-memory.ts";
 import type { Inject } from "../../../sys/child/errand.ts";
-import type { Registers } from "../../../sys/child/registers.ts";
+import { Registers } from "../../../sys/child/registers.ts";
 import { mapCode, SharedCounters } from "./room.ts";
 
 const COUNTERS = GATES.start + GATES.size;
@@ -61,11 +61,22 @@ export class Gates {
     const offset = (registers.pc - GATES.start) % GATE_BYTES;
     const { site, number = 0 } = this.gates[(registers.pc - GATES.start - offset) / GATE_BYTES] ?? {};
     if (site === undefined) return;
-    const hasReturned = offset >= Gate.returned && offset < Gate.uncounted;
-    const isInDoubt = hasReturned && this.mayBeDenied && DENIALS.includes(Number(registers.get("rax")));
-    const isTrapped = hasReturned && this.mayBeDenied && signal === constants.signals.SIGSYS;
-    if (offset === Gate.syscall || isInDoubt || isTrapped) this.counters.takeBack(number);
-    if (isInDoubt || offset === Gate.uncounted) registers.set("rax", number).set("orig_rax", -1);
-    registers.moveTo(hasReturned && !isInDoubt ? site + SYSCALL.length : site);
+    const hasReturned = offset >= Gate.returned && offset < Gate.closed;
+    if (hasReturned && this.mayBeDenied) {
+      if (signal === constants.signals.SIGSYS) this.counters.takeBack(number);
+      // Only the gate can find out whether this call counts.
+      else if (offset >= Gate.ask || (offset < Gate.leave && DENIALS.includes(Number(registers.get("rax"))))) return;
+    }
+    if (offset === Gate.syscall) this.counters.takeBack(number);
+    registers.moveTo(hasReturned ? site + SYSCALL.length : site);
   }
+}
+
+/** For a thread that the filter has stopped in a gate: no other filter has denied its call, so that stays counted. */
+export function answerGate(tid: number): void {
+  const registers = new Registers(tid);
+  const result = (registers.get("orig_rax") ?? 0n) >> 32n;
+  // The kernel skips a call whose number has become -1.
+  registers.set("rax", result).set("orig_rax", -1);
+  registers.moveTo(registers.pc - (registers.pc % GATE_BYTES) + Gate.leave);
 }

@@ -15,7 +15,7 @@ import type { Call } from "../call.ts";
 import type { Totals } from "../planner.ts";
 import { isInterruption } from "../thread.ts";
 import type { Patches, Tracee } from "../tracee.ts";
-import { CallSites, type SiteSources } from "./call-sites.ts";
+import { PatchedCalls, type SiteSources } from "./patched-calls.ts";
 import { Gates } from "./gates.ts";
 import { fileOf, loadOf, type MappedCode } from "./mapped-code.ts";
 import { SharedCounters } from "./room.ts";
@@ -46,7 +46,7 @@ export class HotCalls implements SiteSources {
   ) {}
 
   patchesOf(tracee: Tracee, isFiltered: () => boolean): Patches {
-    return new ThreadCalls(this, tracee, isFiltered, { sites: new CallSites(this), hits: new Map() });
+    return new ThreadCalls(this, tracee, isFiltered, { sites: new PatchedCalls(this), hits: new Map() });
   }
 
   approachTo(mapping: MappedCode, site: number): ReturnType<SiteSources["approachTo"]> {
@@ -84,11 +84,15 @@ export class HotCalls implements SiteSources {
 
 /** Of one address space. */
 interface Shared {
-  sites: CallSites;
-  /** By `keyOf`, how often a call has stopped. */
+  sites: PatchedCalls;
+  /** By `keyOf`, how often a call has stopped, or `TRIED`. */
   hits: Map<number, number>;
 }
 
+/** No number of further hits makes a call hot again. */
+const TRIED = -Infinity;
+
+/** The site and the number, in what a double holds. Two sites that share a key merely get hot sooner. */
 const keyOf = ({ entry }: Call): number => (entry.returnAddress % 2 ** 40) * NUMBERS + entry.number;
 
 class ThreadCalls implements Patches {
@@ -108,7 +112,7 @@ class ThreadCalls implements Patches {
   }
 
   executed(): void {
-    this.shared = { sites: new CallSites(this.run), hits: new Map() };
+    this.shared = { sites: new PatchedCalls(this.run), hits: new Map() };
   }
 
   entered(call: Call): boolean {
@@ -128,7 +132,7 @@ class ThreadCalls implements Patches {
     if (!call || call !== this.due || isInterruption(call.ret ?? 0n) || this.tracee.memory.forking.size > 0) return;
     const { sites, hits } = this.shared;
     if ((hits.get(keyOf(call)) ?? 0) < HOT_HITS) return;
-    hits.set(keyOf(call), -Infinity);
+    hits.set(keyOf(call), TRIED);
     this.run.patched.add(call.syscall);
     try {
       sites.patch(this.tracee, call.entry.returnAddress - SYSCALL.length, call.entry.number);

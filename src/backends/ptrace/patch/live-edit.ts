@@ -14,8 +14,8 @@ const Remap = { MAYMOVE: 1, FIXED: 2, DONTUNMAP: 4 };
 export interface EditedFile {
   mapping: MappedCode;
   path: string;
-  /** Earlier edits that threads can do without for a moment. */
-  dispensable: readonly Edit[];
+  /** Earlier edits that may vanish for a moment, as the jump to a gate may: the filter then counts the call. */
+  revertible: readonly Edit[];
 }
 
 /**
@@ -23,14 +23,14 @@ export interface EditedFile {
  * the file's own pages, so there must be no other difference from those. False if there is, and before Linux 5.13.
  */
 export function editUnderThreads(tid: number, inject: Inject, edits: readonly Edit[], file: EditedFile): boolean {
-  const { mapping, path, dispensable } = file;
+  const { mapping, path, revertible } = file;
   const lowest = Math.min(...edits.map(({ address }) => address));
   const start = lowest - (lowest % PAGE);
   const size = alignUp(Math.max(...edits.map(({ address, code }) => address + code.length)), PAGE) - start;
   const offset = start - Number(mapping.start - mapping.offset);
   const expected = ifReadable(() => closingAfter(new InputFile(path), (input) => input.read(offset, size)));
   if (!expected) return false;
-  for (const { address, code } of dispensable) code.forEach((byte, i) => (expected[address - start + i] = byte));
+  for (const { address, code } of revertible) code.forEach((byte, i) => (expected[address - start + i] = byte));
   if (!readMemory(tid, BigInt(start), size).equals(expected)) return false;
 
   const aside = inject("mremap", start, size, size, Remap.MAYMOVE | Remap.DONTUNMAP, 0);

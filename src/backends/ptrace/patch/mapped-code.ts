@@ -32,9 +32,9 @@ export function fileAt(path: string): ReachedFile | undefined {
   return status && { path, identity, key: `${identity} ${status.size} ${status.mtimeNs}` };
 }
 
-/** A deleted file is still in reach as the program, or by the descriptor that was just mapped. */
+/** Another user's file may be in reach only by its path, and a deleted one as the program or by the descriptor `fd`. */
 export function fileOf(code: MappedCode, fd?: bigint): ReachedFile | undefined {
-  const links = [`/proc/${code.pid}/exe`, `/proc/${code.pid}/fd/${fd}`];
+  const links = [code.path, `/proc/${code.pid}/exe`, `/proc/${code.pid}/fd/${fd}`];
   const path = reach(code)?.path ?? links.find((link) => `${statusOf(link)?.ino}` === code.inode);
   return path === undefined ? undefined : fileAt(path);
 }

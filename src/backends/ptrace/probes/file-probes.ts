@@ -95,9 +95,13 @@ function hooksIn(elf: ElfFile, matches: readonly Match[], { found, planner }: Pr
   return new Map([...hooks].map(([address, here]) => [address, [...here.values()].sort((a, b) => rank(a) - rank(b))]));
 }
 
-function detoursIn(elf: ElfFile, addresses: number[], { found }: ProbeSettings): Detour[] {
-  return new CodeFindings<Detour>(found.context.ownDirectory, "detours", elf).at(addresses, (missing) =>
-    detoursAt(new FileCode(elf, symbolsWithDebug(elf).symbols.filter(isFunction)), missing),
+function detoursIn(code: FileCode, addresses: number[], { found }: ProbeSettings): Detour[] {
+  const { elf } = code;
+  return new CodeFindings<Detour>(found.context.ownDirectory, "detours", elf).at(
+    addresses,
+    (missing) => detoursAt(new FileCode(elf, symbolsWithDebug(elf).symbols.filter(isFunction)), missing),
+    ({ moved }) =>
+      moved.every((one) => code.bytes({ start: one.address, end: endOf(one) }).toString("hex") === one.bytes),
   );
 }
 
@@ -128,7 +132,7 @@ export class FileProbes {
     this.stepRoom = stepRoomOf(elf);
     // The loader would change an instruction after it has been copied.
     this.hasStubs = patches && elf.bits === 64 && !hasTextRelocations(elf);
-    const detours = this.hasStubs ? detoursIn(elf, addresses, settings) : [];
+    const detours = this.hasStubs ? detoursIn(code, addresses, settings) : [];
     // A return probe may need a breakpoint in any caller, where a jump would be in its way.
     const mayJump = found.probes.every(({ kind }) => kind !== "uretprobe");
     const unmovable: string[] = [];

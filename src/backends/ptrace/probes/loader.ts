@@ -6,7 +6,7 @@ import type { CodeRange } from "../../../symbols/code/call-frames.ts";
 import { withElf } from "../../../symbols/elf.ts";
 import { notPlaced } from "../../../symbols/probed-code.ts";
 import { injector } from "../../../sys/child/errand.ts";
-import { signalMaskOf } from "../../../sys/child/registers.ts";
+import { throwIfGone } from "../../../sys/child/registers.ts";
 import { mappingsOf } from "../../../sys/proc.ts";
 import type { Call } from "../call.ts";
 import { codeIn, fileOf, type MappedCode } from "../patch/mapped-code.ts";
@@ -44,12 +44,17 @@ export class ProbeLoader {
     if (maps && call.register(2) & BigInt(PROT_WRITE)) placed.raiseSemaphores(tracee.tid, range);
   }
 
+  /** As its last thread ends. A command that has its pages of code read anew, by madvise, loses the probes in them. */
+  checkKept(tid: number, placed: PlacedProbes): void {
+    for (const path of placed.lostIn(tid))
+      this.settings.found.doubt(notPlaced(path, "the command has dropped or changed a page of code that had them"));
+  }
+
   private survey({ tid, memory }: Tracee, placed: PlacedProbes, range: CodeRange, call: Call | undefined): void {
     const { found, sideEffects } = this.settings;
     let mappings = mappingsOf(tid, "utf8");
     if (mappings.length === 0 || memory.isClosed) {
-      // This throws if the thread has merely been killed.
-      signalMaskOf(tid);
+      throwIfGone(tid);
       return sideEffects.notDumpable(tid);
     }
     const inject = memory.isSandboxed ? undefined : injector(tid, call && call.entry.returnAddress - SYSCALL.length);
@@ -58,7 +63,7 @@ export class ProbeLoader {
       const lapse = file && placed.place(code, file, mappings, inject);
       if (file && !call) mappings = mappingsOf(tid, "utf8");
       if (!lapse) continue;
-      signalMaskOf(tid);
+      throwIfGone(tid);
       found.doubt(notPlaced(code.path, lapse));
     }
   }

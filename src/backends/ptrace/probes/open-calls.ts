@@ -1,4 +1,4 @@
-/** Tells which hits of a return probe's sites are returns of its function. symbols/user-site.ts explains their roles. */
+/** Tells which hits of a return probe's sites are returns of its function. `ExitRole` says what each kind of site is. */
 import { readMemory } from "../../../sys/child/ptrace.ts";
 import type { Registers } from "../../../sys/child/registers.ts";
 import type { Start } from "../hit.ts";
@@ -60,7 +60,10 @@ export class OpenCalls {
     keep(this.starts, `${hook.function + bias} ${frameOf(registers, hook)}`, start);
   }
 
-  /** Gives the call that ends at this hit, if one does. */
+  /**
+   * Gives the call that ends at this hit, if one does. A return instruction that other functions share ends only a call
+   * that is tracked here. At a `swap` site the call is put among those that `take` finds in the caller.
+   */
   pass(registers: Registers, hook: Hook, bias: number, bits: 32 | 64): Ended | undefined {
     const { role, frames } = hook.site.exit ?? {};
     const key = `${hook.function + bias} ${frameOf(registers, hook)}`;

@@ -2,10 +2,11 @@
 import { JUMP_BYTES, type Stub } from "../../../abi/x86-patches.ts";
 import type { CodeRange } from "../../../symbols/code/call-frames.ts";
 import { holds } from "../../../symbols/code/outline.ts";
-import { editCode, replaceCode } from "../../../sys/child/code-memory.ts";
+import { editCode, readCode, replaceCode } from "../../../sys/child/code-memory.ts";
 import type { Inject } from "../../../sys/child/errand.ts";
 import { mappingsOf, type MemoryMapping } from "../../../sys/proc.ts";
 import { isPatchable, loadOf, type MappedCode } from "../patch/mapped-code.ts";
+import { PAGE } from "../patch/room.ts";
 import type { FileProbes, Site } from "./file-probes.ts";
 import { LoadedFile } from "./loaded-file.ts";
 import { BREAKPOINT, servesFor, type StepRoom } from "./step-over.ts";
@@ -48,7 +49,7 @@ export class PlacedProbes {
   private files: LoadedFile[] = [];
   /** Those whose code has been replaced. A file that is loaded at the same place again gets its old stubs. */
   private retired: LoadedFile[] = [];
-  /** Those whose memory has yet to be mapped, each with the inode of its file. */
+  /** The semaphores that are not raised, since their file's data has yet to be mapped. Each has that file's inode. */
   private lowSemaphores = new Map<number, string>();
 
   copy(): PlacedProbes {
@@ -147,10 +148,27 @@ export class PlacedProbes {
     return undefined;
   }
 
+  /** The paths of the files in which a probe is no longer in place. It looks at one in each page. */
+  lostIn(tid: number): string[] {
+    const mappings = this.files.length > 0 ? mappingsOf(tid, "utf8", "r-xp") : [];
+    const pageOf = (site: Site | undefined): number => Math.floor((site?.address ?? -PAGE) / PAGE);
+    return this.files.flatMap((loaded) => {
+      const { file, bias, inode } = loaded;
+      const isLost = (site: Site): boolean => {
+        const code = isIn(mappings, site.start + bias, inode) && readCode(tid, site.start + bias, site.original.length);
+        return code && code.equals(site.original) && !code.equals(loaded.patchOf(site));
+      };
+      const hasLost = file.sites.some((site, i) => pageOf(site) !== pageOf(file.sites[i - 1]) && isLost(site));
+      return hasLost ? (mappings.find((one) => one.inode === inode)?.path ?? []) : [];
+    });
+  }
+
   /** Gives the code back. A jump can be taken out only while all threads are stopped. Returns how many there were. */
   remove(tid: number, { jumps }: { jumps: boolean }): number {
-    const mappings = mappingsOf(tid);
-    const isMapped = (address: number, inode: string): boolean => isIn(mappings, address, inode);
+    const mappings = mappingsOf(tid, undefined, "..x.");
+    // Some programs copy their code to memory with huge pages, which has no file.
+    const isMapped = (address: number, inode: string): boolean =>
+      [inode, "0"].some((one) => isIn(mappings, address, one));
     const restore = (address: number, inode: string, patch: Buffer, original: Buffer): number =>
       Number(isMapped(address, inode) && replaceCode(tid, address, patch, original));
     let removed = 0;

@@ -3,24 +3,27 @@ import type { Stub } from "../../../abi/x86-patches.ts";
 import { holds } from "../../../symbols/code/outline.ts";
 import { faultSignals, raiseAgain, stepWhile } from "../../../sys/child/errand.ts";
 import { SIGTRAP } from "../../../sys/child/ptrace.ts";
-import { Registers, SignalInfo } from "../../../sys/child/registers.ts";
+import { Registers, SignalInfo, throwIfGone } from "../../../sys/child/registers.ts";
 import type { Call } from "../call.ts";
-import type { HitPlace } from "../hit.ts";
 import type { HitSink } from "../planner.ts";
+import { closesMemory } from "../restrictions.ts";
 import type { SideEffects } from "../side-effects.ts";
 import type { Patches, Tracee } from "../tracee.ts";
-import type { Hook } from "./file-probes.ts";
+import { countHits } from "./count-hits.ts";
 import type { ProbeLoader } from "./loader.ts";
-import { OpenCalls, returnAddressOf, type Ended } from "./open-calls.ts";
+import { OpenCalls } from "./open-calls.ts";
 import { PlacedProbes, type Breakpoint } from "./placed.ts";
-import { ProbeHit } from "./probe-hit.ts";
-import { watchReturnTo } from "./return-watch.ts";
-import { PAST_BREAKPOINT, stepOver } from "./step-over.ts";
+import { PAST_BREAKPOINT, stackChangeOf, stepOver } from "./step-over.ts";
 import { returnsFromHandler, TrapSignal } from "./trap-signal.ts";
 
 /** The si_code of a breakpoint's signal. */
 const BREAKPOINT_CODE = process.arch === "x64" ? 0x80 : 1;
-const MAX_FAULTS = 64;
+const MAX_REMEMBERED = 64;
+
+function remember(addresses: Map<number, number>, sp: number, address: number): void {
+  if (addresses.size >= MAX_REMEMBERED) addresses.clear();
+  addresses.set(sp, address);
+}
 
 interface Run {
   loader: ProbeLoader;
@@ -32,6 +35,11 @@ export class ProbedThread implements Patches {
   private isNewProgram = false;
   /** By the stack pointer, the probed instruction that has faulted. Its hit has counted, and must not when it is retried. */
   private readonly faults = new Map<number, number>();
+  /**
+   * By the stack pointer afterwards, the instructions of one byte that the thread has run. Only then can it be just
+   * past a breakpoint without having met it anew.
+   */
+  private readonly passed = new Map<number, number>();
   /** The stack pointer of a retry that is about to meet its breakpoint. */
   private retrying: number | undefined;
 
@@ -58,7 +66,7 @@ export class ProbedThread implements Patches {
     const { tid, memory } = this.tracee;
     this.trap.entered(call);
     // Afterwards a breakpoint could be neither stepped over nor taken out.
-    if (memory.isClosed && call.syscall.name === "prctl" && this.shared.placed.remove(tid, { jumps: false }) > 0)
+    if (memory.isClosed && closesMemory(call) && this.shared.placed.remove(tid, { jumps: false }) > 0)
       this.run.sideEffects.notDumpable(tid);
     return false;
   }
@@ -84,35 +92,45 @@ export class ProbedThread implements Patches {
     if (signal === SIGTRAP && this.trap.isIgnored && new SignalInfo(registers.tid).code <= 0) return 0;
     this.faults.delete(registers.sp);
     const stub = this.shared.placed.stubAt(registers.pc);
-    const entry = this.shared.placed.entryAfter(registers.pc);
     if (stub) this.leaveStub(registers, stub, signal);
-    if (entry !== undefined) registers.moveTo(entry);
+    else this.leavePadding(registers);
     return this.toHandler(signal);
   }
 
-  dying(): void {}
+  dying(): void {
+    const { tracee, run, shared } = this;
+    if (this.trap.diedWithoutHandler(tracee.tid)) run.sideEffects.lostTrapHandler(tracee.tid);
+    if (tracee.memory.threads === 0 && !tracee.memory.isClosed) run.loader.checkKept(tracee.tid, shared.placed);
+  }
+
+  leave(tid: number, isTrap: boolean): boolean {
+    const registers = new Registers(tid);
+    this.leavePadding(registers);
+    return isTrap && this.backToBreakpoint(registers) !== undefined;
+  }
 
   remove(tid: number): void {
     this.shared.placed.remove(tid, { jumps: true });
   }
 
-  undoTrap(tid: number): boolean {
-    return this.backToBreakpoint(new Registers(tid)) !== undefined;
-  }
-
   private toHandler(signal: number): number {
-    this.trap.deliver(signal);
+    this.trap.deliver(this.tracee.tid, signal);
     return signal;
   }
 
   /** At a SIGTRAP: if it is a breakpoint's, undoes all that the kernel has done for it. */
   private backToBreakpoint(registers: Registers): Breakpoint | undefined {
-    const { tid } = registers;
-    const breakpoint = this.shared.placed.breakpointAt(registers.pc - PAST_BREAKPOINT);
-    const isOwn = breakpoint && new SignalInfo(tid).code === BREAKPOINT_CODE;
-    // A blocked SIGTRAP that was waiting takes the place of the breakpoint's.
-    if (!breakpoint || !(isOwn || this.trap.isBlocked)) return undefined;
-    registers.moveTo(registers.pc - PAST_BREAKPOINT);
+    const { tid, sp } = registers;
+    const address = registers.pc - PAST_BREAKPOINT;
+    const breakpoint = this.shared.placed.breakpointAt(address);
+    if (!breakpoint) return undefined;
+    // A SIGTRAP that was sent to the thread takes the place of the breakpoint's, if it is waiting at that moment.
+    const isOwn = new SignalInfo(tid).code === BREAKPOINT_CODE;
+    if (!isOwn && this.passed.get(sp) === address) {
+      if (stackChangeOf(breakpoint.original, breakpoint.stepRoom.bits) === 0) this.run.sideEffects.doubtfulHit(tid);
+      return undefined;
+    }
+    registers.moveTo(address);
     if (!this.trap.repair(registers, !this.tracee.memory.isSandboxed)) this.run.sideEffects.lostTrapHandler(tid);
     if (!isOwn) raiseAgain(tid, SIGTRAP);
     return breakpoint;
@@ -120,48 +138,27 @@ export class ProbedThread implements Patches {
 
   /** Gives the signal that the instruction under it has raised, or 0. */
   private atBreakpoint(registers: Registers, breakpoint: Breakpoint): number {
+    const { tracee, run } = this;
     const { pc, sp } = registers;
-    if (this.retrying !== sp) this.count(registers, breakpoint);
+    const { original, stub, stepRoom } = breakpoint;
+    if (this.retrying !== sp) countHits(registers, breakpoint, { ...run, ...this.shared, known: tracee.known });
     this.retrying = undefined;
-    if (breakpoint.stub !== undefined) {
-      registers.moveTo(breakpoint.stub);
-      return 0;
-    }
-    const signal = stepOver(registers, breakpoint.original, breakpoint.stepRoom);
-    if (signal !== 0) this.noteFault(sp, pc);
-    return signal;
+    const change = stackChangeOf(original, stepRoom.bits);
+    if (change !== undefined) remember(this.passed, sp + change, pc);
+    if (stub !== undefined) registers.moveTo(stub);
+    // The breakpoints in closed memory have been taken out since this one was met.
+    if (stub !== undefined || tracee.memory.isClosed) return 0;
+    const signal = stepOver(registers, original, stepRoom);
+    if (signal) remember(this.faults, sp, pc);
+    if (signal !== undefined) return signal;
+    throwIfGone(tracee.tid);
+    run.sideEffects.stuckAtBreakpoint(tracee.tid);
+    return SIGTRAP;
   }
 
-  private count(registers: Registers, { probe, stepRoom: { bits } }: Breakpoint): void {
-    const { tracee, run } = this;
-    const { placed, calls } = this.shared;
-    const { tid, pc } = registers;
-    const hitOf = ({ site }: Hook, place: HitPlace): ProbeHit =>
-      new ProbeHit(registers, site, tracee.known, place, bits);
-    const count = ({ hook, start }: Ended, place: HitPlace): void => {
-      const hit = hitOf(hook, place);
-      hit.start = start;
-      for (const plan of hook.plans) run.counter.count(plan, hit);
-    };
-    for (const address of placed.planted.get(pc)?.watches ?? []) {
-      const ended = calls.take(registers, address, bits);
-      if (address === pc) for (const call of ended) count(call, "left");
-    }
-    const { bias = 0, site } = probe ?? {};
-    for (const hook of site?.hooks ?? []) {
-      const { exit, shortName } = hook.site;
-      if (hook.isEntry) {
-        const hit = hitOf(hook, "inside");
-        calls.begin(registers, hook, bias, { time: hit.time, values: hit.keptArguments() });
-      } else if (!exit) {
-        count({ hook, start: null }, "inside");
-      } else {
-        const ended = calls.pass(registers, hook, bias, bits);
-        if (ended) count(ended, "leaving");
-        if (exit.role === "swap" && !watchReturnTo(tid, returnAddressOf(registers, bits), placed))
-          run.sideEffects.unseenReturn(tid, shortName);
-      }
-    }
+  private leavePadding(registers: Registers): void {
+    const entry = this.shared.placed.entryAfter(registers.pc);
+    if (entry !== undefined) registers.moveTo(entry);
   }
 
   /**
@@ -175,15 +172,10 @@ export class ProbedThread implements Patches {
       info.relocate(registers.pc, point.origin);
       registers.sp += point.pushed;
       registers.moveTo(point.origin);
-      return this.noteFault(registers.sp, point.origin);
+      return remember(this.faults, registers.sp, point.origin);
     }
     stepWhile(registers.tid, (pc) => holds(stub, pc));
     info.write();
-  }
-
-  private noteFault(sp: number, address: number): void {
-    if (this.faults.size >= MAX_FAULTS) this.faults.clear();
-    this.faults.set(sp, address);
   }
 
   private afterHandler(): void {

@@ -9,9 +9,8 @@ import { endOf, INT3, Stub } from "../../../abi/x86-patches.ts";
 import type { FileCode } from "../../../symbols/code/file-code.ts";
 import { firstMoved, LONGEST_INSTRUCTION } from "../../../symbols/code/moved.ts";
 import type { ElfFile } from "../../../symbols/elf.ts";
-import { editCode, writeCode } from "../../../sys/child/code-memory.ts";
+import { editCode, readCode, writeCode } from "../../../sys/child/code-memory.ts";
 import { stepWhile } from "../../../sys/child/errand.ts";
-import { readMemory } from "../../../sys/child/ptrace.ts";
 import { SignalInfo, type Registers } from "../../../sys/child/registers.ts";
 import { pageSize } from "../../../sys/memory-map.ts";
 
@@ -20,6 +19,12 @@ const isX86 = process.arch === "x64";
 export const BREAKPOINT = isX86 ? Buffer.of(INT3) : BRK;
 /** How far past a breakpoint its thread is when it stops. */
 export const PAST_BREAKPOINT = isX86 ? 1 : 0;
+
+/** For a push, pop or nop of one byte, what it adds to the stack pointer. Undefined for any other instruction. */
+export function stackChangeOf([opcode = 0]: Buffer, bits: 32 | 64): number | undefined {
+  if (!isX86 || (opcode !== 0x90 && opcode >> 4 !== 0x5)) return undefined;
+  return opcode === 0x90 ? 0 : ((opcode < 0x58 ? -1 : 1) * bits) / 8;
+}
 
 /** For the longest instruction, made into a push and a jump. */
 const ROOM_BYTES = 32;
@@ -79,16 +84,21 @@ function arm64Copy(bytes: Buffer, address: number, room: number): Copy {
 
 /**
  * For a thread at a breakpoint, which is written over `original`. Gives the signal that the instruction has raised, or
- * 0. If it has not run, the thread is at the breakpoint still.
+ * 0. Undefined if the thread's memory is closed to hitctl, so that it could not be run.
  */
-export function stepOver(registers: Registers, original: Buffer, { address: room = 0, bits }: StepRoom): number {
+export function stepOver(
+  registers: Registers,
+  original: Buffer,
+  { address: room = 0, bits }: StepRoom,
+): number | undefined {
   const { tid, pc: address } = registers;
-  const bytes = readMemory(tid, BigInt(address), LONGEST_INSTRUCTION);
+  const bytes = readCode(tid, address, LONGEST_INSTRUCTION);
+  if (bytes.length < BREAKPOINT.length) return undefined;
   original.copy(bytes, 0, 0, BREAKPOINT.length);
   const copy = isX86 ? x86Copy(bytes, address, room, bits) : arm64Copy(bytes, address, room);
-  if (!copy) return 0;
+  if (!copy) return undefined;
   const [{ code }, own] = [copy, Buffer.from(copy.code)];
-  if (!editCode(tid, room, code.length, (there) => void (there.copy(own), there.set(code)))) return 0;
+  if (!editCode(tid, room, code.length, (there) => void (there.copy(own), there.set(code)))) return undefined;
   registers.moveTo(room);
   const after = stepWhile(tid, (pc) => pc >= room && pc < room + code.length);
   copy.correct(after.registers);

@@ -4,9 +4,10 @@
  */
 import { fillCode } from "../../../sys/child/code-memory.ts";
 import { injector } from "../../../sys/child/errand.ts";
-import { readMemory, SIGTRAP } from "../../../sys/child/ptrace.ts";
+import { eventMessage, PtraceEvent, readMemory, SIGTRAP } from "../../../sys/child/ptrace.ts";
 import { setSignalMask, signalBit, signalMaskOf, type Registers } from "../../../sys/child/registers.ts";
 import { readProc, statusBit } from "../../../sys/proc.ts";
+import { fatalSignal } from "../../../workload/end.ts";
 import type { Call } from "../call.ts";
 
 export const returnsFromHandler = ["rt_sigreturn", "sigreturn"];
@@ -81,11 +82,19 @@ export class TrapSignal {
   }
 
   /** The thread is about to get that signal. */
-  deliver(signal: number): void {
+  deliver(tid: number, signal: number): void {
     const action = this.actions.get(signal);
     if (!action || action.isIgnored) return;
+    // Only /proc shows the mask that a call such as sigsuspend has put in place for the time being.
+    this.isBlocked = statusBit(readProc(`${tid}/status`), "SigBlk", SIGTRAP - 1);
     this.isBlocked ||= action.blocksTrap || (signal === SIGTRAP && !(action.flags & SA_NODEFER));
     if (action.flags & SA_RESETHAND) this.actions.delete(signal);
+  }
+
+  /** At the thread's last stop: whether it got SIGTRAP just when another thread's breakpoint had taken the handler away. */
+  diedWithoutHandler(tid: number): boolean {
+    const isHandled = this.actions.has(SIGTRAP) && !this.isIgnored;
+    return isHandled && fatalSignal(eventMessage(tid, PtraceEvent.EXIT) ?? 0) === SIGTRAP;
   }
 
   /** After a breakpoint. False if a handler is lost. */

@@ -15,7 +15,7 @@ import { codeIn, isPatchable, type MappedCode } from "./mapped-code.ts";
 import { mapCode, PAGE, REACH, roomNear } from "./room.ts";
 
 /** More than the longest approach takes, even if all of it is short branches that grow. */
-const STUB_BYTES = 192;
+const APPROACH_BYTES = 192;
 const STUB_PAGES = 4 * PAGE;
 
 export interface SiteSources {
@@ -23,7 +23,7 @@ export interface SiteSources {
   mapGates(tid: number, inject: Inject): Gates | undefined;
 }
 
-export class CallSites {
+export class PatchedCalls {
   /** Null once they could not be mapped. */
   private gates: Gates | null | undefined;
   /** By the address of a system call's instruction, whether it leads to gates. */
@@ -31,18 +31,18 @@ export class CallSites {
   private points = new Map<number, Point>();
   /** The parts of the stubs' pages that are still free. */
   private rooms: { start: number; end: number }[] = [];
-  private dispensable: Edit[] = [];
+  private revertible: Edit[] = [];
   private isClosed = false;
 
   constructor(private readonly sources: SiteSources) {}
 
-  copy(): CallSites {
-    return Object.assign(new CallSites(this.sources), {
+  copy(): PatchedCalls {
+    return Object.assign(new PatchedCalls(this.sources), {
       gates: this.gates && this.gates.copy(),
       sites: new Map(this.sites),
       points: new Map(this.points),
       rooms: this.rooms.map((room) => ({ ...room })),
-      dispensable: [...this.dispensable],
+      revertible: [...this.revertible],
       isClosed: this.isClosed,
     });
   }
@@ -99,20 +99,20 @@ export class CallSites {
     const edits = jumpEdits(first, start, hop);
     const isWritten =
       memory.threads > 1
-        ? editUnderThreads(tid, inject, edits, { mapping, path, dispensable: this.dispensable })
+        ? editUnderThreads(tid, inject, edits, { mapping, path, revertible: this.revertible })
         : edits.every(({ address, code }) => writeCode(tid, address, code));
     // A thread may be between a short jump and its padding.
-    if (isWritten && hop === undefined) this.dispensable.push(...edits);
+    if (isWritten && hop === undefined) this.revertible.push(...edits);
     return isWritten;
   }
 
   private roomFor(site: number, mappings: readonly MemoryMapping[], inject: Inject): number | undefined {
-    let room = this.rooms.find(({ start, end }) => start + STUB_BYTES <= end && Math.abs(start - site) < REACH);
+    let room = this.rooms.find(({ start, end }) => start + APPROACH_BYTES <= end && Math.abs(start - site) < REACH);
     if (!room) {
       const start = roomNear(mappings, alignUp(site, PAGE), STUB_PAGES);
       if (start === undefined || !mapCode(inject, start, STUB_PAGES)) return undefined;
       this.rooms.push((room = { start, end: start + STUB_PAGES }));
     }
-    return (room.start += STUB_BYTES) - STUB_BYTES;
+    return (room.start += APPROACH_BYTES) - APPROACH_BYTES;
   }
 }
