@@ -52,7 +52,7 @@ const printed = ({ stdout }) => Number(stdout);
 
 async function functions(user, { quick, rounds, scratch }) {
   const program = compile("bench/support/hot-function.c", scratch);
-  const [fast, slow, stopped] = quick ? [5e6, 20_000, 1000] : [5e7, 200_000, 3000];
+  const [fast, slow, stopped] = quick ? [5e6, 20_000, 1000] : [5e7, 200_000, 2000];
   const counted = (flags, calls, threads = 1) =>
     printed(user.count(["-e", `uprobe:${program}:counted`, ...flags], [program, calls, threads], calls * threads));
   const under = (prefix, calls, threads = 1) => printed(user.run([...prefix, program, calls, threads]));
@@ -117,7 +117,7 @@ async function systemCalls(user, { quick, rounds, scratch }) {
 }
 
 async function programs(user, { quick, rounds }) {
-  const [directories, bytes, sources] = quick ? [50, 5000, 3] : [1000, 200_000, 20];
+  const [directories, bytes, sources] = quick ? [50, 5000, 3] : [1000, 100_000, 20];
   const prepare = `
     git init -q tree
     for d in $(seq ${directories}); do mkdir tree/$d && seq 20 | split -l 1 - tree/$d/; done
@@ -142,8 +142,8 @@ async function programs(user, { quick, rounds }) {
     return { ...best, value: best.whole - best.start };
   }
 
-  // What stops at every call takes seconds, and varies little.
-  const fewRounds = Math.ceil(rounds / 10);
+  // What stops at every call takes many seconds.
+  const fewRounds = 1;
   const figures = [];
   for (const [subject, command] of Object.entries(commands)) {
     const peers = { untraced: () => user.run(command).ms };

@@ -71,7 +71,8 @@ function statsRefusal(source: string, kind: ProbeKind | undefined): HitctlError 
 }
 
 /** Whether the term has one value for all of an event's hits, on whichever CPU. */
-export const isFixed = (term: Term): boolean => !needsHit(term) && subterms(term).every(({ op }) => op !== "context");
+export const isFixed = (term: Term): boolean =>
+  term.op === "text" || (!needsHit(term) && subterms(term).every(({ op }) => op !== "context"));
 
 export type Router<Field extends EventField> = (hit: Hit<Field>) => Route | undefined;
 

@@ -86,8 +86,9 @@ export class Planner {
 
   private plan(query: Query, event: TracedEvent, isStart: boolean): HitPlan {
     const plan = planEvent(query, event);
-    const fromStart = termsOf(plan).flatMap((term) => (term.op === "field" && term.field.needsStart ? term.field : []));
+    const terms = this.usesFields || query.since ? termsOf(plan) : [];
+    const fromStart = terms.flatMap((term) => (term.op === "field" && term.field.needsStart ? term.field : []));
     if (query.since && fromStart.some((field) => event.args.includes(field))) throw pairing.entryLostToSince();
-    return { ...plan, event, isStart, needsEntry: !query.since && fromStart.length > 0 };
+    return Object.assign(plan, { event, isStart, needsEntry: !query.since && fromStart.length > 0 });
   }
 }
