@@ -64,7 +64,8 @@ async function functions(user, { quick, rounds, scratch }) {
   const best = await bestInterleaved(rounds, {
     untraced: () => under([], fast),
     patched: () => counted([], fast),
-    breakpoint: () => counted(["--no-patch"], stopped),
+    breakpoint: () => counted(["--filter", "tid > 0"], stopped),
+    stepped: () => counted(["--no-patch"], stopped),
     ...(isRoot && { uprobe: () => printed(execute([...bpf, slow])) }),
     ltrace: () => under(["ltrace", "-c", "-o", "/dev/null", "-L", "-x", "counted"], stopped),
     uftrace: () => under(["uftrace", "record", "--no-libcall", "-P", "counted"], slow),
@@ -73,17 +74,19 @@ async function functions(user, { quick, rounds, scratch }) {
   });
   const added = (name) => best[name] - best.untraced;
   const figure = { name: "ptrace: added to a counted function call", unit: "ns", value: added("patched") };
+  const stopping = (how, name) => ({
+    ...figure,
+    name: `ptrace: added to a function call with ${how}`,
+    value: added(name),
+    peer: "ltrace -c",
+    peerValue: added("ltrace"),
+  });
   return [
     ...(isRoot ? [{ ...figure, peer: "a kernel uprobe", peerValue: added("uprobe"), atMost: 0.01 }] : []),
     { ...figure, peer: "uftrace record", peerValue: added("uftrace") },
     { ...figure, peer: "ltrace -c", peerValue: added("ltrace") },
-    {
-      name: "ptrace: added to a function call by a breakpoint",
-      unit: "ns",
-      value: added("breakpoint"),
-      peer: "ltrace -c",
-      peerValue: added("ltrace"),
-    },
+    stopping("a filter", "breakpoint"),
+    stopping("--no-patch", "stepped"),
     {
       name: "ptrace: time of a counted function call, with two threads in it",
       unit: "ns",
