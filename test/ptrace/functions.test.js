@@ -209,3 +209,23 @@ cliTest("trace gives each call and return in order", unprivileged, async (box) =
     ...["uretprobe 0", "uretprobe 1", "uretprobe 2"],
   ]);
 });
+
+cliTest("with no -e, a limit on functions is the probe", unprivileged, async (box) => {
+  install(box, "edges");
+  const gated = async (...flags) => {
+    const { status, stdout } = await box.run(["run", "--json", ...flags, "--", "./app", "hot_loop"]);
+    const events = JSON.parse(stdout).rows.map(({ key }) => key.event);
+    return [status, events[0], events.some((event) => event.startsWith("syscall:"))];
+  };
+  expect(await gated("--max", "uprobe:./app:loop*=1100")).toEqual([0, "uprobe:./app:looping", false]);
+  expect(await gated("--max", "uprobe:./app:loop*=1099", "--max", "*=1M")).toEqual([
+    123,
+    "uprobe:./app:looping",
+    false,
+  ]);
+  expect(await gated("--max", "uprobe:./app:loop*=1100", "--max", "syscall:fsync=0")).toEqual([
+    0,
+    "uprobe:./app:looping",
+    true,
+  ]);
+});

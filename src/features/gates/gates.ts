@@ -53,6 +53,16 @@ function withOwnSpelling<T extends KeyGlob>(gate: T, by: readonly string[]): T {
   return { ...gate, glob: parts.map((part, i) => (by[i] === "event" ? ownSpelling(part) : part)).join(",") };
 }
 
+const eventIn = ({ glob }: KeyGlob, by: readonly string[]): string =>
+  (by.length === 1 ? [glob] : glob.split(","))[by.indexOf("event")] ?? "";
+
+/** Where no probe is given, a limit on functions or markers says what to count. Undefined leaves the usual default. */
+function probesOfLimits(limits: readonly Limit[], by: readonly string[]): string[] | undefined {
+  const events = new Set(limits.map((limit) => eventIn(limit, by)).filter((event) => event !== "*"));
+  const named = [...events].filter((event) => /^(?:uprobe|uretprobe|usdt):[^:*?]+:./.test(event));
+  return named.length === 0 ? undefined : [...named, ...(named.length < events.size ? ["syscall:*"] : [])];
+}
+
 /** Reads the files, and merges them with the flags. */
 export async function planGates(request: GateRequest): Promise<{ counting: Counting; gates: Gates; places: Places }> {
   let { counting, limits, tolerances } = request;
@@ -79,6 +89,7 @@ export async function planGates(request: GateRequest): Promise<{ counting: Count
   const { by = ["event"] } = counting;
   limits = limits.map((limit) => withOwnSpelling(limit, by));
   tolerances = tolerances.map((tolerance) => withOwnSpelling(tolerance, by));
+  counting = { ...counting, probes: counting.probes ?? probesOfLimits(limits, by) };
   checkLimits(limits, counting);
   return { counting, places, gates: { limits, tolerances, baseline, allowInexact } };
 }
@@ -91,7 +102,7 @@ function withLimitsAsProbes(request: CheckedRun, limits: readonly Limit[]): Chec
   const { rule, shape, query } = request;
   const covering = rule.probes.filter((probe) => !probe.includes("?")).map(globMatcher);
   const added = limits
-    .map(({ glob }) => glob.split(",")[shape.by.indexOf("event")] ?? "")
+    .map((limit) => eventIn(limit, shape.by))
     .filter((event) => /^ust:[^:]+:[^:]+$/.test(event) && covering.some((covers) => covers(event)));
   const fresh = [...new Set(added)].filter((probe) => !rule.probes.includes(probe));
   return { ...request, query: { ...query, probes: [...query.probes, ...fresh.map(parseProbe)] } };
