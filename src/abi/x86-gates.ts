@@ -12,11 +12,16 @@ export const GATE_BYTES = 128;
 export const isInGates = (address: number): boolean => address >= GATES.start && address < GATES.start + GATES.size;
 
 /** Offsets in a gate. `latch` is the distance of a short jump, so one byte opens or closes the gate. */
-export const Gate = { latch: 1, body: 2, syscall: 21, returned: 23, leave: 41, ask: 53, closed: 77 } as const;
+export const Gate = { latch: 1, body: 2, syscall: 21, returned: 23, ask: 55, leave: 75, closed: 87 } as const;
 export const Latch = { open: 0, closed: Gate.closed - Gate.body } as const;
 
-/** EPERM, EACCES and ENOSYS: what seccomp filters answer. */
-export const DENIALS = [-1, -13, -38];
+/** ENOENT, EINTR, EAGAIN and ETIMEDOUT: how calls fail in the ordinary course, and no answer that filters give. */
+const ORDINARY_FAILURES = [-2, -4, -11, -110];
+/** Below this are the kernel's own codes for a restart. */
+const LOWEST_ERROR = -511;
+
+export const mayBeDenial = (result: number): boolean =>
+  result < 0 && result >= LOWEST_ERROR && !ORDINARY_FAILURES.includes(result);
 
 const leave = (stub: Stub, address: number): Stub => stub.hex("48b9").number(address, 8).hex("ffe1"); // mov rcx; jmp rcx
 
@@ -31,7 +36,7 @@ export interface GateSettings {
   counter: number;
   next: number;
   /**
-   * Whether another filter may deny the call. After one that fails as if so, the gate asks: it begins the call again,
+   * Whether another filter may deny the call. After one that fails, the gate asks: it begins the call again,
    * with the first result above the number. Either that filter denies it, and the count is taken back, or hitctl's
    * stops it, and hitctl gives the first result without letting it run.
    */
@@ -44,15 +49,15 @@ export function gateBody(start: number, { site, number, counter, next, mayBeDeni
   const shortJump = (opcode: string, offset: number): Stub => stub.hex(opcode).number(start + offset - stub.end - 1, 1);
   stub.hex("3d").number(number, 4).hex("0f85").distance(next); // cmp eax, number; jne next
   stub.increment(counter).hex("0f05");
-  if (!mayBeDenied) return leave(stub, site + 2).bytes.subarray(Gate.body);
-  for (const result of DENIALS) {
-    stub.hex("4883f8").number(result, 1); // cmp rax, result
-    shortJump("74", Gate.ask);
+  if (mayBeDenied) {
+    stub.hex("483d").number(LOWEST_ERROR, 4); // cmp rax, LOWEST_ERROR
+    shortJump("72", Gate.leave); // jb
+    for (const result of ORDINARY_FAILURES) {
+      stub.hex("4883f8").number(result, 1); // cmp rax, result
+      shortJump("74", Gate.leave); // je
+    }
+    stub.hex("48c1e020480d").number(number, 4).hex("0f05"); // shl rax, 32; or rax, number; syscall
+    stub.hex("f048ff0d").distance(counter); // lock dec [counter]
   }
-  leave(stub, site + 2)
-    .hex("48c1e020480d")
-    .number(number, 4)
-    .hex("0f05"); // shl rax, 32; or rax, number; syscall
-  stub.hex("f048ff0d").distance(counter); // lock dec [counter]
-  return shortJump("eb", Gate.leave).bytes.subarray(Gate.body);
+  return leave(stub, site + 2).bytes.subarray(Gate.body);
 }

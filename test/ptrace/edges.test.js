@@ -48,7 +48,10 @@ for (const [mode, flags] of modes) {
 
 cliTest("a process that drops a patched page makes the result inexact", unprivileged, async (box) => {
   install(box, "edges");
-  expect((await traced(box, on("counted"), ["./app", "dropped_page"])).caveats).toEqual(["not_placed"]);
+  for (const scenario of ["dropped_page", "dropped_page_and_exec"]) {
+    const { caveats, counts } = await traced(box, ["--zeros", ...on("counted", "copying")], ["./app", scenario]);
+    expect([caveats, counts], scenario).toEqual([["not_placed"], { "uprobe:./app:counted": 1 }]);
+  }
 });
 
 /** Jumps go on counting in memory that is closed to hitctl. Breakpoints are taken out in time, and the result says so. */

@@ -70,9 +70,9 @@ export class Session {
     return new Session(planner, found, stacks, context, cleanup);
   }
 
-  /** Those whose hits count, as far as the command has shown its files. */
+  /** Those whose hits are known to count, and so may be shown as 0. */
   get plans(): HitPlan[] {
-    return [...this.planner.ends].flatMap(([event, plan]) => (this.found?.isAwaited(event) ? [] : plan));
+    return [...this.planner.ends].flatMap(([event, plan]) => (this.found?.mayBeUnprobed(event) ? [] : plan));
   }
 
   /** Starts the command and holds it before its exec. Returns how to let it run. */

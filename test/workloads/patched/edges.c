@@ -62,6 +62,11 @@ SCENARIO(dropped_page) {
   counted(0);
 }
 
+SCENARIO(dropped_page_and_exec) {
+  dropped_page();
+  become("hot_loop");
+}
+
 SCENARIO(not_dumpable) {
   counted(0);
   CHECK(prctl(PR_SET_DUMPABLE, 0) == 0);

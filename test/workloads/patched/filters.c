@@ -18,14 +18,14 @@ PROBED long counted(long x) { return x * 1000003 + 1; }
 static void install_filter(unsigned for_injected) {
   struct sock_filter code[] = {
       LOAD(args[5]), UNLESS(INJECTED, 1), RETURN(for_injected),
-      LOAD(nr), UNLESS(SYS_getpgid, 3), LOAD(args[0]), UNLESS(1, 1), RETURN(SECCOMP_RET_ERRNO | EPERM),
+      LOAD(nr), UNLESS(SYS_getpgid, 3), LOAD(args[0]), UNLESS(1, 1), RETURN(SECCOMP_RET_ERRNO | EAFNOSUPPORT),
       RETURN(SECCOMP_RET_ALLOW),
   };
   struct sock_fprog program = {sizeof code / sizeof *code, code};
   CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
 }
 
-static void allowed_and_denied(void) { CHECK(getpgid(0) >= 0 && getpgid(1) == -1 && errno == EPERM && counted(0)); }
+static void allowed_and_denied(void) { CHECK(getpgid(0) >= 0 && getpgid(1) == -1 && errno == EAFNOSUPPORT && counted(0)); }
 
 SCENARIO(filtered) { HEAT("call_stops", allowed_and_denied()); }
 

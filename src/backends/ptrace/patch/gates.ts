@@ -1,6 +1,15 @@
 /** The gates of one address space. abi/x86-gates.ts says what a gate is. */
 import { constants } from "node:os";
-import { closedGate, DENIALS, Gate, GATE_BYTES, gateBody, GATES, isInGates, Latch } from "../../../abi/x86-gates.ts";
+import {
+  closedGate,
+  Gate,
+  GATE_BYTES,
+  gateBody,
+  GATES,
+  isInGates,
+  Latch,
+  mayBeDenial,
+} from "../../../abi/x86-gates.ts";
 import { SYSCALL } from "../../../abi/x86-patches.ts";
 import { writeCode } from "../../../sys/child/code-memory.ts";
 import type { Inject } from "../../../sys/child/errand.ts";
@@ -65,7 +74,7 @@ export class Gates {
     if (hasReturned && this.mayBeDenied) {
       if (signal === constants.signals.SIGSYS) this.counters.takeBack(number);
       // Only the gate can find out whether this call counts.
-      else if (offset >= Gate.ask || (offset < Gate.leave && DENIALS.includes(Number(registers.get("rax"))))) return;
+      else if (offset < Gate.leave && (offset >= Gate.ask || mayBeDenial(Number(registers.get("rax"))))) return;
     }
     if (offset === Gate.syscall) this.counters.takeBack(number);
     registers.moveTo(hasReturned ? site + SYSCALL.length : site);

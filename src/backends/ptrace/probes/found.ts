@@ -92,8 +92,10 @@ export class FoundProbes {
     return [event];
   }
 
-  isAwaited(event: TracedEvent): boolean {
-    return this.awaited.has(event);
+  /** Whether having no hit of the event would not show that there was none. */
+  mayBeUnprobed(event: TracedEvent): boolean {
+    const isOwn = this.wanted.some(({ probe }) => event.name.startsWith(`${probe.kind}:`));
+    return this.awaited.has(event) || (isOwn && this.doubts.some(({ code }) => code === "not_placed"));
   }
 
   /** The sites of one marker may differ in the types of their arguments. */

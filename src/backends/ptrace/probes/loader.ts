@@ -44,7 +44,7 @@ export class ProbeLoader {
     if (maps && call.register(2) & BigInt(PROT_WRITE)) placed.raiseSemaphores(tracee.tid, range);
   }
 
-  /** As its last thread ends. A command that has its pages of code read anew, by madvise, loses the probes in them. */
+  /** Before a process ends or execs. A command that has its pages of code read anew, by madvise, loses the probes in them. */
   checkKept(tid: number, placed: PlacedProbes): void {
     for (const path of placed.lostIn(tid))
       this.settings.found.doubt(notPlaced(path, "the command has dropped or changed a page of code that had them"));

@@ -1,4 +1,5 @@
 /** Serves one thread's breakpoints, and hides the stubs from its signal handlers. */
+import { execCalls } from "../../../abi/ptrace.ts";
 import type { Stub } from "../../../abi/x86-patches.ts";
 import { holds } from "../../../symbols/code/outline.ts";
 import { faultSignals, raiseAgain, stepWhile } from "../../../sys/child/errand.ts";
@@ -68,6 +69,7 @@ export class ProbedThread implements Patches {
     // Afterwards a breakpoint could be neither stepped over nor taken out.
     if (memory.isClosed && closesMemory(call) && this.shared.placed.remove(tid, { jumps: false }) > 0)
       this.run.sideEffects.notDumpable(tid);
+    if (execCalls.includes(call.syscall.name)) this.checkKept();
     return false;
   }
 
@@ -98,9 +100,9 @@ export class ProbedThread implements Patches {
   }
 
   dying(): void {
-    const { tracee, run, shared } = this;
+    const { tracee, run } = this;
     if (this.trap.diedWithoutHandler(tracee.tid)) run.sideEffects.lostTrapHandler(tracee.tid);
-    if (tracee.memory.threads === 0 && !tracee.memory.isClosed) run.loader.checkKept(tracee.tid, shared.placed);
+    if (tracee.memory.threads === 0) this.checkKept();
   }
 
   leave(tid: number, isTrap: boolean): boolean {
@@ -111,6 +113,11 @@ export class ProbedThread implements Patches {
 
   remove(tid: number): void {
     this.shared.placed.remove(tid, { jumps: true });
+  }
+
+  private checkKept(): void {
+    const { tid, memory } = this.tracee;
+    if (!memory.isClosed) this.run.loader.checkKept(tid, this.shared.placed);
   }
 
   private toHandler(signal: number): number {
