@@ -1,13 +1,13 @@
-import { writeSync } from "node:fs";
+import { readSync, writeSync } from "node:fs";
 import { unlessErrno } from "../common/errors.ts";
 import type { Descriptor } from "../sys/descriptor.ts";
 import { procMatchesPids, readProc, statusBit } from "../sys/proc.ts";
 import { killChild, openPipe, waitFor, WNOHANG, processGroupOf } from "../sys/process.ts";
-import { Trampoline, execStep } from "../sys/child/trampoline.ts";
+import { Trampoline, execStep, type Step } from "../sys/child/trampoline.ts";
 import { SHELL } from "./program.ts";
 
 /** A pending signal is discarded when its action changes to "ignore". The loop ends when hitctl does. */
-const SCRIPT = 'while read -r signal; do trap : $signal; trap "" $signal; done';
+const SCRIPT = 'exec >&-; while read -r signal; do trap : $signal; trap "" $signal; done';
 
 /**
  * Tells a signal that was sent to hitctl's whole process group, as a terminal's are, from one sent to hitctl alone.
@@ -17,6 +17,8 @@ const SCRIPT = 'while read -r signal; do trap : $signal; trap "" $signal; done';
 export class GroupSignalDetector {
   private readonly shell: Trampoline;
   private readonly requests: Descriptor;
+  /** The shell's stdout, which it closes once it has started. */
+  private starting: Descriptor | undefined;
 
   static start(): GroupSignalDetector | undefined {
     return procMatchesPids() ? unlessErrno(["EAGAIN"], () => new GroupSignalDetector()) : undefined;
@@ -24,14 +26,27 @@ export class GroupSignalDetector {
 
   private constructor() {
     const { reader, writer } = openPipe();
+    const stdout = openPipe();
     const words = ["sh", "-c", SCRIPT, "hitctl-signal-witness"].map((word) => Buffer.from(word));
     const exec = execStep(SHELL, words, []);
-    this.shell = new Trampoline([["dup3", reader.fd, 0, 0], ["close", 1], ["close", 2], exec], { awaitExec: false });
+    const steps: Step[] = [["dup3", reader.fd, 0, 0], ["dup3", stdout.writer.fd, 1, 0], ["close", 2], exec];
+    this.shell = new Trampoline(steps, { awaitExec: false });
     this.requests = writer;
+    this.starting = stdout.reader;
     reader.close();
+    stdout.writer.close();
     process.once("exit", () => {
       if (waitFor(this.shell.pid, WNOHANG) === "running") killChild(this.shell.pid);
     });
+  }
+
+  /** Call before the command starts: a shell that is starting may discard a signal, as bash does SIGQUIT. */
+  awaitReady(): void {
+    const { starting } = this;
+    if (!starting) return;
+    this.starting = undefined;
+    unlessErrno(["EINTR"], () => readSync(starting.fd, Buffer.alloc(1)));
+    starting.close();
   }
 
   /** Whether the process `pid` has had `signal` already, as a member of the group. Asking clears the signal from the shell. */

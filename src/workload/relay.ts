@@ -59,6 +59,7 @@ export class SignalRelay {
     for (const signal of this.signals) {
       if (!process.listeners(signal).includes(this.listener)) process.on(signal, this.listener);
     }
+    this.options.groupSignals?.awaitReady();
   }
 
   /** `onInterrupt` is called when a signal means that descendants should not be waited for. */

@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "vitest";
 import { cliTest, kernelTest, until, workload } from "../support/index.js";
@@ -10,6 +10,14 @@ const SETTLE_MS = 60;
 const logOf = (child) => child.output.stdout.split("\n").slice(1, -1);
 const stateOf = (pid) => /\) (.)/.exec(readFileSync(`/proc/${pid}/stat`, "utf8"))[1];
 
+const childrenOf = (pid) => readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8").trim().split(" ").map(Number);
+
+/** Whether hitctl has dealt with every signal that went to its group, so that the next cannot merge with one. */
+const isCaughtUp = (hitctl) =>
+  childrenOf(hitctl)
+    .filter((pid) => readFileSync(`/proc/${pid}/cmdline`, "utf8").includes("hitctl-signal-witness"))
+    .every((pid) => /^ShdPnd:\s0+$/m.test(readFileSync(`/proc/${pid}/status`, "utf8")) && stateOf(pid) === "S");
+
 async function startLogger(box, [program, ...words], options) {
   const child = box.spawn(program, [...words, "--", workload("signal-log")], options);
   const [, pid] = await until(() => /^ready (\d+)\n/.exec(child.output.stdout));
@@ -17,6 +25,7 @@ async function startLogger(box, [program, ...words], options) {
     const before = logOf(child).length;
     cause();
     await until(() => logOf(child).length >= before + count, `${count} more lines after ${logOf(child)}`);
+    await until(() => isCaughtUp(child.pid));
     await sleep(SETTLE_MS);
   };
   return { child, pid: Number(pid), expectLines };
@@ -107,21 +116,27 @@ cliTest("terminal modes that the workload sets outlast hitctl", async (box) => {
   expect((await box.spawn(workload("terminal-job"), ["sh", "-c", script, driver]).done).stdout).toContain(" -echo ");
 });
 
-for (const shell of ["bash", "busybox"]) {
-  kernelTest(
-    `group signals are told apart where /bin/sh is ${shell}`,
-    { programs: [shell, "unshare"] },
-    async (box) => {
-      const script = `mount --bind "$(command -v ${shell})" /bin/sh && exec "$@"`;
-      const prefix = ["unshare", "-m", "sh", "-c", script, "sh", driver];
-      const { child, expectLines } = await startLogger(box, prefix, { detached: true });
-      for (const pid of [-child.pid, child.pid, -child.pid, child.pid])
-        await expectLines(1, () => process.kill(pid, "SIGQUIT"));
-      child.kill("SIGUSR2");
-      await child.done;
-      expect(logOf(child)).toEqual(["QUIT", "QUIT", "QUIT", "QUIT", "USR2"]);
-    },
-  );
+const slowBash = (box) => {
+  const path = box.path("slow-bash");
+  writeFileSync(path, '#!/bin/bash\nsleep 0.5\nexec -a sh /bin/bash "$@"\n', { mode: 0o755 });
+  return path;
+};
+
+for (const [name, shell, find] of [
+  ["bash", "bash"],
+  ["a bash that is slow to start", "bash", slowBash],
+  ["busybox", "busybox"],
+]) {
+  kernelTest(`group signals are told apart where /bin/sh is ${name}`, { programs: [shell, "unshare"] }, async (box) => {
+    const script = `mount --bind "$(command -v ${find?.(box) ?? shell})" /bin/sh && exec "$@"`;
+    const prefix = ["unshare", "-m", "sh", "-c", script, "sh", driver];
+    const { child, expectLines } = await startLogger(box, prefix, { detached: true });
+    for (const pid of [-child.pid, child.pid, -child.pid, child.pid])
+      await expectLines(1, () => process.kill(pid, "SIGQUIT"));
+    child.kill("SIGUSR2");
+    await child.done;
+    expect(logOf(child)).toEqual(["QUIT", "QUIT", "QUIT", "QUIT", "USR2"]);
+  });
 }
 
 cliTest("without koffi, signals are passed on too", async (box) => {
@@ -134,7 +149,7 @@ cliTest("without koffi, signals are passed on too", async (box) => {
 
 cliTest("hitctl's helper process ends with it, even after kill -9", async (box) => {
   const { child, pid } = await startLogger(box, [driver]);
-  const children = readFileSync(`/proc/${child.pid}/task/${child.pid}/children`, "utf8").trim().split(" ").map(Number);
+  const children = childrenOf(child.pid);
   const helper = children.find((other) => other !== pid);
   expect(children).toHaveLength(2);
   child.kill("SIGKILL");
