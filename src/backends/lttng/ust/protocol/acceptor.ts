@@ -23,8 +23,8 @@ export interface AcceptorListener {
 
 interface PendingRegistration {
   connection: Connection;
-  pid: number;
-  uid: number;
+  /** Identified on arrival, since a process that is hung up on may end at once, and /proc then forgets it. */
+  peer: Peer;
   deadline: NodeJS.Timeout;
   message?: Registration;
 }
@@ -87,24 +87,26 @@ export class Acceptor {
       this.poll();
       this.reject(registration, `it did not register within ${HANDSHAKE_MS / 1000} s`);
     };
-    const registration: PendingRegistration = { connection, pid, uid, deadline: setTimeout(giveUp, HANDSHAKE_MS) };
+    const peer = new Peer(pid, uid);
+    const registration: PendingRegistration = { connection, peer, deadline: setTimeout(giveUp, HANDSHAKE_MS) };
     this.pending.add(registration);
     connection.poll();
   }
 
   private read(registration: PendingRegistration): void {
-    const { connection, pid, uid } = registration;
+    const { connection } = registration;
+    const { pid, uid } = registration.peer;
     const message = (registration.message ??= connection.take(parseRegistration));
     if (!message) return;
+    const peer = (registration.peer = new Peer(pid, uid, message.name));
     if (connection.unreadBytes > 0) throw new ProtocolError("it sent more than a registration");
-    const peer = new Peer(pid, uid, message.name);
     const rejectReason = unsupported(message) ?? this.owner.rejectReason(peer);
     if (rejectReason) throw new ProtocolError(rejectReason);
     // Processes of a PID namespace that is not under ours all have pid 0, so the claimed pid counts too.
     const partner = [...this.pending].find(
       (other) =>
-        other.pid === pid &&
-        other.uid === uid &&
+        other.peer.pid === pid &&
+        other.peer.uid === uid &&
         other.message?.pid === message.pid &&
         other.message.socket !== message.socket,
     );
@@ -122,10 +124,10 @@ export class Acceptor {
 
   private reject(registration: PendingRegistration, reason: string): void {
     if (!this.forget(registration)) return;
-    const { connection, pid, uid, message } = registration;
+    const { connection, peer, message } = registration;
     connection.close();
     // A peer that sent nothing is no application: other daemons connect to see whether the socket is taken.
     if (!message && connection.unreadBytes === 0) return;
-    this.owner.rejected(new Peer(pid, uid, message?.name), reason, message !== undefined);
+    this.owner.rejected(peer, reason, message !== undefined);
   }
 }
