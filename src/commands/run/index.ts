@@ -5,7 +5,8 @@ import { defineCommand, type Invocation } from "../framework/define.ts";
 import { backendOf } from "../framework/options.ts";
 import { stderr } from "../../output/sink.ts";
 import { checkKeyedByStack, checkStackOutput, countsReportFor, withCountedStacks } from "../framework/stack-output.ts";
-import { countFormats, hasGates, reportFileOf, requestOf, type RunOptions, runOptions, workloadOf } from "./options.ts";
+import { hasGates } from "./gate-options.ts";
+import { countFormats, reportFileOf, requestOf, type RunOptions, runOptions, workloadOf } from "./options.ts";
 
 async function runPlain(invocation: Invocation<RunOptions>): Promise<void> {
   const { options, format, print, setStatus } = invocation;

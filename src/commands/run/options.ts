@@ -7,40 +7,10 @@ import { commonFormats } from "../../output/report.ts";
 import { ReportFile } from "../../output/report-file.ts";
 import * as shared from "../framework/counting-options.ts";
 import type { Invocation } from "../framework/define.ts";
-import {
-  flag,
-  listOption,
-  pathOption,
-  valueOption,
-  backendOption,
-  type Flag,
-  type OptionsOf,
-} from "../framework/options.ts";
+import { flag, pathOption, backendOption, type Flag, type OptionsOf } from "../framework/options.ts";
 import { flameGraphOption, stackFormats } from "../framework/stack-output.ts";
+import { gateGroup } from "./gate-options.ts";
 import type { RunRequest } from "../../features/run/run.ts";
-
-/** The gates' values stay as typed, so that a plain run loads nothing that parses them. */
-const gateOptions = (repeating: string) =>
-  [
-    listOption("--max <glob=n>", "fail if the rows whose keys match sum to more; it repeats"),
-    listOption("--min <glob=n>", "fail if they sum to less; it repeats"),
-    pathOption("--budget <file>", "take probes, limits and tolerances from a YAML or JSON file"),
-    pathOption("--baseline <file>", "count what this baseline counted, and fail if a key has risen or appeared"),
-    listOption(
-      "--tolerance <[glob=]amount>",
-      "how far keys may rise above the baseline: 5%, 10, 5%+10 or any; it repeats",
-    ),
-    pathOption("--save-baseline <file>", "save the counts, if nothing fails"),
-    valueOption("--repeat <n>", `${repeating}, and give each key's median and spread`),
-    flag("--allow-inexact", "let an inexact result pass the gates"),
-    pathOption("--junit <file>", "also write the verdict there, as JUnit XML"),
-  ] as const;
-
-export const gateGroup = (repeating: string) =>
-  gateOptions(repeating).map((option) => option.helpGroup("Gates:").conflicts("perCpu"));
-
-export const hasGates = (options: object): boolean =>
-  gateOptions("").some((option) => option.attributeName() in options);
 
 export const countFormats = [...commonFormats, "prometheus", ...stackFormats] as const;
 

@@ -2,7 +2,8 @@ import type { Command } from "commander";
 import { HitctlError } from "../../common/errors.ts";
 import { defineCommand } from "../framework/define.ts";
 import { isStackFormat } from "../framework/stack-output.ts";
-import { countFormats, hasGates } from "../run/options.ts";
+import { hasGates } from "../run/gate-options.ts";
+import { countFormats } from "../run/options.ts";
 import { statOptions } from "./options.ts";
 
 export function register(parent: Command): void {

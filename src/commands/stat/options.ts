@@ -5,7 +5,8 @@ import { parseInterval } from "../counter/watch.ts";
 import { valueOption, type OptionsOf } from "../framework/options.ts";
 import { lookOptions, requiredScope } from "../framework/target-options.ts";
 import { dieIfStalled } from "../framework/until-stopped.ts";
-import { countOptions, gateGroup, requestOf } from "../run/options.ts";
+import { gateGroup } from "../run/gate-options.ts";
+import { countOptions, requestOf } from "../run/options.ts";
 
 export const statOptions = () =>
   [
