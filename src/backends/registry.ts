@@ -24,6 +24,8 @@ export interface BackendEntry {
   learnsEventsLate?: true;
   /** It needs no privilege but slows the command down, so `auto` says when it falls back on it. */
   isLastResort?: true;
+  /** The command waits while a stack is read, so even a short-lived program's are whole. `--explain` prefers that. */
+  waitsForStacks?: true;
   /** Each hit of its user probes traps into the kernel, so `run` says when that has slowed the command down. */
   usesKernelUprobes?: true;
   /** `tprof top` samples only the kernel unless asked for more, as NetBSD's own does. */
@@ -89,6 +91,7 @@ export const registry: Record<BackendName, BackendEntry> = {
     held: false,
     pairs: true,
     isLastResort: true,
+    waitsForStacks: true,
     load: () => import("./ptrace/index.ts"),
   },
 };

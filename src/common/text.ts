@@ -35,6 +35,10 @@ export function eventText(bytes: Buffer, cut = false): string {
   return textFromBytes(bytes.subarray(0, MAX_STRING_BYTES)) + CUT_MARK;
 }
 
+/** `text` as one word of a shell's command line. */
+export const shellWord = (text: string): string =>
+  /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+
 export const plural = (count: number | bigint, noun: string, many = `${noun}s`): string =>
   `${count} ${Number(count) === 1 ? noun : many}`;
 

@@ -28,6 +28,8 @@ export interface CountResult extends Omit<Reading, "rows"> {
   /** What was counted, and what each hit added if all the rules agree on that. */
   probes: string[];
   sum?: string;
+  /** Each that a rule has, once. */
+  conditions: Record<"filter" | "since" | "match", string[]>;
 }
 
 export type ResultColumn = Pick<QueryColumn, "name" | "logarithmic"> & {
@@ -46,7 +48,7 @@ interface Origin extends Pick<CountResult, "backend" | "shape" | "perCpu"> {
   /** One list for a keyed counter: its key's columns. For an indexed counter, a list for each rule's index. */
   columns: readonly (readonly QueryColumn[])[];
   /** What was counted, from which the units follow. */
-  rules?: readonly Pick<Rule, "probes" | "since" | "sum">[];
+  rules?: readonly Pick<Rule, "probes" | "filter" | "since" | "match" | "sum">[];
 }
 
 /** Refuses an order that the rows of this shape cannot have. */
@@ -145,6 +147,9 @@ export class ResultBuilder implements RowSink {
     for (const row of reading.rows) this.push(row);
     const stated = new Set(reading.caveats.map(({ code }) => code));
     const isSum = rules.some(({ sum }) => sum !== undefined);
+    const distinct = (name: keyof CountResult["conditions"]): string[] => [
+      ...new Set(rules.flatMap((rule) => rule[name] ?? [])),
+    ];
     const caveats = [...reading.caveats, ...tally.caveats(reading, isSum).filter(({ code }) => !stated.has(code))];
     return {
       ...reading,
@@ -160,6 +165,7 @@ export class ResultBuilder implements RowSink {
       unit: unitOf(statsOf(shape) ?? sumOf(origin), rules),
       probes: rules.flatMap(({ probes }) => probes),
       sum: sumOf(origin),
+      conditions: { filter: distinct("filter"), since: distinct("since"), match: distinct("match") },
     };
   }
 }

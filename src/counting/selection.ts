@@ -1,8 +1,9 @@
 /** Which cells `--index` and `--key` select. */
 import { CUT_MARK, plural } from "../common/text.ts";
-import { globMatcher } from "../query/glob.ts";
+import { anyGlobMatcher } from "../query/glob.ts";
 import { ANY_TEXT, GlobWalker, type Domain } from "../query/glob-walker.ts";
 import { isStack, NO_ROOM, NO_TABLE_YET, stackText, TRUNCATED } from "../query/stack.ts";
+import { expandGroup } from "../query/syscall-groups.ts";
 import { flattened, type Value } from "../query/value.ts";
 import type { Caveat } from "./caveats.ts";
 import type { Key, Place, Selection } from "./counter.ts";
@@ -33,21 +34,23 @@ export const isPartial = (value: Value): boolean =>
 
 /** Tests places against a selection, and notes the keys that it turns away but might have taken, were they whole. */
 export class Selector {
-  private readonly matches: ((text: string) => boolean) | undefined;
-  private walker: GlobWalker | undefined;
+  private globs: string[] = [];
+  private matches: ((text: string) => boolean) | undefined;
+  private walkers: GlobWalker[] | undefined;
   private undecided = 0;
 
-  constructor(private readonly selection: Selection) {
-    this.matches = selection.keyGlob === undefined ? undefined : globMatcher(selection.keyGlob);
-  }
+  constructor(private readonly selection: Selection) {}
 
   has(place: Place): boolean {
-    const { index, keyGlob = "" } = this.selection;
+    const { index, keyGlob } = this.selection;
     if ("index" in place) return index?.every((at, i) => at === place.index[i]) ?? true;
-    if (!this.matches || this.matches(keyText(place.key))) return true;
+    if (keyGlob === undefined) return true;
+    this.matches ??= anyGlobMatcher((this.globs = expandGroup(keyGlob, Object.keys(place.key))));
+    if (this.matches(keyText(place.key))) return true;
     const values = Object.values(place.key);
-    if (values.some(isPartial) && (this.walker ??= new GlobWalker(keyGlob)).meets(values.map(domainOf)))
-      this.undecided++;
+    if (!values.some(isPartial)) return false;
+    this.walkers ??= this.globs.map((glob) => new GlobWalker(glob));
+    if (this.walkers.some((walker) => walker.meets(values.map(domainOf)))) this.undecided++;
     return false;
   }
 

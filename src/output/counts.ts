@@ -22,8 +22,18 @@ export interface CellJson extends Omit<Cell, "value" | "stats"> {
 
 export type PlaceJson = KeyJson | { index: number[] };
 
+/** What was counted, in the words of the flags. The filters and starts of a counter's rules are joined by "; ". */
+export type CountedJson = Partial<Record<"filter" | "sum" | "stats" | "since", string>> & {
+  probes: string[];
+  by: string[];
+  lines?: boolean;
+  match?: string[];
+};
+
 export interface CountsJson<Members = CellJson> extends Exactness {
   backend: BackendName;
+  /** An interval does not give it, nor does the first release. */
+  counted?: CountedJson;
   /** The sum of the selected rows, before any --limit. */
   total: Signed;
   /** Hits that found no cell. */
@@ -175,8 +185,15 @@ export function countsSummary(result: CountResult): string {
   return `total ${total} in ${plural(selected, "row")}${shown}${lost} (${exact ? "exact" : "inexact"}, ${backend})`;
 }
 
+function countedJson({ probes, shape, columns, sum, conditions }: CountResult): CountedJson {
+  const [filter, since] = [conditions.filter, conditions.since].map((all) => all.join("; ") || undefined);
+  const match = conditions.match.length > 0 ? conditions.match : undefined;
+  const lines = shape.kind === "keyed" ? shape.lines : undefined;
+  return { probes, by: columns.map(({ name }) => name), lines, filter, sum, stats: statsOf(shape), since, match };
+}
+
 export const countsReport = (result: CountResult): Report<CountsJson> => ({
-  json: () => countsJson(result),
+  json: () => ({ ...countsJson(result), counted: countedJson(result) }),
   tables: () => [countsTable(result)],
   notes: [countsSummary(result)],
   caveats: result.caveats,

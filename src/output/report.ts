@@ -93,6 +93,16 @@ export const withEnd = <Json extends object>(report: Report<Json>, end: Workload
   json: () => ({ ...report.json(), workload: workloadJson(end) }),
 });
 
+/** The report of a run that has a `--name`. */
+export const withName = <Json extends object>(report: Report<Json>, name: string | undefined): Report<Json> =>
+  name === undefined
+    ? report
+    : {
+        ...report,
+        json: () => ({ name, ...report.json() }),
+        notes: report.notes?.map((note, i) => (i === 0 ? `${name}: ${note}` : note)),
+      };
+
 /** The report of a look at a target, whose JSON and first note also say how long that took. */
 export const withElapsed = <Json extends object>(report: Report<Json>, seconds: number): Report<Timed<Json>> => ({
   ...report,

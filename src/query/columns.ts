@@ -22,7 +22,7 @@ function typeOf(node: Node): QueryColumn["type"] {
   if (node.kind === "member") return undefined;
   if (node.kind !== "name") return "integer";
   const context = contextNamed(node.name);
-  if (node.name === "event" || context === "comm" || context === "time") return "string";
+  if (node.name === "event" || node.name === "$ctx.path" || context === "comm" || context === "time") return "string";
   if ([...processTexts, ...stackKinds].some((text) => node.name === `$ctx.${text}`)) return "string";
   return context && "integer";
 }

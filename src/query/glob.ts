@@ -44,3 +44,11 @@ export function globMatcher(glob: string): (text: string) => boolean {
   });
   return (text) => text.startsWith(prefix) && matchParts(parts, codePoints(text));
 }
+
+export function anyGlobMatcher(globs: readonly string[]): (text: string) => boolean {
+  const [whole, matchers] = [
+    new Set(globs.filter((glob) => !hasWildcard(glob))),
+    globs.filter(hasWildcard).map(globMatcher),
+  ];
+  return (text) => whole.has(text) || matchers.some((matches) => matches(text));
+}

@@ -41,6 +41,7 @@ function fromTracepoint(target: string): string {
 export function respell(text: string, kinds: readonly string[]): string {
   const [, first = "", rest] = /^([^:]*)(?::(.*))?$/s.exec(text) ?? [];
   if (kinds.includes(first)) return text;
+  if (/^@\w+$/.test(text)) return `syscall:${text}`;
   // bpftrace fires on every Nth event, so only an N of 1 counts them.
   const event = perfEventNamed(/^(?:[sh]|(?:soft|hard)ware):([^:]+)(?::1?)?$/.exec(text)?.[1] ?? text);
   if (event !== undefined) return `perf:${event}`;

@@ -3,6 +3,7 @@ import { HitctlError } from "../common/errors.ts";
 import { perfEventNamed, respell } from "./probe-spellings.ts";
 import { didYouMean, nearNames } from "../common/suggest.ts";
 import { syscallNames, syscallEvents, type SyscallEvent } from "./syscall-events.ts";
+import { membersOf } from "./syscall-groups.ts";
 
 /** A parsed `-e`, whose `text` is in hitctl's own spelling. Names, groups, providers and symbols may be globs. */
 export type Probe = { text: string } & (
@@ -51,6 +52,7 @@ function parseTarget(kind: ProbeKind, target: string, text: string): Probe | und
     case "syscall":
     case "syscall-exit":
     case "perf":
+      if (kind !== "perf" && target.startsWith("@")) membersOf(target);
       return /^[^:]+$/.test(target) ? { text, kind, name: target } : undefined;
     case "tracepoint":
     case "ust": {

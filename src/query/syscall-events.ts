@@ -15,10 +15,11 @@ import {
   type EventInfo,
   type FieldType,
 } from "./event.ts";
-import { globMatcher } from "./glob.ts";
+import { anyGlobMatcher } from "./glob.ts";
 import { openFlagsNaming, signalNaming, syscallNamings } from "./naming/linux.ts";
 import { groupNaming, userNaming } from "./naming/machine.ts";
 import type { Naming } from "./naming/naming.ts";
+import { membersOf } from "./syscall-groups.ts";
 
 export interface SyscallField extends EventField {
   /**
@@ -144,7 +145,8 @@ class LazySyscallEvent implements SyscallEvent {
  * `fields` and `args` are getters, so spreading an event leaves them out.
  */
 export function syscallEvents(probe: SyscallProbe, architecture: string = process.arch): SyscallEvent[] {
-  const matches = globMatcher(kernelSpellings.get(probe.name) ?? probe.name);
+  const { name } = probe;
+  const matches = anyGlobMatcher(name.startsWith("@") ? membersOf(name) : [kernelSpellings.get(name) ?? name]);
   const entries = syscallEntries().filter((entry) => matches(entry[0]));
   const events: SyscallEvent[] = [];
   for (const abi of abisByArchitecture[architecture] ?? []) {

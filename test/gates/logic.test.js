@@ -61,7 +61,7 @@ test.each([
 ])("a max on %s, with 5 hits of %s, leaves %s undecided", (glob, k, undecided) => {
   const runs = [{ rows: [{ key: { k }, value: 5n }], caveats: [] }];
   const check = (bound, allowInexact) =>
-    judge({ limits: [{ kind: "max", glob, bound }], allowInexact }, runs, { caveats: [] }).limits[0];
+    judge({ limits: [{ kind: "max", glob, bound }], ignores: [], allowInexact }, runs, { caveats: [] }).limits[0];
   const { value } = check(0n);
   expect(check(value + undecided)).toMatchObject({ undecided, result: "pass" });
   expect(check(value + undecided - 1n).result).toBe(undecided === 0n ? "fail" : "undecided");
@@ -74,7 +74,7 @@ test.each([
   ["syscall:statx", [], 0n],
 ])("a max on %s, with 5 unknown calls and the caveats %s, leaves %s undecided", (glob, codes, undecided) => {
   const runs = [{ rows: [{ key: { event: "syscall:unknown" }, value: 5n }], caveats: codes.map((code) => ({ code })) }];
-  const { limits } = judge({ limits: [{ kind: "max", glob, bound: 0n }] }, runs, { caveats: [] });
+  const { limits } = judge({ limits: [{ kind: "max", glob, bound: 0n }], ignores: [] }, runs, { caveats: [] });
   expect(limits).toMatchObject([{ undecided, result: undecided === 0n ? "pass" : "undecided" }]);
 });
 
@@ -85,7 +85,10 @@ test("the most specific tolerance wins, whatever the order", () => {
     amount: parseTolerance(text),
   }));
   for (const order of [tolerances, tolerances.toReversed()]) {
-    const { baseline } = judge({ limits: [], tolerances: order, baseline: { rows } }, [], { rows, caveats: [] });
+    const { baseline } = judge({ limits: [], tolerances: order, ignores: [], baseline: { rows } }, [], {
+      rows,
+      caveats: [],
+    });
     expect(baseline.keys.map(({ allowed }) => allowed)).toEqual([101n, 102n, 104n, null]);
   }
 });

@@ -1,5 +1,6 @@
 /** What may come next on a command line, read from the command tree and from the objects that exist. */
 import type { Command, Option } from "commander";
+import { groupNames } from "../../query/syscall-groups.ts";
 import { probeForms } from "../../query/probe.ts";
 import { commandPath, factsOf } from "../framework/define.ts";
 import { childNamed } from "../framework/words.ts";
@@ -15,7 +16,7 @@ export type Completion =
 
 /** The kinds whose names can be listed quickly, and without a path. */
 const listableKinds = ["syscall", "syscall-exit", "tracepoint", "perf"];
-const pathPlaceholders = /^(?:files?|path|directory)$/;
+const pathPlaceholders = /^(?:files?|path|directory|old|new)$/;
 /** These commands take a new name, so those that exist are not offered. */
 const makingCommands = ["hitctl counter create", "hitctl notifier add"];
 
@@ -26,10 +27,12 @@ const plain = (words: readonly string[]): Completion => ({
 
 async function probeNames(current: string): Promise<string[]> {
   const [kind = ""] = current.split(":", 1);
+  if (current.startsWith("@")) return groupNames;
   if (!current.includes(":")) return Object.keys(probeForms).map((name) => `${name}:`);
   if (!listableKinds.includes(kind)) return [];
   const { listEvents } = await import("../../features/inspect/probes.ts");
-  return (await listEvents(kind, "auto", { directory: "/" })).map(({ event }) => event.name);
+  const events = (await listEvents(kind, "auto", { directory: "/" })).map(({ event }) => event.name);
+  return kind.startsWith("syscall") ? [...groupNames.map((group) => `${kind}:${group}`), ...events] : events;
 }
 
 async function objectNames(noun: "counter" | "notifier"): Promise<string[]> {
@@ -43,6 +46,7 @@ async function valuesFor(placeholder: string, command: Command, current: string)
   if (pathPlaceholders.test(placeholder)) return { kind: "files" };
   if (placeholder === "probe" || (placeholder === "glob" && path === "hitctl list"))
     return plain(await probeNames(current));
+  if (placeholder === "glob" && current.startsWith("@")) return plain(groupNames);
   if (placeholder === "counter") return plain(await objectNames("counter"));
   if (!/^names?$/.test(placeholder) || makingCommands.includes(path)) return plain([]);
   return plain(await objectNames(path.startsWith("hitctl notifier ") ? "notifier" : "counter"));
@@ -114,5 +118,5 @@ async function possible(program: Command, earlier: readonly string[], current: s
 export async function complete(program: Command, words: readonly string[]): Promise<Completion> {
   const current = words.at(-1) ?? "";
   const completion = await possible(program, words.slice(0, -1), current).catch(() => plain([]));
-  return narrowed(completion, (word) => word.startsWith(current) && /^[\w.:=+-]+$/.test(word));
+  return narrowed(completion, (word) => word.startsWith(current) && /^[\w.:=+@-]+$/.test(word));
 }

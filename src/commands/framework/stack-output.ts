@@ -71,7 +71,7 @@ export async function withStacks<Json extends object>(
   return { json: report.json, notes: [`wrote a flame graph of ${what} to ${page}`], caveats: report.caveats };
 }
 
-type CountOptions = StackOptions & { lines?: boolean; limit?: number; reset?: boolean };
+type CountOptions = StackOptions & { name?: string; lines?: boolean; limit?: number; reset?: boolean };
 
 /** Gives any report of counts the formats for stacks, if they are asked for. */
 export async function withCountedStacks<Json extends object>(
@@ -85,7 +85,7 @@ export async function withCountedStacks<Json extends object>(
   const [by, lines] = shape.kind === "keyed" ? [shape.by, shape.lines] : [];
   checkKeyedByStack(by, options, format);
   const { countedStacks } = await import("../../output/stacks/counted-stacks.ts");
-  const profile = countedStacks(result, `by ${by?.join(", ")}`, options.lines ?? lines ?? false);
+  const profile = countedStacks(result, options.name ?? `by ${by?.join(", ")}`, options.lines ?? lines ?? false);
   return withStacks(report, profile, { page: options.flamegraph, format, what: countsSummary(result) });
 }
 

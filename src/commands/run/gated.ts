@@ -1,77 +1,41 @@
 /** `run` or `stat` with any of the gate flags. */
 import { withCleanup, type Cleanup } from "../../common/cleanup.ts";
-import { HitctlError } from "../../common/errors.ts";
-import { explainFailure } from "../../common/failure.ts";
-import { parseTolerance, splitAssignment } from "../../features/gates/amounts.ts";
-import {
-  type CountOnce,
-  type GatedOutcome,
-  checkCounted,
-  planGates,
-  runGated,
-  type GateRequest,
-} from "../../features/gates/gates.ts";
-import { MAX_RUNS } from "../../features/gates/spread.ts";
-import { parseBound, type Limit } from "../../features/gates/limits.ts";
-import type { Gates, KeyTolerance } from "../../features/gates/verdict.ts";
 import { DEFAULT_MAX_KEYS } from "../../common/limits.ts";
 import { parseInteger } from "../../common/quantities.ts";
+import { checkCounted } from "../../features/gates/counted.ts";
 import { baselineText } from "../../features/gates/files/write-baseline.ts";
+import { MAX_RETRIES, runGated } from "../../features/gates/gates.ts";
+import type { NoiseRules } from "../../features/gates/noise.ts";
+import type { CountOnce, GatedOutcome } from "../../features/gates/outcome.ts";
+import { planGates, type GateRequest } from "../../features/gates/plan.ts";
+import { thisPlatform } from "../../features/gates/platform.ts";
 import { gatedReport, verdictLines, type GatedJson } from "../../features/gates/report/report.ts";
-import { junitFailure, junitReport } from "../../features/gates/report/junit.ts";
+import { MAX_RUNS } from "../../features/gates/spread.ts";
+import type { Gates } from "../../features/gates/verdict.ts";
+import { countWorkload, type RunRequest } from "../../features/run/run.ts";
+import { blamingLines } from "../../features/user-files/places.ts";
 import { checkFileSize } from "../../features/user-files/size-limit.ts";
 import { notice, startLine } from "../../output/messages.ts";
 import { replaceFile } from "../../output/replace-file.ts";
 import type { ReportFile } from "../../output/report-file.ts";
-import { blamingLines } from "../../features/user-files/places.ts";
+import { withName, type Report } from "../../output/report.ts";
 import type { Invocation } from "../framework/define.ts";
 import { exitStatuses } from "../framework/exit-status.ts";
 import { backendOf } from "../framework/options.ts";
 import { checkKeyedByStack, checkStackOutput, withCountedStacks } from "../framework/stack-output.ts";
 import { checkGateFiles } from "./gate-files.ts";
+import { failInJunit, gateRequestOf, unusedRewriteLines, usage, writeJunit } from "./judging.ts";
 import { reportFileOf, requestOf, workloadOf, type CountOptions, type RunOptions } from "./options.ts";
-import { countWorkload, type RunRequest } from "../../features/run/run.ts";
-import type { Report } from "../../output/report.ts";
 
-const usage = (message: string, hint: string): HitctlError => new HitctlError("USAGE", message, { hint });
-
-function limitOf(kind: Limit["kind"], text: string): Limit {
-  const origin = `--${kind}`;
-  const [glob, bound] = splitAssignment(text) ?? [];
-  if (glob && bound !== undefined) return { kind, glob, ...parseBound(bound, origin), origin };
-  throw usage(`${origin} takes GLOB=N, not '${text}'`, `write it like 'syscall:fsync=50', or '*=50' for the total`);
-}
-
-function toleranceOf(text: string): KeyTolerance {
-  const [glob, amount] = splitAssignment(text) ?? ["*", text];
-  return { glob, amount: parseTolerance(amount, "--tolerance"), origin: "--tolerance" };
-}
-
-function gateRequestOf(options: CountOptions): GateRequest {
-  const {
-    event: probes,
-    by,
-    lines,
-    filter,
-    sum,
-    stats,
-    since,
-    match,
-    maxKeys,
-    budget,
-    baseline,
-    allowInexact = false,
-  } = options;
-  if (options.tolerance && baseline === undefined) {
-    throw usage("--tolerance needs --baseline", "give one; --max and --min are exact limits");
+function flagsOf(options: CountOptions): GateRequest {
+  const { event: probes, by, lines, filter, sum, stats, since, match, maxKeys, baseline } = options;
+  if (options.tolerance && (baseline ?? options.saveBaseline) === undefined) {
+    throw usage("--tolerance needs --baseline", "give that or --save-baseline; --max and --min are exact limits");
   }
   return {
+    ...gateRequestOf(options),
     counting: { probes, by, lines, filter, sum, stats, since, match, maxKeys },
-    limits: (["max", "min"] as const).flatMap((kind) => (options[kind] ?? []).map((text) => limitOf(kind, text))),
-    tolerances: (options.tolerance ?? []).map(toleranceOf),
-    budget,
     baseline,
-    allowInexact,
   };
 }
 
@@ -83,7 +47,10 @@ function isJudged({ limits, tolerances, baseline }: Gates, options: CountOptions
   }
   if (tolerances[0]) notice(`${tolerances[0].origin}: a tolerance applies only with --baseline; max and min are exact`);
   if (limits.length > 0 || options.junit !== undefined) return true;
-  if (options.allowInexact) throw usage("--allow-inexact needs a gate", "give --max, --min, --budget or --baseline");
+  const { allowInexact, ignore, retry, explain } = options;
+  const [idle] =
+    Object.entries({ "allow-inexact": allowInexact, ignore, retry, explain }).find(([, value]) => value) ?? [];
+  if (idle) throw usage(`--${idle} needs a gate`, "give --max, --min, --budget or --baseline");
   return false;
 }
 
@@ -96,14 +63,28 @@ export interface Subject {
   finish(report: Report<GatedJson>, outcome: GatedOutcome): Report<object>;
 }
 
-type Finished = { outcome: GatedOutcome; request: RunRequest; file: ReportFile | undefined; subject: Subject };
+interface Finished {
+  outcome: GatedOutcome;
+  gates: Gates;
+  request: RunRequest;
+  file: ReportFile | undefined;
+  subject: Subject;
+}
 
-async function saveBaseline(path: string, { outcome, request }: Finished): Promise<void> {
+/** A budget keeps its tolerances to itself, and those of a comparison are for that run alone. */
+function rulesToSave({ baseline, ...rules }: Gates): NoiseRules {
+  const typed = rules.tolerances.filter(({ origin }) => origin === "--tolerance");
+  return { ...rules, tolerances: baseline ? (baseline.rules?.tolerances ?? []) : typed };
+}
+
+async function saveBaseline(path: string, { outcome, gates, request }: Finished): Promise<void> {
   const { shape, rule } = request;
   const maxKeys = shape.maxKeys === DEFAULT_MAX_KEYS ? undefined : shape.maxKeys;
   const { probes, filter, sum, since, match } = rule;
   const counting = { probes, by: shape.by, lines: shape.lines, filter, sum, stats: shape.stats, since, match, maxKeys };
-  const text = baselineText({ ...outcome.result, counting, runs: outcome.repeat?.runs ?? 1 });
+  const { result, repeat, sources } = outcome;
+  const about = { counting, rules: rulesToSave(gates), platform: thisPlatform(), runs: repeat?.runs ?? 1 };
+  const text = baselineText({ ...result, ...about, sources });
   checkFileSize(`the new ${path}`, Buffer.byteLength(text));
   await replaceFile(path, (sink) => sink.write(text));
 }
@@ -115,23 +96,19 @@ async function runAndJudge(
 ): Promise<Finished> {
   const repeat =
     options.repeat === undefined ? undefined : parseInteger(options.repeat, "--repeat", { min: 1, max: MAX_RUNS });
+  const retry =
+    options.retry === undefined ? undefined : parseInteger(options.retry, "--retry", { min: 0, max: MAX_RETRIES });
   const backend = backendOf(options);
-  const { counting, gates, places } = await planGates(gateRequestOf(options));
+  const { counting, gates, places } = await planGates(flagsOf(options));
   const request = subject.requestOf({ ...counting, event: counting.probes });
   checkKeyedByStack(request.shape.by, options, format);
   const checked = await blamingLines(places, checkCounted(gates, request, backend));
-  const judging = isJudged(gates, options) ? gates : undefined;
-  const run = { request: checked, backend, repeat, sort: options.sort, gates: judging };
+  const { sort, explain = false, saveBaseline, name } = options;
+  const judging = { gates, isJudged: isJudged(gates, options), retry, explain, saves: saveBaseline !== undefined };
+  const run = { request: checked, backend, repeat, sort, ...judging };
   const file = reportFileOf(options, cleanup);
-  return { outcome: await blamingLines(places, runGated(run, await subject.prepare(file))), request, file, subject };
-}
-
-/** Writes the error as the JUnit report, so that an earlier run's report does not stand for this run. */
-async function failInJunit(path: string | undefined, error: unknown): Promise<never> {
-  if (path !== undefined) {
-    await replaceFile(path, (sink) => sink.writeAll(junitFailure(explainFailure(error)))).catch(() => {});
-  }
-  throw error;
+  const outcome = await blamingLines(places, runGated(run, await subject.prepare(file)));
+  return { outcome: { ...outcome, name }, gates, request, file, subject };
 }
 
 export async function withGates(
@@ -144,9 +121,9 @@ export async function withGates(
   await withCleanup(async (cleanup) => {
     const finished = await findSubject()
       .then((subject) => runAndJudge(invocation, subject, cleanup))
-      .catch((error: unknown) => failInJunit(options.junit, error));
-    const { outcome, file, subject } = finished;
-    const { result, end, interruption, verdict } = outcome;
+      .catch((error: unknown) => failInJunit(options, error));
+    const { outcome, gates, file, subject } = finished;
+    const { result, end, interruption, verdict, name } = outcome;
     const gateStatus = verdict?.passed === false ? exitStatuses.gateFailed : exitStatuses.success;
     const status = end?.status || (interruption?.status ?? gateStatus);
 
@@ -157,16 +134,16 @@ export async function withGates(
     const path = options.saveBaseline;
     const saved = path !== undefined && status === 0 && (await succeeds(saveBaseline(path, finished)));
     const saving = path === undefined ? undefined : { path, saved };
-    if (verdict && options.junit !== undefined) {
-      await succeeds(replaceFile(options.junit, (sink) => sink.writeAll(junitReport(outcome, verdict))));
-    }
+    await succeeds(writeJunit(options, outcome));
     const shown = { ...outcome, result: { ...result, rows: result.rows.slice(0, options.limit) } };
     const report = subject.finish(gatedReport(shown, saving, format), shown);
-    await succeeds(withCountedStacks(report, shown.result, options, format).then((all) => print(all, file?.begin())));
-    const lines = verdictLines(outcome, saving);
+    await succeeds(
+      withCountedStacks(report, shown.result, options, format).then((all) => print(withName(all, name), file?.begin())),
+    );
+    const lines = [...unusedRewriteLines(gates.rewrites), ...verdictLines(outcome, saving)];
     // A table on stderr has ended the workload's last line already.
     if (lines.length > 0 && (format !== "table" || file)) startLine();
-    lines.forEach(notice);
+    for (const line of lines) notice(name === undefined ? line : `${name}: ${line}`);
     if (failures.length > 0) throw failures[0];
     setStatus(status);
   });

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { withCleanup } from "../../common/cleanup.ts";
-import { withEnd } from "../../output/report.ts";
+import { withEnd, withName } from "../../output/report.ts";
 import { defineCommand, type Invocation } from "../framework/define.ts";
 import { backendOf } from "../framework/options.ts";
 import { stderr } from "../../output/sink.ts";
@@ -21,9 +21,9 @@ async function runPlain(invocation: Invocation<RunOptions>): Promise<void> {
     const report = withEnd(countsReportFor(result, options, format, stderr), end);
     if (format === "prometheus") {
       const { runMetrics } = await import("../../features/metrics/prometheus.ts");
-      report.formats = { prometheus: () => runMetrics(result, { end }) };
+      report.formats = { prometheus: () => runMetrics(result, { end, name: options.name }) };
     }
-    await print(await withCountedStacks(report, result, options, format), file?.begin());
+    await print(withName(await withCountedStacks(report, result, options, format), options.name), file?.begin());
     setStatus(end.status);
   });
 }
@@ -48,8 +48,8 @@ export function register(parent: Command): void {
       "hitctl run -e syscall:futex --by caller --lines -- ./app",
       "hitctl run -e uprobe:libc:malloc --by ustack --sum arg0 --flamegraph allocs.html -- ./app",
       "hitctl run --max 'syscall:fsync=50' --max 'syscall:open*=2000' -- npm test",
-      "hitctl run --repeat 5 --save-baseline counts.json -- ./app",
-      "hitctl run --baseline counts.json --tolerance 5% --format markdown -- ./app",
+      "hitctl run --repeat 5 --ignore @noisy --tolerance 5% --explain --save-baseline counts.json -- ./app",
+      "hitctl run --baseline counts.json --retry 2 --explain --format markdown -- ./app",
     ],
     wraps: true,
     formats: countFormats,

@@ -9,7 +9,7 @@ import * as shared from "../framework/counting-options.ts";
 import type { Invocation } from "../framework/define.ts";
 import { flag, pathOption, backendOption, type Flag, type OptionsOf } from "../framework/options.ts";
 import { flameGraphOption, stackFormats } from "../framework/stack-output.ts";
-import { gateGroup } from "./gate-options.ts";
+import { gateGroup, nameOption } from "./gate-options.ts";
 import type { RunRequest } from "../../features/run/run.ts";
 
 export const countFormats = [...commonFormats, "prometheus", ...stackFormats] as const;
@@ -24,6 +24,7 @@ export const countOptions = (outputHelp: string) =>
     ...shared.rowOptions(),
     pathOption("-o, --output <file>", outputHelp),
     flameGraphOption(),
+    nameOption(),
     backendOption(),
   ] as const;
 

@@ -5,6 +5,7 @@ import type { Arrangement, CountResult } from "../../counting/result.ts";
 import { checkRun, type CheckedRun } from "../../features/run/run.ts";
 import { intervalReport, timedReport } from "../../features/stat/report.ts";
 import { withStat, type Stat, type StatSettings, type TimedReading } from "../../features/stat/stat.ts";
+import { withName } from "../../output/report.ts";
 import type { ReportFile } from "../../output/report-file.ts";
 import { stdout } from "../../output/sink.ts";
 import type { Invocation } from "../framework/define.ts";
@@ -68,8 +69,11 @@ export async function statPlain(invocation: Invocation<StatOptions>, follow?: Fo
     const report = timedReport(countsReportFor(counted.result, options, format), counted);
     if (format === "prometheus") {
       const { runMetrics } = await import("../../features/metrics/prometheus.ts");
-      report.formats = { prometheus: () => runMetrics(counted.result, counted) };
+      report.formats = { prometheus: () => runMetrics(counted.result, { ...counted, name: options.name }) };
     }
-    await print(await withCountedStacks(report, counted.result, options, format), file?.begin());
+    await print(
+      withName(await withCountedStacks(report, counted.result, options, format), options.name),
+      file?.begin(),
+    );
   });
 }

@@ -9,11 +9,12 @@ import { settingsOf, statRequestOf, type StatOptions } from "./options.ts";
 
 export function statWithGates(invocation: Invocation<StatOptions>): Promise<void> {
   const { options } = invocation;
-  const { repeat, duration, interval } = options;
+  const { duration, interval } = options;
   return withGates(invocation, async () => {
-    if (repeat !== undefined && (duration === undefined || interval !== undefined)) {
-      throw new HitctlError("USAGE", "--repeat needs --duration, and cannot go with --interval", {
-        hint: "it gives each key's median over so many counts of that length",
+    const again = (["repeat", "retry", "explain"] as const).find((name) => options[name] !== undefined);
+    if (again && (duration === undefined || interval !== undefined)) {
+      throw new HitctlError("USAGE", `--${again} needs --duration, and cannot go with --interval`, {
+        hint: "it makes further counts of that length",
       });
     }
     const settings = await settingsOf(options);

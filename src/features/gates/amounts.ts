@@ -21,6 +21,19 @@ export function parseTolerance(text: string, what: string): Tolerance {
   });
 }
 
+/** As `parseTolerance` reads it. */
+export function toleranceText(tolerance: Tolerance): string {
+  if (tolerance === "any") return tolerance;
+  const { millionths, count } = tolerance;
+  return millionths === 0n ? `${count}` : `${Number(millionths) / 10_000}%${count === 0n ? "" : `+${count}`}`;
+}
+
+export const magnitude = (value: bigint): bigint => (value < 0n ? -value : value);
+
+/** How far `tolerance` lets a key rise that had `value`; null for any amount. */
+export const slackOf = (value: bigint, tolerance: Tolerance): bigint | null =>
+  tolerance === "any" ? null : (magnitude(value) * tolerance.millionths) / 1_000_000n + tolerance.count;
+
 /** Splits `GLOB=VALUE` at its last `=`, since a key may hold one. `GLOB = VALUE` means the same. */
 export function splitAssignment(text: string): [glob: string, value: string] | undefined {
   const at = text.lastIndexOf("=");

@@ -7,9 +7,12 @@ import { checkInteger, checkValue } from "../../query/expression/check.ts";
 import type { Expression } from "../../query/expression/syntax.ts";
 import { isInteger, type IntegerTerm, type Term } from "../../query/expression/typed.ts";
 import { probeForms } from "../../query/probe.ts";
+import { groupNames } from "../../query/syscall-groups.ts";
 import { didYouMean, nearNames } from "../../common/suggest.ts";
 import { ANY_TEXT, GlobWalker, type Domain } from "../../query/glob-walker.ts";
+import { globsOf } from "./key-globs.ts";
 import type { KeyGlob } from "./limits.ts";
+import { rewriter, type Rewrite } from "./rewrite.ts";
 import type { Query } from "../../query/query.ts";
 
 const DIGITS = "0123456789";
@@ -65,13 +68,19 @@ function foregone(term: IntegerTerm): boolean | undefined {
 }
 
 /** For each event, the domain of each part of the key. */
-function domainsOf({ columns, probes }: Query, events: Events): Domain[][] {
+function domainsOf({ columns, probes }: Query, events: Events, rewrites: readonly Rewrite[]): Domain[][] {
+  // Of keys that are rewritten, only the names of events can be foreseen.
+  if (rewrites.length > 0) {
+    const names = events?.map(({ name }) => name);
+    const ofEvent = names?.map(rewriter(rewrites, names)).map((name) => [name]);
+    return [columns.map(({ name }) => (name === "event" && ofEvent) || [[ANY_TEXT]])];
+  }
   if (events) return events.map((event) => columns.map(({ expression }) => domainOf(expression, event)));
   const names = probes.map(({ text }) => text.split(/([*?]+)/).map((piece, i) => (i % 2 ? ANY_TEXT : piece)));
   return [columns.map(({ name }) => (name === "event" ? names : [[ANY_TEXT]]))];
 }
 
-const probePrefix = new RegExp(`^(?:${Object.keys(probeForms).join("|")}):`);
+const probePrefix = new RegExp(`^(?:(?:${Object.keys(probeForms).join("|")}):|(?:${groupNames.join("|")})$)`);
 
 /** How the parts of a key are written, where that is easy to get wrong. */
 function spellings(domains: readonly Domain[][]): string {
@@ -111,17 +120,22 @@ function advice(
 }
 
 /** The first of `globs` that can match no key, as an error. */
-export function findUncounted(globs: readonly KeyGlob[], query: Query, listed: Events): HitctlError | undefined {
+export function findUncounted(
+  globs: readonly KeyGlob[],
+  query: Query,
+  listed: Events,
+  rewrites: readonly Rewrite[] = [],
+): HitctlError | undefined {
   const { filter, columns } = query;
   const events = listed?.filter((event) => !filter || ifChecks(() => foregone(checkInteger(filter, event))) !== false);
-  const domains = domainsOf(query, events);
+  const domains = domainsOf(query, events, rewrites);
   const canMatch = (glob: string): boolean => {
     // A name or path could spell a probe, but it is far likelier that --by lacks the event.
     if (probePrefix.test(glob) && !columns.some(({ name }) => name === "event")) return false;
     const walker = new GlobWalker(glob);
     return domains.some((ofEvent) => walker.meets(ofEvent));
   };
-  const uncounted = globs.find(({ glob }) => !canMatch(glob));
+  const uncounted = globs.find((one) => !globsOf(one).some(canMatch));
   if (!uncounted) return undefined;
   return new HitctlError("USAGE", `${uncounted.origin}: nothing that this run counts can match '${uncounted.glob}'`, {
     hint: advice(uncounted.glob, query, events, canMatch, spellings(domains)),

@@ -1,130 +1,32 @@
-/** `run` and `stat` with gates: settle what to count, refuse what could never fail, run, and judge. */
+/** `run` and `stat` with gates: count as often as it takes, and judge. */
 import { constants } from "node:os";
+import { announce } from "../../common/announce.ts";
 import type { BackendChoice } from "../../counting/backend.ts";
-import { HitctlError } from "../../common/errors.ts";
-import type { EventInfo } from "../../query/event.ts";
-import type { Counting } from "../user-files/counting-fields.ts";
-import { withBaseline, withBudget } from "./counting.ts";
-import { findUncounted } from "./coverage.ts";
-import { caveatsOfAll, spreadRows, type SpreadRow } from "./spread.ts";
-import { checkLimits, type KeyGlob, type Limit } from "./limits.ts";
-import { judge, type Gates, type KeyTolerance, type Verdict } from "./verdict.ts";
-import { globMatcher } from "../../query/glob.ts";
-import { ownSpelling, parseProbe } from "../../query/probe.ts";
 import { keyIdentity } from "../../counting/cells.ts";
 import { countResult, type Arrangement, type CountResult } from "../../counting/result.ts";
-import type { WorkloadEnd } from "../../workload/workload.ts";
-import { localBackend } from "../../objects/backends.ts";
-import { tryBackends } from "../../objects/choice.ts";
-import type { Places } from "../user-files/places.ts";
-import { checkRun, type CheckedRun, requirementsOf, type RunRequest } from "../run/run.ts";
 import { endBySignal } from "../../workload/end.ts";
 import { inheritance } from "../../workload/inheritance.ts";
-import { registry } from "../../backends/registry.ts";
+import type { WorkloadEnd } from "../../workload/workload.ts";
+import type { CheckedRun } from "../run/run.ts";
+import type { CountOnce, GatedOutcome } from "./outcome.ts";
+import { platformChanges, thisPlatform } from "./platform.ts";
+import { rewriteRows } from "./rewrite.ts";
+import { caveatsOfAll, spreadRows, type SpreadRow } from "./spread.ts";
+import { judge, type Gates } from "./verdict.ts";
 
-export interface GateRequest {
-  counting: Counting;
-  limits: Limit[];
-  tolerances: KeyTolerance[];
-  budget?: string;
-  baseline?: string;
-  allowInexact: boolean;
-}
+export const MAX_RETRIES = 100;
 
-/** What `run` or `stat` answers when it has gates or --repeat. */
-export interface GatedOutcome {
-  /** Each key's median, before any --limit. */
-  result: Omit<CountResult, "rows"> & { rows: SpreadRow[] };
-  /** Of the last run; undefined where a target was counted. */
-  end: WorkloadEnd | undefined;
-  /** Only with --repeat, under which each row's value is its median. */
-  repeat?: { requested: number; runs: number };
-  /** A signal to hitctl that ended --repeat early, though every run succeeded. */
-  interruption?: WorkloadEnd;
-  /** Undefined when --repeat is all that was asked for. */
-  verdict?: Verdict;
-  seconds: number;
-}
-
-/** Keys spell events in hitctl's own way, so a glob in the spelling of perf or bpftrace is translated. */
-function withOwnSpelling<T extends KeyGlob>(gate: T, by: readonly string[]): T {
-  const parts = gate.glob.split(",");
-  if (parts.length !== by.length) return gate;
-  return { ...gate, glob: parts.map((part, i) => (by[i] === "event" ? ownSpelling(part) : part)).join(",") };
-}
-
-const eventIn = ({ glob }: KeyGlob, by: readonly string[]): string =>
-  (by.length === 1 ? [glob] : glob.split(","))[by.indexOf("event")] ?? "";
-
-/** Where no probe is given, a limit on functions or markers says what to count. Undefined leaves the usual default. */
-function probesOfLimits(limits: readonly Limit[], by: readonly string[]): string[] | undefined {
-  const events = new Set(limits.map((limit) => eventIn(limit, by)).filter((event) => event !== "*"));
-  const named = [...events].filter((event) => /^(?:uprobe|uretprobe|usdt):[^:*?]+:./.test(event));
-  return named.length === 0 ? undefined : [...named, ...(named.length < events.size ? ["syscall:*"] : [])];
-}
-
-/** Reads the files, and merges them with the flags. */
-export async function planGates(request: GateRequest): Promise<{ counting: Counting; gates: Gates; places: Places }> {
-  let { counting, limits, tolerances } = request;
-  let places: Places = [];
-  if (request.budget !== undefined) {
-    const budget = (await import("./files/read-budget.ts")).readBudget(request.budget);
-    counting = withBudget(counting, budget.counting, request.budget);
-    places = budget.places;
-    limits = [...budget.limits, ...limits];
-    tolerances = [...budget.tolerances, ...tolerances];
-  }
-  const { allowInexact, baseline: path } = request;
-  const baseline =
-    path === undefined ? undefined : { ...(await import("./files/read-baseline.ts")).readBaseline(path), path };
-  if (baseline) {
-    if (!baseline.exact && !allowInexact) {
-      throw new HitctlError("USAGE", `${path} was saved from an inexact run`, {
-        hint: "save it again from an exact one, or give --allow-inexact",
-      });
-    }
-    counting = withBaseline(counting, baseline.counting, baseline.path);
-    places = [...places, ...baseline.places];
-  }
-  const { by = ["event"] } = counting;
-  limits = limits.map((limit) => withOwnSpelling(limit, by));
-  tolerances = tolerances.map((tolerance) => withOwnSpelling(tolerance, by));
-  counting = { ...counting, probes: counting.probes ?? probesOfLimits(limits, by) };
-  checkLimits(limits, counting);
-  return { counting, places, gates: { limits, tolerances, baseline, allowInexact } };
-}
-
-/**
- * LTTng-UST tracepoints are known only once the command has run. So each limit's events are named as a probe of
- * their own: where another probe covers them that adds no hit, and the back end refuses it if it matched nothing.
- */
-function withLimitsAsProbes(request: CheckedRun, limits: readonly Limit[]): CheckedRun {
-  const { rule, shape, query } = request;
-  const covering = rule.probes.filter((probe) => !probe.includes("?")).map(globMatcher);
-  const added = limits
-    .map((limit) => eventIn(limit, shape.by))
-    .filter((event) => /^ust:[^:]+:[^:]+$/.test(event) && covering.some((covers) => covers(event)));
-  const fresh = [...new Set(added)].filter((probe) => !rule.probes.includes(probe));
-  return { ...request, query: { ...query, probes: [...query.probes, ...fresh.map(parseProbe)] } };
-}
-
-/** Refuses a limit or tolerance that no key of this run can match. Returns the request to run. */
-export async function checkCounted(gates: Gates, given: RunRequest, choice: BackendChoice): Promise<CheckedRun> {
-  const request = checkRun(given, choice);
-  const globs = [...gates.limits, ...gates.tolerances];
-  if (globs.length === 0) return request;
-  const { probes, directory, program, scope } = request.query;
-  const events = await tryBackends(choice, requirementsOf(request), async (name) => {
-    if (registry[name].learnsEventsLate) return undefined;
-    const backend = await localBackend(name);
-    const found: EventInfo[][] = [];
-    for (const probe of probes) found.push(await backend.list(probe, { directory, program, scope }));
-    // The run itself refuses a probe that matches nothing, and says so better.
-    return found.some(({ length }) => length === 0) ? undefined : found.flat();
-  });
-  const uncounted = findUncounted(globs, request.query, events);
-  if (uncounted) throw uncounted;
-  return withLimitsAsProbes(request, gates.limits);
+export interface GatedRun extends Pick<Arrangement, "sort"> {
+  request: CheckedRun;
+  backend: BackendChoice;
+  gates: Gates;
+  /** Whether there is anything to pass or fail. */
+  isJudged: boolean;
+  repeat: number | undefined;
+  retry: number | undefined;
+  explain: boolean;
+  /** Whether a run that passes becomes a baseline. */
+  saves: boolean;
 }
 
 function summarize(
@@ -145,15 +47,10 @@ function summarize(
   return { ...result, rows: Array.from(result.rows, ({ key = {} }) => spreads.get(keyIdentity(key)) as SpreadRow) };
 }
 
-export interface GatedRun extends Pick<Arrangement, "sort"> {
-  request: CheckedRun;
-  backend: BackendChoice;
-  gates: Gates | undefined;
-  repeat: number | undefined;
-}
+type Interrupted = () => WorkloadEnd | undefined;
 
 /** Returns a way to ask whether a signal has told hitctl to end. The command may have caught it and succeeded. */
-function watchForInterruption(): () => WorkloadEnd | undefined {
+function watchForInterruption(): Interrupted {
   let interruption: WorkloadEnd | undefined;
   for (const signal of ["SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM"] as const) {
     const number = constants.signals[signal];
@@ -163,30 +60,62 @@ function watchForInterruption(): () => WorkloadEnd | undefined {
   return () => interruption;
 }
 
-/** Counts a command to its `end`, or a target for some `seconds`. */
-export type CountOnce = (
-  request: CheckedRun,
-  backend: BackendChoice,
-) => Promise<{ result: CountResult; end?: WorkloadEnd; seconds?: number; isCutShort?: boolean }>;
+interface Attempt {
+  outcome: GatedOutcome;
+  runs: CountResult[];
+  /** Nothing failed or was cut short, but perhaps a gate. */
+  mayGoOn: boolean;
+}
 
 /** Repeating stops at the first run that fails or is interrupted. A short count is kept only if it is the first. */
-export async function runGated(run: GatedRun, count: CountOnce): Promise<GatedOutcome> {
+async function attempt(run: GatedRun, count: CountOnce, interrupted: Interrupted): Promise<Attempt> {
   const { request, gates, repeat: requested } = run;
-  const isRepeatedCommand = (requested ?? 1) > 1 && request.program !== undefined;
-  const interrupted = isRepeatedCommand ? watchForInterruption() : () => undefined;
+  const rewritten = (result: CountResult): CountResult =>
+    gates.rewrites.length === 0 ? result : { ...result, rows: rewriteRows(result.rows, gates.rewrites) };
   const began = performance.now();
   let last = await count(request, run.backend);
-  const runs: [CountResult, ...CountResult[]] = [last.result];
+  const mayGoOn = (): boolean => !last.end?.status && !last.isCutShort && !interrupted();
+  const runs: [CountResult, ...CountResult[]] = [rewritten(last.result)];
   let counted = last.seconds;
-  while (!last.end?.status && !last.isCutShort && !interrupted() && runs.length < (requested ?? 1)) {
+  while (mayGoOn() && runs.length < (requested ?? 1)) {
     last = await count(request, runs[0].backend);
     if (last.isCutShort) break;
-    runs.push(last.result);
+    runs.push(rewritten(last.result));
     counted &&= counted + (last.seconds ?? 0);
   }
   const seconds = counted ?? (performance.now() - began) / 1000;
   const result = summarize(runs, request, run.sort);
   const repeat = requested === undefined ? undefined : { requested, runs: runs.length };
-  const verdict = gates && judge(gates, runs, result);
-  return { result, end: last.end, repeat, interruption: interrupted(), verdict, seconds };
+  const verdict = run.isJudged ? judge(gates, runs, result) : undefined;
+  return { outcome: { result, end: last.end, repeat, verdict, seconds }, runs, mayGoOn: mayGoOn() };
+}
+
+/** The outcome is that of the last attempt. */
+export async function runGated(run: GatedRun, count: CountOnce): Promise<GatedOutcome> {
+  const { request, gates, repeat = 1, retry = 0, explain, saves } = run;
+  const mayRunAgain = (repeat > 1 || retry > 0 || explain) && request.program !== undefined;
+  const interrupted = mayRunAgain ? watchForInterruption() : () => undefined;
+  const attempts: NonNullable<GatedOutcome["attempts"]> = [];
+  let last: Attempt;
+  for (;;) {
+    last = await attempt(run, count, interrupted);
+    const { result, verdict, end } = last.outcome;
+    if (verdict) attempts.push({ exact: result.exact, total: result.total, end, verdict });
+    if (verdict?.passed !== false || !last.mayGoOn || attempts.length > retry) break;
+    announce(`the gate failed; attempt ${attempts.length + 1} of ${retry + 1} follows`);
+  }
+  const { outcome, runs, mayGoOn } = last;
+  const hasFailed = outcome.verdict?.passed === false;
+  if (run.retry !== undefined) outcome.attempts = attempts;
+  if (hasFailed && gates.baseline?.platform)
+    outcome.platformChanges = platformChanges(gates.baseline.platform, thisPlatform());
+  if (saves && !hasFailed && runs.length > 1)
+    outcome.unsteady = (await import("./unsteady.ts")).findUnsteady(runs, gates);
+  if (explain && mayGoOn && (hasFailed || saves)) {
+    const { explainFailures, sourcesToSave } = await import("./explain/explain.ts");
+    const recount = { ...run, count, outcome, isInterrupted: () => interrupted() !== undefined };
+    if (hasFailed) outcome.explanation = await explainFailures(recount);
+    else outcome.sources = await sourcesToSave(recount);
+  }
+  return { ...outcome, interruption: interrupted() };
 }

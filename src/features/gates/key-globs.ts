@@ -1,9 +1,23 @@
-/** Which of a run's rows a limit's glob is about. */
+/** Which keys and rows the glob of a limit, tolerance or ignore is about. */
 import type { Key, Row } from "../../counting/counter.ts";
 import type { CountResult } from "../../counting/result.ts";
 import { domainOf, isPartial, keyText } from "../../counting/selection.ts";
 import { ANY_TEXT, GlobWalker } from "../../query/glob-walker.ts";
-import { globMatcher, hasWildcard } from "../../query/glob.ts";
+import { anyGlobMatcher, hasWildcard } from "../../query/glob.ts";
+import type { KeyGlob } from "./limits.ts";
+
+type Globs = Omit<KeyGlob, "origin">;
+
+export const globsOf = ({ glob, alternatives = [glob] }: Globs): readonly string[] => alternatives;
+
+/** The part of a glob that stands for the event. */
+export const eventIn = (glob: string, by: readonly string[]): string =>
+  (by.length === 1 ? [glob] : glob.split(","))[by.indexOf("event")] ?? "";
+
+export function keyMatcher(globs: Globs): (key: Key) => boolean {
+  const matches = anyGlobMatcher(globsOf(globs));
+  return (key) => matches(keyText(key));
+}
 
 /**
  * Tests whether a key might match `glob` if it had been read whole. With `namesUnknown`, the tracer has put calls that
@@ -21,6 +35,8 @@ function undecidedBy(glob: string): (key: Key, namesUnknown: boolean) => boolean
   };
 }
 
+export type JudgedRun = Pick<CountResult, "rows" | "caveats">;
+
 export interface Matches {
   matching: Row[];
   /** Their keys were unreadable, cut or unnamed, and might have matched. */
@@ -28,16 +44,16 @@ export interface Matches {
 }
 
 /** Rows that are 0 are left out. */
-export function rowMatcher(glob: string): (run: CountResult) => Matches {
-  const [matches, mayMatch] = [globMatcher(glob), undecidedBy(glob)];
+export function rowMatcher(globs: Globs): (run: JudgedRun) => Matches {
+  const [matches, doubts] = [keyMatcher(globs), globsOf(globs).map(undecidedBy)];
   return ({ rows, caveats }) => {
     const namesUnknown = caveats.some(({ code }) => code === "names_unknown");
     const found: Matches = { matching: [], doubtful: [] };
     for (const row of rows) {
       const { key = {}, value } = row;
       if (value === 0n) continue;
-      if (matches(keyText(key))) found.matching.push(row);
-      else if (mayMatch(key, namesUnknown)) found.doubtful.push(row);
+      if (matches(key)) found.matching.push(row);
+      else if (doubts.some((mayMatch) => mayMatch(key, namesUnknown))) found.doubtful.push(row);
     }
     return found;
   };

@@ -8,6 +8,8 @@ import type { Counting } from "../user-files/counting-fields.ts";
 
 export interface KeyGlob {
   glob: string;
+  /** The plain globs that it stands for: several, if it names a group. */
+  alternatives?: readonly string[];
   /** The flag, or the file and line, that it came from. */
   origin: string;
 }

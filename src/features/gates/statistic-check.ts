@@ -1,6 +1,5 @@
 /** Judging a limit on a statistic, of the hits of all the rows that its glob matches. */
 import type { Row } from "../../counting/counter.ts";
-import type { CountResult } from "../../counting/result.ts";
 import {
   bucketOf,
   distributionOf,
@@ -10,7 +9,7 @@ import {
   upperBound,
   type Distribution,
 } from "../../counting/statistics.ts";
-import { rowMatcher, type Matches } from "./key-globs.ts";
+import { rowMatcher, type JudgedRun, type Matches } from "./key-globs.ts";
 import type { CheckResult, Limit } from "./limits.ts";
 
 export type StatisticLimit = Limit & { statistic: string };
@@ -104,7 +103,7 @@ const severities: CheckResult[] = ["pass", "undecided", "fail"];
 /** The limit must hold in every one of `runs`, so the check is that of the worst. */
 export function checkStatistic(
   limit: StatisticLimit,
-  runs: readonly CountResult[],
+  runs: readonly JudgedRun[],
   strictness: Strictness,
 ): StatisticCheck {
   const isWorse = (one: StatisticCheck, other: StatisticCheck): boolean =>
@@ -112,7 +111,7 @@ export function checkStatistic(
       ? one.value !== null && other.value !== null && isBeyond(limit, one.value, other.value)
       : severities.indexOf(one.result) > severities.indexOf(other.result);
   return runs
-    .map(rowMatcher(limit.glob))
+    .map(rowMatcher(limit))
     .map((matches) => checkRun(limit, matches, strictness))
     .reduce((worst, check) => (isWorse(check, worst) ? check : worst));
 }

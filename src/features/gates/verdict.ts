@@ -3,25 +3,17 @@ import { caveatCodes, type Caveat } from "../../counting/caveats.ts";
 import { keyIdentity } from "../../counting/cells.ts";
 import type { Key, Row } from "../../counting/counter.ts";
 import { ascending } from "../../counting/row-order.ts";
-import { globMatcher, hasWildcard } from "../../query/glob.ts";
-import type { CountResult } from "../../counting/result.ts";
-import { NO_TOLERANCE, type Tolerance } from "./amounts.ts";
+import { magnitude, slackOf, type Tolerance } from "./amounts.ts";
 import type { Baseline } from "./baseline.ts";
 import type { Spread } from "./spread.ts";
-import { rowMatcher } from "./key-globs.ts";
-import type { CheckResult, KeyGlob, Limit } from "./limits.ts";
+import { rowMatcher, type JudgedRun } from "./key-globs.ts";
+import type { CheckResult, Limit } from "./limits.ts";
+import { ignoredBy, toleranceFinder, type NoiseRules } from "./noise.ts";
 import { checkStatistic, type StatisticCheck } from "./statistic-check.ts";
 import type { Signed } from "../../output/json-members.ts";
-import { keyText } from "../../counting/selection.ts";
 
-export interface KeyTolerance extends KeyGlob {
-  amount: Tolerance;
-}
-
-export interface Gates {
+export interface Gates extends NoiseRules {
   limits: Limit[];
-  /** Where two globs are equally specific, the later one wins. */
-  tolerances: KeyTolerance[];
   baseline?: Baseline & { path: string };
   allowInexact: boolean;
 }
@@ -47,6 +39,8 @@ export interface KeyCheck {
   /** The most that passes; null if anything does. */
   allowed: Signed | null;
   result: CheckResult;
+  /** An ignored key passes. */
+  isIgnored: boolean;
 }
 
 export interface Verdict {
@@ -54,6 +48,8 @@ export interface Verdict {
   exactness: { passed: boolean; faults: Caveat[] };
   limits: (LimitCheck | StatisticCheck)[];
   baseline?: { path: string; keys: KeyCheck[] };
+  /** The globs of the keys that were not judged. */
+  ignored: string[];
 }
 
 const sumOf = (rows: readonly Row[]): bigint => rows.reduce((sum, { value }) => sum + value, 0n);
@@ -61,12 +57,12 @@ const sumOf = (rows: readonly Row[]): bigint => rows.reduce((sum, { value }) => 
 /** With `isInDoubt` hits may be missing, which settles nothing but a max that is exceeded already. */
 function checkLimit(
   limit: Omit<Limit, "statistic">,
-  runs: readonly CountResult[],
+  runs: readonly JudgedRun[],
   allowInexact: boolean,
   isInDoubt: boolean,
 ): LimitCheck {
   const direction = limit.kind === "max" ? 1n : -1n;
-  const sums = runs.map(rowMatcher(limit.glob)).map(({ matching, doubtful }) => {
+  const sums = runs.map(rowMatcher(limit)).map(({ matching, doubtful }) => {
     const undecided = sumOf(doubtful.filter(({ value }) => value * direction > 0n));
     return { value: sumOf(matching), matched: matching.length, undecided };
   });
@@ -78,22 +74,10 @@ function checkLimit(
   return { ...limit, ...worst, result: fails ? "fail" : isInDoubt || excess(worst) > 0n ? "undecided" : "pass" };
 }
 
-/** A whole key is more specific than any glob, and a glob with more plain characters than one with fewer. */
-function toleranceFinder(tolerances: readonly KeyTolerance[]): (key: Key) => Tolerance {
-  const specificity = ({ glob }: KeyGlob): number =>
-    hasWildcard(glob) ? glob.replace(/(?<!\\)[*?]/g, "").length : Number.MAX_SAFE_INTEGER;
-  const ranked = tolerances
-    .toSorted((a, b) => specificity(a) - specificity(b))
-    .map(({ glob, amount }) => ({ matches: globMatcher(glob), amount }));
-  return (key) => ranked.findLast(({ matches }) => matches(keyText(key)))?.amount ?? NO_TOLERANCE;
-}
-
-const magnitude = (value: bigint): bigint => (value < 0n ? -value : value);
-
 /** A new run exceeds the max of N earlier ones with odds of 1 in N + 1, so their spread is added on top of that max. */
 function allowance({ value, min, max }: KeyCheck["before"], tolerance: Tolerance): bigint | null {
-  if (tolerance === "any") return null;
-  return max + (max - min) + (magnitude(value) * tolerance.millionths) / 1_000_000n + tolerance.count;
+  const slack = slackOf(value, tolerance);
+  return slack === null ? null : max + (max - min) + slack;
 }
 
 function changeOf({ min, max }: KeyCheck["before"], value: bigint): KeyCheck["change"] {
@@ -103,18 +87,19 @@ function changeOf({ min, max }: KeyCheck["before"], value: bigint): KeyCheck["ch
   return value > max ? "rose" : "fell";
 }
 
-/** Failures first, then by kind of change, largest first. */
+/** Failures first and ignored keys last, then by kind of change, largest first. */
 function compareKeys(
   baseline: Baseline,
   rows: readonly Spread[],
-  tolerances: readonly KeyTolerance[],
+  { tolerances, ignores }: NoiseRules,
   isInDoubt: boolean,
 ): KeyCheck[] {
-  const toleranceOf = toleranceFinder(tolerances);
+  const [toleranceOf, ignoresKey] = [toleranceFinder(tolerances), ignoredBy(ignores)];
   const check = (key: Key, before: KeyCheck["before"], value: bigint): KeyCheck => {
-    const allowed = allowance(before, toleranceOf(key));
+    const isIgnored = ignoresKey(key);
+    const allowed = isIgnored ? null : allowance(before, toleranceOf(key));
     const result = allowed === null ? "pass" : value > allowed ? "fail" : isInDoubt ? "undecided" : "pass";
-    return { key, change: changeOf(before, value), before, value, allowed, result };
+    return { key, change: changeOf(before, value), before, value, allowed, result, isIgnored };
   };
   const unseen = new Map(baseline.rows.map((row) => [keyIdentity(row.key), row]));
   const checks: KeyCheck[] = [];
@@ -128,17 +113,25 @@ function compareKeys(
   return checks.sort(
     (a, b) =>
       Number(b.result === "fail") - Number(a.result === "fail") ||
+      Number(a.isIgnored) - Number(b.isIgnored) ||
       changeKinds.indexOf(a.change) - changeKinds.indexOf(b.change) ||
       ascending(size(b), size(a)),
   );
 }
 
-/** Limits must hold in every one of `runs`. The baseline is compared with `summary`, their medians. */
+/** Limits must hold in every one of `allRuns`. The baseline is compared with `summary`, their medians. */
 export function judge(
-  { limits, tolerances, baseline, allowInexact }: Gates,
-  runs: readonly CountResult[],
+  gates: Gates,
+  allRuns: readonly JudgedRun[],
   summary: { rows: readonly Spread[]; caveats: readonly Caveat[] },
 ): Verdict {
+  const { limits, ignores, baseline, allowInexact } = gates;
+  const isIgnored = ignoredBy(ignores);
+  const judged = (run: JudgedRun): JudgedRun => ({
+    ...run,
+    rows: [...run.rows].filter(({ key = {} }) => !isIgnored(key)),
+  });
+  const runs = ignores.length === 0 ? allRuns : allRuns.map(judged);
   const faults = summary.caveats.filter(({ code }) => caveatCodes[code].inexact);
   const exactness = { passed: allowInexact || faults.length === 0, faults };
   const isInDoubt = !exactness.passed;
@@ -147,7 +140,13 @@ export function judge(
       ? checkLimit(limit, runs, allowInexact, isInDoubt)
       : checkStatistic({ ...limit, statistic }, runs, { allowInexact, isInDoubt }),
   );
-  const keys = baseline ? compareKeys(baseline, summary.rows, tolerances, isInDoubt) : [];
+  const keys = baseline ? compareKeys(baseline, summary.rows, gates, isInDoubt) : [];
   const passed = !isInDoubt && [...limitChecks, ...keys].every(({ result }) => result === "pass");
-  return { passed, exactness, limits: limitChecks, baseline: baseline && { path: baseline.path, keys } };
+  return {
+    passed,
+    exactness,
+    limits: limitChecks,
+    baseline: baseline && { path: baseline.path, keys },
+    ignored: ignores.map(({ glob }) => glob),
+  };
 }

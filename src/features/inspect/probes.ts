@@ -51,8 +51,9 @@ function nothingMatches(glob: string, known: readonly ListedEvent[]): HitctlErro
   return new HitctlError("NO_SUCH_PROBE", `nothing matches ${glob}`, { hint: `${didYouMean(names)}try a wider glob` });
 }
 
-/** `glob` is a probe, a kind alone, or a glob that is tried on whole names and on their last parts. */
-export async function listEvents(glob: string, choice: BackendChoice, options: ListOptions): Promise<ListedEvent[]> {
+/** `given` is a probe, a group, a kind alone, or a glob that is tried on whole names and on their last parts. */
+export async function listEvents(given: string, choice: BackendChoice, options: ListOptions): Promise<ListedEvent[]> {
+  const glob = given.startsWith("@") ? `syscall:${given}` : given;
   const [first = ""] = glob.split(":", 1);
   const isKindAlone = Object.hasOwn(probeForms, first) && glob.length <= first.length + 1;
   if (isKindAlone || (glob.includes(":") && !hasWildcard(first))) {

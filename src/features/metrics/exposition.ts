@@ -39,9 +39,9 @@ export function* metric(name: string, help: string, series: Iterable<Series>): I
 /** hitctl's own labels, those that Prometheus adds, and those that it reserves for histograms and summaries. */
 const reservedLabels = ["counter", "backend", "on_cpu", "job", "instance", "le", "quantile"];
 
-/** A label name for each column: `log2(count)` is `log2_count`. No two are the same. */
-function labelNames(columns: readonly string[]): string[] {
-  const taken = new Set(reservedLabels);
+/** A label name for each column: `log2(count)` is `log2_count`. No two are the same, nor like one in `common`. */
+function labelNames(columns: readonly string[], common: string): string[] {
+  const taken = new Set([...reservedLabels, ...(common.match(/\w+(?==")/g) ?? [])]);
   return columns.map((expression) => {
     const snakeCase = expression.replace(/([a-z])([A-Z])/g, "$1_$2").toLowerCase();
     let name = (snakeCase.match(/[a-z\d]+/g) ?? []).join("_");
@@ -52,9 +52,15 @@ function labelNames(columns: readonly string[]): string[] {
 }
 
 /** Gives a row's labels: `common`, and then one for each part of its key or index. */
-export function rowLabeller({ columns }: CountResult, common: string): (row: Row) => string {
-  const names = labelNames(columns.map(({ name }) => name));
-  return ({ key, index, cpu }: Row): string => {
+export function rowLabeller(
+  { columns }: { columns: readonly { name: string }[] },
+  common: string,
+): (row: Pick<Row, "key" | "index" | "cpu">) => string {
+  const names = labelNames(
+    columns.map(({ name }) => name),
+    common,
+  );
+  return ({ key, index, cpu }): string => {
     let text = common;
     columns.forEach(({ name }, i) => {
       const value = key ? key[name] : index?.[i];

@@ -46,12 +46,16 @@ function* countMetrics(results: readonly Labelled<CountResult>[], prefix: string
 export const counterMetrics = (name: string, result: CountResult): Iterable<string> =>
   countMetrics([{ common: labels({ counter: name, backend: result.backend }), ...result }], "hitctl_", "_total");
 
+/** `name` is that of `--name`. */
+export const runLabels = ({ backend }: CountResult, name: string | undefined): string =>
+  labels({ backend, run_name: name });
+
 /** For `run`, which has an `end`, and `stat`. Their counts are final and so are gauges. */
 export function* runMetrics(
   result: CountResult,
-  { end, seconds = 0 }: { end?: WorkloadEnd; seconds?: number },
+  { end, seconds = 0, name }: { end?: WorkloadEnd; seconds?: number; name?: string },
 ): Iterable<string> {
-  const common = labels({ backend: result.backend });
+  const common = runLabels(result, name);
   yield* countMetrics([{ common, ...result }], "hitctl_run_", "");
   if (end) yield* metric("hitctl_run_exit_status", "The exit status of the command.", [[common, end.status]]);
   else yield* metric("hitctl_run_elapsed_seconds", "How long the target was counted.", [[common, seconds]]);

@@ -1,4 +1,5 @@
 /** Notices about expressions that are valid, but may not mean what the user thinks. */
+import { shellWord } from "../../common/text.ts";
 import { HitctlError } from "../../common/errors.ts";
 import { integerType, type EventField, type EventInfo } from "../event.ts";
 import { checkInteger } from "./check.ts";
@@ -39,8 +40,6 @@ function mayPass({ source, root }: Expression, ret: bigint): boolean {
   });
 }
 
-const shellQuoted = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
-
 /** For a sum of `ret` that mixes failures with successes. A filter that picks the failures alone is deliberate. */
 export function errorSumNotices(sum: Expression | undefined, filter: Expression | undefined): string[] {
   const summed = sum?.source.replaceAll(/\s/g, "") ?? "";
@@ -49,6 +48,6 @@ export function errorSumNotices(sum: Expression | undefined, filter: Expression 
   if (!passesSome([-1n, -2n, -11n]) || !passesSome([1n, 4096n])) return [];
   const cure = filter ? `(${filter.source}) && ${summed} >= 0` : `${summed} >= 0`;
   return [
-    `--sum ${summed} also adds the negative error number of each call that fails; --filter ${shellQuoted(cure)} leaves those out`,
+    `--sum ${summed} also adds the negative error number of each call that fails; --filter ${shellWord(cure)} leaves those out`,
   ];
 }

@@ -25,6 +25,17 @@ export function lengthBeside<Field extends EventField>(
   return field?.type.kind === "integer" ? { op: "field", field, type: field.type } : undefined;
 }
 
+const pathArguments = /^(?:filename|pathname|path|oldname)$/;
+const descriptorArguments = /^(?:fd|out_fd|fd_out|fdout)$/;
+
+/** What `$ctx.path` stands for on this event: a system call's path argument, else its descriptor's path, else "". */
+export function pathSourceOf({ name: event, args }: EventInfo): string {
+  const fields = /^syscall(?:-exit)?:/.test(event) ? args : [];
+  const path = fields.find(({ name, type }) => pathArguments.test(name) && type.kind === "string");
+  const descriptor = fields.find(({ name }) => descriptorArguments.test(name));
+  return path?.name ?? (descriptor ? `path(${descriptor.name})` : '""');
+}
+
 /** At such a return the descriptor has gone, and another thread may have been given its number. */
 export const hasClosed = ({ name, shortName }: EventInfo): boolean =>
   name.startsWith("syscall-exit:") && (shortName === "close" || shortName === "close_range");

@@ -3,13 +3,16 @@ import { didYouMean, nearNames } from "../../common/suggest.ts";
 import { textFromBytes } from "../../common/text.ts";
 import type { EventField, EventInfo } from "../event.ts";
 import { matchParts, type GlobPart } from "../glob.ts";
+import { eventsOfGroup } from "../syscall-groups.ts";
 import { parseTime } from "../value.ts";
 import { arithmetic, calculate, holds } from "./arithmetic.ts";
+import { pathSourceOf } from "./call-facts.ts";
 import { addressOf, checkCall, type Checking } from "./functions.ts";
 import { rejectAlwaysFalse, rejectEmptyMask, rejectNeverNegative } from "./lint.ts";
 import { checkMember } from "./members.ts";
 import { matchName } from "./name-match.ts";
 import { fieldNamed, resolveName } from "./names.ts";
+import { parseExpression } from "./parse.ts";
 import { expressionError, type Arithmetic, type Comparison, type Expression, type Node } from "./syntax.ts";
 import { bitAnd, conditionType, constant, isInteger, type IntegerTerm, type StringTerm, type Term } from "./typed.ts";
 
@@ -61,6 +64,7 @@ class Checker<Field extends EventField> implements Checking<Field> {
   }
 
   private name(node: Node & { kind: "name" }): Term<Field> {
+    if (node.name === "$ctx.path") return checkValue(parseExpression(pathSourceOf(this.event)), this.event);
     const term = resolveName(this.source, node, this.event);
     if (term.op !== "stack" || node === this.column) return term;
     const hint = "give it to --by or --capture, and pick from the result with jq, or with --key on a named counter";
@@ -153,7 +157,12 @@ class Checker<Field extends EventField> implements Checking<Field> {
   }
 
   private match(subject: StringTerm<Field>, literal: Literal): IntegerTerm<Field> {
-    if (subject.op === "text") return constant(matchParts(literal.parts, Buffer.from(subject.value)) ? 1n : 0n);
+    if (subject.op === "text") {
+      const group = subject.value === this.event.name ? eventsOfGroup(literalText(literal.parts)) : undefined;
+      return constant(
+        (group?.includes(subject.value) ?? matchParts(literal.parts, Buffer.from(subject.value))) ? 1n : 0n,
+      );
+    }
     if (subject.op !== "name") return { op: "match", subject, glob: literal.parts, type: conditionType };
     const { operand, naming } = subject;
     const test = matchName(operand, naming, literal.parts);

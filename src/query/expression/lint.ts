@@ -8,8 +8,9 @@ import { contextNamed } from "./names.ts";
 import { expressionError, type Comparison, type Node } from "./syntax.ts";
 import type { IntegerTerm } from "./typed.ts";
 
-/** Whether some name that starts with a probe's kind could match. */
+/** Whether it is a group, or some name that starts with a probe's kind could match. */
 function couldMatchEvent(glob: readonly GlobPart[]): boolean {
+  if (glob[0] === "@".charCodeAt(0)) return true;
   const star = glob.indexOf("*");
   return Object.keys(probeForms).some((kind) => {
     const start = Buffer.from(`${kind}:`);

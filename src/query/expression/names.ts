@@ -77,7 +77,8 @@ function missingField(source: string, node: Node & { name: string }, event: Even
       );
   const hint =
     `${advice}${fields.length > 0 ? `its fields are ${fields.join(", ")}` : "it has no fields"}; ` +
-    `every event has event, ${contexts.join(", ")}`;
+    `every event has event, ${contexts.join(", ")}` +
+    (/^(?:fd|path|filename|pathname)$/.test(node.name) ? "; $ctx.path is the file of any system call" : "");
   return expressionError(source, node, `${event.name} has no field '${node.name}'`, hint);
 }
 

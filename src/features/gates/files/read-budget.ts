@@ -1,17 +1,16 @@
-import { parseTolerance } from "../amounts.ts";
 import { HITS, parseBound, parseStatisticBound, type Limit } from "../limits.ts";
-import type { KeyTolerance } from "../verdict.ts";
+import type { NoiseRules } from "../noise.ts";
 import { countingFields, countingIn, placesIn, type Counting } from "../../user-files/counting-fields.ts";
 import { openDocument, type Entry } from "../../user-files/entry.ts";
 import type { Places } from "../../user-files/places.ts";
+import { noiseFields, rulesIn } from "./noise-fields.ts";
 
 const BUDGET_VERSION = 1;
 
-export interface Budget {
+export interface Budget extends NoiseRules {
   counting: Counting;
   places: Places;
   limits: Limit[];
-  tolerances: KeyTolerance[];
 }
 
 /** A glob has one bound, written as in a flag, or a bound for each of several statistics. */
@@ -28,20 +27,14 @@ function boundsIn(entry: Entry): Omit<Limit, "kind" | "glob">[] {
 const limitsIn = (kind: Limit["kind"], entry: Entry | undefined): Limit[] =>
   [...(entry?.members() ?? [])].flatMap(([glob, value]) => boundsIn(value).map((bound) => ({ kind, glob, ...bound })));
 
-function tolerancesIn(entry: Entry | undefined): KeyTolerance[] {
-  if (!entry) return [];
-  const members: [string, Entry][] = entry.isScalar && !entry.isNull ? [["*", entry]] : [...entry.members()];
-  return members.map(([glob, value]) => ({ glob, amount: value.parse(parseTolerance), origin: value.place }));
-}
-
 export function readBudget(path: string): Budget {
   const top = openDocument(path, "budget", BUDGET_VERSION);
   if (top.members().has("rows")) throw top.error("this is a baseline, not a budget", "give it to --baseline");
-  const fields = top.fields(["version", ...countingFields, "max", "min", "tolerance"]);
+  const fields = top.fields(["version", ...countingFields, "max", "min", ...noiseFields]);
   return {
     counting: countingIn(fields),
     places: placesIn(fields),
     limits: [...limitsIn("max", fields.max), ...limitsIn("min", fields.min)],
-    tolerances: tolerancesIn(fields.tolerance),
+    ...rulesIn(fields),
   };
 }

@@ -1,30 +1,27 @@
 /** The report of `run` or `stat` with gates or --repeat. */
-import { labels, metric, type Series } from "../../metrics/exposition.ts";
-import type { GatedOutcome } from "../gates.ts";
-import type { SpreadRow, Spread } from "../spread.ts";
-import type { CheckResult } from "../limits.ts";
-import type { StatisticCheck } from "../statistic-check.ts";
-import type { KeyCheck, LimitCheck, Verdict } from "../verdict.ts";
-import { checkColumns, statisticJson, statisticText, type StatisticJson } from "./statistics.ts";
-import { plural } from "../../../common/text.ts";
+import { plural, shellWord } from "../../../common/text.ts";
+import { statsOf } from "../../../counting/counter.ts";
+import { keyText } from "../../../counting/selection.ts";
 import {
-  countsJson,
+  countsReport,
   countsSummary,
   countsTable,
   rowJson,
-  type CountsJson,
   type CellJson,
+  type CountsJson,
 } from "../../../output/counts.ts";
-import { baselineSummary, changeCounts, endText, failureTexts } from "./wording.ts";
 import { keyMembers, type KeyJson } from "../../../output/json.ts";
-import { markdownTable, markdownText } from "../../../output/markdown.ts";
+import { workloadJson, type WorkloadJson } from "../../../output/json-members.ts";
 import { caveatLine } from "../../../output/print.ts";
-import { runMetrics } from "../../metrics/prometheus.ts";
-import { table, type Column, type Format, type Report, type Table, memberColumns } from "../../../output/report.ts";
-import { type Signed, type WorkloadJson, workloadJson } from "../../../output/json-members.ts";
-import type { CaveatCode } from "../../../counting/caveats.ts";
-import { statsOf } from "../../../counting/counter.ts";
-import { keyText } from "../../../counting/selection.ts";
+import type { Column, Format, Report, Table } from "../../../output/report.ts";
+import { runLabels, runMetrics } from "../../metrics/prometheus.ts";
+import type { GatedOutcome } from "../outcome.ts";
+import type { Spread, SpreadRow } from "../spread.ts";
+import type { Unsteady } from "../unsteady.ts";
+import { explanationSummary } from "./explanation.ts";
+import { judgementJson, type JudgementJson } from "./verdict-json.ts";
+import { markdownSummary, verdictMetrics, verdictTables } from "./verdict-views.ts";
+import { endText, judgementLines, verdictSummary } from "./wording.ts";
 
 /** What became of --save-baseline. */
 export interface Saving {
@@ -33,66 +30,31 @@ export interface Saving {
 }
 
 export type SpreadJson = Partial<Pick<Spread, "min" | "max">>;
-type ResultJson = { passed: boolean; result: CheckResult };
-type BoundJson = Pick<LimitCheck, "kind" | "glob" | "matched" | "undecided"> & { limit: Signed } & ResultJson;
-type LimitJson = BoundJson & (Pick<LimitCheck, "value"> | StatisticJson);
-type ChangeJson = KeyJson &
-  Pick<KeyCheck, "change" | "value" | "allowed"> & { baseline: KeyCheck["before"] } & ResultJson;
 
-interface VerdictJson {
-  /** The command succeeded, and every check held. */
-  passed: boolean;
-  /** `caveats` has the codes that make the result inexact. */
-  exactness: { passed: boolean; caveats: CaveatCode[] };
-  limits: LimitJson[];
-  baseline?: { path: string; changes: ChangeJson[] } & Record<KeyCheck["change"], number>;
+interface SavingJson extends Saving {
+  /** After `--repeat`: the judged keys whose counts differed between the runs, and the flags that would cover them. */
+  unsteady?: (KeyJson & Omit<Spread, "key">)[];
+  flags?: string[];
 }
 
-export interface GatedJson extends CountsJson<CellJson & SpreadJson>, Pick<GatedOutcome, "repeat"> {
+export interface GatedJson
+  extends CountsJson<CellJson & SpreadJson>, Pick<GatedOutcome, "repeat" | "name">, JudgementJson {
   workload?: WorkloadJson;
-  gate?: VerdictJson;
-  save_baseline?: Saving;
+  save_baseline?: SavingJson;
 }
 
-const changed = ({ baseline }: Verdict): KeyCheck[] =>
-  (baseline?.keys ?? []).filter(({ change }) => change !== "unchanged");
-
-/** A command that broke off early meets any max, and a pipe to jq hides its exit status. */
-const hasPassed = ({ end, interruption }: GatedOutcome, { passed }: Verdict): boolean =>
-  passed && !(interruption ?? end)?.status;
-
-const resultJson = (result: CheckResult): ResultJson => ({ passed: result === "pass", result });
-
-function limitJson(check: LimitCheck | StatisticCheck): LimitJson {
-  const { kind, glob, bound, matched, undecided, result } = check;
-  const found = check.statistic === undefined ? { value: check.value } : statisticJson(check);
-  return { kind, glob, limit: bound, ...found, matched, undecided, ...resultJson(result) };
-}
-
-function changeJson({ key, change, before: { value: was, min, max }, value, allowed, result }: KeyCheck): ChangeJson {
-  return { ...keyMembers(key), change, baseline: { value: was, min, max }, value, allowed, ...resultJson(result) };
-}
-
-function verdictJson(outcome: GatedOutcome, verdict: Verdict): VerdictJson {
-  const { exactness, limits, baseline } = verdict;
-  const changes = changed(verdict).map(changeJson);
-  return {
-    passed: hasPassed(outcome, verdict),
-    exactness: { passed: exactness.passed, caveats: exactness.faults.map(({ code }) => code) },
-    limits: limits.map(limitJson),
-    baseline: baseline && { path: baseline.path, ...changeCounts(baseline.keys), changes },
-  };
-}
+const MAX_LISTED_UNSTEADY = 8;
 
 function outcomeJson(outcome: GatedOutcome, saving: Saving | undefined): GatedJson {
-  const { result, end, repeat, verdict } = outcome;
+  const { result, end, repeat, unsteady } = outcome;
+  const keys = unsteady?.keys.map(({ key, value, min, max }) => ({ ...keyMembers(key), value, min, max }));
   return {
-    ...countsJson(result),
+    ...countsReport(result).json(),
     ...(repeat && { rows: result.rows.map(rowJson) }),
     workload: end && workloadJson(end),
     repeat,
-    gate: verdict && verdictJson(outcome, verdict),
-    save_baseline: saving,
+    ...judgementJson(outcome),
+    save_baseline: saving && { ...saving, unsteady: keys, flags: unsteady?.flags },
   };
 }
 
@@ -106,113 +68,55 @@ const spreadColumns = (suffix: string): Column<SpreadRow>[] => [
 const spreadTable = ({ result, repeat }: GatedOutcome): Table =>
   countsTable(result, repeat ? spreadColumns(statsOf(result.shape) ? "_hits" : "") : []);
 
-const resultColumn = {
-  title: "result",
-  value: ({ result }: { result: CheckResult }) => (result === "fail" ? "FAIL" : result),
-};
-
-const countColumns: Column<LimitCheck>[] = [
-  { title: "limit", kind: "count", value: ({ bound }) => bound },
-  ...memberColumns({ value: "count", matched: "count" }),
-];
-
-const limitsTable = <Check extends LimitCheck | StatisticCheck>(limits: Check[], columns: Column<Check>[]): Table =>
-  table(limits, [
-    resultColumn,
-    { title: "keys", value: ({ glob }) => glob },
-    { title: "gate", value: ({ kind }) => kind },
-    ...columns,
-    ...(limits.some(({ undecided }) => undecided !== 0n) ? memberColumns({ undecided: "count" }) : []),
-  ]);
-
-function differenceText({ before, value }: KeyCheck): string {
-  const difference = value - before.value;
-  const sign = difference > 0n ? "+" : "";
-  const percent = ((100 * Number(difference)) / Math.abs(Number(before.value))).toFixed(1);
-  return `${sign}${difference}${before.value === 0n ? "" : ` (${sign}${percent}%)`}`;
-}
-
-const changesTable = (keys: readonly KeyCheck[]): Table =>
-  table(keys, [
-    resultColumn,
-    { title: "key", value: ({ key }) => keyText(key) },
-    { title: "change", value: ({ change }) => change },
-    { title: "baseline", kind: "count", value: ({ before }) => before.value },
-    { title: "value", kind: "count", value: ({ value }) => value },
-    { title: "difference", kind: "number", value: differenceText },
-    { title: "allowed", kind: "count", value: ({ allowed }) => allowed ?? "any" },
-  ]);
-
-function verdictTables(verdict: Verdict | undefined): Table[] {
-  if (!verdict) return [];
-  const counts = verdict.limits.filter((check) => check.statistic === undefined);
-  const statistics = verdict.limits.filter((check) => check.statistic !== undefined);
-  const tables = [limitsTable(counts, countColumns), limitsTable(statistics, checkColumns)];
-  return [...tables, changesTable(changed(verdict))].filter(({ rowCount }) => rowCount > 0);
-}
-
-function summaryLines({ result, repeat, verdict }: GatedOutcome): string[] {
+function summaryLines({ result, repeat, verdict, explanation }: GatedOutcome): string[] {
   const medians = repeat ? `; each value is the median of ${plural(repeat.runs, "run")}` : "";
   const pooled = repeat && statsOf(result.shape) ? ", and the statistics are of all their hits" : "";
-  return [countsSummary(result) + medians + pooled, ...(verdict?.baseline ? [baselineSummary(verdict.baseline)] : [])];
+  return [countsSummary(result) + medians + pooled, ...verdictSummary(verdict), ...explanationSummary(explanation)];
+}
+
+function unsteadyLines({ keys, flags }: Unsteady): string[] {
+  if (keys.length === 0) return ["every judged key was steady"];
+  const listed = keys.slice(0, MAX_LISTED_UNSTEADY).map(({ key, min, max }) => `${keyText(key)} (${min} to ${max})`);
+  const more = keys.length > listed.length ? ` and ${keys.length - listed.length} more` : "";
+  return [
+    `${plural(keys.length, "key was", "keys were")} unsteady: ${listed.join(", ")}${more}`,
+    flags.length === 0 ? "the tolerances cover them" : `to cover them, save it with: ${flags.map(shellWord).join(" ")}`,
+  ];
 }
 
 /** What must reach whoever reads the log, whatever the format and wherever the report goes. */
-export function verdictLines(
-  { result, end, interruption, repeat, verdict }: GatedOutcome,
-  saving: Saving | undefined,
-): string[] {
-  const lines = verdict ? failureTexts(verdict).map((text) => `gate failed: ${text}`) : [];
-  const statistics = (verdict?.limits ?? []).filter((check) => check.statistic !== undefined);
-  lines.push(...statistics.filter((check) => check.doubt && check.result === "pass").map(statisticText));
-  if (statsOf(result.shape) && (verdict?.baseline ?? saving) && statistics.length === 0)
+export function verdictLines(outcome: GatedOutcome, saving: Saving | undefined): string[] {
+  const { result, end, interruption, repeat, verdict, attempts = [], unsteady } = outcome;
+  const lines = judgementLines(outcome);
+  if (statsOf(result.shape) && (verdict?.baseline ?? saving) && !verdict?.limits.some(({ statistic }) => statistic))
     lines.push(`a baseline judges hits alone; to bound ${statsOf(result.shape)}, add a limit such as --max '*=p99:N'`);
   if (end?.status) lines.push(endText(end) + (repeat ? ` in run ${repeat.runs} of ${repeat.requested}` : ""));
-  else if (interruption) lines.push(`interrupted by ${interruption.signal} in run ${repeat?.runs}`);
-  else if (verdict?.passed) lines.push("gate passed");
+  else if (interruption) lines.push(`interrupted by ${interruption.signal}${repeat ? ` in run ${repeat.runs}` : ""}`);
+  else if (verdict?.passed) lines.push(`gate passed${attempts.length > 1 ? ` in attempt ${attempts.length}` : ""}`);
   if (saving)
     lines.push(saving.saved ? `saved the baseline ${saving.path}` : `did not save the baseline ${saving.path}`);
-  return lines;
-}
-
-/** For a job summary: the verdict first, and the counts folded away. */
-function* markdownSummary(outcome: GatedOutcome, verdict: Verdict, saving: Saving | undefined): Iterable<string> {
-  const hasFailed = (outcome.interruption ?? outcome.end)?.status;
-  const title = hasFailed ? "the command failed" : `gate ${verdict.passed ? "passed" : "failed"}`;
-  yield `### hitctl: ${title}\n\n`;
-  const lines = [...verdictLines(outcome, saving), ...outcome.result.caveats.map(caveatLine), ...summaryLines(outcome)];
-  for (const line of lines) if (line !== title) yield `- ${markdownText(line)}\n`;
-  for (const one of verdictTables(verdict)) yield* ["\n", ...markdownTable(one)];
-  yield "\n<details><summary>All counts</summary>\n\n";
-  yield* markdownTable(spreadTable(outcome));
-  yield "\n</details>\n";
+  return [...lines, ...(saving?.saved && unsteady ? unsteadyLines(unsteady) : [])];
 }
 
 /** A CSV file holds one table, so there the verdict is left to stderr. */
 export function gatedReport(outcome: GatedOutcome, saving: Saving | undefined, format: Format): Report<GatedJson> {
   const { result, verdict } = outcome;
+  const lines = (): string[] => [
+    ...verdictLines(outcome, saving),
+    ...result.caveats.map(caveatLine),
+    ...summaryLines(outcome),
+  ];
   return {
     json: () => outcomeJson(outcome, saving),
-    tables: () => [spreadTable(outcome), ...(format === "csv" ? [] : verdictTables(verdict))],
+    tables: () => [spreadTable(outcome), ...(format === "csv" ? [] : verdictTables(outcome))],
     notes: summaryLines(outcome),
     caveats: result.caveats,
     formats: {
-      prometheus: () => gatedMetrics(outcome),
-      ...(verdict && { markdown: () => markdownSummary(outcome, verdict, saving) }),
+      *prometheus() {
+        yield* runMetrics(result, outcome);
+        yield* verdictMetrics(outcome, "hitctl_run_", runLabels(result, outcome.name));
+      },
+      ...(verdict && { markdown: () => markdownSummary(outcome, lines(), spreadTable(outcome)) }),
     },
   };
-}
-
-function* gatedMetrics(outcome: GatedOutcome): Iterable<string> {
-  const { result, verdict } = outcome;
-  const common = labels({ backend: result.backend });
-  yield* runMetrics(result, outcome);
-  if (!verdict) return;
-  yield* metric("hitctl_run_gate_passed", "1 if every gate passed.", [[common, hasPassed(outcome, verdict)]]);
-  const limits = verdict.limits.map(
-    ({ kind, glob, statistic, bound, result }) =>
-      `${common},${labels({ kind, glob, statistic, limit: bound, result })}`,
-  );
-  const series = [...new Set(limits)].map((text): Series => [text, 1]);
-  yield* metric("hitctl_run_limit", "1 for each limit, whose result is pass, fail or undecided.", series);
 }

@@ -1,0 +1,97 @@
+/** `--explain`: the sources of what failed, and those that a baseline keeps to compare them with. */
+import { announce } from "../../../common/announce.ts";
+import { keyIdentity } from "../../../counting/cells.ts";
+import type { Key } from "../../../counting/counter.ts";
+import { keyMatcher } from "../key-globs.ts";
+import { ignoredBy } from "../noise.ts";
+import { addedRewrites } from "../plan.ts";
+import { keyRewriter } from "../rewrite.ts";
+import type { Gates, Verdict } from "../verdict.ts";
+import { largest, mostGrown, withSteadyNames, type Explained, type Explanation } from "./growth.ts";
+import { recount, type Recount } from "./recount.ts";
+import { MAX_SAVED_SOURCES, type KeySources } from "./sources.ts";
+
+const MAX_EXPLAINED = 100;
+
+interface Failure {
+  subject: Pick<Explained, "key" | "glob">;
+  covers(key: Key): boolean;
+  /** A statistic failed, which the baseline's numbers of hits say nothing about. */
+  statistic?: "max" | "min";
+}
+
+/** Too few hits have no source, so a failed --min is explained only if it is on a statistic. */
+function failuresOf({ limits, baseline }: Verdict, { ignores }: Gates): Failure[] {
+  const isIgnored = ignoredBy(ignores);
+  const ofLimits = limits
+    .filter(({ result, kind, statistic }) => result === "fail" && (kind === "max" || statistic !== undefined))
+    .map((limit): Failure => {
+      const matches = keyMatcher(limit);
+      const statistic = limit.statistic === undefined ? undefined : limit.kind;
+      return { subject: { glob: limit.glob }, covers: (key) => matches(key) && !isIgnored(key), statistic };
+    });
+  const ofKeys = (baseline?.keys ?? [])
+    .filter(({ result }) => result === "fail")
+    .map(({ key }): Failure => ({ subject: { key }, covers: (other) => keyIdentity(other) === keyIdentity(key) }));
+  return [...ofLimits, ...ofKeys].slice(0, MAX_EXPLAINED);
+}
+
+function savedSources(gates: Gates): KeySources[] | undefined {
+  const sources = gates.baseline?.sources;
+  const rewrite = keyRewriter(addedRewrites(gates), sources?.map(({ key }) => key) ?? []);
+  return sources?.map((one) => ({ ...one, key: rewrite(one.key) }));
+}
+
+function explained(failure: Failure, all: KeySources[], allSaved: KeySources[] | undefined): Explained {
+  const { subject, covers, statistic } = failure;
+  const [now, saved] = [all, allSaved].map((side) => side?.filter(({ key }) => covers(key))) as [
+    KeySources[],
+    KeySources[]?,
+  ];
+  const [callers, paths] = [now.flatMap((one) => one.callers), now.flatMap((one) => one.paths)];
+  const value = callers.reduce((sum, one) => sum + one.value, 0n);
+  if (!saved || statistic)
+    return {
+      ...subject,
+      value,
+      callers: largest(callers, statistic === "max"),
+      paths: largest(paths, statistic === "max"),
+    };
+  const [savedCallers, savedPaths] = [saved.map((one) => one.callers), saved.map((one) => one.paths)];
+  const steady = withSteadyNames(paths, savedPaths.flat());
+  return {
+    ...subject,
+    value,
+    callers: mostGrown(callers, savedCallers),
+    paths: mostGrown(steady(paths), savedPaths.map(steady)),
+  };
+}
+
+export async function explainFailures(given: Recount): Promise<Explanation | undefined> {
+  const { outcome, gates } = given;
+  const failures = failuresOf(outcome.verdict as Verdict, gates);
+  const keys = outcome.result.rows.map(({ key }) => key).filter((key) => failures.some(({ covers }) => covers(key)));
+  if (keys.length === 0) return undefined;
+  announce("counting the failing keys again, by caller");
+  const { result, sources, problem } = await recount(given, keys);
+  const saved = savedSources(gates);
+  const all = result ? failures.map((failure) => explained(failure, sources, saved)) : [];
+  return { backend: result?.backend, caveats: result?.caveats ?? [], unit: result?.unit, problem, keys: all };
+}
+
+/** Undefined, after a notice, if they could not be counted exactly. */
+export async function sourcesToSave(given: Recount): Promise<KeySources[] | undefined> {
+  const { outcome, gates } = given;
+  const isIgnored = ignoredBy(gates.ignores);
+  const keys = outcome.result.rows.map(({ key }) => key).filter((key) => !isIgnored(key));
+  if (keys.length === 0) return [];
+  announce("counting once more, by caller, for the baseline's sources");
+  const { result, sources, problem } = await recount(given, keys);
+  const fault = problem ?? (result?.exact || gates.allowInexact ? undefined : "that count was inexact");
+  if (fault !== undefined) return void announce(`the baseline gets no sources: ${fault}`);
+  const kept = (list: KeySources["callers"]): KeySources["callers"] =>
+    list.slice(0, MAX_SAVED_SOURCES).map((source) => ({ ...source, sum: undefined }));
+  return sources
+    .filter(({ key }) => !isIgnored(key))
+    .map(({ key, callers, paths }) => ({ key, callers: kept(callers), paths: kept(paths) }));
+}
