@@ -5,7 +5,8 @@
  */
 import { array, i64, struct } from "./layout.ts";
 
-export const trampolineStep = struct({ number: i64, args: array(i64, 6), result: i64 });
+/** After a call that fails, the next `skip` bytes of the table are passed over. */
+export const trampolineStep = struct({ number: i64, args: array(i64, 6), result: i64, skip: i64 });
 
 const x64 = [
   "4889fb", //         mov rbx, rdi
@@ -18,8 +19,10 @@ const x64 = [
   "4c8b4b30", //       mov r9, [rbx + 48]
   "0f05", //           syscall
   "48894338", //       mov [rbx + 56], rax
-  "4883c340", //       add rbx, 64
-  "ebd9", //           jmp next
+  "48c1f83f", //       sar rax, 63
+  "48234340", //       and rax, [rbx + 64]
+  "488d5c0348", //     lea rbx, [rbx + rax + 72]
+  "ebd0", //           jmp next
 ];
 
 const arm64 = [
@@ -30,8 +33,11 @@ const arm64 = [
   "651a40f9", //       ldr x5, [x19, 48]
   "010000d4", //       svc 0
   "601e00f9", //       str x0, [x19, 56]
-  "73020191", //       add x19, x19, 64
-  "f9ffff17", //       b next
+  "612240f9", //       ldr x1, [x19, 64]
+  "21fc808a", //       and x1, x1, x0, asr 63
+  "7302018b", //       add x19, x19, x1
+  "73220191", //       add x19, x19, 72
+  "f6ffff17", //       b next
 ];
 
 export const trampolineCode = (arch: "x64" | "arm64"): Buffer => Buffer.from({ x64, arm64 }[arch].join(""), "hex");
@@ -45,10 +51,18 @@ export const trampolineCalls = {
   execve: [59, 221],
   fcntl: [72, 25],
   getppid: [110, 173],
+  setgroups: [116, 159],
+  setresuid: [117, 147],
+  setresgid: [119, 149],
+  capset: [126, 91],
   prctl: [157, 167],
   clock_gettime: [228, 113],
   exit_group: [231, 94],
+  openat: [257, 56],
+  faccessat: [269, 48],
+  unshare: [272, 97],
   dup3: [292, 24],
   prlimit64: [302, 261],
+  setns: [308, 268],
   seccomp: [317, 277],
 } as const;

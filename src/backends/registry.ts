@@ -28,6 +28,12 @@ export interface BackendEntry {
   waitsForStacks?: true;
   /** Each hit of its user probes traps into the kernel, so `run` says when that has slowed the command down. */
   usesKernelUprobes?: true;
+  /** Its probes may be given with those of any other back end, beside which it then counts. */
+  joinsOthers?: true;
+  /** It makes a command wait for hitctl, whatever the probes. */
+  stopsCommand?: true;
+  /** When it touches a command's memory, other than for user probes. It patches calls only under `--wait-tree`. */
+  touchesMemory?: "always" | "to patch calls";
   /** `tprof top` samples only the kernel unless asked for more, as NetBSD's own does. */
   samplesKernelFirst?: true;
   /** The most digits of a pid in its profiles, where that is more than NetBSD's six. */
@@ -60,6 +66,8 @@ export const registry: Record<BackendName, BackendEntry> = {
     kinds: kernelKinds,
     abilities: [...everything, "calibrate", "record"],
     usesKernelUprobes: true,
+    stopsCommand: true,
+    touchesMemory: "always",
     held: true,
     load: () => import("./lttng/kernel/index.ts"),
   },
@@ -69,12 +77,15 @@ export const registry: Record<BackendName, BackendEntry> = {
     held: true,
     followsCgroups: "paths",
     learnsEventsLate: true,
+    stopsCommand: true,
+    touchesMemory: "always",
     load: () => import("./lttng/ust/index.ts"),
   },
   perf: {
     kinds: ["perf"],
     abilities: ["run", "observe", "counters", "list", ...perfSampling],
     held: true,
+    joinsOthers: true,
     pidDigits: 7,
     load: () => import("./perf/index.ts"),
   },
@@ -92,6 +103,8 @@ export const registry: Record<BackendName, BackendEntry> = {
     pairs: true,
     isLastResort: true,
     waitsForStacks: true,
+    stopsCommand: true,
+    touchesMemory: "to patch calls",
     load: () => import("./ptrace/index.ts"),
   },
 };

@@ -1,3 +1,4 @@
+import type { Caveat } from "./caveats.ts";
 import type { Counter, Counters, KeyedShape, Reading, ReadRequest, RowSink } from "./counter.ts";
 import type { EventInfo } from "../query/event.ts";
 import type { Notifiers } from "./notifier.ts";
@@ -32,6 +33,21 @@ export interface Measurement {
   close(): void | Promise<void>;
 }
 
+/** What a back end does to the counted processes, besides running its probes in their time. */
+export interface Intrusion {
+  backend: BackendName;
+  stops: boolean;
+  touchesMemory: boolean;
+}
+
+/** A count beside that of another back end, whose request has been checked. */
+export interface Companion {
+  /** Counts a process that waits before its execve, from then on, with all its descendants. */
+  follow(pid: number): Pick<Measurement, "read"> & { close(): void };
+  /** What the other back end has added to these counts. */
+  caveatsUnder(intrusion: Intrusion): Caveat[];
+}
+
 export interface ListOptions {
   /** The directory that relative paths start from. */
   directory: string;
@@ -62,6 +78,8 @@ export interface Backend {
   list(probe: Probe, options: ListOptions): Promise<EventInfo[]>;
   /** Gets ready to count. Only this step may decline; none of the workload has run when it returns. */
   open?(request: CountRequest, workload: Workload): Promise<Measurement>;
+  /** Refuses what it cannot count beside another back end, and changes nothing. */
+  join?(request: CountRequest): Promise<Companion>;
   /** Begins to count in the query's scope. */
   observe?(request: CountRequest): Promise<Observation>;
   /** Begins to queue the hits of the workload, none of which has run when it returns, or else of the query's scope. */

@@ -11,6 +11,7 @@ export const caveatCodes = {
   starts_dropped: { inexact: true, meaning: "The table of starts was full, so some ends may have found none." },
   skipped: { inexact: true, meaning: "The kernel skipped the probe on some hits." },
   descendants_running: { inexact: true, meaning: "The command ended while processes that it started still ran." },
+  timed_out: { inexact: true, meaning: "The command was ended at its `--timeout`, so only part of a run was counted." },
   not_followed: { inexact: true, meaning: "Some processes or threads in the scope were not counted." },
   multiplexed: { inexact: true, meaning: "A hardware counter was shared, and ran for part of the time only." },
   user_only: { inexact: true, meaning: "Permissions narrowed the event to user mode." },
@@ -54,6 +55,7 @@ export const caveatCodes = {
   values_unknown: { inexact: false, meaning: "Some hits are in the total, but a key or capture of theirs is null." },
   stacks_truncated: { inexact: false, meaning: "Some stacks could not be followed to their root." },
   stops_included: { inexact: false, meaning: "Durations include the time for which ptrace stopped the thread." },
+  probes_included: { inexact: false, meaning: "A `perf:` count includes the work of the other probes." },
   software_clock: { inexact: false, meaning: "There are no hardware counters, so a timer took the samples." },
 } as const satisfies Record<string, { inexact: boolean; meaning: string }>;
 
@@ -97,8 +99,15 @@ export const distinctCaveats = (caveats: readonly Caveat[]): Caveat[] => [
   ...new Map(caveats.map((caveat) => [caveat.message, caveat])).values(),
 ];
 
-/** Adds the caveat for a command that has left processes running, unless the back end has given its own. */
-export function withDescendants(caveats: Caveat[], { descendantsRemain }: WorkloadEnd): Caveat[] {
+function timedOutCaveat(descendantsRemain: boolean): Caveat {
+  const outcome = descendantsRemain ? "some of its processes could not be ended, and still run" : "was ended";
+  const message = `the command reached its --timeout and ${outcome}; the counts are those up to then`;
+  return { code: "timed_out", message };
+}
+
+/** Adds the caveat for a command that has timed out or has left processes running, unless the back end has given its own. */
+export function withDescendants(caveats: Caveat[], { descendantsRemain, timedOut }: WorkloadEnd): Caveat[] {
+  if (timedOut) return [timedOutCaveat(descendantsRemain), ...caveats];
   if (!descendantsRemain || caveats.some(({ code }) => code === "descendants_running")) return caveats;
   const message = "the command ended while processes that it started still ran; --wait-tree waits for them";
   return [...caveats, { code: "descendants_running", message }];

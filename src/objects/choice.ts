@@ -19,6 +19,24 @@ export const requirementsFor = (ability: Ability, ...queries: Query[]): Requirem
   isTimed: queries.some(isTimed),
 });
 
+/** A query whose probes take two back ends: the one that is chosen, and one that joins it. */
+export interface Mix {
+  main: Query;
+  joiner: BackendName;
+  joined: Query;
+}
+
+/** Undefined unless the query has probes of a back end that joins others, and also some that it lacks. */
+export function mixOf(query: Query): Mix | undefined {
+  for (const joiner of backendNames.filter((name) => registry[name].joinsOthers)) {
+    const own = query.probes.filter(({ kind }) => registry[joiner].kinds.includes(kind));
+    const others = query.probes.filter((probe) => !own.includes(probe));
+    if (own.length > 0 && others.length > 0)
+      return { main: { ...query, probes: others }, joiner, joined: { ...query, probes: own } };
+  }
+  return undefined;
+}
+
 export interface Refusal {
   backend: BackendName;
   error: HitctlError;

@@ -14,7 +14,12 @@ export type Token = string;
 export type Hexadecimal = string;
 export type ErrorJson = { code: ErrorCode; message: string; hint: string };
 /** How the command ended. */
-export type WorkloadJson = { exit_code: number | null; signal: string | null };
+export type WorkloadJson = {
+  exit_code: number | null;
+  signal: string | null;
+  /** Only if hitctl ended it at its `--timeout`. */
+  timed_out?: true;
+};
 /** `elapsed_seconds` is how long a target was looked at. */
 export type Timed<Json> = Json & { elapsed_seconds: Real };
 export type Ended<Json> = Json & { workload: WorkloadJson };
@@ -27,4 +32,8 @@ export interface Exactness {
 
 export const exactnessJson = (caveats: readonly Caveat[]): Exactness => ({ exact: isExact(caveats), caveats });
 export const secondsJson = (seconds: number): Real => Number(seconds.toFixed(6));
-export const workloadJson = ({ exitCode, signal }: WorkloadEnd): WorkloadJson => ({ exit_code: exitCode, signal });
+export const workloadJson = ({ exitCode, signal, timedOut }: WorkloadEnd): WorkloadJson => ({
+  exit_code: exitCode,
+  signal,
+  ...(timedOut && { timed_out: true }),
+});

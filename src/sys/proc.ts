@@ -20,7 +20,7 @@ export const allPids = (): number[] => idsIn("/proc");
 export const threadsOf = (pid: number): number[] => idsIn(`/proc/${pid}/task`);
 
 /** Such as `pid:[4026531836]`. */
-export const namespaceOf = (pid: number | "self", kind: "pid" | "mnt" | "user" | "ipc"): string | undefined =>
+export const namespaceOf = (pid: number | "self", kind: "pid" | "mnt" | "user" | "ipc" | "time"): string | undefined =>
   readProcLink(`${pid}/ns/${kind}`);
 
 /** This process's number for the one that is `pid` in the PID namespace `namespace`; undefined if it sees none. */

@@ -5,7 +5,7 @@ import { inheritance, lastArguments } from "./inheritance.ts";
 import { NativeWorkload, type Launch } from "./native.ts";
 import { PortableWorkload } from "./portable.ts";
 
-export interface WorkloadOptions {
+export interface WorkloadOptions extends Pick<Launch, "timeLimit" | "user"> {
   /** The command is this many words from the end of hitctl's own command line. */
   argumentCount: number;
   waitTree: boolean;
@@ -16,11 +16,11 @@ export interface WorkloadOptions {
 
 /** Must be called before any probe is attached, because it starts a helper process, which is no part of the workload. */
 export function prepareWorkload(options: WorkloadOptions): Workload {
-  const { argumentCount, waitTree, mayPatch = true, stdoutToStderr } = options;
+  const { argumentCount, waitTree, mayPatch = true, ...others } = options;
   const [name, ...rest] = lastArguments(argumentCount);
   if (name === undefined) {
     throw new HitctlError("USAGE", "there is no command to run", { hint: "put it after --, as in: -- ls /" });
   }
-  const launch: Launch = { words: [name, ...rest], inherited: inheritance(), waitTree, mayPatch, stdoutToStderr };
+  const launch: Launch = { words: [name, ...rest], inherited: inheritance(), waitTree, mayPatch, ...others };
   return hasTrampoline() ? new NativeWorkload(launch) : new PortableWorkload(launch);
 }

@@ -1,5 +1,5 @@
 import { constants } from "node:os";
-import type { WorkloadEnd } from "./workload.ts";
+import { TIMED_OUT_STATUS, type WorkloadEnd } from "./workload.ts";
 
 const SIGNAL_STATUS_BASE = 128;
 
@@ -15,7 +15,9 @@ export function endByExit(exitCode: number, descendantsRemain: boolean): Workloa
 /** The signal in a wait status that ended a process, or 0. */
 export const fatalSignal = (status: number): number => status & 0x7f;
 
-export function endByWaitStatus(status: number, descendantsRemain: boolean): WorkloadEnd {
+/** There is no status for a command that has timed out and could not be ended. */
+export function endByWaitStatus(status: number | undefined, descendantsRemain: boolean): WorkloadEnd {
+  if (status === undefined) return { exitCode: null, signal: null, status: TIMED_OUT_STATUS, descendantsRemain };
   const signal = fatalSignal(status);
   return signal ? endBySignal(signal, descendantsRemain) : endByExit((status >> 8) & 0xff, descendantsRemain);
 }

@@ -28,6 +28,8 @@ export class PortableWorkload implements Workload {
 
   constructor(private readonly launch: Launch) {
     if (launch.waitTree) throw needsLinux("--wait-tree");
+    if (launch.timeLimit) throw needsLinux("--timeout");
+    if (launch.user) throw needsLinux("--user");
     const { ignoredSignals } = launch.inherited;
     this.relay = new SignalRelay({ groupSignals: undefined, ignoredSignals, seesStops: false });
   }

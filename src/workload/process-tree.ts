@@ -11,6 +11,7 @@ import {
 } from "../sys/process.ts";
 import { endByWaitStatus, fatalSignal } from "./end.ts";
 import type { SignalRelay } from "./relay.ts";
+import type { Countdown } from "./time-limit.ts";
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
@@ -26,26 +27,30 @@ export class ProcessTree {
   constructor(
     private readonly relay: SignalRelay,
     private readonly waitTree: boolean,
+    private readonly countdown: Countdown | undefined,
   ) {
     adoptOrphans(true);
   }
 
   /** Waits in the event loop, which stays free for other work. */
-  watch(pid: number): Promise<WorkloadEnd> {
-    return new Promise((resolve) => {
+  async watch(pid: number): Promise<WorkloadEnd> {
+    const { countdown } = this;
+    const end = await new Promise<WorkloadEnd>((resolve) => {
       let status: number | undefined;
       let waitsForDescendants = this.waitTree;
+      let isOver = false;
       // A signal listener alone does not keep Node running.
       const keepAlive = setInterval(() => {}, LONGEST_TIMER_MS);
 
       const check = (): void => {
+        if (isOver) return;
         status ??= this.collectCommand(pid);
         const remain = this.collectOrphans(status === undefined ? pid : undefined);
-        if (status === undefined || (remain && waitsForDescendants)) return;
+        const waits = status === undefined || (remain && (waitsForDescendants || countdown?.overtime === "ending"));
+        if (waits && countdown?.overtime !== "given-up") return;
+        isOver = true;
         clearInterval(keepAlive);
         process.off("SIGCHLD", check);
-        adoptOrphans(false);
-        this.relay.release();
         resolve(endByWaitStatus(status, remain));
       };
 
@@ -53,9 +58,14 @@ export class ProcessTree {
         waitsForDescendants = false;
         if (status !== undefined) check();
       });
+      countdown?.begin(pid, check);
       process.on("SIGCHLD", check);
       check();
     });
+    const final = countdown ? await countdown.finish(end) : end;
+    adoptOrphans(false);
+    this.relay.release();
+    return final;
   }
 
   /** The command's wait status, if it has ended. */
@@ -81,8 +91,9 @@ export class ProcessTree {
       if (!children && runningCommand !== undefined) return true;
       const orphans = children?.filter((pid) => pid !== runningCommand && !this.earlierChildren.has(pid)) ?? [-1];
       const changes = orphans.map((pid) => waitFor(pid, WNOHANG));
+      if (changes.includes("running")) return true;
       // An orphan that has ended may have left children of its own since the list was read.
-      if (changes.every((change) => typeof change === "string")) return changes.includes("running");
+      if (changes.every((change) => typeof change === "string")) return false;
     }
   }
 }

@@ -33,6 +33,10 @@ export function descriptorSteps(inherited: Inheritance, stdoutToStderr: boolean)
   return steps;
 }
 
+/** The lowest that the command does not inherit. */
+export const spareDescriptor = (inherited: Inheritance, from = 0): number =>
+  inherited.descriptors.includes(from) ? spareDescriptor(inherited, from + 1) : from;
+
 export function limitSteps({ openFiles }: Inheritance): Step[] {
   if (openFiles === undefined) return [];
   return [["prlimit64", 0, RLIMIT_NOFILE, rlimit.encode({ ...openFileLimit(), rlim_cur: openFiles }), 0]];

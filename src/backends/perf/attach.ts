@@ -97,7 +97,7 @@ export class Attachment {
       this.openTarget();
     } catch (error) {
       this.close();
-      if (target.kind === "command") throw openFailure(error, [process.pid]);
+      if (target.kind === "command") throw openFailure(error, [target.pid ?? process.pid]);
       if (target.kind === "cgroup") throw cgroupFailure(error, target.path);
       throw openFailure(error, target.kind === "processes" ? target.pids : undefined);
     }
@@ -131,7 +131,7 @@ export class Attachment {
       return this.open([{ pid: this.cleanup.own(new Descriptor(openSync(target.path, "r"))).fd, cgroup: true }], 0n);
     }
     // The main thread never calls execve, so only the copies that its children inherit ever count.
-    this.open([{ pid: process.pid }], AttrFlag.inherit | AttrFlag.enable_on_exec);
+    this.open([{ pid: target.pid ?? process.pid }], AttrFlag.inherit | AttrFlag.enable_on_exec);
   }
 
   /** A thread born meanwhile may or may not have inherited the events, so only starting afresh is exact. */

@@ -23,6 +23,7 @@ export function createBackend(context: BackendContext): Backend {
     ensureAvailable: async () => ensureUsable(),
     list: async (probe) => matchingEvents(probe).map(eventInfo),
     open,
+    join: async (request) => (await import("./companion.ts")).companionFor(request),
     observe: async (request) =>
       (await import("../../counting/held-look.ts")).observeHeld({ counters, shutDown }, request, context),
     counters,

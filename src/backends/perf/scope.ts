@@ -7,7 +7,8 @@ import { treeOf } from "../../targets/processes.ts";
 
 export type PerfScope =
   | { kind: "system" }
-  | { kind: "command" }
+  /** The child `pid`, or else every child that hitctl starts from now on, each from its execve. */
+  | { kind: "command"; pid?: number }
   /** Their children inherit the events. */
   | { kind: "processes"; pids: number[]; withDescendants: boolean }
   | { kind: "cgroup"; path: string };

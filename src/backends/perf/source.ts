@@ -1,12 +1,12 @@
 import type { Caveat } from "../../counting/caveats.ts";
 import { Cleanup, closingAfter } from "../../common/cleanup.ts";
-import type { Attached, Place } from "../../counting/counter.ts";
+import type { Attached, Place, Shape } from "../../counting/counter.ts";
 import { HitctlError } from "../../common/errors.ts";
 import { ensureUsable, howToAllow, kernelDenied, mayWatchKernel } from "./access.ts";
 import { countingPlace, type PerfScope } from "./scope.ts";
 import { isKernelOnly } from "./events.ts";
 import { CountedEvent } from "./counted-event.ts";
-import { eventInfo, eventsOf, routesOf } from "./routes.ts";
+import { eventInfo, eventsOf, routesOf, type Routes } from "./routes.ts";
 import { isInherited, SetuidWatch } from "./setuid.ts";
 import type { HitSource, CounterSettings } from "../../counting/live-counter.ts";
 import type { CellStore } from "../../counting/cell-store.ts";
@@ -15,6 +15,24 @@ import type { PerfEvent } from "../../abi/perf-event-names.ts";
 import { knownKey } from "../../counting/routes.ts";
 
 const scopeId = (target: PerfScope): string => JSON.stringify(target);
+
+/** The events to open and their routes, and those that are `hidden` from this user. Throws what cannot be counted. */
+export function planCount(
+  shape: Shape,
+  query: Query,
+): { withKernel: boolean; hidden: PerfEvent[]; routed: { event: PerfEvent; routes: Routes }[] } {
+  ensureUsable();
+  const withKernel = mayWatchKernel();
+  const { events, named } = eventsOf(query.probes);
+  const hidden = withKernel ? [] : events.filter(isKernelOnly);
+  const refused = hidden.find(({ name }) => named.has(name) || hidden.length === events.length);
+  if (refused) throw kernelDenied(`perf:${refused.name}`);
+
+  const routed = events
+    .filter((event) => !hidden.includes(event))
+    .map((event) => ({ event, routes: routesOf(shape, query, event) }));
+  return { withKernel, hidden, routed };
+}
 
 /** One counter's events in the kernel. */
 export class PerfHitSource implements HitSource {
@@ -33,16 +51,7 @@ export class PerfHitSource implements HitSource {
   }
 
   attach(query: Query, target = countingPlace(query.scope)): Attached {
-    ensureUsable();
-    const withKernel = mayWatchKernel();
-    const { events, named } = eventsOf(query.probes);
-    const hidden = withKernel ? [] : events.filter(isKernelOnly);
-    const refused = hidden.find(({ name }) => named.has(name) || hidden.length === events.length);
-    if (refused) throw kernelDenied(`perf:${refused.name}`);
-
-    const routed = events
-      .filter((event) => !hidden.includes(event))
-      .map((event) => ({ event, routes: routesOf(this.settings.shape, query, event) }));
+    const { withKernel, hidden, routed } = planCount(this.settings.shape, query);
     closingAfter(new Cleanup(), (opened) => {
       const needsWatch = isInherited(target) && !this.watches.has(scopeId(target));
       const watch = needsWatch ? opened.own(new SetuidWatch(target)) : undefined;

@@ -79,10 +79,19 @@ export class Session {
   async seize(workload: Workload, sink: HitSink, totals?: Totals): Promise<Measurement["run"]> {
     const { planner, found, stacks, sideEffects, context, cleanup } = this;
     const counter = (this.starts = new Starts(planner, sink));
+    const { uid } = workload;
     const patches = workload.mayPatch && process.arch === "x64" && procMatchesPids();
     const probes =
       found &&
-      new (await import("./probes/index.ts")).UserProbes({ found, planner, counter, totals, patches, sideEffects });
+      new (await import("./probes/index.ts")).UserProbes({
+        found,
+        planner,
+        counter,
+        totals,
+        patches,
+        uid,
+        sideEffects,
+      });
     const watched = {
       calls: [...restrictingCalls(), ...(probes?.watchedCalls ?? [])],
       mappings: (stacks ?? probes) ? mappingCalls : [],
@@ -91,7 +100,7 @@ export class Session {
     const helps = filterHelps(table.all());
     const hasGates = workload.waitTree && helps && patches && table.all().some(({ isTallied }) => isTallied);
     const hotCalls =
-      hasGates && totals ? new (await import("./patch/hot-calls.ts")).HotCalls(totals, context) : undefined;
+      hasGates && totals ? new (await import("./patch/hot-calls.ts")).HotCalls(totals, context, uid) : undefined;
     const parts = [hotCalls, probes].filter((part) => part !== undefined).map((part) => cleanup.own(part));
 
     const filter = workload.waitTree && helps ? seccompFilter(table.all(), hasGates) : undefined;

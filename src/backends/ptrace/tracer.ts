@@ -55,9 +55,11 @@ export class Tracer implements ChangeHandler {
   }
 
   isDone(): boolean {
+    const overtime = this.command.overtime();
+    if (overtime === "given-up") return true;
     if (!this.commandEnded) return false;
     // The child of a thread that was killed as it forked is unknown until its first stop.
-    return this.threads.size === 0 ? !hasTracees() : !this.options.waitTree;
+    return this.threads.size === 0 ? !hasTracees() : !this.options.waitTree && !overtime;
   }
 
   stopWaitingForTree(): void {

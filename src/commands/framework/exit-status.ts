@@ -1,10 +1,12 @@
 import { usageCodes, type ErrorCode } from "../../common/errors.ts";
+import { TIMED_OUT_STATUS } from "../../workload/workload.ts";
 
 export const exitStatuses = {
   success: 0,
   failure: 1,
   usage: 2,
   gateFailed: 123,
+  timedOut: TIMED_OUT_STATUS,
   wrapperFailed: 125,
   cannotExecute: 126,
   notFound: 127,
@@ -16,6 +18,7 @@ export const exitStatusMeanings = new Map<number, string>([
   [exitStatuses.failure, "A failure."],
   [exitStatuses.usage, "The command line is wrong."],
   [exitStatuses.gateFailed, "With a workload: a gate failed."],
+  [exitStatuses.timedOut, "With a workload: it was ended at its --timeout."],
   [exitStatuses.wrapperFailed, "With a workload: hitctl failed or was misused. With any command: it cannot start."],
   [exitStatuses.cannotExecute, "With a workload: it cannot be executed."],
   [exitStatuses.notFound, "With a workload: it was not found."],

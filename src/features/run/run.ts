@@ -1,15 +1,23 @@
 /** Counting the events of one command, and the checks that a count of a target shares with that. */
 import { announceOnce } from "../../common/announce.ts";
-import type { BackendChoice, BackendName, CountRequest } from "../../counting/backend.ts";
+import type { BackendChoice, BackendName, CountRequest, Measurement } from "../../counting/backend.ts";
 import { ResultBuilder, type Arrangement, type CountResult } from "../../counting/result.ts";
 import type { Workload, WorkloadEnd } from "../../workload/workload.ts";
 import { localBackend } from "../../objects/backends.ts";
-import { candidatesFor, tryBackends, required, requirementsFor, type Requirements } from "../../objects/choice.ts";
+import {
+  candidatesFor,
+  mixOf,
+  tryBackends,
+  required,
+  requirementsFor,
+  type Requirements,
+} from "../../objects/choice.ts";
 import { checkRule, checkShape } from "../../objects/validation.ts";
 import { registry } from "../../backends/registry.ts";
 import type { KeyedShape, Rule, Reading, RowSink } from "../../counting/counter.ts";
 import { isUserProbe } from "../../query/probe.ts";
 import { withDescendants } from "../../counting/caveats.ts";
+import type { MixedCount } from "./mixed.ts";
 
 export interface RunOutcome {
   result: CountResult;
@@ -29,8 +37,17 @@ export interface RunRequest {
 
 export type CheckedRun = RunRequest & CountRequest;
 
+/** What the chosen back end must do. Probes that another counts beside it are no part of that. */
 export const requirementsOf = ({ query, program }: CheckedRun): Requirements =>
-  requirementsFor(program === undefined ? "observe" : "run", query);
+  requirementsFor(program === undefined ? "observe" : "run", mixOf(query)?.main ?? query);
+
+/** The request for the chosen back end, and what joins that one, if anything does. */
+export async function partsOf(request: CheckedRun): Promise<{ main: CheckedRun; mixed?: MixedCount }> {
+  const mix = mixOf(request.query);
+  if (!mix) return { main: request };
+  const mixed = await (await import("./mixed.ts")).MixedCount.prepare(request, mix);
+  return { main: { ...request, query: mix.main }, mixed };
+}
 
 /** Parses the request, and checks all that needs no back end. */
 export function checkRun(request: RunRequest, choice: BackendChoice): CheckedRun {
@@ -51,12 +68,10 @@ export async function adviceFor(backend: BackendName, { query, shape }: CheckedR
 async function measure(
   name: BackendName,
   request: CheckedRun,
-  workload: Workload,
+  measurement: Measurement,
   lines: string[],
   sink: RowSink,
 ): Promise<{ reading: Reading; end: WorkloadEnd; costOf?: (hits: bigint) => string | undefined }> {
-  const backend = await localBackend(name);
-  const measurement = await required(backend.open?.bind(backend), name, "run")(request, workload);
   try {
     lines.forEach(announceOnce);
     const mayBeSlow = registry[name].usesKernelUprobes && request.query.probes.every(isUserProbe);
@@ -74,14 +89,19 @@ export async function countWorkload(
   choice: BackendChoice,
   arrangement: Arrangement = {},
 ): Promise<RunOutcome> {
+  const { main, mixed } = await partsOf(request);
   return tryBackends(choice, requirementsOf(request), async (name, [refusal]) => {
-    const lines = await adviceFor(name, request);
+    const lines = await adviceFor(name, main);
     if (registry[name].isLastResort && refusal)
       lines.unshift(`counting with ${name}, which slows the command down: ${refusal.error.message}`);
     const { shape, query, rule, perCpu } = request;
     const origin = { backend: name, shape, columns: [query.columns], rules: [rule], perCpu };
     const builder = new ResultBuilder(origin, arrangement);
-    const { reading, end, costOf } = await measure(name, request, workload, lines, builder);
+    const backend = await localBackend(name);
+    const open = (command: Workload): Promise<Measurement> =>
+      required(backend.open?.bind(backend), name, "run")(main, command);
+    const measurement = await (mixed ? mixed.measure(name, workload, open) : open(workload));
+    const { reading, end, costOf } = await measure(name, request, measurement, lines, builder);
     const result = builder.finish({ ...reading, caveats: withDescendants(reading.caveats, end) });
     const cost = costOf?.(result.total);
     if (cost) announceOnce(cost);

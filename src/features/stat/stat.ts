@@ -11,7 +11,7 @@ import { required, tryBackends } from "../../objects/choice.ts";
 import type { Target } from "../../query/scope.ts";
 import { announceLook, untilOver } from "../../targets/ending.ts";
 import { healthCaveats, targetNotices } from "../../targets/health.ts";
-import { adviceFor, requirementsOf, type CheckedRun } from "../run/run.ts";
+import { adviceFor, partsOf, requirementsOf, type CheckedRun } from "../run/run.ts";
 
 export interface StatSettings {
   target: Target;
@@ -100,12 +100,14 @@ export async function withStat<T>(
   settings: StatSettings,
   follow: (stat: Stat) => Promise<T>,
 ): Promise<T> {
-  const stat = await tryBackends(choice, requirementsOf(request), async (name) => {
-    const [backend, advice] = [await localBackend(name), await adviceFor(name, request)];
-    const observation = await required(backend.observe, name, "observe")(request);
+  const { main, mixed } = await partsOf(request);
+  const [chosen, begun] = await tryBackends(choice, requirementsOf(request), async (name) => {
+    const [backend, advice] = [await localBackend(name), await adviceFor(name, main)];
+    const observation = await required(backend.observe, name, "observe")(main);
     advice.forEach(announceOnce);
-    return new Stat(name, request, observation, settings);
+    return [name, observation] as const;
   });
+  const stat = new Stat(chosen, request, mixed ? await mixed.observe(chosen, begun) : begun, settings);
   try {
     targetNotices(settings.target).forEach(announceOnce);
     announceLook("counting", stat.backend, settings);

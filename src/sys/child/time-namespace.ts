@@ -1,14 +1,17 @@
 /** Giving a stopped command a time namespace of its own. */
 import { fstatSync, openSync, writeSync } from "node:fs";
 import { array, bytes, encodeValue, i64, struct, u64 } from "../../abi/layout.ts";
+import { AT_FDCWD, CLONE_NEWTIME } from "../../abi/linux.ts";
 import { Cleanup } from "../../common/cleanup.ts";
 import { HitctlError } from "../../common/errors.ts";
 import { Descriptor } from "../descriptor.ts";
-import { procMatchesPids, vdsoOf } from "../proc.ts";
+import { cString } from "../ffi.ts";
+import { namespaceOf, procMatchesPids, vdsoOf } from "../proc.ts";
 import { nextStop } from "../process.ts";
 import { ptrace, PtraceRequest, readMemory, stopSignal, SYSCALL_TRAP } from "./ptrace.ts";
+import type { Step } from "./trampoline.ts";
 
-export const CLONE_NEWTIME = 0x80;
+const NEW_NAMESPACE = "/proc/self/ns/time_for_children";
 const GETREGS = 12;
 const SETREGS = 13;
 const GETSIGMASK = 0x420a;
@@ -61,13 +64,28 @@ export class Namespace extends Descriptor {
   readonly inode = fstatSync(this.fd).ino;
 }
 
+const openNamespace = (pid: number): Namespace => new Namespace(openSync(`/proc/${pid}/ns/time`, "r"));
+
+/**
+ * For a child with memory of its own, which will lack the privilege for this after its execve. `fd` is closed to make
+ * room, and every descriptor below it must be open.
+ */
+export const timeNamespaceSteps = (fd: number): Step[] => [
+  ["unshare", CLONE_NEWTIME],
+  ["close", fd],
+  ["openat", AT_FDCWD, cString(NEW_NAMESPACE), 0],
+  ["setns", fd, CLONE_NEWTIME],
+  ["close", fd],
+];
+
 /**
  * Moves a command that is stopped at the exit of its execve into a new time namespace, whose clocks read as they did.
  * Only a process with one thread and memory of its own can enter one, which the command is not before its execve, so it
  * is made to call unshare and setns now. Undefined, with nothing changed, if the kernel refuses or the program is not
- * x86-64.
+ * x86-64. A command that has made `timeNamespaceSteps` stays where it is.
  */
 export function enterNewTimeNamespace(pid: number): Namespace | undefined {
+  if (procMatchesPids() && namespaceOf(pid, "time") !== namespaceOf("self", "time")) return openNamespace(pid);
   const saved = registers.encode();
   if (process.arch !== "x64" || !procMatchesPids() || !ptrace(GETREGS, pid, 0, saved)) return undefined;
   const original = registers.decode(saved);
@@ -91,7 +109,7 @@ export function enterNewTimeNamespace(pid: number): Namespace | undefined {
     ptrace(SETSIGMASK, pid, u64.size, encodeValue(i64, -1));
     if (call("unshare", CLONE_NEWTIME) < 0) return undefined;
 
-    const path = Buffer.from("/proc/self/ns/time_for_children\0");
+    const path = cString(NEW_NAMESPACE);
     const memory = restore.own(new Descriptor(openSync(`/proc/${pid}/mem`, "w")));
     const putOnStack = (data: Buffer): number => writeSync(memory.fd, data, 0, data.length, Number(original.rsp));
     const stack = readMemory(pid, original.rsp, path.length);
@@ -102,7 +120,7 @@ export function enterNewTimeNamespace(pid: number): Namespace | undefined {
     const result = fd < 0 ? fd : call("setns", fd, CLONE_NEWTIME);
     if (result < 0) throw notMoved(`errno ${-result}`);
     call("close", fd);
-    return new Namespace(openSync(`/proc/${pid}/ns/time`, "r"));
+    return openNamespace(pid);
   } finally {
     restore.close();
   }

@@ -1,10 +1,18 @@
 import { array, i32, struct, u32 } from "../../abi/layout.ts";
+import type { Step } from "../child/trampoline.ts";
 import { call } from "../ffi.ts";
 
 const capabilityNumbers = { SYS_ADMIN: 21, PERFMON: 38, BPF: 39 };
 const LINUX_CAPABILITY_VERSION_3 = 0x20080522;
 const capabilityHeader = struct({ version: u32, pid: i32 });
 const capabilitySets = array(struct({ effective: u32, permitted: u32, inheritable: u32 }), 2);
+
+/** Empties the effective, permitted and inheritable sets, and with them the ambient one. */
+export const dropCapabilitiesStep = (): Step => [
+  "capset",
+  capabilityHeader.encode({ version: LINUX_CAPABILITY_VERSION_3 }),
+  Buffer.alloc(capabilitySets.size),
+];
 
 export function hasCapability(name: keyof typeof capabilityNumbers): boolean {
   const sets = Buffer.alloc(capabilitySets.size);

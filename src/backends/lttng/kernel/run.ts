@@ -6,7 +6,7 @@ import { planRule } from "./counters/rule-plan.ts";
 import { loadModules, countingModules } from "./tracer/modules.ts";
 import { runSettings, LiveCounter } from "../../../counting/live-counter.ts";
 import { TracerHitSource } from "./counters/source.ts";
-import { enterNewTimeNamespace } from "../../../sys/child/time-namespace.ts";
+import { enterNewTimeNamespace, timeNamespaceSteps } from "../../../sys/child/time-namespace.ts";
 import { treeCaveats } from "./counters/tree-check.ts";
 
 /** Holds the command at its first instruction while the rules are attached. */
@@ -27,7 +27,7 @@ export async function openMeasurement(
     cleanup.defer(() => tracer.crashGuard?.release(trial));
     const settings = runSettings(shape);
     const counter = cleanup.own(new LiveCounter(settings, (cells) => new TracerHitSource(events, settings, cells)));
-    const command = await workload.startStopped();
+    const command = await workload.startStopped({ whileRoot: timeNamespaceSteps });
     cleanup.own(unstarted).defer(command.abandon);
     const namespace = enterNewTimeNamespace(command.pid);
     counter.source.attach({

@@ -35,7 +35,7 @@ function findApproach(elf: ElfFile, site: number): Approach | null {
 
 export class HotCalls implements SiteSources {
   readonly patched = new Set<Syscall>();
-  private readonly counters = SharedCounters.create(NUMBERS);
+  private readonly counters: SharedCounters | undefined;
   /** The command has inherited any filter that hitctl is under, as in a container. */
   private readonly mayBeDenied = statusField(readProc("self/status"), "Seccomp")[0] === "2";
   private readonly files = new Map<string, { segments: readonly ElfSegment[]; known: CodeFindings<Approach | null> }>();
@@ -43,7 +43,10 @@ export class HotCalls implements SiteSources {
   constructor(
     private readonly totals: Totals,
     private readonly context: BackendContext,
-  ) {}
+    uid: number | undefined,
+  ) {
+    this.counters = SharedCounters.create(NUMBERS, uid);
+  }
 
   patchesOf(tracee: Tracee, isFiltered: () => boolean): Patches {
     return new ThreadCalls(this, tracee, isFiltered, { sites: new PatchedCalls(this), hits: new Map() });

@@ -36,9 +36,9 @@ export class SharedCounters {
   }
 
   /** Undefined where the system has no shared memory to give. */
-  static create(count: number): SharedCounters | undefined {
+  static create(count: number, owner: number | undefined): SharedCounters | undefined {
     try {
-      return new SharedCounters(new SharedSegment(alignUp(count * COUNTER_BYTES, PAGE)));
+      return new SharedCounters(new SharedSegment(alignUp(count * COUNTER_BYTES, PAGE), owner));
     } catch (error) {
       if (errnoOf(error) === undefined) throw error;
       return undefined;

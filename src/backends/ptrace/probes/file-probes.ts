@@ -48,6 +48,8 @@ export interface ProbeSettings {
   planner: Planner;
   totals: Totals | undefined;
   patches: boolean;
+  /** Whom the command runs as, under `--user`. */
+  uid: number | undefined;
 }
 
 function addressAt(segments: readonly ElfSegment[], place: number, flags = 0): number {
@@ -164,7 +166,7 @@ export class FileProbes {
     if (unmovable.length > 0)
       found.doubt(notPlaced(elf.path, `the first instruction of ${listOf(unmovable)} cannot run in another place`));
     this.counters = this.sites.some(({ isTallied }) => isTallied)
-      ? SharedCounters.create(this.sites.length)
+      ? SharedCounters.create(this.sites.length, settings.uid)
       : undefined;
     const places = matches.flatMap(({ sites }) => sites.flatMap(({ semaphoreOffset }) => semaphoreOffset ?? []));
     this.semaphores = [...new Set(places)].map((place) => addressAt(elf.segments, place, PF_W)).filter(Number.isFinite);

@@ -2,7 +2,7 @@
 import { plural } from "../../../../common/text.ts";
 import type { Caveat } from "../../../../counting/caveats.ts";
 import type { IntegerTerm } from "../../../../query/expression/typed.ts";
-import { CLONE_NEWTIME } from "../../../../sys/child/time-namespace.ts";
+import { CLONE_NEWTIME } from "../../../../abi/linux.ts";
 import type { Events } from "../events/events.ts";
 import { inTimeNamespace, ownTracepoint, type TreeScope } from "../events/scope.ts";
 import { selectHits } from "../events/selection.ts";
