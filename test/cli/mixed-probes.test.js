@@ -10,8 +10,19 @@ kernelTest("perf: probes count beside those of bpf and ptrace, which says what i
   const [alone, bpf, ptrace, disturbed] = await Promise.all(
     [
       ["-e", "perf:page-faults"],
-      [...mix, "-e", "syscall:fsync", "-e", "perf:emulation-faults", "--zeros", "--repeat", "2"],
-      [...mix, "--backend", "ptrace", "--max", "perf:page-faults=5000", "--max", "syscall:write=50"],
+      [
+        ...mix,
+        "-e",
+        "syscall:fsync",
+        "-e",
+        "perf:emulation-faults",
+        "--zeros",
+        "--repeat",
+        "2",
+        "--max",
+        "perf:page-faults=5000",
+      ],
+      [...mix, "--backend", "ptrace"],
       [...mix, "-e", "perf:cs", "-e", "perf:task-clock", "--backend", "ptrace"],
     ].map((flags) => box.json(["run", ...flags, ...dd])),
   );

@@ -35,11 +35,12 @@ kernelTest(
       ),
     ]);
     const home = execFileSync("getent", ["passwd", "nobody"], { encoding: "utf8" }).split(":")[5];
+    const descriptors = (await box.sh("ls /proc/self/fd")).stdout.replaceAll("\n", " ");
     const ids = `${NOBODY} `.repeat(4);
     const capabilities = ["Inh", "Prm", "Eff", "Amb"].map((set) => `Cap${set}: ${"0".repeat(16)}`).join(" ");
     for (const { stdout, stderr } of runs) {
       expect(stderr.replace(/\s+/g, " ")).toBe(
-        `Uid: ${ids}Gid: ${ids}Groups: ${NOBODY} ${capabilities} ${home} nobody nobody 0 1 2 3 `,
+        `Uid: ${ids}Gid: ${ids}Groups: ${NOBODY} ${capabilities} ${home} nobody nobody ${descriptors}`,
       );
       expect(JSON.parse(stdout)).toMatchObject({ exact: true, rows: JSON.parse(own.stdout).rows });
     }

@@ -148,6 +148,6 @@ export async function release(survivors: Survivors, waitLoop: WaitLoop): Promise
 /** For threads under the seccomp filter, whose counted calls would all fail without a tracer. */
 export async function terminate({ running, stopped }: Survivors, waitLoop: WaitLoop): Promise<void> {
   const all = [...running, ...stopped];
-  for (const tid of all) unlessErrno(["ESRCH"], () => process.kill(tid, "SIGKILL"));
+  for (const tid of all) unlessErrno(["ESRCH", "EPERM"], () => process.kill(tid, "SIGKILL"));
   await release({ running: all, stopped: [], restartable: [], suspended: [], tracees: new Map() }, waitLoop);
 }
