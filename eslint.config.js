@@ -42,6 +42,7 @@ const allowedImports = {
   "features/live": [...forFeatures, "features/metrics"],
   "features/apply": [...forFeatures, "features/user-files"],
   "features/gates": [...forFeatures, "features/user-files", "features/run", "features/metrics"],
+  "features/diff": [...forFeatures, "features/user-files", "features/gates", "features/profiler", "features/metrics"],
   commands: [...core, "targets", "output", "objects", "features"],
 };
 

@@ -17,6 +17,7 @@ import type { NotifierAddJson } from "../../src/commands/notifier.ts";
 import type { RecordJson } from "../../src/commands/record.ts";
 import type { EventListJson, InfoJson } from "../../src/commands/tprof/info.ts";
 import type { VersionJson } from "../../src/commands/version.ts";
+import type { DiffJson } from "../../src/features/diff/report.ts";
 import type { BaselineJson } from "../../src/features/gates/files/write-baseline.ts";
 import type { GatedJson, SpreadJson } from "../../src/features/gates/report/report.ts";
 import type { SampleJson } from "../../src/features/live/rates-report.ts";
@@ -42,6 +43,7 @@ export interface Outputs {
   run: Answer<Ended<KeyedJson>>;
   /** The answer, and each interval before it. */
   stat: Answer<TotalJson<KeyedJson> | IntervalJson>;
+  diff: Answer<DiffJson>;
   /** Each line of `top -e`. */
   top: Answer<TotalJson<KeyedJson> | IntervalJson>;
   /** Each line of the stream. The summary comes last. */

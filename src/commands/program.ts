@@ -7,6 +7,7 @@ import { describe } from "./framework/define.ts";
 const modules: Record<string, () => Promise<{ register(parent: Command): void }>> = {
   run: () => import("./run/index.ts"),
   stat: () => import("./stat/index.ts"),
+  diff: () => import("./diff.ts"),
   trace: () => import("./trace.ts"),
   counter: () => import("./counter/index.ts"),
   notifier: () => import("./notifier.ts"),

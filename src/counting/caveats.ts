@@ -37,6 +37,7 @@ export const caveatCodes = {
   cells_merged: { inexact: true, meaning: "Hits that belong in different cells were counted in one." },
   calls_deferred: { inexact: true, meaning: "Some system calls have begun, but can count only when they return." },
   keys_undecided: { inexact: true, meaning: "A key that was cut or unreadable may belong to the selection." },
+  input_inexact: { inexact: true, meaning: "A file that is compared was saved from an inexact run." },
   skips_unknown: { inexact: false, meaning: "The kernel may skip this kind of probe, and cannot report it." },
   file_unused: { inexact: false, meaning: "No process in the scope ran a probed file." },
   files_unchecked: {

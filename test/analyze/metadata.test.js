@@ -21,7 +21,7 @@ async function analyzed(path, filter = {}) {
   const ignore = { cpu: true, lwp: true, pid: true, offset: true };
   const analysis = await analyzeProfile({ path, filter, ignore, wants: { rows: true, stacks: true } });
   const { rows, ...rest } = analysisReport(analysis, Infinity, String).json();
-  const folded = [...foldedStacks(analysis.stacks.tree)].map((line) => line.trimEnd());
+  const folded = [...foldedStacks(analysis.stacks)].map((line) => line.trimEnd());
   return { ...rest, rows: [...rows], folded: folded.sort() };
 }
 

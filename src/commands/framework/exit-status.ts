@@ -17,7 +17,7 @@ export const exitStatusMeanings = new Map<number, string>([
   [exitStatuses.success, "Success. The result may still be inexact, and then says so."],
   [exitStatuses.failure, "A failure."],
   [exitStatuses.usage, "The command line is wrong."],
-  [exitStatuses.gateFailed, "With a workload: a gate failed."],
+  [exitStatuses.gateFailed, "A gate failed."],
   [exitStatuses.timedOut, "With a workload: it was ended at its --timeout."],
   [exitStatuses.wrapperFailed, "With a workload: hitctl failed or was misused. With any command: it cannot start."],
   [exitStatuses.cannotExecute, "With a workload: it cannot be executed."],

@@ -66,8 +66,7 @@ export async function withStacks<Json extends object>(
   if (format === "pprof")
     return { ...report, bytes: (await import("../../output/stacks/pprof.ts")).pprofBytes(profile) };
   const { foldedStacks } = await import("../../output/stacks/folded.ts");
-  if (format !== "table")
-    return { ...report, formats: { ...report.formats, folded: () => foldedStacks(profile.tree) } };
+  if (format !== "table") return { ...report, formats: { ...report.formats, folded: () => foldedStacks(profile) } };
   return { json: report.json, notes: [`wrote a flame graph of ${what} to ${page}`], caveats: report.caveats };
 }
 

@@ -26,9 +26,12 @@ function checkOutput(flag: string, path: string | undefined, kind: string, signs
   });
 }
 
-/** Each file can be written, and none is written over another, or over a file of another kind. */
-export function checkGateFiles({ budget, baseline, saveBaseline, junit, output }: CountOptions): void {
-  const flagsByFile = new Map<string | undefined, string>();
+/** Each file can be written, and none is written over another, or over one of `inputs` or a file of another kind. */
+export function checkGateFiles(
+  { budget, baseline, saveBaseline, junit, output }: CountOptions,
+  inputs: readonly string[] = [],
+): void {
+  const flagsByFile = new Map(inputs.map((path) => [fileIdentity(path), "an argument"]));
   for (const [name, path] of Object.entries({ budget, baseline, "save-baseline": saveBaseline, junit, output })) {
     const flag = `--${name}`;
     const identity = path === undefined ? undefined : fileIdentity(path);

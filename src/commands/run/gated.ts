@@ -24,7 +24,7 @@ import { exitStatuses } from "../framework/exit-status.ts";
 import { backendOf } from "../framework/options.ts";
 import { checkKeyedByStack, checkStackOutput, withCountedStacks } from "../framework/stack-output.ts";
 import { checkGateFiles } from "./gate-files.ts";
-import { failInJunit, gateRequestOf, unusedRewriteLines, usage, writeJunit } from "./judging.ts";
+import { failInJunit, gateRequestOf, printLines, unusedRewriteLines, usage, writeJunit } from "./judging.ts";
 import { reportFileOf, requestOf, workloadOf, type CountOptions, type RunOptions } from "./options.ts";
 
 function flagsOf(options: CountOptions): GateRequest {
@@ -143,7 +143,7 @@ export async function withGates(
     const lines = [...unusedRewriteLines(gates.rewrites), ...verdictLines(outcome, saving)];
     // A table on stderr has ended the workload's last line already.
     if (lines.length > 0 && (format !== "table" || file)) startLine();
-    for (const line of lines) notice(name === undefined ? line : `${name}: ${line}`);
+    printLines(lines, name);
     if (failures.length > 0) throw failures[0];
     setStatus(status);
   });

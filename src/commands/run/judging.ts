@@ -8,6 +8,7 @@ import type { Judgement } from "../../features/gates/outcome.ts";
 import type { GateRequest } from "../../features/gates/plan.ts";
 import { junitFailure, junitReport } from "../../features/gates/report/junit.ts";
 import { parseRewrite, type Rewrite } from "../../features/gates/rewrite.ts";
+import { notice } from "../../output/messages.ts";
 import { replaceFile } from "../../output/replace-file.ts";
 import type { JudgingOptions } from "./gate-options.ts";
 
@@ -45,6 +46,11 @@ export const unusedRewriteLines = (rewrites: readonly Rewrite[]): string[] =>
   rewrites
     .filter(({ origin, isUsed }) => origin === "--rewrite" && !isUsed)
     .map(({ text }) => `--rewrite '${text}' changed no key`);
+
+/** On stderr, each under the run's `--name`. */
+export function printLines(lines: readonly string[], name: string | undefined): void {
+  for (const line of lines) notice(name === undefined ? line : `${name}: ${line}`);
+}
 
 type JunitOptions = { junit?: string; name?: string };
 

@@ -1,16 +1,18 @@
 /** The checks that a gate is about something that the run counts. Otherwise it could never fail. */
 import { registry } from "../../backends/registry.ts";
 import { HitctlError } from "../../common/errors.ts";
-import type { BackendChoice } from "../../counting/backend.ts";
+import type { BackendChoice, BackendName } from "../../counting/backend.ts";
 import { localBackend } from "../../objects/backends.ts";
-import { tryBackends } from "../../objects/choice.ts";
+import { mixOf, tryBackends } from "../../objects/choice.ts";
 import type { EventInfo } from "../../query/event.ts";
 import { anyGlobMatcher, globMatcher } from "../../query/glob.ts";
-import { parseProbe, type Probe } from "../../query/probe.ts";
+import { parseProbe } from "../../query/probe.ts";
+import type { Query } from "../../query/query.ts";
 import { checkRun, requirementsOf, type CheckedRun, type RunRequest } from "../run/run.ts";
 import { findUncounted } from "./coverage.ts";
 import { eventIn, globsOf } from "./key-globs.ts";
 import type { KeyGlob, Limit } from "./limits.ts";
+import { NO_RULES } from "./noise.ts";
 import type { Gates } from "./verdict.ts";
 
 /**
@@ -39,36 +41,41 @@ export function checkNotIgnored({ limits, ignores }: Gates): void {
   }
 }
 
+/** One recipe may ignore a group in every job, and a baseline may come from a machine with other calls. */
+export function globsToCheck({ limits, tolerances, ignores, baseline }: Gates): KeyGlob[] {
+  const stored = baseline?.rules ?? NO_RULES;
+  const places = new Set([...stored.ignores, ...stored.tolerances].map(({ origin }) => origin));
+  return [
+    ...limits,
+    ...[...tolerances, ...ignores].filter((rule) => globsOf(rule).length === 1 && !places.has(rule.origin)),
+  ];
+}
+
 /** Undefined where the events are not known until the command has run. */
-function listEvents(probe: Probe, request: CheckedRun, choice: BackendChoice): Promise<EventInfo[] | undefined> {
-  const { directory, program, scope, probes } = request.query;
-  const need = requirementsOf(request);
-  // In a run that mixes back ends, each lists its own probes.
-  const isMixed = probes.some(({ kind }) => kind === "perf") && probes.some(({ kind }) => kind !== "perf");
-  const own = isMixed ? { ...need, probes: [probe] } : need;
-  return tryBackends(isMixed && probe.kind === "perf" ? "auto" : choice, own, async (name) =>
-    registry[name].learnsEventsLate ? undefined : (await localBackend(name)).list(probe, { directory, program, scope }),
-  );
+async function listEvents(
+  name: BackendName,
+  { probes, directory, program, scope }: Query,
+): Promise<EventInfo[] | undefined> {
+  if (registry[name].learnsEventsLate) return undefined;
+  const backend = await localBackend(name);
+  const found: EventInfo[][] = [];
+  for (const probe of probes) found.push(await backend.list(probe, { directory, program, scope }));
+  // The run itself refuses a probe that matches nothing, and says so better.
+  return found.some(({ length }) => length === 0) ? undefined : found.flat();
 }
 
 /** Refuses a limit, tolerance or ignore that no key of this run can match. Returns the request to run. */
 export async function checkCounted(gates: Gates, given: RunRequest, choice: BackendChoice): Promise<CheckedRun> {
   const request = checkRun(given, choice);
   checkNotIgnored(gates);
-  // One recipe may ignore a group in every job, and a baseline may come from a machine with other calls.
-  const stored = new Set(
-    [gates.baseline?.rules]
-      .flatMap((rules) => (rules ? [...rules.ignores, ...rules.tolerances] : []))
-      .map(({ origin }) => origin),
-  );
-  const isChecked = (rule: KeyGlob): boolean => globsOf(rule).length === 1 && !stored.has(rule.origin);
-  const globs = [...gates.limits, ...[...gates.tolerances, ...gates.ignores].filter(isChecked)];
+  const globs = globsToCheck(gates);
   if (globs.length === 0) return request;
-  const found: (EventInfo[] | undefined)[] = [];
-  for (const probe of request.query.probes) found.push(await listEvents(probe, request, choice));
-  // The run itself refuses a probe that matches nothing, and says so better.
-  const events = found.every((some) => some?.length) ? (found as EventInfo[][]).flat() : undefined;
-  const uncounted = findUncounted(globs, request.query, events, gates.rewrites);
+  const mix = mixOf(request.query);
+  const main = await tryBackends(choice, requirementsOf(request), (name) =>
+    listEvents(name, mix?.main ?? request.query),
+  );
+  const joined = mix ? await listEvents(mix.joiner, mix.joined) : [];
+  const uncounted = findUncounted(globs, request.query, main && joined && [...main, ...joined], gates.rewrites);
   if (uncounted) throw uncounted;
   return withLimitsAsProbes(request, gates.limits);
 }

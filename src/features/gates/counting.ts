@@ -14,6 +14,16 @@ function settingText(counting: Counting, setting: Setting): string | undefined {
   return setting === "by" ? counting.by?.join(",") : counting[setting]?.trim();
 }
 
+/** Each setting that the two do not share, with its text in both. */
+export function differingSettings(one: Counting, other: Counting): [Setting, string | undefined, string | undefined][] {
+  const textIn = (counting: Counting, setting: Setting): string | undefined =>
+    setting === "match" ? matchText(counting) : settingText(counting, setting);
+  return settings.flatMap((setting) => {
+    const [first, second] = [textIn(one, setting), textIn(other, setting)];
+    return first === second ? [] : [[setting, first, second]];
+  });
+}
+
 /** Probes add up. The rest must agree, since the budget's limits were chosen for its own keys. */
 export function withBudget(flags: Counting, budget: Counting, path: string): Counting {
   for (const setting of settings.filter((name) => name !== "probes")) {
@@ -38,10 +48,8 @@ export function withBudget(flags: Counting, budget: Counting, path: string): Cou
 
 /** A run counts what its baseline counted: otherwise keys would vanish, and pass, because nobody looked. */
 export function withBaseline(asked: Counting, baseline: FullCounting, path: string): FullCounting {
-  for (const setting of settings) {
-    const given = settingText(asked, setting);
-    const saved = setting === "match" ? matchText(baseline) : settingText(baseline, setting);
-    if (given === undefined || given === saved) continue;
+  for (const [setting, given, saved] of differingSettings(asked, baseline)) {
+    if (settingText(asked, setting) === undefined) continue;
     const had = saved === undefined ? `no ${setting}` : `${setting} '${saved}'`;
     throw new HitctlError("USAGE", `this run has ${setting} '${given}', but ${path} was saved with ${had}`, {
       hint: "leave that out to count what the baseline counted, or save a new one with --save-baseline alone",

@@ -87,13 +87,6 @@ export function gatesOf(request: GateRequest, counting: Counting, saved?: Baseli
   };
 }
 
-export function checkExactEnough({ exact, path }: { exact: boolean; path: string }, allowInexact: boolean): void {
-  if (exact || allowInexact) return;
-  throw new HitctlError("USAGE", `${path} was saved from an inexact run`, {
-    hint: "save it again from an exact one, or give --allow-inexact",
-  });
-}
-
 /** Reads the files, and merges them with the flags. */
 export async function planGates(flags: GateRequest): Promise<GatePlan> {
   const request = await withBudgetFile(flags);
@@ -102,7 +95,11 @@ export async function planGates(flags: GateRequest): Promise<GatePlan> {
   const baseline =
     path === undefined ? undefined : { ...(await import("./files/read-baseline.ts")).readBaseline(path), path };
   if (baseline) {
-    checkExactEnough(baseline, request.allowInexact);
+    if (!baseline.exact && !request.allowInexact) {
+      throw new HitctlError("USAGE", `${path} was saved from an inexact run`, {
+        hint: "save it again from an exact one, or give --allow-inexact",
+      });
+    }
     counting = withBaseline(counting, baseline.counting, baseline.path);
     places = [...places, ...baseline.places];
   }

@@ -144,9 +144,12 @@ export class Entry {
   }
 }
 
-/** The top of a file in one of hitctl's formats. A file that names no version has version 1. */
-export function openDocument(path: string, noun: string, newestVersion: number): Entry {
-  const top = new Entry(path, readTree(path), `the ${noun}`);
+/** The top of a file in one of hitctl's formats. */
+export const openDocument = (path: string, noun: string, newestVersion: number): Entry =>
+  checkVersion(new Entry(path, readTree(path), `the ${noun}`), noun, newestVersion);
+
+/** A file that names no version has version 1. */
+export function checkVersion(top: Entry, noun: string, newestVersion: number): Entry {
   const field = top.members().get("version");
   const version = field?.integer({ min: 1, max: Number.MAX_SAFE_INTEGER }) ?? 1;
   if (version <= newestVersion) return top;

@@ -13,10 +13,10 @@ const MAX_DEPTH = 32;
 /** Aliases can multiply a small file. No file within the size limit has this many nodes without them. */
 const MAX_ALIASED_NODES = 1_000_000;
 
-function readBytes(path: string): Buffer {
+function readBytes(path: string, maxBytes: number): Buffer {
   try {
-    const bytes = readUpTo(path, MAX_FILE_BYTES + 1);
-    checkFileSize(path, bytes.length);
+    const bytes = readUpTo(path, maxBytes + 1);
+    checkFileSize(path, bytes.length, maxBytes);
     return bytes;
   } catch (error) {
     throw explainFailure(error, `read ${path}`);
@@ -97,14 +97,19 @@ function buildTree(root: unknown, path: string, lines: LineCounter, isLossy: boo
   return build(root, 1, 0);
 }
 
-export function readTree(path: string): Tree {
-  const bytes = readBytes(path);
+/** `edit` may take out what is no part of the document. */
+export function readTree(
+  path: string,
+  { maxBytes = MAX_FILE_BYTES, edit = (text: string): string => text } = {},
+): Tree {
+  const bytes = readBytes(path, maxBytes);
   // A byte order mark decides. Without one, YAML 1.2 (section 5.2) knows UTF-16 by the zero byte of the first character.
   const text = legacyHookDecode(bytes, ["utf-16be", "utf-16le"][bytes.subarray(0, 2).indexOf(0)]);
   const isLossy = !bytes.includes(0) && !isUtf8(bytes);
   // A DOS editor may end the file with Ctrl-Z, and a shell's >> leaves half a character at the end of UTF-16.
   // eslint-disable-next-line no-control-regex
-  const source = withoutJsonComments(text.replace(/^\ufeff+|\x1a$|(?<=\n)\ufffd$/g, "").replace(/\r\r?\n|\r/g, "\n"));
+  const plain = text.replace(/^\ufeff+|\x1a$|(?<=\n)\ufffd$/g, "").replace(/\r\r?\n|\r/g, "\n");
+  const source = withoutJsonComments(edit(plain));
   return (isLossy ? undefined : jsonTree(source)) ?? yamlTree(path, source, isLossy);
 }
 

@@ -34,6 +34,8 @@ export interface Measure {
 
 export interface StackProfile {
   tree: CallTree;
+  /** In a diff, the old and the new amounts, on the same nodes. `tree` then has the changes. */
+  compared?: [CallTree, CallTree];
   title: string;
   /** What one and several of the amounts are called. */
   nouns: [one: string, many: string];
@@ -44,12 +46,14 @@ export interface StackProfile {
 }
 
 /** Each stack that has an amount, as indexes into the labels, innermost first. */
-export function* stacksOf(tree: CallTree): Generator<{ frames: number[]; amount: number | bigint }> {
+export function* stacksOf(
+  tree: CallTree,
+  hasAmount = (leaf: number): unknown => tree.amountAt(leaf),
+): Generator<{ frames: number[]; amount: number | bigint; leaf: number }> {
   for (let leaf = 1; leaf < tree.nodeCount; leaf++) {
-    const amount = tree.amountAt(leaf);
-    if (!amount) continue;
+    if (!hasAmount(leaf)) continue;
     const frames = [];
     for (let node = leaf; node !== 0; node = tree.parentOf(node)) frames.push(tree.labelOf(node));
-    yield { frames, amount };
+    yield { frames, amount: tree.amountAt(leaf), leaf };
   }
 }

@@ -6,13 +6,15 @@ import { cpuLabel } from "../counts.ts";
 import { datumText } from "../escape.ts";
 import type { CallTree, FrameLabel, StackProfile } from "./call-tree.ts";
 
+type StackRow = Pick<Row, "key" | "cpu" | "value">;
+
 function frameOf(text: string, kind: FrameLabel["kind"], hasLines: boolean): FrameLabel {
   const [, name, file = "", line] = (hasLines && /^(.*) \(([^/]+):(\d{1,9})\)$/s.exec(text)) || [];
   return name === undefined ? { name: text, kind } : { name, kind, place: { file, line: Number(line) } };
 }
 
 /** Outermost first: the key's other parts, then its user frames, then those of the kernel. */
-function labelsOf({ key = {}, cpu }: Row, hasLines: boolean): FrameLabel[] {
+function labelsOf({ key = {}, cpu }: StackRow, hasLines: boolean): FrameLabel[] {
   const group = (title: string, name: string): FrameLabel => ({ name, kind: "group", title });
   const groups = cpu === undefined ? [] : [group("cpu", `cpu ${cpuLabel(cpu)}`)];
   const frames: Record<"user" | "kernel", FrameLabel[]> = { user: [], kernel: [] };
@@ -28,7 +30,7 @@ function labelsOf({ key = {}, cpu }: Row, hasLines: boolean): FrameLabel[] {
   return [...groups, ...(code.length > 0 ? code : [frameOf("[no frames]", "user", false)])];
 }
 
-function treeOf(rows: Iterable<Row>, hasLines: boolean): CallTree {
+export function treeOf(rows: Iterable<StackRow>, hasLines: boolean): CallTree {
   const labels: FrameLabel[] = [{ name: "all", kind: "group" }];
   const nodes = [{ parent: -1, label: 0, amount: 0n }];
   const [labelIds, nodeIds] = [new Map<string, number>(), new Map<string, number>()];
@@ -52,7 +54,11 @@ function treeOf(rows: Iterable<Row>, hasLines: boolean): CallTree {
   };
 }
 
-export function countedStacks(result: CountResult, title: string, hasLines: boolean): StackProfile {
+export function countedStacks(
+  result: Pick<CountResult, "caveats" | "sum" | "probes" | "unit"> & { rows: Iterable<StackRow> },
+  title: string,
+  hasLines: boolean,
+): StackProfile {
   const { rows, caveats, sum, probes } = result;
   const unit = sum === undefined ? undefined : result.unit;
   return {

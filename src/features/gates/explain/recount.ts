@@ -112,7 +112,7 @@ export async function recount(given: Recount, keys: readonly Key[]): Promise<Rec
         ? `the command ended with status ${end.status} when it was counted by caller`
         : undefined;
       found = { result, sources: sourcesIn(result, given.request, given.gates.rewrites), problem };
-      if ((result.exact && !problem) || end?.signal || given.isInterrupted()) break;
+      if ((result.exact && !problem) || given.isInterrupted()) break;
     }
   } catch (error) {
     orProblem(error);

@@ -72,8 +72,9 @@ export function* verdictMetrics(judgement: Judgement, prefix: string, common: st
   if (!verdict) return;
   yield* metric(`${prefix}gate_passed`, "1 if every gate passed.", [[common, hasPassed(judgement, verdict)]]);
   if (attempts) yield* metric(`${prefix}attempts`, "How many attempts --retry made.", [[common, attempts.length]]);
-  const limits = verdict.limits.map(({ kind, glob, statistic, bound, result }) =>
-    [common, labels({ kind, glob, statistic, limit: bound, result })].filter(Boolean).join(","),
+  const limits = verdict.limits.map(
+    ({ kind, glob, statistic, bound, result }) =>
+      `${common},${labels({ kind, glob, statistic, limit: bound, result })}`,
   );
   const series = [...new Set(limits)].map((text): Series => [text, 1]);
   yield* metric(`${prefix}limit`, "1 for each limit, whose result is pass, fail or undecided.", series);

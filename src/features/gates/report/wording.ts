@@ -22,11 +22,13 @@ export const hasPassed = (
   { passed }: Verdict,
 ): boolean => passed && !(interruption ?? end)?.status;
 
+export const percentChange = (before: bigint, value: bigint): string =>
+  ((100 * Number(value - before)) / Math.abs(Number(before))).toFixed(1);
+
 export function differenceText(before: bigint, value: bigint): string {
   const difference = value - before;
   const sign = difference > 0n ? "+" : "";
-  const percent = ((100 * Number(difference)) / Math.abs(Number(before))).toFixed(1);
-  return `${sign}${difference}${before === 0n ? "" : ` (${sign}${percent}%)`}`;
+  return `${sign}${difference}${before === 0n ? "" : ` (${sign}${percentChange(before, value)}%)`}`;
 }
 
 function countText({ kind, glob, bound, value, undecided, result }: LimitCheck): string {
@@ -59,8 +61,10 @@ export function changeText({ key, change, before, value, allowed, result, isIgno
 export const inexactText = ({ exactness }: Verdict): string =>
   `the result is inexact (${exactness.faults.map(({ code }) => code).join(", ")}); --allow-inexact accepts that`;
 
-export const endText = ({ signal, exitCode }: WorkloadEnd): string =>
-  signal === null ? `the command exited with status ${exitCode}` : `the command was killed by ${signal}`;
+export function endText({ signal, exitCode, timedOut }: WorkloadEnd): string {
+  if (timedOut) return "the command was ended at its --timeout";
+  return signal === null ? `the command exited with status ${exitCode}` : `the command was killed by ${signal}`;
+}
 
 export function failureTexts(verdict: Verdict, most = MAX_LISTED_FAILURES): string[] {
   const texts = [
