@@ -44,6 +44,8 @@ test("the version 1 fixtures mean what they did", () => {
       { glob: "*", amount: { millionths: 50_000, count: 0 } },
       { glob: "syscall:getuid", amount: { millionths: 0, count: 10 } },
     ],
+    ignores: [],
+    rewrites: [],
   });
   expect(baselineText(readBaseline(fixture(fixtures.baseline)))).toBe(textOf("baseline"));
   const { counters, notifiers } = meaning("apply", textOf("apply"));

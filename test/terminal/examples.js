@@ -47,6 +47,11 @@ const preparations = [
   [/-- make/, ({ box }) => writeFileSync(box.path("Makefile"), "all:\n\t@echo made\n")],
   [/-- npm test/, ({ box }) => writeFileSync(box.path("package.json"), '{"scripts":{"test":"echo tested"}}')],
   [/--baseline counts/, ({ run }) => run("hitctl run --repeat 3 --save-baseline counts.json -- ./app")],
+  [/before\.json/, ({ run }) => run("hitctl run --json -- ls > before.json && cp before.json after.json")],
+  [
+    /prof2\.out/,
+    ({ run }) => run("for f in prof prof2; do hitctl tprof monitor -g -o $f.out -- ls /usr/include; done"),
+  ],
   [
     /counter (?!create)\w+ (io|--all|--json)|hitctl export/,
     ({ run, pid }) => run(`hitctl counter create io -e 'syscall:*write*' --pid ${pid}`),

@@ -93,7 +93,9 @@ function checkGates(gates: Gates, { probes, by, filter }: Diff["counting"], isPr
   const query = parseQuery({ probes, filter, directory: "/", scope: {}, token: "1" }, "key", by);
   const events = query.probes.every(isSyscallProbe) ? query.probes.flatMap((probe) => syscallEvents(probe)) : undefined;
   const uncounted = findUncounted(globsToCheck(gates), query, events, gates.rewrites);
-  if (uncounted) throw uncounted;
+  if (!uncounted) return;
+  const hint = uncounted.hint.replace(/this run counts (.*); -e adds a probe/, "the files count $1");
+  throw new HitctlError("USAGE", uncounted.message.replace("this run counts", "the files count"), { hint });
 }
 
 export async function diffFiles({ paths, check, wantsVerdict, ...flags }: DiffRequest): Promise<Diff> {

@@ -3,8 +3,10 @@ import { caveatCodes, isExact, type Caveat, type CaveatCode } from "../../counti
 import type { Key } from "../../counting/counter.ts";
 import { statisticNames } from "../../counting/statistics.ts";
 import type { StatisticsJson } from "../../output/statistics.ts";
+import { frameLabel } from "../../symbols/addresses/symbolizer.ts";
 import type { WorkloadEnd } from "../../workload/workload.ts";
 import { keyValueIn } from "../gates/files/read-baseline.ts";
+import { rulesIn } from "../gates/files/noise-fields.ts";
 import { mergedRows } from "../gates/rewrite.ts";
 import type { Counting } from "../user-files/counting-fields.ts";
 import type { Entry } from "../user-files/entry.ts";
@@ -69,7 +71,11 @@ function sampleRowIn(row: Entry): SavedRow {
   const members = row.members();
   const name = row.required(members.get("function"), "function");
   const samples = row.required(members.get("samples") ?? members.get("self"), "samples");
-  return steadyRow({ function: name.isNull ? null : name.exactText() }, samples.count());
+  const label = frameLabel({
+    name: name.isNull ? undefined : name.exactText(),
+    object: members.get("object")?.exactText() ?? "",
+  });
+  return steadyRow({ function: label }, samples.count());
 }
 
 function countingIn(members: Members, [first]: readonly SavedRow[]): Counting {
@@ -95,5 +101,6 @@ export function resultIn(top: Entry, path: string): SavedCounts {
   if (listed !== total.count(ANY_SIZE))
     throw total.error(`its rows add up to ${listed} of its total ${total.text()}`, "save it again without --limit");
   const [counting, end] = [countingIn(members, rows), failureIn(members.get("workload"))];
-  return { path, isProfile, counting, caveats: caveatsIn(members), end, rows: mergedRows(rows) };
+  const rules = rulesIn({ rewrite: members.get("rewrite") });
+  return { path, isProfile, counting, rules, caveats: caveatsIn(members), end, rows: mergedRows(rows) };
 }

@@ -1,6 +1,6 @@
 /** Finds rewrites for names that are new in every run, such as temporary files, pids and ports. */
 import { groupBy } from "../../common/collections.ts";
-import { parseRewrite, rewriter, type Rewrite } from "./rewrite.ts";
+import { literalPattern, parseRewrite, rewriter, type Rewrite } from "./rewrite.ts";
 
 /** One name may have several fleeting segments, as /proc/12/task/13 has, and a round finds the first. */
 const MAX_ROUNDS = 3;
@@ -29,7 +29,13 @@ function fleetingSegments(runs: readonly string[][]): Fleeting[] {
 }
 
 const runCount = (found: readonly Fleeting[]): number => new Set(found.map(({ run }) => run)).size;
-const escaped = (text: string): string => text.replace(/[\\^$.*+?()[\]{}|=]/g, "\\$&").replace(/\p{Cc}/gu, ".");
+
+/** The working directory goes by its name, as the next run may be in another checkout. */
+function escaped(text: string): string {
+  const directory = process.env.PWD ?? "";
+  const isWithin = directory.length > 1 && text.startsWith(`${directory}/`);
+  return isWithin ? `$PWD${literalPattern(text.slice(directory.length))}` : literalPattern(text);
+}
 
 /** The start that the segments share. Digits at its end are left out, since the next pid will have others. */
 function stemOf(found: readonly Fleeting[]): string {

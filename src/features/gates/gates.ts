@@ -106,6 +106,7 @@ export async function runGated(run: GatedRun, count: CountOnce): Promise<GatedOu
   }
   const { outcome, runs, mayGoOn } = last;
   const hasFailed = outcome.verdict?.passed === false;
+  if (gates.rewrites.length > 0) outcome.rewrite = gates.rewrites.map(({ text }) => text);
   if (run.retry !== undefined) outcome.attempts = attempts;
   if (hasFailed && gates.baseline?.platform)
     outcome.platformChanges = platformChanges(gates.baseline.platform, thisPlatform());

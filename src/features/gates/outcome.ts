@@ -39,6 +39,8 @@ export interface GatedOutcome extends Judgement {
   result: Omit<CountResult, "rows"> & { rows: SpreadRow[] };
   /** Only with --repeat, under which each row's value is its median. */
   repeat?: { requested: number; runs: number };
+  /** Those that its keys have been through, as they were typed. */
+  rewrite?: string[];
   /** These two are for a baseline that is to be saved. */
   unsteady?: Unsteady;
   sources?: KeySources[];

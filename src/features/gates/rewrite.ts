@@ -2,6 +2,7 @@
 import { runInNewContext } from "node:vm";
 import { groupBy } from "../../common/collections.ts";
 import { HitctlError } from "../../common/errors.ts";
+import { textFromBytes } from "../../common/text.ts";
 import { keyIdentity } from "../../counting/cells.ts";
 import type { Key, Row } from "../../counting/counter.ts";
 import { distributionOf } from "../../counting/statistics.ts";
@@ -32,6 +33,19 @@ const slips: [side: 0 | 1, sign: RegExp, hint: string][] = [
   [1, /(?<!\\)\\\d/, "write $1 for the text of a group"],
 ];
 
+/** A pattern for just this text, fit for a flag. */
+export const literalPattern = (text: string): string =>
+  text.replace(/[\\^$.*+?()[\]{}|=]/g, "\\$&").replace(/\p{Cc}/gu, ".");
+
+/** No pattern could match this as it stands. It is stored as it is, so that a baseline fits any checkout. */
+const WORKING_DIRECTORY = /(?<!\\)\$(?:PWD|\{PWD\})/g;
+
+/** The kernel gives a path with its links resolved, and a program may use the shell's name for it. */
+function directoryPattern(): string {
+  const [resolved, typed = resolved] = [process.cwd(), process.env.PWD || undefined];
+  return `(?:${[...new Set([resolved, typed])].map((path) => literalPattern(textFromBytes(Buffer.from(path)))).join("|")})`;
+}
+
 /** Splits at the last `=` that has no backslash before it. */
 export function parseRewrite(text: string, origin: string): Rewrite {
   const refusal = (hint: string): HitctlError =>
@@ -42,7 +56,8 @@ export function parseRewrite(text: string, origin: string): Rewrite {
   const slip = slips.find(([side, sign]) => sign.test(sides[side]));
   if (slip) throw refusal(slip[2]);
   try {
-    return { text, pattern: new RegExp(sides[0], "gs"), replacement: sides[1].replaceAll("\\=", "="), origin };
+    const pattern = new RegExp(sides[0].replace(WORKING_DIRECTORY, directoryPattern), "gs");
+    return { text, pattern, replacement: sides[1].replaceAll("\\=", "="), origin };
   } catch (error) {
     throw refusal(`mend the regular expression: ${(error as Error).message.split(": ").at(-1)?.toLowerCase()}`);
   }

@@ -55,7 +55,7 @@ export type ProcessSpace = AddressSpace<CodeObject>;
 const EMPTY_SPACE: ProcessSpace = new AddressSpace();
 
 /** What a stack shows for a frame: `[libc.so.6]` where the function is not known. */
-export const frameLabel = ({ name, object }: Frame): string =>
+export const frameLabel = ({ name, object }: Pick<Frame, "name" | "object">): string =>
   name ?? (object.startsWith("[") ? object : `[${basename(object)}]`);
 
 /** Follows the mappings of processes, and names addresses by those of the moment. */

@@ -72,8 +72,7 @@ export async function explainFailures(given: Recount): Promise<Explanation | und
   const failures = failuresOf(outcome.verdict as Verdict, gates);
   const keys = outcome.result.rows.map(({ key }) => key).filter((key) => failures.some(({ covers }) => covers(key)));
   if (keys.length === 0) return undefined;
-  announce("counting the failing keys again, by caller");
-  const { result, sources, problem } = await recount(given, keys);
+  const { result, sources, problem } = await recount(given, keys, "the failing keys again");
   const saved = savedSources(gates);
   const all = result ? failures.map((failure) => explained(failure, sources, saved)) : [];
   return { backend: result?.backend, caveats: result?.caveats ?? [], unit: result?.unit, problem, keys: all };
@@ -85,8 +84,7 @@ export async function sourcesToSave(given: Recount): Promise<KeySources[] | unde
   const isIgnored = ignoredBy(gates.ignores);
   const keys = outcome.result.rows.map(({ key }) => key).filter((key) => !isIgnored(key));
   if (keys.length === 0) return [];
-  announce("counting once more, by caller, for the baseline's sources");
-  const { result, sources, problem } = await recount(given, keys);
+  const { result, sources, problem } = await recount(given, keys, "the baseline's keys again");
   const fault = problem ?? (result?.exact || gates.allowInexact ? undefined : "that count was inexact");
   if (fault !== undefined) return void announce(`the baseline gets no sources: ${fault}`);
   const kept = (list: KeySources["callers"]): KeySources["callers"] =>

@@ -1,5 +1,6 @@
 /** Counts some keys again, by where their hits come from. */
 import { registry } from "../../../backends/registry.ts";
+import { announce } from "../../../common/announce.ts";
 import { groupBy } from "../../../common/collections.ts";
 import { HitctlError } from "../../../common/errors.ts";
 import { MAX_KEY_PARTS } from "../../../common/limits.ts";
@@ -92,7 +93,7 @@ function sourcesIn(result: CountResult, { shape, rule }: CheckedRun, rewrites: r
 }
 
 /** Never throws for want of stacks or room: the verdict stands without its explanation. */
-export async function recount(given: Recount, keys: readonly Key[]): Promise<Recounted> {
+export async function recount(given: Recount, keys: readonly Key[], purpose: string): Promise<Recounted> {
   const probes = probesFor(given, keys);
   if (probes.length === 0)
     return { sources: [], problem: "perf: events have no callers; hitctl tprof monitor samples them" };
@@ -105,6 +106,7 @@ export async function recount(given: Recount, keys: readonly Key[]): Promise<Rec
   try {
     const request = requestFor(given, probes);
     for (const backend of backendsFor(given, request)) {
+      announce(`counting ${purpose} by caller, with ${backend}`);
       const counted = await given.count(request, backend).catch(orProblem);
       if (!counted) continue;
       const { result, end } = counted;

@@ -46,13 +46,25 @@ const STARTING = "[starting a program]";
 
 export const LINE = /(?<=\([^/()]+):\d+(?=\)$)/;
 
-/** From `caller` outward: the first frames that have a line, failing that a name, and failing that `caller` alone. */
+/** Where a library works on a thread of its own, only the function that it started there says which library it is. */
+function threadFunction(frames: readonly string[]): string[] {
+  const outermost = frames.findLast(
+    (frame) => OF_A_RUNTIME.test(frame) && !/^runtime\.|\.(?:func|gowrap)\d+ /.test(`${frame} `),
+  );
+  return outermost === undefined ? [] : [outermost.replace(/ \([^/()]+:\d+\)$/, "")];
+}
+
+/** From `caller` outward: the program's first frames that have a line, failing that a name, and at the least `caller`. */
 export function ownFrames(caller: string, stack: Stack): string[] {
   if (caller === stack[0] && stack.some((frame) => BEFORE_THE_PROGRAM.test(frame))) return [STARTING];
   const outward = stack.includes(caller) ? stack.slice(stack.indexOf(caller)) : [caller];
   const end = outward.findIndex((frame, i) => i > 0 && OF_THE_C_LIBRARY.test(frame));
   const own = outward.slice(0, end < 0 ? undefined : end).filter((frame) => !OF_A_RUNTIME.test(frame));
-  const choices = [own.filter((frame) => LINE.test(frame)), own.filter((frame) => !frame.startsWith("["))];
+  const choices = [
+    own.filter((frame) => LINE.test(frame)),
+    own.filter((frame) => !frame.startsWith("[")),
+    threadFunction(outward),
+  ];
   return choices.find(({ length }) => length > 0)?.slice(0, OWN_FRAMES) ?? [caller];
 }
 

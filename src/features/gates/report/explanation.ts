@@ -34,7 +34,7 @@ const callerText = ({ source, via = [], comm }: RankedSource): string =>
   `${[source, ...via].join(" < ")}${comm === undefined ? "" : `, in ${comm}`}`;
 
 const growthText = ({ value, baseline }: RankedSource): string | undefined =>
-  baseline === undefined || baseline === null ? undefined : `+${value - baseline}`;
+  baseline === undefined ? undefined : baseline === null ? `up to +${value}` : `+${value - baseline}`;
 
 const amountText = (source: RankedSource): string => growthText(source) ?? String(source.value);
 

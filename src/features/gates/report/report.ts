@@ -38,7 +38,7 @@ interface SavingJson extends Saving {
 }
 
 export interface GatedJson
-  extends CountsJson<CellJson & SpreadJson>, Pick<GatedOutcome, "repeat" | "name">, JudgementJson {
+  extends CountsJson<CellJson & SpreadJson>, Pick<GatedOutcome, "repeat" | "rewrite" | "name">, JudgementJson {
   workload?: WorkloadJson;
   save_baseline?: SavingJson;
 }
@@ -46,13 +46,14 @@ export interface GatedJson
 const MAX_LISTED_UNSTEADY = 8;
 
 function outcomeJson(outcome: GatedOutcome, saving: Saving | undefined): GatedJson {
-  const { result, end, repeat, unsteady } = outcome;
+  const { result, end, repeat, rewrite, unsteady } = outcome;
   const keys = unsteady?.keys.map(({ key, value, min, max }) => ({ ...keyMembers(key), value, min, max }));
   return {
     ...countsReport(result).json(),
     ...(repeat && { rows: result.rows.map(rowJson) }),
     workload: end && workloadJson(end),
     repeat,
+    rewrite,
     ...judgementJson(outcome),
     save_baseline: saving && { ...saving, unsteady: keys, flags: unsteady?.flags },
   };

@@ -63,7 +63,8 @@ export function* markdownSummary(judgement: Judgement, lines: readonly string[],
   for (const one of verdictTables(judgement)) yield* ["\n", ...markdownTable(one)];
   yield "\n<details><summary>All counts</summary>\n\n";
   yield* markdownTable(counts);
-  yield "\n</details>\n";
+  // The blank line ends the HTML, so that another run's summary may follow in the same file.
+  yield "\n</details>\n\n";
 }
 
 /** The metrics' names start with `prefix`, and `common` has the labels that they share. */
