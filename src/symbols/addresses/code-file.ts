@@ -4,6 +4,7 @@ import { ELF_MAGIC } from "../../abi/elf.ts";
 import { SourceLines, type SourcePlace } from "../dwarf/source-lines.ts";
 import { ElfFile, type Source } from "../elf.ts";
 import { buildIdOf, staticTableOf } from "../elf-tables.ts";
+import { GoLines } from "../go/lines.ts";
 import { ifReadable } from "../input-file.ts";
 import { UnwindTable } from "../unwind/table.ts";
 import { FileFunctions } from "./file-functions.ts";
@@ -32,7 +33,7 @@ export class CodeFile {
   readonly unwindTable = once(() => new UnwindTable(this.elf()));
   private readonly lines = once(() => {
     const elf = this.elf();
-    return { segments: new LoadedSegments(elf), table: SourceLines.of(elf, this.root) };
+    return { segments: new LoadedSegments(elf), dwarf: SourceLines.of(elf, this.root), go: GoLines.of(elf) };
   });
 
   /** The offset from which its code is the C library's; undefined if none is. */
@@ -58,10 +59,13 @@ export class CodeFile {
     this.isElf = ifReadable(() => source.read(0, ELF_MAGIC.length).toString("latin1")) === ELF_MAGIC;
   }
 
-  /** Innermost first; none where there is no DWARF. */
+  /** Innermost first; none where neither DWARF nor Go's own table has any. */
   placesAt(offset: number): SourcePlace[] {
-    const { segments, table } = this.lines() ?? {};
-    return (segments && table?.placesAt(segments.addressOf(offset))) ?? [];
+    const { segments, dwarf, go } = this.lines() ?? {};
+    if (!segments) return [];
+    const address = segments.addressOf(offset);
+    const places = dwarf?.placesAt(address) ?? [];
+    return places.length > 0 ? places : (go?.placesAt(address) ?? []);
   }
 
   get size(): number {

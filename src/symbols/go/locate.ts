@@ -49,20 +49,20 @@ function modulesOf(elf: ElfFile, tables: readonly number[]): Map<number, Buffer[
   for (const section of MODULE_SECTIONS.flatMap((name) => elf.section(name) ?? [])) {
     const { data } = relocated(elf, section);
     for (let at = 0; at + size <= data.length; at += word) {
-      modules.get(wordAt(data, at, word))?.push(data.subarray(at, at + size));
+      modules.get(wordAt(data, at, word))?.push(data.subarray(at));
     }
   }
   return modules;
 }
 
-/** Where the code starts that the table at `address` describes. From Go 1.26 on, the table itself does not say. */
-export function textStartOf(elf: ElfFile, address: number, funcnameOffset: number): number {
+/** One word of the runtime's record of the module whose table is at `address`. */
+export function moduleWordOf(elf: ElfFile, address: number, funcnameOffset: number, place: number): number {
   const word = elf.bits / 8;
   const module = modulesOf(elf, [address])
     .get(address)
     ?.find((record) => wordAt(record, ModuleWord.funcnametab * word, word) === address + funcnameOffset);
-  if (!module) throw elf.damaged("nothing in it says where its Go code starts");
-  return wordAt(module, ModuleWord.text * word, word);
+  if (!module || module.length < (place + 1) * word) throw elf.damaged("nothing in it describes its Go module");
+  return wordAt(module, place * word, word);
 }
 
 /** A C linker merges the table into .data.rel.ro. Of what looks like a header there, the runtime points to the real one. */
