@@ -6,7 +6,7 @@ import { labels, metric, type Series } from "../../metrics/exposition.ts";
 import type { CheckResult } from "../limits.ts";
 import type { Judgement } from "../outcome.ts";
 import type { StatisticCheck } from "../statistic-check.ts";
-import type { KeyCheck, LimitCheck, Verdict } from "../verdict.ts";
+import type { KeyCheck, LimitCheck } from "../verdict.ts";
 import { explanationTable } from "./explanation.ts";
 import { checkColumns } from "./statistics.ts";
 import { changed, differenceText, hasPassed } from "./wording.ts";
