@@ -61,7 +61,11 @@ async function run(invocation: DiffInvocation): Promise<void> {
   await writeJunit(options, diff);
   const report = withName(await reportOf(diff, invocation), name);
   await withCleanup((cleanup) => print(report, reportFileOf(options, cleanup)?.begin()));
-  printLines([...unusedRewriteLines(diff.rewrites), ...diffLines(diff)], name);
+  // The files' own rewrites did their work before they were saved.
+  const given = diff.rewrites.filter(
+    (rewrite) => ![diff.old, diff.new].some(({ rules }) => rules?.rewrites.includes(rewrite)),
+  );
+  printLines([...unusedRewriteLines(given, diff), ...diffLines(diff)], name);
   if (diff.verdict && (!diff.verdict.passed || diff.end)) setStatus(exitStatuses.gateFailed);
 }
 

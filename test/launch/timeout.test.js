@@ -66,3 +66,8 @@ describe("run --timeout", () => {
     expect([result.exact, result.workload]).toEqual([true, { exit_code: 0, signal: null }]);
   });
 });
+
+cliTest("a timeout still reports when a probed library has yet to be loaded", async (box) => {
+  for (const backend of isRoot ? ["bpf", "ptrace"] : ["ptrace"])
+    await timesOut(box, `--backend ${backend} -e uprobe:libnotyet:f`, "sleep 100");
+});

@@ -122,7 +122,7 @@ export class Session {
       const state = { table, counter, totals, sideEffects, stacks };
       const end = await follow(command, new Tracer(command, state, { patchers, cost, waitTree: workload.waitTree }));
       for (const part of parts) part.collect();
-      found?.checkAwaited();
+      if (!end.timedOut) found?.checkAwaited();
       const advice = cost?.advice();
       if (advice) announceOnce(advice);
       return end;

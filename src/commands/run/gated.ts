@@ -140,7 +140,7 @@ export async function withGates(
     await succeeds(
       withCountedStacks(report, shown.result, options, format).then((all) => print(withName(all, name), file?.begin())),
     );
-    const lines = [...unusedRewriteLines(gates.rewrites), ...verdictLines(outcome, saving)];
+    const lines = [...unusedRewriteLines(gates.rewrites, outcome), ...verdictLines(outcome, saving)];
     // A table on stderr has ended the workload's last line already.
     if (lines.length > 0 && (format !== "table" || file)) startLine();
     printLines(lines, name);

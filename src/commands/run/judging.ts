@@ -41,11 +41,11 @@ export const gateRequestOf = (options: JudgingOptions): GateRequest => ({
   allowInexact: options.allowInexact ?? false,
 });
 
-/** One in a file may be for other jobs, but one that was just typed is likely to be mistyped. */
-export const unusedRewriteLines = (rewrites: readonly Rewrite[]): string[] =>
+/** One in a file may be for other jobs, so it is mentioned only where it may be why a gate failed. */
+export const unusedRewriteLines = (rewrites: readonly Rewrite[], { verdict }: Judgement): string[] =>
   rewrites
-    .filter(({ origin, isUsed }) => origin === "--rewrite" && !isUsed)
-    .map(({ text }) => `--rewrite '${text}' changed no key`);
+    .filter(({ origin, isUsed }) => !isUsed && (origin === "--rewrite" || verdict?.passed === false))
+    .map(({ origin, text }) => `${origin}: '${text}' changed no key`);
 
 /** On stderr, each under the run's `--name`. */
 export function printLines(lines: readonly string[], name: string | undefined): void {

@@ -13,6 +13,7 @@ import type { UserProbe } from "../../../symbols/user-site.ts";
 import { createRing, Ring, ringSizeFor } from "../../../sys/kernel/bpf-ring.ts";
 import { procMatchesPids } from "../../../sys/proc.ts";
 import { whileStopped, resume } from "../../../workload/hold.ts";
+import type { WorkloadEnd } from "../../../workload/workload.ts";
 import type { AttachedPrograms } from "../attach/attached-programs.ts";
 import type { ProgramRule } from "../code/rule.ts";
 import { targetsOf, type FoundInFiles, type ProbedTarget } from "../probes/hook.ts";
@@ -65,8 +66,8 @@ export class CommandWatch {
     });
   }
 
-  /** Serves the stopped processes until `running` ends. Throws if a file that was waited for never came. */
-  async during<T>(running: Promise<T>): Promise<T> {
+  /** Serves the stopped processes until `running` ends. Throws if a file that was waited for never came, though there was time. */
+  async during(running: Promise<WorkloadEnd>): Promise<WorkloadEnd> {
     let isOver = false;
     const end = running.finally(() => (isOver = true));
     while (!isOver) {
@@ -74,6 +75,7 @@ export class CommandWatch {
       if (!held) await Promise.race([this.ring.waitForRecord(IDLE_MS), end]);
       else await this.serve(held);
     }
+    if ((await end).timedOut) return end;
     const { codes, files } = this.watch;
     for (const { probe, error } of this.prepared.awaited) {
       const names = codes.find(({ text }) => text === probe.text)?.names ?? [];

@@ -122,7 +122,7 @@ export function open(
         finalCaveats.push(...unregistered.finish(), ...closingCaveats(counter, end));
         notices.push(...hiddenFieldNotices(bareContexts(expressionsOf(query)), [...counter.seen.values()]));
         for (const message of new Set(notices)) context.notice(message);
-        checkOutcome(counter, rule, daemon, cells);
+        if (!end.timedOut) checkOutcome(counter, rule, daemon, cells);
         return end;
       },
       read(request) {
