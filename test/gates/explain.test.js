@@ -36,10 +36,8 @@ describe.each(["root", "an ordinary user"])("as %s", (user) => {
     expect(stderr).toContain("from main (ledger.c:501), in ledger: +40 syscall:fsync");
     expect(read(box, "j.xml")).toContain("\n+40 from main (ledger.c:501), in ledger\n+40 on rows.txt</failure>");
     if (user === "root") return;
-    expect((await compare()).stderr).toMatch(/^syscall:fsync +40 +0 +\+40 +caller +main \(ledger.c:501\)/m);
-    expect((await compare("--format", "markdown")).stdout).toContain(
-      "| +40 | caller | main (ledger.c:501), in ledger |",
-    );
+    expect((await compare()).stderr).toMatch(/^syscall:fsync +40 +\+40 +from main \(ledger.c:501\)/m);
+    expect((await compare("--format", "markdown")).stdout).toContain("| +40 | from main (ledger.c:501), in ledger |");
   });
 });
 

@@ -38,11 +38,14 @@ const growthText = ({ value, baseline }: RankedSource): string | undefined =>
 
 const amountText = (source: RankedSource): string => growthText(source) ?? String(source.value);
 
-/** A line for each source. */
-export const sourceLines = ({ callers, paths }: Explained): string[] => [
-  ...callers.map((caller) => `${amountText(caller)} from ${callerText(caller)}`),
-  ...paths.map((path) => `${amountText(path)} on ${path.source}`),
+/** The first `most` of each kind, each with the words for it. */
+const described = ({ callers, paths }: Explained, most?: number): (RankedSource & { text: string })[] => [
+  ...callers.slice(0, most).map((caller) => ({ ...caller, text: `from ${callerText(caller)}` })),
+  ...paths.slice(0, most).map((path) => ({ ...path, text: `on ${path.source}` })),
 ];
+
+export const sourceLines = (one: Explained): string[] =>
+  described(one).map((source) => `${amountText(source)} ${source.text}`);
 
 const hasLine = ({ source }: RankedSource): boolean => LINE.test(source);
 
@@ -73,7 +76,7 @@ export function explanationNotes({ caveats, problem, keys }: Explanation): strin
   ];
 }
 
-type SourceRow = RankedSource & { subject: string; by: "caller" | "path" };
+type SourceRow = RankedSource & { subject: string; text: string };
 
 export const explanationSummary = (explanation: Explanation | undefined): string[] =>
   explanation && explanation.keys.length > MAX_KEYS_IN_TABLE
@@ -84,16 +87,10 @@ export const explanationSummary = (explanation: Explanation | undefined): string
 export function explanationTable({ keys, unit }: Explanation): Table {
   const isPlaced = ({ callers }: Explained): number => Number(callers.slice(0, 1).some(hasLine));
   const shown = keys.toSorted((a, b) => isPlaced(b) - isPlaced(a)).slice(0, MAX_KEYS_IN_TABLE);
-  const rows = shown.flatMap((one): SourceRow[] => {
-    const subject = subjectText(one);
-    const first = (sources: RankedSource[], by: SourceRow["by"]): SourceRow[] =>
-      sources.slice(0, ROWS_OF_EACH_KIND).map((source) => ({ ...source, subject, by }));
-    return [...first(one.callers, "caller"), ...first(one.paths, "path")];
-  });
-  const growth: Column<SourceRow>[] = [
-    { title: "baseline", kind: "count", value: ({ baseline }) => baseline ?? undefined, priority: 0 },
-    { title: "growth", kind: "number", value: growthText },
-  ];
+  const rows = shown.flatMap((one) =>
+    described(one, ROWS_OF_EACH_KIND).map((source) => ({ ...source, subject: subjectText(one) })),
+  );
+  const growth: Column<SourceRow> = { title: "growth", kind: "number", value: growthText };
   const sum: Column<SourceRow> = {
     title: "sum",
     kind: "count",
@@ -103,9 +100,8 @@ export function explanationTable({ keys, unit }: Explanation): Table {
   return table(rows, [
     { title: "key", value: ({ subject }) => subject },
     { title: "value", kind: "count", value: ({ value }) => value },
-    ...(rows.some(({ baseline }) => baseline !== undefined) ? growth : []),
+    ...(rows.some(({ baseline }) => baseline !== undefined) ? [growth] : []),
     ...(rows.some((row) => row.sum !== undefined) ? [sum] : []),
-    { title: "by", value: ({ by }) => by },
-    { title: "source", kind: "prose", value: callerText },
+    { title: "source", kind: "prose", value: ({ text }) => text },
   ]);
 }
