@@ -34,6 +34,8 @@ export interface CountsJson<Members = CellJson> extends Exactness {
   backend: BackendName;
   /** An interval does not give it, nor does the first release. */
   counted?: CountedJson;
+  /** The flags that chose some of a counter's cells, if any did. */
+  selection?: string;
   /** The sum of the selected rows, before any --limit. */
   total: Signed;
   /** Hits that found no cell. */

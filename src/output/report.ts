@@ -93,6 +93,13 @@ export const withEnd = <Json extends object>(report: Report<Json>, end: Workload
   json: () => ({ ...report.json(), workload: workloadJson(end) }),
 });
 
+/** A report on a part of what there is, chosen by these flags. Its JSON names them, so that `diff` does not take it for the whole. */
+export function withSelection<Json extends object>(report: Report<Json>, flags: Record<string, unknown>): Report<Json> {
+  const given = Object.entries(flags).filter(([, value]) => value !== undefined);
+  const selection = given.map(([name, value]) => `--${name}${value === true ? "" : ` ${String(value)}`}`).join(" ");
+  return selection === "" ? report : { ...report, json: () => ({ ...report.json(), selection }) };
+}
+
 /** The report of a run that has a `--name`. */
 export const withName = <Json extends object>(report: Report<Json>, name: string | undefined): Report<Json> =>
   name === undefined

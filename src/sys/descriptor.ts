@@ -1,5 +1,5 @@
-import { closeSync, openSync, readSync } from "node:fs";
-import { call } from "./ffi.ts";
+import { closeSync, fstatSync, openSync, readSync } from "node:fs";
+import { call, callLong, hasFfi } from "./ffi.ts";
 import { F_GETFL } from "../abi/linux.ts";
 import { closingAfter } from "../common/cleanup.ts";
 
@@ -18,6 +18,15 @@ export class Descriptor {
     if (this.number !== undefined) closeSync(this.number);
     this.number = undefined;
   }
+}
+
+const [SEEK_SET, SEEK_CUR] = [0, 1];
+
+/** Returns a way to put `fd` back where it is now, if it is a file. A pipe or a terminal cannot be read again. */
+export function bookmark(fd: number): () => void {
+  if (!fstatSync(fd).isFile() || !hasFfi()) return () => {};
+  const offset = callLong("lseek", fd, 0, SEEK_CUR);
+  return () => void callLong("lseek", fd, offset, SEEK_SET);
 }
 
 /** The flags of the open file, such as O_NONBLOCK. */

@@ -75,6 +75,9 @@ cliTest("an inexact file, or a command that failed, fails a gate and no plain di
   await save(box, "failed", probes, tally(), "exit=3");
   expect(await diff(box, "old", "inexact")).toMatchObject({ status: 0, exact: false, new: { exact: false } });
   expect(await diff(box, "old", "inexact", "--check")).toMatchObject({ status: 123, gate: { passed: false } });
+  const workload = { exit_code: 0, signal: null, timed_out: true };
+  write(box, "late", JSON.stringify({ ...JSON.parse(read(box, "old")), workload }));
+  expect((await diff(box, "old", "late", "--check")).status).toBe(123);
   expect(await diff(box, "old", "failed", "--check")).toMatchObject({ status: 123, gate: { passed: false } });
 });
 
@@ -125,8 +128,10 @@ kernelTest("two readings of a counter are compared, with their CPUs added up", a
   await act("getppid=3");
   write(box, "old", (await box.ok(["counter", "read", "c", "--json"])).stdout);
   await act("getppid=4");
-  write(box, "new", (await box.ok(["counter", "aggregate", "c", "--key", "syscall:*", "--json"])).stdout);
+  write(box, "new", (await box.ok(["counter", "aggregate", "c", "--json"])).stdout);
   expect((await diff(box, "old", "new")).rows).toEqual([
     { key: { event: "syscall:getppid" }, old: 3, new: 7, change: 4 },
   ]);
+  write(box, "part", (await box.ok(["counter", "aggregate", "c", "--key", "@io", "--json"])).stdout);
+  expect((await diff(box, "old", "part")).stderr).toMatch(/the selection is not given in old, and '--key @io' in part/);
 });

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { mostGrown } from "../../src/features/gates/explain/growth.ts";
 import { MAX_SAVED_SOURCES, ownFrames } from "../../src/features/gates/explain/sources.ts";
-import { cliTest, workload } from "../support/index.js";
+import { cliTest, kernelTest, workload } from "../support/index.js";
 import { expectValid } from "../support/schemas.js";
 import { read, tally } from "./support.js";
 
@@ -51,8 +51,16 @@ cliTest("without saved sources a limit is explained by its largest, and a statis
     { source: "log.txt", value: 60 },
     { source: "rows.txt", value: 40 },
   ]);
-  const bySum = await explain("-e", "syscall:write", "--stats", "count", "--max", "*=max:1");
+  const bySum = await explain("-e", "syscall:write", "--stats", "count", "--max", "*=sum:1");
   expect(bySum).toMatchObject({ glob: "*", callers: [{ source: "main (ledger.c:500)", sum: 110 }, { sum: 60 }] });
+});
+
+kernelTest("durations are explained on the back end that measured them", async (box) => {
+  const flags = ["-e", "syscall-exit:write", "--stats", "duration", "--max", "*=max:1ns", "--explain", "--json"];
+  const { backend, explanation } = JSON.parse((await box.run(["run", ...flags, "--", workload("ledger")])).stdout);
+  expect([backend, explanation.backend]).toEqual(["bpf", "bpf"]);
+  const maxima = explanation.keys[0].callers.map(({ max }) => max);
+  expect(maxima).toEqual(maxima.toSorted((a, b) => b - a));
 });
 
 cliTest("a gate that passes runs the command once, and one that cannot be explained keeps its verdict", async (box) => {
@@ -77,6 +85,7 @@ test.each([
     [2],
   ],
   ["Rust", 1, ["write", "<std::fs::File as std::io::Write>::write (fs.rs:1)", "app::save (main.rs:5)"], [2]],
+  ["C++", 1, ["write", "for_each<F> (stl_algo.h:3787)", "flush (ostream:7)", "main (a.cpp:5)"], [3]],
   ["a stripped program", 1, ["write (write.c:26)", "[dash+0x10]", "__libc_start_main (x.c:1)"], [1]],
   ["a C function named like a Go package", 1, ["write", "log.constprop.0 (a.c:2)"], [1]],
 ])("the program's own frames: %s", (_, caller, stack, expected) => {

@@ -70,7 +70,7 @@ describe.each(["root", "an ordinary user"])("as %s", (user) => {
   });
 
   cliTest("perf: events share a budget with system calls", options, async (box) => {
-    write(box, "budget.yaml", "max: {syscall:getppid: 5, perf:task-clock: 1}");
+    write(box, "budget.yaml", "max: {syscall:getppid: 5, perf:task-clock: 1us}");
     const { status, gate: verdict } = await gate(box, ["--budget", "budget.yaml", "--repeat", "2"], "getppid=5");
     expect([status, ...verdict.limits.map(({ result }) => result)]).toEqual([123, "pass", "fail"]);
   });
@@ -81,6 +81,9 @@ cliTest("rules that could have no effect are refused", async (box) => {
     [["--ignore", "@noisy", "--max", "syscall:futex=1"], /every key of 'syscall:futex' is ignored/],
     [["--ignore", "futex", "--max", "*=1"], /did you mean 'syscall:futex'/],
     [["--ignore", "@noisy", "--by", "comm", "--max", "*=1"], /add event to --by/],
+    [["--ignore", "@io", "--max", "syscall:write*=0"], /every key of 'syscall:write\*' is ignored/],
+    [["-e", "syscall:write", "--ignore", "syscall:write", "--max", "*=0"], /every key of '\*' is ignored/],
+    [["--by", "comm", "--rewrite", "\\d+=N", "--max", "cc1*=0"], /'cc1\*' is rewritten to 'ccN\*'/],
     [["--retry", "1"], /--retry needs a gate/],
   ]) {
     expect(await gate(box, flags)).toMatchObject({ status: 125, stderr: expect.stringMatching(message) });
@@ -115,6 +118,14 @@ describe("--rewrite", () => {
   test("a slow or explosive pattern is an error", () => {
     expect(() => apply(`${"a".repeat(60)}!`, "(a+)+$=x")).toThrow(/took more than 2 s/);
     expect(() => apply("a".repeat(200), "a=$`$'", "a=$`$'")).toThrow(/longer than/);
+  });
+
+  test("a key that was cut stays cut", () => {
+    const rows = [{ key: { path: "/tmp/long\\…", stack: ["f", "[truncated]"] }, value: 1n }];
+    expect(rewriteRows(rows, [parseRewrite(".+=X", "")])[0].key).toEqual({
+      path: "X\\…",
+      stack: ["X", "X", "[truncated]"],
+    });
   });
 
   test("numbers, frames and spreads are merged, and null stays null", () => {
@@ -214,6 +225,23 @@ describe("--retry", () => {
     const { stdout: metrics } = await box.ok([...limit, "--format", "prometheus", ...turns()]);
     promtool(metrics);
     expect(metrics).toMatch(/^hitctl_run_attempts\{backend="\w+",run_name="unit <1>"\} 2$/m);
+  });
+
+  cliTest("an attempt does not pass for finding its input read, or its work done", async (box) => {
+    write(box, "words", "getppid=9\n");
+    expect(await box.sh(`hitctl run --max syscall:getppid=5 --retry 1 -- ${tally()} < words`)).toMatchObject({
+      status: 123,
+    });
+    await gate(box, ["-e", "syscall:getppid", "--save-baseline", "b.json"], "getppid=50");
+    const idle = await box.run([
+      "run",
+      "--baseline",
+      "b.json",
+      "--retry",
+      "2",
+      ...inTurns(box, "getppid=90", "getppid=0"),
+    ]);
+    expect(idle).toMatchObject({ status: 123, stderr: expect.stringMatching(/attempt 2 counted only .* set aside/) });
   });
 
   cliTest("it ends after the last attempt, and at a command that fails or times out", async (box) => {

@@ -5,7 +5,7 @@ import { HitctlError } from "../../common/errors.ts";
 import { I64_RANGE, parseBigInteger, parseInteger } from "../../common/quantities.ts";
 import type { CountResult } from "../../counting/result.ts";
 import type { CountsJson } from "../../output/counts.ts";
-import { commonFormats, confirmation, type Report } from "../../output/report.ts";
+import { commonFormats, withSelection, confirmation, type Report } from "../../output/report.ts";
 import { ANY_INTEGER, linesOption, rowOptions } from "../framework/counting-options.ts";
 import { defineCommand, type Invocation } from "../framework/define.ts";
 import { flag, integerOption, valueOption, type Flag, type OptionsOf } from "../framework/options.ts";
@@ -51,9 +51,17 @@ const viewOptions = () => [...rowOptions(), linesOption(), flameGraphOption()] a
 async function reportOf(
   name: string,
   result: CountResult,
-  { options, format }: Pick<Invocation<OptionsOf<typeof viewOptions>>, "options" | "format">,
+  {
+    options,
+    format,
+  }: Pick<
+    Invocation<OptionsOf<typeof viewOptions> & OptionsOf<typeof selectionOptions> & { cpu?: number }>,
+    "options" | "format"
+  >,
 ): Promise<Report<CountsJson>> {
-  const report = await withCountedStacks(countsReportFor(result, options, format), result, options, format);
+  const { key, index, cpu } = options;
+  const counts = withSelection(countsReportFor(result, options, format), { key, index, cpu });
+  const report = await withCountedStacks(counts, result, options, format);
   if (format !== "prometheus") return report;
   const { counterMetrics } = await import("../../features/metrics/prometheus.ts");
   return { ...report, formats: { prometheus: () => counterMetrics(name, result) } };

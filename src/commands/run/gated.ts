@@ -87,6 +87,7 @@ async function saveBaseline(path: string, { outcome, gates, request }: Finished)
   const text = baselineText({ ...result, ...about, sources });
   checkFileSize(`the new ${path}`, Buffer.byteLength(text));
   await replaceFile(path, (sink) => sink.write(text));
+  if (gates.baseline?.sources && !sources) notice(`${path} has no sources; --explain saves them`);
 }
 
 async function runAndJudge(

@@ -3,7 +3,7 @@ import type { RecordSize } from "../../counting/sampler.ts";
 import type { Analysis, AnalysisRequest } from "../../features/profiler/analysis/analysis.ts";
 import { HitctlError } from "../../common/errors.ts";
 import { plural } from "../../common/text.ts";
-import { commonFormats, type Format, type Report } from "../../output/report.ts";
+import { commonFormats, withSelection, type Format, type Report } from "../../output/report.ts";
 import { stderr, stdout } from "../../output/sink.ts";
 import { defineCommand } from "../framework/define.ts";
 import { choiceOption, flag, integerOption, pathOption, valueOption, type OptionsOf } from "../framework/options.ts";
@@ -88,7 +88,8 @@ async function run(path: string, options: Options, format: Format): Promise<Repo
   await checkStackOutput(options, format, [path, `${path}.meta`]);
   const wants = { rows: hasRows && !children, stacks: wantsStacks(options, format) || children, lines };
   const analysis = await analyze(path, options, wants);
-  const report = await rowsReport(analysis, options, format);
+  const { kernel, pid, event } = options;
+  const report = withSelection(await rowsReport(analysis, options, format), { kernel, pid, event });
   if (!wantsStacks(options, format)) return report;
   return withStacks(report, analysis.stacks, { page, format, what: plural(analysis.samples, "sample") });
 }

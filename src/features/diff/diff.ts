@@ -10,8 +10,7 @@ import { parseQuery } from "../../query/query.ts";
 import { syscallEvents } from "../../query/syscall-events.ts";
 import { isSyscallProbe } from "../../query/probe.ts";
 import { magnitude } from "../gates/amounts.ts";
-import { checkNotIgnored, globsToCheck } from "../gates/counted.ts";
-import { findUncounted } from "../gates/coverage.ts";
+import { checkGlobs } from "../gates/counted.ts";
 import { withBaseline } from "../gates/counting.ts";
 import { joinRules, NO_RULES } from "../gates/noise.ts";
 import type { Judgement } from "../gates/outcome.ts";
@@ -88,14 +87,18 @@ function checkGates(gates: Gates, { probes, by, filter }: Diff["counting"], isPr
       },
     );
   }
-  checkNotIgnored(gates);
+  // A profile's events are no probes, and the parts of an index no expressions.
   if (!probes?.length || isProfile || by.some((name) => /^index\d?$/.test(name))) return;
   const query = parseQuery({ probes, filter, directory: "/", scope: {}, token: "1" }, "key", by);
   const events = query.probes.every(isSyscallProbe) ? query.probes.flatMap((probe) => syscallEvents(probe)) : undefined;
-  const uncounted = findUncounted(globsToCheck(gates), query, events, gates.rewrites);
-  if (!uncounted) return;
-  const hint = uncounted.hint.replace(/this run counts (.*); -e adds a probe/, "the files count $1");
-  throw new HitctlError("USAGE", uncounted.message.replace("this run counts", "the files count"), { hint });
+  try {
+    checkGlobs(gates, query, events);
+  } catch (error) {
+    if (!(error instanceof HitctlError)) throw error;
+    const reworded = (words: string): string =>
+      words.replace("this run counts", "the files count").replace("; -e adds a probe", "");
+    throw new HitctlError(error.code, reworded(error.message), { hint: reworded(error.hint) });
+  }
 }
 
 export async function diffFiles({ paths, check, wantsVerdict, ...flags }: DiffRequest): Promise<Diff> {

@@ -23,6 +23,7 @@ function differencesInRows(before: SavedCounts, after: SavedCounts): Difference[
 function differences(before: SavedCounts, after: SavedCounts, rewrites: readonly Rewrite[]): Difference[] {
   const valueOf = ({ isProfile }: SavedCounts): string => (isProfile ? "samples" : "hits");
   if (before.isProfile !== after.isProfile) return [["what is counted", valueOf(before), valueOf(after)]];
+  if (before.selection !== after.selection) return [["the selection", before.selection, after.selection]];
   if (!before.counting.probes || !after.counting.probes) return differencesInRows(before, after);
   // Two builds have their functions under two paths, which a rewrite may make one.
   const rewritten = ({ probes = [], ...rest }: Counting): Counting => ({

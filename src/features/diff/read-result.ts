@@ -4,7 +4,7 @@ import type { Key } from "../../counting/counter.ts";
 import { statisticNames } from "../../counting/statistics.ts";
 import type { StatisticsJson } from "../../output/statistics.ts";
 import { frameLabel } from "../../symbols/addresses/symbolizer.ts";
-import type { WorkloadEnd } from "../../workload/workload.ts";
+import { TIMED_OUT_STATUS, type WorkloadEnd } from "../../workload/workload.ts";
 import { keyValueIn } from "../gates/files/read-baseline.ts";
 import { rulesIn } from "../gates/files/noise-fields.ts";
 import { mergedRows } from "../gates/rewrite.ts";
@@ -30,6 +30,8 @@ function caveatsIn(members: Members): Caveat[] {
 }
 
 function failureIn(workload: Entry | undefined): WorkloadEnd | undefined {
+  if (workload?.members().get("timed_out")?.boolean())
+    return { exitCode: null, signal: null, status: TIMED_OUT_STATUS, descendantsRemain: false, timedOut: true };
   const [code, signal] = ["exit_code", "signal"].map((name) => workload?.members().get(name));
   if (!code || code.isNull ? !signal || signal.isNull : code.count() === 0n) return undefined;
   const exitCode = !code || code.isNull ? null : Number(code.count());
@@ -102,5 +104,17 @@ export function resultIn(top: Entry, path: string): SavedCounts {
     throw total.error(`its rows add up to ${listed} of its total ${total.text()}`, "save it again without --limit");
   const [counting, end] = [countingIn(members, rows), failureIn(members.get("workload"))];
   const rules = rulesIn({ rewrite: members.get("rewrite") });
-  return { path, isProfile, counting, rules, caveats: caveatsIn(members), end, rows: mergedRows(rows) };
+  const [selection, elapsed] = ["selection", "elapsed_seconds"].map((name) => members.get(name)?.text());
+  const seconds = elapsed === undefined ? undefined : Number(elapsed);
+  return {
+    path,
+    isProfile,
+    counting,
+    selection,
+    seconds,
+    rules,
+    caveats: caveatsIn(members),
+    end,
+    rows: mergedRows(rows),
+  };
 }

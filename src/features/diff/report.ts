@@ -69,6 +69,16 @@ function rowsTable(diff: Diff, rows: readonly DiffRow[]): Table {
   ]);
 }
 
+/** Looks at a target that differ in length by more than this part say more about their lengths than about the target. */
+const LENGTH_TOLERANCE = 0.05;
+
+function lengthLines({ old: { seconds: was }, new: { seconds: is } }: Diff): string[] {
+  if (was === undefined || is === undefined || Math.abs(is - was) <= LENGTH_TOLERANCE * was) return [];
+  return [
+    `the old count took ${was.toFixed(2)} s and the new one ${is.toFixed(2)} s; the values are totals, not rates`,
+  ];
+}
+
 function summaryLines(diff: Diff): string[] {
   const [old, now] = [totalOf(diff.old), totalOf(diff.new)];
   const changed = diff.rows.filter(({ change }) => change !== 0n).length;
@@ -77,6 +87,7 @@ function summaryLines(diff: Diff): string[] {
   return [
     `${totals}; ${changed} of ${plural(diff.rows.length, "key")} changed (${isExact(diff.caveats) ? "exact" : "inexact"})`,
     ...verdictSummary(diff.verdict),
+    ...lengthLines(diff),
     ...undescribed.map((path) => `${path} does not say what it counted, so only its keys were checked`),
   ];
 }

@@ -19,6 +19,10 @@ export interface SavedCounts extends Pick<Baseline, "rules" | "platform"> {
   counting: Counting;
   /** The events between two samples, where a profile says. */
   period?: bigint;
+  /** The flags that chose a part of a counter or profile. */
+  selection?: string;
+  /** How long a target was counted. */
+  seconds?: number;
   caveats: Caveat[];
   /** Of its command, if that failed. */
   end?: WorkloadEnd;

@@ -1,5 +1,6 @@
 /** The checks that a gate is about something that the run counts. Otherwise it could never fail. */
 import { registry } from "../../backends/registry.ts";
+import { announce } from "../../common/announce.ts";
 import { HitctlError } from "../../common/errors.ts";
 import type { BackendChoice, BackendName } from "../../counting/backend.ts";
 import { localBackend } from "../../objects/backends.ts";
@@ -13,6 +14,7 @@ import { findUncounted } from "./coverage.ts";
 import { eventIn, globsOf } from "./key-globs.ts";
 import type { KeyGlob, Limit } from "./limits.ts";
 import { NO_RULES } from "./noise.ts";
+import { rewriter } from "./rewrite.ts";
 import type { Gates } from "./verdict.ts";
 
 /**
@@ -29,26 +31,66 @@ function withLimitsAsProbes(request: CheckedRun, limits: readonly Limit[]): Chec
   return { ...request, query: { ...query, probes: [...query.probes, ...fresh.map(parseProbe)] } };
 }
 
-/** A limit's glob is within an ignore's if it matches that as plain text does. */
-export function checkNotIgnored({ limits, ignores }: Gates): void {
-  const isIgnored = anyGlobMatcher(ignores.flatMap(globsOf));
-  for (const limit of limits) {
-    const ownKinds = globsOf(limit).filter((glob) => !glob.includes("syscall-exit:"));
-    if (!(ownKinds.length > 0 ? ownKinds : globsOf(limit)).every(isIgnored)) continue;
-    throw new HitctlError("USAGE", `${limit.origin}: every key of '${limit.glob}' is ignored, so it could never fail`, {
-      hint: "remove the limit; or to keep it and spare the baseline, write --tolerance GLOB=any in place of the ignore",
-    });
+const cannotFail = ({ origin }: KeyGlob, problem: string, hint: string): HitctlError =>
+  new HitctlError("USAGE", `${origin}: ${problem}, so the limit could never fail`, { hint });
+
+/** The glob stands in for a key of its own: if the rewrites make that one no longer match, the real ones will not. */
+function checkNotRewritten({ limits, rewrites }: Gates, by: readonly string[]): void {
+  for (const limit of rewrites.length > 0 ? limits : []) {
+    const parts = by.length > 1 ? limit.glob.split(",") : [limit.glob];
+    const probing = rewrites.map((rewrite) => ({ ...rewrite }));
+    const rewritten = parts.map(rewriter(probing, parts)).join(",");
+    if (globsOf(limit).length > 1 || globMatcher(limit.glob)(rewritten)) continue;
+    const rules = probing.filter(({ isUsed }) => isUsed).map(({ text, origin }) => `'${text}' (${origin})`);
+    throw cannotFail(
+      limit,
+      `'${limit.glob}' is rewritten to '${rewritten}'`,
+      `put the limit on that, or narrow ${rules.join(" and ")}`,
+    );
   }
 }
 
+/** A limit's glob is within an ignore's if it matches that as plain text does, or if it covers only events that are ignored. */
+function checkNotIgnored(
+  { limits, ignores, rewrites }: Gates,
+  query: Query,
+  events: readonly EventInfo[] | undefined,
+): void {
+  if (ignores.length === 0) return;
+  const isIgnored = anyGlobMatcher(ignores.flatMap(globsOf));
+  const judged = events?.filter(
+    (event) => !isIgnored(query.columns.map(({ name }) => (name === "event" ? event.name : "*")).join(",")),
+  );
+  if (judged?.length === 0 && limits.length === 0) announce("every key is ignored, so no count can fail the gate");
+  const idle = limits.find(
+    (limit) =>
+      globsOf(limit).every(isIgnored) || judged?.length === 0 || findUncounted([limit], query, judged, rewrites),
+  );
+  if (!idle) return;
+  const hint =
+    "remove the limit; or to keep it and spare the baseline, write --tolerance GLOB=any in place of the ignore";
+  throw cannotFail(idle, `every key of '${idle.glob}' is ignored`, hint);
+}
+
 /** One recipe may ignore a group in every job, and a baseline may come from a machine with other calls. */
-export function globsToCheck({ limits, tolerances, ignores, baseline }: Gates): KeyGlob[] {
+function globsToCheck({ limits, tolerances, ignores, baseline }: Gates): KeyGlob[] {
   const stored = baseline?.rules ?? NO_RULES;
   const places = new Set([...stored.ignores, ...stored.tolerances].map(({ origin }) => origin));
   return [
     ...limits,
     ...[...tolerances, ...ignores].filter((rule) => globsOf(rule).length === 1 && !places.has(rule.origin)),
   ];
+}
+
+/** Refuses a limit, tolerance or ignore that no judged key can match. `events` are the query's, where they are known. */
+export function checkGlobs(gates: Gates, query: Query, events: readonly EventInfo[] | undefined): void {
+  checkNotRewritten(
+    gates,
+    query.columns.map(({ name }) => name),
+  );
+  const uncounted = findUncounted(globsToCheck(gates), query, events, gates.rewrites);
+  if (uncounted) throw uncounted;
+  checkNotIgnored(gates, query, events);
 }
 
 /** Undefined where the events are not known until the command has run. */
@@ -64,18 +106,15 @@ async function listEvents(
   return found.some(({ length }) => length === 0) ? undefined : found.flat();
 }
 
-/** Refuses a limit, tolerance or ignore that no key of this run can match. Returns the request to run. */
+/** Checks the globs against the events of this run. Returns the request to run. */
 export async function checkCounted(gates: Gates, given: RunRequest, choice: BackendChoice): Promise<CheckedRun> {
   const request = checkRun(given, choice);
-  checkNotIgnored(gates);
-  const globs = globsToCheck(gates);
-  if (globs.length === 0) return request;
+  if (globsToCheck(gates).length + gates.ignores.length === 0) return request;
   const mix = mixOf(request.query);
   const main = await tryBackends(choice, requirementsOf(request), (name) =>
     listEvents(name, mix?.main ?? request.query),
   );
   const joined = mix ? await listEvents(mix.joiner, mix.joined) : [];
-  const uncounted = findUncounted(globs, request.query, main && joined && [...main, ...joined], gates.rewrites);
-  if (uncounted) throw uncounted;
+  checkGlobs(gates, request.query, main && joined && [...main, ...joined]);
   return withLimitsAsProbes(request, gates.limits);
 }

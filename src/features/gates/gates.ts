@@ -4,14 +4,16 @@ import { announce } from "../../common/announce.ts";
 import type { BackendChoice } from "../../counting/backend.ts";
 import { keyIdentity } from "../../counting/cells.ts";
 import { countResult, type Arrangement, type CountResult } from "../../counting/result.ts";
+import { bookmark } from "../../sys/descriptor.ts";
 import { endBySignal } from "../../workload/end.ts";
 import { inheritance } from "../../workload/inheritance.ts";
 import type { WorkloadEnd } from "../../workload/workload.ts";
 import type { CheckedRun } from "../run/run.ts";
+import { ignoredBy } from "./noise.ts";
 import type { CountOnce, GatedOutcome } from "./outcome.ts";
 import { platformChanges, thisPlatform } from "./platform.ts";
 import { rewriteRows } from "./rewrite.ts";
-import { caveatsOfAll, spreadRows, type SpreadRow } from "./spread.ts";
+import { caveatsOfAll, spreadRows, type Spread, type SpreadRow } from "./spread.ts";
 import { judge, type Gates } from "./verdict.ts";
 
 export const MAX_RETRIES = 100;
@@ -90,31 +92,56 @@ async function attempt(run: GatedRun, count: CountOnce, interrupted: Interrupted
   return { outcome: { result, end: last.end, repeat, verdict, seconds }, runs, mayGoOn: mayGoOn() };
 }
 
-/** The outcome is that of the last attempt. */
+function judgedTotal(rows: readonly Spread[], { ignores }: Gates): bigint {
+  const isIgnored = ignoredBy(ignores);
+  return rows.reduce((sum, { key, value }) => (isIgnored(key) ? sum : sum + value), 0n);
+}
+
+/**
+ * Gives the last attempt that counts. A second `make` has nothing to do, and passes any gate. A baseline shows that; without
+ * one it cannot be told from a first attempt that was odd.
+ */
+async function attemptUntilPassed(run: GatedRun, next: () => Promise<Attempt>): Promise<Attempt> {
+  const { gates, retry } = run;
+  let last = await next();
+  if (retry === undefined) return last;
+  const totalOf = ({ outcome }: Attempt): bigint => judgedTotal(outcome.result.rows, gates);
+  const usual = gates.baseline ? judgedTotal(gates.baseline.rows, gates) : totalOf(last);
+  const all = [last];
+  let retryDoubt: string | undefined;
+  while (last.outcome.verdict?.passed === false && last.mayGoOn && all.length <= retry) {
+    announce(`the gate failed; attempt ${all.length + 1} of ${retry + 1} follows`);
+    const another = await next();
+    if (another.mayGoOn && another.outcome.verdict?.passed && 2n * totalOf(another) < usual) {
+      const against = gates.baseline ? `the baseline's ${usual}, and is set aside` : `${usual} in the first`;
+      retryDoubt = `attempt ${all.length + 1} counted only ${totalOf(another)} against ${against}; --retry needs a command that does all its work each time`;
+      if (gates.baseline) break;
+    }
+    all.push((last = another));
+  }
+  const attempts = all.flatMap(({ outcome: { result, end, verdict } }) =>
+    verdict ? { exact: result.exact, total: result.total, end, verdict } : [],
+  );
+  return { ...last, outcome: { ...last.outcome, attempts, retryDoubt } };
+}
+
 export async function runGated(run: GatedRun, count: CountOnce): Promise<GatedOutcome> {
   const { request, gates, repeat = 1, retry = 0, explain, saves } = run;
   const mayRunAgain = (repeat > 1 || retry > 0 || explain) && request.program !== undefined;
   const interrupted = mayRunAgain ? watchForInterruption() : () => undefined;
-  const attempts: NonNullable<GatedOutcome["attempts"]> = [];
-  let last: Attempt;
-  for (;;) {
-    last = await attempt(run, count, interrupted);
-    const { result, verdict, end } = last.outcome;
-    if (verdict) attempts.push({ exact: result.exact, total: result.total, end, verdict });
-    if (verdict?.passed !== false || !last.mayGoOn || attempts.length > retry) break;
-    announce(`the gate failed; attempt ${attempts.length + 1} of ${retry + 1} follows`);
-  }
+  const rewindInput = mayRunAgain ? bookmark(0) : () => {};
+  const last = await attemptUntilPassed(run, () => (rewindInput(), attempt(run, count, interrupted)));
   const { outcome, runs, mayGoOn } = last;
   const hasFailed = outcome.verdict?.passed === false;
   if (gates.rewrites.length > 0) outcome.rewrite = gates.rewrites.map(({ text }) => text);
-  if (run.retry !== undefined) outcome.attempts = attempts;
   if (hasFailed && gates.baseline?.platform)
     outcome.platformChanges = platformChanges(gates.baseline.platform, thisPlatform());
   if (saves && !hasFailed && runs.length > 1)
     outcome.unsteady = (await import("./unsteady.ts")).findUnsteady(runs, gates);
   if (explain && mayGoOn && (hasFailed || saves)) {
     const { explainFailures, sourcesToSave } = await import("./explain/explain.ts");
-    const recount = { ...run, count, outcome, isInterrupted: () => interrupted() !== undefined };
+    const countAnew: CountOnce = (...what) => (rewindInput(), count(...what));
+    const recount = { ...run, count: countAnew, outcome, isInterrupted: () => interrupted() !== undefined };
     if (hasFailed) outcome.explanation = await explainFailures(recount);
     else outcome.sources = await sourcesToSave(recount);
   }

@@ -62,10 +62,11 @@ export function parseBound(text: string, what: string): Bound {
 }
 
 /** A time against a size, or against a field in microseconds, would be judged wrongly. */
-function checkFits({ statistic, unit, origin }: Limit, { stats, sum, probes = [], since }: Counting): void {
+function checkFits({ glob, statistic, unit, origin }: Limit, { stats, sum, probes = [], since }: Counting): void {
   if (statistic !== undefined && stats === undefined)
     throw usage(`${origin}: a limit on ${statistic} needs --stats`, "say of what, as with --stats duration");
-  if (unit === undefined) return;
+  const isOfClock = /^perf:\w+-clock$/.test(glob) && (statistic ?? sum) === undefined;
+  if (unit === undefined || (unit === "nanoseconds" && isOfClock)) return;
   const [source, quantity] = [statistic === undefined ? sum : stats, unit === "bytes" ? "a size" : "a time"];
   if (source === undefined) {
     throw usage(

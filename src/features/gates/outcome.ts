@@ -28,6 +28,8 @@ export interface Judgement {
   verdict?: Verdict;
   /** Only with --retry. The last is the one that counts. */
   attempts?: (Pick<CountResult, "exact" | "total"> & { end?: WorkloadEnd; verdict: Verdict })[];
+  /** Why a later attempt may have passed only for doing less. */
+  retryDoubt?: string;
   /** Only if a gate failed. */
   platformChanges?: PlatformChange[];
   explanation?: Explanation;

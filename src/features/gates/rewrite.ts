@@ -2,11 +2,12 @@
 import { runInNewContext } from "node:vm";
 import { groupBy } from "../../common/collections.ts";
 import { HitctlError } from "../../common/errors.ts";
-import { textFromBytes } from "../../common/text.ts";
+import { CUT_MARK, textFromBytes } from "../../common/text.ts";
 import { keyIdentity } from "../../counting/cells.ts";
 import type { Key, Row } from "../../counting/counter.ts";
+import { isPartial } from "../../counting/selection.ts";
 import { distributionOf } from "../../counting/statistics.ts";
-import { isStack } from "../../query/stack.ts";
+import { isStack, TRUNCATED } from "../../query/stack.ts";
 import type { Value } from "../../query/value.ts";
 import type { Spread } from "./spread.ts";
 
@@ -103,9 +104,12 @@ export function keyRewriter(rewrites: readonly Rewrite[], keys: readonly Key[]):
     keys.flatMap((key) => Object.values(key).flatMap(textsOf)),
   );
   function rewriteValue(value: Value): Value {
-    if (value === null || isStack(value)) return value && value.map(rewrite);
-    const text = rewrite(String(value));
-    return typeof value === "bigint" && /^(?:0|-?[1-9]\d{0,19})$/.test(text) ? BigInt(text) : text;
+    if (value === null) return null;
+    const changed = isStack(value) ? value.map(rewrite) : rewrite(String(value));
+    // What was cut off may still match a limit, whatever has become of the rest.
+    if (isPartial(value) && !isPartial(changed)) return isStack(changed) ? [...changed, TRUNCATED] : changed + CUT_MARK;
+    const isNumber = typeof value === "bigint" && /^(?:0|-?[1-9]\d{0,19})$/.test(String(changed));
+    return isNumber ? BigInt(String(changed)) : changed;
   }
   return (key) => Object.fromEntries(Object.entries(key).map(([name, value]) => [name, rewriteValue(value)]));
 }

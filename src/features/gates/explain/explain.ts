@@ -7,8 +7,8 @@ import { ignoredBy } from "../noise.ts";
 import { addedRewrites } from "../plan.ts";
 import { keyRewriter } from "../rewrite.ts";
 import type { Gates, Verdict } from "../verdict.ts";
-import { largest, mostGrown, withSteadyNames, type Explained, type Explanation } from "./growth.ts";
-import { recount, type Recount } from "./recount.ts";
+import { largest, mostGrown, withSteadyNames, type Explained, type Explanation, type Ranking } from "./growth.ts";
+import { hasSources, NO_CALLERS, recount, type Recount } from "./recount.ts";
 import { MAX_SAVED_SOURCES, type KeySources } from "./sources.ts";
 
 const MAX_EXPLAINED = 100;
@@ -16,8 +16,14 @@ const MAX_EXPLAINED = 100;
 interface Failure {
   subject: Pick<Explained, "key" | "glob">;
   covers(key: Key): boolean;
-  /** A statistic failed, which the baseline's numbers of hits say nothing about. */
-  statistic?: "max" | "min";
+  /** Set where a statistic failed, which the baseline's numbers of hits say nothing about. */
+  ranking?: Ranking;
+}
+
+/** Values that are too low come from many hits, and a high percentile from the largest. */
+function rankingFor({ kind, statistic }: Verdict["limits"][number]): Ranking | undefined {
+  if (statistic === undefined) return undefined;
+  return kind === "min" ? "value" : statistic === "sum" || statistic === "mean" ? "sum" : "max";
 }
 
 /** Too few hits have no source, so a failed --min is explained only if it is on a statistic. */
@@ -27,8 +33,11 @@ function failuresOf({ limits, baseline }: Verdict, { ignores }: Gates): Failure[
     .filter(({ result, kind, statistic }) => result === "fail" && (kind === "max" || statistic !== undefined))
     .map((limit): Failure => {
       const matches = keyMatcher(limit);
-      const statistic = limit.statistic === undefined ? undefined : limit.kind;
-      return { subject: { glob: limit.glob }, covers: (key) => matches(key) && !isIgnored(key), statistic };
+      return {
+        subject: { glob: limit.glob },
+        covers: (key) => matches(key) && !isIgnored(key),
+        ranking: rankingFor(limit),
+      };
     });
   const ofKeys = (baseline?.keys ?? [])
     .filter(({ result }) => result === "fail")
@@ -43,19 +52,19 @@ function savedSources(gates: Gates): KeySources[] | undefined {
 }
 
 function explained(failure: Failure, all: KeySources[], allSaved: KeySources[] | undefined): Explained {
-  const { subject, covers, statistic } = failure;
+  const { subject, covers, ranking } = failure;
   const [now, saved] = [all, allSaved].map((side) => side?.filter(({ key }) => covers(key))) as [
     KeySources[],
     KeySources[]?,
   ];
   const [callers, paths] = [now.flatMap((one) => one.callers), now.flatMap((one) => one.paths)];
   const value = callers.reduce((sum, one) => sum + one.value, 0n);
-  if (!saved || statistic)
+  if (!saved || ranking)
     return {
       ...subject,
       value,
-      callers: largest(callers, statistic === "max"),
-      paths: largest(paths, statistic === "max"),
+      callers: largest(callers, ranking ?? "value"),
+      paths: largest(paths, ranking ?? "value"),
     };
   const [savedCallers, savedPaths] = [saved.map((one) => one.callers), saved.map((one) => one.paths)];
   const steady = withSteadyNames(paths, savedPaths.flat());
@@ -74,7 +83,9 @@ export async function explainFailures(given: Recount): Promise<Explanation | und
   if (keys.length === 0) return undefined;
   const { result, sources, problem } = await recount(given, keys, "the failing keys again");
   const saved = savedSources(gates);
-  const all = result ? failures.map((failure) => explained(failure, sources, saved)) : [];
+  const recounted = failures.filter(({ covers }) => keys.some((key) => covers(key) && hasSources(key)));
+  const all = result ? recounted.map((failure) => explained(failure, sources, saved)) : [];
+  if (result && recounted.length < failures.length) announce(NO_CALLERS);
   return { backend: result?.backend, caveats: result?.caveats ?? [], unit: result?.unit, problem, keys: all };
 }
 
@@ -88,7 +99,7 @@ export async function sourcesToSave(given: Recount): Promise<KeySources[] | unde
   const fault = problem ?? (result?.exact || gates.allowInexact ? undefined : "that count was inexact");
   if (fault !== undefined) return void announce(`the baseline gets no sources: ${fault}`);
   const kept = (list: KeySources["callers"]): KeySources["callers"] =>
-    list.slice(0, MAX_SAVED_SOURCES).map((source) => ({ ...source, sum: undefined }));
+    list.slice(0, MAX_SAVED_SOURCES).map((source) => ({ ...source, sum: undefined, max: undefined }));
   return sources
     .filter(({ key }) => !isIgnored(key))
     .map(({ key, callers, paths }) => ({ key, callers: kept(callers), paths: kept(paths) }));

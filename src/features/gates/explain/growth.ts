@@ -67,8 +67,10 @@ function leaders<T>(sources: readonly T[], sizeOf: (source: T) => bigint): T[] {
   return ranked.filter((one) => sizeOf(one) * LEAST_PART >= sizeOf(ranked[0] as T)).slice(0, MAX_SHOWN);
 }
 
-export const largest = (sources: readonly Source[], isBySum: boolean): RankedSource[] =>
-  leaders(mergedSources(sources), ({ value, sum }) => (isBySum ? (sum ?? 0n) : value));
+export type Ranking = "value" | "sum" | "max";
+
+export const largest = (sources: readonly Source[], by: Ranking): RankedSource[] =>
+  leaders(mergedSources(sources), (source) => source[by] ?? 0n);
 
 /** `saved` has a list for each key of the baseline that is concerned. */
 export function mostGrown(sources: readonly Source[], saved: readonly Source[][]): RankedSource[] {

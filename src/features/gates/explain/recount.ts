@@ -9,6 +9,7 @@ import { keyIdentity } from "../../../counting/cells.ts";
 import type { Key, Row } from "../../../counting/counter.ts";
 import type { CountResult } from "../../../counting/result.ts";
 import { candidatesFor } from "../../../objects/choice.ts";
+import { isTimed } from "../../../query/pairing.ts";
 import { isStack, stackKindOf, TRUNCATED } from "../../../query/stack.ts";
 import { checkRun, requirementsOf, type CheckedRun } from "../../run/run.ts";
 import type { CountOnce, GatedOutcome } from "../outcome.ts";
@@ -31,13 +32,18 @@ export interface Recounted {
   problem?: string;
 }
 
+export const NO_CALLERS = "perf: events have no callers; hitctl tprof monitor samples them";
+
 const [CALLER, STACK, PATH, COMM] = ["$ctx.caller", "$ctx.ustack", "$ctx.path", "$ctx.comm"];
 /** Each key is now split by stack and by path. */
 const ROOM_FOR_SOURCES = 200_000;
 
-/** Only the calls of `keys`, where their names are sure to be those of probes. The kernel gives no stack with a perf total. */
+/** The kernel gives no stack with a perf total. */
+export const hasSources = ({ event }: Key): boolean => !String(event).startsWith("perf:");
+
+/** Only the calls of `keys`, where their names are sure to be those of probes. */
 function probesFor({ request: { rule }, gates }: Recount, keys: readonly Key[]): string[] {
-  const events = [...new Set(keys.map(({ event }) => String(event)))].filter((event) => !event.startsWith("perf:"));
+  const events = [...new Set(keys.filter(hasSources).map(({ event }) => String(event)))];
   const isPlain = gates.rewrites.length === 0 && rule.since === undefined;
   if (events.length === 0 || (isPlain && events.every((event) => /^syscall(?:-exit)?:\w+$/.test(event)))) return events;
   return rule.probes.filter((probe) => !probe.startsWith("perf:"));
@@ -51,9 +57,9 @@ function requestFor({ request }: Recount, probes: string[]): CheckedRun {
   return checkRun({ ...request, ...wider }, "auto");
 }
 
-/** A program that the command builds or starts may end before the kernel has its tables, so a tracer that waits goes first. */
+/** A program that the command builds or starts may end before the kernel has its tables, so a tracer that waits goes first. It would time its own stops, though. */
 function backendsFor({ backend, outcome }: Recount, request: CheckedRun): BackendName[] {
-  const capable = backend === "auto" ? candidatesFor(backend, requirementsOf(request)) : [];
+  const capable = backend === "auto" && !isTimed(request.query) ? candidatesFor(backend, requirementsOf(request)) : [];
   return [...new Set([...capable.filter((name) => registry[name].waitsForStacks), outcome.result.backend])];
 }
 
@@ -81,7 +87,7 @@ function sourcesIn(result: CountResult, { shape, rule }: CheckedRun, rewrites: r
   const paths = rows.map((row) => pathOf(row, rule.directory));
   const rewrite = rewriter(rewrites, paths);
   const found = rows.map((row, i) => {
-    const amounts = { value: row.value, ...(row.stats && { sum: row.stats.sum }) };
+    const amounts = { value: row.value, ...(row.stats && { sum: row.stats.sum, max: row.stats.max ?? 0n }) };
     const path = paths[i] ? [{ source: rewrite(paths[i]), ...amounts }] : [];
     return { key: rewriteKey(keys[i] ?? {}), caller: { ...callerOf(row), ...amounts }, path };
   });
@@ -95,8 +101,7 @@ function sourcesIn(result: CountResult, { shape, rule }: CheckedRun, rewrites: r
 /** Never throws for want of stacks or room: the verdict stands without its explanation. */
 export async function recount(given: Recount, keys: readonly Key[], purpose: string): Promise<Recounted> {
   const probes = probesFor(given, keys);
-  if (probes.length === 0)
-    return { sources: [], problem: "perf: events have no callers; hitctl tprof monitor samples them" };
+  if (probes.length === 0) return { sources: [], problem: NO_CALLERS };
   let found: Recounted = { sources: [] };
   const orProblem = (error: unknown): undefined => {
     if (!(error instanceof HitctlError)) throw error;

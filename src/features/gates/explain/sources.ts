@@ -13,8 +13,9 @@ export interface Source {
   /** The name of the thread. */
   comm?: string;
   value: Signed;
-  /** Of the values of `--stats`. */
+  /** These two are of the values of `--stats`. */
   sum?: Signed;
+  max?: Signed;
 }
 
 export const sourceKinds = ["callers", "paths"] as const;
@@ -35,6 +36,10 @@ const GO_PACKAGES =
 const OF_A_RUNTIME = new RegExp(
   `^(?:(?:${GO_PACKAGES})(?:/[\\w/]+)?\\.(?!(?:isra|part|cold|constprop)\\b)|<?&?(?:mut )?(?:std|core|alloc|__gnu_cxx)::)`,
 );
+
+/** An inlined function may lack its namespace, and is known by its header: one of C++'s, or a checking wrapper of glibc's. */
+const IN_A_SYSTEM_HEADER =
+  /\((?:[a-z_]+|\w+\.tcc|(?:stl|std|basic|unique|shared|ranges|alloc|new|fs)_\w+\.h|(?:invoke|ostream|istream|gthr-default|stdio2?|unistd|fcntl2|socket2|poll2|\w+_fortified)\.h):\d+\)$/;
 
 /** Where the C library has called the program. With its debug file, these frames have lines too. */
 const OF_THE_C_LIBRARY =
@@ -59,7 +64,9 @@ export function ownFrames(caller: string, stack: Stack): string[] {
   if (caller === stack[0] && stack.some((frame) => BEFORE_THE_PROGRAM.test(frame))) return [STARTING];
   const outward = stack.includes(caller) ? stack.slice(stack.indexOf(caller)) : [caller];
   const end = outward.findIndex((frame, i) => i > 0 && OF_THE_C_LIBRARY.test(frame));
-  const own = outward.slice(0, end < 0 ? undefined : end).filter((frame) => !OF_A_RUNTIME.test(frame));
+  const own = outward
+    .slice(0, end < 0 ? undefined : end)
+    .filter((frame) => !OF_A_RUNTIME.test(frame) && !IN_A_SYSTEM_HEADER.test(frame));
   const choices = [
     own.filter((frame) => LINE.test(frame)),
     own.filter((frame) => !frame.startsWith("[")),
@@ -76,6 +83,7 @@ export function mergedSources(sources: readonly Source[]): Source[] {
     ...a,
     value: a.value + b.value,
     ...(a.sum !== undefined && { sum: a.sum + (b.sum ?? 0n) }),
+    ...(b.max !== undefined && b.max > (a.max ?? 0n) && { max: b.max }),
   });
   return Array.from(groupBy(sources, sourceIdentity))
     .map(([identity, same]) => ({ identity, source: same.reduce(add) }))

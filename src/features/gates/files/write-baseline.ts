@@ -11,7 +11,7 @@ import type { Spread } from "../spread.ts";
 import type { FullCounting } from "../counting.ts";
 
 type RowJson = { key: ValuesJson; value: Signed } & Partial<Pick<Spread, "min" | "max">>;
-type SourcesJson = { key: ValuesJson } & Sources<Omit<Source, "sum"> | RawJson>;
+type SourcesJson = { key: ValuesJson } & Sources<Omit<Source, "sum" | "max"> | RawJson>;
 type CountingJson = Omit<FullCounting, "maxKeys"> & { max_keys?: number };
 type RulesJson = { ignore?: string[]; rewrite?: string[]; tolerance?: Record<string, string> | RawJson };
 type HeadJson = { version: typeof BASELINE_VERSION } & CountingJson &

@@ -91,17 +91,17 @@ export function explanationTable({ keys, unit }: Explanation): Table {
     described(one, ROWS_OF_EACH_KIND).map((source) => ({ ...source, subject: subjectText(one) })),
   );
   const growth: Column<SourceRow> = { title: "growth", kind: "number", value: growthText };
-  const sum: Column<SourceRow> = {
-    title: "sum",
+  const statistics = (["sum", "max"] as const).map((title): Column<SourceRow> => ({
+    title,
     kind: "count",
-    value: ({ sum }) => sum,
-    shown: ({ sum }) => (unit && sum !== undefined ? unitText(sum, unit) : sum),
-  };
+    value: (row) => row[title],
+    shown: (row) => (unit ? unitText(row[title] ?? 0, unit) : row[title]),
+  }));
   return table(rows, [
     { title: "key", value: ({ subject }) => subject },
     { title: "value", kind: "count", value: ({ value }) => value },
     ...(rows.some(({ baseline }) => baseline !== undefined) ? [growth] : []),
-    ...(rows.some((row) => row.sum !== undefined) ? [sum] : []),
+    ...(rows.some((row) => row.sum !== undefined) ? statistics : []),
     { title: "source", kind: "prose", value: ({ text }) => text },
   ]);
 }

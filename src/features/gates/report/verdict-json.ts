@@ -36,6 +36,8 @@ export interface JudgementJson {
   gate?: VerdictJson;
   /** With `--retry`, each attempt in order. The rest of the result is that of the last. */
   attempts?: { passed: boolean; exact: boolean; total: Signed; gate: VerdictJson }[];
+  /** Why a later attempt may have passed only for doing less. */
+  retry_doubt?: string;
   explanation?: ExplanationJson;
 }
 
@@ -85,6 +87,7 @@ export function judgementJson(judgement: Judgement): JudgementJson {
       const gate = verdictJson(attempt, attempt.verdict);
       return { passed: gate.passed, exact: attempt.exact, total: attempt.total, gate };
     }),
+    retry_doubt: judgement.retryDoubt,
     explanation: explanation && explanationJson(explanation),
   };
 }

@@ -114,6 +114,7 @@ export function judgementLines(judgement: Judgement): string[] {
     ...earlierAttempts(judgement).map((text, i) => `attempt ${i + 1} failed: ${text}`),
     ...(verdict ? failureTexts(verdict).map((text) => `gate failed: ${text}`) : []),
     ...guessed.map(limitText),
+    ...(judgement.retryDoubt === undefined ? [] : [judgement.retryDoubt]),
     ...platformLines(judgement),
     ...(explanation ? [...explanationNotes(explanation), ...leadingCallers(explanation)] : []),
   ];

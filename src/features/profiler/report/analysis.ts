@@ -17,6 +17,8 @@ export interface AnalysisHeadJson extends Exactness, Pick<Analysis, "backend" | 
   file: string;
   record_size: number | null;
   events: string[];
+  /** The flags that chose some of the samples, if any did. */
+  selection?: string;
 }
 
 export interface AnalysisJson extends AnalysisHeadJson {
