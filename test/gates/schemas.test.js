@@ -87,6 +87,7 @@ kernelTest("the real output of every command fits its schema", async (box) => {
   await run("run --per-cpu", "sh", "-c", "kill -9 $$");
   await run("run --repeat 2 --by event,cpu --filter pid>0 --save-baseline b.json", tally(), "getppid=3", "fds=1");
   await run("run --baseline b.json --max *=1 --tolerance syscall:getppid,*=any", tally(), "getppid=4", "getuid=1");
+  await run("diff b.json b.json --check");
   check("baseline-file", JSON.parse(read(box, "b.json")), JSON.parse(readFileSync(fixture("baseline-v1.json"))));
   check("error", ...jsonLines((await box.run(["run", "--json", "--filter", "(", "--", "true"])).stderr));
 
