@@ -34,13 +34,17 @@ function tableRow({ name, unit, value, peer, peerValue, ratio, margin, atMost, a
 
 console.log(`${cpus().length} x ${cpus()[0].model}, Linux ${release()}, Node ${process.versions.node}\n`);
 console.log("| Figure | hitctl | Beside | Ratio | Target |\n|---|---|---|---|---|");
+const tables = [];
 for (const name of positionals.length > 0 ? positionals : available) {
   const scratch = mkdtempSync(join(tmpdir(), "hitctl-bench-"));
   process.env.HITCTL_STATE_DIR = join(scratch, "state");
   try {
     const { default: measure } = await import(`./${name}.js`);
     const figures = await measure({ quick: Boolean(values.quick), rounds: values.quick ? 2 : 15, scratch });
-    for (const figure of figures) console.log(tableRow(figure));
+    for (const figure of figures) {
+      if (figure.table) tables.push(figure.table);
+      else console.log(tableRow(figure));
+    }
   } catch (error) {
     console.error(`${name} could not be measured: ${error.message}`);
     process.exitCode = 1;
@@ -51,3 +55,4 @@ for (const name of positionals.length > 0 ? positionals : available) {
     rmSync(scratch, { recursive: true, force: true });
   }
 }
+for (const table of tables) console.log(`\n${table}`);
