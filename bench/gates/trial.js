@@ -3,7 +3,7 @@ import { Checkout, GATE_FAILED } from "./checkout.js";
 import { KINDS, plant, REGRESSIONS } from "./regressions.js";
 
 /** The recipe of docs/gates.md. */
-const SAVE = ["--repeat", "5", "--ignore", "@noisy", "--tolerance", "5%+20", "--explain", "--save-baseline"];
+const SAVE = ["--repeat", "5", "--ignore", "@noisy,@signal", "--tolerance", "5%+20", "--explain", "--save-baseline"];
 const CHECK = ["--retry", "2", "--explain", "--baseline"];
 
 /** As many as the report's table shows for a key. */
