@@ -31,8 +31,9 @@ export default async function gates({ quick, scratch }) {
   // Fails at once if the user nobody cannot reach this checkout or Node.
   execute([...USERS.nobody.prefix, hitctl, "version"]);
   chmodSync(scratch, 0o755);
+  const size = quick ? { runs: 2, kinds: ["fsync"] } : { runs: 20, kinds: Object.keys(KINDS) };
   const trials = Object.keys(WORKLOADS).flatMap((workload) =>
-    Object.keys(USERS).map((user) => trial({ scratch, workload, user, runs: quick ? 2 : 20 })),
+    Object.keys(USERS).map((user) => trial({ scratch, workload, user, ...size })),
   );
   const sum = (member) => trials.reduce((total, one) => total + one[member], 0);
   const planted = trials.flatMap((one) => one.planted);

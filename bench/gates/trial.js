@@ -37,8 +37,8 @@ function tryRegression(checkout, kind, edit) {
   }
 }
 
-/** Saves one workload's baseline as one user, and checks against it `runs` unchanged runs and each regression. */
-export function trial({ scratch, workload, user, runs }) {
+/** Saves one workload's baseline as one user, and checks against it `runs` unchanged runs and a regression of each of `kinds`. */
+export function trial({ scratch, workload, user, runs, kinds }) {
   const note = (text) => console.error(`gates: ${workload} as ${user}: ${text}`);
   const checkout = new Checkout(scratch, workload, user);
   checkout.warmUp();
@@ -51,7 +51,9 @@ export function trial({ scratch, workload, user, runs }) {
     note(`an unchanged attempt failed: ${exact ? failures(gate).map(riseText).join(", ") : gate.exactness.caveats}`);
   }
 
-  const planted = Object.entries(REGRESSIONS[workload]).map(([kind, edit]) => tryRegression(checkout, kind, edit));
+  const planted = Object.entries(REGRESSIONS[workload])
+    .filter(([kind]) => kinds.includes(kind))
+    .map(([kind, edit]) => tryRegression(checkout, kind, edit));
   for (const { kind, place, isCaught, isNamed, stderr } of planted) {
     if (!isCaught || (place && !isNamed))
       note(`'${kind}' was not ${isCaught ? `traced to ${place}` : "caught"}:\n${stderr}`);
