@@ -54,6 +54,7 @@ cliTest("each flag merges or selects as in tprof(8)", async (box) => {
   }
   expect(await box.json(analyze("-ksCLP", "--ksyms", ksyms, "p"))).toEqual({
     schema: 1,
+    selection: "--kernel",
     backend: null,
     exact: true,
     caveats: [],
