@@ -188,6 +188,22 @@ describe("--rewrite", () => {
     expect(JSON.parse(stdout).gate).toMatchObject({ limits: [{ result: "fail" }], baseline: { appeared: 0 } });
   });
 
+  cliTest("a cold first run is pointed out, and gets no tolerance", async (box) => {
+    const turns = inTurns(box, "getuid=900", "getuid=50", "getuid=50");
+    const result = await box.json([
+      "run",
+      "-e",
+      "syscall:getuid",
+      "--repeat",
+      "3",
+      "--save-baseline",
+      "b.json",
+      ...turns,
+    ]);
+    const { flags, odd_first_run: odd } = result.save_baseline;
+    expect([flags, odd.total - odd.usual]).toEqual([[], 850]);
+  });
+
   cliTest("a baseline with $PWD fits a checkout in another place", async (box) => {
     const job = (place, flags) => `mkdir '${place}'; cd '${place}'; hitctl run ${flags} -- sh -c 'echo > out'; cd ..`;
     const saving = `-e syscall:write --by 'path(fd)' --rewrite '^$PWD=.' --save-baseline ../b.json`;

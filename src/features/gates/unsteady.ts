@@ -5,7 +5,7 @@ import { ascending } from "../../counting/row-order.ts";
 import { keyText } from "../../counting/selection.ts";
 import { stackKindOf } from "../../query/stack.ts";
 import { groupsOf, type GroupName } from "../../query/syscall-groups.ts";
-import { slackOf, type Tolerance } from "./amounts.ts";
+import { magnitude, slackOf, type Tolerance } from "./amounts.ts";
 import { fleetingRewrites } from "./fleeting-names.ts";
 import { ignoredBy, toleranceFinder, type NoiseRules } from "./noise.ts";
 import { rewriteRows } from "./rewrite.ts";
@@ -16,6 +16,8 @@ export interface Unsteady {
   keys: Spread[];
   /** As words of a command line. None if the tolerances cover them already. */
   flags: string[];
+  /** Set if the first run stands apart from the others, as with a cold cache. The flags then leave it out. */
+  firstRun?: { total: bigint; usual: bigint };
 }
 
 /** A rise in one of these seldom shows a fault, so they are ignored, where other keys get a tolerance. */
@@ -52,6 +54,14 @@ function toleranceFlags(unsteady: readonly Spread[], uncovered: readonly Spread[
   return ["--tolerance", `${SHARED_PERCENT}%+${count}`];
 }
 
+/** The first run stands apart if it is off by a tenth, and by far more than the others differ among themselves. */
+function oddFirstRun(runs: readonly CountResult[]): Unsteady["firstRun"] {
+  const [total = 0n, ...others] = runs.map(({ rows }) => [...rows].reduce((sum, { value }) => sum + value, 0n));
+  const [least = 0n, usual = 0n, most = 0n] = [0, others.length >> 1, -1].map((at) => others.sort(ascending).at(at));
+  const distance = magnitude(total - usual);
+  return others.length > 1 && 10n * distance > usual && distance > 3n * (most - least) ? { total, usual } : undefined;
+}
+
 export function findUnsteady(runs: readonly CountResult[], { ignores, tolerances }: NoiseRules): Unsteady {
   const [isIgnored, toleranceOf] = [ignoredBy(ignores), toleranceFinder(tolerances)];
   const judged = runs.map((run) => ({ ...run, rows: [...run.rows].filter(({ key = {} }) => !isIgnored(key)) }));
@@ -59,13 +69,16 @@ export function findUnsteady(runs: readonly CountResult[], { ignores, tolerances
     spreadRows(all)
       .filter((row) => spreadOf(row) > 0n)
       .sort((a, b) => ascending(spreadOf(b), spreadOf(a)));
-  const rewrites = fleetingRewrites(judged.map(({ rows }) => rows.flatMap(({ key = {} }) => namesIn(key))));
-  const left = unsteadyIn(judged.map((run) => ({ ...run, rows: rewriteRows(run.rows, rewrites) })));
+  const firstRun = oddFirstRun(judged);
+  const usual = firstRun ? judged.slice(1) : judged;
+  const rewrites = fleetingRewrites(usual.map(({ rows }) => rows.flatMap(({ key = {} }) => namesIn(key))));
+  const left = unsteadyIn(usual.map((run) => ({ ...run, rows: rewriteRows(run.rows, rewrites) })));
   const uncovered = left.filter((row) => shortfall(row, toleranceOf(row.key)) > 0n);
   const groups = ignorableGroups.filter((group) => uncovered.some((row) => groupOf(row) === group));
   const isLeft = (row: Spread): boolean => !groups.some((group) => group === groupOf(row));
   return {
     keys: unsteadyIn(judged),
+    firstRun,
     flags: [
       ...groups.flatMap((group) => ["--ignore", group]),
       ...rewrites.flatMap(({ text }) => ["--rewrite", text]),

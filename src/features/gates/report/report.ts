@@ -11,7 +11,7 @@ import {
   type CountsJson,
 } from "../../../output/counts.ts";
 import { keyMembers, type KeyJson } from "../../../output/json.ts";
-import { workloadJson, type WorkloadJson } from "../../../output/json-members.ts";
+import { workloadJson, type Signed, type WorkloadJson } from "../../../output/json-members.ts";
 import { caveatLine } from "../../../output/print.ts";
 import type { Column, Format, Report, Table } from "../../../output/report.ts";
 import { runLabels, runMetrics } from "../../metrics/prometheus.ts";
@@ -35,6 +35,8 @@ interface SavingJson extends Saving {
   /** After `--repeat`: the judged keys whose counts differed between the runs, and the flags that would cover them. */
   unsteady?: (KeyJson & Omit<Spread, "key">)[];
   flags?: string[];
+  /** If the first run stood apart, as with a cold cache: its total of the judged keys, and that of a usual run. */
+  odd_first_run?: { total: Signed; usual: Signed };
 }
 
 export interface GatedJson
@@ -55,7 +57,7 @@ function outcomeJson(outcome: GatedOutcome, saving: Saving | undefined): GatedJs
     repeat,
     rewrite,
     ...judgementJson(outcome),
-    save_baseline: saving && { ...saving, unsteady: keys, flags: unsteady?.flags },
+    save_baseline: saving && { ...saving, unsteady: keys, flags: unsteady?.flags, odd_first_run: unsteady?.firstRun },
   };
 }
 
@@ -75,14 +77,18 @@ function summaryLines({ result, repeat, verdict, explanation }: GatedOutcome): s
   return [countsSummary(result) + medians + pooled, ...verdictSummary(verdict), ...explanationSummary(explanation)];
 }
 
-function unsteadyLines({ keys, flags }: Unsteady): string[] {
+function unsteadyLines({ keys, flags, firstRun }: Unsteady): string[] {
   if (keys.length === 0) return ["every judged key was steady"];
   const listed = keys.slice(0, MAX_LISTED_UNSTEADY).map(({ key, min, max }) => `${keyText(key)} (${min} to ${max})`);
   const more = keys.length > listed.length ? ` and ${keys.length - listed.length} more` : "";
-  return [
-    `${plural(keys.length, "key was", "keys were")} unsteady: ${listed.join(", ")}${more}`,
-    flags.length === 0 ? "the tolerances cover them" : `to cover them, save it with: ${flags.map(shellWord).join(" ")}`,
-  ];
+  const lines = [`${plural(keys.length, "key was", "keys were")} unsteady: ${listed.join(", ")}${more}`];
+  if (firstRun) {
+    const counts = `the first run counted ${firstRun.total} and the others about ${firstRun.usual}`;
+    lines.push(`${counts}, as with a cold cache; that lets large rises pass, so run the command once before you save`);
+  }
+  if (flags.length > 0)
+    lines.push(`to cover ${firstRun ? "the rest" : "them"}, save it with: ${flags.map(shellWord).join(" ")}`);
+  return flags.length > 0 || firstRun ? lines : [...lines, "the tolerances cover them"];
 }
 
 /** What must reach whoever reads the log, whatever the format and wherever the report goes. */
