@@ -14,7 +14,7 @@ import { MAX_RUNS } from "../../features/gates/spread.ts";
 import type { Gates } from "../../features/gates/verdict.ts";
 import { countWorkload, type RunRequest } from "../../features/run/run.ts";
 import { blamingLines } from "../../features/user-files/places.ts";
-import { checkFileSize } from "../../features/user-files/size-limit.ts";
+import { checkFileSize, MAX_FILE_BYTES } from "../../features/user-files/size-limit.ts";
 import { notice, startLine } from "../../output/messages.ts";
 import { replaceFile } from "../../output/replace-file.ts";
 import type { ReportFile } from "../../output/report-file.ts";
@@ -84,7 +84,11 @@ async function saveBaseline(path: string, { outcome, gates, request }: Finished)
   const counting = { probes, by: shape.by, lines: shape.lines, filter, sum, stats: shape.stats, since, match, maxKeys };
   const { result, repeat, sources } = outcome;
   const about = { counting, rules: rulesToSave(gates), platform: thisPlatform(), runs: repeat?.runs ?? 1 };
-  const text = baselineText({ ...result, ...about, sources });
+  let text = baselineText({ ...result, ...about, sources });
+  if (sources && Buffer.byteLength(text) > MAX_FILE_BYTES) {
+    notice(`${path} gets no sources, as they would make it too large; a coarser --by has fewer`);
+    text = baselineText({ ...result, ...about });
+  }
   checkFileSize(`the new ${path}`, Buffer.byteLength(text));
   await replaceFile(path, (sink) => sink.write(text));
   if (gates.baseline?.sources && !sources) notice(`${path} has no sources; --explain saves them`);
