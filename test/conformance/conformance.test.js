@@ -2,6 +2,8 @@ import { isGuest, isThorough } from "../support/index.js";
 import { conformanceSuite } from "./suite.js";
 
 const lttngVersion = process.env.HITCTL_TEST_LTTNG;
+/** The host has run most cases on this architecture. */
+const isLikeHost = isGuest && process.arch === "x64";
 
 /** Both tracer versions get the same bytecode and refusals for these, so a usual run shares them out. */
 const usuallyOnlyOn = {
@@ -11,7 +13,7 @@ const usuallyOnlyOn = {
 const leftOut = isThorough ? undefined : usuallyOnlyOn[lttngVersion === "2.13" ? "2.16" : "2.13"];
 
 if (lttngVersion) conformanceSuite("lttng", { version: lttngVersion, leftOut });
-else conformanceSuite("bpf", { onlyGuestCases: isGuest && !isThorough });
+else conformanceSuite("bpf", { onlyGuestCases: isLikeHost && !isThorough });
 
-// Under emulation every process costs seconds, and the guest's kernel adds nothing to what ptrace shows on the host.
-if (!isGuest) conformanceSuite("ptrace", { unprivileged: true });
+// Under emulation every process costs seconds, and another kernel alone adds nothing to what ptrace shows on the host.
+if (!isLikeHost) conformanceSuite("ptrace", { unprivileged: true });

@@ -4,12 +4,13 @@ const plainGuest = {
   include: ["test/{kernel,conformance,guest}/**/*.test.js"],
   // The host has run the contract suite on bpf.
   exclude: [
-    "test/guest/{lttng,lockdown,systemd}/**",
+    "test/guest/{lttng,lockdown,systemd,arm64}/**",
     ...(process.env.HITCTL_TEST_THOROUGH ? [] : ["test/conformance/contract/**"]),
   ],
 };
 const lockdownGuest = { include: ["test/guest/lockdown/*.test.js"] };
 const systemdGuest = { include: ["test/guest/systemd/*.test.js"] };
+const arm64Guest = { include: ["test/conformance/*.test.js", "test/guest/arm64/*.test.js"] };
 const lttngGuest = {
   include: ["test/{conformance,guest/lttng}/**/*.test.js"],
   // These start hundreds of processes, at seconds each.
@@ -17,7 +18,10 @@ const lttngGuest = {
 };
 
 const { HITCTL_TEST_LOCKDOWN, HITCTL_TEST_LTTNG, HITCTL_TEST_SYSTEMD } = process.env;
-const ownGuest = (HITCTL_TEST_LOCKDOWN && lockdownGuest) || (HITCTL_TEST_SYSTEMD && systemdGuest);
+const ownGuest =
+  (process.arch === "arm64" && arm64Guest) ||
+  (HITCTL_TEST_LOCKDOWN && lockdownGuest) ||
+  (HITCTL_TEST_SYSTEMD && systemdGuest);
 
 export default defineConfig({
   test: {

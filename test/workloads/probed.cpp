@@ -14,9 +14,13 @@ KEEP int get(int key) { return key < 0 ? -1 : key; }
 KEEP void put(const char *name, long size) { sink = name[0] + size; }
 }  // namespace db
 
+#ifdef __x86_64__
 // The kernel cannot probe an instruction with a lock prefix, and after this one the arguments have changed.
 __asm__(".text\n.globl odd_locked\n.type odd_locked, @function\nodd_locked: lock xaddl %esi, (%rdi)\nret\n.size odd_locked, .-odd_locked");
 extern "C" void odd_locked(volatile int *);
+#else
+static void odd_locked(volatile int *) {}
+#endif
 extern "C" KEEP void odd_plain() { sink = 1; }
 
 struct Item {

@@ -91,9 +91,11 @@ static void obey(char *order) {
     long count = NEXT, number = NEXT, a[6];
     for (int i = 0; i < 6; i++) a[i] = NEXT;
     while (count--) syscall(number, a[0], a[1], a[2], a[3], a[4], a[5]);
+#ifdef __x86_64__
   } else if (!strcmp(verb, "call32")) {  // call32 COUNT NUMBER ARGUMENT, through int 0x80
     long count = NEXT, number = NEXT, argument = NEXT, result;
     while (count--) __asm__ volatile("int $0x80" : "=a"(result) : "a"(number), "b"(argument) : "memory", "r8", "r9", "r10", "r11");
+#endif
   } else if (!strcmp(verb, "cpu")) {
     pin(NEXT);
   } else if (!strcmp(verb, "name")) {

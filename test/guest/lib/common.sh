@@ -81,9 +81,9 @@ debian_mirror() {
   "${query[@]}" | sed -n 1p | grep . || die "apt knows no $1 archive; the guest needs a Debian host"
 }
 
-# Sets `apt_options` so that apt sees one Debian SUITE, whatever the host runs, with its state in ./apt.
+# use_suite SUITE [ARCHITECTURE]: sets `apt_options` so that apt sees only that, whatever the host runs, with its state in ./apt.
 use_suite() {
-  local suite=$1 state=$PWD/apt mirror
+  local suite=$1 architecture=${2:-amd64} state=$PWD/apt mirror
   local signed='[signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]'
   mkdir -p "$state/lists/partial"
   : >"$state/status"
@@ -96,6 +96,7 @@ use_suite() {
     -o "Dir::Etc::SourceList=$state/sources.list" -o Dir::Etc::SourceParts=- -o "Dir::State::Lists=$state/lists"
     -o "Dir::State::status=$state/status" -o "Dir::Cache=$state" -o Dir::Cache::pkgcache=pkgcache.bin
     -o Acquire::Languages=none -o Acquire::GzipIndexes=false -o "APT::Sandbox::User=$(id -un)"
+    -o "APT::Architecture=$architecture" -o "APT::Architectures=$architecture"
   )
   apt-get "${apt_options[@]}" -qq update
 }
