@@ -1,7 +1,7 @@
 import { syscallTable } from "./syscall-table.ts";
 
 /** In the order of the table's columns. */
-const syscallAbis = ["x64", "i386", "arm64"] as const;
+const syscallAbis = ["x64", "i386", "arm64", "arm"] as const;
 export type SyscallAbi = (typeof syscallAbis)[number];
 
 /** `long` and `ulong` are as wide as a register; `str` points to a NUL-terminated string in user memory. */

@@ -30,7 +30,7 @@ export interface SyscallField extends EventField {
 }
 
 export interface SyscallEvent extends EventInfo<SyscallField> {
-  /** "compat" is a 32-bit call on x86-64; only the low half of each register counts. */
+  /** "compat" is a 32-bit call; only the low half of each register counts. */
   abi: "native" | "compat";
   /** Undefined for the event `unknown`, which stands for every number that has no name. */
   number: number | undefined;
@@ -42,7 +42,11 @@ type Signature = Pick<SyscallEvent, "fields" | "args">;
 const UNKNOWN = "unknown";
 const REGISTERS = [0, 1, 2, 3, 4, 5];
 
-const abisByArchitecture: Record<string, SyscallAbi[]> = { x64: ["x64", "i386"], arm64: ["arm64"] };
+const abisByArchitecture: Record<string, SyscallAbi[]> = { x64: ["x64", "i386"], arm64: ["arm64", "arm"] };
+
+/** For each 32-bit ABI, that of the kernel which runs its programs. */
+const nativeAbis: Partial<Record<SyscallAbi, SyscallAbi>> = { i386: "x64", arm: "arm64" };
+const wordBits = (abi: SyscallAbi): 32 | 64 => (nativeAbis[abi] ? 32 : 64);
 
 /** The kernel also says `umount` and `sendfile64`, but in unistd.h those are calls of their own. */
 const kernelSpellings = new Map(["stat", "lstat", "fstat", "uname"].map((name) => [`new${name}`, name]));
@@ -76,7 +80,7 @@ export function namedArgument(call: string, name: string, type: FieldType): Fiel
 }
 
 function namedFields(entry: SyscallEntry | undefined, abi: SyscallAbi): SyscallField[] {
-  const types = fieldTypes(abi === "i386" ? 32 : 64);
+  const types = fieldTypes(wordBits(abi));
   const named = entry ? syscallArguments(entry, abi) : [];
   return named.map(({ name, type }, source) => ({
     name,
@@ -88,12 +92,13 @@ function namedFields(entry: SyscallEntry | undefined, abi: SyscallAbi): SyscallF
 /** A 32-bit call has the fields of its native form, and every call that `open*` matches has a `filename`. */
 function borrowedFields(entry: SyscallEntry | undefined, abi: SyscallAbi): EventField[] {
   if (entry?.[0] === "open_by_handle_at") return [{ name: "filename", type: stringType }];
-  return abi === "i386" && entry && syscallNumber(entry, "x64") !== undefined ? namedFields(entry, "x64") : [];
+  const native = nativeAbis[abi];
+  return native && entry && syscallNumber(entry, native) !== undefined ? namedFields(entry, native) : [];
 }
 
 function signatureOf(entry: SyscallEntry | undefined, abi: SyscallAbi, ret: SyscallField | undefined): Signature {
   const named = namedFields(entry, abi);
-  const word = integerType(abi === "i386" ? 32 : 64, true);
+  const word = integerType(wordBits(abi), true);
   const unavailable = borrowedFields(entry, abi)
     .filter(({ name }) => !named.some((field) => field.name === name))
     .map((field): SyscallField => ({ ...field, source: "unavailable" }));
@@ -126,7 +131,7 @@ class LazySyscallEvent implements SyscallEvent {
   ) {
     this.shortName = entry?.[0] ?? UNKNOWN;
     this.name = `${provider}:${this.shortName}`;
-    this.abi = table === "i386" ? "compat" : "native";
+    this.abi = nativeAbis[table] ? "compat" : "native";
     this.#entry = entry;
     this.#table = table;
   }
@@ -150,7 +155,7 @@ export function syscallEvents(probe: SyscallProbe, architecture: string = proces
   const entries = syscallEntries().filter((entry) => matches(entry[0]));
   const events: SyscallEvent[] = [];
   for (const abi of abisByArchitecture[architecture] ?? []) {
-    const type = integerType(abi === "i386" ? 32 : 64, true);
+    const type = integerType(wordBits(abi), true);
     const ret: SyscallField | undefined = probe.kind === "syscall" ? undefined : { name: "ret", type, source: "ret" };
     for (const entry of entries) {
       const number = syscallNumber(entry, abi);

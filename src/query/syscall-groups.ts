@@ -8,7 +8,7 @@ const definitions = {
   "@io": {
     meaning: "reading, writing and flushing data",
     globs: `read readv pread64 preadv* write writev pwrite64 pwritev* *lseek sendfile* splice tee vmsplice
-      copy_file_range fsync fdatasync sync syncfs sync_file_range msync ftruncate* fallocate readahead fadvise64* io_*`,
+      copy_file_range fsync fdatasync sync syncfs *sync_file_range msync ftruncate* fallocate readahead *fadvise64* io_*`,
   },
   "@file": {
     meaning: "opening, inspecting and changing files and directories",
@@ -19,7 +19,7 @@ const definitions = {
   },
   "@network": {
     meaning: "sockets",
-    globs: `socket* bind listen accept* connect shutdown getsockname getpeername ?etsockopt sendto send*msg recv*`,
+    globs: `socket* bind listen accept* connect shutdown getsockname getpeername ?etsockopt send sendto send*msg recv*`,
   },
   "@memory": {
     meaning: "mapping and protecting memory",

@@ -105,19 +105,26 @@ test("32-bit calls have their own arguments", () => {
   expect(compat("mmap2")).toContain("len u32 1");
   expect(compat("clone").slice(3, 5)).toEqual(["tls u32 3", "child_tidptr address 4"]);
   expect([compat("setuid")[0], compat("setuid32")[0]]).toEqual(["uid u16 0", "uid u32 0"]);
+  expect(spelled(variant("syscall:pread64", "compat", "arm64").fields).slice(4, 6)).toEqual([
+    "poslo u32 4",
+    "poshi u32 5",
+  ]);
   expect(variant("syscall:clone", "native", "arm64").args[3].name).toBe("tls");
 });
 
-test("a compat event has every field of the native one, and no register wider than 32 bits", () => {
-  const all = events("syscall:*");
-  for (const compat of all.filter(({ abi }) => abi === "compat")) {
-    const native = all.find(({ name, abi }) => name === compat.name && abi === "native");
-    expect(compat.fields.map(({ name }) => name)).toEqual(
-      expect.arrayContaining(native?.fields.map(({ name }) => name) ?? []),
-    );
-    expect(compat.args.map(({ type }) => (type.bits ?? 32) <= 32)).toEqual(Array(6).fill(true));
-  }
-});
+test.each(["x64", "arm64"])(
+  "a compat event on %s has every field of the native one, and no wider register",
+  (architecture) => {
+    const all = events("syscall:*", architecture);
+    for (const compat of all.filter(({ abi }) => abi === "compat")) {
+      const native = all.find(({ name, abi }) => name === compat.name && abi === "native");
+      expect(compat.fields.map(({ name }) => name)).toEqual(
+        expect.arrayContaining(native?.fields.map(({ name }) => name) ?? []),
+      );
+      expect(compat.args.map(({ type }) => (type.bits ?? 32) <= 32)).toEqual(Array(6).fill(true));
+    }
+  },
+);
 
 test("every call that open* matches has a filename", () => {
   const sources = events("syscall-exit:open*").map(
@@ -132,7 +139,7 @@ test("names match by glob, by the kernel's spelling, and as unknown", () => {
   expect(found("syscall:f*sync")).toEqual(["fdatasync 75", "fsync 74", "fdatasync 148", "fsync 118"]);
   expect(found("syscall:newfstat")).toEqual(["fstat 5", "fstat 108"]);
   expect(found("syscall:unk*")).toEqual(["unknown undefined", "unknown undefined"]);
-  expect(found("syscall:open", "arm64")).toEqual([]);
+  expect(found("syscall:open", "arm64")).toEqual(["open 5"]);
   expect(syscallNames("x64")).toEqual(expect.arrayContaining(["open", "socketcall", "unknown"]));
-  expect(syscallNames("arm64")).not.toContain("open");
+  expect(syscallNames("arm64")).not.toContain("socketcall");
 });

@@ -39,7 +39,7 @@ export class CallTable {
     native: new Map<number | undefined, Syscall>(),
     compat: new Map<number | undefined, Syscall>(),
   };
-  private readonly nativeArchitecture = auditArchitectures[process.arch]?.native;
+  private readonly architectures = auditArchitectures[process.arch];
 
   constructor(planner: Planner, watched: Watched, totals: Totals | undefined) {
     for (const { shortName: name, abi, number } of syscallEvents({ kind: "syscall", name: "*" })) {
@@ -77,9 +77,11 @@ export class CallTable {
     }
   }
 
-  /** Undefined for an ABI that has no table, as 32-bit Arm has none. */
+  /** Undefined for an ABI that this back end does not follow. */
   find(architecture: number, number: number): Syscall | undefined {
-    const table = architecture === this.nativeArchitecture ? this.tables.native : this.tables.compat;
+    const { native, compat } = this.architectures ?? {};
+    if (architecture !== native && architecture !== compat) return undefined;
+    const table = architecture === native ? this.tables.native : this.tables.compat;
     return table.get(number) ?? table.get(undefined);
   }
 

@@ -73,7 +73,7 @@ export class SideEffects {
   }
 
   unknownAbi(tid: number): void {
-    this.add("not_followed", `${nameOf(tid)} made 32-bit calls, for which there is no table on ${process.arch}`);
+    this.add("not_followed", `${nameOf(tid)} made 32-bit calls, which on ${process.arch} only the bpf back end counts`);
   }
 
   lostTrapHandler(tid: number): void {

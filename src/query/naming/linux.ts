@@ -31,7 +31,12 @@ const syscallNaming = (abi: SyscallAbi): Naming => ({
   knowsElsewhere: (matches) => syscallEntries().some(([name]) => matches(name)),
 });
 
-export const syscallNamings = { x64: syscallNaming("x64"), i386: syscallNaming("i386"), arm64: syscallNaming("arm64") };
+export const syscallNamings = {
+  x64: syscallNaming("x64"),
+  i386: syscallNaming("i386"),
+  arm64: syscallNaming("arm64"),
+  arm: syscallNaming("arm"),
+};
 
 const flagGroups = remembered(() => openFlags(process.arch));
 

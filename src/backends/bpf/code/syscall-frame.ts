@@ -105,15 +105,13 @@ function nameSigreturn(abi: SyscallEvent["abi"]): Listing {
 export function selectCall(phase: "enter" | "exit", { registers, offsets }: Kernel, withNumber: Listing): Listing {
   const select = (abi: SyscallEvent["abi"]): Listing => {
     const inTable = new Label();
-    // A 32-bit call on arm64 has numbers that no table here names.
-    const hasNames = abi === "native" || process.arch === "x64";
     return [
       phase === "exit" && nameSigreturn(abi),
       withNumber,
-      hasNames && jumpIf("r1", "<", SELECTORS_PER_ABI, inTable),
+      jumpIf("r1", "<", SELECTORS_PER_ABI, inTable),
       mov("r1", SELECTORS_PER_ABI - 1),
       inTable,
-      hasNames && abi === "compat" && add("r1", SELECTORS_PER_ABI),
+      abi === "compat" && add("r1", SELECTORS_PER_ABI),
     ];
   };
   const [compat, selected] = [new Label(), new Label()];
