@@ -61,7 +61,7 @@ const wordSize = (machine: number): Size => (machine === Machine.I386 ? 4 : 8);
 const SYMBOL_TERM = /^\+?([A-Za-z_.][\w.$]*)(@GOTOFF)?$/;
 
 /** The value of a sum such as `8+table`. One that `moves` is an address in the file, and changes with where that is loaded. */
-function x86Sum(text: string, context: MarkerContext): { value: bigint; moves: boolean } | undefined {
+function sumOf(text: string, context: MarkerContext): { value: bigint; moves: boolean } | undefined {
   let [value, moves] = [0n, false];
   for (const term of text === "" ? [] : text.split(/(?=[-+])/)) {
     const [, symbol, fromTable] = SYMBOL_TERM.exec(term) ?? [];
@@ -78,7 +78,7 @@ function x86Sum(text: string, context: MarkerContext): { value: bigint; moves: b
 function x86Memory(operand: string, context: MarkerContext): ArgumentLocation {
   const [found, displacement = "", baseText, indexText, scaleText = "1"] =
     /^([^(]*)(?:\((?!\))(%\w+)?(?:,(%\w+)(?:,([1248]))?)?\))?$/.exec(operand) ?? [];
-  const sum = found ? x86Sum(displacement, context) : undefined;
+  const sum = found ? sumOf(displacement, context) : undefined;
   // An address in narrower registers would be cut to their width.
   const [base, index] = [baseText, indexText].map((text) => {
     const part = text === undefined ? undefined : x86Register(text);
@@ -98,7 +98,7 @@ function x86Memory(operand: string, context: MarkerContext): ArgumentLocation {
 
 function x86Location(operand: string, size: Size, context: MarkerContext): ArgumentLocation {
   if (operand.startsWith("$")) {
-    const sum = operand === "$" ? undefined : x86Sum(operand.slice(1), context);
+    const sum = operand === "$" ? undefined : sumOf(operand.slice(1), context);
     return sum && (context.isFixed || !sum.moves) ? { kind: "constant", value: sum.value } : UNREADABLE;
   }
   const part = x86Register(operand);
@@ -113,14 +113,26 @@ function arm64Register(operand: string): string | undefined {
   return operand === "sp" ? operand : number && `x${number}`;
 }
 
-function arm64Location(operand: string): ArgumentLocation {
+/** `:lo12:table+8` is the place of that address in its page, which the base register points to. Loading does not change it. */
+function arm64Offset(text: string, context: MarkerContext): bigint | undefined {
+  if (!text.startsWith(":lo12:")) return integer(text);
+  const sum = sumOf(text.slice(":lo12:".length), context);
+  return sum && BigInt.asUintN(12, sum.value);
+}
+
+function arm64Location(operand: string, context: MarkerContext): ArgumentLocation {
   if (/^[xw]zr$/.test(operand)) return constant("0");
   const register = arm64Register(operand);
   if (register) return { kind: "register", register };
   const [, base, offset = "0", index, shift = "0"] =
-    /^\[(\w+)(?:,#?(-?\d\w*)|,(x\d+)(?:,lsl#?([0-3]))?)?\]$/.exec(operand) ?? [];
+    /^\[(\w+)(?:,#?(-?\d\w*|:lo12:[^\]]+)|,(x\d+)(?:,lsl#?([0-3]))?)?\]$/.exec(operand) ?? [];
   if (base === undefined) return constant(operand.replace(/^#/, ""));
-  return memory(arm64Register(base), integer(offset), index && (arm64Register(index) ?? null), 2 ** Number(shift));
+  return memory(
+    arm64Register(base),
+    arm64Offset(offset, context),
+    index && (arm64Register(index) ?? null),
+    2 ** Number(shift),
+  );
 }
 
 /** sys/sdt.h allows no more. */
@@ -139,7 +151,7 @@ function parseArgument(word: string, context: MarkerContext): UserArgument {
   const [, minus, stated, operand = word] = /^(-?)([1248])@(.+)$/.exec(word) ?? [];
   // Markers in assembly may state no size. The argument is then a whole register, or else a word, and signed.
   const size = stated ? (Number(stated) as Size) : naturalSize(operand, machine);
-  const location = machine === Machine.AARCH64 ? arm64Location(operand) : x86Location(operand, size, context);
+  const location = machine === Machine.AARCH64 ? arm64Location(operand, context) : x86Location(operand, size, context);
   return { size, signed: minus !== "", location };
 }
 

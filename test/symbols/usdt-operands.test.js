@@ -30,7 +30,8 @@ describe.skipIf(process.arch !== "x64")("on x86", () => {
 });
 
 test("any text gives arguments that the back end can compile", () => {
-  const pieces = "table other 8 -4 0x10 99999999999 + - $ ( ) , ,4) (%rax) (%rip) (,%rdi %ah %ebx @GOTOFF [x0 ] sp #";
+  const pieces =
+    "table other 8 -4 0x10 99999999999 + - $ ( ) , ,4) (%rax) (%rip) (,%rdi %ah %ebx @GOTOFF [x0 ] sp # ,#:lo12:";
   const operand = fc.array(fc.constantFrom(...pieces.split(" "), " "), { maxLength: 4 }).map((all) => all.join(""));
   const word = fc.tuple(fc.constantFrom("", "8@", "-1@", "4f@", "0@"), fc.oneof(operand, operand, fc.string()));
   const text = fc.array(word, { maxLength: 14, size: "max" }).map((all) => all.map((two) => two.join("")).join(" "));

@@ -77,7 +77,9 @@ test.each([
   ["[sp, 76]", memory("sp", 76n)],
   ["[x29, #-8]", memory("x29", -8n)],
   ["[x0, x2, lsl 3]", memory("x0", 0n, "x2", 8)],
-  ...["x31", "v0", "[x0, w1, sxtw 2]", "[x0, #:lo12:table]"].map((text) => [text, unreadable]),
+  ["[x4, #:lo12:table]", memory("x4", 6000n % 4096n)],
+  ["[x4, #:lo12:table+8]", memory("x4", 6008n % 4096n)],
+  ...["x31", "v0", "[x0, w1, sxtw 2]", "[x0, #:lo12:unknown]"].map((text) => [text, unreadable]),
 ])("the arm64 operand %s", (operand, location) => {
   expect(parse(`8@${operand}`, Machine.AARCH64)).toEqual([{ size: 8, signed: false, location }]);
 });
