@@ -13,8 +13,12 @@ const CACHE_MAGIC = "glibc-ld.so.cache1.1";
 const cacheHeader = struct({ magic: bytes(CACHE_MAGIC.length), nlibs: u32, rest: bytes(24) });
 const cacheEntry = struct({ flags: u32, key: u32, value: u32, osversion: u32, hwcap: u64 });
 
-/** For systems with no ld.so cache, such as those with musl. */
-const LIBRARY_DIRECTORIES = ["/lib", "/usr/lib", "/lib64", "/usr/lib64", "/usr/local/lib"];
+const triplets = process.arch === "arm64" ? ["aarch64-linux-gnu"] : ["x86_64-linux-gnu", "i386-linux-gnu"];
+/** Where loaders look after the ld.so cache, which musl and many container images lack. Debian's folders come first. */
+const LIBRARY_DIRECTORIES = [
+  ...triplets.flatMap((triplet) => [`/lib/${triplet}`, `/usr/lib/${triplet}`]),
+  ...["/lib", "/usr/lib", "/lib64", "/usr/lib64", "/lib32", "/usr/lib32", "/usr/local/lib"],
+];
 const MAX_LIBRARIES = 512;
 
 /** x32 libraries share x86-64's machine number. */
