@@ -22,6 +22,9 @@ export const auditArchitectures: Record<string, { native: number; compat?: numbe
 /** The calls that return in a new thread as well. */
 export const forkCalls: ReadonlySet<string> = new Set(["fork", "vfork", "clone", "clone3"]);
 
+/** Whether the kernel reports that return as the exit of a system call. arm64's starts the thread without a word. */
+export const reportsChildReturn = process.arch !== "arm64";
+
 export const execCalls: readonly string[] = ["execve", "execveat"];
 
 /** The calls whose third argument says whether some memory is to be executable. */

@@ -19,27 +19,18 @@ function writableCache() {
   }
 }
 
-/** How the host compiles for the arm64 guest, whose files are under `sysroot`. */
-const crossCompiler = (sysroot) => ({
-  arch: "arm64",
-  cc: "clang",
-  cxx: "clang++",
-  flags: ["--target=aarch64-linux-gnu", `--sysroot=${sysroot}`, "-fuse-ld=lld"],
-});
-const ownCompiler = { arch: process.arch, cc: "cc", cxx: "c++", flags: [] };
-
 /**
  * The path of test/workloads/NAME.c (or .cpp), compiled. The program is called NAME, so that is its `comm`.
  * A line `// cc: FLAGS` in the source adds flags, as `flags` does.
  */
-export function workload(name, { flags = [], compiler = ownCompiler } = {}) {
+export function workload(name, { flags = [] } = {}) {
   const source = [`${name}.c`, `${name}.cpp`, name].map((file) => resolve(sources, file)).find(existsSync);
   if (!source) throw new Error(`there is no workload ${name} in ${sources}`);
   const { dir, ext, name: program } = parse(source);
   const text = readFileSync(source, "utf8");
   const allFlags = ["-O1", "-g", "-pthread", ...(/^\/\/ cc: (.*)$/m.exec(text)?.[1].split(/\s+/) ?? []), ...flags];
   const headers = [...text.matchAll(/^#include "(.*)"/gm)].map(([, file]) => join(dir, file)).filter(existsSync);
-  const inputs = [compiler.arch, text, ...allFlags, ...headers.map((header) => readFileSync(header, "utf8"))];
+  const inputs = [text, ...allFlags, ...headers.map((header) => readFileSync(header, "utf8"))];
   const digest = createHash("sha256").update(inputs.join("\0")).digest("hex").slice(0, 16);
   if (existsSync(join(sharedCache, digest, program))) return join(sharedCache, digest, program);
 
@@ -48,21 +39,16 @@ export function workload(name, { flags = [], compiler = ownCompiler } = {}) {
   if (existsSync(path)) return path;
   mkdirSync(directory, { recursive: true });
   const staged = `${path}.${process.pid}`;
-  const words = [...compiler.flags, source, `-I${dir}`, "-o", staged, ...allFlags];
-  execFileSync(ext === ".cpp" ? compiler.cxx : compiler.cc, words, { stdio: "pipe" });
+  execFileSync(ext === ".cpp" ? "c++" : "cc", [source, `-I${dir}`, "-o", staged, ...allFlags], { stdio: "pipe" });
   renameSync(staged, path);
   return path;
 }
 
-/**
- * Fills the cache before a guest boots, for the arm64 guest if given its root. A source that needs a test's own flags is
- * left to that test.
- */
-export function compileAllWorkloads(arm64Root) {
-  const compiler = arm64Root ? crossCompiler(arm64Root) : ownCompiler;
+/** Fills the cache before a guest boots. A source that needs a test's own flags is left to that test. */
+export function compileAllWorkloads() {
   for (const file of readdirSync(sources).filter((name) => /\.c(pp)?$/.test(name))) {
     try {
-      workload(file, { compiler });
+      workload(file);
     } catch {
       continue;
     }

@@ -1,4 +1,5 @@
 import { constants } from "node:os";
+import { reportsChildReturn } from "../../abi/ptrace.ts";
 import { returnValueAtDeath } from "../../sys/child/ptrace.ts";
 import { Call, EINTR_RESULT, type CallEntry } from "./call.ts";
 import { ignoresSignal } from "./contexts.ts";
@@ -112,7 +113,8 @@ export class Thread {
 
   /** The call that made this thread returns in it too, before it first stops. */
   born(): void {
-    if (this.parentCall) this.countExit(this.parentCall.inChild(this.tracee.tid, this.tracee.known));
+    if (this.parentCall && reportsChildReturn)
+      this.countExit(this.parentCall.inChild(this.tracee.tid, this.tracee.known));
     this.parentCall = undefined;
   }
 

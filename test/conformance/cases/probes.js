@@ -6,9 +6,8 @@ import { counts } from "../subject.js";
 /** A case for a kind of probe on kernel code, which only the guest's kernel is known to have. */
 const onKernelFunction = (kind) => ({
   guest: true,
-  architecture: "x64",
   async check(subject) {
-    const probe = `${kind}:__x64_sys_getppid`;
+    const probe = `${kind}:__${process.arch}_sys_getppid`;
     expect(counts(await subject.run(["-e", probe], ["threads"]))).toEqual({ [probe]: 500 });
   },
 });

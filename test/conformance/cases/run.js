@@ -36,7 +36,8 @@ export const runCases = {
     expect(counts(await subject.run(probes, ["tree"]))).toEqual({
       "syscall:getppid": 111,
       "syscall:clone": 2,
-      "syscall-exit:clone": 4,
+      // Only x86-64's kernel reports the return in the child.
+      "syscall-exit:clone": process.arch === "x64" ? 4 : 2,
       "syscall-exit:execve": 1,
     });
   },

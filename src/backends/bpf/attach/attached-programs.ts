@@ -133,6 +133,18 @@ export class AttachedPrograms {
     this.links.push(linkDirectly(this.load({ name, generate }, { type: "RAW_TRACEPOINT" }), tracepoint));
   }
 
+  /** False if this kernel does not take such a program. */
+  tryFentry(btfId: number, name: string, generate: ProgramGenerator["generate"]): boolean {
+    try {
+      const program = this.load({ name, generate }, { type: "TRACING", attachType: "TRACE_FENTRY", btfId });
+      this.links.push(linkDirectly(program));
+      return true;
+    } catch (error) {
+      if (!["EPERM", ...FALLBACK_ERRNOS].includes(errnoOf(error) ?? "")) throw error;
+      return false;
+    }
+  }
+
   private load(generator: ProgramGenerator, kind: ProgramKind): BpfObject {
     const program = this.cleanup.own(loadGenerated(generator, kind, this.kernel));
     this.programs.push(program);

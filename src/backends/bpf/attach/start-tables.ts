@@ -1,5 +1,5 @@
 /** The tables of starts of one rule, and the order in which its starts and ends are attached. */
-import { forkCalls } from "../../../abi/ptrace.ts";
+import { forkCalls, reportsChildReturn } from "../../../abi/ptrace.ts";
 import type { Cleanup } from "../../../common/cleanup.ts";
 import type { TypedTracepoint } from "../kernel.ts";
 import { keySizeOf } from "../code/start-values.ts";
@@ -31,7 +31,9 @@ export class StartTables {
     if (known) return known;
     const table = createStartTable(pairing, keySizeOf(pairing), this.attached.cleanup);
     this.tables.set(pairing, table);
-    if (!pairing.since && hook.kind === "syscall" && hook.events.some(({ shortName }) => forkCalls.has(shortName))) {
+    const timesForks =
+      !pairing.since && hook.kind === "syscall" && hook.events.some(({ shortName }) => forkCalls.has(shortName));
+    if (timesForks && reportsChildReturn) {
       this.attached.attachTyped("sched_process_fork", "inherit", () => inheritStart(table));
     }
     return table;

@@ -1,4 +1,5 @@
 /** Proves that a rule's user probes are in the code that its scope runs. */
+import { reportsChildReturn } from "../../../abi/ptrace.ts";
 import { groupBy } from "../../../common/collections.ts";
 import { closingAfter } from "../../../common/cleanup.ts";
 import type { Caveat } from "../../../counting/caveats.ts";
@@ -14,11 +15,13 @@ import {
   type ProbedCode,
 } from "../../../symbols/probed-code.ts";
 import { codeRunBy, reach } from "../../../symbols/running-code.ts";
+import type { BpfMap } from "../../../sys/kernel/bpf.ts";
 import { hidesKernel } from "../../../sys/kernel/lockdown.ts";
 import { mapPrivately } from "../../../sys/kernel/bpf-links.ts";
 import type { AttachedPrograms } from "../attach/attached-programs.ts";
 import type { ScopeMaps } from "../code/scope.ts";
-import { targetsOf, type ProbedTarget } from "../probes/hook.ts";
+import { kernelTypes } from "../kernel.ts";
+import { isDisabled, targetsOf, type ProbedTarget } from "../probes/hook.ts";
 import type { PreparedRule } from "../probes/prepare.ts";
 import { userProbesOf } from "../probes/resolve.ts";
 import { canBeJoined, notFollowed, unraised } from "./doubts.ts";
@@ -26,7 +29,7 @@ import { canReadFiles } from "./file-code.ts";
 import { Followers } from "./followers.ts";
 import { Verdict, type SeenFiles } from "./seen-files.ts";
 import type { Holding } from "./hold-code.ts";
-import { WatchCode, watchedCalls } from "./watch-code.ts";
+import { WatchCode, watchedCalls, type WatchSpec } from "./watch-code.ts";
 import { placesBlindly } from "../probes/user-code.ts";
 
 const hasShadowedSemaphores = ({ sites }: ProbedTarget): boolean =>
@@ -77,8 +80,20 @@ export class FileWatch {
       () => watchedCalls(spec),
     );
     attached.attachTyped("sched_process_exec", "program", (environment) => new WatchCode(spec, environment).atExec());
+    if (spec.followed && !reportsChildReturn) this.watchNewThreads(spec, spec.followed);
     for (const code of codes) for (const target of targetsOf(prepared.found[code.text])) this.enrol(code, target);
     files.forget(files.files());
+  }
+
+  private watchNewThreads(spec: WatchSpec, followed: BpfMap): void {
+    // Only a new thread calls this, with interrupts on, just before it goes to user space.
+    const btfId = isDisabled("fentry") ? undefined : kernelTypes().functionId("calculate_sigpending");
+    if (
+      btfId !== undefined &&
+      this.attached.tryFentry(btfId, "child", (code) => new WatchCode(spec, code).atFirstRun(followed))
+    )
+      return;
+    this.attached.attachTyped("sched_process_fork", "forked", (code) => new WatchCode(spec, code).atFork(followed));
   }
 
   /** The kernel's own name for the file at `path`, which tells an overlay's layers apart as stat does not. */

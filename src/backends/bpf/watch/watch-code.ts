@@ -16,11 +16,13 @@ import {
   type Listing,
 } from "../../../abi/bpf-instructions.ts";
 import { MAP_ANONYMOUS, MAP_SHARED, PROT_EXEC, PROT_WRITE } from "../../../abi/linux.ts";
+import { reportsChildReturn } from "../../../abi/ptrace.ts";
 import type { SyscallEvent } from "../../../query/syscall-events.ts";
 import type { BpfMap } from "../../../sys/kernel/bpf.ts";
 import { loadContext } from "../code/contexts.ts";
 import {
   begin,
+  CONTEXT,
   copy,
   FRAME,
   pointTo,
@@ -68,7 +70,7 @@ const forkCalls = (): SyscallEvent[] => ["fork", "clone", "clone3"].flatMap(even
 
 /** There is no guard, since hitctl asks for a file's key from outside the scope. */
 export const watchedCalls = ({ followed }: WatchSpec): Interest => ({
-  selectors: [...mmapCalls(), ...(followed ? forkCalls() : [])].map(selectorOf),
+  selectors: [...mmapCalls(), ...(followed && reportsChildReturn ? forkCalls() : [])].map(selectorOf),
 });
 
 const ifSlotHas = (slot: number, bits: number, target: Label): Listing => [
@@ -143,7 +145,33 @@ export class WatchCode {
         copy(["r2", watchStatus.offsets.answer], [SCRATCH, file.key], fileKey.size),
         jump(end),
       ],
-      [other, spec.followed !== undefined && this.afterFork(spec.followed)],
+      other,
+      spec.followed !== undefined &&
+        reportsChildReturn && [
+          onlyAtCalls(forkCalls(), end),
+          ifSlotHas(Slot.returnValue, -1, end),
+          this.afterFork(spec.followed),
+        ],
+    ]);
+  }
+
+  /** For a kernel function that each new thread runs first, where its return from the fork is not reported. */
+  atFirstRun(followed: BpfMap): Listing {
+    return this.program(this.afterFork(followed));
+  }
+
+  /** For sched_process_fork, where neither of those can be had. The child cannot be stopped from its parent, so it is missed. */
+  atFork(followed: BpfMap): Listing {
+    const mm = this.environment.kernel.offsets["task_struct.mm"];
+    return this.program([
+      [this.markOf(followed, "task_struct.group_leader"), jumpIf("r0", "==", 0, this.end)],
+      [
+        load(8, "r0", CONTEXT, WORD),
+        load(8, "r0", "r0", mm),
+        load(8, "r1", TASK, mm),
+        jumpIf("r0", "==", "r1", this.end),
+      ],
+      this.flag("missedFork"),
     ]);
   }
 
@@ -255,12 +283,7 @@ export class WatchCode {
     const { offsets } = environment.kernel;
     const [mm, missed] = [offsets["task_struct.mm"], new Label()];
     return [
-      onlyAtCalls(forkCalls(), end),
-      [
-        ifSlotHas(Slot.returnValue, -1, end),
-        load(8, "r0", TASK, offsets["task_struct.group_leader"]),
-        jumpIf("r0", "!=", TASK, end),
-      ],
+      [load(8, "r0", TASK, offsets["task_struct.group_leader"]), jumpIf("r0", "!=", TASK, end)],
       [this.markOf(followed, "task_struct.real_parent", "task_struct.group_leader"), jumpIf("r0", "==", 0, end)],
       [
         load(8, "r0", TASK, offsets["task_struct.real_parent"]),
