@@ -10,7 +10,9 @@ const plainGuest = {
 };
 const lockdownGuest = { include: ["test/guest/lockdown/*.test.js"] };
 const systemdGuest = { include: ["test/guest/systemd/*.test.js"] };
-const arm64Guest = { include: ["test/conformance/*.test.js", "test/guest/arm64/*.test.js"] };
+const arm64Guest = {
+  include: ["test/conformance/*.test.js", "test/docs/recipes.test.js", "test/guest/arm64/*.test.js"],
+};
 const lttngGuest = {
   include: ["test/{conformance,guest/lttng}/**/*.test.js"],
   // These start hundreds of processes, at seconds each.
