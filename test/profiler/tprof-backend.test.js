@@ -140,6 +140,49 @@ profilerTest("what the stand-in device cannot do is refused", async (box) => {
   expect(box.requests().filter((line) => /^(START|CONFIGURE)/.test(line))).toEqual([]);
 });
 
+profilerTest(
+  "a period that the stand-in's counters cannot hold is refused, and what the hint gives is exact",
+  async (box) => {
+    const EVENTS = 10_000_000_000;
+    useStandIn(box, { STANDIN_EVENTS: String(EVENTS) });
+    const [intel, amd, arm] = ["1", "2", "3"].map((STANDIN_IDENT) => ({ env: { STANDIN_IDENT } }));
+    const monitor = (...flags) => ["tprof", "monitor", ...flags, "--", "true"];
+    const refused = [
+      [arm, ["-e", "CPU_CYCLES,=4294967296"], /up to CPU_CYCLES,=4294967295$/],
+      [arm, ["-e", "CPU_CYCLES,0.00004"], /a scale of at least 0.000188,/],
+      [intel, ["-e", "llc-misses,=2147483649"], /up to llc-misses,=2147483648$/],
+      [intel, ["-F", "1"], /-F 4 or more/],
+      [amd, ["-e", `ExRetInstr,=${2 ** 48}`], /up to ExRetInstr,=140737488355328$/],
+    ];
+    for (const [processor, flags, hint] of refused) {
+      const error = await box.error(monitor(...flags), processor);
+      expect(error).toMatchObject({ code: "OUT_OF_RANGE", hint: expect.stringMatching(hint) });
+    }
+    expect(box.requests().filter((line) => /^(START|CONFIGURE)/.test(line))).toEqual([]);
+
+    const longest = [
+      [arm, "CPU_CYCLES,=4294967295", 4294967295],
+      [arm, "CPU_CYCLES,0.000188", 1063829787],
+      [intel, "llc-misses,=2147483648", 2147483648],
+    ];
+    for (const [processor, event, period] of longest) {
+      const { exact, sample, buf, totals } = await box.json(monitor("-e", event), processor);
+      // Each buffer holds one tick of one of the two CPUs.
+      const expected = [true, buf * EVENTS, 2 * Math.floor(((buf / 2) * EVENTS) / period)];
+      expect([exact, totals[0].value, sample]).toEqual(expected);
+    }
+  },
+);
+
+profilerTest("a signal that interrupts a read of the stand-in device costs no sample", async (box) => {
+  useStandIn(box, { STANDIN_INTERRUPT: "1", STANDIN_READ_MAX: "1001" });
+  await box.ok(["tprof", "start"]);
+  await until(() => box.requests().includes("EINTR"), "an interrupted read");
+  const final = await box.json(["tprof", "stop"]);
+  const samples = readSamples(box.path("tprof.out")).length;
+  expect([final.exact, final.sample, samples]).toEqual([true, final.buf * 400, final.buf * 400]);
+});
+
 profilerTest("without a driver, start says so and starts no holder", async (box) => {
   expect(await box.error(["tprof", "start", "--backend", "tprof"])).toMatchObject({
     status: 1,

@@ -8,9 +8,13 @@
  * STANDIN_SAMPLES   how many samples each counter takes on each CPU in one tick: 400.
  * STANDIN_READ_MAX  the most bytes that one read gives.
  * STANDIN_OPEN_ERRNO, STANDIN_START_ERRNO             make that call fail.
+ * STANDIN_INTERRUPT  if set, a read that has to wait soon fails with EINTR, as at a signal, and is logged.
+ * STANDIN_EVENTS    how many events each counter meets on each CPU in one tick. Its samples and total then follow from its
+ *                   period, on a 2 GHz processor with its ident's counters: 48 bits on x86, and 32 on Arm.
  *
  * A counter's samples cycle through four: three in the kernel at HOT_PC and one at COLD_PC. If it includes user mode,
- * that last one is at USER_PC, in the process STANDIN_PID, instead. Each sample adds 1000 to the counter's total.
+ * that last one is at USER_PC, in the process STANDIN_PID, instead. Without STANDIN_EVENTS, each sample
+ * adds 1000 to the counter's total.
  */
 // cc: -shared -fPIC -Wall -Werror
 #define _GNU_SOURCE
@@ -30,7 +34,8 @@
 #include <unistd.h>
 
 enum { CPUS = 2, MAX_COUNTERS = 32, BUFFER_SAMPLES = 10000, QUEUE_BUFFERS = 3 * CPUS, TICK_MS = 120 };
-enum { KERN = 1, USER = 2, PROFILE = 4, IDENT_ARMV8 = 3 };
+enum { KERN = 1, USER = 2, PROFILE = 4, IDENT_INTEL = 1, IDENT_ARMV8 = 3 };
+enum { SCALE = 1, TRIGGERCOUNT = 2, DEFAULT_PERIOD = 2000000000 / 10000 };
 
 #define HOT_PC 0xffffffff80201004
 #define COLD_PC 0xffffffff80202008
@@ -59,15 +64,17 @@ static struct stat device_file;
 static struct {
 	uint32_t configured, running;
 	uint64_t flags[MAX_COUNTERS], totals[CPUS][MAX_COUNTERS];
+	uint64_t period[MAX_COUNTERS], since_sample[CPUS][MAX_COUNTERS];
+	int interrupted;
 	struct statistics statistics;
 	struct buffer *queue[QUEUE_BUFFERS];
 	int queued;
 	long next_tick;
 } state;
 
-static int setting(const char *name, int fallback)
+static long setting(const char *name, long fallback)
 {
-	return getenv(name) ? atoi(getenv(name)) : fallback;
+	return getenv(name) ? atol(getenv(name)) : fallback;
 }
 
 static const char *in_directory(char *path, const char *name)
@@ -111,6 +118,40 @@ static struct sample make_sample(int cpu, int counter, int nth)
 	return (struct sample){ 0, 5, cpu, counter << 24 | 1, nth % 4 == 3 ? COLD_PC : HOT_PC };
 }
 
+static uint64_t counter_mask(void)
+{
+	return (1ul << (setting("STANDIN_IDENT", 1) >= IDENT_ARMV8 ? 32 : 48)) - 1;
+}
+
+/* The driver caps a period that it is given, but not one that it works out. */
+static uint64_t period_of(const struct param *param)
+{
+	if (param->flags >> 60 == TRIGGERCOUNT)
+		return param->value2 > counter_mask() ? counter_mask() : param->value2 ?: 1;
+	if (param->flags >> 60 == SCALE && param->value2)
+		return (uint64_t)((unsigned __int128)DEFAULT_PERIOD * param->value2 >> 32) ?: 1;
+	return DEFAULT_PERIOD;
+}
+
+/* A counter starts at minus its period, cut to its width. Intel's register takes 32 bits and extends their sign. */
+static uint64_t events_to_overflow(uint64_t period)
+{
+	uint64_t start = setting("STANDIN_IDENT", 1) == IDENT_INTEL ? (uint64_t)(int32_t)-period : -period;
+
+	return counter_mask() - (start & counter_mask()) + 1;
+}
+
+/* Returns the number of overflows. Each adds the whole period to the total, whatever the counter held. */
+static int meet_events(int cpu, int counter, uint64_t events)
+{
+	uint64_t *since = &state.since_sample[cpu][counter], step = events_to_overflow(state.period[counter]);
+	uint64_t overflows = (*since + events) / step, rest = (*since + events) % step;
+
+	state.totals[cpu][counter] += overflows * state.period[counter] + rest - *since;
+	*since = rest;
+	return overflows;
+}
+
 static void hand_over(int cpu, int samples_each)
 {
 	struct buffer *buffer = calloc(1, sizeof *buffer);
@@ -119,8 +160,13 @@ static void hand_over(int cpu, int samples_each)
 	for (int counter = 0; counter < MAX_COUNTERS; counter++) {
 		if (!(state.running >> counter & 1))
 			continue;
-		state.totals[cpu][counter] += 1000 * samples_each;
-		for (int nth = 0; nth < samples_each && (state.flags[counter] & PROFILE); nth++) {
+		int samples = samples_each;
+
+		if (setting("STANDIN_EVENTS", 0))
+			samples = meet_events(cpu, counter, setting("STANDIN_EVENTS", 0));
+		else
+			state.totals[cpu][counter] += 1000 * samples;
+		for (int nth = 0; nth < samples && (state.flags[counter] & PROFILE); nth++) {
 			if (kept < BUFFER_SAMPLES)
 				buffer->samples[kept++] = make_sample(cpu, counter, nth);
 			else
@@ -183,6 +229,7 @@ static int answer(unsigned long request, void *argument)
 			return fail(EINVAL);
 		state.configured |= 1u << param->counter;
 		state.flags[param->counter] = param->flags;
+		state.period[param->counter] = period_of(param);
 		for (int cpu = 0; cpu < CPUS; cpu++)
 			state.totals[cpu][param->counter] = param->value;
 		return 0;
@@ -310,11 +357,17 @@ ssize_t read(int fd, void *to, size_t length)
 		return syscall(SYS_read, fd, to, length);
 	for (;; usleep(5000)) {
 		ssize_t result;
+		int interrupted;
 
 		pthread_mutex_lock(&lock);
 		catch_up();
 		result = dequeue(to, length);
+		interrupted = result < 0 && setting("STANDIN_INTERRUPT", 0) && (state.interrupted ^= 1);
+		if (interrupted)
+			log_line("EINTR\n");
 		pthread_mutex_unlock(&lock);
+		if (interrupted)
+			return fail(EINTR);
 		if (result >= 0)
 			return result;
 	}

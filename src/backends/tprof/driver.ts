@@ -1,17 +1,42 @@
 import { read } from "node:fs";
 import { promisify } from "node:util";
 import { ParamFlag, sampleLp64 } from "../../abi/tprof.ts";
-import { HitctlError } from "../../common/errors.ts";
+import { errnoOf, HitctlError } from "../../common/errors.ts";
+import { periodOf, SAMPLES_PER_SECOND } from "../../counting/event-spec.ts";
 import type { EventSpec, ProfileEvent, ProfileRequest } from "../../counting/sampler.ts";
 import { checkCounterCount } from "../sampling/source.ts";
 import type { SampleDriver, SampleReceiver, SampleSource } from "../sampling/source.ts";
 import { membersGiven, rootsOf } from "../../query/scope.ts";
 import { Device } from "./device.ts";
-import { eventCode } from "./events.ts";
+import { eventCode, type Processor } from "./events.ts";
 import { closingAfter, closingOnFailure } from "../../common/cleanup.ts";
 
 /** Four of the driver's buffers. */
 const RECORDS_PER_READ = 40_000;
+
+/** The driver scales a period that follows from the processor's clock, and tells neither. No clock is faster than this. */
+const FASTEST_CLOCK_HZ = 8_000_000_000n;
+
+/** The driver would cut a longer period short without a word, and after a scale go on adding the whole of it to the totals. */
+function checkPeriod(name: string, rate: EventSpec["rate"], { ident, maxPeriod }: Processor): void {
+  const longestDefault = FASTEST_CLOCK_HZ / BigInt(SAMPLES_PER_SECOND);
+  if (!rate || periodOf(rate, longestDefault) <= maxPeriod) return;
+  const room = `${ident} counters take at most ${maxPeriod} events per sample`;
+  const longest = `${name},=${maxPeriod}`;
+  if ("period" in rate) {
+    throw new HitctlError("OUT_OF_RANGE", `the period of ${name} is too long: ${room}`, {
+      hint: `give a shorter one, up to ${longest}`,
+    });
+  }
+  const leastScale = Number(longestDefault) / Number(maxPeriod);
+  const [what, least] =
+    rate.hertz === undefined
+      ? ["scale", `a scale of at least ${(leastScale * 1.01).toPrecision(3)}`]
+      : ["frequency", `-F ${Math.ceil(leastScale * SAMPLES_PER_SECOND)} or more`];
+  throw new HitctlError("OUT_OF_RANGE", `the ${what} of ${name} may make its period too long: ${room}`, {
+    hint: `give ${least}, or the period itself, up to ${longest}`,
+  });
+}
 
 function rateParameters(rate: EventSpec["rate"]): { flag: bigint; value: bigint } {
   if (rate === undefined) return { flag: 0n, value: 0n };
@@ -23,6 +48,7 @@ function configure(device: Device, spec: EventSpec, counter: number, sampling: b
   const name = spec.name ?? device.processor.defaultEvent;
   const { user, kernel } = spec.modes ?? { user: spec.name !== undefined, kernel: true };
   const { event, unit } = eventCode(device.processor, name);
+  if (sampling) checkPeriod(name, spec.rate, device.processor);
   const rate = rateParameters(spec.rate);
   const modes = (user ? ParamFlag.USER : 0n) | (kernel ? ParamFlag.KERN : 0n);
   const p_flags = modes | (sampling ? ParamFlag.PROFILE : 0n) | rate.flag;
@@ -75,13 +101,24 @@ class DeviceSource extends Device implements SampleSource {
     const { recordSize } = this.info;
     const buffer = Buffer.alloc(RECORDS_PER_READ * recordSize);
     for (let held = 0; ;) {
-      const { bytesRead } = await promisify(read)(this.fd, buffer, held, buffer.length - held, null);
+      const bytesRead = await this.readInto(buffer.subarray(held));
       if (bytesRead === 0) return;
       const filled = held + bytesRead;
       held = filled % recordSize;
       receiver.add(this.select(buffer.subarray(0, filled - held)));
       receiver.flush();
       buffer.copyWithin(0, filled - held, filled);
+    }
+  }
+
+  /** A signal ends the wait for samples, and takes none. Node leaves it to the caller to read again. */
+  private async readInto(buffer: Buffer): Promise<number> {
+    for (;;) {
+      try {
+        return (await promisify(read)(this.fd, buffer, 0, buffer.length, null)).bytesRead;
+      } catch (error) {
+        if (errnoOf(error) !== "EINTR") throw error;
+      }
     }
   }
 

@@ -16,6 +16,8 @@ export interface Processor {
   events: Map<string, EventCode>;
   /** The largest code that is safe to send: on x86 the driver does not check. */
   limits: EventCode;
+  /** The most events per sample that a counter can be set to. The driver neither tells it nor refuses more. */
+  maxPeriod: bigint;
 }
 
 /** In the order of the availability bits of CPUID leaf 0xA. */
@@ -55,6 +57,8 @@ function intel(): Processor {
     defaultEvent: "unhalted-core-cycles",
     events: new Map(table(intelEvents).filter(available)),
     limits: { event: 0xff, unit: 0xff },
+    // However wide a counter is, the register that the driver writes takes 32 bits and extends their sign.
+    maxPeriod: 2n ** 31n,
   };
 }
 
@@ -69,6 +73,8 @@ function amd(): Processor {
     defaultEvent: beforeZen ? "CuCpuClkNotHalted" : "LsNotHaltedCyc",
     events: new Map(table(beforeZen ? "CuCpuClkNotHalted=76" : amdZenEvents)),
     limits: { event: 0xfff, unit: 0xff },
+    // Of 48 bits, the top one tells the driver that a counter has not yet overflowed.
+    maxPeriod: 2n ** 47n,
   };
 }
 
@@ -78,6 +84,8 @@ const arm = (ident: string, words: string, maxEvent: number): Processor => ({
   defaultEvent: "CPU_CYCLES",
   events: new Map(table(words)),
   limits: { event: maxEvent, unit: 0 },
+  // A few processors have 64 bits, but only the kernel can see which.
+  maxPeriod: 2n ** 32n - 1n,
 });
 
 export function processorFor(ident: number): Processor | undefined {
