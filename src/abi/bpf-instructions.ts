@@ -180,6 +180,8 @@ const helpers = {
   ktime_get_tai_ns: 208,
 };
 
+export const helperNames = (): string[] => Object.keys(helpers);
+
 /** Arguments are in r1 to r5, which are lost; the result is in r0. */
 export const call = (helper: keyof typeof helpers): Instruction => instruction(CALL, "r0", helpers[helper]);
 

@@ -6,8 +6,9 @@ import { errnoOf, HitctlError } from "../../common/errors.ts";
 import { type BpfObject, using } from "../../sys/kernel/bpf.ts";
 import { hidesKernel } from "../../sys/kernel/lockdown.ts";
 import { tracefsIsReadable, tracefsUnreadable } from "../../sys/kernel/tracefs.ts";
-import { ensurePermitted, explained, kernelMemoryForbidden, kprobesForbidden } from "./failures.ts";
-import { describeKernel, kernelAtLeast, kernelTypes, type Kernel } from "./kernel.ts";
+import { ensureUsable, explained, kernelMemoryForbidden, kprobesForbidden } from "./failures.ts";
+import { describeKernel, kernelTypes, registerLayout, type Kernel } from "./kernel.ts";
+import { abilitiesOf } from "./abilities.ts";
 import { loadGenerated } from "./attach/load.ts";
 import { bystanders, bystandersText } from "./dispatch/bystanders.ts";
 import { Pins } from "./named/pins.ts";
@@ -64,14 +65,17 @@ function features(context: BackendContext, kernel: Kernel): Feature[] {
     feature("uprobes", kernelHas("uprobe"), "uprobe:, uretprobe: and usdt:", noUprobes),
     feature("multi-kprobe links", multiKprobes, "one for any number", `${oneByOne} without CONFIG_FPROBE`),
     feature("multi-uprobe links", multiUprobes, "one for each file", `${oneByOne} before Linux 6.6`),
-    feature("skip counts", kernelAtLeast(6, 7), "reported", "before Linux 6.7, not for hits inside another program"),
+    feature("skip counts", kernel.reportsSkips, "reported", "before Linux 6.7, not for hits inside another program"),
   ];
 }
 
 export function diagnose(context: BackendContext): Promise<Diagnosis> {
   const versions = { kernel: release() };
   return explained(() => {
-    ensurePermitted();
+    // The types can be read with no privilege, and more of that would not help a kernel that lacks a helper.
+    registerLayout();
+    abilitiesOf(kernelTypes());
+    ensureUsable(context);
     const kernel = describeKernel(context);
     loadGenerated(emptyProgram, typedProgramKind("sys_enter", kernel), kernel).close();
     const cost = bystanders(context);

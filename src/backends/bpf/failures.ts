@@ -1,8 +1,9 @@
+import type { BackendContext } from "../../counting/backend.ts";
 import { errnoOf, HitctlError, unlessErrno } from "../../common/errors.ts";
 import { BpfMap, VerifierError } from "../../sys/kernel/bpf.ts";
 import { lockedDown } from "../../sys/kernel/lockdown.ts";
 import { SystemError } from "../../sys/system-error.ts";
-import { registerLayout } from "./kernel.ts";
+import { describeKernel, registerLayout } from "./kernel.ts";
 import { hasCapability } from "../../sys/kernel/capabilities.ts";
 
 const GET_PRIVILEGE = "run it with sudo, or with CAP_BPF and CAP_PERFMON";
@@ -13,8 +14,8 @@ export const tooComplex = (cause?: unknown): HitctlError =>
     cause,
   });
 
-/** Declines at once, before any probe is resolved, where this process may not trace with eBPF. */
-export function ensurePermitted(): void {
+/** Declines at once, before any probe is resolved, where this process may not trace with eBPF or the kernel cannot. */
+export function ensureUsable(context: BackendContext): void {
   registerLayout();
   if (!hasCapability("SYS_ADMIN") && !(hasCapability("BPF") && hasCapability("PERFMON"))) {
     throw new HitctlError("PERMISSION_DENIED", "the bpf back end needs root, or CAP_BPF with CAP_PERFMON", {
@@ -24,13 +25,14 @@ export function ensurePermitted(): void {
   // Capabilities prove nothing inside a user namespace or under seccomp.
   const trial = { type: "PROG_ARRAY", name: "trial", valueSize: 4, entries: 1 } as const;
   const map = unlessErrno(["EPERM", "EACCES", "ENOSYS"], () => BpfMap.create(trial));
-  if (map) return map.close();
-  throw forbidden();
+  if (!map) throw forbidden();
+  map.close();
+  describeKernel(context);
 }
 
 const forbidden = (cause?: unknown): HitctlError =>
   new HitctlError("PERMISSION_DENIED", "the kernel does not let this process trace with eBPF", {
-    hint: `${GET_PRIVILEGE}, outside any user namespace; seccomp (a container's default) and lockdown forbid it too`,
+    hint: `${GET_PRIVILEGE}, outside any user namespace; seccomp (a container's default), SELinux and lockdown forbid it too`,
     cause,
   });
 
@@ -53,6 +55,8 @@ export const kprobesForbidden = (cause?: unknown): HitctlError =>
 
 function verifierFailure(error: VerifierError): HitctlError {
   if (process.env.HITCTL_BPF_LOG) process.stderr.write(error.log);
+  // A security module answers before the verifier has written a word.
+  if (error.code === "EACCES" && error.log === "") return forbidden(error);
   if (error.code === "E2BIG" || /too complex|too large/.test(error.log)) return tooComplex(error);
   const reason = error.log.split("\n").findLast((line) => line !== "" && !/^(processed|verification|stack)/.test(line));
   // Nothing but lockdown withholds these helpers from a process that may trace.

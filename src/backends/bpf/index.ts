@@ -1,12 +1,12 @@
 import type { Backend, BackendContext } from "../../counting/backend.ts";
-import { ensurePermitted, explained } from "./failures.ts";
+import { ensureUsable, explained } from "./failures.ts";
 
 export function createBackend(context: BackendContext): Backend {
   return {
     diagnose: async () => (await import("./diagnose.ts")).diagnose(context),
     ensureAvailable: () =>
       explained(async () => {
-        ensurePermitted();
+        ensureUsable(context);
         const { Pins } = await import("./named/pins.ts");
         new Pins(context).ensureAvailable();
       }),

@@ -1,5 +1,4 @@
 import { readFileSync } from "node:fs";
-import { release } from "node:os";
 import { BtfKind } from "../../abi/btf.ts";
 import { registerLayouts, type RegisterLayout } from "../../abi/trace-registers.ts";
 import type { BackendContext } from "../../counting/backend.ts";
@@ -7,8 +6,12 @@ import { cached } from "../../common/cache.ts";
 import { HitctlError, unlessErrno } from "../../common/errors.ts";
 import { Btf } from "../../symbols/btf.ts";
 import { bootId } from "../../sys/kernel/boot.ts";
+import { abilitiesOf, type Abilities } from "./abilities.ts";
 
 const BTF_PATH = "/sys/kernel/btf/vmlinux";
+
+/** Raise it when `abilitiesOf` changes, so that its cached answers are not taken. */
+const ABILITIES_VERSION = 1;
 
 const members = [
   "task_struct.thread_info",
@@ -143,7 +146,7 @@ export type ValueMember = (typeof valueMembers)[number];
 export type TypedTracepoint = (typeof typedTracepoints)[number];
 
 /** What programs need to know of the running kernel. */
-export interface Kernel {
+export interface Kernel extends Abilities {
   registers: RegisterLayout;
   offsets: Record<Member | "compatFlag", number> & Partial<Record<OptionalMember, number>>;
   tracepointIds: Record<TypedTracepoint, number>;
@@ -159,22 +162,12 @@ export interface ValueFacts {
 const unavailable = (message: string, hint: string): HitctlError =>
   new HitctlError("BACKEND_UNAVAILABLE", message, { hint });
 
-export function kernelAtLeast(major: number, minor: number): boolean {
-  const [ownMajor = 0, ownMinor = 0] = release().split(/\D/, 2).map(Number);
-  return ownMajor > major || (ownMajor === major && ownMinor >= minor);
-}
-
-/** Whether a lookup in task storage finds nothing while the storage's lock is held. */
-export const lookupsMayFail = (): boolean => !kernelAtLeast(6, 2);
-
-const neededMembers = (): Member[] => [...members, ...(lookupsMayFail() ? storageMembers : [])];
-
 export function registerLayout(): RegisterLayout {
   const layout = process.platform === "linux" ? registerLayouts[process.arch] : undefined;
-  if (layout && kernelAtLeast(5, 15)) return layout();
+  if (layout) return layout();
   throw unavailable(
-    `the bpf back end does not run on ${process.platform} ${release()} (${process.arch})`,
-    "it needs Linux 5.15 or later on x86-64 or arm64",
+    `the bpf back end does not run on ${process.platform} (${process.arch})`,
+    "it needs Linux on x86-64 or arm64",
   );
 }
 
@@ -210,25 +203,42 @@ function measureForValues(): ValueFacts {
   return { offsets, cast: cast && type ? { function: cast, type } : undefined };
 }
 
-function measure(registers: RegisterLayout): Pick<Kernel, "offsets" | "tracepointIds"> {
+function measure(registers: RegisterLayout): Omit<Kernel, "registers" | "forValues"> {
   const btf = kernelTypes();
+  const abilities = abilitiesOf(btf);
+  const needed = [...members, ...(abilities.lookupsMayFail ? storageMembers : [])];
   const findMember = memberFinder(btf);
   const offsetOf = (path: string): number => required(findMember(path), path);
   const optional = Object.fromEntries(optionalMembers.map((path) => [path, findMember(path)]));
   const idOf = (name: string): number => required(btf.find(BtfKind.TYPEDEF, `btf_trace_${name}`), `tracepoint ${name}`);
-  const offsets = Object.fromEntries(neededMembers().map((path) => [path, offsetOf(path)])) as Record<Member, number>;
+  const offsets = Object.fromEntries(needed.map((path) => [path, offsetOf(path)])) as Record<Member, number>;
   const compatFlag = offsets["task_struct.thread_info"] + offsetOf(`thread_info.${registers.compatFlag.member}`);
   const tracepointIds = Object.fromEntries(typedTracepoints.map((name) => [name, idOf(name)]));
-  return { offsets: { ...optional, ...offsets, compatFlag }, tracepointIds: tracepointIds as Kernel["tracepointIds"] };
+  return {
+    ...abilities,
+    offsets: { ...optional, ...offsets, compatFlag },
+    tracepointIds: tracepointIds as Kernel["tracepointIds"],
+  };
 }
+
+let described: Kernel | undefined;
 
 /** Reading BTF would be a quarter of `run`'s start-up, so the result is cached for as long as this boot lasts. */
 export function describeKernel(context: BackendContext): Kernel {
+  if (described) return described;
   const registers = registerLayout();
-  const validFor = [bootId(), ...neededMembers(), ...optionalMembers, ...typedTracepoints].join();
+  const validFor = [
+    bootId(),
+    ABILITIES_VERSION,
+    ...members,
+    ...storageMembers,
+    ...optionalMembers,
+    ...typedTracepoints,
+  ].join();
   const directory = bootId() === undefined ? undefined : (): string => context.ownDirectory();
   let facts: ValueFacts | undefined;
   const forValues = (): ValueFacts =>
     (facts ??= cached(directory, "kernel-values", [bootId(), ...valueMembers].join(), measureForValues));
-  return { registers, forValues, ...cached(directory, "kernel", validFor, () => measure(registers)) };
+  described = { registers, forValues, ...cached(directory, "kernel", validFor, () => measure(registers)) };
+  return described;
 }

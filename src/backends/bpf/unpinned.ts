@@ -16,7 +16,7 @@ import { createDeferredCounts, deferredHits } from "./code/deferred-calls.ts";
 import type { SharedMaps } from "./code/program.ts";
 import { createOpenCalls } from "./code/returns.ts";
 import { Mark } from "./code/scope.ts";
-import { ensurePermitted } from "./failures.ts";
+import { ensureUsable } from "./failures.ts";
 import { describeKernel } from "./kernel.ts";
 import { ControlMap } from "./maps/control-map.ts";
 import { Labels } from "./maps/rows.ts";
@@ -68,7 +68,7 @@ async function stacksFor(
 ): Promise<Stacks | undefined> {
   if (stackTermsOf(prepared).length === 0) return undefined;
   const { checkStacks, Stacks } = await import("./stacks/index.ts");
-  checkStacks(prepared);
+  checkStacks(prepared, context);
   const stacks = new Stacks(
     { context, shape, lines: prepared.query.lines, obtain: (_, create) => cleanup.own(create()) },
     cleanup,
@@ -84,7 +84,7 @@ export async function attachUnpinned<Sink>(
   context: BackendContext,
   cleanup: Cleanup,
 ): Promise<UnpinnedRule<Sink>> {
-  ensurePermitted();
+  ensureUsable(context);
   const first = await prepareRule(withCache(query, context));
   const stacks = await stacksFor(first, shape, context, cleanup);
   const shared = { ...createSharedMaps(cleanup), stacks };

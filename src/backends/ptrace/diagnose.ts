@@ -2,20 +2,16 @@ import { release } from "node:os";
 import { Cleanup, closingAfter } from "../../common/cleanup.ts";
 import { HitctlError } from "../../common/errors.ts";
 import { procMatchesPids, readProc } from "../../sys/proc.ts";
-import { killChild, openPipe } from "../../sys/process.ts";
+import { killChild, nextStop, openPipe } from "../../sys/process.ts";
+import { ptrace, PtraceRequest } from "../../sys/child/ptrace.ts";
 import { seize } from "../../sys/child/seize.ts";
+import { SyscallStop } from "../../sys/child/syscall-stop.ts";
 import { hasTrampoline, Trampoline } from "../../sys/child/trampoline.ts";
 import { feature, failedDiagnosis, type Diagnosis } from "../../counting/diagnosis.ts";
 
-/** PTRACE_GET_SYSCALL_INFO came with 5.3. */
-const OLDEST_KERNEL = 5003;
-
 export function ensureSupported(): void {
-  const [major = 0, minor = 0] = release()
-    .split(".")
-    .map((part) => parseInt(part));
-  if (hasTrampoline() && major * 1000 + minor >= OLDEST_KERNEL) return;
-  throw new HitctlError("BACKEND_UNAVAILABLE", "the ptrace back end needs Linux 5.3 or later, on x86-64 or arm64", {
+  if (hasTrampoline()) return;
+  throw new HitctlError("BACKEND_UNAVAILABLE", "the ptrace back end needs Linux on x86-64 or arm64", {
     hint: "hitctl doctor shows which back ends work here",
   });
 }
@@ -33,6 +29,9 @@ function traceIdleChild(cleanup: Cleanup): void {
   );
   cleanup.defer(() => killChild(child.pid));
   seize(child.pid, 0);
+  ptrace(PtraceRequest.INTERRUPT, child.pid);
+  nextStop(child.pid);
+  new SyscallStop().ensureSupported(child.pid);
 }
 
 function features(): Diagnosis["features"] {

@@ -1,3 +1,4 @@
+import { closingOnFailure } from "../../common/cleanup.ts";
 import type { WorkloadBeforeExec } from "../../workload/workload.ts";
 import { canWaitFor, hasTracees, isStopStatus } from "../../sys/process.ts";
 import {
@@ -107,6 +108,9 @@ export class Tracer implements ChangeHandler {
       // A thread that was resumed to stop at every call has shown this entry already.
       if (this.counting && !thread.call) this.atCall(tid, thread, true);
     } else if (event === PtraceEvent.EXEC) {
+      // The command has yet to run an instruction, so on a kernel that cannot count it, it never does.
+      if (!this.counting)
+        closingOnFailure({ close: () => this.command.abandon() }, () => this.stop.ensureSupported(tid));
       return this.atExec(tid, thread);
     } else if (event === PtraceEvent.EXIT) {
       this.dying(thread, { isStopped: true });

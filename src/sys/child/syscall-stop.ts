@@ -1,4 +1,5 @@
 import { ptraceSyscallInfo, SyscallInfoOp, syscallInfoEntry, x64Arguments } from "../../abi/ptrace.ts";
+import { HitctlError, unlessErrno } from "../../common/errors.ts";
 import { addressOf } from "../ffi.ts";
 import { ptrace, PtraceRequest } from "./ptrace.ts";
 import { Registers } from "./registers.ts";
@@ -11,6 +12,14 @@ export class SyscallStop {
   private readonly info = Buffer.alloc(size);
   private readonly address = addressOf(this.info);
   private readonly words = new BigInt64Array(this.info.buffer, this.info.byteOffset, size / 8);
+
+  /** Tries the request on a thread in any stop. Without one, a kernel answers the same whether it knows the request or not. */
+  ensureSupported(tid: number): void {
+    if (unlessErrno(["EIO"], () => this.read(tid))) return;
+    throw new HitctlError("BACKEND_UNAVAILABLE", "this kernel's ptrace lacks PTRACE_GET_SYSCALL_INFO", {
+      hint: "use Linux 5.3 or later, or a kernel with that request backported",
+    });
+  }
 
   /** "gone" if the thread has been killed since it stopped. */
   read(tid: number): "entry" | "exit" | "gone" {

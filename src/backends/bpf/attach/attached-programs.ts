@@ -185,7 +185,7 @@ export class AttachedPrograms {
 
   /** The caveats of every result from these programs. */
   caveats(): Caveat[] {
-    const caveats = distinctCaveats(unreportedSkips(this.hooks));
+    const caveats = distinctCaveats(unreportedSkips(this.hooks, this.kernel));
     const leftOut = [...new Set(this.leftOut)];
     if (leftOut.length === 0) return caveats;
     const names = `${leftOut.slice(0, 3).join(", ")}${leftOut.length > 3 ? " and more" : ""}`;

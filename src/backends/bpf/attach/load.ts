@@ -18,7 +18,7 @@ export interface ProgramGenerator {
   phase?: Phase;
   generate(environment: Environment): Listing;
   /** What a dispatcher goes by. A program without it has a link of its own. */
-  interest?(): Interest;
+  interest?(kernel: Kernel): Interest;
 }
 
 export type HookProgram = ProgramGenerator & { hook: Hook };
@@ -50,12 +50,12 @@ export function generatorsOf(spec: ProgramSpec): HookProgram[] {
     return [{ hook: entries, name: "depth", generate: (env) => new ProgramCode(spec, env).generateDepthCheck() }, main];
   }
   if (hook.kind !== "syscall") return [main];
-  const onCalls = { ...main, interest: () => interestOf(spec, hook.phase) };
+  const onCalls = { ...main, interest: (kernel: Kernel) => interestOf(spec, hook.phase, kernel) };
   if (!calls) return [onCalls];
   const otherEnd: Hook = { ...hook, phase: phase === "enter" ? "exit" : "enter", identity: `${hook.identity} partner` };
   const partner =
     phase === "enter"
       ? ({ name: "retry", phase: "retry", generate } as const)
       : ({ name: "save", phase: "enter", generate: (env: Environment) => execSaverProgram(spec, calls, env) } as const);
-  return [{ ...partner, hook: otherEnd, interest: () => interestOf(spec, partner.name) }, onCalls];
+  return [{ ...partner, hook: otherEnd, interest: (kernel) => interestOf(spec, partner.name, kernel) }, onCalls];
 }

@@ -3,18 +3,18 @@ import { startsDroppedCaveats, type Caveat } from "../../../counting/caveats.ts"
 import { plural } from "../../../common/text.ts";
 import type { BpfObject } from "../../../sys/kernel/bpf.ts";
 import { linkSkips, programSkips } from "../../../sys/kernel/bpf-links.ts";
-import { kernelAtLeast } from "../kernel.ts";
+import type { Kernel } from "../kernel.ts";
 import type { ControlMap } from "../maps/control-map.ts";
 import type { Hook } from "../probes/hook.ts";
 import { peekAtMisses } from "./kprobe-misses.ts";
 
-export function unreportedSkips(hooks: readonly Hook[]): Caveat[] {
+export function unreportedSkips(hooks: readonly Hook[], kernel: Kernel): Caveat[] {
   const messages = hooks.flatMap((hook) => {
     // Only the first release stored sites without `exit`, and its programs do not count such returns.
     if (hook.kind === "uprobe" && hook.returns && hook.sites.some(({ exit }) => !exit)) {
       return ["the kernel does not report the returns it skips beyond 64 nested uretprobes"];
     }
-    if (kernelAtLeast(6, 7) || (hook.kind !== "kprobe" && hook.kind !== "tracepoint")) return [];
+    if (kernel.reportsSkips || (hook.kind !== "kprobe" && hook.kind !== "tracepoint")) return [];
     return [`kernels before 6.7 do not report the ${hook.kind}s that they skip inside another BPF program`];
   });
   return messages.map((message) => ({ code: "skips_unknown", message }));

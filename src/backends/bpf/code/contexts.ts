@@ -18,7 +18,7 @@ import {
 import { i32, struct, u64 } from "../../../abi/layout.ts";
 import type { IntegerContext } from "../../../query/expression/typed.ts";
 import { NANOSECONDS_PER_SECOND, readClock } from "../../../sys/clock.ts";
-import { kernelAtLeast, type Member } from "../kernel.ts";
+import type { Member } from "../kernel.ts";
 import { WORD } from "../maps/rows.ts";
 import { readMemory } from "./fields.ts";
 import { FRAME, narrow, SCRATCH, Slot, TASK, type Environment } from "./frame.ts";
@@ -91,8 +91,8 @@ export function loadId(name: keyof typeof taskPaths, environment: Environment, u
 }
 
 /** Programs cannot read the real time. TAI follows it when it is set, at a distance of whole seconds; boot time does not. */
-function loadTime(): Listing {
-  const clock = kernelAtLeast(6, 1) ? "tai" : "boot";
+function loadTime({ kernel }: Environment): Listing {
+  const clock = kernel.hasTaiClock ? "tai" : "boot";
   const lead = readClock(clock) - readClock("realtime");
   const seconds = (lead + NANOSECONDS_PER_SECOND / 2n) / NANOSECONDS_PER_SECOND;
   const exactLead = clock === "tai" ? seconds * NANOSECONDS_PER_SECOND : lead;
@@ -129,6 +129,6 @@ export function loadContext(name: IntegerContext, environment: Environment, unre
     case "cgroup":
       return call("get_current_cgroup_id");
     case "time":
-      return loadTime();
+      return loadTime(environment);
   }
 }

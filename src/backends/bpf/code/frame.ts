@@ -4,15 +4,19 @@
  */
 import {
   add,
+  and,
   arsh,
   call,
   load,
   loadMap,
   lsh,
+  loadConstant,
   mov,
   rebase,
   rsh,
   store,
+  sub,
+  xor,
   type Listing,
   type Register,
   type Label,
@@ -22,7 +26,7 @@ import { alignUp } from "../../../abi/layout.ts";
 import type { Cleanup } from "../../../common/cleanup.ts";
 import type { IntegerType } from "../../../query/event.ts";
 import { BpfMap, u32Bytes } from "../../../sys/kernel/bpf.ts";
-import { kernelAtLeast, type Kernel } from "../kernel.ts";
+import type { Kernel } from "../kernel.ts";
 import { COMM_WIDTH, WORD } from "../maps/rows.ts";
 
 export const CONTEXT = "r6";
@@ -156,10 +160,24 @@ export const zero = (base: Register, offset: number, bytes: number): Listing => 
 export const copy = (to: [Register, number], from: [Register, number], bytes: number): Listing =>
   eachWord(bytes, (at) => [load(8, "r1", from[0], from[1] + at), store(8, to[0], to[1] + at, "r1")]);
 
-/** Copies the task's name, padded with zeros. Since Linux 5.17 it is stored so, and the helper can be spared. */
+/** Clears the word in r1 from its first NUL on. Leaves r2 negative only if it has none, and loses r3. */
+const clearFromNul = (): Listing => [
+  // The lowest bit of r3 is then the top bit of the first NUL.
+  [loadConstant("r2", -0x0101010101010101n), add("r2", "r1"), mov("r3", "r1"), xor("r3", -1), and("r3", "r2")],
+  [loadConstant("r2", 0x8080808080808080n), and("r3", "r2")],
+  [mov("r2", "r3"), sub("r2", 1), xor("r3", -1), and("r2", "r3"), and("r1", "r2")],
+];
+
+/**
+ * Copies the task's name, padded with zeros, and loses r1 to r4. Some kernels leave the end of a longer, earlier name behind
+ * the NUL, and nothing tells which do. Clearing it is quicker than the helper.
+ */
 export function copyComm(base: Register, offset: number, { offsets }: Kernel): Listing {
-  if (kernelAtLeast(5, 17)) return copy([base, offset], [TASK, offsets["task_struct.comm"]], COMM_WIDTH);
-  return [zero(base, offset, COMM_WIDTH), pointTo("r1", base, offset), mov("r2", COMM_WIDTH), call("get_current_comm")];
+  const word = (at: number): Listing => load(8, "r1", TASK, offsets["task_struct.comm"] + at);
+  return [
+    [word(0), clearFromNul(), store(8, base, offset, "r1"), mov("r4", "r2"), arsh("r4", 63)],
+    [word(8), and("r1", "r4"), clearFromNul(), store(8, base, offset + 8, "r1")],
+  ];
 }
 
 /** Keeps the low bits that `type` has, and extends them by its sign. */

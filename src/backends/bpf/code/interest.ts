@@ -1,6 +1,6 @@
 /** Which hits a program has any use for, so that a dispatcher can spare it the others. */
 import { jump, jumpIf, Label, load, type Listing } from "../../../abi/bpf-instructions.ts";
-import { lookupsMayFail } from "../kernel.ts";
+import type { Kernel } from "../kernel.ts";
 import { ifMayHaveMark } from "./follow-tree.ts";
 import { TASK, type Environment } from "./frame.ts";
 import { ProgramCode, type ProgramSpec } from "./program.ts";
@@ -32,7 +32,7 @@ const ifInScope = ({ rules }: ProgramSpec, environment: Environment, target: Lab
   rules.map(({ scope }) => {
     const outside = new Label();
     // Where a lookup may fail, the code for a mark is long, and would slow the verifier at every change of the pack.
-    const marks = lookupsMayFail() ? undefined : scope.marks;
+    const marks = environment.kernel.lookupsMayFail ? undefined : scope.marks;
     const marked = new Label();
     return [
       scope.marks !== marks && [ifMayHaveMark(environment, marked), jump(outside), marked],
@@ -46,7 +46,7 @@ const withinScope = (spec: ProgramSpec): ProgramSpec => ({
 });
 
 /** `role` is the end at which the rules' own program runs, or else the name of its partner at the other end. */
-export function interestOf(spec: ProgramSpec, role: "enter" | "exit" | "retry" | "save"): Interest {
+export function interestOf(spec: ProgramSpec, role: "enter" | "exit" | "retry" | "save", kernel: Kernel): Interest {
   const { calls, rules } = spec;
   const own = role === "save" ? unnamedAtExit() : selectorsOf(spec);
   const takesUpCalls = calls !== undefined && (role === "exit" || role === "retry");
@@ -57,7 +57,7 @@ export function interestOf(spec: ProgramSpec, role: "enter" | "exit" | "retry" |
   if (starts?.pairing.since) return { selectors };
   // A task that has left the scope since the entry must still be rid of what was saved there.
   const clearsUp = takesUpCalls || starts?.keeps === false;
-  const settlesScope = role !== "save" && rules.length === 1 && !starts && !clearsUp && !lookupsMayFail();
+  const settlesScope = role !== "save" && rules.length === 1 && !starts && !clearsUp && !kernel.lookupsMayFail;
   return {
     selectors,
     guarded: settlesScope ? (environment) => new ProgramCode(withinScope(spec), environment).generate() : undefined,

@@ -16,7 +16,6 @@ import {
 } from "../../../abi/bpf-instructions.ts";
 import type { BpfMap } from "../../../sys/kernel/bpf.ts";
 import { hidesKernel } from "../../../sys/kernel/lockdown.ts";
-import { lookupsMayFail } from "../kernel.ts";
 import { readMemory } from "./fields.ts";
 import { FRAME, Slot, TASK, taskValue, type Environment } from "./frame.ts";
 
@@ -25,7 +24,7 @@ const MAX_VALUES_OF_A_TASK = 32;
 
 /** Deleting from an empty map changes nothing and, unlike a lookup, says why it failed. */
 export const jumpIfLocked = (environment: Environment, locked: Label): Listing =>
-  lookupsMayFail() && [
+  environment.kernel.lookupsMayFail && [
     [loadMap("r1", environment.emptyTaskStorage()), mov("r2", TASK), call("task_storage_delete")],
     jumpIf("r0", "==", -EBUSY, locked),
   ];
@@ -56,7 +55,8 @@ export function loadMark(map: BpfMap, environment: Environment, none: Label, unk
   const leader = load(8, "r2", TASK, offsets["task_struct.group_leader"]);
   // Most tasks have no storage at all, which spares them the helper.
   const storage = [leader, load(8, "r0", "r2", offsets["task_struct.bpf_storage"]), jumpIf("r0", "==", 0, none)];
-  if (!lookupsMayFail()) return [storage, taskValue(map), jumpIf("r0", "==", 0, none), load(4, "r0", "r0", 0)];
+  if (!environment.kernel.lookupsMayFail)
+    return [storage, taskValue(map), jumpIf("r0", "==", 0, none), load(4, "r0", "r0", 0)];
   const [locked, found, done] = [new Label(), new Label(), new Label()];
   return [
     [storage, taskValue(map), jumpIf("r0", "!=", 0, found)],

@@ -22,8 +22,7 @@ interface Place {
 /** Its methods need the state lock held. */
 export class Dispatchers {
   private readonly directory: PinDirectory;
-  private described: Kernel | undefined;
-  private readonly kernel = (): Kernel => (this.described ??= describeKernel(this.context));
+  private readonly kernel = (): Kernel => describeKernel(this.context);
 
   constructor(private readonly context: BackendContext) {
     this.directory = new Pins(context).directoryOf("dispatchers");
@@ -79,7 +78,10 @@ export class Dispatchers {
       const followsOwnLink = latest.has(hook) && !latest.get(hook);
       if (!program.interest || followsOwnLink || isDisabled("dispatcher")) return false;
       const home = directory.child(`member-${members++}`);
-      latest.set(hook, this.add(hook, home, this.store(program, program.interest(), home), latest.get(hook)));
+      latest.set(
+        hook,
+        this.add(hook, home, this.store(program, program.interest(this.kernel()), home), latest.get(hook)),
+      );
       return latest.get(hook) !== undefined;
     };
   }
@@ -95,7 +97,7 @@ export class Dispatchers {
     });
     if (!place && isDisabled("dispatcher")) return false;
     for (const name of home.names()) if (name.startsWith("map-")) rmSync(home.child(name).path);
-    this.store(program, program.interest(), home);
+    this.store(program, program.interest(this.kernel()), home);
     if (!place) return this.add(hook, home, PACK_ROOM) !== undefined;
     place.dispatcher.reload(place.pack);
     return true;

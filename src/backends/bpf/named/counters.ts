@@ -1,8 +1,7 @@
 import type { Cleanup } from "../../../common/cleanup.ts";
 import type { Attached, Counter, Counters, ReadRequest, Reading, RowSink, Rule } from "../../../counting/counter.ts";
 import { contextNamed } from "../../../query/expression/names.ts";
-import { ensurePermitted, explained } from "../failures.ts";
-import { describeKernel } from "../kernel.ts";
+import { ensureUsable, explained } from "../failures.ts";
 import { columnOf } from "../../../query/columns.ts";
 import { PinnedCounter } from "./pinned-counter.ts";
 import { COMM_WIDTH, columnWidths, STRING_WIDTH, WORD } from "../maps/rows.ts";
@@ -36,9 +35,7 @@ export class BpfCounters extends PinnedStore<Counter> implements Counters {
 
   create(counter: Counter, queries: Query[]): Promise<Attached> {
     return explained(async () => {
-      ensurePermitted();
-      // A kernel that lacks BTF declines here, so that another back end is tried.
-      describeKernel(this.context);
+      ensureUsable(this.context);
       const { attachedOf, attachRule, prepareRule, withCache } = await compiler();
       const prepared = await Promise.all(
         queries.map((query) => prepareRule(withCache(query, this.context), counter.coalesceHits)),
@@ -56,7 +53,7 @@ export class BpfCounters extends PinnedStore<Counter> implements Counters {
 
   attach(counter: Counter, _rule: Rule, query: Query): Promise<Attached> {
     return this.withCounter(counter, async (pinned) => {
-      ensurePermitted();
+      ensureUsable(this.context);
       const { attachedOf, attachRule, prepareRule, switchCounter, withCache } = await compiler();
       const prepared = await prepareRule(withCache(query, this.context), counter.coalesceHits);
       try {

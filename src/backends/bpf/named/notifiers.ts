@@ -2,7 +2,7 @@ import type { Cleanup } from "../../../common/cleanup.ts";
 import type { Attached, Counter } from "../../../counting/counter.ts";
 import type { Batch, Notifier, Notifiers, NotifierStatus } from "../../../counting/notifier.ts";
 import type { Value } from "../../../query/value.ts";
-import { ensurePermitted, explained } from "../failures.ts";
+import { ensureUsable, explained } from "../failures.ts";
 import { Ring } from "../../../sys/kernel/bpf-ring.ts";
 import { columnWidths } from "../maps/rows.ts";
 import { PinnedStore, type StoredPins } from "./store.ts";
@@ -28,7 +28,7 @@ export class BpfNotifiers extends PinnedStore<Notifier> implements Notifiers {
 
   add(notifier: Notifier, errorCounter: Counter, query: Query): Promise<Attached> {
     return explained(async () => {
-      ensurePermitted();
+      ensureUsable(this.context);
       const { attachedOf, prepareRule, withCache } = await import("../probes/prepare.ts");
       const prepared = await prepareRule(withCache(query, this.context));
       const notices = await this.make(notifier, columnWidths(prepared.plans), async (stored, cleanup) =>

@@ -37,7 +37,7 @@ export class PinnedObject {
     const { stored, cleanup, metadata } = this;
     if (!rule && !metadata.stacks) return;
     const { checkStacks, Stacks } = await import("../stacks/index.ts");
-    if (rule) checkStacks(rule);
+    if (rule) checkStacks(rule, stored.context);
     const obtain: StackOptions["obtain"] = (name, create) =>
       metadata.stacks ? stored.openMap(name, cleanup) : stored.directory.openOrPin(name, create, cleanup);
     const home = { context: stored.context, namesDirectory: stored.namesPath, obtain };

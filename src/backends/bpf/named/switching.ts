@@ -8,7 +8,7 @@ import { plural } from "../../../common/text.ts";
 import { isExact } from "../../../counting/caveats.ts";
 import type { Query } from "../../../query/query.ts";
 import { changedFileCaveats, hasChanged } from "../../../symbols/probed-file.ts";
-import { ensurePermitted } from "../failures.ts";
+import { ensureUsable } from "../failures.ts";
 import { targetsOf, type FoundInFiles } from "../probes/hook.ts";
 import { prepareRule, withCache, type PreparedRule } from "../probes/prepare.ts";
 import { probesIn } from "./attach.ts";
@@ -81,7 +81,7 @@ function stillFound({ metadata, stored }: PinnedObject, token: string): FoundInF
 async function attachAgain(pinned: PinnedObject, object: Switchable, rule: PinnedRule): Promise<void> {
   const { control, metadata, stored } = pinned;
   const { token } = rule;
-  ensurePermitted();
+  ensureUsable(stored.context);
   // A command that was killed may have left half of it.
   await stopRules(pinned, [token]);
   await pinned.retire(probesIn(rule.directory));

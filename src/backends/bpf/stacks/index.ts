@@ -20,7 +20,7 @@ import type { AttachedPrograms } from "../attach/attached-programs.ts";
 import type { Environment } from "../code/frame.ts";
 import type { RowStacks } from "../code/row.ts";
 import type { ScopeMaps } from "../code/scope.ts";
-import { kernelAtLeast } from "../kernel.ts";
+import { describeKernel } from "../kernel.ts";
 import { Tag, WORD } from "../maps/rows.ts";
 import { bindingOf, type StackPlace } from "../probes/bindings.ts";
 import { stackTermsOf, type PreparedRule } from "../probes/prepare.ts";
@@ -53,14 +53,18 @@ const takesUserStacks = (prepared: PreparedRule): boolean =>
   stackTermsOf(prepared).some((term) => needsUserStack(term.what, bindingOf(term).stack as StackPlace));
 
 /** Declines what this kernel cannot do, before anything is made. */
-export function checkStacks(prepared: PreparedRule): void {
+export function checkStacks(prepared: PreparedRule, context: BackendContext): void {
   if (hidesKernel()) throw lockedDown("taking a stack", "use --backend ptrace for the system calls of a command");
-  if (kernelAtLeast(6, 1)) return;
-  throw new HitctlError("UNSUPPORTED", "the bpf back end takes stacks only on Linux 6.1 or later", {
-    hint: takesUserStacks(prepared)
-      ? "use --backend ptrace for the system calls of a command"
-      : "use hitctl tprof monitor -g",
-  });
+  if (describeKernel(context).forValues().offsets["mm_struct.mm_mt"] !== undefined) return;
+  throw new HitctlError(
+    "UNSUPPORTED",
+    "the bpf back end takes stacks only where mappings are in a maple tree, as from Linux 6.1",
+    {
+      hint: takesUserStacks(prepared)
+        ? "use --backend ptrace for the system calls of a command"
+        : "use hitctl tprof monitor -g",
+    },
+  );
 }
 
 export class Stacks implements RowStacks {

@@ -31,7 +31,7 @@ import { MAX_STRING_BYTES } from "../../../../common/text.ts";
 import type { Memory } from "../../../../query/expression/typed.ts";
 import { STRING_WIDTH, Tag, WORD } from "../../maps/rows.ts";
 import { pointTo, zero } from "../frame.ts";
-import { isRecentKernel } from "./kernel-memory.ts";
+import { hasOpenLoops } from "../../abilities.ts";
 
 /** A string may begin this far into the draft. */
 export const DRAFT_END = 3 * STRING_WIDTH;
@@ -182,7 +182,7 @@ export function countedLoop(rounds: number): Loop {
 export function loop(rounds: number, followedRounds = rounds): Loop {
   const head = new Label();
   const [reset, count] = [store(8, AREA, Area.rounds, 0), load(8, "r8", AREA, Area.rounds)];
-  if (isRecentKernel()) {
+  if (hasOpenLoops()) {
     const begin = (exhausted: Label): Listing => [
       [reset, head, mayJump(exhausted), count, add("r8", 1), store(8, AREA, Area.rounds, "r8")],
       jumpIf("r8", ">", rounds, exhausted),

@@ -9,18 +9,14 @@ import {
   type Width,
 } from "../../../../abi/bpf-instructions.ts";
 import { HitctlError } from "../../../../common/errors.ts";
-import { readProc } from "../../../../sys/proc.ts";
-import { kernelAtLeast, type Kernel, type Member, type OptionalMember, type ValueMember } from "../../kernel.ts";
+import { hasOpenLoops } from "../../abilities.ts";
+import type { Kernel, Member, OptionalMember, ValueMember } from "../../kernel.ts";
 import { FRAME, pointTo, Slot } from "../frame.ts";
 
 export type AnyMember = Member | OptionalMember | ValueMember;
 
 /** Of the dentry in a `struct path`, the text in a `struct qstr`, and the back link in a list's node. */
 export const SECOND_WORD = 8;
-
-/** Whether programs can cast addresses, and loop without the verifier counting the rounds. Both need the JIT compiler. */
-export const isRecentKernel = (): boolean =>
-  kernelAtLeast(6, 12) && readProc("sys/net/core/bpf_jit_enable", "latin1")?.trim() !== "0";
 
 export class KernelMemory {
   private readonly cast: ReturnType<Kernel["forValues"]>["cast"];
@@ -30,7 +26,7 @@ export class KernelMemory {
     readonly kernel: Kernel,
     mayCast = true,
   ) {
-    this.cast = mayCast && isRecentKernel() ? kernel.forValues().cast : undefined;
+    this.cast = mayCast && hasOpenLoops() ? kernel.forValues().cast : undefined;
   }
 
   find(member: AnyMember): number | undefined {
