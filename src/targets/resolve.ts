@@ -8,19 +8,25 @@ import { namespaceOf, readProc, statusField } from "../sys/proc.ts";
 import { resolveContainer } from "./containers.ts";
 import { cgroupDirectory } from "./members.ts";
 import { exists, identify, lineOf, otherChildren } from "./processes.ts";
-import { resolveUnit } from "./units.ts";
+import { resolveUnit, startFirst, unitDirectory, unitNamedBy } from "./units.ts";
 
 const CGROUP2_MAGIC = 0x63677270;
 const cgroupRoots = ["/", "/sys/fs/cgroup", "/sys/fs/cgroup/unified"];
 
 /** A cgroup may also be given as /proc/PID/cgroup spells it. */
+export const cgroupPlaces = (path: string): string[] => cgroupRoots.map((root) => join(root, path));
+
 function realCgroup(path: string): string {
   const isCgroup = (candidate: string): boolean =>
     unlessErrno(["ENOENT", "ENOTDIR"], () => statfsSync(`${candidate}/`).type) === CGROUP2_MAGIC;
-  const found = cgroupRoots.map((root) => join(root, path)).find(isCgroup);
+  const found = cgroupPlaces(path).find(isCgroup);
   if (found) return realpathSync(found);
+  const unit = unitNamedBy(path);
   throw new HitctlError("NO_SUCH_FILE", `${path} is not a cgroup`, {
-    hint: "give a directory in a cgroup2 mount, such as /sys/fs/cgroup/system.slice",
+    hint:
+      unit === undefined || unitDirectory(unit) !== undefined
+        ? "give a directory in a cgroup2 mount, such as /sys/fs/cgroup/system.slice"
+        : `${unit} has one only while it is active, so give it as the unit, not the cgroup, or ${startFirst(unit)}`,
   });
 }
 

@@ -9,6 +9,14 @@ import { cgroupRoot, cgroupsBelow, isPopulated } from "../sys/kernel/cgroups.ts"
 /** The kinds of unit that have a cgroup. */
 const UNIT_KIND = /\.(?:service|scope|slice|socket|mount|swap)$/;
 
+/** The unit that a cgroup's name stands for, if it is of that form. */
+export const unitNamedBy = (cgroup: string): string | undefined =>
+  UNIT_KIND.test(basename(cgroup)) ? basename(cgroup).replace(/^_/, "") : undefined;
+
+/** The hint for what needs the cgroup of a unit that is not active. */
+export const startFirst = (unit: string): string =>
+  `start it first (at boot: Wants=${unit} and After=${unit}, by systemctl edit hitctl-apply)`;
+
 /** In the order that systemd prefers them. */
 const unitDirectories = ["/etc", "/run", "/usr/local/lib", "/usr/lib", "/lib"]
   .map((top) => `${top}/systemd/system`)
@@ -39,9 +47,10 @@ export function unitDirectory(unit: string): string | undefined {
 }
 
 const runningUnits = (): string[] =>
-  unitCgroups()
-    .filter((directory) => UNIT_KIND.test(directory) && isPopulated(directory))
-    .map((directory) => basename(directory).replace(/^_/, ""));
+  unitCgroups().flatMap((directory) => {
+    const unit = unitNamedBy(directory);
+    return unit !== undefined && isPopulated(directory) ? unit : [];
+  });
 
 const unitFiles = (): string[] =>
   unitDirectories.flatMap((directory) =>

@@ -4,6 +4,7 @@ import type { ProfileTarget } from "../../counting/sampler.ts";
 import { isTree, membersGiven, rootsOf, scopeFlags, type Scope } from "../../query/scope.ts";
 import { cgroupDirectory } from "../../targets/members.ts";
 import { treeOf } from "../../targets/processes.ts";
+import { startFirst } from "../../targets/units.ts";
 
 export type PerfScope =
   | { kind: "system" }
@@ -32,7 +33,7 @@ function placementOf(scope: Scope, cgroupMembers: (keyof Scope)[]): Placement {
   const path = cgroupDirectory({ [member]: scope[member] });
   if (path !== undefined) return { place: { kind: "cgroup", path }, rest: { ...others, [member]: undefined } };
   throw new HitctlError("UNSUPPORTED", `perf: events need a cgroup, and ${scope[member]} has none now`, {
-    hint: "start it first",
+    hint: member === "unit" ? startFirst(`${scope.unit}`) : "start it first",
   });
 }
 

@@ -2,7 +2,7 @@
 import { resolve } from "node:path";
 import { parseCount, type Range } from "../../common/quantities.ts";
 import { scopeMembers, type Scope } from "../../query/scope.ts";
-import { resolveNames } from "../../targets/resolve.ts";
+import { cgroupPlaces, resolveNames } from "../../targets/resolve.ts";
 import { parseComm, parseContainer, parsePids, parseUnit, parseUser, pidScope } from "../../targets/syntax.ts";
 import { userId } from "../../targets/users.ts";
 import type { Entry, Fields } from "../user-files/entry.ts";
@@ -43,13 +43,15 @@ export function scopeIn(fields: Fields<(typeof scopeMembers)[number]>, directory
   };
 }
 
-/** The members that differ. A unit or container that a rule has already need not run now. */
+/** The members that differ. A cgroup, unit or container that a rule has already need not run now. */
 export function scopeDifferences(wanted: Scope, actual: Scope): string[] {
   const { unit, container, cgroup } = wanted;
   const isSameUnit = unit === actual.unit || `${unit}.service` === actual.unit;
+  const isSameCgroup = cgroup !== undefined && cgroupPlaces(cgroup).some((place) => place === actual.cgroup);
   const resolved = {
     ...wanted,
-    ...resolveNames({ cgroup, unit: isSameUnit ? undefined : unit }),
+    ...resolveNames({ cgroup: isSameCgroup ? undefined : cgroup, unit: isSameUnit ? undefined : unit }),
+    ...(isSameCgroup && { cgroup: actual.cgroup }),
     ...(isSameUnit && { unit: actual.unit }),
     ...(container !== undefined && actual.container?.startsWith(container) && { container: actual.container }),
   };
