@@ -214,6 +214,18 @@ cliTest("where ptrace is forbidden too, the error and doctor name the cause", un
   expect((await denied("doctor")).stdout).toContain("a seccomp filter denies it");
 });
 
+cliTest(
+  "where ptrace cannot describe a call, the command does not run, and doctor says why",
+  unprivileged,
+  async (box) => {
+    const lacking = (...args) => box.spawn(workload("awkward"), ["deny_syscall_info", hitctlPath, ...args]).done;
+    const { status, stderr } = await lacking("run", "--", "touch", "ran");
+    expect([status, stderr]).toEqual([125, expect.stringContaining("lacks PTRACE_GET_SYSCALL_INFO")]);
+    expect(existsSync(box.path("ran"))).toBe(false);
+    expect((await lacking("doctor")).stdout).toMatch(/^ptrace +no .*lacks PTRACE_GET_SYSCALL_INFO/m);
+  },
+);
+
 cliTest("under another tracer, the error says so", unprivileged, async (box) => {
   const { status, stderr } = await box.run([
     ...PTRACE,

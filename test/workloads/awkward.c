@@ -138,6 +138,12 @@ static int untraced_child(void) {
   return 0;
 }
 
+static int exec_under(struct sock_fprog *filter) {
+  prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+  prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, filter);
+  return execv(arguments[0], arguments);
+}
+
 // Runs the rest of the arguments with one call denied, as some containers do.
 static int deny(int call) {
   struct sock_filter filter[] = {
@@ -146,13 +152,24 @@ static int deny(int call) {
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
   };
-  prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-  prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, filter});
-  return execv(arguments[0], arguments);
+  return exec_under(&(struct sock_fprog){4, filter});
 }
 
 static int deny_ptrace(void) { return deny(SYS_ptrace); }
 static int deny_perf(void) { return deny(SYS_perf_event_open); }
+
+// Runs the rest of the arguments with the answer of a kernel that does not know PTRACE_GET_SYSCALL_INFO.
+static int deny_syscall_info(void) {
+  struct sock_filter filter[] = {
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_ptrace, 0, 3),
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[0])),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, PTRACE_GET_SYSCALL_INFO, 0, 1),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EIO),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+  };
+  return exec_under(&(struct sock_fprog){6, filter});
+}
 
 int main(int argc, char **argv) {
   if (argc < 2 || pipe(ends) != 0) return 2;
@@ -169,5 +186,6 @@ int main(int argc, char **argv) {
   TRY(untraced_child);
   TRY(deny_ptrace);
   TRY(deny_perf);
+  TRY(deny_syscall_info);
   return 2;
 }
