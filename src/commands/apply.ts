@@ -8,7 +8,7 @@ import { backendOf, backendOption, flag, parsePath } from "./framework/options.t
 import type { BackendName } from "../counting/backend.ts";
 
 type ObjectJson = { kind: "counter" | "notifier"; name: string; backend: BackendName | undefined };
-type StepJson = ObjectJson & { action: Action | Removal["action"]; differences: string[] };
+type StepJson = ObjectJson & { action: Action | Removal["action"] } & Pick<Step<unknown>, "differences">;
 export type ApplyJson = { dry_run: boolean; changed: boolean; objects: StepJson[] };
 
 function planReport({ counters, notifiers }: Plan | Removals, dryRun: boolean): Report<ApplyJson> {

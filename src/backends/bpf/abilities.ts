@@ -8,7 +8,6 @@ import { BtfKind } from "../../abi/btf.ts";
 import { HitctlError } from "../../common/errors.ts";
 import type { Btf } from "../../symbols/btf.ts";
 import { loadProgram, VerifierError } from "../../sys/kernel/bpf.ts";
-import { readProc } from "../../sys/proc.ts";
 
 /** Those that no trial could show: a program loads either way, and only a rare hit would tell. */
 export interface Abilities {
@@ -55,10 +54,8 @@ export function abilitiesOf(btf: Btf): Abilities {
   };
 }
 
-let takesOpenLoops: boolean | undefined;
-
 /** A denial says nothing of the kernel, so it is thrown and not remembered. */
-function tryOpenLoop(): boolean {
+export function tryOpenLoop(): boolean {
   const end = new Label();
   try {
     loadProgram("trial", { type: "KPROBE" }, assemble([mov("r0", 0), mayJump(end), mov("r0", 1), end, exit()])).close();
@@ -68,7 +65,3 @@ function tryOpenLoop(): boolean {
     throw error;
   }
 }
-
-/** Whether programs can loop without the verifier counting the rounds, and cast addresses. Both need the JIT compiler. */
-export const hasOpenLoops = (): boolean =>
-  readProc("sys/net/core/bpf_jit_enable", "latin1")?.trim() !== "0" && (takesOpenLoops ??= tryOpenLoop());

@@ -6,11 +6,12 @@ import { cached } from "../../common/cache.ts";
 import { HitctlError, unlessErrno } from "../../common/errors.ts";
 import { Btf } from "../../symbols/btf.ts";
 import { bootId } from "../../sys/kernel/boot.ts";
-import { abilitiesOf, type Abilities } from "./abilities.ts";
+import { readProc } from "../../sys/proc.ts";
+import { abilitiesOf, tryOpenLoop, type Abilities } from "./abilities.ts";
 
 const BTF_PATH = "/sys/kernel/btf/vmlinux";
 
-/** Raise it when `abilitiesOf` changes, so that its cached answers are not taken. */
+/** Raise it when abilities.ts changes, so that its cached answers are not taken. */
 const ABILITIES_VERSION = 1;
 
 const members = [
@@ -157,6 +158,7 @@ export interface ValueFacts {
   offsets: Partial<Record<ValueMember, number>>;
   /** The ids of the function that makes any address readable without a helper, and of a struct that begins with a word. */
   cast?: { function: number; type: number };
+  takesOpenLoops: boolean;
 }
 
 const unavailable = (message: string, hint: string): HitctlError =>
@@ -200,7 +202,7 @@ function measureForValues(): ValueFacts {
   const findMember = memberFinder(btf);
   const offsets = Object.fromEntries(valueMembers.map((path) => [path, findMember(path)]));
   const [cast, type] = [btf.find(BtfKind.FUNC, "bpf_rdonly_cast"), btf.find(BtfKind.STRUCT, "timespec64")];
-  return { offsets, cast: cast && type ? { function: cast, type } : undefined };
+  return { offsets, cast: cast && type ? { function: cast, type } : undefined, takesOpenLoops: tryOpenLoop() };
 }
 
 function measure(registers: RegisterLayout): Omit<Kernel, "registers" | "forValues"> {
@@ -238,7 +240,19 @@ export function describeKernel(context: BackendContext): Kernel {
   const directory = bootId() === undefined ? undefined : (): string => context.ownDirectory();
   let facts: ValueFacts | undefined;
   const forValues = (): ValueFacts =>
-    (facts ??= cached(directory, "kernel-values", [bootId(), ...valueMembers].join(), measureForValues));
+    (facts ??= cached(
+      directory,
+      "kernel-values",
+      [bootId(), ABILITIES_VERSION, ...valueMembers].join(),
+      measureForValues,
+    ));
   described = { registers, forValues, ...cached(directory, "kernel", validFor, () => measure(registers)) };
   return described;
 }
+
+/**
+ * Whether programs for the kernel that has been described can loop without the verifier counting the rounds, and cast
+ * addresses. Both need the JIT compiler, which may be switched off at any time.
+ */
+export const hasOpenLoops = (): boolean =>
+  described?.forValues().takesOpenLoops === true && readProc("sys/net/core/bpf_jit_enable", "latin1")?.trim() !== "0";

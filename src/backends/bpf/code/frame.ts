@@ -27,7 +27,7 @@ import type { Cleanup } from "../../../common/cleanup.ts";
 import type { IntegerType } from "../../../query/event.ts";
 import { BpfMap, u32Bytes } from "../../../sys/kernel/bpf.ts";
 import type { Kernel } from "../kernel.ts";
-import { COMM_WIDTH, WORD } from "../maps/rows.ts";
+import { WORD } from "../maps/rows.ts";
 
 export const CONTEXT = "r6";
 export const TASK = "r7";

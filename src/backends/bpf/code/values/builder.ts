@@ -31,7 +31,7 @@ import { MAX_STRING_BYTES } from "../../../../common/text.ts";
 import type { Memory } from "../../../../query/expression/typed.ts";
 import { STRING_WIDTH, Tag, WORD } from "../../maps/rows.ts";
 import { pointTo, zero } from "../frame.ts";
-import { hasOpenLoops } from "../../abilities.ts";
+import { hasOpenLoops } from "../../kernel.ts";
 
 /** A string may begin this far into the draft. */
 export const DRAFT_END = 3 * STRING_WIDTH;

@@ -9,8 +9,7 @@ import {
   type Width,
 } from "../../../../abi/bpf-instructions.ts";
 import { HitctlError } from "../../../../common/errors.ts";
-import { hasOpenLoops } from "../../abilities.ts";
-import type { Kernel, Member, OptionalMember, ValueMember } from "../../kernel.ts";
+import { hasOpenLoops, type Kernel, type Member, type OptionalMember, type ValueMember } from "../../kernel.ts";
 import { FRAME, pointTo, Slot } from "../frame.ts";
 
 export type AnyMember = Member | OptionalMember | ValueMember;
