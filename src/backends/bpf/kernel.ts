@@ -1,5 +1,4 @@
 import { readFileSync } from "node:fs";
-import { release } from "node:os";
 import { BtfKind } from "../../abi/btf.ts";
 import { registerLayouts, type RegisterLayout } from "../../abi/trace-registers.ts";
 import type { BackendContext } from "../../counting/backend.ts";
@@ -7,8 +6,13 @@ import { cached } from "../../common/cache.ts";
 import { HitctlError, unlessErrno } from "../../common/errors.ts";
 import { Btf } from "../../symbols/btf.ts";
 import { bootId } from "../../sys/kernel/boot.ts";
+import { readProc } from "../../sys/proc.ts";
+import { abilitiesOf, tryOpenLoop, type Abilities } from "./abilities.ts";
 
 const BTF_PATH = "/sys/kernel/btf/vmlinux";
+
+/** Raise it when abilities.ts changes, so that its cached answers are not taken. */
+const ABILITIES_VERSION = 1;
 
 const members = [
   "task_struct.thread_info",
@@ -143,7 +147,7 @@ export type ValueMember = (typeof valueMembers)[number];
 export type TypedTracepoint = (typeof typedTracepoints)[number];
 
 /** What programs need to know of the running kernel. */
-export interface Kernel {
+export interface Kernel extends Abilities {
   registers: RegisterLayout;
   offsets: Record<Member | "compatFlag", number> & Partial<Record<OptionalMember, number>>;
   tracepointIds: Record<TypedTracepoint, number>;
@@ -154,27 +158,18 @@ export interface ValueFacts {
   offsets: Partial<Record<ValueMember, number>>;
   /** The ids of the function that makes any address readable without a helper, and of a struct that begins with a word. */
   cast?: { function: number; type: number };
+  takesOpenLoops: boolean;
 }
 
 const unavailable = (message: string, hint: string): HitctlError =>
   new HitctlError("BACKEND_UNAVAILABLE", message, { hint });
 
-export function kernelAtLeast(major: number, minor: number): boolean {
-  const [ownMajor = 0, ownMinor = 0] = release().split(/\D/, 2).map(Number);
-  return ownMajor > major || (ownMajor === major && ownMinor >= minor);
-}
-
-/** Whether a lookup in task storage finds nothing while the storage's lock is held. */
-export const lookupsMayFail = (): boolean => !kernelAtLeast(6, 2);
-
-const neededMembers = (): Member[] => [...members, ...(lookupsMayFail() ? storageMembers : [])];
-
 export function registerLayout(): RegisterLayout {
   const layout = process.platform === "linux" ? registerLayouts[process.arch] : undefined;
-  if (layout && kernelAtLeast(5, 15)) return layout();
+  if (layout) return layout();
   throw unavailable(
-    `the bpf back end does not run on ${process.platform} ${release()} (${process.arch})`,
-    "it needs Linux 5.15 or later on x86-64 or arm64",
+    `the bpf back end does not run on ${process.platform} (${process.arch})`,
+    "it needs Linux on x86-64 or arm64",
   );
 }
 
@@ -207,28 +202,57 @@ function measureForValues(): ValueFacts {
   const findMember = memberFinder(btf);
   const offsets = Object.fromEntries(valueMembers.map((path) => [path, findMember(path)]));
   const [cast, type] = [btf.find(BtfKind.FUNC, "bpf_rdonly_cast"), btf.find(BtfKind.STRUCT, "timespec64")];
-  return { offsets, cast: cast && type ? { function: cast, type } : undefined };
+  return { offsets, cast: cast && type ? { function: cast, type } : undefined, takesOpenLoops: tryOpenLoop() };
 }
 
-function measure(registers: RegisterLayout): Pick<Kernel, "offsets" | "tracepointIds"> {
+function measure(registers: RegisterLayout): Omit<Kernel, "registers" | "forValues"> {
   const btf = kernelTypes();
+  const abilities = abilitiesOf(btf);
+  const needed = [...members, ...(abilities.lookupsMayFail ? storageMembers : [])];
   const findMember = memberFinder(btf);
   const offsetOf = (path: string): number => required(findMember(path), path);
   const optional = Object.fromEntries(optionalMembers.map((path) => [path, findMember(path)]));
   const idOf = (name: string): number => required(btf.find(BtfKind.TYPEDEF, `btf_trace_${name}`), `tracepoint ${name}`);
-  const offsets = Object.fromEntries(neededMembers().map((path) => [path, offsetOf(path)])) as Record<Member, number>;
+  const offsets = Object.fromEntries(needed.map((path) => [path, offsetOf(path)])) as Record<Member, number>;
   const compatFlag = offsets["task_struct.thread_info"] + offsetOf(`thread_info.${registers.compatFlag.member}`);
   const tracepointIds = Object.fromEntries(typedTracepoints.map((name) => [name, idOf(name)]));
-  return { offsets: { ...optional, ...offsets, compatFlag }, tracepointIds: tracepointIds as Kernel["tracepointIds"] };
+  return {
+    ...abilities,
+    offsets: { ...optional, ...offsets, compatFlag },
+    tracepointIds: tracepointIds as Kernel["tracepointIds"],
+  };
 }
+
+let described: Kernel | undefined;
 
 /** Reading BTF would be a quarter of `run`'s start-up, so the result is cached for as long as this boot lasts. */
 export function describeKernel(context: BackendContext): Kernel {
+  if (described) return described;
   const registers = registerLayout();
-  const validFor = [bootId(), ...neededMembers(), ...optionalMembers, ...typedTracepoints].join();
+  const validFor = [
+    bootId(),
+    ABILITIES_VERSION,
+    ...members,
+    ...storageMembers,
+    ...optionalMembers,
+    ...typedTracepoints,
+  ].join();
   const directory = bootId() === undefined ? undefined : (): string => context.ownDirectory();
   let facts: ValueFacts | undefined;
   const forValues = (): ValueFacts =>
-    (facts ??= cached(directory, "kernel-values", [bootId(), ...valueMembers].join(), measureForValues));
-  return { registers, forValues, ...cached(directory, "kernel", validFor, () => measure(registers)) };
+    (facts ??= cached(
+      directory,
+      "kernel-values",
+      [bootId(), ABILITIES_VERSION, ...valueMembers].join(),
+      measureForValues,
+    ));
+  described = { registers, forValues, ...cached(directory, "kernel", validFor, () => measure(registers)) };
+  return described;
 }
+
+/**
+ * Whether programs for the kernel that has been described can loop without the verifier counting the rounds, and cast
+ * addresses. Both need the JIT compiler, which may be switched off at any time.
+ */
+export const hasOpenLoops = (): boolean =>
+  described?.forValues().takesOpenLoops === true && readProc("sys/net/core/bpf_jit_enable", "latin1")?.trim() !== "0";
