@@ -1,18 +1,17 @@
 import type { Command } from "commander";
 import { plural } from "../common/text.ts";
 import { table, type Report, memberColumns } from "../output/report.ts";
-import type { Action, Plan, Step } from "../features/apply/plan.ts";
-import type { Removal, Removals } from "../features/apply/remove.ts";
+import type { Plan, Step } from "../features/apply/plan.ts";
 import { defineCommand } from "./framework/define.ts";
 import { backendOf, backendOption, flag, parsePath } from "./framework/options.ts";
 import type { BackendName } from "../counting/backend.ts";
 
 type ObjectJson = { kind: "counter" | "notifier"; name: string; backend: BackendName | undefined };
-type StepJson = ObjectJson & { action: Action | Removal["action"] } & Pick<Step<unknown>, "differences">;
+type StepJson = ObjectJson & Pick<Step<unknown>, "action" | "differences">;
 export type ApplyJson = { dry_run: boolean; changed: boolean; objects: StepJson[] };
 
-function planReport({ counters, notifiers }: Plan | Removals, dryRun: boolean): Report<ApplyJson> {
-  const stepsJson = (kind: StepJson["kind"], steps: (Step<{ name: string }> | Removal)[]): StepJson[] =>
+function planReport({ counters, notifiers }: Plan, dryRun: boolean): Report<ApplyJson> {
+  const stepsJson = (kind: StepJson["kind"], steps: Step<{ name: string }>[]): StepJson[] =>
     steps.map(({ spec: { name }, actualBackend, action, differences }) => {
       return { kind, name, backend: actualBackend, action, differences };
     });
@@ -41,19 +40,14 @@ export function register(parent: Command): void {
     examples: ["hitctl apply /etc/hitctl/apply.yaml", "hitctl apply --dry-run --replace new.yaml"],
     options: [
       flag("--replace", "make anew an object that differs from the file, and discard its counts"),
-      flag("--remove", "destroy the objects that the file names, with their counts").conflicts(["replace", "backend"]),
       flag("--dry-run", "show what would change, and change nothing"),
       backendOption(),
     ],
     async run({ args: [path = ""], options }) {
-      const { replace = false, dryRun = false } = options;
-      const file = parsePath(path, "the file name");
-      if (options.remove) {
-        const { removeObjectsOf } = await import("../features/apply/remove.ts");
-        return planReport(await removeObjectsOf(file, dryRun), dryRun);
-      }
       const { applyFile } = await import("../features/apply/apply.ts");
-      return planReport(await applyFile(file, { backend: backendOf(options), replace, dryRun }), dryRun);
+      const { replace = false, dryRun = false } = options;
+      const plan = await applyFile(parsePath(path, "the file name"), { backend: backendOf(options), replace, dryRun });
+      return planReport(plan, dryRun);
     },
   });
 }

@@ -143,11 +143,10 @@ export const listCounters = (names: Names = "all"): Promise<ListedCounter[]> =>
 export const setCountersEnabled = (names: Names, enabled: boolean): Promise<string[]> =>
   counterObjects.locked(names, () => counterObjects.setEnabled(names, enabled));
 
-/** Refuses a counter that a notifier needs, other than those that are `leaving` with it. */
-export async function checkUnused(name: string, leaving: readonly string[] = []): Promise<void> {
+async function checkUnused(name: string): Promise<void> {
   const users = notifierRecords.all().filter(({ object }) => object.errorCounter === name);
   for (const user of users) {
-    if (leaving.includes(user.object.name) || (await notifierObjects.isLost(user))) continue;
+    if (await notifierObjects.isLost(user)) continue;
     throw new HitctlError("IN_USE", `counter '${name}' is the error counter of notifier '${user.object.name}'`, {
       hint: `run hitctl notifier remove ${user.object.name} first`,
     });

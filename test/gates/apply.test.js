@@ -2,7 +2,6 @@ import { copyFileSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
 import { checkout, cliTest, kernelTest, until } from "../support/index.js";
-import { expectValid } from "../support/schemas.js";
 import { fixture, puppet, read, tally, write } from "./support.js";
 
 const actions = ({ objects }) => objects.map(({ name, action }) => `${name} ${action}`);
@@ -104,22 +103,6 @@ kernelTest("a relative path starts from the file's directory", async (box) => {
   await box.sh("etc/program getppid=0");
   expect((await box.json(["apply", "a.yaml"], { cwd: box.path("etc") })).changed).toBe(false);
   expect(await total(box, "c")).toBe(1);
-});
-
-kernelTest("--remove takes away what the file names, or nothing if another notifier needs one", async (box) => {
-  const { pid } = await puppet(box);
-  const rule = `probes: syscall:getppid, pid: ${pid}`;
-  const file = (counters, notifiers) => write(box, "a.yaml", `counters: {${counters}}\nnotifiers: {${notifiers}}\n`);
-  await box.ok(["apply", file(`e: {size: 4}, other: {${rule}}`, `n: {${rule}, error_counter: e}, m: {${rule}}`)]);
-  expect((await box.error(["apply", "--remove", file("e: {}", "m: {}")])).code).toBe("IN_USE");
-  const remove = ["apply", "--remove", file("e: {}, absent: {uid: no-such-user}", "n: {}, m: {}")];
-  const plan = ["e remove", "absent unchanged", "n remove", "m remove"];
-  expect(actions(await box.json([...remove, "--dry-run"]))).toEqual(plan);
-  const removed = await box.json(remove);
-  expectValid("apply", removed);
-  expect(actions(removed)).toEqual(plan);
-  expect((await box.json(remove)).changed).toBe(false);
-  expect(await counterNames(box)).toContain("other");
 });
 
 cliTest("the systemd units are valid, and their commands are", { programs: ["systemd-analyze"] }, async (box) => {

@@ -151,18 +151,9 @@ function objectsIn(entry: Entry | undefined): [string, Entry][] {
   throw entry.error(`there are more than ${MAX_OBJECTS} ${entry.label}`, "split the file");
 }
 
-const sectionsOf = (path: string): Fields<"counters" | "notifiers"> =>
-  openDocument(path, "apply file", APPLY_VERSION).fields(["version", "counters", "notifiers"]);
-
-export function namesInApplyFile(path: string): Record<keyof ApplyFile, string[]> {
-  const { counters, notifiers } = sectionsOf(path);
-  const namesIn = (entry: Entry | undefined): string[] => objectsIn(entry).map(([name]) => name);
-  return { counters: namesIn(counters), notifiers: namesIn(notifiers) };
-}
-
 /** Checks all that needs neither state nor back end. */
 export function readApplyFile(path: string, defaultBackend: BackendChoice): ApplyFile {
-  const fields = sectionsOf(path);
+  const fields = openDocument(path, "apply file", APPLY_VERSION).fields(["version", "counters", "notifiers"]);
   const reader = new ApplyReader(statSync(path).isFile() ? dirname(realpathSync(path)) : process.cwd(), defaultBackend);
   return {
     counters: objectsIn(fields.counters).map(([name, entry]) => reader.counter(name, entry)),

@@ -98,13 +98,13 @@ unitTest("a restart leaves bpf counting, even when a cgroup of the file has gone
   expect(await scrape()).toEqual({ service: 1123, slice: 103, cgroup: 3 });
 });
 
-unitTest("a stop leaves nothing attached, whatever has become of the file", async () => {
-  writeFileSync("/etc/hitctl/apply.yaml", "counters: [");
-  expect(links()).not.toEqual(linksBefore);
+unitTest("a stop loses none of bpf's counts, and destroying them leaves nothing attached", async () => {
   systemctl("stop", "hitctl-apply");
   expect(systemctl("show", "--value", "-p", "Result", "hitctl-apply")).toBe("success");
+  call("other.slice", 1);
+  expect(await scrape()).toEqual({ service: 1124, slice: 103, cgroup: 3 });
+  output(hitctlPath, "counter", "destroy", "--all");
   await until(() => links().length === linksBefore.length, "the kernel to free the links");
-  expect(await scrape()).toEqual({});
 });
 
 unitTest("a target that must be active names the drop-in, which cures it; the holder ends with the unit", async () => {
@@ -122,5 +122,6 @@ unitTest("a target that must be active names the drop-in, which cures it; the ho
   const { cgroup, faults } = await scrape();
   expect([cgroup, faults > 0, processesOfUnit().length > 0]).toEqual([7, true, true]);
   systemctl("stop", "hitctl-apply");
-  expect([await scrape(), processesOfUnit()]).toEqual([{}, []]);
+  expect(processesOfUnit()).toEqual([]);
+  output(hitctlPath, "counter", "destroy", "--all");
 });
