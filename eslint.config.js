@@ -6,7 +6,7 @@ import globals from "globals";
 import ts from "typescript";
 import tseslint from "typescript-eslint";
 
-/** What each directory of src/ may import besides itself. docs/architecture.md explains the layers. */
+/** What each directory of src/ may import besides itself. docs/internals/architecture.md explains the layers. */
 const base = ["abi", "common"];
 const core = [...base, "query", "workload", "counting"];
 const forBackends = [...core, "sys", "targets", "symbols"];

@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { Checkout, GATE_FAILED } from "./checkout.js";
 import { KINDS, plant, REGRESSIONS } from "./regressions.js";
 
-/** The recipe of docs/gates.md. */
+/** The recipe of docs/guides/gates.md. */
 const SAVE = ["--repeat", "5", "--ignore", "@noisy,@signal", "--tolerance", "5%+20", "--explain", "--save-baseline"];
 const CHECK = ["--retry", "2", "--explain", "--baseline"];
 

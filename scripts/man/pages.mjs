@@ -4,23 +4,43 @@ import { basename } from "node:path";
 import { bold, escape, example, filled, fromMarkdown, page, subsection } from "./roff.mjs";
 
 const docs = new URL("../../docs/", import.meta.url);
-const forDevelopers = ["architecture", "performance", "testing"];
+const pagesIn = (folder) => readdirSync(new URL(folder, docs)).map((file) => `${folder}/${file}`);
 
-const topics = readdirSync(docs)
-  .filter((file) => file.endsWith(".md"))
-  .map((file) => basename(file, ".md"))
-  .filter((topic) => !forDevelopers.includes(topic))
-  .sort();
+/** The pages for users, by the names that they have as man pages. */
+const sources = new Map(
+  ["tutorial.md", ...pagesIn("guides"), ...pagesIn("reference")].map((path) => [basename(path, ".md"), path]),
+);
+const topics = [...sources.keys()].sort();
+
+/** The topics that teach each command. */
+const guides = {
+  abi: ["lttng"],
+  apply: ["prometheus"],
+  counter: ["counters", "state"],
+  diff: ["gates"],
+  doctor: ["backends"],
+  export: ["prometheus"],
+  holder: ["state"],
+  list: ["probes"],
+  notifier: ["counters", "state"],
+  record: ["lttng"],
+  run: ["tutorial", "run", "gates", "probes", "expressions"],
+  serve: ["prometheus"],
+  stat: ["targets", "probes", "expressions"],
+  top: ["targets", "counters"],
+  tprof: ["profiler", "profile-files"],
+  trace: ["targets", "probes", "expressions"],
+};
 
 const mention = (name, section) => `${bold(name)}(${section})`;
 
 function reference(href) {
-  const topic = /^([\w-]+)\.md/.exec(href)?.[1];
+  const topic = /([\w-]+)\.md/.exec(href)?.[1];
   return topics.includes(topic) ? mention(`hitctl-${topic}`, 7) : undefined;
 }
 
 function topicPage(topic) {
-  const { title, lines } = fromMarkdown(readFileSync(new URL(`${topic}.md`, docs), "utf8"), reference);
+  const { title, lines } = fromMarkdown(readFileSync(new URL(sources.get(topic), docs), "utf8"), reference);
   const body = [".SH DESCRIPTION", ...lines, ".SH SEE ALSO", mention("hitctl", 1)];
   return { name: `hitctl-${topic}`, section: 7, summary: title, lines: body };
 }
@@ -53,7 +73,7 @@ export async function commandFiles({ buildProgram, factsOf, commandPath, exitSta
 
   function commandPage(command) {
     const verbs = leaves(command).filter((leaf) => leaf !== command);
-    const related = topics.filter((topic) => [command.name(), `${command.name()}s`, "output", "errors"].includes(topic));
+    const related = [...(guides[command.name()] ?? []), "output", "errors"];
     const seeAlso = [mention("hitctl", 1), ...related.map((topic) => mention(`hitctl-${topic}`, 7))];
     const lines = [
       ...section("SYNOPSIS", leaves(command).flatMap((leaf) => [".br", ...synopsis(leaf)]).slice(1)),

@@ -1,4 +1,4 @@
-/** The limits that hold on every back end. docs/limits.md lists them. */
+/** The limits that hold on every back end. docs/reference/limits.md lists them. */
 import { HitctlError } from "./errors.ts";
 
 export const MAX_NAME_LENGTH = 64;

@@ -35,7 +35,7 @@ cliTest("the man pages pass mandoc's lint", { programs: ["mandoc"] }, async (box
   expect(linted).toMatchObject({ status: 0, stdout: "", stderr: "" });
 });
 
-test("docs/errors.md has every exit status, error code and caveat, and no other", () => {
+test("docs/reference/errors.md has every exit status, error code and caveat, and no other", () => {
   const statusOf = (code) => (statusFor(code, true) === 125 ? statusFor(code, false) : statusFor(code, true));
   const rows = [
     ...exitStatusMeanings,
@@ -46,6 +46,6 @@ test("docs/errors.md has every exit status, error code and caveat, and no other"
       meaning,
     ]),
   ];
-  const documented = readFileSync(join(checkout, "docs/errors.md"), "utf8").match(/^\| [`\d].*/gm);
+  const documented = readFileSync(join(checkout, "docs/reference/errors.md"), "utf8").match(/^\| [`\d].*/gm);
   expect(documented).toEqual(rows.map((cells) => `| ${cells.join(" | ")} |`));
 });

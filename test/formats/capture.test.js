@@ -1,4 +1,4 @@
-/** Writes a new set of fixtures, and runs only when asked to. docs/state.md says when and how. */
+/** Writes a new set of fixtures, and runs only when asked to. docs/internals/testing.md says when and how. */
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import * as fs from "node:fs";

@@ -6,7 +6,7 @@ import { parse } from "yaml";
 import { checkout, cliTest, workload } from "../support/index.js";
 import { read } from "./support.js";
 
-const manual = readFileSync(join(checkout, "docs/gates.md"), "utf8");
+const manual = readFileSync(join(checkout, "docs/guides/gates.md"), "utf8");
 const exampleUnder = (heading) => parse(/```yaml\n(.*?)```/s.exec(manual.split(`### ${heading}\n`)[1])[1]);
 
 /** Each gives the lines of the job that saves, and of the job that compares. */

@@ -1,4 +1,4 @@
-/** Each line of the table of bcc's tools in docs/coming-from.md, on a known workload and beside the tool itself. */
+/** Each line of the table of bcc's tools in docs/guides/coming-from.md, on a known workload and beside the tool itself. */
 import { execFileSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
@@ -7,7 +7,7 @@ import { valuesOf } from "../kernel/puppet.js";
 import { checkout, kernelTest, until, workload } from "../support/index.js";
 import { look } from "../targets/support.js";
 
-const page = readFileSync(join(checkout, "docs/coming-from.md"), "utf8");
+const page = readFileSync(join(checkout, "docs/guides/coming-from.md"), "utf8");
 const section = page.split(/^## /m).find((text) => text.startsWith("bcc"));
 const lines = new Map([...section.matchAll(/^\| `(\w+).*?` \| `hitctl (.*)` \|$/gm)].map(([, ...row]) => row));
 const wordsOf = (line, pid) =>

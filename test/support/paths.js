@@ -6,7 +6,7 @@ export const checkout = process.env.HITCTL_TEST_CHECKOUT ?? fileURLToPath(new UR
 export const nodePath = process.env.HITCTL_TEST_NODE ?? process.execPath;
 export const hitctlPath = join(checkout, "bin/hitctl");
 export const isGuest = process.env.HITCTL_TEST_GUEST === "1";
-/** Runs what is too slow for every change; docs/testing.md lists it. */
+/** Runs what is too slow for every change; docs/internals/testing.md lists it. */
 export const isThorough = Boolean(process.env.HITCTL_TEST_THOROUGH);
 export const isRoot = process.getuid() === 0;
 export const NOBODY = 65534;

@@ -1,4 +1,4 @@
-/** The file beside a sample file: JSON Lines, only ever appended to. docs/profile-files.md describes it. */
+/** The file beside a sample file: JSON Lines, only ever appended to. docs/reference/profile-files.md describes it. */
 import type { Caveat } from "../../counting/caveats.ts";
 import type { RecordSize } from "../../counting/sampler.ts";
 import type { Hex } from "../../symbols/addresses/function-table.ts";

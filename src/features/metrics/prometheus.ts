@@ -1,4 +1,4 @@
-/** hitctl's metrics. Their names and labels are part of the command contract; docs/prometheus.md lists them. */
+/** hitctl's metrics. Their names and labels are part of the command contract; docs/guides/prometheus.md lists them. */
 import { hasGone, isExact, type Caveat } from "../../counting/caveats.ts";
 import type { CountResult } from "../../counting/result.ts";
 import { statisticNames, type Statistics } from "../../counting/sampler.ts";
