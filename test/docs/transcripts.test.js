@@ -14,7 +14,7 @@ const stepsOf = (page) =>
     });
 
 /** Advice that comes only without root, or when the machine is slow. */
-const NOTICES = /^(hitctl: (counting with ptrace|the command stopped twice|.* added about)|note: .*ptrace).*$/gm;
+const NOTICES = /^(hitctl: (counting with ptrace|the command stopped twice|.* slowed the command)|note: .*ptrace).*$/gm;
 
 /** The lines of an output, without its times and the widths that follow from them. */
 const linesOf = (text) =>
