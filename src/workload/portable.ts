@@ -20,7 +20,7 @@ function nameAndValue(entry: Buffer): [string, string] {
   return [name, value.join("=")];
 }
 
-/** Starts the command through child_process, where there is no FFI. docs/guides/run.md lists what that cannot pass on. */
+/** Starts the command through child_process, where there is no FFI. docs/guides/run.md lists what that loses. */
 export class PortableWorkload implements Workload {
   readonly waitTree = false;
   readonly mayPatch = false;

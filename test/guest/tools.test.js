@@ -1,4 +1,4 @@
-/** Each line of the table of bcc's tools in docs/guides/coming-from.md, on a known workload and beside the tool itself. */
+/** Each line of the bcc table in docs/guides/coming-from.md, on a known workload and beside the tool itself. */
 import { execFileSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
