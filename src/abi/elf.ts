@@ -7,6 +7,7 @@ export const SHN_UNDEF = 0;
 export const SHN_XINDEX = 0xffff;
 export const PF_X = 1;
 export const PF_W = 2;
+export const SHF_EXECINSTR = 4;
 export const SHF_COMPRESSED = 0x800;
 export const ELFCOMPRESS_ZLIB = 1;
 export const ELFCOMPRESS_ZSTD = 2;

@@ -4,7 +4,8 @@ import { VDSO } from "../../abi/linux.ts";
 import type { UnwindRegisters } from "../../abi/unwind-registers.ts";
 import type { ElfFile } from "../elf.ts";
 import { symbolTablesOf } from "../elf-tables.ts";
-import { entryRule, ROOT, SIGNAL, type CoveredCode, type Rule } from "./rule.ts";
+import { codeSections } from "./link-register.ts";
+import { entryRule, ROOT, SIGNAL, UNKNOWN, type CoveredCode, type Rule } from "./rule.ts";
 
 /** Enough for the dynamic loader's entry, which is the longest. */
 const ENTRY_BYTES = 96;
@@ -55,8 +56,13 @@ function leaves(elf: ElfFile, registers: UnwindRegisters): CoveredCode[] {
   });
 }
 
+/** Empty, but they begin a stretch, so that rules are inferred for arm64 code that comes before all that is covered. */
+const sectionStarts = (elf: ElfFile, { link }: UnwindRegisters): CoveredCode[] =>
+  link === undefined ? [] : codeSections(elf).map(({ addr }) => withRule(Number(addr), 0, UNKNOWN));
+
 /** These give way to whatever a table covers. */
 export const bareCode = (elf: ElfFile, registers: UnwindRegisters): CoveredCode[] => [
+  ...sectionStarts(elf, registers),
   ...stubs(elf, registers),
   ...sigreturns(elf, registers),
   ...leaves(elf, registers),

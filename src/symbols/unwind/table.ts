@@ -6,7 +6,9 @@ import { ifReadable } from "../input-file.ts";
 import { bareCode } from "./bare-code.ts";
 import { ehFrameCode } from "./eh-frame-rules.ts";
 import { goCode } from "./go-rules.ts";
-import { entryRule, framePointerRule, isSameRule, SIGNAL, UNKNOWN, type CodeList, type Rule } from "./rule.ts";
+import { forEachInferredRule } from "./link-register.ts";
+import { entryRule, framePointerRule, isSameRule, SIGNAL, UNKNOWN } from "./rule.ts";
+import type { CodeList, Rule, RuleVisitor } from "./rule.ts";
 
 /** glibc's entry for clone ends before the system call, and that for sigreturn at it. What follows is no longer than this. */
 const MAX_TAIL_BYTES = 32;
@@ -34,6 +36,8 @@ export class UnwindTable {
   private readonly lists: CodeList[] = [];
   private readonly uncovered: Rule = UNKNOWN;
   private readonly atEntry: Rule = UNKNOWN;
+  /** Improves on `uncovered`, on a machine with a link register. */
+  private readonly infer: ((start: number, end: number, visit: RuleVisitor) => void) | undefined;
   private readonly rowsByStart = new Map<number, Rows>();
   private readonly rulesByOffset = new Map<number, Rule>();
 
@@ -47,6 +51,9 @@ export class UnwindTable {
     const bare = (ifReadable(() => bareCode(elf, registers)) ?? []).filter(({ start }) => isBare(start + 1));
     bare.sort((a, b) => a.start - b.start);
     this.lists.push({ starts: bare.map(({ start }) => start), at: (index) => bare[index] });
+    if (registers.link === undefined) return;
+    this.infer = (start, end, visit) =>
+      ifReadable(() => forEachInferredRule(elf, registers, { start, end }, (address) => !isBare(address), visit));
   }
 
   ruleAt(offset: number): Rule {
@@ -126,7 +133,9 @@ export class UnwindTable {
     if (end === undefined) return { addresses: [start], rules: [UNKNOWN] };
     const last = rules.at(-1) ?? UNKNOWN;
     const hasTail = next - end <= MAX_TAIL_BYTES && (last === SIGNAL || isSameRule(last, this.atEntry));
-    if (!hasTail) add(end, this.uncovered);
+    if (hasTail) return { addresses, rules };
+    add(end, this.uncovered);
+    this.infer?.(end, next, add);
     return { addresses, rules };
   }
 }

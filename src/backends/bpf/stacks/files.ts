@@ -25,7 +25,7 @@ import { fileEntry, FileId, FileState, MAX_FILES, MAX_LEVELS, stackStatus, type 
 import { leavesOf, NO_OFFSET, treeOf } from "./table-nodes.ts";
 
 /** Raise this when the same file is to give other rules. */
-const RULES_VERSION = 1;
+const RULES_VERSION = 2;
 /** A smaller file's table is made as quickly as it is read. */
 const MIN_CACHED_FILE_BYTES = 256 * 1024;
 
