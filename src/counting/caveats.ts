@@ -18,6 +18,7 @@ export const caveatCodes = {
   socket_replaced: { inexact: true, meaning: "Another daemon took the LTTng-UST socket, so new programs are missed." },
   records_lost: { inexact: true, meaning: "Samples or events were lost on their way from the kernel." },
   throttled: { inexact: true, meaning: "The kernel paused sampling because samples came too fast." },
+  undersampled: { inexact: true, meaning: "An event gave far fewer samples than its total and period call for." },
   probes_left_out: { inexact: true, meaning: "A glob matched functions or tracepoints that cannot be probed." },
   entry_in_loop: { inexact: true, meaning: "A function jumps back to its probe, so a call may count several times." },
   file_changed: { inexact: true, meaning: "A probed file was replaced or changed, and the new one is not probed." },
@@ -57,6 +58,7 @@ export const caveatCodes = {
   stacks_truncated: { inexact: false, meaning: "Some stacks could not be followed to their root." },
   stops_included: { inexact: false, meaning: "Durations include the time for which ptrace stopped the thread." },
   probes_included: { inexact: false, meaning: "A `perf:` count includes the work of the other probes." },
+  code_unchecked: { inexact: false, meaning: "An event given by its number counted nothing, and may not exist." },
   software_clock: { inexact: false, meaning: "There are no hardware counters, so a timer took the samples." },
 } as const satisfies Record<string, { inexact: boolean; meaning: string }>;
 

@@ -36,8 +36,8 @@ export function parseEventSpec(text: string): EventSpec {
   if (text.length > MAX_LENGTH) {
     throw new HitctlError("LIMIT_EXCEEDED", `an event may have at most ${MAX_LENGTH} characters`, { hint: FORM });
   }
-  // `run` and `counter` spell the same events with this prefix.
-  const [, name, letters, rate] = /^(?:perf:)?([^:,]+)(?::([^,]*))?(?:,(.*))?$/s.exec(text) ?? [];
+  // `run` and `counter` spell the same events with this prefix. A name has commas only as in `PMU/TERM,TERM/`.
+  const [, name, letters, rate] = /^(?:perf:)?(\w+\/[^/:]*\/|[^:,]+)(?::([^,]*))?(?:,(.*))?$/s.exec(text) ?? [];
   if (name === undefined) throw badEvent(text, "has no name");
   const spec: EventSpec = { name };
   if (letters !== undefined) spec.modes = parseModes(letters, text);

@@ -4,7 +4,8 @@ import { HitctlError } from "../common/errors.ts";
 import { contextNamed } from "../query/expression/names.ts";
 import { parseInteger, parseSize, sizeText } from "../common/quantities.ts";
 import { didYouMean, nearNames } from "../common/suggest.ts";
-import { findEvent, knownEvents, type PerfEvent } from "../abi/perf-event-names.ts";
+import { knownEvents, splitEvents, type PerfEvent } from "../abi/perf-event-names.ts";
+import { eventNamed } from "./pmu-events.ts";
 
 const taskContexts = ["pid", "tid", "ppid", "vpid", "vtid", "vppid", "comm", "prio", "nice"] as const;
 export type TaskContext = (typeof taskContexts)[number];
@@ -55,7 +56,12 @@ export interface Recorder {
 }
 
 function perfCounterNamed(text: string): PerfEvent {
-  const event = findEvent(text);
+  const event = eventNamed(text);
+  if (event?.byCpu || event?.config1 || event?.config2) {
+    throw new HitctlError("UNSUPPORTED", `a recording takes one event number for all CPUs, and ${text} needs more`, {
+      hint: "use a generic event such as perf:cycles, or count this one with hitctl run",
+    });
+  }
   if (event) return event;
   const names = knownEvents().map(({ name }) => name);
   const near = nearNames(text, names).map((name) => `perf:${name}`);
@@ -76,7 +82,7 @@ function parseContext(text: string): RecordContext {
 }
 
 export const parseContexts = (list: string): RecordContext[] =>
-  list.split(",").map((text) => parseContext(text.trim()));
+  splitEvents(list).map((text) => parseContext(text.trim()));
 
 function powerOfTwo(value: number, what: string, spell: (value: number) => string): number {
   const below = 2 ** Math.floor(Math.log2(value));

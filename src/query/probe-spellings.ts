@@ -1,5 +1,5 @@
 /** perf's and bpftrace's spellings of a probe, where they have one meaning. */
-import { findEvent } from "../abi/perf-event-names.ts";
+import { findEvent, rawCodeIn } from "../abi/perf-event-names.ts";
 import { nearNames } from "../common/suggest.ts";
 
 /** bpftrace's short forms of a kind, and its names for `function:`. */
@@ -30,6 +30,9 @@ const tracepointSpellings = new Map([
 /** The name that results give to the perf event `name`; undefined if there is none. */
 export const perfEventNamed = (name: string): string | undefined => findEvent(name)?.name;
 
+/** A raw event or a `PMU/…/`, which no other probe looks like. */
+const isPmuEvent = (text: string): boolean => rawCodeIn(text) !== undefined || /^\w+\/[^/:]+\/$/.test(text);
+
 /** `GROUP:NAME`. A system call's tracepoint becomes the probe that needs no root, and has its strings. */
 function fromTracepoint(target: string): string {
   const [, end, name = ""] = /^syscalls:sys_(enter|exit)_([^:]+)$/.exec(target) ?? [];
@@ -45,7 +48,7 @@ export function respell(text: string, kinds: readonly string[]): string {
   // bpftrace fires on every Nth event, so only an N of 1 counts them.
   const event = perfEventNamed(/^(?:[sh]|(?:soft|hard)ware):([^:]+)(?::1?)?$/.exec(text)?.[1] ?? text);
   if (event !== undefined) return `perf:${event}`;
-  if (rest === undefined) return text;
+  if (rest === undefined) return isPmuEvent(text) ? `perf:${text}` : text;
   if (first === "t") return fromTracepoint(rest);
   const kind = bpftraceKinds.get(first);
   if (kind !== undefined) return `${kind}:${kind === "function" ? rest.replace(/^vmlinux:/, "") : rest}`;
@@ -53,6 +56,7 @@ export function respell(text: string, kinds: readonly string[]): string {
   const isOtherThanGroup =
     otherBpftraceKinds.test(first) ||
     perfEventNamed(first) !== undefined ||
+    (isPmuEvent(first) && /^[uk]+$/.test(rest)) ||
     (nearNames(first, kinds).length > 0 && !lookalikeGroups.includes(first));
   return /^[\w-]+:[^:]+$/.test(text) && !isOtherThanGroup ? fromTracepoint(text) : text;
 }

@@ -1,4 +1,4 @@
-import { softwareEvents } from "../abi/perf-event-names.ts";
+import { softwareEvents, splitEvents } from "../abi/perf-event-names.ts";
 import { HitctlError } from "../common/errors.ts";
 import { perfEventNamed, respell } from "./probe-spellings.ts";
 import { didYouMean, nearNames } from "../common/suggest.ts";
@@ -87,7 +87,7 @@ export const ownSpelling = (text: string): string => respell(text, kinds);
 
 /** The probes of one `-e`. As in perf, commas separate them, unless one has a path or C++ name, which may hold commas. */
 export function splitProbes(text: string): string[] {
-  const parts = text.split(",").map(ownSpelling);
+  const parts = splitEvents(text).map(ownSpelling);
   return parts.map(kindOf).every((kind) => isProbeKind(kind) && !probeForms[kind].includes("PATH"))
     ? parts
     : [ownSpelling(text)];
@@ -107,7 +107,8 @@ function kindAdvice(text: string): string {
   const first = kindOf(text);
   const allKinds = `the kinds are ${kinds.join(", ")}`;
   if (first === text) return `${didYouMean(probesNear(text))}${allKinds}; hitctl list GLOB finds a probe by its name`;
-  if (perfEventNamed(first)) return "leave out what follows the colon; hitctl tprof count takes the modes :u and :k";
+  if (ownSpelling(first).startsWith("perf:"))
+    return "leave out what follows the colon; hitctl tprof count takes the modes :u and :k";
   return `${didYouMean(nearNames(first, kinds).map((name) => `${name}:`))}${allKinds}`;
 }
 

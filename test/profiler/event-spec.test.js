@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { wasMultiplexed } from "../../src/backends/perf/attach.ts";
+import { wasMultiplexed } from "../../src/backends/perf/hardware.ts";
 import { parseEventSpec, periodOf } from "../../src/counting/event-spec.ts";
 
 test.each([

@@ -2,7 +2,7 @@
 import type { Caveat } from "../../counting/caveats.ts";
 import { errnoOf, HitctlError } from "../../common/errors.ts";
 import { readProc } from "../../sys/proc.ts";
-import { isDenial, isHardware, tryEvent } from "./events.ts";
+import { isDenial, tryEvent } from "./events.ts";
 import { PerfType, type PerfEvent } from "../../abi/perf-event-names.ts";
 
 const anyEvent: PerfEvent = { name: "cpu-clock", type: PerfType.SOFTWARE, config: 0 };
@@ -40,10 +40,12 @@ export const userOnlyCaveat = (names: string[]): Caveat => ({
 });
 
 export function missingEvent(event: PerfEvent): HitctlError {
+  const hints: Record<number, string> = {
+    [PerfType.HARDWARE]: "it is a hardware event, which virtual machines often lack; cpu-clock works everywhere",
+    [PerfType.SOFTWARE]: "it needs a newer kernel",
+  };
   return new HitctlError("NO_SUCH_PROBE", `this machine does not have the event ${event.name}`, {
-    hint: isHardware(event)
-      ? "it is a hardware event, which virtual machines often lack; cpu-clock works everywhere"
-      : "it needs a newer kernel",
+    hint: hints[event.type] ?? "the kernel's driver refuses it; check its terms in the manual of the processor",
   });
 }
 

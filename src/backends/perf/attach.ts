@@ -1,6 +1,7 @@
 /** Opens events over a scope: one descriptor for each event, CPU and thread. */
 import { openSync, readSync } from "node:fs";
 import type { InputOf } from "../../abi/layout.ts";
+import type { PerfEvent } from "../../abi/perf-event-names.ts";
 import { AttrFlag, perfReading, perfRequests, ReadFormat, type perfEventAttr } from "../../abi/perf-event.ts";
 import type { Caveat } from "../../counting/caveats.ts";
 import { Cleanup } from "../../common/cleanup.ts";
@@ -14,7 +15,7 @@ import { cgroupFailure, openFailure } from "./access.ts";
 import { threadsOf } from "../../sys/proc.ts";
 import { processesOf, type PerfScope } from "./scope.ts";
 
-export type Attributes = InputOf<typeof perfEventAttr> & { flags: bigint };
+export type Attributes = InputOf<typeof perfEventAttr> & { flags: bigint } & Pick<PerfEvent, "byCpu">;
 
 export interface EventHandle {
   cpu: number;
@@ -29,25 +30,6 @@ export const TIMES = ReadFormat.TOTAL_TIME_ENABLED | ReadFormat.TOTAL_TIME_RUNNI
 
 /** Attaching to a process whose threads keep changing is tried for this long. */
 const SETTLE_MS = 1000;
-
-/**
- * Whether a hardware event had to share its counter. A thread's event on one CPU is "enabled" wherever the thread
- * runs, so its running times add up over the CPUs.
- */
-export function wasMultiplexed(readings: readonly EventReading[]): boolean {
-  const groups = new Map<string, { enabled: bigint; running: bigint }>();
-  for (const { thread, cpu, time_enabled, time_running } of readings) {
-    const key = thread < 0 ? `cpu ${cpu}` : `thread ${thread}`;
-    const { enabled, running } = groups.get(key) ?? { enabled: time_enabled, running: 0n };
-    groups.set(key, { enabled: time_enabled < enabled ? time_enabled : enabled, running: running + time_running });
-  }
-  return [...groups.values()].some(({ enabled, running }) => running < enabled);
-}
-
-export const multiplexedCaveat = (name: string): Caveat => ({
-  code: "multiplexed",
-  message: `${name} shared a hardware counter and ran for part of the time only; use fewer events at once`,
-});
 
 function readHandle(handle: EventHandle): EventReading {
   const buffer = perfReading.encode();
@@ -86,6 +68,8 @@ export class Attachment {
   events: OpenEvent[] = [];
   private readonly cleanup = new Cleanup();
   private readonly missedCpus = new Set<number>();
+  /** Those that the first event was not opened on because their kind of core lacks it. */
+  private readonly otherKinds: number[];
   private threadsMissed = false;
 
   constructor(
@@ -93,6 +77,7 @@ export class Attachment {
     private readonly attributes: Attributes[],
     private readonly cpus: number[],
   ) {
+    this.otherKinds = onlineCpus().filter((cpu) => attributes[0]?.byCpu?.has(cpu) === false);
     try {
       this.openTarget();
     } catch (error) {
@@ -106,7 +91,7 @@ export class Attachment {
   /** Call it before disabling as well, to see a CPU that went offline and came back. */
   noticeCpuChanges(): void {
     const online = onlineCpus();
-    const covered = new Set(this.events[0]?.handles.map(({ cpu }) => cpu));
+    const covered = new Set([...(this.events[0]?.handles ?? []).map(({ cpu }) => cpu), ...this.otherKinds]);
     const dead = this.target.kind === "system" ? this.events.flatMap((event) => event.deadCpus()) : [];
     for (const cpu of online) if (!covered.has(cpu) || dead.includes(cpu)) this.missedCpus.add(cpu);
   }
@@ -152,14 +137,17 @@ export class Attachment {
 
   private open(places: Omit<PerfTarget, "cpu">[], flags: bigint): void {
     const online = new Set(onlineCpus());
-    this.events = this.attributes.map((attributes) => {
+    this.events = this.attributes.map(({ byCpu, ...attributes }) => {
       const complete = { ...attributes, flags: attributes.flags | flags | AttrFlag.disabled };
       const handles: EventHandle[] = [];
       for (const place of places) {
         for (const cpu of this.cpus) {
+          if (byCpu?.has(cpu) === false) continue;
           // The thread may have ended, and an offline CPU may have no counters yet.
           const harmless = online.has(cpu) ? ["ESRCH"] : ["ESRCH", "ENODEV", "ENOENT", "EINVAL"];
-          const event = unlessErrno(harmless, () => openPerfEvent(complete, { ...place, cpu }));
+          const event = unlessErrno(harmless, () =>
+            openPerfEvent({ ...complete, ...byCpu?.get(cpu) }, { ...place, cpu }),
+          );
           if (event) handles.push({ cpu, thread: place.cgroup ? -1 : place.pid, fd: this.cleanup.own(event).fd });
         }
       }

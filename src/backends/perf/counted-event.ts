@@ -2,14 +2,15 @@ import { USER_MODE } from "../../abi/perf-event.ts";
 import type { Caveat } from "../../counting/caveats.ts";
 import { onlineCpus, possibleCpuCount } from "../../sys/kernel/cpus.ts";
 import { userOnlyCaveat } from "./access.ts";
-import { Attachment, multiplexedCaveat, TIMES, wasMultiplexed } from "./attach.ts";
+import { Attachment, TIMES, type EventReading } from "./attach.ts";
 import type { PerfScope } from "./scope.ts";
-import { isClock, isHardware } from "./events.ts";
+import { isClock } from "./events.ts";
+import { hardwareCaveats } from "./hardware.ts";
 import type { Routes } from "./routes.ts";
 import { isInherited } from "./setuid.ts";
 import type { CellStore } from "../../counting/cell-store.ts";
 import { placeId } from "../../counting/cells.ts";
-import type { PerfEvent } from "../../abi/perf-event-names.ts";
+import { codeOf, type PerfEvent } from "../../abi/perf-event-names.ts";
 
 /** One event counted over one scope, and the rules that its hits go to. */
 export class CountedEvent {
@@ -17,7 +18,7 @@ export class CountedEvent {
   readonly rules = new Map<string, Routes>();
   private readonly attachment: Attachment;
   private readonly collected = new Map<number, bigint>();
-  private multiplexed = false;
+  private readings: EventReading[] = [];
 
   constructor(
     readonly event: PerfEvent,
@@ -26,8 +27,7 @@ export class CountedEvent {
   ) {
     // An event on a thread can wait for an offline CPU; one on the whole CPU cannot.
     const cpus = isInherited(target) ? Array.from({ length: possibleCpuCount() }, (_, cpu) => cpu) : onlineCpus();
-    const { type, config } = event;
-    const attributes = { type, config, read_format: TIMES, flags: withKernel ? 0n : USER_MODE };
+    const attributes = { ...codeOf(event), byCpu: event.byCpu, read_format: TIMES, flags: withKernel ? 0n : USER_MODE };
     this.attachment = new Attachment(target, [attributes], cpus);
   }
 
@@ -38,9 +38,8 @@ export class CountedEvent {
 
   /** Adds the hits since the last call to `cells`. */
   collect(cells: CellStore): void {
-    const readings = this.attachment.events.flatMap((event) => event.read());
-    this.multiplexed ||= isHardware(this.event) && wasMultiplexed(readings);
-    for (const { fd, cpu, value } of readings) {
+    this.readings = this.attachment.events.flatMap((event) => event.read());
+    for (const { fd, cpu, value } of this.readings) {
       const hits = value - (this.collected.get(fd) ?? 0n);
       this.collected.set(fd, value);
       if (hits === 0n) continue;
@@ -58,7 +57,7 @@ export class CountedEvent {
     const name = `perf:${this.event.name}`;
     return [
       ...(this.withKernel || isClock(this.event) ? [] : [userOnlyCaveat([name])]),
-      ...(this.multiplexed ? [multiplexedCaveat(name)] : []),
+      ...hardwareCaveats(this.event, name, this.readings),
       ...this.attachment.caveats(),
     ];
   }

@@ -59,6 +59,8 @@ export class Decoder {
   lostInHardware = 0n;
   lostChanges = 0n;
   throttles = 0;
+  /** How many samples each counter gave, picked or not. */
+  readonly taken: number[] = [];
   private waiting: TimedChanges[] = [];
   private output = Buffer.alloc(0);
   private filled = 0;
@@ -131,9 +133,12 @@ export class Decoder {
       const type = records.readUInt32LE(at + HEADER.type);
       if (type === RecordType.SAMPLE) {
         if (wideAt(records, at + FROM.time) >= time) break;
+        const counter = this.counters.get(wideAt(records, at + FROM.id));
+        if (counter === undefined) throw new Error("a sample names an event that was not opened");
+        this.taken[counter] = (this.taken[counter] ?? 0) + 1;
         const last = at + records.readUInt16LE(at + HEADER.size) - 8;
         if (this.picker?.picks(records.readUInt32LE(at + FROM.pid), wideAt(records, last)) === false) continue;
-        this.convert(cursor);
+        this.convert(cursor, counter);
         if (!this.betweenStacks) continue;
         receiver.add(this.output.subarray(start, (start = this.filled)), [stackAt(view, at)]);
         this.betweenStacks();
@@ -148,11 +153,9 @@ export class Decoder {
     if (this.filled > start) receiver.add(this.output.subarray(start, this.filled));
   }
 
-  private convert(cursor: Cursor): void {
+  private convert(cursor: Cursor, counter: number): void {
     const { records, at, cpu } = cursor;
     const { output, filled } = this;
-    const counter = this.counters.get(wideAt(records, at + FROM.id));
-    if (counter === undefined) throw new Error("a sample names an event that was not opened");
     const inKernel = (records.readUInt16LE(at + HEADER.misc) & RecordMisc.CPUMODE_MASK) === RecordMisc.KERNEL;
     output.writeUInt32LE(records.readUInt32LE(at + FROM.pid), filled + TO.s_pid);
     output.writeUInt32LE(records.readUInt32LE(at + FROM.tid), filled + TO.s_lwpid);

@@ -1,8 +1,9 @@
 import { encodeValue, u64 } from "../../abi/layout.ts";
+import { codeOf } from "../../abi/perf-event-names.ts";
 import { AttrFlag, perfRequests, ReadFormat, SampleField, USER_MODE } from "../../abi/perf-event.ts";
 import type { Caveat } from "../../counting/caveats.ts";
 import { Cleanup, closingOnFailure } from "../../common/cleanup.ts";
-import type { ProfileEvent, ProfileRequest, SamplerInfo } from "../../counting/sampler.ts";
+import { MAX_COUNTERS, type ProfileEvent, type ProfileRequest, type SamplerInfo } from "../../counting/sampler.ts";
 import { plural } from "../../common/text.ts";
 import { onlineCpus } from "../../sys/kernel/cpus.ts";
 import { ExecLog, trackerAttributes } from "../../sys/perf/exec-log.ts";
@@ -10,10 +11,11 @@ import { monotonicClock } from "../../sys/perf/ring.ts";
 import { ioctl } from "../../sys/portable.ts";
 import { checkCounterCount } from "../sampling/source.ts";
 import type { ProcessChange, SampleDriver, SampleReceiver, SampleSource } from "../sampling/source.ts";
-import { Attachment, multiplexedCaveat, TIMES, wasMultiplexed, type Attributes, type EventReading } from "./attach.ts";
+import { Attachment, TIMES, type Attributes, type EventReading } from "./attach.ts";
 import { Backlog, type Round } from "./backlog.ts";
 import { Decoder, recordsIn } from "./decoder.ts";
-import { isHardware, reportsBuildIds, reportsLoss } from "./events.ts";
+import { reportsBuildIds, reportsLoss } from "./events.ts";
+import { hardwareCaveats } from "./hardware.ts";
 import { membersGiven } from "../../query/scope.ts";
 import { SamplePicker } from "./picker.ts";
 import { samplingPlacement, type PerfScope } from "./scope.ts";
@@ -21,6 +23,7 @@ import { describeMachine, planEvents, samplesPerSecond, type PlannedEvent } from
 import { changesIn, describeRunning } from "./processes.ts";
 import { openRings, type Rings } from "./ring.ts";
 import { isInherited, setuidCaveats, SetuidWatch } from "./setuid.ts";
+import { shortfallCaveats } from "./shortfall.ts";
 import { copySize, stackAttributes } from "./stacks.ts";
 
 /** NetBSD's driver hands its buffers over about as often. */
@@ -32,8 +35,8 @@ function eventAttributes({ event, user, kernel, period }: PlannedEvent, optional
   const { IDENTIFIER, IP, TID, TIME } = SampleField;
   const modes = (user ? 0n : AttrFlag.exclude_user) | (kernel ? 0n : USER_MODE | AttrFlag.exclude_callchain_kernel);
   return {
-    type: event.type,
-    config: event.config,
+    ...codeOf(event),
+    byCpu: event.byCpu,
     sample_period: period ?? 0n,
     sample_type: IDENTIFIER | IP | TID | TIME | optionalFields,
     clockid: monotonicClock.clockid,
@@ -85,7 +88,8 @@ class PerfSampleSource implements SampleSource {
     this.picker = membersGiven(rest).length > 0 ? new SamplePicker(rest) : undefined;
     const byCgroup = this.picker?.needsCgroups ?? false;
     const sampling = output.kind !== "none";
-    checkCounterCount(request, this.info);
+    // Events beyond the processor's counters take turns on them.
+    checkCounterCount(request, { ...this.info, counters: MAX_COUNTERS });
     this.plan = planEvents(events, this.info, sampling);
     this.events = this.plan.events.map(({ event, ...described }) => described);
     this.decoder = new Decoder(this.counterIds, stacks ? () => this.relieveRings() : undefined, this.picker);
@@ -147,6 +151,8 @@ class PerfSampleSource implements SampleSource {
     const { decoder, events, picker } = this;
     const readings = this.attachment.events.map((event) => event.read());
     const [tracker = []] = readings.splice(events.length);
+    // Samples that the totals call for may still wait in the rings.
+    if (this.shortfalls(readings).length > 0) this.catchUp();
     const lost = this.exactLoss ? lostIn(readings.flat()) : decoder.lostInRings;
     const statistics = {
       sample: BigInt(decoder.sample),
@@ -157,11 +163,12 @@ class PerfSampleSource implements SampleSource {
       dropbuf_sample: 0n,
     };
     const counts = (picker ? [] : this.cpus).map((cpu) => ({ cpu, values: readings.map((all) => totalOn(cpu, all)) }));
-    const shared = this.plan.events.filter(({ event }, i) => isHardware(event) && wasMultiplexed(readings[i] ?? []));
+    const isLossKnown = statistics.overflow > 0n || decoder.throttles > 0;
     const lostChanges = this.exactLoss ? lostIn(tracker) : decoder.lostChanges;
     const caveats = [
       ...this.plan.caveats,
-      ...shared.map(({ name }) => multiplexedCaveat(name)),
+      ...this.plan.events.flatMap(({ event, name }, i) => hardwareCaveats(event, name, readings[i] ?? [])),
+      ...(isLossKnown ? [] : this.shortfalls(readings)),
       ...this.attachment.caveats(),
       ...(this.setuidWatch?.caveats() ?? setuidCaveats(this.execLog)),
       ...this.lossCaveats(lostChanges),
@@ -217,6 +224,13 @@ class PerfSampleSource implements SampleSource {
     for (const counter of this.events.keys()) {
       if ((mask >>> counter) & 1) this.attachment.events[counter]?.setEnabled(enabled);
     }
+  }
+
+  private shortfalls(readings: EventReading[][]): Caveat[] {
+    return this.plan.events.flatMap((event, counter) => {
+      const totals = (readings[counter] ?? []).map(({ value }) => value);
+      return shortfallCaveats(event, totals, this.decoder.taken[counter] ?? 0, this.place.kind === "system");
+    });
   }
 
   private lossCaveats(lostChanges: bigint): Caveat[] {

@@ -1,22 +1,24 @@
 import { AttrFlag, dummyEvent, ReadFormat, USER_MODE } from "../../abi/perf-event.ts";
-import { knownEvents, type PerfEvent, PerfType } from "../../abi/perf-event-names.ts";
+import { codeOf, knownEvents, type PerfEvent, PerfType } from "../../abi/perf-event-names.ts";
 import { errnoOf, unlessErrno } from "../../common/errors.ts";
+import { PmuEvents } from "../../counting/pmu-events.ts";
 import { onlineCpus } from "../../sys/kernel/cpus.ts";
 import { openPerfEvent } from "../../sys/perf/event.ts";
 
-export const isHardware = (event: PerfEvent): boolean => event.type === PerfType.HARDWARE;
+export const isHardware = (event: PerfEvent): boolean => event.type !== PerfType.SOFTWARE;
 
 /** Its unit is the nanosecond. Its total includes kernel time even where its samples do not. */
-export const isClock = (event: PerfEvent): boolean => event.name.endsWith("-clock");
+export const isClock = (event: PerfEvent): boolean => !isHardware(event) && event.name.endsWith("-clock");
 
 /** It happens in the scheduler, so narrowed to user mode it would always count 0. */
-export const isKernelOnly = (event: PerfEvent): boolean => /-(switches|migrations)$/.test(event.name);
+export const isKernelOnly = (event: PerfEvent): boolean =>
+  !isHardware(event) && /-(switches|migrations)$/.test(event.name);
 
 /** Opens `event` on this thread and closes it again. Returns the errno, if that failed. */
-export function tryEvent({ type, config }: PerfEvent, { kernel = false, period = 0n } = {}): string | undefined {
+export function tryEvent(event: PerfEvent, { kernel = false, period = 0n } = {}): string | undefined {
   const flags = AttrFlag.disabled | (kernel ? 0n : USER_MODE);
   try {
-    openPerfEvent({ type, config, flags, sample_period: period }, { pid: 0, cpu: -1 }).close();
+    openPerfEvent({ ...codeOf(event), flags, sample_period: period }, { pid: 0, cpu: -1 }).close();
     return undefined;
   } catch (error) {
     const errno = errnoOf(error);
@@ -34,6 +36,12 @@ export function isAvailable(event: PerfEvent): boolean {
 }
 
 export const availableEvents = (): PerfEvent[] => knownEvents().filter(isAvailable);
+
+/** Those that the processor's PMUs name, under the names that `pick` gives. */
+export function availablePmuEvents(pick = (pmus: PmuEvents): string[] => pmus.names()): PerfEvent[] {
+  const pmus = new PmuEvents();
+  return pmus.complete(pick(pmus)).filter(isAvailable);
+}
 
 /** Whether an event that counts nothing opens with these attributes. `refusals` are the errnos that mean no. */
 function opens({ flags = 0n, read_format = 0 }, refusals = ["EINVAL"], target = { pid: 0, cpu: -1 }): boolean {

@@ -21,7 +21,7 @@ export function createBackend(context: BackendContext): Backend {
   return {
     diagnose: async () => (await import("./diagnose.ts")).diagnose(),
     ensureAvailable: async () => ensureUsable(),
-    list: async (probe) => matchingEvents(probe).map(eventInfo),
+    list: async (probe) => matchingEvents(probe, { forList: true }).map(eventInfo),
     open,
     join: async (request) => (await import("./companion.ts")).companionFor(request),
     observe: async (request) =>

@@ -8,8 +8,18 @@ import { MAX_COUNTERS, type EventSpec, type ProfileEvent, type SamplerInfo } fro
 import { onlineCpus } from "../../sys/kernel/cpus.ts";
 import { unknownEvent } from "../sampling/source.ts";
 import { ensureUsable, kernelDenied, mayWatchKernel, missingEvent, userOnlyCaveat } from "./access.ts";
-import { availableEvents, isClock, isHardware, isKernelOnly, tryEvent } from "./events.ts";
-import { findEvent, type PerfEvent } from "../../abi/perf-event-names.ts";
+import {
+  availableEvents,
+  availablePmuEvents,
+  isAvailable,
+  isClock,
+  isHardware,
+  isKernelOnly,
+  tryEvent,
+} from "./events.ts";
+import { countersFor } from "./hardware.ts";
+import { eventNamed } from "../../counting/pmu-events.ts";
+import type { PerfEvent } from "../../abi/perf-event-names.ts";
 
 /** NetBSD's period for a processor whose frequency is not known. */
 const FALLBACK_PERIOD = 400_000n;
@@ -30,13 +40,14 @@ export function describeMachine(): SamplerInfo {
     version: null,
     ident: hardware ? (cpus()[0]?.model ?? "hardware") : "software",
     hardware,
-    counters: MAX_COUNTERS,
+    counters: (cycles && countersFor(cycles)) || MAX_COUNTERS,
     cpus: onlineCpus().length,
     recordSize: sampleLp64.size,
     defaultEvent: hardware ? "cycles" : "cpu-clock",
     tables: [
       { title: "hardware events", events: names(true) },
       { title: "software events", events: names(false) },
+      { title: "PMU events", events: availablePmuEvents().map(({ name }) => name) },
     ].filter((table) => table.events.length > 0),
   };
 }
@@ -76,9 +87,9 @@ export function samplesPerSecond(events: readonly PlannedEvent[]): number {
 
 function resolveName(name: string, { tables }: SamplerInfo): PerfEvent {
   const known = tables.flatMap(({ events }) => events);
-  const event = findEvent(name);
+  const event = eventNamed(name);
   if (!event) throw unknownEvent(name, known);
-  if (!known.includes(event.name)) throw missingEvent(event);
+  if (!isAvailable(event)) throw missingEvent(event);
   return event;
 }
 

@@ -7,10 +7,11 @@ import { evaluateInteger } from "../../query/expression/evaluate.ts";
 import { globMatcher, hasWildcard } from "../../query/glob.ts";
 import { noSuchProbe, type Probe } from "../../query/probe.ts";
 import { missingEvent } from "./access.ts";
-import { availableEvents, isAvailable } from "./events.ts";
+import { availableEvents, availablePmuEvents, isAvailable } from "./events.ts";
 import { type Route, routesOfTotals, needsHit, hitOnCpu } from "../../counting/routes.ts";
 import type { Query } from "../../query/query.ts";
-import { findEvent, knownEvents, type PerfEvent } from "../../abi/perf-event-names.ts";
+import { eventNamed } from "../../counting/pmu-events.ts";
+import { knownEvents, type PerfEvent } from "../../abi/perf-event-names.ts";
 
 /** One for each possible CPU; undefined where the filter rejects the hits. */
 export type Routes = (Route | undefined)[];
@@ -23,12 +24,20 @@ export const eventInfo = ({ name }: PerfEvent): EventInfo => ({
   args: [],
 });
 
-export function matchingEvents(probe: Probe): PerfEvent[] {
+/** Unless it is `forList`, a glob that matches generic events leaves out the PMUs' own, which far outnumber the counters. */
+export function matchingEvents(probe: Probe, { forList = false } = {}): PerfEvent[] {
   if (probe.kind !== "perf") return [];
-  const exact = findEvent(probe.name);
-  if (exact) return isAvailable(exact) ? [exact] : [];
+  if (!hasWildcard(probe.name)) {
+    const exact = eventNamed(probe.name);
+    return exact && isAvailable(exact) ? [exact] : [];
+  }
   const matches = globMatcher(probe.name);
-  return knownEvents().filter((event) => matches(event.name) && isAvailable(event));
+  const generic = knownEvents().filter((event) => matches(event.name) && isAvailable(event));
+  if (generic.length > 0 && !forList) return generic;
+  const own = availablePmuEvents((pmus) =>
+    (probe.name.includes("/") ? pmus.fullNames() : pmus.names()).filter(matches),
+  );
+  return [...generic, ...own];
 }
 
 /** Each event once. Those in `named` were asked for by name, and not through a glob. */
@@ -38,8 +47,8 @@ export function eventsOf(probes: Probe[]): { events: PerfEvent[]; named: Set<str
   for (const probe of probes) {
     const matched = matchingEvents(probe);
     if (matched.length === 0) {
-      const known = findEvent(probe.name);
-      const names = availableEvents().map(({ name }) => name);
+      const known = hasWildcard(probe.name) ? undefined : eventNamed(probe.name);
+      const names = [...availableEvents(), ...availablePmuEvents()].map(({ name }) => name);
       throw known ? missingEvent(known) : noSuchProbe(probe, names);
     }
     for (const event of matched) {

@@ -1,12 +1,15 @@
 import { readFileSync } from "node:fs";
 
-function cpuList(which: "possible" | "online"): number[] {
-  const ranges = readFileSync(`/sys/devices/system/cpu/${which}`, "latin1").trim().split(",");
-  return ranges.flatMap((range) => {
+/** Expands a list such as `0-3,8`. */
+export function parseRanges(text: string): number[] {
+  return (text.match(/[\d-]+/g) ?? []).flatMap((range) => {
     const [first = 0, last = first] = range.split("-").map(Number);
     return Array.from({ length: last - first + 1 }, (_, i) => first + i);
   });
 }
+
+const cpuList = (which: "possible" | "online"): number[] =>
+  parseRanges(readFileSync(`/sys/devices/system/cpu/${which}`, "latin1"));
 
 let possible: number | undefined;
 

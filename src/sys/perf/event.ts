@@ -12,10 +12,12 @@ export interface PerfTarget {
   /** -1 for all. */
   cpu: number;
   cgroup?: boolean;
+  /** The descriptor of the group to join. */
+  leader?: number;
 }
 
 export function openPerfEvent(attributes: InputOf<typeof perfEventAttr>, target: PerfTarget): Descriptor {
   const attr = perfEventAttr.encode({ ...attributes, size: perfEventAttr.size });
   const flags = PERF_FLAG_FD_CLOEXEC | (target.cgroup ? PERF_FLAG_PID_CGROUP : 0);
-  return new Descriptor(syscall("perf_event_open", attr, target.pid, target.cpu, -1, flags));
+  return new Descriptor(syscall("perf_event_open", attr, target.pid, target.cpu, target.leader ?? -1, flags));
 }

@@ -24,7 +24,7 @@ export type TotalsJson = { totals: TotalJson[]; rows: ({ cpu: number } & TotalJs
 export type EventCountsJson = HeadingJson & TotalsJson;
 
 /** The caveats that concern samples only, and so do not go with the counters' totals. */
-const sampleCaveats: readonly CaveatCode[] = ["records_lost", "symbols_unknown", "software_clock"];
+const sampleCaveats: readonly CaveatCode[] = ["records_lost", "undersampled", "symbols_unknown", "software_clock"];
 
 const NO_TOTALS = "the events have no totals, since this target's samples are picked from those of more processes";
 

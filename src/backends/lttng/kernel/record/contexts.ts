@@ -51,7 +51,7 @@ function describe(context: RecordContext): Buffer {
   if (context.kind !== "perf") return contextStruct.encode({ ctx: contextTypes[context.kind] });
   const { type, config, name } = context;
   // The field has the name that lttng-tools gives it, which viewers know.
-  const perf_counter = { type, config, name: `perf_cpu_${name.replaceAll("-", "_")}` };
+  const perf_counter = { type, config, name: `perf_cpu_${name.replace(/\/$/, "").replace(/\W/g, "_")}` };
   return contextStruct.encode({ ctx: ContextType.CONTEXT_PERF_COUNTER, u: { perf_counter } });
 }
 
