@@ -41,6 +41,10 @@ test.each([
   expect(await candidates(line)).toEqual(expected);
 });
 
+kernelTest("the profiler's events are offered", async () => {
+  expect(await candidates("tprof monitor -e page-f")).toEqual(["page-faults"]);
+});
+
 const shells = {
   bash: ["bash --norc", "source <(hitctl completion bash)"],
   zsh: ["zsh -f", "autoload compinit; compinit -u -D; source <(hitctl completion zsh)"],

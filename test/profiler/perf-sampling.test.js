@@ -22,6 +22,13 @@ describe.concurrent.each(isRoot ? ["root", "an ordinary user"] : ["an ordinary u
   const userTest = (name, body) => perfTest(name, { unprivileged }, body);
   const narrowed = unprivileged && paranoid() === 2;
 
+  userTest("processes that each end before their first sample make a profile inexact", async (box) => {
+    const script = "for i in $(seq 500); do /bin/true; done";
+    const report = await box.json(["tprof", "monitor", "-e", "page-faults:u,=400", "--", "sh", "-c", script]);
+    expect([report.exact, codesOf(report)]).toEqual([false, ["undersampled"]]);
+    expect(codesOf(await analyze(box, "tprof.out"))).toContain("undersampled");
+  });
+
   userTest("monitor finds 3 parts in one function and 1 in the other, with their caller", async (box) => {
     copyFileSync(profiled(), box.path("app"));
     const report = await box.json(["tprof", "monitor", "-g", "--", "./app", "spin", 250]);

@@ -35,6 +35,11 @@ async function probeNames(current: string): Promise<string[]> {
   return kind.startsWith("syscall") ? [...groupNames.map((group) => `${kind}:${group}`), ...events] : events;
 }
 
+async function profilerEvents(): Promise<string[]> {
+  const { profilerInfo } = await import("../../features/profiler/profiler.ts");
+  return (await profilerInfo("auto")).info.tables.flatMap(({ events }) => events);
+}
+
 async function objectNames(noun: "counter" | "notifier"): Promise<string[]> {
   const { counterRecords, notifierRecords } = await import("../../objects/state/records.ts");
   return (noun === "counter" ? counterRecords : notifierRecords).names();
@@ -47,6 +52,7 @@ async function valuesFor(placeholder: string, command: Command, current: string)
   if (placeholder === "probe" || (placeholder === "glob" && path === "hitctl list"))
     return plain(await probeNames(current));
   if (placeholder === "glob" && current.startsWith("@")) return plain(groupNames);
+  if (placeholder === "event") return plain(await profilerEvents());
   if (placeholder === "counter") return plain(await objectNames("counter"));
   if (!/^names?$/.test(placeholder) || makingCommands.includes(path)) return plain([]);
   return plain(await objectNames(path.startsWith("hitctl notifier ") ? "notifier" : "counter"));
