@@ -1,4 +1,5 @@
 /** How things stood when hitctl was started, from the notes that bin/hitctl leaves in HITCTL_LAUNCH_* variables. */
+import { existsSync } from "node:fs";
 import { readProc, statusField } from "../sys/proc.ts";
 import { O_NONBLOCK } from "../abi/linux.ts";
 
@@ -6,7 +7,7 @@ export interface Inheritance {
   /** `NAME=value` entries, in their order. */
   environment: Buffer[];
   descriptors: number[];
-  /** False where /proc is missing: the launcher then sees only descriptors 0 to 9. */
+  /** False without Linux's /proc: the launcher then sees only descriptors 0 to 9. */
   descriptorsComplete: boolean;
   /** Which of descriptors 1 and 2 were in blocking mode. One that the launcher left no note on counts as blocking. */
   blocking: number[];
@@ -22,6 +23,10 @@ const KEPT = "KEPT_";
 
 const bytesOf = (latin1: string): Buffer => Buffer.from(latin1, "latin1");
 const nulTerminated = (latin1: string): string[] => latin1.split("\0").slice(0, -1);
+
+/** NetBSD's procfs has these files too, but they show the process as it is now. bin/hitctl tells the two apart likewise. */
+const asStarted = (file: "environ" | "cmdline"): string | undefined =>
+  existsSync("/proc/self/fdinfo") ? readProc(`self/${file}`) : undefined;
 
 /** Takes the notes out of this process's environment, so that no other child sees them. */
 function takeNotes(): Map<string, string> {
@@ -49,7 +54,7 @@ function readDump(notes: Map<string, string>): { environment: Buffer[] | undefin
 
 /** Without a whole dump: what the shell passed on to Node, with the variables that it set aside. */
 function passedEnvironment(notes: Map<string, string>): Buffer[] {
-  const raw = readProc("self/environ");
+  const raw = asStarted("environ");
   if (raw === undefined) {
     const kept = [...notes].flatMap(([name, value]) =>
       name.startsWith(KEPT) ? [[name.slice(KEPT.length), value]] : [],
@@ -89,7 +94,7 @@ export const inheritance = (): Inheritance => (known ??= readInheritance());
 /** The last `count` words of hitctl's command line. Node has replaced any bytes in them that are not UTF-8. */
 export function lastArguments(count: number): Buffer[] {
   const words = process.argv.slice(process.argv.length - count);
-  const raw = words.some((word) => word.includes("\ufffd")) ? readProc("self/cmdline") : undefined;
+  const raw = words.some((word) => word.includes("\ufffd")) ? asStarted("cmdline") : undefined;
   return raw === undefined ? words.map((word) => Buffer.from(word)) : nulTerminated(raw).slice(-count).map(bytesOf);
 }
 

@@ -1,9 +1,9 @@
 /** bin/hitctl: finding Node, saying why hitctl cannot start, and knowing which commands start a workload. */
 import { chmodSync, cpSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { expect } from "vitest";
-import { checkout, cliTest, hitctlPath, nodePath } from "../support/index.js";
-import { lastJson } from "./starters.js";
+import { checkout, cliTest, hitctlPath, kernelTest, nodePath } from "../support/index.js";
+import { driverWithoutKoffi, lastJson } from "./starters.js";
 
 /** A directory with a link to hitctl, and a `node` that is this script. */
 function besideNode(box, directory, script) {
@@ -70,3 +70,22 @@ cliTest("under any low limit on open files, hitctl works or says to raise it", a
   expect(await under(36, `--version ${inherited}`)).toMatchObject({ status: 125 });
   expect(await under(64, "run -- true")).toMatchObject({ status: 0 });
 });
+
+// A stand-in for NetBSD's procfs: a descriptor is the file itself and not a link, there is no fdinfo, status has another
+// form, and environ is not the environment that the process was started with.
+kernelTest(
+  "under a stand-in for NetBSD's procfs, the command keeps its streams and variables",
+  { programs: ["unshare"] },
+  async (box) => {
+    const script = `mount -t tmpfs none /proc && mkdir -p /proc/self/fd && (cd /proc/self && touch fd/0 fd/1 fd/2 fd/7 &&
+      echo 'sh 1 0 1 1 -1,-1 noflags' >status && printf 'STALE=1\\0' >environ) &&
+    NODE_OPTIONS=kept exec "$0" -- sh -c 'cat; echo "$NODE_OPTIONS$STALE" >&2; echo more >&7' 7>&1`;
+    // Some builds of Node find their libraries beside the program, whose place the loader otherwise reads from /proc.
+    const options = { input: "piped\n", env: { LD_ORIGIN_PATH: dirname(nodePath) } };
+    expect(await box.spawn("unshare", ["-m", "sh", "-c", script, driverWithoutKoffi], options).done).toMatchObject({
+      status: 0,
+      stdout: "piped\nmore\n",
+      stderr: expect.stringMatching(/^kept\n/),
+    });
+  },
+);
