@@ -37,7 +37,7 @@ function trainOne(draft) {
     const text = read(part);
     const cachePath = cachePathOf(text, process.argv[2]) + draft;
     const script = compile(text, cachePath);
-    process.on("exit", () => writeFileSync(cachePath, script.createCachedData(), { flush: true }));
+    process.on("exit", () => writeFileSync(cachePath, script.createCachedData(), { flush: true, mode: 0o644 }));
     return script.runInThisContext();
   });
 }
@@ -46,7 +46,9 @@ function trainAll() {
   const draft = `.${process.pid}`;
   const state = mkdtempSync(join(tmpdir(), "hitctl-training-"));
   // V8 rejects a cache that was made under other flags, so NODE_OPTIONS is left out, as bin/hitctl leaves it out.
-  const options = { env: { PATH: process.env.PATH, HITCTL_STATE_DIR: state }, stdio: "ignore" };
+  const env = { PATH: process.env.PATH, HITCTL_STATE_DIR: state };
+  // An installation must not hang on a machine where tracing does.
+  const options = { env, stdio: "ignore", timeout: 60_000, killSignal: "SIGKILL" };
   try {
     for (const command of trainingCommands) {
       spawnSync(process.execPath, [fileURLToPath(import.meta.url), draft, ...command.split(" ")], options);

@@ -1,5 +1,6 @@
 /** Loads the Node-API addon of native/portable.c. */
 import { createRequire } from "node:module";
+import { join } from "node:path";
 import { HitctlError } from "../common/errors.ts";
 import { SystemError } from "./system-error.ts";
 
@@ -21,7 +22,7 @@ function load(): Addon {
     throw new HitctlError("BACKEND_UNAVAILABLE", "hitctl's native addon does not load", {
       hint: process.env.HITCTL_ADDON
         ? "unset HITCTL_ADDON, or give it the absolute path of a file that native/build.mjs built"
-        : "install a C compiler (the comp set), then run: npm rebuild hitctl",
+        : `install a C compiler (the comp set), then run: node ${join(import.meta.url, "../../native/build.mjs")}`,
       cause,
     });
   }
