@@ -1,7 +1,7 @@
 /** C++ and Rust names, by the Firefox profiler's demangler. It is WebAssembly, so it runs on any OS and cannot crash us. */
 import { readFileSync } from "node:fs";
-import { createRequire } from "node:module";
 import { createContext, Script } from "node:vm";
+import { ownPath } from "../sys/own-files.ts";
 
 /** Each back-reference can double a name, so one with many gets a time limit, which costs more than most names do. */
 const BACK_REFERENCE = /[STB][0-9A-Za-z]{0,3}_/g;
@@ -30,7 +30,7 @@ let failures = 0;
 
 /** The package's own loader needs a bundler that imports WebAssembly. */
 function load(): Demangler {
-  const code = readFileSync(createRequire(import.meta.url).resolve("gecko-profiler-demangle/index_bg.wasm"));
+  const code = readFileSync(ownPath("demangler"));
   const imports = { "./index_bg.js": { __wbindgen_init_externref_table: () => undefined } };
   return new WebAssembly.Instance(new WebAssembly.Module(code), imports).exports;
 }

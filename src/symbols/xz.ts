@@ -1,7 +1,7 @@
 /** xz, by XZ Embedded. It is WebAssembly, so it runs on any OS and cannot crash us. */
 import { readFileSync } from "node:fs";
-import { createRequire } from "node:module";
 import { struct, u32 } from "../abi/layout.ts";
+import { ownPath } from "../sys/own-files.ts";
 
 interface Decoder {
   memory: { buffer: ArrayBuffer };
@@ -27,7 +27,7 @@ let compiled: object | undefined;
 
 /** The package's own interface is asynchronous, and symbols are read synchronously. Its script holds the code. */
 function compile(): object {
-  const script = readFileSync(createRequire(import.meta.url).resolve("xz-decompress"), "latin1");
+  const script = readFileSync(ownPath("xz"), "latin1");
   const [, base64 = ""] = /"data:application\/wasm;base64,([^"]+)"/.exec(script) ?? [];
   return new WebAssembly.Module(Buffer.from(base64, "base64"));
 }

@@ -1,9 +1,8 @@
 /** The one place that loads koffi. It is loaded on the first call, so importing this is safe on any OS. */
-import { existsSync } from "node:fs";
 import { createRequire } from "node:module";
-import { dirname, join } from "node:path";
 import type * as Koffi from "koffi";
 import { HitctlError } from "../common/errors.ts";
+import { addonPath } from "./own-files.ts";
 import { SystemError } from "./system-error.ts";
 
 /** A machine word. A buffer stands for its address. */
@@ -13,23 +12,15 @@ type NativeFunction = (...words: (number | bigint)[]) => number | bigint;
 
 let loaded: { koffi: typeof Koffi; libc: Koffi.LibraryHandle } | undefined;
 
-/**
- * koffi's JavaScript only picks one of its prebuilt addons, and takes longer than the addon takes to load. So the usual
- * one is tried first, where npm puts it; any other layout or C library goes through koffi.
- */
+/** koffi's JavaScript only picks one of its prebuilt addons, and takes longer than the addon takes to load. */
 function loadKoffi(): typeof Koffi {
-  const { platform, arch } = process;
-  const addon = `@koromix/koffi-${platform}-${arch}/${platform}_${arch}/koffi.node`;
-  const bundleDirectory = dirname(import.meta.url);
-  const path = [`../node_modules/${addon}`, `../../${addon}`]
-    .map((place) => join(bundleDirectory, place))
-    .find(existsSync);
+  const path = addonPath();
   try {
     const module = { exports: {} as typeof Koffi };
     if (path !== undefined) process.dlopen(module, path);
     if (module.exports.version?.startsWith("3.")) return module.exports;
   } catch {
-    // The usual addon needs glibc, so with another C library it does not load.
+    // koffi may have compiled an addon of its own for this system.
   }
   return createRequire(import.meta.url)("koffi") as typeof Koffi;
 }

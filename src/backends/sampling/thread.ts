@@ -1,7 +1,7 @@
-import { dirname, join } from "node:path";
 import { Worker } from "node:worker_threads";
 import { HitctlError, type ErrorCode } from "../../common/errors.ts";
 import type { ProfileRequest, SamplingBackend } from "../../counting/sampler.ts";
+import { ownPath, SCRIPT_BY_DESCRIPTOR } from "../../sys/own-files.ts";
 import type { Session } from "./session.ts";
 
 type Methods = { [Name in keyof Session]: Session[Name] } & {
@@ -29,10 +29,10 @@ export class SessionThread {
   private crash: Error | undefined;
 
   constructor() {
-    // The build makes import.meta.url the path of the bundle. With streams of its own the thread leaves
-    // process.stdout alone, which a workload may share; and it closes descriptors that Node did not open.
-    const script = join(dirname(import.meta.url), "sampler.worker.cjs");
-    this.worker = new Worker(script, { stdout: true, stderr: true, trackUnmanagedFds: false });
+    // With streams of its own the thread leaves process.stdout alone, which a workload may share; and it closes
+    // descriptors that Node did not open.
+    const options = { stdout: true, stderr: true, trackUnmanagedFds: false, execArgv: [SCRIPT_BY_DESCRIPTOR] };
+    this.worker = new Worker(ownPath("sampler"), options);
     this.worker.on("message", ({ id, result, error }: Answer) => {
       if (error) this.waiting.get(id)?.reject(new HitctlError(error.code, error.message, error));
       else this.waiting.get(id)?.resolve(result);

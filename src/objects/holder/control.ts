@@ -2,6 +2,7 @@ import { closeSync, writeSync } from "node:fs";
 import { greetHolder, type GreetedHolder } from "./client.ts";
 import { isCompatible, type Greeting, type HolderStatus } from "./protocol.ts";
 import { HitctlError, unlessErrno } from "../../common/errors.ts";
+import { keepOwnFiles } from "../../sys/own-files.ts";
 import { existingStateSubdirectory, stateSubdirectory } from "../state/directory.ts";
 
 /** A holder of another protocol tells no more than its greeting. */
@@ -33,6 +34,7 @@ export async function stopHolder(): Promise<KnownStatus> {
 /** Becomes the holder. Its starter names the descriptors that leaked through, and waits for a line on stdout. */
 export async function serveAsHolder(inherited: readonly number[]): Promise<void> {
   for (const fd of inherited) unlessErrno(["EBADF"], () => closeSync(fd));
+  keepOwnFiles();
   const { HolderServer } = await import("./server.ts");
   const tellStarter = (): void => void unlessErrno(["EPIPE"], () => writeSync(1, "listening\n"));
   await new HolderServer(stateSubdirectory("holder")).run(tellStarter);

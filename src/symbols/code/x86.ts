@@ -1,12 +1,16 @@
 /** The x86 disassembler. It takes tens of milliseconds to load, so callers first look at the bytes where they can. */
-import { createRequire } from "node:module";
+import { readFileSync } from "node:fs";
 import type * as Iced from "iced-x86";
+import { evaluateOwn, ownPath } from "../../sys/own-files.ts";
 
 export type Instruction = Iced.Instruction;
 
 let library: typeof Iced | undefined;
 
-export const iced = (): typeof Iced => (library ??= createRequire(import.meta.url)("iced-x86") as typeof Iced);
+/** The package's script reads one file, its WebAssembly. */
+const fs = { readFileSync: () => readFileSync(ownPath("disassemblerCode")) };
+
+export const iced = (): typeof Iced => (library ??= evaluateOwn("disassembler", { fs }) as typeof Iced);
 
 /** Decodes `code`, which is loaded at `address`. Each instruction is valid only until the next is asked for. */
 export function* instructionsOf(code: Buffer, address: number, bits: 32 | 64): Generator<Instruction> {

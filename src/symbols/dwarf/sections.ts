@@ -2,6 +2,7 @@ import { createRequire } from "node:module";
 import type * as Zlib from "node:zlib";
 import type * as Zstd from "fzstd";
 import { ELFCOMPRESS_ZLIB, ELFCOMPRESS_ZSTD, SHF_COMPRESSED } from "../../abi/elf.ts";
+import { evaluateOwn } from "../../sys/own-files.ts";
 import { MAX_TABLE_BYTES, type ElfFile, type ElfSection } from "../elf.ts";
 
 /** In GNU's older way, a section called .zdebug_* starts with "ZLIB" and a big-endian size. */
@@ -17,18 +18,18 @@ export const debugSection = (elf: ElfFile, name: string): ElfSection | undefined
 type Compression = { type: number; size: number };
 type Decompressor = (stream: Buffer, size: number) => Buffer;
 
-const load = (name: string): unknown => createRequire(import.meta.url)(name);
+let zstd: typeof Zstd | undefined;
 
 const decompressors: Partial<Record<number, Decompressor>> = {
   [ELFCOMPRESS_ZLIB]: (stream, size) =>
     // With room to spare, the result is one chunk and is not copied.
-    (load("node:zlib") as typeof Zlib).inflateSync(stream, {
+    (createRequire(import.meta.url)("node:zlib") as typeof Zlib).inflateSync(stream, {
       chunkSize: Math.min(size, MAX_RATIO * stream.length) + 64,
       maxOutputLength: size + 1,
     }),
   [ELFCOMPRESS_ZSTD](stream, size) {
     const data = Buffer.alloc(size);
-    (load("fzstd") as typeof Zstd).decompress(stream, data);
+    (zstd ??= evaluateOwn("zstd") as typeof Zstd).decompress(stream, data);
     return data;
   },
 };

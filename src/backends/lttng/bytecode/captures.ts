@@ -1,11 +1,11 @@
 /** The tracers capture plain fields and contexts as MessagePack; expressions over them are worked out here. */
-import { createRequire } from "node:module";
 import type * as MessagePack from "@msgpack/msgpack";
 import { untilNul } from "../../../abi/layout.ts";
 import { assembleCapture, type Bytecode } from "../../../abi/lttng/bytecode.ts";
 import { integerType, type EventField, type FieldType } from "../../../query/event.ts";
 import { evaluateValue, type Hit } from "../../../query/expression/evaluate.ts";
 import { subterms, type Term } from "../../../query/expression/typed.ts";
+import { evaluateOwn } from "../../../sys/own-files.ts";
 import type { Value } from "../../../query/value.ts";
 import { sourceOf, type Source, type FieldResolver } from "./field-resolver.ts";
 
@@ -16,7 +16,7 @@ let decoder: MessagePack.Decoder | undefined;
 
 /** Loaded at the first record, since a command that only counts has no use for it. */
 function newDecoder(): MessagePack.Decoder {
-  const { Decoder } = createRequire(import.meta.url)("@msgpack/msgpack") as typeof MessagePack;
+  const { Decoder } = evaluateOwn("messagePack") as typeof MessagePack;
   return new Decoder({ rawStrings: true, useBigInt64: true });
 }
 
