@@ -1,7 +1,7 @@
 import { mkdirSync, readFileSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
-import { depends, nodeVersion } from "./architectures.mjs";
+import { depends } from "./architectures.mjs";
 import { manifest, output, put } from "./checkout.mjs";
 
 const { DEBFULLNAME = "The hitctl contributors", DEBEMAIL = "root@localhost", SOURCE_DATE_EPOCH } = process.env;
@@ -10,7 +10,7 @@ const maintainer = `${DEBFULLNAME} <${DEBEMAIL}>`;
 /** In Debian's order, only a tilde puts 1.0.0-rc.1 before 1.0.0. */
 const version = manifest.version.replaceAll("-", "~");
 
-const control = (architecture, kibibytes) => `Package: hitctl
+const control = (architecture, nodeVersion, kibibytes) => `Package: hitctl
 Version: ${version}
 Architecture: ${architecture}
 Maintainer: ${maintainer}
@@ -35,7 +35,7 @@ function changelog() {
 const debianFile = (name) => readFileSync(new URL(`debian/${name}`, import.meta.url));
 
 /** Uses up `prefix`. Returns the path of the package. */
-export function buildDeb(prefix, { architecture, directory, compresses }) {
+export function buildDeb(prefix, { architecture, node, directory, compresses }) {
   const root = `${prefix}.deb`;
   const usr = join(root, "usr");
   mkdirSync(root);
@@ -45,7 +45,10 @@ export function buildDeb(prefix, { architecture, directory, compresses }) {
   put(join(usr, "share/doc/hitctl/changelog.gz"), gzipSync(changelog(), { level: 9 }));
   put(join(usr, "share/lintian/overrides/hitctl"), debianFile("lintian-overrides"));
 
-  put(join(root, "DEBIAN/control"), control(architecture, parseInt(output("du", "-sk", "--apparent-size", usr))));
+  put(
+    join(root, "DEBIAN/control"),
+    control(architecture, node.version, parseInt(output("du", "-sk", "--apparent-size", usr))),
+  );
   put(
     join(root, "DEBIAN/md5sums"),
     output("env", "-C", root, "sh", "-c", "find usr -type f -print0 | sort -z | xargs -0 md5sum"),

@@ -6,6 +6,7 @@ import { Command, Option } from "commander";
 import { architectures } from "./architectures.mjs";
 import { checkout } from "./checkout.mjs";
 import { buildDeb } from "./deb.mjs";
+import { nodeFor } from "./node.mjs";
 import { buildTarball } from "./tarball.mjs";
 import { layOut } from "./tree.mjs";
 
@@ -19,15 +20,16 @@ const program = new Command("npm run package --")
   .addOption(someOf("--arch <names...>", "the architectures", architectures))
   .addOption(someOf("--format <names...>", "the formats", builders))
   .option("--output <directory>", "where they go", join(checkout, "build/packages"))
+  .option("--node <archives...>", "releases of Node.js to carry, such as node-v24.0.0-linux-x64.tar.xz")
   .option("--no-compression", "quicker, and far larger");
-const { arch, format, output, compression } = program.parse().opts();
+const { arch, format, output, node: archives, compression } = program.parse().opts();
 
-function build(architecture) {
+function build({ architecture, node }) {
   const scratch = mkdtempSync(join(tmpdir(), "hitctl-package-"));
   try {
     const prefix = join(scratch, "prefix");
-    const options = { architecture, directory: resolve(output), compresses: compression };
-    layOut(prefix, architecture);
+    const options = { architecture, node, directory: resolve(output), compresses: compression };
+    layOut(prefix, architecture, node);
     for (const [name, builder] of Object.entries(builders))
       if (format.includes(name)) console.log(builder(prefix, options));
   } finally {
@@ -38,7 +40,7 @@ function build(architecture) {
 try {
   process.umask(0o022);
   mkdirSync(output, { recursive: true });
-  arch.forEach(build);
+  arch.map((architecture) => ({ architecture, node: nodeFor(architecture, archives) })).forEach(build);
 } catch (error) {
   const isMissing = error.code === "ENOENT" && error.syscall.startsWith("spawn");
   program.error(

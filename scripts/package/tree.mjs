@@ -1,7 +1,7 @@
 /** Lays out a prefix: the .deb has it as /usr, and the tarball works in /usr/local or wherever it is unpacked. */
 import { cpSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { basename, join } from "node:path";
-import { architectures, nodeVersion } from "./architectures.mjs";
+import { architectures } from "./architectures.mjs";
 import { checkout, locked, manifestIn, output, put } from "./checkout.mjs";
 import { unpack } from "./download.mjs";
 
@@ -55,9 +55,7 @@ function addDependencies(home) {
   output("chmod", "-R", "a-x,a+X", join(home, "node_modules"));
 }
 
-function addBinaries(home, { cpu, integrity }) {
-  unpack({ name: `node-linux-${cpu}`, version: nodeVersion, integrity }, ["bin/node", "LICENSE"], join(home, "node"));
-
+function addAddon(home, { cpu }) {
   const name = `@koromix/koffi-linux-${cpu}`;
   const [directory, addon] = [join(home, "node_modules", name), `linux_${cpu}/koffi.node`];
   unpack({ name, ...locked[`node_modules/${name}`] }, ["package.json", "index.js", addon], directory);
@@ -78,7 +76,7 @@ function licenceOf(directory) {
   return [`${name} ${version}`, texts.join("\n") || `By ${author?.name ?? author}, under the ${license} licence.\n`];
 }
 
-function addLicences(prefix, home) {
+function addLicences(prefix, home, nodeVersion) {
   const page = readFileSync(join(home, "dist/flame-graph.html"), "utf8");
   const licences = [
     licenceOf(checkout),
@@ -92,14 +90,15 @@ function addLicences(prefix, home) {
   );
 }
 
-export function layOut(prefix, architecture) {
+export function layOut(prefix, architecture, node) {
   const home = join(prefix, "lib/hitctl");
-  addBinaries(home, architectures[architecture]);
+  node.unpackInto(join(home, "node"));
+  addAddon(home, architectures[architecture]);
   addOwnFiles(prefix);
   tellLauncher(home, architectures[architecture]);
   addManual(prefix);
   addDependencies(home);
-  addLicences(prefix, home);
+  addLicences(prefix, home, node.version);
   // Whatever the umask of the checkout was.
   output("chmod", "-R", "u+w,go-w,a+rX,a-s", prefix);
 }

@@ -175,6 +175,22 @@ kernelTest(
   },
 );
 
+cliTest("--node packs a release of Node.js that the builder has", async (box) => {
+  const name = `node-v${process.versions.node}-linux-${process.arch}`;
+  cpSync(process.execPath, box.path(name, "bin/node"));
+  writeFileSync(box.path(name, "LICENSE"), "The licence of this release.\n");
+  await box.sh(`tar -cf ${name}.tar.gz -I 'gzip -1' ${name}`);
+  const flags = ["--format", "tarball", "--no-compression", "--output", "out", "--node", `${name}.tar.gz`];
+  const build = (...more) => box.spawn(process.execPath, [script, ...flags, ...more]).done;
+
+  expect(await build()).toMatchObject({ status: 1, stdout: "", stderr: expect.stringContaining("narrow --arch") });
+  expect(await build("--arch", architecture)).toMatchObject({ status: 0 });
+  const { stdout } = await box.sh(
+    "tar -xf out/* && cd hitctl-* && lib/hitctl/node/bin/node -v && grep -A2 '^=== Node' share/doc/hitctl/copyright",
+  );
+  expect(stdout).toBe(`${process.version}\n=== Node.js ${process.versions.node} ===\n\nThe licence of this release.\n`);
+});
+
 cliTest("a download with the wrong hash is refused", async (box) => {
   const archive = box.path(`hitctl/downloads/node-linux-${process.arch}-${nodeVersion}.tgz`);
   cpSync(script, archive);
