@@ -6,7 +6,10 @@ const pointer = u64;
 /** Holds pointers to a `tracepoint` for each one that the file can fire. */
 export const CALL_SITE_SECTION = "lttng_ust_tracepoints_ptrs";
 
-/** The `major` of a provider built with 2.13's headers, whose probes ignore counter events. */
+/**
+ * The `major` of a provider built with 2.13's headers, whose probes accept a counter event and then count nothing. The
+ * protocol does not tell such a provider from a newer one, so hitctl reads this from the program's file.
+ */
 export const OLDEST_PROVIDER_MAJOR = 3;
 /** The `major` of one built with 2.16's. */
 export const COUNTING_PROVIDER_MAJOR = 4;

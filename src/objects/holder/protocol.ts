@@ -33,7 +33,7 @@ export const isCompatible = ({ version }: Greeting): boolean => version.endsWith
 
 type Methods = { [Part in keyof BackendStores]-?: readonly (keyof NonNullable<BackendStores[Part]>)[] };
 
-/** All that a client may call. */
+/** All that a client may call: operations on counters, notifiers and profiles, and never a tracer's raw ioctls. */
 export const methods: Methods = {
   counters: [
     "create",

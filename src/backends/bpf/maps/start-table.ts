@@ -7,7 +7,7 @@ const MAX_STARTS = 1 << 16;
 const MAX_SPARE_STARTS = 1 << 14;
 
 export interface StartTable {
-  /** Task storage where a thread has one start at a time, and otherwise a hash map. */
+  /** Task storage, which costs a hit no hashing, where a thread has one start at a time. Otherwise a hash map. */
   main: BpfMap;
   /**
    * Beside a hash map: the latest of the starts that found it full, so that starts which never end cannot block it for

@@ -41,7 +41,11 @@ export function splitNotifications(bytes: Buffer): { records: Notification[]; re
 
 let chunk: Buffer | undefined;
 
-/** A group whose records are read: each rule has a token and an error index of its own. It starts out disabled. */
+/**
+ * A group whose records are read: each rule has a token and an error index of its own. It starts out disabled.
+ * The user's error counter cannot be the tracer's, because the tracer zeroes an index whenever a notifier is added to
+ * it. So hitctl reads the losses from these indexes, and adds them to that counter itself.
+ */
 export class NotifierRuleGroup {
   readonly stream: Handle;
   /** The start of a record that the last read split. */
