@@ -1,11 +1,11 @@
-/** The notices that a rule's or notifier's expressions deserve, whichever back end serves it. */
+/** The notices that a rule's or notifier's probes and expressions deserve, whichever back end serves it. */
 import type { BackendName } from "../counting/backend.ts";
 import type { EventInfo } from "../query/event.ts";
 import { bareContexts, errorSumNotices, hiddenFieldNotices } from "../query/expression/advice.ts";
 import type { Expression } from "../query/expression/syntax.ts";
 import { startQuery } from "../query/pairing.ts";
 import { explainFailure } from "../common/failure.ts";
-import type { Probe, ProbeKind } from "../query/probe.ts";
+import { compatOnlyNotices, type Probe, type ProbeKind } from "../query/probe.ts";
 import { localBackend } from "./backends.ts";
 import { type Query, expressionsOf } from "../query/query.ts";
 
@@ -54,6 +54,7 @@ export async function adviceOn(backend: BackendName, query: Query): Promise<stri
   // What a program's own function returns need not be an error number.
   const returnsErrors = probes.some(({ kind }) => kind !== "uretprobe" && kind !== "ust");
   return [
+    ...compatOnlyNotices(probes),
     ...(returnsErrors ? errorSumNotices(sum, filter) : []),
     ...(await hiddenFields(backend, query, expressionsOf(query))),
     ...atStart,

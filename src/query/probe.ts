@@ -153,3 +153,11 @@ export function matchedSyscalls(probe: ProbeOf<"syscall" | "syscall-exit">): Sys
   if (events.length === 0) throw noSuchProbe(probe, syscallNames());
   return events;
 }
+
+/** For each call that is named in full and that no 64-bit program can make, as `open` on arm64. */
+export const compatOnlyNotices = (probes: readonly Probe[]): string[] =>
+  probes.filter(isSyscallProbe).flatMap((probe) => {
+    const isCompatOnly = /^\w+$/.test(probe.name) && syscallEvents(probe)[0]?.abi === "compat";
+    const advice = `hitctl run -e 'syscall:*' shows which calls a command makes`;
+    return isCompatOnly ? `on ${process.arch} only 32-bit programs have ${probe.text}; ${advice}` : [];
+  });

@@ -3,7 +3,7 @@ import { describe, expect, test } from "vitest";
 import { describeType } from "../../src/query/event.ts";
 import { parseProbe } from "../../src/query/probe.ts";
 import { syscallEvents, syscallNames } from "../../src/query/syscall-events.ts";
-import { kernelTest, skipBecause } from "../support/index.js";
+import { cliTest, kernelTest, skipBecause } from "../support/index.js";
 
 const events = (text, architecture = "x64") => syscallEvents(parseProbe(text), architecture);
 const variant = (text, abi, architecture) => events(text, architecture).find((event) => event.abi === abi);
@@ -142,4 +142,12 @@ test("names match by glob, by the kernel's spelling, and as unknown", () => {
   expect(found("syscall:open", "arm64")).toEqual(["open 5"]);
   expect(syscallNames("x64")).toEqual(expect.arrayContaining(["open", "socketcall", "unknown"]));
   expect(syscallNames("arm64")).not.toContain("socketcall");
+});
+
+cliTest("a call that only 32-bit programs have gets a notice", async (box) => {
+  const said = async (...words) => (await box.ok(["run", ...words, "--", "true"])).stderr;
+  const notice = "only 32-bit programs have syscall:mmap2;";
+  expect(await said("-e", "syscall:mmap2")).toContain(notice);
+  expect(await said("-e", "syscall:mmap2", "--by", "comm")).toContain(notice);
+  expect(await said("-e", "syscall:mmap", "-e", "syscall:*32")).not.toContain("32-bit");
 });

@@ -15,7 +15,7 @@ import {
 import { checkRule, checkShape } from "../../objects/validation.ts";
 import { registry } from "../../backends/registry.ts";
 import type { KeyedShape, Rule, Reading, RowSink } from "../../counting/counter.ts";
-import { isUserProbe } from "../../query/probe.ts";
+import { compatOnlyNotices, isUserProbe } from "../../query/probe.ts";
 import { withDescendants } from "../../counting/caveats.ts";
 import type { MixedCount } from "./mixed.ts";
 
@@ -60,7 +60,8 @@ export function checkRun(request: RunRequest, choice: BackendChoice): CheckedRun
 
 /** The usual run, by `event` alone, loads nothing that gives advice. */
 export async function adviceFor(backend: BackendName, { query, shape }: CheckedRun): Promise<string[]> {
-  if ((query.filter ?? query.sum ?? query.stats ?? query.since) === undefined && shape.by.join() === "event") return [];
+  if ((query.filter ?? query.sum ?? query.stats ?? query.since) === undefined && shape.by.join() === "event")
+    return compatOnlyNotices(query.probes);
   const probes = registry[backend].learnsEventsLate ? [] : query.probes;
   return (await import("../../objects/advice.ts")).adviceOn(backend, { ...query, probes });
 }
