@@ -37,7 +37,7 @@ export function parseEventSpec(text: string): EventSpec {
     throw new HitctlError("LIMIT_EXCEEDED", `an event may have at most ${MAX_LENGTH} characters`, { hint: FORM });
   }
   // `run` and `counter` spell the same events with this prefix. A name has commas only as in `PMU/TERM,TERM/`.
-  const [, name, letters, rate] = /^(?:perf:)?(\w+\/[^/:]*\/|[^:,]+)(?::([^,]*))?(?:,(.*))?$/s.exec(text) ?? [];
+  const [, name, letters, rate] = /^(?:perf:)?(\w+\/[^/:]*\/\w*|[^:,]+)(?::([^,]*))?(?:,(.*))?$/s.exec(text) ?? [];
   if (name === undefined) throw badEvent(text, "has no name");
   const spec: EventSpec = { name };
   if (letters !== undefined) spec.modes = parseModes(letters, text);

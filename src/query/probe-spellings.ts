@@ -30,8 +30,8 @@ const tracepointSpellings = new Map([
 /** The name that results give to the perf event `name`; undefined if there is none. */
 export const perfEventNamed = (name: string): string | undefined => findEvent(name)?.name;
 
-/** A raw event or a `PMU/…/`, which no other probe looks like. */
-const isPmuEvent = (text: string): boolean => rawCodeIn(text) !== undefined || /^\w+\/[^/:]+\/$/.test(text);
+/** A raw event or a `PMU/…/`, which no other probe looks like. With perf's modes after it, it is refused as an event. */
+const isPmuEvent = (text: string): boolean => rawCodeIn(text) !== undefined || /^\w+\/[^/:]+\/[uk]*$/.test(text);
 
 /** `GROUP:NAME`. A system call's tracepoint becomes the probe that needs no root, and has its strings. */
 function fromTracepoint(target: string): string {

@@ -122,6 +122,13 @@ test("the commas among an event's terms separate nothing", () => {
   expect(parseEventSpec("0x3c/0x01,2").name).toBe("0x3c/0x01");
 });
 
+cliTest("modes in perf's place, straight after the slash, are refused with the right form", async (box) => {
+  for (const command of [["run"], ["tprof", "count"]]) {
+    const { stderr } = await box.run([...command, "-e", "cpu/event=1,umask=2/u", "--", "true"]);
+    expect(stderr).toContain("the modes :u and :k may follow");
+  }
+});
+
 test("samples that fall far short of the total are a caveat, and an ordinary shortfall is none", () => {
   const isShort = (name, totals, samples, { kernel = true, idle = false } = {}) => {
     const event = { event: findEvent(name), name, period: 100_000n, user: true, kernel };
