@@ -79,9 +79,9 @@ const WEEK_MS = 7 * 24 * 3600 * 1000;
 /** Another hitctl sees all of the file or none. Those of other builds stay for a week, as they may be in use too. */
 function writeUserCache(path, script, digest) {
   const directory = dirname(path);
-  // One at a time: a missing home is not made, and Node's recursive mkdir never returns under /proc.
+  // One at a time: a missing home or /var/cache is not made, and Node's recursive mkdir never returns under /proc.
   for (const each of [dirname(dirname(directory)), dirname(directory), directory]) {
-    attempt(() => fs.mkdirSync(each, 0o700));
+    if (each !== "/var/cache") attempt(() => fs.mkdirSync(each, 0o700));
   }
   if (!isPrivate(fs.lstatSync(directory))) return;
   for (const name of fs.readdirSync(directory).filter((name) => name.includes(".cache") && !name.startsWith(digest))) {

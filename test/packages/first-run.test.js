@@ -75,3 +75,10 @@ kernelTest(
     expect(statSync(path).uid).toBe(0);
   },
 );
+
+kernelTest("root does not make a missing /var/cache, which others need too", { programs: ["unshare"] }, async (box) => {
+  const count = install(box);
+  mkdirSync(box.path("var"));
+  expectUndisturbed(await box.spawn("unshare", ["-m", "sh", "-c", `mount --bind var /var && ${count}`]).done);
+  expect(readdirSync(box.path("var"))).toEqual([]);
+});
