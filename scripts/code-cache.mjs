@@ -51,7 +51,8 @@ function trainAll() {
   const options = { env, stdio: "ignore", timeout: 60_000, killSignal: "SIGKILL" };
   try {
     for (const command of trainingCommands) {
-      spawnSync(process.execPath, [fileURLToPath(import.meta.url), draft, ...command.split(" ")], options);
+      const words = [fileURLToPath(import.meta.url), draft, ...command.split(" ")];
+      if (spawnSync(process.execPath, words, options).error) break;
     }
     for (const name of readdirSync(dist)) {
       if (name.endsWith(draft)) renameSync(join(dist, name), join(dist, name.slice(0, -draft.length)));

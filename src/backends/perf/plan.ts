@@ -63,7 +63,7 @@ function samplingPeriod(event: PerfEvent, rate: EventSpec["rate"]): bigint {
   const hertz = rate && "hertz" in rate ? rate.hertz : undefined;
   if (hertz !== undefined && isClock(event)) return BigInt(Math.round(1e9 / hertz));
   if (hertz !== undefined && event.name !== "cycles") {
-    throw new HitctlError("USAGE", `${event.name} does not come at a steady pace, so -F cannot set its period`, {
+    throw new HitctlError("USAGE", `-F needs a clock or cycles, whose pace is known, and not ${event.name}`, {
       hint: `write -e ${event.name},=N for a sample every N events`,
     });
   }
