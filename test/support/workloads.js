@@ -30,7 +30,7 @@ export function workload(name, { flags = [] } = {}) {
   const text = readFileSync(source, "utf8");
   const allFlags = ["-O1", "-g", "-pthread", ...(/^\/\/ cc: (.*)$/m.exec(text)?.[1].split(/\s+/) ?? []), ...flags];
   const headers = [...text.matchAll(/^#include "(.*)"/gm)].map(([, file]) => join(dir, file)).filter(existsSync);
-  const inputs = [text, ...allFlags, ...headers.map((header) => readFileSync(header, "utf8"))];
+  const inputs = [process.arch, text, ...allFlags, ...headers.map((header) => readFileSync(header, "utf8"))];
   const digest = createHash("sha256").update(inputs.join("\0")).digest("hex").slice(0, 16);
   if (existsSync(join(sharedCache, digest, program))) return join(sharedCache, digest, program);
 

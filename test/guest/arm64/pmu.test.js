@@ -34,7 +34,7 @@ kernelTest("a named counter counts a PMU's event in its process", guest, async (
   const shell = box.spawn("sh", ["-c", `read go; ${spin(3_000_000).join(" ")}`]);
   await box.ok(["counter", "create", "c", "-e", "armv8_pmuv3/cpu_cycles/", "--tree", shell.pid]);
   shell.stdin.end("\n");
-  await shell.done;
+  expect(await shell.done).toMatchObject({ status: 0 });
   const { total, exact } = await box.json(["counter", "aggregate", "c"]);
   expect(exact).toBe(true);
   expect(total).toBeGreaterThan(1_000_000);
