@@ -1,4 +1,4 @@
-import { copyFileSync, mkdtempSync, rmSync } from "node:fs";
+import { chmodSync, copyFileSync, mkdtempSync, rmSync } from "node:fs";
 import { expect, onTestFinished } from "vitest";
 import { isGuest, workload } from "../../support/index.js";
 import { counts } from "../subject.js";
@@ -17,6 +17,7 @@ function probeableProgram() {
   if (!isGuest) return workload("known");
   const directory = mkdtempSync("/dev/shm/hitctl-");
   onTestFinished(() => rmSync(directory, { recursive: true }));
+  chmodSync(directory, 0o755);
   copyFileSync(workload("known"), `${directory}/known`);
   return `${directory}/known`;
 }

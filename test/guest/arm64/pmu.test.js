@@ -19,7 +19,7 @@ kernelTest("every spelling of an event counts the same, and an unknown code is p
   const result = await box.json(["run", "-e", probes.join(), "--", ...spin(10_000_000)]);
   const counts = Object.fromEntries(result.rows.map(({ key, value }) => [key.event, value]));
   for (const name of spellings) expect(counts[`perf:${name}`] / counts["perf:cycles"], name).toBeCloseTo(1, 0);
-  expect([counts["perf:r3fff"], result.exact, codesOf(result)]).toEqual([0, true, ["code_unchecked"]]);
+  expect([counts["perf:r3fff"], result.exact, codesOf(result)]).toEqual([undefined, true, ["code_unchecked"]]);
 });
 
 kernelTest("seven events fit, and eight are multiplexed", guest, async (box) => {
