@@ -28,7 +28,8 @@ const ownGuest =
 export default defineConfig({
   test: {
     ...(ownGuest || (HITCTL_TEST_LTTNG ? lttngGuest : plainGuest)),
-    testTimeout: 300_000,
+    // A thorough run adds tests that are sized for the host, such as 32 commands beside a flood.
+    testTimeout: process.env.HITCTL_TEST_THOROUGH ? 1_800_000 : 300_000,
     hookTimeout: 300_000,
     // Tests here probe the whole system and take CPUs offline, so they run one at a time.
     maxWorkers: 1,
